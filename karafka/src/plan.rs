@@ -1,0 +1,54 @@
+//! What the runtime runs: the route table after settings and checks, as plain data.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use karafka_rules::Effective;
+
+use crate::worker::Handler;
+
+/// librdkafka properties by name. Values may be secrets, so this is never printed.
+pub(crate) type Properties = BTreeMap<String, String>;
+
+pub(crate) struct Plan {
+    pub brokers: Brokers,
+    pub limits: Limits,
+    /// The user's properties that apply to a producer.
+    pub producer: Properties,
+    pub subscriptions: Vec<Subscription>,
+}
+
+pub(crate) enum Brokers {
+    /// A normalised `host:port,host:port` list.
+    Addresses(String),
+    Embedded,
+}
+
+/// The runtime's own settings.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Limits {
+    pub commit_interval: Duration,
+    pub drain_timeout: Duration,
+    pub shutdown_timeout: Duration,
+    pub stall_after: Duration,
+    pub max_buffered: usize,
+}
+
+/// A subscription group: the topics that share a connection.
+pub(crate) struct Subscription {
+    /// The consumer group's id on the broker.
+    pub group: String,
+    /// `None` for the topics that stand directly in the consumer group.
+    pub name: Option<String>,
+    /// The user's properties that apply to a consumer, with all scopes merged.
+    pub properties: Properties,
+    pub routes: Vec<Route>,
+}
+
+pub(crate) struct Route {
+    /// The topic's name on the broker.
+    pub topic: String,
+    pub options: Effective,
+    pub handler: Arc<dyn Handler>,
+}
