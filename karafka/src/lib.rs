@@ -1,1 +1,45 @@
-//! Placeholder.
+//! A framework for Kafka applications.
+
+// Lets the macros' output name this crate in its own tests.
+extern crate self as karafka;
+
+mod chunk;
+mod consumer;
+mod error;
+mod event;
+mod format;
+mod header;
+mod machine;
+mod plan;
+mod producer;
+mod record;
+mod state;
+mod sync;
+mod text;
+mod time;
+mod worker;
+
+pub use consumer::{Batch, Consumer, Ctx, Message, Messages, Position, Revoked, Stopping};
+pub use error::{Error, Result};
+pub use event::{Closed, Event, Failure, Hook, ListenerId, ListenerState, PartitionId};
+pub use format::{DecodeError, Deserializer, Json, Raw, Text};
+pub use header::{Header, Headers};
+pub use producer::Producer;
+pub use record::{EncodeError, Record};
+pub use state::FromState;
+
+/// The names that nearly every app needs.
+pub mod prelude {
+    pub use crate::{Batch, Closed, Consumer, Ctx, Error, Message, Record};
+}
+
+/// For the macros' output only. Nothing in here is stable.
+#[doc(hidden)]
+pub mod __private {
+    pub use crate::consumer::{Construct, Declared};
+    pub use crate::format::NoFormat;
+}
+
+/// Compiles the samples of the manual.
+#[cfg(doctest)]
+mod manual {}

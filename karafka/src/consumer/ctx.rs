@@ -1,0 +1,158 @@
+//! A call's link to the runtime.
+
+use std::fmt;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, SystemTime};
+
+use tokio::sync::oneshot;
+
+use super::Position;
+use crate::event::PartitionId;
+use crate::machine::{Requests, Target};
+use crate::producer::Producer;
+use crate::sync::{Signal, lock};
+
+/// The assigned partition that a call runs for.
+pub(crate) trait Host: Send + Sync {
+    fn id(&self) -> &PartitionId;
+    fn producer(&self) -> &Producer;
+    fn stop_signal(&self) -> &Signal;
+    fn mark(&self, position: Position);
+    fn mark_through(&self, lane: usize, position: Position);
+    /// Answers once the broker has the marks so far, and hangs up if it never will.
+    fn commit(&self) -> oneshot::Receiver<()>;
+}
+
+/// What a call can ask of the runtime: marks and commits, the stop signal, pauses and seeks.
+pub struct Ctx {
+    host: Arc<dyn Host>,
+    lane: usize,
+    attempt: u32,
+    saw_stop: AtomicBool,
+    requests: Mutex<Requests>,
+}
+
+impl Ctx {
+    pub(crate) fn new(host: Arc<dyn Host>, lane: usize, attempt: u32) -> Self {
+        Self {
+            host,
+            lane,
+            attempt,
+            saw_stop: AtomicBool::new(false),
+            requests: Mutex::default(),
+        }
+    }
+
+    /// Finishes this one message: it is not delivered again, and may be committed.
+    /// Messages can be marked in any order.
+    pub fn mark(&self, message: impl Into<Position>) {
+        self.host.mark(message.into());
+    }
+
+    /// Finishes this message, and what this instance was handed before it and still holds.
+    pub fn mark_through(&self, message: impl Into<Position>) {
+        self.host.mark_through(self.lane, message.into());
+    }
+
+    /// Commits the marks so far, and returns when the broker has them.
+    ///
+    /// A refused commit is retried for as long as the partition is owned.
+    pub async fn commit(&self) -> Result<(), Revoked> {
+        self.host
+            .commit()
+            .await
+            .map_err(|_| Revoked(self.host.id().clone()))
+    }
+
+    /// Fails once the partition is being revoked, or the app is going quiet or stopping.
+    ///
+    /// After a call has seen that, only its marks count, whatever it returns: nothing is retried
+    /// or logged, and the unmarked messages are left for the partition's next owner.
+    #[inline]
+    pub fn check_stop(&self) -> Result<(), Stopping> {
+        if self.host.stop_signal().is_raised() {
+            self.saw_stop.store(true, Relaxed);
+            return Err(Stopping(()));
+        }
+        Ok(())
+    }
+
+    /// Completes when [`check_stop`](Self::check_stop) would fail, with the same effect.
+    pub async fn stopping(&self) {
+        self.host.stop_signal().raised().await;
+        self.saw_stop.store(true, Relaxed);
+    }
+
+    /// The consumer group's id on the broker.
+    pub fn group(&self) -> &str {
+        self.host.id().group()
+    }
+
+    /// The topic's name on the broker.
+    pub fn topic(&self) -> &str {
+        self.host.id().topic()
+    }
+
+    /// The partition's number.
+    pub fn partition(&self) -> i32 {
+        self.host.id().partition()
+    }
+
+    /// Which try this is in this assignment, from 1.
+    pub fn attempt(&self) -> u32 {
+        self.attempt
+    }
+
+    /// Hands out no messages for `duration` after this call returns. It finishes nothing, `tick`
+    /// goes on, and the pause ends with the assignment.
+    pub fn pause(&self, duration: Duration) {
+        lock(&self.requests).pause = Some(duration);
+    }
+
+    /// Continues at `offset` once this call returns, and commits that position.
+    ///
+    /// An offset outside the log means its nearer end. Earlier [`Position`]s become void.
+    pub fn seek(&self, offset: i64) {
+        lock(&self.requests).seek = Some(Target::Offset(offset.max(0)));
+    }
+
+    /// Like [`seek`](Self::seek), to the first message with a timestamp at or after `time`, or to
+    /// the end if there is none.
+    pub fn seek_to_time(&self, time: SystemTime) {
+        let millis = crate::time::to_millis(time.max(SystemTime::UNIX_EPOCH));
+        lock(&self.requests).seek = Some(millis.map_or(Target::End, Target::Time));
+    }
+
+    /// The app's producer.
+    pub fn producer(&self) -> &Producer {
+        self.host.producer()
+    }
+
+    pub(crate) fn saw_stop(&self) -> bool {
+        self.saw_stop.load(Relaxed)
+    }
+
+    pub(crate) fn requests(&self) -> Requests {
+        *lock(&self.requests)
+    }
+}
+
+impl fmt::Debug for Ctx {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Ctx")
+            .field("partition", self.host.id())
+            .field("attempt", &self.attempt)
+            .finish_non_exhaustive()
+    }
+}
+
+/// The stop signal: the call should return soon.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("the partition is stopping")]
+pub struct Stopping(());
+
+/// The partition no longer belongs to this process.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{0} was revoked; its next owner continues from the last commit")]
+pub struct Revoked(PartitionId);

@@ -1,0 +1,33 @@
+//! The traits that `#[karafka::consumer]` implements.
+
+use std::time::Duration;
+
+use crate::format::Deserializer;
+
+/// What a consumer's code relies on, as its attribute states it.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not declared as a consumer",
+    label = "not a consumer",
+    note = "write `#[karafka::consumer]` on its struct"
+)]
+pub trait Declared: Sized + Send + 'static {
+    /// What `message.payload()` gives.
+    type Payload: 'static;
+    /// What `message.key()` gives.
+    type Key: 'static;
+    /// Decodes payloads.
+    type Format: Deserializer<Self::Payload>;
+    /// Decodes keys.
+    type KeyFormat: Deserializer<Self::Key>;
+
+    /// Whether returning `Ok` finishes nothing.
+    const MANUAL_MARKING: bool;
+    /// How often `tick` is called.
+    const TICK: Option<Duration>;
+}
+
+/// Builds a consumer from the app's state `S`.
+pub trait Construct<S> {
+    /// Builds one instance.
+    fn construct(state: &S) -> Self;
+}

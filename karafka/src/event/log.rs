@@ -1,0 +1,166 @@
+//! The log line of each event.
+
+use tracing::{Level, debug, error, info, warn};
+
+use super::{Closed, Event};
+use crate::text::Escaped;
+
+/// Logs with the three fields that name a partition.
+macro_rules! about {
+    ($log:ident, $id:expr, $($rest:tt)*) => {
+        $log!(
+            target: "karafka",
+            group = $id.group(),
+            topic = $id.topic(),
+            partition = $id.partition(),
+            $($rest)*
+        )
+    };
+}
+
+/// Whether the log takes the lines about single batches.
+pub(super) fn wants_batches() -> bool {
+    tracing::enabled!(target: "karafka", Level::DEBUG)
+}
+
+pub(super) fn log(event: &Event) {
+    match event {
+        Event::ListenerChanged { listener, state } => {
+            info!(target: "karafka", listener = listener.to_string(), ?state, "listener changed");
+        }
+        Event::ClientError { listener, message } => {
+            warn!(target: "karafka", listener = listener.to_string(), "{}", Escaped(message));
+        }
+        Event::TopicMissing { listener, topic } => warn!(
+            target: "karafka",
+            group = listener.group(),
+            topic,
+            "the topic `{topic}` does not exist; create it, or correct its name in the route or \
+             the settings. The route starts when the topic appears"
+        ),
+        Event::Assigned { partition } => about!(info, partition, "assigned"),
+        Event::Revoked {
+            partition,
+            reason: Closed::Lost,
+        } => about!(
+            warn,
+            partition,
+            "lost; its next owner repeats what finished after the last commit"
+        ),
+        Event::Revoked { partition, reason } => about!(info, partition, ?reason, "released"),
+        Event::BatchEnqueued {
+            partition,
+            offsets,
+            attempt,
+        } => {
+            about!(debug, partition, ?offsets, attempt, "batch enqueued");
+        }
+        Event::BatchStarted {
+            partition,
+            offsets,
+            attempt,
+        } => {
+            about!(debug, partition, ?offsets, attempt, "batch started");
+        }
+        Event::BatchFinished {
+            partition,
+            offsets,
+            attempt,
+            succeeded,
+        } => {
+            about!(
+                debug,
+                partition,
+                ?offsets,
+                attempt,
+                succeeded,
+                "batch finished"
+            );
+        }
+        Event::Failed {
+            partition,
+            failure,
+            retry_in,
+        } => about!(
+            error,
+            partition,
+            offset = failure.offset(),
+            attempt = failure.attempt(),
+            retry_in_ms = retry_in.map(|wait| wait.as_millis() as u64),
+            "{} failed: {failure}",
+            failure.hook()
+        ),
+        Event::Cancelled { partition, hook } => about!(
+            warn,
+            partition,
+            "{hook} was cancelled at the deadline, and its unmarked messages will be delivered \
+             again; use `ctx.check_stop()?` in long calls, or raise `drain_timeout`"
+        ),
+        Event::Committed { partition, offset } => about!(debug, partition, offset, "committed"),
+        Event::CommitFailed {
+            partition,
+            offset,
+            message,
+            routine: true,
+        } => {
+            about!(
+                debug,
+                partition,
+                offset,
+                "commit put off: {}",
+                Escaped(message)
+            );
+        }
+        Event::CommitFailed {
+            partition,
+            offset,
+            message,
+            routine: false,
+        } => {
+            about!(
+                warn,
+                partition,
+                offset,
+                "commit failed: {}",
+                Escaped(message)
+            );
+        }
+        Event::RetentionGap { partition, offsets } => about!(
+            warn,
+            partition,
+            from = offsets.start,
+            to = offsets.end,
+            "the broker removed {} offsets before they were read; raise the topic's retention if \
+             the group must be able to fall this far behind",
+            offsets.end - offsets.start
+        ),
+        Event::OffsetReset {
+            partition,
+            from,
+            to,
+        } => about!(
+            warn,
+            partition,
+            from,
+            to,
+            "offset {from} is not in the log, which was truncated or created anew; reading \
+             continues at {to}"
+        ),
+        Event::Stalled {
+            partition,
+            offset,
+            duration,
+            cause,
+        } => about!(
+            warn,
+            partition,
+            offset,
+            "no progress for {}s: {}",
+            duration.as_secs(),
+            Escaped(cause)
+        ),
+        Event::EventsDropped { count } => {
+            warn!(target: "karafka", count, "the `on_event` handlers are too slow, and missed events");
+        }
+    }
+}

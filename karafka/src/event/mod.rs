@@ -1,0 +1,167 @@
+//! What the runtime tells about itself.
+
+mod failure;
+mod log;
+mod reporter;
+mod subject;
+
+use std::ops::{Range, RangeInclusive};
+use std::time::Duration;
+
+pub(crate) use failure::Cause;
+pub use failure::Failure;
+pub(crate) use reporter::{EventHandler, Reporter};
+pub use subject::{Closed, Hook, ListenerId, ListenerState, PartitionId};
+
+/// Something that happened in the runtime. Each event is also a `tracing` log line.
+///
+/// Events and their fields may be added, so patterns need `..` and a `_` arm.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum Event {
+    /// A listener entered a state.
+    #[non_exhaustive]
+    ListenerChanged {
+        /// The listener.
+        listener: ListenerId,
+        /// Its new state.
+        state: ListenerState,
+    },
+    /// A listener's client has a problem, such as a broker that it cannot reach. It keeps trying.
+    /// One problem is reported at most twice a minute.
+    #[non_exhaustive]
+    ClientError {
+        /// The listener.
+        listener: ListenerId,
+        /// The cause, and what may fix it.
+        message: String,
+    },
+    /// A route's topic does not exist. The route starts when it does.
+    #[non_exhaustive]
+    TopicMissing {
+        /// The listener.
+        listener: ListenerId,
+        /// The topic's name.
+        topic: String,
+    },
+    /// The group gave this process a partition.
+    #[non_exhaustive]
+    Assigned {
+        /// The partition.
+        partition: PartitionId,
+    },
+    /// This process has let go of a partition.
+    #[non_exhaustive]
+    Revoked {
+        /// The partition.
+        partition: PartitionId,
+        /// Why.
+        reason: Closed,
+    },
+    /// A fetched batch, or what is left of it after a failure, waits for its turn.
+    #[non_exhaustive]
+    BatchEnqueued {
+        /// The partition.
+        partition: PartitionId,
+        /// The fetched batch's first and last offset.
+        offsets: RangeInclusive<i64>,
+        /// Which try this is, from 1.
+        attempt: u32,
+    },
+    /// The first call with messages of a fetched batch began.
+    #[non_exhaustive]
+    BatchStarted {
+        /// The partition.
+        partition: PartitionId,
+        /// The fetched batch's first and last offset.
+        offsets: RangeInclusive<i64>,
+        /// Which try this is, from 1.
+        attempt: u32,
+    },
+    /// The last call of this try at a fetched batch ended.
+    #[non_exhaustive]
+    BatchFinished {
+        /// The partition.
+        partition: PartitionId,
+        /// The fetched batch's first and last offset.
+        offsets: RangeInclusive<i64>,
+        /// Which try this was, from 1.
+        attempt: u32,
+        /// Whether all of its messages were handled, without a failure.
+        succeeded: bool,
+    },
+    /// A call returned an error, panicked or timed out.
+    #[non_exhaustive]
+    Failed {
+        /// The partition.
+        partition: PartitionId,
+        /// What went wrong.
+        failure: Failure,
+        /// The wait before the next try, if there will be one.
+        retry_in: Option<Duration>,
+    },
+    /// A call outlasted the deadline of a revocation, a quiet or a stop, and was cancelled.
+    #[non_exhaustive]
+    Cancelled {
+        /// The partition.
+        partition: PartitionId,
+        /// The call's hook.
+        hook: Hook,
+    },
+    /// The broker acknowledged a commit.
+    #[non_exhaustive]
+    Committed {
+        /// The partition.
+        partition: PartitionId,
+        /// The next offset that the group will read.
+        offset: i64,
+    },
+    /// A commit failed. It is retried while the partition is owned.
+    #[non_exhaustive]
+    CommitFailed {
+        /// The partition.
+        partition: PartitionId,
+        /// The offset that was not committed.
+        offset: i64,
+        /// The cause.
+        message: String,
+        /// Whether the cause is a normal part of rebalancing.
+        routine: bool,
+    },
+    /// The broker removed messages before they were read. Reading goes on behind them.
+    #[non_exhaustive]
+    RetentionGap {
+        /// The partition.
+        partition: PartitionId,
+        /// The offsets that are gone.
+        offsets: Range<i64>,
+    },
+    /// The log no longer reaches the offset to be read next, so reading starts again lower down.
+    #[non_exhaustive]
+    OffsetReset {
+        /// The partition.
+        partition: PartitionId,
+        /// The offset that was to be read.
+        from: i64,
+        /// Where reading continues.
+        to: i64,
+    },
+    /// A partition has had work and made no progress for `stall_after`. Repeats at that interval.
+    #[non_exhaustive]
+    Stalled {
+        /// The partition.
+        partition: PartitionId,
+        /// The first unfinished offset, once it is known.
+        offset: Option<i64>,
+        /// The time since the last progress.
+        duration: Duration,
+        /// What it is waiting for.
+        cause: String,
+    },
+    /// The event handlers fell too far behind, and missed events. The log has them all.
+    #[non_exhaustive]
+    EventsDropped {
+        /// How many were missed.
+        count: u64,
+    },
+}

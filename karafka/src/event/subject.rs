@@ -1,0 +1,137 @@
+//! What events are about: partitions, listeners and hooks.
+
+use std::fmt;
+use std::sync::Arc;
+
+/// A partition as one consumer group reads it. Displays as `orders[3]`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct PartitionId {
+    group: Arc<str>,
+    topic: Arc<str>,
+    partition: i32,
+}
+
+impl PartitionId {
+    pub(crate) fn new(group: Arc<str>, topic: Arc<str>, partition: i32) -> Self {
+        Self {
+            group,
+            topic,
+            partition,
+        }
+    }
+
+    /// The consumer group's id on the broker.
+    pub fn group(&self) -> &str {
+        &self.group
+    }
+
+    /// The topic's name on the broker.
+    pub fn topic(&self) -> &str {
+        &self.topic
+    }
+
+    /// The partition's number.
+    pub fn partition(&self) -> i32 {
+        self.partition
+    }
+}
+
+impl fmt::Display for PartitionId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}[{}]", self.topic, self.partition)
+    }
+}
+
+/// Names a listener: one connection of a subscription group, and the thread that serves it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ListenerId {
+    pub(crate) group: Arc<str>,
+    pub(crate) subscription_group: Option<Arc<str>>,
+}
+
+impl ListenerId {
+    /// The consumer group's id on the broker.
+    pub fn group(&self) -> &str {
+        &self.group
+    }
+
+    /// The subscription group's name; `None` for the topics directly in the consumer group.
+    pub fn subscription_group(&self) -> Option<&str> {
+        self.subscription_group.as_deref()
+    }
+}
+
+impl fmt::Display for ListenerId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.group)?;
+        self.subscription_group
+            .iter()
+            .try_for_each(|name| write!(f, "/{name}"))
+    }
+}
+
+/// Where a listener is in its life.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ListenerState {
+    /// It has not been started.
+    Pending,
+    /// It is building its client.
+    Starting,
+    /// It takes part in the group and hands out messages.
+    Running,
+    /// It hands out nothing new, and waits for running calls and their commit.
+    Quieting,
+    /// It keeps its partitions and takes no work.
+    Quiet,
+    /// It is leaving the group.
+    Stopping,
+    /// Its client is closed.
+    Stopped,
+}
+
+/// Why a consumer instance is closed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Closed {
+    /// The group is moving the partition. Marks are still committed.
+    Revoked,
+    /// The partition may have a new owner already. Nothing more is committed.
+    Lost,
+    /// The app is stopping. Marks are still committed.
+    Shutdown,
+}
+
+/// A place where the runtime calls the user's code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Hook {
+    /// The constructor and [`Consumer::initialized`](crate::Consumer::initialized).
+    Initialized,
+    /// [`Consumer::start_offset`](crate::Consumer::start_offset).
+    StartOffset,
+    /// [`Deserializer::prepare`](crate::Deserializer::prepare).
+    Prepare,
+    /// [`Consumer::consume`](crate::Consumer::consume).
+    Consume,
+    /// [`Consumer::tick`](crate::Consumer::tick).
+    Tick,
+    /// [`Consumer::eofed`](crate::Consumer::eofed).
+    Eofed,
+    /// [`Consumer::closed`](crate::Consumer::closed).
+    Closed,
+}
+
+impl fmt::Display for Hook {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Initialized => "initialized",
+            Self::StartOffset => "start_offset",
+            Self::Prepare => "prepare",
+            Self::Consume => "consume",
+            Self::Tick => "tick",
+            Self::Eofed => "eofed",
+            Self::Closed => "closed",
+        })
+    }
+}

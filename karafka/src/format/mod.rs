@@ -1,0 +1,205 @@
+//! How keys and payloads are decoded.
+
+mod text;
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::de::DeserializeOwned;
+
+pub use text::Text;
+
+use crate::chunk::Chunk;
+use crate::error::{Blame, BoxError, Error, Result};
+use crate::event::PartitionId;
+use crate::header::Headers;
+use crate::state::FromState;
+
+/// Turns the bytes of a key or a payload into a `T`.
+///
+/// One is built for each route from the app's state, through [`FromState`], and is shared by the
+/// route's partitions.
+#[diagnostic::on_unimplemented(
+    message = "the format `{Self}` cannot decode `{T}`",
+    label = "cannot be decoded",
+    note = "`Json` and `Text` decode any type with `#[derive(serde::Deserialize)]`",
+    note = "for a format of your own, write `impl karafka::Deserializer<{T}> for YourFormat`"
+)]
+pub trait Deserializer<T>: Send + Sync + 'static {
+    /// Lets the built-in formats skip the pass that calls `prepare`.
+    #[doc(hidden)]
+    const PREPARES: bool = true;
+
+    /// Decodes one key or payload. An error blames the message, unless it is transient.
+    fn decode(&self, raw: &Raw) -> Result<T>;
+
+    /// Runs for each message, in offset order, before a consumer gets it: the place to fetch a
+    /// schema. A failure is retried with the route's backoff, and holds back later messages.
+    fn prepare(&self, raw: &Raw) -> impl Future<Output = Result> + Send {
+        let _ = raw;
+        async { Ok(()) }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Part {
+    Key,
+    Payload,
+}
+
+/// A key or a payload that has not been decoded.
+pub struct Raw {
+    pub(crate) chunk: Arc<Chunk>,
+    pub(crate) index: usize,
+    pub(crate) part: Part,
+}
+
+impl Raw {
+    /// The bytes, or `None` for a missing key or a tombstone.
+    #[inline]
+    pub fn bytes(&self) -> Option<&[u8]> {
+        let message = self.chunk.get(self.index);
+        if self.is_key() {
+            message.key
+        } else {
+            message.value
+        }
+    }
+
+    /// Whether these are the key's bytes rather than the payload's.
+    #[inline]
+    pub fn is_key(&self) -> bool {
+        self.part == Part::Key
+    }
+
+    /// The topic that the message came from.
+    pub fn topic(&self) -> &str {
+        self.chunk.partition().topic()
+    }
+
+    /// The message's headers.
+    pub fn headers(&self) -> Headers<'_> {
+        Headers::parse(self.chunk.get(self.index).headers)
+    }
+
+    /// The value of the message's last header of this name, unless there is none or it is null.
+    pub fn header(&self, name: impl AsRef<str>) -> Option<&[u8]> {
+        self.headers().last_value(name.as_ref())
+    }
+}
+
+/// Leaves out the bytes, which may be confidential.
+impl fmt::Debug for Raw {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Raw")
+            .field("topic", &self.topic())
+            .field("part", &self.part)
+            .finish_non_exhaustive()
+    }
+}
+
+/// A key or a payload that its format could not decode.
+#[derive(Debug)]
+pub struct DecodeError(Box<Undecodable>);
+
+#[derive(Debug)]
+struct Undecodable {
+    partition: PartitionId,
+    offset: i64,
+    part: Part,
+    blame: Blame,
+    source: BoxError,
+}
+
+impl DecodeError {
+    #[cold]
+    pub(crate) fn new(raw: &Raw, error: Error) -> Self {
+        Self(Box::new(Undecodable {
+            partition: raw.chunk.partition().clone(),
+            offset: raw.chunk.offset(raw.index),
+            part: raw.part,
+            blame: if error.is_transient() {
+                error.blame()
+            } else {
+                Blame::Message
+            },
+            source: error.into_inner(),
+        }))
+    }
+
+    /// The offset of the message.
+    pub fn offset(&self) -> i64 {
+        self.0.offset
+    }
+
+    pub(crate) fn blame(&self) -> Blame {
+        self.0.blame
+    }
+}
+
+impl fmt::Display for DecodeError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Undecodable {
+            partition,
+            offset,
+            part,
+            source,
+            ..
+        } = &*self.0;
+        let part = if *part == Part::Key { "key" } else { "payload" };
+        write!(
+            f,
+            "the {part} of {partition} at offset {offset} does not decode: {source}"
+        )
+    }
+}
+
+impl std::error::Error for DecodeError {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        Some(&*self.0.source)
+    }
+}
+
+/// Decodes JSON with serde; the default format of payloads.
+///
+/// A tombstone reads as `null`, so an `Option<T>` takes it.
+#[derive(Debug, Default)]
+pub struct Json;
+
+impl<T: DeserializeOwned> Deserializer<T> for Json {
+    const PREPARES: bool = false;
+
+    #[inline]
+    fn decode(&self, raw: &Raw) -> Result<T> {
+        let bytes = raw.bytes().unwrap_or(b"null");
+        // One pass over the whole text is quicker than serde's check of each string in it.
+        Ok(match str::from_utf8(bytes) {
+            Ok(text) => serde_json::from_str(text)?,
+            Err(_) => serde_json::from_slice(bytes)?,
+        })
+    }
+}
+
+impl<S> FromState<S> for Json {
+    fn from_state(_: &S) -> Self {
+        Self
+    }
+}
+
+/// The format of a key or payload whose type the consumer does not state.
+#[derive(Debug, Default)]
+pub struct NoFormat;
+
+impl Deserializer<()> for NoFormat {
+    const PREPARES: bool = false;
+
+    fn decode(&self, _: &Raw) -> Result {
+        Ok(())
+    }
+}
+
+impl<S> FromState<S> for NoFormat {
+    fn from_state(_: &S) -> Self {
+        Self
+    }
+}

@@ -1,0 +1,5 @@
+//! Sends records.
+
+/// Sends records.
+#[derive(Clone, Debug)]
+pub struct Producer {}

@@ -1,0 +1,57 @@
+//! Text from users and brokers, made safe for logs and terminals.
+
+use std::any::Any;
+use std::fmt::{self, Write};
+
+/// Displays its text on one line, with control and direction characters escaped.
+pub(crate) struct Escaped<'a>(pub &'a str);
+
+impl fmt::Display for Escaped<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.chars().try_for_each(|c| {
+            let rearranges = matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+            if c.is_control() || rearranges {
+                write!(f, "{}", c.escape_default())
+            } else {
+                f.write_char(c)
+            }
+        })
+    }
+}
+
+/// Cuts `text` to at most `limit` bytes, ending it in `...` if anything was cut.
+pub(crate) fn shortened(mut text: String, limit: usize) -> String {
+    if text.len() > limit {
+        text.truncate(text.floor_char_boundary(limit.saturating_sub(3)));
+        text.push_str("...");
+        text.shrink_to_fit();
+    }
+    text
+}
+
+/// The message of a caught panic.
+pub(crate) fn panic_message(panic: &(dyn Any + Send)) -> &str {
+    let owned = || panic.downcast_ref::<String>().map(String::as_str);
+    panic
+        .downcast_ref::<&str>()
+        .copied()
+        .or_else(owned)
+        .unwrap_or("no message")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn text_cannot_forge_a_log_line_or_drive_a_terminal() {
+        let escaped = Escaped("é\nERROR \x1b[2J\u{202e}").to_string();
+        assert_eq!(escaped, "é\\nERROR \\u{1b}[2J\\u{202e}");
+    }
+
+    #[test]
+    fn text_is_cut_between_characters() {
+        assert_eq!(shortened("ééééé".into(), 8), "éé...");
+        assert_eq!(shortened("éééé".into(), 8), "éééé");
+    }
+}

@@ -1,0 +1,24 @@
+//! Time arithmetic that no input can overflow.
+
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
+
+/// Longer than any process lives, and short enough to add to any `Instant`.
+const FOREVER: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
+
+pub(crate) fn after(now: Instant, wait: Duration) -> Instant {
+    now + wait.min(FOREVER)
+}
+
+/// A Kafka timestamp as a time. Negative ones mean that there is none.
+pub(crate) fn from_millis(millis: i64) -> Option<SystemTime> {
+    UNIX_EPOCH.checked_add(Duration::from_millis(millis.try_into().ok()?))
+}
+
+/// A time as a Kafka timestamp, if it can be one.
+pub(crate) fn to_millis(time: SystemTime) -> Option<i64> {
+    time.duration_since(UNIX_EPOCH)
+        .ok()?
+        .as_millis()
+        .try_into()
+        .ok()
+}
