@@ -1,0 +1,95 @@
+//! A consumer group's offsets, as the broker has them.
+
+use rdkafka::TopicPartitionList;
+use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
+
+use super::{REQUEST_TIMEOUT, bystander};
+use crate::{Topic, eventually, eventually_eq};
+
+/// What a group has stored for a partition.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Commit {
+    /// The next offset to read.
+    pub offset: i64,
+    /// The text beside it; empty if there is none.
+    pub metadata: String,
+}
+
+/// A consumer group, seen from outside.
+pub struct Group {
+    id: String,
+    bystander: BaseConsumer,
+}
+
+impl Group {
+    /// The group with this id on the broker at `address`.
+    pub fn new(address: &str, id: &str) -> Self {
+        Self {
+            id: id.to_owned(),
+            bystander: bystander(address, id),
+        }
+    }
+
+    /// The id on the broker.
+    pub fn id(&self) -> &str {
+        &self.id
+    }
+
+    /// What is stored for each partition of `topic`.
+    #[track_caller]
+    pub fn commits(&self, topic: &Topic) -> Vec<Option<Commit>> {
+        let stored = eventually(&format!("the offsets of group {}", self.id), || {
+            let mut partitions = TopicPartitionList::new();
+            partitions.add_partition_range(topic.name(), 0, topic.partitions().end - 1);
+            let stored = self
+                .bystander
+                .committed_offsets(partitions, REQUEST_TIMEOUT)?;
+            stored
+                .elements()
+                .iter()
+                .try_for_each(|partition| partition.error())
+                .map(|()| stored)
+        });
+        let commits = stored.elements().into_iter().map(|partition| {
+            let offset = partition.offset().to_raw().filter(|offset| *offset >= 0)?;
+            Some(Commit {
+                offset,
+                metadata: partition.metadata().to_owned(),
+            })
+        });
+        commits.collect()
+    }
+
+    /// The committed offset of each partition, with 0 where there is none: nothing has been passed.
+    #[track_caller]
+    pub fn offsets(&self, topic: &Topic) -> Vec<i64> {
+        let commits = self.commits(topic).into_iter();
+        commits
+            .map(|commit| commit.map_or(0, |commit| commit.offset))
+            .collect()
+    }
+
+    /// Waits until exactly these offsets are committed, one for each partition.
+    #[track_caller]
+    pub fn wait_for_offsets(&self, topic: &Topic, offsets: &[i64]) {
+        eventually_eq("the committed offsets", offsets.to_vec(), || {
+            self.offsets(topic)
+        });
+    }
+
+    /// Waits until the group has committed the present end of every partition.
+    #[track_caller]
+    pub fn wait_for_no_lag(&self, topic: &Topic) {
+        self.wait_for_offsets(topic, &topic.end_offsets());
+    }
+
+    /// Stores an offset, as an earlier program would have. The group must have no members.
+    #[track_caller]
+    pub fn commit(&self, topic: &Topic, partition: i32, offset: i64, metadata: &str) {
+        let list = topic.at(partition, offset);
+        list.elements()[0].set_metadata(metadata);
+        eventually("a commit", || {
+            self.bystander.commit(&list, CommitMode::Sync)
+        });
+    }
+}

@@ -1,0 +1,66 @@
+//! Topics, groups and records through plain rdkafka clients.
+
+mod group;
+mod record;
+mod topic;
+mod writer;
+
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::Duration;
+
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::{ClientConfig, TopicPartitionList};
+
+pub use self::group::{Commit, Group};
+pub use self::record::RawRecord;
+pub use self::topic::Topic;
+pub use self::writer::Writer;
+
+/// For one request. Those that fail are repeated until the test's deadline.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// A name for a topic or a group that this process has not used, after the running test.
+pub fn fresh_name() -> String {
+    static NEXT: AtomicU32 = AtomicU32::new(0);
+    let thread = std::thread::current();
+    let test = thread
+        .name()
+        .and_then(|name| name.rsplit("::").next())
+        .unwrap_or("test");
+    let stem: String = test
+        .chars()
+        .take(40)
+        .map(|c| if c.is_ascii_alphanumeric() { c } else { '-' })
+        .collect();
+    format!("{stem}-{}", NEXT.fetch_add(1, Ordering::Relaxed))
+}
+
+fn client_config(address: &str) -> ClientConfig {
+    let mut config = ClientConfig::new();
+    config
+        .set("bootstrap.servers", address)
+        .set("reconnect.backoff.max.ms", "200")
+        .set_log_level(RDKafkaLogLevel::Critical);
+    config
+}
+
+/// A consumer that never subscribes, and so never joins `group`.
+fn bystander(address: &str, group: &str) -> BaseConsumer {
+    client_config(address)
+        .set("group.id", group)
+        .set("enable.auto.commit", "false")
+        .set("isolation.level", "read_uncommitted")
+        .set("fetch.wait.max.ms", "50")
+        .create()
+        .expect("valid consumer settings")
+}
+
+/// Asking for an offset makes the broker create and load the topic that groups are kept in.
+pub(crate) fn serves_groups(address: &str) -> bool {
+    let mut partitions = TopicPartitionList::new();
+    partitions.add_partition("readiness", 0);
+    bystander(address, "readiness")
+        .committed_offsets(partitions, Duration::from_secs(1))
+        .is_ok()
+}

@@ -1,0 +1,189 @@
+//! A topic, and what tests do to it.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
+use rdkafka::client::DefaultClientContext;
+use rdkafka::consumer::Consumer;
+use rdkafka::{Offset, TopicPartitionList};
+
+use super::{REQUEST_TIMEOUT, bystander, client_config};
+use crate::{DEADLINE, RawRecord, Writer, block_on, eventually};
+
+/// Numbered records cycle through this many keys.
+const KEYS: i64 = 16;
+
+/// A topic that exists on a broker.
+pub struct Topic {
+    address: String,
+    name: String,
+    partitions: i32,
+    admin: AdminClient<DefaultClientContext>,
+    writer: Writer,
+}
+
+impl Topic {
+    #[track_caller]
+    pub(crate) fn create(address: &str, name: &str, partitions: i32) -> Self {
+        let admin: AdminClient<_> = client_config(address).create().expect("valid settings");
+        let new = NewTopic::new(name, partitions, TopicReplication::Fixed(1));
+        let results = block_on(admin.create_topics([&new], &admin_options()));
+        results.expect("an answer").remove(0).expect("a new topic");
+
+        let writer = Writer::new(address, name, &[("linger.ms", "1")]);
+        let topic = Self {
+            address: address.into(),
+            name: name.into(),
+            partitions,
+            admin,
+            writer,
+        };
+        // The controller answers before the broker leads the partitions.
+        topic.end_offsets();
+        topic
+    }
+
+    /// The name on the broker.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The numbers of all partitions.
+    pub fn partitions(&self) -> Range<i32> {
+        0..self.partitions
+    }
+
+    /// Appends `count` numbered records: each one's payload is its offset, in decimal.
+    #[track_caller]
+    pub fn produce(&self, partition: i32, count: i64) {
+        self.write(self.numbered(partition, count));
+    }
+
+    /// Appends `count` numbered records to every partition.
+    #[track_caller]
+    pub fn produce_to_each(&self, count: i64) {
+        self.write(
+            self.partitions()
+                .flat_map(|partition| self.numbered(partition, count)),
+        );
+    }
+
+    /// Appends `count` numbered records in a transaction, and commits it.
+    pub fn produce_committed(&self, partition: i32, count: i64) {
+        self.produce_in_transaction(partition, count, true);
+    }
+
+    /// Appends `count` numbered records in a transaction, and aborts it.
+    pub fn produce_aborted(&self, partition: i32, count: i64) {
+        self.produce_in_transaction(partition, count, false);
+    }
+
+    /// Appends these records, and waits until the broker has them.
+    #[track_caller]
+    pub fn write(&self, records: impl IntoIterator<Item = RawRecord>) {
+        records
+            .into_iter()
+            .for_each(|record| self.writer.write(&record));
+        self.writer.flush();
+    }
+
+    /// A writer of its own, with these librdkafka properties.
+    pub fn writer(&self, properties: &[(&str, &str)]) -> Writer {
+        Writer::new(&self.address, &self.name, properties)
+    }
+
+    /// Everything that a partition holds. It must have no gaps, and header names in UTF-8.
+    #[track_caller]
+    pub fn read(&self, partition: i32) -> Vec<RawRecord> {
+        let retained = self.retained(partition);
+        let consumer = bystander(&self.address, "reader");
+        consumer
+            .assign(&self.at(partition, retained.start))
+            .expect("an assignment");
+        retained
+            .map(|offset| {
+                eventually(
+                    &format!("offset {offset} of {}/{partition}", self.name),
+                    || match consumer.poll(Duration::from_millis(100)) {
+                        Some(Ok(message)) => Ok(RawRecord::copy_of(&message)),
+                        other => Err(other.and_then(Result::err)),
+                    },
+                )
+            })
+            .collect()
+    }
+
+    /// The offset that the partition's next record will get.
+    #[track_caller]
+    pub fn end_offset(&self, partition: i32) -> i64 {
+        self.retained(partition).end
+    }
+
+    /// The end offset of every partition.
+    pub fn end_offsets(&self) -> Vec<i64> {
+        self.partitions()
+            .map(|partition| self.end_offset(partition))
+            .collect()
+    }
+
+    /// Removes the records below `offset`, as retention would.
+    #[track_caller]
+    pub fn delete_records_before(&self, partition: i32, offset: i64) {
+        let request = self.at(partition, offset);
+        let result = block_on(self.admin.delete_records(&request, &admin_options()));
+        result.expect("an answer").elements()[0]
+            .error()
+            .expect("deleted records");
+    }
+
+    /// Deletes the topic.
+    #[track_caller]
+    pub fn delete(self) {
+        let results = block_on(self.admin.delete_topics(&[&self.name], &admin_options()));
+        results
+            .expect("an answer")
+            .remove(0)
+            .expect("a deleted topic");
+    }
+
+    pub(super) fn at(&self, partition: i32, offset: i64) -> TopicPartitionList {
+        let mut list = TopicPartitionList::new();
+        list.add_partition_offset(&self.name, partition, Offset::Offset(offset))
+            .expect("a valid offset");
+        list
+    }
+
+    #[track_caller]
+    fn retained(&self, partition: i32) -> Range<i64> {
+        let (start, end) = eventually(&format!("the offsets of {}/{partition}", self.name), || {
+            self.admin
+                .inner()
+                .fetch_watermarks(&self.name, partition, REQUEST_TIMEOUT)
+        });
+        start..end
+    }
+
+    fn numbered(&self, partition: i32, count: i64) -> impl Iterator<Item = RawRecord> {
+        let first = self.end_offset(partition);
+        (first..first + count).map(move |offset| {
+            RawRecord::new(partition, offset.to_string()).with_key(format!("k{}", offset % KEYS))
+        })
+    }
+
+    fn produce_in_transaction(&self, partition: i32, count: i64, commit: bool) {
+        let end_with_marker = self.end_offset(partition) + count + 1;
+        let records: Vec<_> = self.numbered(partition, count).collect();
+        Writer::transaction(&self.address, &self.name, &records, commit);
+        // The broker writes the marker after it has answered.
+        crate::eventually_eq("the log's end", end_with_marker, || {
+            self.end_offset(partition)
+        });
+    }
+}
+
+fn admin_options() -> AdminOptions {
+    AdminOptions::new()
+        .request_timeout(Some(DEADLINE))
+        .operation_timeout(Some(DEADLINE / 2))
+}

@@ -1,0 +1,3 @@
+//! karafka on real Apache Kafka. One binary, so that the tests share one broker.
+
+mod harness;
