@@ -1,0 +1,158 @@
+//! The rules that a route table must pass, for the macro and the start-up check alike.
+
+mod relations;
+#[cfg(test)]
+mod tests;
+mod values;
+
+use std::fmt;
+
+use crate::{Problem, Properties, Setting, Table, quoted};
+
+/// A level of a [`Table`], by the indexes that lead to it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Place {
+    /// The table as a whole, and the properties of the app.
+    App,
+    /// A consumer group.
+    Group(usize),
+    /// A subscription group of a consumer group.
+    Subscription(usize, usize),
+    /// A route of a subscription group of a consumer group.
+    Route(usize, usize, usize),
+}
+
+/// The part of a [`Place`] that is wrong.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Subject {
+    /// Its id, name or topic, or the level as a whole.
+    Name,
+    /// An option that it sets.
+    Option(Setting),
+    /// Its property at this index.
+    Property(usize),
+}
+
+/// A broken rule. It displays as its location, message and hint.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Violation {
+    /// The level that is wrong.
+    pub place: Place,
+    /// The part of it that is wrong.
+    pub subject: Subject,
+    /// For a clash, the earlier levels of which any one is enough to cause it.
+    pub clashes_with: Vec<Place>,
+    /// The place in words, such as `consumer group "billing", topic "orders"`. Empty for the app.
+    pub location: String,
+    /// What is wrong, and what to write.
+    pub problem: Problem,
+}
+
+impl fmt::Display for Violation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if !self.location.is_empty() {
+            write!(f, "{}: ", self.location)?;
+        }
+        self.problem.fmt(f)
+    }
+}
+
+impl std::error::Error for Violation {}
+
+impl<T> Table<T> {
+    /// Every broken rule, in the order of the table.
+    ///
+    /// `app` holds the properties of the whole app. They are checked too, alone and together with
+    /// each group's.
+    pub fn check(&self, app: &Properties) -> Vec<Violation> {
+        self.run(app, &[values::check, relations::check])
+    }
+
+    /// The part of [`check`](Self::check) that concerns several values at once, for the macro,
+    /// which checks each single value as it reads it.
+    pub fn check_relations(&self) -> Vec<Violation> {
+        self.run(&Properties::default(), &[relations::check])
+    }
+
+    fn run(&self, app: &Properties, rules: &[fn(&mut Checker<'_, T>)]) -> Vec<Violation> {
+        let mut checker = Checker {
+            table: self,
+            app,
+            violations: Vec::new(),
+        };
+        for rule in rules {
+            rule(&mut checker);
+        }
+        checker
+            .violations
+            .sort_by_key(|violation| violation.place.path());
+        checker.violations
+    }
+}
+
+impl Place {
+    fn path(self) -> [Option<usize>; 3] {
+        match self {
+            Self::App => [None; 3],
+            Self::Group(group) => [Some(group), None, None],
+            Self::Subscription(group, subscription) => [Some(group), Some(subscription), None],
+            Self::Route(group, subscription, route) => [group, subscription, route].map(Some),
+        }
+    }
+}
+
+struct Checker<'a, T> {
+    table: &'a Table<T>,
+    app: &'a Properties,
+    violations: Vec<Violation>,
+}
+
+impl<T> Checker<'_, T> {
+    fn report(&mut self, place: Place, subject: Subject, problem: Problem) {
+        self.report_clash(place, subject, Vec::new(), problem);
+    }
+
+    fn report_clash(
+        &mut self,
+        place: Place,
+        subject: Subject,
+        clashes_with: Vec<Place>,
+        problem: Problem,
+    ) {
+        let location = self.describe(place);
+        let violation = Violation {
+            place,
+            subject,
+            clashes_with,
+            location,
+            problem,
+        };
+        // A mistake in a default is found once for each route that inherits it.
+        if !self.violations.contains(&violation) {
+            self.violations.push(violation);
+        }
+    }
+
+    fn describe(&self, place: Place) -> String {
+        let [group, subscription, route] = place.path();
+        let group = group.map(|index| &self.table.groups[index]);
+        let subscription = group
+            .zip(subscription)
+            .map(|(group, at)| &group.subscriptions[at]);
+        let route = subscription
+            .zip(route)
+            .map(|(subscription, at)| &subscription.routes[at]);
+        let parts = [
+            ("consumer group", group.map(|group| &group.id)),
+            (
+                "subscription group",
+                subscription.and_then(|each| each.name.as_ref()),
+            ),
+            ("topic", route.map(|route| &route.topic)),
+        ];
+        let parts = parts
+            .iter()
+            .filter_map(|(what, name)| Some(format!("{what} {}", quoted((*name)?))));
+        parts.collect::<Vec<_>>().join(", ")
+    }
+}

@@ -1,0 +1,207 @@
+//! The rules that concern several values at once. They pass over a value that is wrong in itself,
+//! so that one mistake gives one message.
+
+use super::{Checker, Place, Subject};
+use crate::topic::Routed;
+use crate::{Effective, Options, Problem, Properties, Property, Setting, check_topic, quoted};
+
+/// What the broker decides under `group.protocol=consumer`, and what to do instead.
+const CLASSIC_ONLY: [(&str, &str); 4] = [
+    (
+        "session.timeout.ms",
+        "remove it, and set `group.consumer.session.timeout.ms` on the broker",
+    ),
+    (
+        "heartbeat.interval.ms",
+        "remove it, and set `group.consumer.heartbeat.interval.ms` on the broker",
+    ),
+    (
+        "partition.assignment.strategy",
+        "remove it, or write `group.remote.assignor` instead",
+    ),
+    ("group.protocol.type", "remove it"),
+];
+
+pub(super) fn check<T>(checker: &mut Checker<'_, T>) {
+    checker.groups();
+    checker.topics();
+    for (g, group) in checker.table.groups.iter().enumerate() {
+        checker.repeated_properties(Place::Group(g), &group.properties);
+        for (s, subscription) in group.subscriptions.iter().enumerate() {
+            let place = Place::Subscription(g, s);
+            checker.repeated_properties(place, &subscription.properties);
+            checker.group_protocol(&[
+                (place, &subscription.properties),
+                (Place::Group(g), &group.properties),
+                (Place::App, checker.app),
+            ]);
+            for (r, route) in subscription.routes.iter().enumerate() {
+                checker.order(&[
+                    (Place::Route(g, s, r), &route.options),
+                    (place, &subscription.defaults),
+                    (Place::Group(g), &group.defaults),
+                ]);
+            }
+        }
+    }
+}
+
+impl<T> Checker<'_, T> {
+    fn groups(&mut self) {
+        let groups = &self.table.groups;
+        if groups.is_empty() {
+            let hint = "add a consumer group with a topic in it";
+            self.report(
+                Place::App,
+                Subject::Name,
+                Problem::new("there are no routes", hint),
+            );
+        }
+        for (g, group) in groups.iter().enumerate() {
+            let twins = (0..g)
+                .filter(|other| groups[*other].id == group.id)
+                .map(Place::Group);
+            let title = format!("consumer group {}", quoted(&group.id));
+            self.group(
+                Place::Group(g),
+                &title,
+                group.subscriptions.is_empty(),
+                twins.collect(),
+            );
+            for (s, subscription) in group.subscriptions.iter().enumerate() {
+                let Some(name) = &subscription.name else {
+                    continue;
+                };
+                let twins = (0..s)
+                    .filter(|other| group.subscriptions[*other].name == subscription.name)
+                    .map(|other| Place::Subscription(g, other));
+                let title = format!("subscription group {}", quoted(name));
+                let is_empty = subscription.routes.is_empty();
+                self.group(Place::Subscription(g, s), &title, is_empty, twins.collect());
+            }
+        }
+    }
+
+    fn group(&mut self, place: Place, title: &str, is_empty: bool, twins: Vec<Place>) {
+        if !twins.is_empty() {
+            let hint = "declare all of its topics in one place, or rename one of the two";
+            let problem = Problem::new(format!("{title} is declared twice"), hint);
+            self.report_clash(place, Subject::Name, twins, problem);
+        }
+        if is_empty {
+            let hint = "route a topic in it, or remove it";
+            self.report(
+                place,
+                Subject::Name,
+                Problem::new(format!("{title} has no topics"), hint),
+            );
+        }
+    }
+
+    fn topics(&mut self) {
+        let mut earlier: Vec<(Place, Routed<'_>)> = Vec::new();
+        for (g, group) in self.table.groups.iter().enumerate() {
+            for (s, subscription) in group.subscriptions.iter().enumerate() {
+                for (r, route) in subscription.routes.iter().enumerate() {
+                    if check_topic(&route.topic).is_err() {
+                        continue;
+                    }
+                    let (place, routed) = (Place::Route(g, s, r), Routed::new(g, &route.topic));
+                    let (others, problems): (Vec<_>, Vec<_>) = earlier
+                        .iter()
+                        .filter_map(|(at, other)| Some((*at, Problem::from(routed.clash(other)?))))
+                        .unzip();
+                    if let Some(problem) = problems.into_iter().next() {
+                        self.report_clash(place, Subject::Name, others, problem);
+                    }
+                    earlier.push((place, routed));
+                }
+            }
+        }
+    }
+
+    /// `levels` go from the route outwards. The nearer of two options is blamed.
+    fn order(&mut self, levels: &[(Place, &Options)]) {
+        let resolve = |setting: Setting| {
+            let written = (levels.iter().enumerate())
+                .find_map(|(distance, (_, options))| Some((distance, options.get(setting)?)));
+            written
+                .or_else(|| Some((levels.len(), setting.get(&Effective::default())?)))
+                .filter(|(_, value)| setting.check(*value).is_ok())
+        };
+        for (lower, upper) in Setting::ORDERED {
+            let Some(((low_at, low), (high_at, high))) = resolve(lower).zip(resolve(upper)) else {
+                continue;
+            };
+            if !low.exceeds(high) {
+                continue;
+            }
+            let (lower_name, upper_name) = (lower.name(), upper.name());
+            let default = if high_at == levels.len() {
+                " by default"
+            } else {
+                ""
+            };
+            let problem = Problem::new(
+                format!("`{lower_name}` ({low}) is above `{upper_name}` ({high}{default})"),
+                format!("set `{upper_name}` to {low} or more, or `{lower_name}` to {high} or less"),
+            );
+            let (distance, blamed) = if low_at <= high_at {
+                (low_at, lower)
+            } else {
+                (high_at, upper)
+            };
+            self.report(levels[distance].0, Subject::Option(blamed), problem);
+        }
+    }
+
+    fn repeated_properties(&mut self, place: Place, properties: &Properties) {
+        for (index, (name, _)) in properties.iter().enumerate() {
+            let Some(property) = Property::find(name) else {
+                continue;
+            };
+            if properties
+                .find(name)
+                .is_some_and(|(first, _)| first < index)
+            {
+                let alias = match property.name() {
+                    canonical if canonical == name => String::new(),
+                    canonical => format!(", another name for `{canonical}`,"),
+                };
+                let problem =
+                    Problem::new(format!("`{name}`{alias} is set twice"), "keep one value");
+                self.report(place, Subject::Property(index), problem);
+            }
+        }
+    }
+
+    /// `levels` go from the connection outwards.
+    fn group_protocol(&mut self, levels: &[(Place, &Properties)]) {
+        let nearest = |name: &str| {
+            let found = levels.iter().find_map(|(place, properties)| {
+                let (index, value) = properties.find(name)?;
+                Some((*place, Subject::Property(index), value))
+            });
+            found.filter(|(.., value)| Property::check(name, value).is_ok())
+        };
+        if nearest("group.protocol").is_some_and(|(.., it)| it.eq_ignore_ascii_case("consumer")) {
+            for (name, hint) in CLASSIC_ONLY {
+                if let Some((place, subject, _)) = nearest(name) {
+                    let message = format!("`{name}` cannot be set with `group.protocol=consumer`");
+                    self.report(place, subject, Problem::new(message, hint));
+                }
+            }
+        } else if let Some((place, subject, poll)) = nearest("max.poll.interval.ms")
+            && let Some((.., session)) = nearest("session.timeout.ms")
+            && poll.parse::<u32>().ok() < session.parse().ok()
+        {
+            let problem = Problem::new(
+                format!(
+                    "`max.poll.interval.ms` ({poll}) is below `session.timeout.ms` ({session})"
+                ),
+                format!("set it to {session} or more, or shorten the session"),
+            );
+            self.report(place, subject, problem);
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! The rules for one name, option or property on its own.
+
+use super::{Checker, Place, Subject};
+use crate::{
+    Options, Problem, Properties, Property, check_group_id, check_subscription_name, check_topic,
+};
+
+pub(super) fn check<T>(checker: &mut Checker<'_, T>) {
+    checker.properties(Place::App, checker.app, Property::settable);
+    for (g, group) in checker.table.groups.iter().enumerate() {
+        let place = Place::Group(g);
+        checker.name(place, check_group_id(&group.id));
+        checker.options(place, &group.defaults);
+        checker.properties(place, &group.properties, Property::settable_on_group);
+        for (s, subscription) in group.subscriptions.iter().enumerate() {
+            let place = Place::Subscription(g, s);
+            if let Some(name) = &subscription.name {
+                checker.name(place, check_subscription_name(name));
+            }
+            checker.options(place, &subscription.defaults);
+            checker.properties(place, &subscription.properties, Property::settable_on_group);
+            for (r, route) in subscription.routes.iter().enumerate() {
+                let place = Place::Route(g, s, r);
+                checker.name(place, check_topic(&route.topic));
+                checker.options(place, &route.options);
+            }
+        }
+    }
+}
+
+impl<T> Checker<'_, T> {
+    fn name(&mut self, place: Place, verdict: Result<(), Problem>) {
+        if let Err(problem) = verdict {
+            self.report(place, Subject::Name, problem);
+        }
+    }
+
+    fn options(&mut self, place: Place, options: &Options) {
+        for (setting, value) in options.iter() {
+            if let Err(problem) = setting.check(value) {
+                self.report(place, Subject::Option(setting), problem);
+            }
+        }
+    }
+
+    fn properties(
+        &mut self,
+        place: Place,
+        properties: &Properties,
+        look_up: fn(&str) -> Result<Property, Problem>,
+    ) {
+        for (index, (name, value)) in properties.iter().enumerate() {
+            if let Err(problem) = look_up(name).and_then(|known| known.check_value(name, value)) {
+                self.report(place, Subject::Property(index), problem);
+            }
+        }
+    }
+}

@@ -1,0 +1,57 @@
+//! Durations as users write them.
+
+use std::time::Duration;
+
+use crate::{Problem, quoted};
+
+/// Reads a duration such as `250ms`, `5s` or `1h 30m`.
+pub fn parse_duration(text: &str) -> Result<Duration, Problem> {
+    let text = text.trim();
+    // To humantime `5M` is five months, which nobody means here.
+    let parsed = (!text.contains('M'))
+        .then(|| humantime::parse_duration(text).ok())
+        .flatten();
+    parsed.ok_or_else(|| match text.parse::<u32>() {
+        Ok(number) => Problem::new(
+            format!("the duration {} has no unit", quoted(text)),
+            format!("write \"{number}ms\" or \"{number}s\""),
+        ),
+        Err(_) => Problem::new(
+            format!("{} is not a duration", quoted(text)),
+            "write a number and a unit, such as \"250ms\", \"5s\", \"10m\" or \"2h\"",
+        ),
+    })
+}
+
+/// Writes a duration so that [`parse_duration`] reads it back.
+pub fn format_duration(duration: Duration) -> String {
+    const HOUR: u64 = 3600;
+    let seconds = duration.as_secs();
+    if seconds >= HOUR && duration == Duration::from_secs(seconds / HOUR * HOUR) {
+        return format!("{}h", seconds / HOUR);
+    }
+    humantime::format_duration(duration).to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reads_what_it_writes() {
+        for text in ["0s", "250ms", "5s", "1m 30s", "2h", "24h"] {
+            assert_eq!(format_duration(parse_duration(text).unwrap()), text);
+        }
+    }
+
+    #[test]
+    fn refuses_the_rest() {
+        assert_eq!(
+            parse_duration("30").unwrap_err().hint,
+            r#"write "30ms" or "30s""#
+        );
+        for text in ["", "-1s", "5M", "soon", "99999999999999999999h"] {
+            assert!(parse_duration(text).is_err(), "{text}");
+        }
+    }
+}
