@@ -4,6 +4,7 @@
 extern crate self as karafka;
 
 mod chunk;
+mod config;
 mod consumer;
 mod error;
 mod event;
@@ -19,6 +20,7 @@ mod text;
 mod time;
 mod worker;
 
+pub use config::{Config, ConfigError};
 pub use consumer::{Batch, Consumer, Ctx, Message, Messages, Position, Revoked, Stopping};
 pub use error::{Error, Result};
 pub use event::{Closed, Event, Failure, Hook, ListenerId, ListenerState, PartitionId};

@@ -1,0 +1,150 @@
+//! Reads the `KARAFKA_*` variables. Each is named after its path in the file.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use karafka_rules::{ConsumerGroup, Problem, Property, Setting, Table, closest, one_of};
+
+use super::app::APP_SETTINGS;
+use super::key::{GROUPS, KAFKA, VARIABLE_PREFIX, variable_for};
+use super::{Config, Entry, Key, Level, Source};
+
+const FILE_VARIABLE: &str = "KARAFKA_CONFIG";
+
+/// The environment's settings, and the file that it names.
+pub(super) fn read(
+    variables: impl IntoIterator<Item = (OsString, OsString)>,
+) -> (Config, Option<(Source, PathBuf)>) {
+    let mut ours: Vec<_> = (variables.into_iter())
+        .map(|(name, value)| (name.to_string_lossy().into_owned(), value))
+        .filter(|(name, _)| name.starts_with(VARIABLE_PREFIX))
+        .collect();
+    ours.sort();
+
+    let (mut config, mut file) = (Config::new(), None);
+    for (name, value) in ours {
+        let source = Source::Variable(name.clone());
+        if name == FILE_VARIABLE {
+            file = Some((source, value.into()));
+            continue;
+        }
+        match (app_key(&name), value.to_str()) {
+            (Ok(None), _) => {}
+            (Ok(Some(key)), Some(text)) => config.set(source, key, text),
+            (Ok(Some(_)), None) => {
+                let problem = Problem::new("its value is not UTF-8", "write it as UTF-8 text");
+                config.refuse(&source, problem);
+            }
+            (Err(problem), _) => config.refuse(&source, problem),
+        }
+    }
+    (config, file)
+}
+
+/// What a variable sets, as far as that can be told without the routes. `None` if it is not ours.
+fn app_key(name: &str) -> Result<Option<Key>, Problem> {
+    if name.starts_with(&variable_for(&[GROUPS, ""])) {
+        return Ok(Some(Key::GroupVariable(name.to_owned())));
+    }
+    let settings = APP_SETTINGS.into_iter().map(Key::App);
+    let keys = settings.chain(properties(Level::App)).collect();
+    find(name, keys, || {
+        if name.starts_with(&variable_for(&[KAFKA, ""])) {
+            return "name a librdkafka property, as in `KARAFKA_KAFKA_SESSION_TIMEOUT_MS`".into();
+        }
+        let settings = APP_SETTINGS.map(|setting| variable_for(&[setting.name]));
+        let mut names = Vec::from_iter(settings.iter().map(String::as_str));
+        names.extend([FILE_VARIABLE, "KARAFKA_KAFKA_*", "KARAFKA_GROUPS_*"]);
+        format!("unset it, or write {}", one_of(&names))
+    })
+}
+
+/// Reads the variables about groups among `entries`, now that the routes are known.
+pub(super) fn about_groups<T>(entries: &[Entry], table: &Table<T>) -> Config {
+    let mut config = Config::new();
+    for Entry { source, key, text } in entries {
+        if let Key::GroupVariable(name) = key {
+            match group_key(name, table) {
+                Ok(Some(key)) => config.set(source.clone(), key, text),
+                Ok(None) => {}
+                Err(problem) => config.refuse(source, problem),
+            }
+        }
+    }
+    config
+}
+
+fn group_key<T>(name: &str, table: &Table<T>) -> Result<Option<Key>, Problem> {
+    let keys = table.groups.iter().flat_map(keys_of_group).collect();
+    find(name, keys, || {
+        let prefixes: Vec<_> = (table.groups.iter())
+            .map(|group| variable_for(&[GROUPS, group.declared_id(), ""]))
+            .collect();
+        format!(
+            "write {}, and then `NAME`, `KAFKA_<PROPERTY>`, `TOPICS_<TOPIC>_NAME`, \
+             `TOPICS_<TOPIC>_<OPTION>` or `SUBSCRIPTION_GROUPS_<NAME>_KAFKA_<PROPERTY>`, with the \
+             names that the routes declare",
+            one_of(&Vec::from_iter(prefixes.iter().map(String::as_str)))
+        )
+    })
+}
+
+fn properties(level: Level) -> impl Iterator<Item = Key> {
+    Property::names().map(move |name| Key::property(level.clone(), name))
+}
+
+fn keys_of_group<T>(group: &ConsumerGroup<T>) -> Vec<Key> {
+    let id = || group.declared_id().to_owned();
+    let mut keys = vec![Key::GroupName(id())];
+    keys.extend(properties(Level::Group(id())));
+    for name in group.subscriptions.iter().flat_map(|each| &each.name) {
+        keys.extend(properties(Level::Subscription(id(), name.clone())));
+    }
+    for route in group.routes() {
+        let topic = || route.declared_topic().to_owned();
+        keys.push(Key::TopicName(id(), topic()));
+        keys.extend(Setting::ALL.map(|setting| Key::RouteOption(id(), topic(), setting)));
+    }
+    keys
+}
+
+/// Compares whole names, since an underscore may stand for a dot, a dash or itself.
+fn find(name: &str, keys: Vec<Key>, hint: impl Fn() -> String) -> Result<Option<Key>, Problem> {
+    let variables: Vec<_> = keys.iter().map(Key::variable).collect();
+    let mut matches = (keys.into_iter().zip(&variables))
+        .filter_map(|(key, variable)| (variable == name).then_some(key));
+    match (matches.next(), matches.next()) {
+        (Some(key), None) => Ok(Some(key)),
+        (Some(first), Some(second)) => Err(Problem::new(
+            format!("this could mean `{first}` or `{second}`"),
+            "set it in the file, where names are written as they are",
+        )),
+        (None, _) if is_from_kubernetes(name) => Ok(None),
+        (None, _) => {
+            let as_property = name.replacen(VARIABLE_PREFIX, &variable_for(&[KAFKA, ""]), 1);
+            let known = || variables.iter().map(String::as_str).chain([FILE_VARIABLE]);
+            let meant = known().find(|known| *known == as_property);
+            let hint = (meant.or_else(|| resembling(name, known())))
+                .map_or_else(hint, |meant| format!("did you mean `{meant}`?"));
+            Err(Problem::new("unknown variable", hint))
+        }
+    }
+}
+
+/// Leaves out the prefix, which would make any two short names look alike.
+fn resembling<'a>(name: &str, known: impl Iterator<Item = &'a str> + Clone) -> Option<&'a str> {
+    let start = VARIABLE_PREFIX.len();
+    let rest = closest(&name[start..], known.clone().map(|known| &known[start..]))?;
+    known.into_iter().find(|known| known[start..] == *rest)
+}
+
+/// Kubernetes describes each Service of a namespace to all its pods, in variables that start with
+/// the Service's name. An app must start even if one is called `karafka-something`.
+fn is_from_kubernetes(name: &str) -> bool {
+    let words: Vec<_> = name.split('_').collect();
+    matches!(words[..], [.., "SERVICE", "HOST"] | [.., "PORT"])
+        || words.windows(2).any(|pair| pair == ["SERVICE", "PORT"])
+        || words.windows(3).any(|three| {
+            matches!(three, ["PORT", number, "TCP" | "UDP" | "SCTP"] if number.parse::<u16>().is_ok())
+        })
+}

@@ -1,0 +1,242 @@
+//! Which key of the file sets what. This is a stored format: a change that an existing file would
+//! notice needs a new `VERSION`.
+
+use karafka_rules::{Problem, Property, Setting, closest, did_you_mean, quoted};
+use toml::de::{DeTable, DeValue};
+
+use super::Lines;
+use crate::config::app::{self, APP_SETTINGS};
+use crate::config::key::{GROUPS, KAFKA, NAME, SUBSCRIPTION_GROUPS, TOPICS};
+use crate::config::{AppSetting, Config, Key, Level};
+
+const VERSION_KEY: &str = "version";
+const VERSION: u64 = 1;
+
+pub(super) fn read(document: &DeTable<'_>, lines: Lines) -> Config {
+    let config = Config::new();
+    let mut reader = Reader { lines, config };
+    let items = items(document);
+    // The keys of another version may mean something else, so none of them is judged.
+    match items.iter().find(|item| item.name == VERSION_KEY) {
+        Some(item) if let Err(problem) = check_version(item.value) => reader.refuse(item, problem),
+        _ => items.iter().for_each(|item| reader.top_level(item)),
+    }
+    reader.config
+}
+
+fn check_version(value: &DeValue<'_>) -> Result<(), Problem> {
+    match scalar(value).and_then(|text| text.parse::<u64>().ok()) {
+        Some(VERSION) => Ok(()),
+        Some(later) if later > VERSION => Err(Problem::new(
+            format!("this file is of version {later}, and this karafka reads version {VERSION}"),
+            "use a newer karafka, or write the file for this one",
+        )),
+        _ => Err(Problem::new(
+            format!("`{VERSION_KEY}` is the version of the file's format"),
+            format!("write `{VERSION_KEY} = {VERSION}`, or remove it"),
+        )),
+    }
+}
+
+/// A key of the file, with its value.
+#[derive(Clone)]
+struct Item<'a> {
+    name: String,
+    position: usize,
+    value: &'a DeValue<'a>,
+}
+
+/// In the order of the file.
+fn items<'a>(table: &'a DeTable<'a>) -> Vec<Item<'a>> {
+    let mut items: Vec<_> = (table.iter())
+        .map(|(key, value)| Item {
+            name: key.get_ref().to_string(),
+            position: key.span().start,
+            value: value.get_ref(),
+        })
+        .collect();
+    items.sort_by_key(|item| item.position);
+    items
+}
+
+/// The values at and below an item, under dotted names, so that `a.b` and `"a.b"` are the same.
+fn leaves<'a>(item: &Item<'a>) -> Vec<Item<'a>> {
+    let DeValue::Table(table) = item.value else {
+        return vec![item.clone()];
+    };
+    (items(table).iter().flat_map(leaves))
+        .map(|leaf| Item {
+            name: format!("{}.{}", item.name, leaf.name),
+            ..leaf
+        })
+        .collect()
+}
+
+struct Reader {
+    lines: Lines,
+    config: Config,
+}
+
+impl Reader {
+    fn top_level(&mut self, item: &Item<'_>) {
+        match item.name.as_str() {
+            VERSION_KEY => {}
+            KAFKA => self.properties(item, &Level::App),
+            GROUPS => self.table(item).iter().for_each(|group| self.group(group)),
+            name => match AppSetting::named(name) {
+                Some(setting) => self.set(item, Key::App(setting)),
+                None => {
+                    let mut known = Vec::from(APP_SETTINGS.map(|setting| setting.name));
+                    known.extend([VERSION_KEY, KAFKA, GROUPS]);
+                    self.unknown(item, &known, None);
+                }
+            },
+        }
+    }
+
+    fn group(&mut self, group: &Item<'_>) {
+        let id = || group.name.clone();
+        for item in &self.table(group) {
+            match item.name.as_str() {
+                NAME => self.set(item, Key::GroupName(id())),
+                KAFKA => self.properties(item, &Level::Group(id())),
+                TOPICS => {
+                    for topic in &self.table(item) {
+                        self.route(&group.name, topic);
+                    }
+                }
+                SUBSCRIPTION_GROUPS => {
+                    for subscription in &self.table(item) {
+                        self.subscription_group(&group.name, subscription);
+                    }
+                }
+                _ => self.unknown(
+                    item,
+                    &[NAME, KAFKA, TOPICS, SUBSCRIPTION_GROUPS],
+                    Some(group),
+                ),
+            }
+        }
+    }
+
+    fn subscription_group(&mut self, group: &str, subscription: &Item<'_>) {
+        let level = Level::Subscription(group.into(), subscription.name.clone());
+        for item in &self.table(subscription) {
+            match item.name.as_str() {
+                KAFKA => self.properties(item, &level),
+                _ => self.unknown(item, &[KAFKA], Some(subscription)),
+            }
+        }
+    }
+
+    fn route(&mut self, group: &str, topic: &Item<'_>) {
+        let mut known = vec![NAME];
+        known.extend(Setting::ALL.map(Setting::name));
+        for item in &self.table(topic) {
+            let is_attribute = |setting: &Setting| setting.attribute() == item.name;
+            if item.value.is_table() && !Setting::ALL.iter().any(is_attribute) {
+                self.unknown(item, &Setting::ALL.map(Setting::attribute), Some(topic));
+                continue;
+            }
+            for leaf in &leaves(item) {
+                let (group, name) = (group.to_owned(), topic.name.clone());
+                match Setting::named(&leaf.name) {
+                    Ok(setting) => self.set(leaf, Key::RouteOption(group, name, setting)),
+                    Err(_) if leaf.name == NAME => self.set(leaf, Key::TopicName(group, name)),
+                    Err(_) => self.unknown(leaf, &known, Some(topic)),
+                }
+            }
+        }
+    }
+
+    fn properties(&mut self, kafka: &Item<'_>, level: &Level) {
+        for leaf in self.table(kafka).iter().flat_map(leaves) {
+            if AppSetting::named(&leaf.name).is_some() {
+                self.unknown(&leaf, &[], Some(kafka));
+            } else {
+                self.set(&leaf, Key::property(level.clone(), &leaf.name));
+            }
+        }
+    }
+
+    fn table<'a>(&mut self, item: &Item<'a>) -> Vec<Item<'a>> {
+        if let DeValue::Table(table) = item.value {
+            return items(table);
+        }
+        let problem = Problem::new(
+            format!("{} is not a table", quoted(&item.name)),
+            "write a header such as `[kafka]` or `[groups.billing]`, and its keys below it",
+        );
+        self.refuse(item, problem);
+        Vec::new()
+    }
+
+    fn set(&mut self, item: &Item<'_>, key: Key) {
+        match text(&key, item.value) {
+            Ok(text) => self.config.set(self.lines.at(item.position), key, &text),
+            Err(hint) => {
+                let (name, kind) = (quoted(&item.name), item.value.type_str());
+                self.refuse(
+                    item,
+                    Problem::new(format!("{name} cannot be this {kind}"), hint),
+                );
+            }
+        }
+    }
+
+    fn unknown(&mut self, item: &Item<'_>, known: &[&str], parent: Option<&Item<'_>>) {
+        let property = (leaves(item).into_iter()).find(|leaf| Property::find(&leaf.name).is_some());
+        let is_misspelt = closest(&item.name, known.iter().copied()).is_some();
+        let hint = match (parent, &property) {
+            (Some(_), _) if AppSetting::named(&item.name).is_some() => {
+                "it is a setting of the whole app: move it above the first `[table]`".to_owned()
+            }
+            (_, Some(property)) => match Property::settable(&property.name) {
+                Ok(_) => format!("it is a librdkafka property: move it into a `{KAFKA}` table"),
+                Err(reserved) => reserved.hint,
+            },
+            (Some(parent), _) if item.value.is_table() && !is_misspelt => {
+                let name = quoted(&format!("{}.{}", parent.name, item.name));
+                format!("if you mean the name {name}, put it in double quotes")
+            }
+            _ => did_you_mean(&item.name, known),
+        };
+        let item = property.as_ref().unwrap_or(item);
+        let inside = parent.map_or(String::new(), |it| format!(" in {}", quoted(&it.name)));
+        let message = format!("unknown key {}{inside}", quoted(&item.name));
+        self.refuse(item, Problem::new(message, hint));
+    }
+
+    fn refuse(&mut self, item: &Item<'_>, problem: Problem) {
+        self.config.refuse(&self.lines.at(item.position), problem);
+    }
+}
+
+/// A value as a variable or a flag would give it, or else what to write.
+fn text(key: &Key, value: &DeValue<'_>) -> Result<String, &'static str> {
+    let takes_list = matches!(key, Key::Property(..)) || *key == Key::App(&app::BROKERS);
+    // TOML would read the password `1_000` as 1000.
+    let is_secret = matches!(key, Key::Property(_, name) if Property::find(name).is_some_and(Property::is_secret));
+    match value {
+        DeValue::String(text) => Ok(text.to_string()),
+        _ if is_secret => Err("write it in double quotes"),
+        DeValue::Array(array) if takes_list => (array.iter())
+            .map(|each| each.get_ref().as_str())
+            .collect::<Option<Vec<_>>>()
+            .map(|words| words.join(","))
+            .ok_or("write each element in double quotes"),
+        _ => scalar(value).ok_or("write one number, `true`, `false`, or text in double quotes"),
+    }
+}
+
+fn scalar(value: &DeValue<'_>) -> Option<String> {
+    match value {
+        DeValue::String(text) => Some(text.to_string()),
+        DeValue::Integer(number) => i128::from_str_radix(number.as_str(), number.radix())
+            .map(|number| number.to_string())
+            .ok(),
+        DeValue::Float(number) => Some(number.as_str().to_owned()),
+        DeValue::Boolean(switch) => Some(switch.to_string()),
+        DeValue::Datetime(_) | DeValue::Array(_) | DeValue::Table(_) => None,
+    }
+}

@@ -1,0 +1,124 @@
+//! The names of everything that can be set.
+
+use std::fmt;
+
+use karafka_rules::{Problem, Property, Setting, check_group_id, check_topic};
+
+use super::app::{AppSetting, AppValues};
+use crate::text::Escaped;
+
+/// Something to set. Groups and topics go by their declared names, the group first.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Key {
+    App(&'static AppSetting),
+    /// A librdkafka property, by the name or alias that was written.
+    Property(Level, String),
+    GroupName(String),
+    TopicName(String, String),
+    RouteOption(String, String, Setting),
+    /// A variable about a group. Only the routes can tell where the names in it end.
+    GroupVariable(String),
+}
+
+/// The clients that a property is set for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Level {
+    App,
+    Group(String),
+    Subscription(String, String),
+}
+
+// The words of the file's layout.
+pub(super) const KAFKA: &str = "kafka";
+pub(super) const GROUPS: &str = "groups";
+pub(super) const SUBSCRIPTION_GROUPS: &str = "subscription_groups";
+pub(super) const TOPICS: &str = "topics";
+pub(super) const NAME: &str = "name";
+
+pub(super) const VARIABLE_PREFIX: &str = "KARAFKA_";
+
+impl Key {
+    pub(crate) fn property(level: Level, name: &str) -> Self {
+        Self::Property(level, name.to_owned())
+    }
+
+    /// Checks a value on its own, without the routes and the other settings.
+    pub(super) fn check(&self, text: &str) -> Result<(), Problem> {
+        match self {
+            Self::App(setting) => setting.apply(&mut AppValues::default(), text),
+            Self::Property(Level::App, name) => Property::settable(name)?.check_value(name, text),
+            Self::Property(_, name) => Property::settable_on_group(name)?.check_value(name, text),
+            Self::GroupName(_) => check_group_id(text),
+            Self::TopicName(..) => check_topic(text),
+            Self::RouteOption(.., setting) => setting.parse(text).map(drop),
+            Self::GroupVariable(_) => Ok(()),
+        }
+    }
+
+    /// Whether both set the same thing, perhaps by different names.
+    pub(super) fn is_same(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Property(level, name), Self::Property(other_level, other_name)) => {
+                level == other_level && Property::find(name) == Property::find(other_name)
+            }
+            _ => self == other,
+        }
+    }
+
+    pub(super) fn may_be_secret(&self) -> bool {
+        match self {
+            Self::Property(_, name) => Property::find(name).is_none_or(Property::is_secret),
+            Self::GroupVariable(_) => true,
+            _ => false,
+        }
+    }
+
+    /// The environment variable that sets it.
+    pub(super) fn variable(&self) -> String {
+        match self {
+            Self::GroupVariable(name) => name.clone(),
+            _ => variable_for(&self.path()),
+        }
+    }
+
+    /// The tables that lead to it in the file, and its key there.
+    fn path(&self) -> Vec<&str> {
+        match self {
+            Self::App(setting) => vec![setting.name],
+            Self::Property(Level::App, name) => vec![KAFKA, name],
+            Self::Property(Level::Group(group), name) => vec![GROUPS, group, KAFKA, name],
+            Self::Property(Level::Subscription(group, subscription), name) => {
+                vec![
+                    GROUPS,
+                    group,
+                    SUBSCRIPTION_GROUPS,
+                    subscription,
+                    KAFKA,
+                    name,
+                ]
+            }
+            Self::GroupName(group) => vec![GROUPS, group, NAME],
+            Self::TopicName(group, topic) => vec![GROUPS, group, TOPICS, topic, NAME],
+            Self::RouteOption(group, topic, setting) => {
+                vec![GROUPS, group, TOPICS, topic, setting.name()]
+            }
+            Self::GroupVariable(name) => vec![name],
+        }
+    }
+}
+
+/// Spells a path of the file as a variable: capitals, digits and underscores.
+pub(super) fn variable_for(path: &[&str]) -> String {
+    let spell = |c: char| match c {
+        _ if c.is_ascii_alphanumeric() => c.to_ascii_uppercase(),
+        _ => '_',
+    };
+    let spelt: String = path.join("_").chars().map(spell).collect();
+    format!("{VARIABLE_PREFIX}{spelt}")
+}
+
+impl fmt::Display for Key {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Escaped(&self.path().join(".")).fmt(f)
+    }
+}

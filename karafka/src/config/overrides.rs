@@ -1,0 +1,149 @@
+//! Applies settings to the route table, and traces a broken rule back to the settings behind it.
+
+use karafka_rules::{Place, Problem, Properties, Subject, Table, Violation, did_you_mean, quoted};
+
+use super::{Config, Entry, Key, Level, Mistake, environment};
+
+/// The entries that took effect, weakest first, each with the part of the table that it changed.
+pub(super) struct Applied(Vec<(Place, Entry)>);
+
+impl Config {
+    /// The app's own properties.
+    pub(super) fn app_properties(&self) -> Properties {
+        let mut properties = Properties::default();
+        for entry in &self.entries {
+            if let Key::Property(Level::App, name) = &entry.key {
+                properties.set(name, &entry.text);
+            }
+        }
+        properties
+    }
+
+    /// Changes the table as the settings say.
+    pub(super) fn apply<T>(&self, table: &mut Table<T>, mistakes: &mut Vec<Mistake>) -> Applied {
+        let mut variables = environment::about_groups(&self.entries, table);
+        mistakes.append(&mut variables.mistakes);
+        let mut applied: Vec<(Place, Entry)> = Vec::new();
+        for entry in &self.entries {
+            let entry = match entry.key {
+                Key::GroupVariable(_) => variables
+                    .entries
+                    .iter()
+                    .find(|it| it.source == entry.source),
+                _ => Some(entry),
+            };
+            let Some(entry) = entry else { continue };
+            match apply(entry, table) {
+                Ok(place) => {
+                    applied.retain(|(_, weaker)| !weaker.key.is_same(&entry.key));
+                    applied.push((place, entry.clone()));
+                }
+                Err(problem) => mistakes.push(Mistake::at(&entry.source, problem)),
+            }
+        }
+        Applied(applied)
+    }
+}
+
+fn apply<T>(entry: &Entry, table: &mut Table<T>) -> Result<Place, Problem> {
+    let text = &entry.text;
+    match &entry.key {
+        Key::App(_) | Key::Property(Level::App, _) | Key::GroupVariable(_) => Ok(Place::App),
+        Key::GroupName(group) => {
+            let g = find_group(table, group)?;
+            table.groups[g].id.clone_from(text);
+            Ok(Place::Group(g))
+        }
+        Key::Property(Level::Group(group), name) => {
+            let g = find_group(table, group)?;
+            table.groups[g].properties.set(name, text);
+            Ok(Place::Group(g))
+        }
+        Key::Property(Level::Subscription(group, subscription), name) => {
+            let (g, s) = find_subscription(table, group, subscription)?;
+            table.groups[g].subscriptions[s].properties.set(name, text);
+            Ok(Place::Subscription(g, s))
+        }
+        Key::TopicName(group, topic) => {
+            let route = table.group_mut(group)?.route_mut(topic)?;
+            route.topic.clone_from(text);
+            place_of_route(table, group, topic)
+        }
+        Key::RouteOption(group, topic, setting) => {
+            let route = table.group_mut(group)?.route_mut(topic)?;
+            route.options.set(*setting, setting.parse(text)?);
+            place_of_route(table, group, topic)
+        }
+    }
+}
+
+fn find_group<T>(table: &mut Table<T>, id: &str) -> Result<usize, Problem> {
+    table.group_mut(id)?;
+    let mut groups = table.groups.iter();
+    Ok((groups.position(|group| group.declared_id() == id)).expect("it was just found"))
+}
+
+fn find_subscription<T>(
+    table: &mut Table<T>,
+    group: &str,
+    name: &str,
+) -> Result<(usize, usize), Problem> {
+    let g = find_group(table, group)?;
+    let names = || (table.groups[g].subscriptions.iter()).map(|each| each.name.as_deref());
+    let s = names().position(|each| each == Some(name)).ok_or_else(|| {
+        let hint = match Vec::from_iter(names().flatten()).as_slice() {
+            [] => "it has none: set the property on the consumer group".to_owned(),
+            names => did_you_mean(name, names),
+        };
+        let (group, name) = (quoted(group), quoted(name));
+        let message = format!("consumer group {group} declares no subscription group {name}");
+        Problem::new(message, hint)
+    })?;
+    Ok((g, s))
+}
+
+fn place_of_route<T>(table: &mut Table<T>, group: &str, topic: &str) -> Result<Place, Problem> {
+    let g = find_group(table, group)?;
+    let mut subscriptions = table.groups[g].subscriptions.iter().enumerate();
+    let place = subscriptions.find_map(|(s, subscription)| {
+        let mut routes = subscription.routes.iter();
+        let r = routes.position(|route| route.declared_topic() == topic)?;
+        Some(Place::Route(g, s, r))
+    });
+    Ok(place.expect("it was just changed"))
+}
+
+impl Applied {
+    /// A broken rule, placed at the settings that have a part in it as well as at its route.
+    pub fn blame(&self, violation: Violation) -> Mistake {
+        let mentions = |name: &str| violation.problem.message.contains(&format!("`{name}"));
+        let has_a_part = |place: Place, key: &Key| match (violation.subject, key) {
+            (Subject::Name, Key::GroupName(_) | Key::TopicName(..)) => {
+                place == violation.place || violation.clashes_with.contains(&place)
+            }
+            (Subject::Option(_), Key::RouteOption(.., setting)) => {
+                place == violation.place && mentions(setting.name())
+            }
+            (Subject::Property(_), Key::Property(_, name)) => {
+                (encloses(place, violation.place) || encloses(violation.place, place))
+                    && mentions(name)
+            }
+            _ => false,
+        };
+        let sources: Vec<_> = (self.0.iter())
+            .filter(|(place, entry)| has_a_part(*place, &entry.key))
+            .map(|(_, entry)| entry.source.to_string())
+            .collect();
+        let mut parts = vec![sources.join(" and "), violation.location];
+        parts.retain(|part| !part.is_empty());
+        Mistake::at(parts.join(": "), violation.problem)
+    }
+}
+
+fn encloses(outer: Place, inner: Place) -> bool {
+    match (outer, inner) {
+        (Place::App, _) => true,
+        (Place::Group(group), Place::Subscription(parent, _)) => group == parent,
+        _ => outer == inner,
+    }
+}
