@@ -1,1 +1,159 @@
-//! Placeholder.
+//! The attribute macros of karafka. Use them through that crate, which has their manual.
+//!
+//! Each macro reads its input (`parse`), applies the rules (`check`) and then generates code
+//! (`codegen`), whatever mistakes it found: an item that vanished would bring errors of its own,
+//! and end completion in the editor. Questions about types are left to the compiler.
+
+mod ast;
+mod check;
+mod codegen;
+mod diagnostics;
+mod parse;
+
+use proc_macro::TokenStream;
+use proc_macro2::TokenStream as Tokens;
+use quote::ToTokens;
+use syn::parse::Parse;
+use syn::{DeriveInput, Item};
+
+use crate::codegen::Constructor;
+use crate::diagnostics::Diagnostics;
+
+/// Turns an inline module into a route table, and adds `pub fn routes() -> Routes<State>` to it.
+///
+/// `state = T` names the app's state, as it is known where the attribute is written. Without it
+/// the state is `()`.
+///
+/// | on a module | |
+/// |---|---|
+/// | `#[consumer_group("id")]` | Required around every route. |
+/// | `#[subscription_group("name")]` | Its topics get a connection of their own. |
+/// | `#[kafka("name" = value)]` | librdkafka properties for the group's connections. |
+///
+/// | on a consumer struct, or an alias of one | |
+/// |---|---|
+/// | `#[topic("orders")]`, `#[topic(ORDERS)]` | Makes it a route. |
+/// | `#[init(\|state\| ...)]` | Builds its instances. |
+///
+/// | on a route, or on a module as a default | unless written |
+/// |---|---|
+/// | `#[initial_offset(latest)]` | `earliest` |
+/// | `#[batch(max = 100, min = 10, wait = "250ms")]` | 500, 1 and `"0ms"` |
+/// | `#[retry(backoff = "5s", max_backoff = "1m")]` | `"1s"` and `"30s"` |
+/// | `#[timeout("30s")]` | none |
+/// | `#[max_in_flight(200)]` | no limit |
+#[proc_macro_attribute]
+pub fn routes(arguments: TokenStream, item: TokenStream) -> TokenStream {
+    expand(item, |mut item: Item, diagnostics| {
+        let state = parse::routes_arguments(arguments.into(), diagnostics);
+        if let Some((module, root)) = parse::routes(&mut item, diagnostics) {
+            check::routes(&root, diagnostics);
+            codegen::routes(module, &root, &state);
+        }
+        item.into_token_stream()
+    })
+}
+
+/// States what a consumer's code relies on, and generates its constructor.
+///
+/// | argument | unless written | |
+/// |---|---|---|
+/// | `payload = T`, `key = K` | only the raw bytes | What `message.payload()` and `message.key()` give. |
+/// | `format = F`, `key_format = F` | `Json`, `Text` | The `Deserializer` of each. |
+/// | `marking = manual` | `automatic` | Returning `Ok` finishes nothing; only marks do. |
+/// | `tick = "5s"` | never | How often `tick` is called. |
+///
+/// A field with `#[state]` comes from the app's state through `FromState`, and the others start
+/// as `Default`. A route with `#[init(..)]` needs neither.
+#[proc_macro_attribute]
+pub fn consumer(arguments: TokenStream, item: TokenStream) -> TokenStream {
+    expand(item, |mut item: Item, diagnostics| {
+        let consumer = parse::consumer_arguments(arguments.into(), diagnostics);
+        parse::stray_attributes(&mut item, diagnostics);
+        parse::require_struct(&item, "consumer", diagnostics);
+        codegen::consumer(item, &consumer)
+    })
+}
+
+/// Lets a struct, such as a `Deserializer` of your own, be built from any app's state.
+///
+/// It implements `FromState`: a field with `#[state]` comes from the state, and the others start
+/// as `Default`. The struct cannot be `Clone`, since a `Clone` type is `FromState` already, as a
+/// copy of a state of its own type.
+#[proc_macro_attribute]
+pub fn component(arguments: TokenStream, item: TokenStream) -> TokenStream {
+    expand(item, |mut item: Item, diagnostics| {
+        parse::component(arguments.into(), &mut item, diagnostics);
+        codegen::with_constructor(item, Constructor::Component)
+    })
+}
+
+/// Offers each field of a state struct to the `#[state]` fields of its type, as a clone.
+///
+/// `#[from_state(skip)]` leaves a field out: one that is not `Clone`, or the second of a type.
+#[proc_macro_derive(FromState, attributes(from_state))]
+pub fn from_state(item: TokenStream) -> TokenStream {
+    expand(item, |state: DeriveInput, diagnostics| {
+        codegen::state_parts(&state, &parse::state_parts(&state, diagnostics))
+    })
+}
+
+/// The constructor of a `#[karafka::consumer]`. A derive, unlike an attribute, sees the fields
+/// after `#[cfg]` has been applied to them.
+#[doc(hidden)]
+#[proc_macro_derive(ConsumerConstructor, attributes(state))]
+pub fn consumer_constructor(item: TokenStream) -> TokenStream {
+    constructor(item, Constructor::Consumer)
+}
+
+/// The constructor of a `#[karafka::component]`.
+#[doc(hidden)]
+#[proc_macro_derive(ComponentConstructor, attributes(state))]
+pub fn component_constructor(item: TokenStream) -> TokenStream {
+    constructor(item, Constructor::Component)
+}
+
+/// Runs only where `#[karafka::routes]` has not taken the attribute, to say so.
+#[doc(hidden)]
+#[proc_macro_attribute]
+pub fn topic(_: TokenStream, item: TokenStream) -> TokenStream {
+    stray("topic", item)
+}
+
+/// Runs only where `#[karafka::routes]` has not taken the attribute, to say so.
+#[doc(hidden)]
+#[proc_macro_attribute]
+pub fn consumer_group(_: TokenStream, item: TokenStream) -> TokenStream {
+    stray("consumer_group", item)
+}
+
+fn constructor(item: TokenStream, constructor: Constructor) -> TokenStream {
+    expand(item, |item: DeriveInput, diagnostics| {
+        codegen::constructor(
+            &item,
+            parse::fields(&item, diagnostics).as_deref(),
+            constructor,
+        )
+    })
+}
+
+fn stray(attribute: &str, item: TokenStream) -> TokenStream {
+    expand(item, |mut item: Item, diagnostics| {
+        parse::stray_item(attribute, &mut item, diagnostics);
+        item.into_token_stream()
+    })
+}
+
+fn expand<T: Parse>(
+    input: TokenStream,
+    generate: impl FnOnce(T, &mut Diagnostics) -> Tokens,
+) -> TokenStream {
+    let mut diagnostics = Diagnostics::default();
+    let output = match syn::parse(input) {
+        Ok(input) => generate(input, &mut diagnostics),
+        Err(error) => error.into_compile_error(),
+    };
+    let mut tokens = diagnostics.into_tokens();
+    tokens.extend(output);
+    tokens.into()
+}

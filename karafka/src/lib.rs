@@ -14,6 +14,7 @@ mod machine;
 mod plan;
 mod producer;
 mod record;
+pub mod routing;
 mod state;
 mod sync;
 mod text;
@@ -26,13 +27,18 @@ pub use error::{Error, Result};
 pub use event::{Closed, Event, Failure, Hook, ListenerId, ListenerState, PartitionId};
 pub use format::{DecodeError, Deserializer, Json, Raw, Text};
 pub use header::{Header, Headers};
+pub use karafka_macros::{FromState, component, consumer, routes};
 pub use producer::Producer;
 pub use record::{EncodeError, Record};
+pub use routing::Routes;
 pub use state::FromState;
 
 /// The names that nearly every app needs.
 pub mod prelude {
     pub use crate::{Batch, Closed, Consumer, Ctx, Error, Message, Record};
+    // So that these attributes, outside a route table, can say where they belong.
+    #[doc(hidden)]
+    pub use karafka_macros::{consumer_group, topic};
 }
 
 /// For the macros' output only. Nothing in here is stable.
@@ -40,6 +46,9 @@ pub mod prelude {
 pub mod __private {
     pub use crate::consumer::{Construct, Declared};
     pub use crate::format::NoFormat;
+    pub use crate::state::{DefaultField, StatePart};
+    pub use karafka_macros::{ComponentConstructor, ConsumerConstructor};
+    pub use karafka_rules::topic::Routed;
 }
 
 /// Compiles the samples of the manual.

@@ -1,13 +1,77 @@
 //! Dependencies that come from the app's state.
 
-/// A value that can be taken from the app's state `S`.
+/// A value that can be taken from the app's state `S`: a `#[state]` field, or a format.
+///
+/// A state that is `Clone` provides itself. `#[derive(FromState)]` on a state struct provides each
+/// of its fields, and `#[karafka::component]` builds a struct from what the state provides.
+///
+/// ```
+/// use karafka::FromState;
+///
+/// #[derive(Clone)]
+/// struct Currency(&'static str);
+///
+/// #[derive(FromState)]
+/// struct Shop {
+///     currency: Currency,
+/// }
+///
+/// let shop = Shop { currency: Currency("EUR") };
+/// assert_eq!(Currency::from_state(&shop).0, "EUR");
+/// ```
+#[diagnostic::on_unimplemented(
+    message = "the state `{S}` does not provide `{Self}`",
+    label = "needs `{Self}` from the state",
+    note = "name a state with `#[karafka::routes(state = ..)]`: `{Self}` itself if it is `Clone`, \
+            or a `#[derive(FromState)]` struct with a field of that type",
+    note = "a format of your own that is no part of the state needs `#[karafka::component]`"
+)]
 pub trait FromState<S> {
     /// Takes the value from `state`.
     fn from_state(state: &S) -> Self;
 }
 
+#[diagnostic::do_not_recommend]
 impl<S: Clone> FromState<S> for S {
     fn from_state(state: &S) -> Self {
         state.clone()
+    }
+}
+
+/// `Default`, for a field without `#[state]`. Since the bound names the state, the compiler checks
+/// it only where a constructor is used.
+#[diagnostic::on_unimplemented(
+    message = "a field of type `{Self}` has no value to start with",
+    label = "has a field that is not `Default`",
+    note = "write `#[state]` on the field to take it from the app's state, implement `Default` \
+            for `{Self}`, or build the consumer with `#[init(|state| ...)]` on its route"
+)]
+pub trait DefaultField<S> {
+    /// The field's first value.
+    fn default_field() -> Self;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Default, S> DefaultField<S> for T {
+    fn default_field() -> Self {
+        Self::default()
+    }
+}
+
+/// `Clone`, for a field of a `#[derive(FromState)]` struct, with an error that says what to do.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not `Clone`, so the state cannot hand it out",
+    label = "not `Clone`",
+    note = "write `Arc<{Self}>`, or `#[from_state(skip)]` on the field"
+)]
+pub trait StatePart {
+    /// A copy for one consumer or component.
+    fn share(&self) -> Self;
+}
+
+#[diagnostic::do_not_recommend]
+impl<T: Clone> StatePart for T {
+    fn share(&self) -> Self {
+        self.clone()
     }
 }

@@ -1,0 +1,177 @@
+//! Applies the shared rules to a table, and puts each violation on its token.
+
+use std::collections::BTreeMap;
+
+use karafka_rules::{self as rules, Options, Place, Properties, Subject, Table, Value, Violation};
+use proc_macro2::TokenStream;
+use quote::{ToTokens, quote};
+
+use crate::ast::{Child, Group, Module, Property, Route, RouteOption, Topic};
+use crate::diagnostics::Diagnostics;
+
+/// No setting takes this value, and the rules pass over such values.
+const UNREADABLE: Value = Value::Count(0);
+
+pub fn routes(root: &Module, diagnostics: &mut Diagnostics) {
+    let mut mirror = Mirror::default();
+    mirror.module(root, Place::App, &[]);
+    // Routes outside any group have been reported, and make the table look empty.
+    if root.children.is_empty() || !mirror.table.groups.is_empty() {
+        let whole = Site {
+            name: Some(root.ident.to_token_stream()),
+            ..Site::default()
+        };
+        mirror.sites.insert(Place::App, whole);
+    }
+    for violation in mirror.table.check_relations() {
+        mirror.report(violation, diagnostics);
+    }
+}
+
+/// The tokens of one level of the table.
+#[derive(Default)]
+struct Site<'a> {
+    /// `None` if the name has been reported, or is a `const`.
+    name: Option<TokenStream>,
+    options: &'a [RouteOption],
+    properties: &'a [Property],
+    /// Its `cfg` predicates, and those of the modules around it.
+    cfg: Vec<&'a TokenStream>,
+}
+
+/// The table that the generated code would build with every `#[cfg]` true.
+#[derive(Default)]
+struct Mirror<'a> {
+    table: Table<()>,
+    sites: BTreeMap<Place, Site<'a>>,
+}
+
+impl<'a> Mirror<'a> {
+    fn module(&mut self, module: &'a Module, mut place: Place, outer_cfg: &[&'a TokenStream]) {
+        let cfg: Vec<_> = outer_cfg.iter().copied().chain(&module.cfg).collect();
+        if let Some(written) = &module.consumer_group {
+            let mut group = rules::ConsumerGroup::new(&name(written));
+            (group.defaults, group.properties) = (options(&written.defaults), properties(written));
+            place = Place::Group(self.table.groups.len());
+            self.table.groups.push(group);
+            self.sites.insert(place, Site::of_group(written, &cfg));
+        }
+        if let (Some(written), Place::Group(g)) = (&module.subscription_group, place) {
+            let mut group = rules::SubscriptionGroup::new(Some(&name(written)));
+            (group.defaults, group.properties) = (options(&written.defaults), properties(written));
+            let siblings = &mut self.table.groups[g].subscriptions;
+            place = Place::Subscription(g, siblings.len());
+            siblings.push(group);
+            self.sites.insert(place, Site::of_group(written, &cfg));
+        }
+        for child in &module.children {
+            match child {
+                Child::Module(_, inner) => self.module(inner, place, &cfg),
+                Child::Route(route) => self.route(route, place, &cfg),
+            }
+        }
+    }
+
+    fn route(&mut self, written: &'a Route, parent: Place, outer_cfg: &[&'a TokenStream]) {
+        let (g, s) = match parent {
+            Place::Subscription(g, s) => (g, s),
+            // Each route gets a connection to itself here, which no rule can tell from a shared
+            // one. That keeps the order of the source, so the later of two routes is blamed.
+            Place::Group(g) => {
+                let siblings = &mut self.table.groups[g].subscriptions;
+                siblings.push(rules::SubscriptionGroup::new(None));
+                (g, siblings.len() - 1)
+            }
+            Place::App | Place::Route(..) => return,
+        };
+        let topic = match &written.topic {
+            Some(Topic::Literal(topic)) => Some(topic),
+            Some(Topic::Const(_)) | None => None,
+        };
+        // The rules pass over an illegal name such as the empty one.
+        let mut route = rules::Route::new(&topic.map(|it| it.value()).unwrap_or_default(), ());
+        route.options = options(&written.options);
+        let siblings = &mut self.table.groups[g].subscriptions[s].routes;
+        let site = Site {
+            name: topic.map(ToTokens::to_token_stream),
+            options: &written.options,
+            properties: &[],
+            cfg: outer_cfg.iter().copied().chain(&written.cfg).collect(),
+        };
+        self.sites.insert(Place::Route(g, s, siblings.len()), site);
+        siblings.push(route);
+    }
+
+    fn report(&self, violation: Violation, diagnostics: &mut Diagnostics) {
+        let Some(site) = self.sites.get(&violation.place) else {
+            return;
+        };
+        let Some(tokens) = site.tokens(violation.subject) else {
+            return;
+        };
+        if violation.clashes_with.is_empty() {
+            return diagnostics.report(tokens, violation.problem);
+        }
+        // Two items clash only in a build that has both.
+        let own = &site.cfg;
+        let others = violation
+            .clashes_with
+            .iter()
+            .filter_map(|place| self.sites.get(place));
+        let others = others.map(|Site { cfg, .. }| quote!(all(#(#cfg),*)));
+        diagnostics.report_if(
+            quote!(all(#(#own,)* any(#(#others),*))),
+            tokens,
+            violation.problem,
+        );
+    }
+}
+
+impl<'a> Site<'a> {
+    fn of_group(group: &'a Group, cfg: &[&'a TokenStream]) -> Self {
+        Self {
+            name: group.name.as_ref().map(ToTokens::to_token_stream),
+            options: &group.defaults,
+            properties: &group.properties,
+            cfg: cfg.to_vec(),
+        }
+    }
+
+    fn tokens(&self, subject: Subject) -> Option<TokenStream> {
+        match subject {
+            Subject::Name => self.name.clone(),
+            Subject::Option(setting) => Some(
+                self.options
+                    .iter()
+                    .find(|option| option.setting == setting)?
+                    .tokens
+                    .clone(),
+            ),
+            Subject::Property(index) => Some(self.properties.get(index)?.name.to_token_stream()),
+        }
+    }
+}
+
+fn name(group: &Group) -> String {
+    group
+        .name
+        .as_ref()
+        .map(|name| name.value())
+        .unwrap_or_default()
+}
+
+fn options(written: &[RouteOption]) -> Options {
+    let mut options = Options::default();
+    for option in written {
+        options.set(option.setting, option.value.unwrap_or(UNREADABLE));
+    }
+    options
+}
+
+fn properties(group: &Group) -> Properties {
+    let mut properties = Properties::default();
+    for property in &group.properties {
+        properties.push(&property.name.value(), &property.value);
+    }
+    properties
+}

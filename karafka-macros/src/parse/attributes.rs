@@ -1,0 +1,230 @@
+//! Takes our attributes off one module, struct or alias, and reads them.
+
+use karafka_rules::{Problem, check_group_id, check_subscription_name, check_topic};
+use proc_macro2::TokenStream;
+use quote::ToTokens;
+use syn::{Attribute, Expr, Ident, LitStr, Meta};
+
+use super::arguments::{self, Named, Pair};
+use super::values;
+use super::vocabulary::{self, Host, Word};
+use crate::ast::{Property, RouteOption, Topic};
+use crate::diagnostics::Diagnostics;
+
+/// An attribute that is present. Its value is `None` after an error.
+pub struct Written<T> {
+    pub name: Ident,
+    pub value: Option<T>,
+}
+
+#[derive(Default)]
+pub struct Attributes {
+    pub cfg: Vec<TokenStream>,
+    pub consumer_group: Option<Written<LitStr>>,
+    pub subscription_group: Option<Written<LitStr>>,
+    pub topic: Option<Written<Topic>>,
+    pub init: Option<Written<Expr>>,
+    pub options: Vec<RouteOption>,
+    pub properties: Vec<Property>,
+    /// Those of our attributes that may stand here.
+    pub names: Vec<(Word, Ident)>,
+    /// Those that may not, or that stand inside a `cfg_attr`.
+    pub refused: Vec<Word>,
+}
+
+impl Attributes {
+    pub fn take(from: &mut Vec<Attribute>, host: Host, diagnostics: &mut Diagnostics) -> Self {
+        let mut taken = Self::default();
+        from.retain(|attribute| !taken.claim(attribute, host, diagnostics));
+        taken
+    }
+
+    /// Reads the attribute, and gives whether it is ours to remove.
+    fn claim(&mut self, attribute: &Attribute, host: Host, diagnostics: &mut Diagnostics) -> bool {
+        if let Meta::List(list) = &attribute.meta
+            && list.path.is_ident("cfg")
+        {
+            self.cfg.push(without_trailing_comma(&list.tokens));
+            return false;
+        }
+        if let Some(name) = vocabulary::under_cfg_attr(attribute) {
+            let hint = "write the item twice, each time under its own `#[cfg(..)]`";
+            diagnostics.error(
+                &name,
+                format!("`{name}` cannot stand inside `cfg_attr`"),
+                hint,
+            );
+            self.refused.extend(Word::exact(&name));
+            return true;
+        }
+        let Some(name) = attribute.path().get_ident() else {
+            return false;
+        };
+        let Some(word) = Word::nearest(name) else {
+            return false;
+        };
+        if name != word.name() {
+            let hint = format!("did you mean `{}`?", word.name());
+            diagnostics.error(name, format!("unknown attribute `{name}`"), hint);
+        }
+        if !word.fits(host) {
+            diagnostics.report(name, word.misplaced());
+            self.refused.push(word);
+        } else if self.names.iter().any(|(other, _)| *other == word) {
+            diagnostics.report(name, repeated(word));
+        } else {
+            self.names.push((word, name.clone()));
+            self.read(word, name.clone(), attribute, diagnostics);
+        }
+        true
+    }
+
+    fn read(
+        &mut self,
+        word: Word,
+        name: Ident,
+        attribute: &Attribute,
+        diagnostics: &mut Diagnostics,
+    ) {
+        match word {
+            Word::ConsumerGroup => {
+                let value = group_name(word, attribute, check_group_id, diagnostics);
+                self.consumer_group = Some(Written { name, value });
+            }
+            Word::SubscriptionGroup => {
+                let value = group_name(word, attribute, check_subscription_name, diagnostics);
+                self.subscription_group = Some(Written { name, value });
+            }
+            Word::Topic => {
+                self.topic = Some(Written {
+                    name,
+                    value: topic(attribute, diagnostics),
+                })
+            }
+            Word::Init => {
+                let value = arguments::single(attribute, &word.usage(), diagnostics);
+                self.init = Some(Written { name, value });
+            }
+            Word::Kafka => self.properties = properties(attribute, diagnostics),
+            Word::Options(_) => self.options.extend(options(word, attribute, diagnostics)),
+        }
+    }
+}
+
+/// The predicate is going to stand in a list of them.
+fn without_trailing_comma(predicate: &TokenStream) -> TokenStream {
+    let tokens = predicate.clone().into_iter();
+    tokens
+        .take_while(|token| token.to_string() != ",")
+        .collect()
+}
+
+fn repeated(word: Word) -> Problem {
+    let hint = match word {
+        Word::Topic => {
+            "give the other topic an alias: `#[topic(\"other\")] type Other = TheConsumer;`"
+        }
+        Word::Kafka => "put all the properties into one attribute",
+        _ if word.settings().count() > 1 => "put all the options into one attribute",
+        _ => "keep one of them",
+    };
+    Problem::new(format!("`#[{}]` is written twice", word.name()), hint)
+}
+
+fn group_name(
+    word: Word,
+    attribute: &Attribute,
+    check: fn(&str) -> Result<(), Problem>,
+    diagnostics: &mut Diagnostics,
+) -> Option<LitStr> {
+    let value = arguments::single(attribute, &word.usage(), diagnostics)?;
+    let verdict = match values::string(&value) {
+        Some(name) => check(&name.value()).map(|()| name.clone()),
+        None => Err(Problem::new(
+            format!("`{}` takes a name in quotes", word.name()),
+            format!("write, for example, `{}`", word.usage()),
+        )),
+    };
+    diagnostics.accept(value, verdict)
+}
+
+fn topic(attribute: &Attribute, diagnostics: &mut Diagnostics) -> Option<Topic> {
+    let value = arguments::single(attribute, &Word::Topic.usage(), diagnostics)?;
+    let verdict = match (values::string(&value), &value) {
+        (Some(name), _) => check_topic(&name.value()).map(|()| Topic::Literal(name.clone())),
+        (None, Expr::Path(_) | Expr::Macro(_)) => Ok(Topic::Const(Box::new(value.clone()))),
+        (None, _) => Err(Problem::new(
+            "`topic` takes a name in quotes, or a `const` of type `&str`",
+            "write, for example, `#[topic(\"orders\")]` or `#[topic(ORDERS)]`",
+        )),
+    };
+    diagnostics.accept(value, verdict)
+}
+
+fn properties(attribute: &Attribute, diagnostics: &mut Diagnostics) -> Vec<Property> {
+    let usage = Word::Kafka.usage();
+    let tokens = arguments::of(attribute, &usage, diagnostics).unwrap_or_default();
+    let mut read = |pair: Result<Pair<LitStr, Expr>, TokenStream>| {
+        let malformed = "`kafka` takes `\"property\" = value`, with the name in quotes";
+        let Pair {
+            key: name,
+            value: written,
+        } = pair
+            .map_err(|at| {
+                diagnostics.error(at, malformed, format!("write, for example, `{usage}`"))
+            })
+            .ok()?;
+        let known = karafka_rules::Property::settable_on_group(&name.value());
+        let known = diagnostics.accept(&name, known)?;
+        let value = diagnostics.accept(&written, values::property(&written))?;
+        diagnostics.accept(&written, known.check_value(&name.value(), &value));
+        Some(Property { name, value })
+    };
+    arguments::pairs(tokens)
+        .into_iter()
+        .filter_map(&mut read)
+        .collect()
+}
+
+fn options(word: Word, attribute: &Attribute, diagnostics: &mut Diagnostics) -> Vec<RouteOption> {
+    let usage = word.usage();
+    let keys: Vec<_> = word
+        .settings()
+        .filter_map(|setting| setting.key())
+        .collect();
+    let (written, is_garbled): (Vec<_>, _) = if keys.is_empty() {
+        (
+            vec![arguments::single(attribute, &usage, diagnostics)],
+            true,
+        )
+    } else {
+        let tokens = arguments::of(attribute, &usage, diagnostics).unwrap_or_default();
+        let mut named = Named::<Expr>::parse(tokens, word.name(), &keys, &usage, diagnostics);
+        let written = keys
+            .iter()
+            .map(|key| named.take(key).map(|(_, value)| value))
+            .collect();
+        (written, named.is_garbled)
+    };
+    let options = word
+        .settings()
+        .zip(written)
+        .filter_map(|(setting, written)| match written {
+            Some(written) => {
+                let value =
+                    values::of_kind(setting.kind(), setting.name(), setting.example(), &written);
+                let value = diagnostics.accept(&written, value);
+                Some(RouteOption {
+                    setting,
+                    value,
+                    tokens: written.into_token_stream(),
+                })
+            }
+            None => is_garbled.then(|| RouteOption {
+                setting,
+                value: None,
+                tokens: TokenStream::new(),
+            }),
+        });
+    options.collect()
+}

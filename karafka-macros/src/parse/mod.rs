@@ -1,0 +1,16 @@
+//! Reads the macros' input, and checks each value on its own.
+//!
+//! After a mistake it reads on as the author most likely meant, so that no other error follows.
+
+mod arguments;
+mod attributes;
+mod consumer;
+mod fields;
+mod routes;
+mod values;
+mod vocabulary;
+
+pub use consumer::{component, consumer_arguments, require_struct};
+pub use fields::{fields, state_parts};
+pub use routes::{routes, routes_arguments};
+pub use vocabulary::{stray_attributes, stray_item};

@@ -1,0 +1,261 @@
+//! Reads the tree of a `#[karafka::routes]` module, and takes our attributes out of it.
+
+use std::mem;
+
+use karafka_rules::Problem;
+use proc_macro2::TokenStream;
+use syn::{Attribute, Generics, Ident, Item, ItemMod, LitStr, Type, parse_quote};
+
+use super::arguments::Named;
+use super::attributes::{Attributes, Written};
+use super::vocabulary::{self, Host, Word};
+use crate::ast::{Child, Group, Module, Property, Route, RouteOption};
+use crate::diagnostics::Diagnostics;
+
+/// The type of the table's state.
+pub fn routes_arguments(arguments: TokenStream, diagnostics: &mut Diagnostics) -> Type {
+    let usage = "#[karafka::routes(state = AppState)]";
+    let mut named = Named::parse(arguments, "routes", &["state"], usage, diagnostics);
+    match named.take("state") {
+        Some((_, state)) => state,
+        None if named.is_garbled => Type::Verbatim(diagnostics.poisoned_type()),
+        None => parse_quote!(()),
+    }
+}
+
+pub fn routes<'a>(
+    item: &'a mut Item,
+    diagnostics: &mut Diagnostics,
+) -> Option<(&'a mut ItemMod, Module)> {
+    match item {
+        Item::Mod(
+            module @ ItemMod {
+                content: Some(_), ..
+            },
+        ) => {
+            let mut reader = Reader {
+                diagnostics,
+                routes: 0,
+            };
+            let root = reader.module(module, Surroundings::default());
+            Some((module, root))
+        }
+        _ => {
+            diagnostics.error(
+                Ident::new("routes", proc_macro2::Span::call_site()),
+                "`#[karafka::routes]` belongs on an inline module",
+                "write `#[karafka::routes] mod app { ... }`, with the groups and routes inside",
+            );
+            None
+        }
+    }
+}
+
+/// What the modules around an item mean for it.
+#[derive(Clone, Default)]
+struct Surroundings {
+    in_consumer_group: bool,
+    in_subscription_group: bool,
+    /// Set below a group attribute that was refused, whose routes need no error of their own.
+    is_excused: bool,
+    /// From the modules since the nearest group.
+    options: Vec<RouteOption>,
+    properties: Vec<Property>,
+}
+
+impl Surroundings {
+    fn add_options(&mut self, nearer: Vec<RouteOption>) {
+        self.options
+            .retain(|outer| nearer.iter().all(|option| option.setting != outer.setting));
+        self.options.extend(nearer);
+    }
+
+    fn add_properties(&mut self, nearer: Vec<Property>) {
+        let known = |property: &Property| karafka_rules::Property::find(&property.name.value());
+        self.properties
+            .retain(|outer| nearer.iter().all(|inner| known(inner) != known(outer)));
+        self.properties.extend(nearer);
+    }
+
+    fn open_group(&mut self, name: Written<LitStr>) -> Group {
+        Group {
+            name: name.value,
+            defaults: mem::take(&mut self.options),
+            properties: mem::take(&mut self.properties),
+        }
+    }
+}
+
+struct Reader<'a> {
+    diagnostics: &'a mut Diagnostics,
+    routes: usize,
+}
+
+impl Reader<'_> {
+    fn module(&mut self, item: &mut ItemMod, mut around: Surroundings) -> Module {
+        let mut own = Attributes::take(&mut item.attrs, Host::Module, self.diagnostics);
+        around.is_excused |= own.refused.contains(&Word::ConsumerGroup);
+        around.add_options(mem::take(&mut own.options));
+        around.add_properties(mem::take(&mut own.properties));
+        let is_group = own.consumer_group.is_some() || own.subscription_group.is_some();
+        if around.in_consumer_group
+            && !is_group
+            && let Some((_, name)) = own.names.iter().find(|(word, _)| *word == Word::Kafka)
+        {
+            self.diagnostics.error(
+                name,
+                "`#[kafka]` sets up a connection, and this module has none of its own",
+                "move it to the group's module, or add `#[subscription_group(\"name\")]` here",
+            );
+        }
+        let mut module = Module {
+            ident: item.ident.clone(),
+            cfg: own.cfg,
+            consumer_group: own
+                .consumer_group
+                .and_then(|it| self.consumer_group(it, &mut around)),
+            subscription_group: (own.subscription_group)
+                .and_then(|it| self.subscription_group(it, &mut around)),
+            children: Vec::new(),
+        };
+        let items = item.content.iter_mut().flat_map(|(_, items)| items);
+        for (position, item) in items.enumerate() {
+            module.children.extend(self.item(position, item, &around));
+        }
+        if own.refused.contains(&Word::Topic) {
+            module.children.push(self.placeholder(item.ident.clone()));
+        }
+        if module.children.is_empty()
+            && !is_group
+            && let Some((_, name)) = own.names.first()
+        {
+            let message = format!("`#[{name}]` has no effect, since this module has no routes");
+            self.diagnostics
+                .error(name, message, "move it to a module that has routes");
+        }
+        module
+    }
+
+    fn consumer_group(&mut self, id: Written<LitStr>, around: &mut Surroundings) -> Option<Group> {
+        if around.in_consumer_group {
+            let hint =
+                "move this module out of the outer group, or make it a `#[subscription_group]`";
+            self.diagnostics
+                .error(id.name, "consumer groups cannot be nested", hint);
+            around.is_excused = true;
+            return None;
+        }
+        around.in_consumer_group = true;
+        Some(around.open_group(id))
+    }
+
+    fn subscription_group(
+        &mut self,
+        name: Written<LitStr>,
+        around: &mut Surroundings,
+    ) -> Option<Group> {
+        let problem = if around.in_subscription_group {
+            let hint = "move this module next to the outer one, in their consumer group";
+            Problem::new("subscription groups cannot be nested", hint)
+        } else if !around.in_consumer_group {
+            outside_group("subscription group")
+        } else {
+            around.in_subscription_group = true;
+            return Some(around.open_group(name));
+        };
+        if !mem::replace(&mut around.is_excused, true) {
+            self.diagnostics.report(name.name, problem);
+        }
+        None
+    }
+
+    fn item(&mut self, position: usize, item: &mut Item, around: &Surroundings) -> Option<Child> {
+        let child = match item {
+            Item::Mod(module) if !vocabulary::is_table(module) => {
+                let module = self.module(module, around.clone());
+                let matters = !module.children.is_empty()
+                    || module.consumer_group.is_some()
+                    || module.subscription_group.is_some();
+                return matters.then(|| Child::Module(position, Box::new(module)));
+            }
+            Item::Struct(item) => self.route(&mut item.attrs, &item.ident, &item.generics, around),
+            Item::Type(item) => self.route(&mut item.attrs, &item.ident, &item.generics, around),
+            _ => None,
+        };
+        let had_topic = vocabulary::misplaced_attributes(item, self.diagnostics);
+        child.or_else(|| had_topic.then(|| self.placeholder(parse_quote!(misplaced))))
+    }
+
+    fn route(
+        &mut self,
+        attributes: &mut Vec<Attribute>,
+        consumer: &Ident,
+        generics: &Generics,
+        around: &Surroundings,
+    ) -> Option<Child> {
+        let own = Attributes::take(attributes, Host::Type, self.diagnostics);
+        let Some(topic) = own.topic else {
+            if !own.refused.contains(&Word::Topic) {
+                let (_, name) = own.names.first()?;
+                let message = format!("`#[{name}]` is for routes, and `{consumer}` has no topic");
+                self.diagnostics
+                    .error(name, message, "add `#[topic(\"name\")]`");
+            }
+            return Some(self.placeholder(consumer.clone()));
+        };
+        let is_excused = around.is_excused || own.refused.contains(&Word::ConsumerGroup);
+        if !around.in_consumer_group && !is_excused {
+            self.diagnostics.report(&topic.name, outside_group("route"));
+        }
+        if !generics.params.is_empty() {
+            self.diagnostics.error(
+                &generics.params,
+                format!("`{consumer}` is generic, and a route needs one type"),
+                format!(
+                    "move `#[topic]` to an alias: `#[topic(..)] type Orders = {consumer}<Order>;`"
+                ),
+            );
+        }
+        let mut options = around.clone();
+        options.add_options(own.options);
+        let has_constructor = !own.refused.contains(&Word::Init)
+            && own.init.as_ref().is_none_or(|init| init.value.is_some());
+        Some(Child::Route(Box::new(Route {
+            number: self.next_number(),
+            consumer: consumer.clone(),
+            cfg: own.cfg,
+            // Its topic would be compared with those of a group that it was not meant for.
+            topic: topic
+                .value
+                .filter(|_| around.in_consumer_group && !is_excused),
+            init: own.init.and_then(|init| init.value),
+            options: options.options,
+            is_buildable: around.in_consumer_group && generics.params.is_empty() && has_constructor,
+        })))
+    }
+
+    /// Stands for a route that has been reported, so that its group does not count as empty.
+    fn placeholder(&mut self, consumer: Ident) -> Child {
+        Child::Route(Box::new(Route {
+            number: self.next_number(),
+            consumer,
+            cfg: Vec::new(),
+            topic: None,
+            init: None,
+            options: Vec::new(),
+            is_buildable: false,
+        }))
+    }
+
+    fn next_number(&mut self) -> usize {
+        self.routes += 1;
+        self.routes
+    }
+}
+
+fn outside_group(what: &str) -> Problem {
+    Problem::new(
+        format!("this {what} is in no consumer group"),
+        "write `#[consumer_group(\"id\")]` on a module around it, or below `#[karafka::routes]`",
+    )
+}

@@ -1,0 +1,79 @@
+//! Numbers, durations, words and names.
+
+use karafka_rules::{Problem, Value, ValueKind};
+use quote::ToTokens;
+use syn::{Expr, ExprLit, ExprUnary, Lit, LitStr, UnOp};
+
+pub fn string(value: &Expr) -> Option<&LitStr> {
+    match value {
+        Expr::Lit(ExprLit {
+            lit: Lit::Str(text),
+            ..
+        }) => Some(text),
+        Expr::Group(group) => string(&group.expr),
+        _ => None,
+    }
+}
+
+/// A number in decimal digits. One with a suffix, such as `10s`, is none.
+fn number(value: &Expr) -> Option<String> {
+    match value {
+        Expr::Lit(ExprLit {
+            lit: Lit::Int(number),
+            ..
+        }) if number.suffix().is_empty() => Some(number.base10_digits().to_owned()),
+        Expr::Lit(ExprLit {
+            lit: Lit::Float(number),
+            ..
+        }) if number.suffix().is_empty() => Some(number.base10_digits().to_owned()),
+        Expr::Unary(ExprUnary {
+            op: UnOp::Neg(_),
+            expr,
+            ..
+        }) => Some(format!("-{}", number(expr)?)),
+        Expr::Group(group) => number(&group.expr),
+        _ => None,
+    }
+}
+
+fn word(value: &Expr) -> Option<String> {
+    match value {
+        Expr::Path(path) => path.path.get_ident().map(ToString::to_string),
+        Expr::Group(group) => word(&group.expr),
+        _ => None,
+    }
+}
+
+/// The value of the option `name`, of which `example` is a valid one.
+pub fn of_kind(kind: ValueKind, name: &str, example: &str, value: &Expr) -> Result<Value, Problem> {
+    let (text, expected) = match kind {
+        ValueKind::Count => (number(value), "a literal number"),
+        ValueKind::Duration { .. } => (string(value).map(LitStr::value), "a duration in quotes"),
+        ValueKind::InitialOffset => (word(value), "`earliest` or `latest`, without quotes"),
+    };
+    if let Some(text) = text {
+        return kind.parse(name, &text);
+    }
+    // Often only the quotes are wrong.
+    let meant = string(value).map_or_else(|| value.to_token_stream().to_string(), LitStr::value);
+    let hint = match kind.parse(name, &meant) {
+        Ok(meant @ Value::Duration(_)) => format!("write `\"{meant}\"`"),
+        Ok(meant) => format!("write `{meant}`"),
+        Err(_) => format!("write, for example, `{example}`"),
+    };
+    Err(Problem::new(format!("`{name}` takes {expected}"), hint))
+}
+
+/// The value of a librdkafka property, as the text that librdkafka reads.
+pub fn property(value: &Expr) -> Result<String, Problem> {
+    match value {
+        Expr::Lit(ExprLit { lit: Lit::Bool(flag), .. }) => Ok(flag.value.to_string()),
+        Expr::Group(group) => property(&group.expr),
+        _ => string(value).map(LitStr::value).or_else(|| number(value)).ok_or_else(|| {
+            Problem::new(
+                "a property's value is a string, a plain number, `true` or `false`",
+                "write a literal; a value that is known only at run time belongs in the settings",
+            )
+        }),
+    }
+}

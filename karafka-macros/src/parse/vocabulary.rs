@@ -1,0 +1,216 @@
+//! The attributes of a route table: their names, and where each may stand.
+
+use karafka_rules::{Problem, Setting, closest};
+use proc_macro2::{Span, TokenTree};
+use syn::visit_mut::{self, VisitMut};
+use syn::{Attribute, Ident, Item, ItemMod, Meta};
+
+use crate::diagnostics::Diagnostics;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Word {
+    ConsumerGroup,
+    SubscriptionGroup,
+    Kafka,
+    Topic,
+    Init,
+    /// The attribute of one or more [`Setting`]s.
+    Options(&'static str),
+}
+
+/// What an attribute stands on.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Host {
+    Module,
+    /// A struct or a type alias.
+    Type,
+}
+
+impl Word {
+    fn all() -> impl Iterator<Item = Self> {
+        [
+            Self::ConsumerGroup,
+            Self::SubscriptionGroup,
+            Self::Kafka,
+            Self::Topic,
+            Self::Init,
+        ]
+        .into_iter()
+        .chain(Setting::ALL.map(|setting| Self::Options(setting.attribute())))
+    }
+
+    pub fn exact(ident: &Ident) -> Option<Self> {
+        Self::all().find(|word| ident == word.name())
+    }
+
+    /// The word that `ident` is, or is a misspelling of. Anything else may be another crate's
+    /// attribute, and is left for the compiler to resolve or refuse.
+    pub fn nearest(ident: &Ident) -> Option<Self> {
+        let name = closest(&ident.to_string(), Self::all().map(Self::name))?;
+        Self::all().find(|word| word.name() == name)
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::ConsumerGroup => "consumer_group",
+            Self::SubscriptionGroup => "subscription_group",
+            Self::Kafka => "kafka",
+            Self::Topic => "topic",
+            Self::Init => "init",
+            Self::Options(name) => name,
+        }
+    }
+
+    pub fn settings(self) -> impl Iterator<Item = Setting> {
+        Setting::ALL
+            .into_iter()
+            .filter(move |setting| Self::Options(setting.attribute()) == self)
+    }
+
+    /// An example of the whole attribute.
+    pub fn usage(self) -> String {
+        let arguments = match self {
+            Self::ConsumerGroup => "\"billing\"".to_owned(),
+            Self::SubscriptionGroup => "\"urgent\"".to_owned(),
+            Self::Kafka => "\"session.timeout.ms\" = 10000".to_owned(),
+            Self::Topic => "\"orders\"".to_owned(),
+            Self::Init => "|state| Charge::new(state)".to_owned(),
+            Self::Options(_) => {
+                let examples = self.settings().map(|setting| match setting.key() {
+                    Some(key) => format!("{key} = {}", setting.example()),
+                    None => setting.example().to_owned(),
+                });
+                examples.collect::<Vec<_>>().join(", ")
+            }
+        };
+        format!("#[{}({arguments})]", self.name())
+    }
+
+    pub fn fits(self, host: Host) -> bool {
+        match self {
+            Self::ConsumerGroup | Self::SubscriptionGroup | Self::Kafka => host == Host::Module,
+            Self::Topic | Self::Init => host == Host::Type,
+            Self::Options(_) => true,
+        }
+    }
+
+    pub fn misplaced(self) -> Problem {
+        let home = match self {
+            Self::ConsumerGroup | Self::SubscriptionGroup => "an inline module around the routes",
+            Self::Kafka => "the module of a consumer group or a subscription group",
+            Self::Topic => "a consumer struct, or a type alias of one",
+            Self::Init => "the struct or type alias that has the `#[topic]`",
+            Self::Options(_) => "the struct or type alias that has the `#[topic]`, or to a module",
+        };
+        Problem::new(
+            format!("`#[{}]` cannot stand here", self.name()),
+            format!("move it to {home}"),
+        )
+    }
+}
+
+/// Whether the last segment of the attribute's path is `name`.
+fn ends_in(attribute: &Attribute, name: &str) -> bool {
+    attribute
+        .path()
+        .segments
+        .last()
+        .is_some_and(|segment| segment.ident == name)
+}
+
+/// Whether a module is a table of its own, whose attributes are for its own macro to read.
+pub fn is_table(module: &ItemMod) -> bool {
+    module
+        .attrs
+        .iter()
+        .any(|attribute| ends_in(attribute, "routes"))
+}
+
+/// One of our attributes inside a `#[cfg_attr]`.
+pub fn under_cfg_attr(attribute: &Attribute) -> Option<Ident> {
+    let Meta::List(list) = &attribute.meta else {
+        return None;
+    };
+    let tokens: Vec<_> = list.tokens.clone().into_iter().collect();
+    let found = tokens.windows(2).find_map(|pair| match pair {
+        [TokenTree::Punct(comma), TokenTree::Ident(ident)] if comma.as_char() == ',' => {
+            Word::exact(ident).map(|_| ident.clone())
+        }
+        _ => None,
+    });
+    found.filter(|_| list.path.is_ident("cfg_attr"))
+}
+
+/// Removes our attributes wherever it finds them, and hands each to a function.
+struct Sweep<F>(F);
+
+impl<F: FnMut(Word, &Attribute)> VisitMut for Sweep<F> {
+    fn visit_attributes_mut(&mut self, attributes: &mut Vec<Attribute>) {
+        attributes.retain(|attribute| {
+            let word = attribute.path().get_ident().and_then(Word::exact);
+            word.inspect(|word| self.0(*word, attribute)).is_none()
+        });
+    }
+
+    fn visit_item_mod_mut(&mut self, module: &mut ItemMod) {
+        if !is_table(module) {
+            visit_mut::visit_item_mod_mut(self, module);
+        }
+    }
+}
+
+/// Reports and removes our attributes in an item of a table that can have none. Gives whether a
+/// `#[topic]` was among them.
+pub fn misplaced_attributes(item: &mut Item, diagnostics: &mut Diagnostics) -> bool {
+    let mut had_topic = false;
+    Sweep(|word: Word, attribute: &Attribute| {
+        had_topic |= word == Word::Topic;
+        diagnostics.report(attribute.path(), word.misplaced());
+    })
+    .visit_item_mut(item);
+    had_topic
+}
+
+fn outside_table(name: &str) -> Problem {
+    let hint = if name == Word::ConsumerGroup.name() {
+        "write `#[karafka::routes]` above it, or on an inline module around it"
+    } else {
+        "move the item into that module, or route it from there: \
+         `#[topic(\"orders\")] type Orders = path::to::TheConsumer;`"
+    };
+    Problem::new(
+        format!("`#[{name}]` works only inside a `#[karafka::routes]` module"),
+        hint,
+    )
+}
+
+/// Reports and removes the route attributes of a consumer that stands in no table.
+pub fn stray_attributes(item: &mut Item, diagnostics: &mut Diagnostics) {
+    let Item::Struct(item) = item else { return };
+    let mut first = None;
+    Sweep(|word: Word, attribute: &Attribute| {
+        first.get_or_insert_with(|| (word, attribute.path().clone()));
+    })
+    .visit_attributes_mut(&mut item.attrs);
+    if let Some((word, path)) = first {
+        diagnostics.report(path, outside_table(word.name()));
+    }
+}
+
+/// Reports the attribute being expanded, and removes the others, which share its mistake.
+pub fn stray_item(attribute: &str, item: &mut Item, diagnostics: &mut Diagnostics) {
+    diagnostics.report(
+        Ident::new(attribute, Span::call_site()),
+        outside_table(attribute),
+    );
+    match item {
+        // The attribute only stands above `#[karafka::routes]` instead of below it. The table gets
+        // a group, or else each of its routes would be reported too.
+        Item::Mod(module) if is_table(module) => {
+            module
+                .attrs
+                .push(syn::parse_quote!(#[consumer_group("misplaced")]));
+        }
+        _ => Sweep(|_, _: &Attribute| {}).visit_item_mut(item),
+    }
+}

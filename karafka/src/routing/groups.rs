@@ -1,0 +1,86 @@
+//! The builders of consumer groups and subscription groups.
+
+use std::fmt;
+
+use super::route::Unbound;
+use super::{Route, RouteOptions};
+
+/// Routes that share a Kafka group id, and with it their committed offsets.
+#[must_use]
+pub struct ConsumerGroup<S = ()>(pub(super) karafka_rules::ConsumerGroup<Unbound<S>>);
+
+impl<S> ConsumerGroup<S> {
+    /// A group with this id on the broker.
+    pub fn new(id: impl AsRef<str>) -> Self {
+        Self(karafka_rules::ConsumerGroup::new(id.as_ref()))
+    }
+
+    /// Sets options for all of its routes, where neither they nor their subscription group do.
+    pub fn defaults(mut self, options: RouteOptions) -> Self {
+        options.lay_over(&mut self.0.defaults);
+        self
+    }
+
+    /// Sets a librdkafka property for all of its connections.
+    pub fn kafka(mut self, property: impl AsRef<str>, value: impl fmt::Display) -> Self {
+        self.0
+            .properties
+            .push(property.as_ref(), &value.to_string());
+        self
+    }
+
+    /// Adds a route. The routes that are added here share one connection.
+    pub fn route(mut self, route: Route<S>) -> Self {
+        self.0.add_route(route.0);
+        self
+    }
+
+    /// Adds routes with a connection of their own.
+    pub fn subscription_group(mut self, group: SubscriptionGroup<S>) -> Self {
+        self.0.subscriptions.push(group.0);
+        self
+    }
+}
+
+/// Routes of one consumer group that have a connection of their own.
+#[must_use]
+pub struct SubscriptionGroup<S = ()>(karafka_rules::SubscriptionGroup<Unbound<S>>);
+
+impl<S> SubscriptionGroup<S> {
+    /// A group with a name that is unique in its consumer group.
+    pub fn new(name: impl AsRef<str>) -> Self {
+        Self(karafka_rules::SubscriptionGroup::new(Some(name.as_ref())))
+    }
+
+    /// Sets options for those of its routes that do not set them.
+    pub fn defaults(mut self, options: RouteOptions) -> Self {
+        options.lay_over(&mut self.0.defaults);
+        self
+    }
+
+    /// Sets a librdkafka property for its connection, in place of the consumer group's value.
+    pub fn kafka(mut self, property: impl AsRef<str>, value: impl fmt::Display) -> Self {
+        self.0
+            .properties
+            .push(property.as_ref(), &value.to_string());
+        self
+    }
+
+    /// Adds a route.
+    pub fn route(mut self, route: Route<S>) -> Self {
+        self.0.routes.push(route.0);
+        self
+    }
+}
+
+impl<S> fmt::Debug for ConsumerGroup<S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl<S> fmt::Debug for SubscriptionGroup<S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}

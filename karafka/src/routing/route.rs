@@ -1,0 +1,88 @@
+//! The builder of one route.
+
+use std::any::type_name;
+use std::fmt;
+use std::sync::Arc;
+
+use super::RouteOptions;
+use crate::consumer::{Construct, Consumer};
+use crate::state::FromState;
+use crate::worker::{self, Handler};
+
+/// A topic and its consumer.
+#[must_use]
+pub struct Route<S = ()>(pub(super) karafka_rules::Route<Unbound<S>>);
+
+impl<S: Send + Sync + 'static> Route<S> {
+    /// Routes a topic to `C`, whose `#[state]` fields come from the state and whose other fields
+    /// start as `Default`.
+    pub fn new<C>(topic: impl AsRef<str>) -> Self
+    where
+        C: Consumer + Construct<S>,
+        C::Format: FromState<S>,
+        C::KeyFormat: FromState<S>,
+    {
+        Self::with_init(topic, C::construct)
+    }
+
+    /// Routes a topic to the consumers that `init` builds. It is called for each new instance:
+    /// when a partition is assigned, and after a panic or a timeout.
+    pub fn with_init<C>(
+        topic: impl AsRef<str>,
+        init: impl Fn(&S) -> C + Send + Sync + 'static,
+    ) -> Self
+    where
+        C: Consumer,
+        C::Format: FromState<S>,
+        C::KeyFormat: FromState<S>,
+    {
+        let bind = Box::new(|state: Arc<S>| {
+            let format = C::Format::from_state(&state);
+            let key_format = C::KeyFormat::from_state(&state);
+            worker::handler(move || init(&state), format, key_format)
+        });
+        let unbound = Unbound {
+            consumer: type_name::<C>(),
+            bind,
+        };
+        Self(karafka_rules::Route::new(topic.as_ref(), unbound))
+    }
+
+    /// Sets options, in place of the defaults of its groups.
+    pub fn options(mut self, options: RouteOptions) -> Self {
+        options.lay_over(&mut self.0.options);
+        self
+    }
+}
+
+impl<S> fmt::Debug for Route<S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// A route's consumer, waiting for a state.
+pub(super) struct Unbound<S> {
+    consumer: &'static str,
+    bind: Box<dyn FnOnce(Arc<S>) -> Arc<dyn Handler> + Send + Sync>,
+}
+
+impl<S: Send + Sync + 'static> Unbound<S> {
+    pub(super) fn bind(self, state: Arc<S>) -> Arc<dyn Handler> {
+        (self.bind)(state)
+    }
+
+    /// Still builds nothing until the app starts, since a format may need the runtime.
+    pub(super) fn with_state<T>(self, state: Arc<S>) -> Unbound<T> {
+        Unbound {
+            consumer: self.consumer,
+            bind: Box::new(|_| self.bind(state)),
+        }
+    }
+}
+
+impl<S> fmt::Debug for Unbound<S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.consumer)
+    }
+}
