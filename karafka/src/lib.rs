@@ -53,4 +53,7 @@ pub mod __private {
 
 /// Compiles the samples of the manual.
 #[cfg(doctest)]
-mod manual {}
+mod manual {
+    #[doc = include_str!("../../docs/settings.md")]
+    mod settings {}
+}

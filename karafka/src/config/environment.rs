@@ -28,14 +28,14 @@ pub(super) fn read(
             file = Some((source, value.into()));
             continue;
         }
-        match (app_key(&name), value.to_str()) {
-            (Ok(None), _) => {}
-            (Ok(Some(key)), Some(text)) => config.set(source, key, text),
-            (Ok(Some(_)), None) => {
-                let problem = Problem::new("its value is not UTF-8", "write it as UTF-8 text");
-                config.refuse(&source, problem);
+        match app_key(&name) {
+            Ok(Some(key)) => {
+                if let Some(text) = config.utf8(&source, &value) {
+                    config.set(source, key, text);
+                }
             }
-            (Err(problem), _) => config.refuse(&source, problem),
+            Ok(None) => {}
+            Err(problem) => config.refuse(&source, problem),
         }
     }
     (config, file)

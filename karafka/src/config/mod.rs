@@ -15,7 +15,7 @@ mod source;
 mod tests;
 mod values;
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fmt::{self, Display};
 use std::path::PathBuf;
 use std::time::Duration;
@@ -229,6 +229,16 @@ impl Config {
     /// Records a mistake, to be reported with all the others.
     pub(crate) fn refuse(&mut self, source: &Source, problem: Problem) {
         self.mistakes.push(Mistake::at(source, problem));
+    }
+
+    /// The value of a variable or a flag as text. Anything else is a mistake.
+    pub(crate) fn utf8<'a>(&mut self, source: &Source, value: &'a OsStr) -> Option<&'a str> {
+        let text = value.to_str();
+        if text.is_none() {
+            let problem = Problem::new("its value is not UTF-8", "write it as UTF-8 text");
+            self.refuse(source, problem);
+        }
+        text
     }
 
     /// Only calls and flags have an order that could settle a contradiction.

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use karafka_rules::{Connection, Problem, Scope, Table, format_duration, quoted};
+use karafka_rules::{Connection, Problem, Scope, format_duration, quoted};
 
 use super::app::{self, AppValues, DEFAULT_DRAIN_TIMEOUT};
 use super::{Config, ConfigError, Mistake};
 use crate::plan::{Brokers, Limits, Plan, Properties, Route, Subscription};
-use crate::worker::Handler;
+use crate::routing::Table;
 
 const POLL_INTERVAL: &str = "max.poll.interval.ms";
 /// librdkafka's.
@@ -16,7 +16,7 @@ const DEFAULT_POLL_INTERVAL: Duration = Duration::from_secs(300);
 
 impl Config {
     /// Applies these settings to the routes, and checks the two together.
-    pub(crate) fn plan(&self, mut table: Table<Arc<dyn Handler>>) -> Result<Plan, ConfigError> {
+    pub(crate) fn plan(&self, mut table: Table) -> Result<Plan, ConfigError> {
         let (values, properties) = (self.app_values(), self.app_properties());
         let mut mistakes = self.mistakes.clone();
         let brokers = self.choose_brokers(&values, &mut mistakes);
