@@ -34,12 +34,6 @@ impl Diagnostics {
         verdict.map_err(|problem| self.report(at, problem)).ok()
     }
 
-    /// The latest error, to stand in for a type that could not be read. The compiler shows the
-    /// repeated error once, and says nothing further about that type.
-    pub fn poisoned_type(&self) -> TokenStream {
-        self.errors.last().cloned().unwrap_or_else(|| quote!(()))
-    }
-
     pub fn into_tokens(self) -> TokenStream {
         self.errors.into_iter().collect()
     }

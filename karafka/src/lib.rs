@@ -46,7 +46,7 @@ pub mod prelude {
 pub mod __private {
     pub use crate::consumer::{Construct, Declared};
     pub use crate::format::NoFormat;
-    pub use crate::state::{DefaultField, StatePart};
+    pub use crate::state::DefaultField;
     pub use karafka_macros::{ComponentConstructor, ConsumerConstructor};
     pub use karafka_rules::topic::Routed;
 }
@@ -56,4 +56,7 @@ pub mod __private {
 mod manual {
     #[doc = include_str!("../../docs/settings.md")]
     mod settings {}
+
+    #[doc = include_str!("../../docs/routing.md")]
+    struct Routing;
 }

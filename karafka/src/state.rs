@@ -57,21 +57,3 @@ impl<T: Default, S> DefaultField<S> for T {
         Self::default()
     }
 }
-
-/// `Clone`, for a field of a `#[derive(FromState)]` struct, with an error that says what to do.
-#[diagnostic::on_unimplemented(
-    message = "`{Self}` is not `Clone`, so the state cannot hand it out",
-    label = "not `Clone`",
-    note = "write `Arc<{Self}>`, or `#[from_state(skip)]` on the field"
-)]
-pub trait StatePart {
-    /// A copy for one consumer or component.
-    fn share(&self) -> Self;
-}
-
-#[diagnostic::do_not_recommend]
-impl<T: Clone> StatePart for T {
-    fn share(&self) -> Self {
-        self.clone()
-    }
-}

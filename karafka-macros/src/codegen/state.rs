@@ -65,16 +65,23 @@ pub fn constructor(
         // No struct: the attribute has failed the build.
         None => quote!(::core::unreachable!()),
     };
-    let (implemented, method) = match constructor {
-        Constructor::Consumer => (quote!(::karafka::__private::Construct), quote!(construct)),
-        Constructor::Component => (quote!(::karafka::FromState), quote!(from_state)),
-    };
     let ident = &item.ident;
+    // With a derive's own span here, errors would advise implementing the trait by hand.
+    let (implemented, method) = match constructor {
+        Constructor::Consumer => (
+            quote_spanned!(ident.span()=> ::karafka::__private::Construct<__State>),
+            quote!(construct),
+        ),
+        Constructor::Component => (
+            quote_spanned!(ident.span()=> ::karafka::FromState<__State>),
+            quote!(from_state),
+        ),
+    };
     let (parameters, _, bounds) = generics.split_for_impl();
     let (_, arguments, _) = item.generics.split_for_impl();
     quote! {
         #[automatically_derived]
-        impl #parameters #implemented<__State> for #ident #arguments #bounds {
+        impl #parameters #implemented for #ident #arguments #bounds {
             fn #method(__state: &__State) -> Self {
                 #body
             }
@@ -93,12 +100,11 @@ pub fn state_parts(state: &DeriveInput, parts: &[(Member, &Type)]) -> TokenStrea
                 .push(parse_quote!(#ty: ::core::clone::Clone));
         }
         let (parameters, arguments, bounds) = generics.split_for_impl();
-        let clone = quote_spanned!(ty.span()=> <#ty as ::karafka::__private::StatePart>::share);
-        quote! {
+        quote_spanned! {ty.span()=>
             #[automatically_derived]
             impl #parameters ::karafka::FromState<#ident #arguments> for #ty #bounds {
                 fn from_state(__state: &#ident #arguments) -> Self {
-                    #clone(&__state.#member)
+                    <#ty as ::core::clone::Clone>::clone(&__state.#member)
                 }
             }
         }

@@ -6,7 +6,7 @@ use quote::ToTokens;
 use syn::ext::IdentExt;
 use syn::parse::discouraged::Speculative;
 use syn::parse::{Parse, ParseStream, Parser};
-use syn::{Attribute, Expr, Ident, Meta, Token};
+use syn::{Attribute, Expr, Ident, Meta, Token, Type};
 
 use crate::diagnostics::Diagnostics;
 
@@ -73,9 +73,11 @@ pub struct Named<V> {
     found: Vec<(&'static str, Ident, V)>,
     /// Set if a piece could not be read, and so may have been meant as any missing option.
     pub is_garbled: bool,
+    /// The values in such pieces.
+    strays: Vec<V>,
 }
 
-impl<V: Parse> Named<V> {
+impl<V: Parse + ToTokens> Named<V> {
     /// `usage` is an example of the whole attribute.
     pub fn parse(
         tokens: TokenStream,
@@ -87,6 +89,7 @@ impl<V: Parse> Named<V> {
         let mut named = Self {
             found: Vec::new(),
             is_garbled: false,
+            strays: Vec::new(),
         };
         for pair in pairs::<Key, V>(tokens) {
             let Pair {
@@ -95,6 +98,7 @@ impl<V: Parse> Named<V> {
             } = match pair {
                 Ok(pair) => pair,
                 Err(piece) => {
+                    named.strays.extend(syn::parse2(piece.clone()));
                     let message =
                         format!("`{attribute}` takes `option = value`, with commas between");
                     diagnostics.error(piece, message, format!("write, for example, `{usage}`"));
@@ -118,10 +122,23 @@ impl<V: Parse> Named<V> {
             match key {
                 Some(key) if !is_repeat => named.found.push((key, ident, value)),
                 Some(_) => {}
-                None => named.is_garbled = true,
+                None => {
+                    named.is_garbled = true;
+                    named.strays.push(value);
+                }
             }
         }
         named
+    }
+
+    /// A type that was written without its key, or with an unknown one. Taking it for the type that
+    /// is missing spares the errors that would follow from a default.
+    pub fn stray_type(&self) -> Option<Type> {
+        self.strays
+            .iter()
+            .map(ToTokens::to_token_stream)
+            .filter(|tokens| tokens.to_string().contains(char::is_uppercase))
+            .find_map(|tokens| syn::parse2(tokens).ok())
     }
 
     pub fn take(&mut self, key: &str) -> Option<(Ident, V)> {

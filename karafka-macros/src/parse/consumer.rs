@@ -48,6 +48,7 @@ pub fn consumer_arguments(arguments: TokenStream, diagnostics: &mut Diagnostics)
         key: decoded(&mut named, "key", "key_format", diagnostics),
         ..Consumer::default()
     };
+    consumer.payload.ty = consumer.payload.ty.or_else(|| named.stray_type());
     if let Some((_, marking)) = named.take("marking") {
         consumer.manual_marking = diagnostics.accept(&marking, is_manual(&marking)) == Some(true);
     }
@@ -70,26 +71,29 @@ fn decoded(
     format_key: &str,
     diagnostics: &mut Diagnostics,
 ) -> Decoded {
-    let mut take = |key: &str, example: &str| {
-        named.take(key).map(|(ident, value)| match value {
-            Argument::Type(ty) => (ident, *ty),
+    let mut take = |key: &str| {
+        let (ident, value) = named.take(key)?;
+        let ty = match value {
+            Argument::Type(ty) => Some(*ty),
             Argument::Literal(literal) => {
-                let hint = format!("write it without quotes, such as `{key} = {example}`");
-                diagnostics.error(literal, format!("`{key}` takes a type"), hint);
-                (ident, Type::Verbatim(diagnostics.poisoned_type()))
+                let message = format!("`{key}` takes a type");
+                diagnostics.error(&literal, message, "write the type's name without quotes");
+                match literal {
+                    Lit::Str(quoted) => quoted.parse().ok(),
+                    _ => None,
+                }
             }
-        })
+        };
+        Some((ident, ty))
     };
-    let ty = take(type_key, "String").map(|(_, ty)| ty);
-    let format = take(format_key, "karafka::Json");
+    let (ty, format) = (take(type_key), take(format_key));
     if let (None, Some((ident, _)), false) = (&ty, &format, named.is_garbled) {
         let message = format!("`{format_key}` has nothing to decode");
         diagnostics.error(ident, message, format!("add `{type_key} = YourType`"));
     }
-    let is_unknown = named.is_garbled || format.is_some();
     Decoded {
-        ty: ty.or_else(|| is_unknown.then(|| Type::Verbatim(diagnostics.poisoned_type()))),
-        format: format.map(|(_, format)| format),
+        ty: ty.and_then(|(_, ty)| ty),
+        format: format.and_then(|(_, format)| format),
     }
 }
 

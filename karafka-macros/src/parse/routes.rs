@@ -18,8 +18,7 @@ pub fn routes_arguments(arguments: TokenStream, diagnostics: &mut Diagnostics) -
     let mut named = Named::parse(arguments, "routes", &["state"], usage, diagnostics);
     match named.take("state") {
         Some((_, state)) => state,
-        None if named.is_garbled => Type::Verbatim(diagnostics.poisoned_type()),
-        None => parse_quote!(()),
+        None => named.stray_type().unwrap_or_else(|| parse_quote!(())),
     }
 }
 

@@ -18,7 +18,8 @@ impl<S: Send + Sync + 'static> Route<S> {
     /// start as `Default`.
     pub fn new<C>(topic: impl AsRef<str>) -> Self
     where
-        C: Consumer + Construct<S>,
+        C: Consumer,
+        <C::Payload as Then<C>>::Same: Construct<S>,
         C::Format: FromState<S>,
         C::KeyFormat: FromState<S>,
     {
@@ -59,6 +60,16 @@ impl<S> fmt::Debug for Route<S> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)
     }
+}
+
+/// `T`, once `Self` is known. A bound on it waits for a consumer's payload type, so that a type
+/// that is no consumer gets that one error, and no second one about its constructor.
+pub trait Then<T> {
+    type Same;
+}
+
+impl<Known, T> Then<T> for Known {
+    type Same = T;
 }
 
 /// A route's consumer, waiting for a state.

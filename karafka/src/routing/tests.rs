@@ -7,7 +7,6 @@ use karafka_rules::{Effective, Properties};
 
 use super::*;
 use crate::consumer::{Construct, Declared};
-use crate::prelude::*;
 use crate::{Deserializer, FromState, Raw};
 
 macro_rules! consumers {

@@ -11,11 +11,11 @@ impl Consumer for Misspelt {
     }
 }
 
-#[karafka::consumer(value = u32)]
+#[karafka::consumer(value = String)]
 struct Unknown;
 
 impl Consumer for Unknown {
-    async fn consume(&mut self, _: &Batch<u32>, _: &Ctx) -> karafka::Result {
+    async fn consume(&mut self, _: &Batch<String>, _: &Ctx) -> karafka::Result {
         Ok(())
     }
 }
