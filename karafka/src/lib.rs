@@ -58,5 +58,5 @@ mod manual {
     mod settings {}
 
     #[doc = include_str!("../../docs/routing.md")]
-    struct Routing;
+    mod routing {}
 }
