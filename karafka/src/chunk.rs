@@ -184,6 +184,36 @@ impl Run {
         self.chunk.offset(self.indices.end - 1)
     }
 
+    pub fn shares_chunk_with(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.chunk, &other.chunk)
+    }
+
+    /// Adds `run` to `runs`, as part of the last one if it follows on from it.
+    pub fn append(runs: &mut Vec<Self>, run: Self) {
+        match runs.last_mut() {
+            Some(last) if last.shares_chunk_with(&run) && last.indices.end == run.indices.start => {
+                last.indices.end = run.indices.end;
+            }
+            _ => runs.push(run),
+        }
+    }
+
+    /// The messages of `all` that are not in `some`, which was taken from it.
+    pub fn without(all: &[Self], some: &[Self]) -> Vec<Self> {
+        let count = |runs: &[Self]| runs.iter().map(Self::len).sum::<usize>();
+        if count(all) == count(some) {
+            return Vec::new();
+        }
+        let starts = [0]
+            .into_iter()
+            .chain(some.iter().map(|run| run.last_offset() + 1));
+        let ends = some.iter().map(Self::first_offset).chain([i64::MAX]);
+        let between = starts.zip(ends);
+        between
+            .flat_map(|(start, end)| all.iter().filter_map(move |run| run.within(start..end)))
+            .collect()
+    }
+
     /// How many of these messages lie below `offset`.
     pub fn count_below(&self, offset: i64) -> usize {
         self.chunk.entries[self.indices.clone()].partition_point(|entry| entry.offset < offset)

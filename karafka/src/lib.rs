@@ -3,14 +3,18 @@
 // Lets the macros' output name this crate in its own tests.
 extern crate self as karafka;
 
+mod app;
 mod chunk;
+mod client;
 mod config;
 mod consumer;
 mod error;
 mod event;
 mod format;
 mod header;
+mod listener;
 mod machine;
+mod outcome;
 mod plan;
 mod producer;
 mod record;
@@ -21,6 +25,7 @@ mod text;
 mod time;
 mod worker;
 
+pub use app::{App, AppHandle, Status};
 pub use config::{Config, ConfigError};
 pub use consumer::{Batch, Consumer, Ctx, Message, Messages, Position, Revoked, Stopping};
 pub use error::{Error, Result};
@@ -28,14 +33,16 @@ pub use event::{Closed, Event, Failure, Hook, ListenerId, ListenerState, Partiti
 pub use format::{DecodeError, Deserializer, Json, Raw, Text};
 pub use header::{Header, Headers};
 pub use karafka_macros::{FromState, component, consumer, routes};
-pub use producer::Producer;
+pub use listener::ListenerStatus;
+pub use outcome::{StartError, StopError};
+pub use producer::{Delivery, Producer, SendError};
 pub use record::{EncodeError, Record};
 pub use routing::Routes;
 pub use state::FromState;
 
 /// The names that nearly every app needs.
 pub mod prelude {
-    pub use crate::{Batch, Closed, Consumer, Ctx, Error, Message, Record};
+    pub use crate::{App, Batch, Closed, Consumer, Ctx, Error, Message, Record};
     // So that these attributes, outside a route table, can say where they belong.
     #[doc(hidden)]
     pub use karafka_macros::{consumer_group, topic};

@@ -1,5 +1,7 @@
 //! Time arithmetic that no input can overflow.
 
+use std::collections::HashMap;
+use std::hash::Hash;
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 /// Longer than any process lives, and short enough to add to any `Instant`.
@@ -21,4 +23,27 @@ pub(crate) fn to_millis(time: SystemTime) -> Option<i64> {
         .as_millis()
         .try_into()
         .ok()
+}
+
+/// Lets each kind of problem be reported at a bounded rate.
+pub(crate) struct Throttle<K>(HashMap<K, Instant>);
+
+impl<K: Hash + Eq> Throttle<K> {
+    const INTERVAL: Duration = Duration::from_secs(30);
+
+    /// Whether `problem` is due for a report, which it then counts as made.
+    pub fn admits(&mut self, problem: K, now: Instant) -> bool {
+        let due = self.0.entry(problem).or_insert(now);
+        let admitted = now >= *due;
+        if admitted {
+            *due = now + Self::INTERVAL;
+        }
+        admitted
+    }
+}
+
+impl<K> Default for Throttle<K> {
+    fn default() -> Self {
+        Self(HashMap::new())
+    }
 }

@@ -25,8 +25,6 @@ pub struct Failure {
     pub(crate) attempt: u32,
     pub(crate) cause: Cause,
     pub(crate) offset: Option<i64>,
-    /// Whether the message at `offset` is known to have caused it.
-    pub(crate) names_message: bool,
     error: Arc<Error>,
     /// Rendered once, on the task of the call: an error's `Display` is the user's code.
     text: Arc<str>,
@@ -42,7 +40,6 @@ impl Failure {
             attempt,
             cause,
             offset: None,
-            names_message: false,
             error,
             text,
         }
@@ -52,7 +49,6 @@ impl Failure {
     pub(crate) fn naming(self, offset: i64) -> Self {
         Self {
             offset: Some(offset),
-            names_message: true,
             ..self
         }
     }

@@ -1,18 +1,20 @@
-//! State machines without I/O.
+//! State machines without I/O: inputs and the time go in, and actions come out.
+//!
+//! Nothing in here uses tokio, librdkafka or a clock, so tests can drive it step by step.
 
-/// One stretch of an assignment between seeks.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(crate) struct Epoch(u64);
+mod batches;
+mod budget;
+mod coordinator;
+mod lanes;
+mod ledger;
+mod protocol;
+mod queue;
+mod ranges;
+mod retry;
 
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Requests {
-    pub pause: Option<std::time::Duration>,
-    pub seek: Option<Target>,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Target {
-    Offset(i64),
-    Time(i64),
-    End,
-}
+pub(crate) use budget::{Budget, Reservation};
+pub(crate) use coordinator::Coordinator;
+pub(crate) use protocol::{
+    Action, Commit, Ending, Epoch, Fetch, Job, Outcome, Policy, Requests, Target, Ticket, Work,
+    Worker,
+};

@@ -1,5 +1,263 @@
 //! Sends records.
 
-/// Sends records.
-#[derive(Clone, Debug)]
-pub struct Producer {}
+mod error;
+
+use std::fmt;
+use std::sync::{Arc, Mutex, OnceLock};
+use std::time::{Duration, Instant};
+
+use tokio::sync::{Notify, oneshot};
+
+pub use error::SendError;
+
+use crate::client::{Acknowledged, ClientError, Cluster, Code, ProducerClient};
+use crate::config::Config;
+use crate::outcome::StartError;
+use crate::plan::{Brokers, Properties};
+use crate::record::Record;
+use crate::sync::lock;
+
+/// Writes records to Kafka.
+///
+/// It is idempotent, so its own retries neither repeat nor reorder a record, and it chooses a
+/// key's partition as the Java client does. Clones share one connection.
+#[derive(Clone)]
+pub struct Producer(Arc<Inner>);
+
+struct Inner {
+    properties: Properties,
+    /// Built on first use, and again after a fatal error.
+    client: Mutex<Option<Arc<ProducerClient>>>,
+    since_flush: Mutex<Arc<Stretch>>,
+    answers: Arc<Answers>,
+}
+
+#[derive(Default)]
+struct Answers {
+    /// Wakes senders that found the queue full.
+    room: Notify,
+    /// The first failure that no `send` was waiting to hear of.
+    unheard: Mutex<Option<SendError>>,
+}
+
+/// The records between two flushes. Each holds it until it is answered, so it is dropped when they
+/// all are, however many are sent later.
+#[derive(Default)]
+struct Stretch {
+    /// The flush that ended this stretch, and the next stretch, which must not end before it.
+    ended: OnceLock<(oneshot::Sender<()>, Arc<Stretch>)>,
+}
+
+impl Drop for Stretch {
+    /// Unlinks in a loop, since recursion through a long chain would overflow the stack.
+    fn drop(&mut self) {
+        let mut next = self.ended.take();
+        while let Some(mut stretch) = next.and_then(|(_, next)| Arc::into_inner(next)) {
+            next = stretch.ended.take();
+        }
+    }
+}
+
+/// Where the broker wrote a record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Delivery {
+    partition: i32,
+    offset: i64,
+}
+
+impl Delivery {
+    /// The record's partition.
+    pub fn partition(&self) -> i32 {
+        self.partition
+    }
+
+    /// The record's offset; negative where the broker did not tell, as with `acks=0`.
+    pub fn offset(&self) -> i64 {
+        self.offset
+    }
+}
+
+/// A queued record's result, which reaches `flush` if it is dropped unread.
+struct Receipt<'a> {
+    result: oneshot::Receiver<Result<Delivery, SendError>>,
+    answers: &'a Answers,
+}
+
+impl Producer {
+    /// A producer of its own, for code that runs outside an app. Inside one, use
+    /// [`Ctx::producer`](crate::Ctx::producer) or [`AppHandle::producer`](crate::AppHandle::producer).
+    pub fn new(config: &Config) -> Result<Self, StartError> {
+        match config.producer_plan()? {
+            (Brokers::Addresses(addresses), properties) => {
+                Self::on_first_use(Cluster::at(addresses).producer(&properties))
+            }
+            (Brokers::Embedded, _) => Err(StartError::failed(
+                "the embedded broker belongs to its app; write to it with `AppHandle::producer`",
+            )),
+        }
+    }
+
+    /// An app that never sends opens no connection, and needs no right to write.
+    pub(crate) fn on_first_use(properties: Properties) -> Result<Self, StartError> {
+        ProducerClient::check(&properties).map_err(StartError::refused)?;
+        let (client, since_flush, answers) = Default::default();
+        Ok(Self(Arc::new(Inner {
+            properties,
+            client,
+            since_flush,
+            answers,
+        })))
+    }
+
+    /// Sends a record, and returns when the broker has it. It waits while the queue is full.
+    ///
+    /// A record that was queued is sent even if this future is dropped.
+    pub async fn send(&self, record: Record) -> Result<Delivery, SendError> {
+        self.enqueue(record).await?.read().await
+    }
+
+    /// Sends records in order without waiting in between, and returns when the broker has them all.
+    ///
+    /// The error is that of the first record that failed. Records on either side of it may have
+    /// been written.
+    pub fn send_all<I: IntoIterator<Item = Record>>(
+        &self,
+        records: I,
+    ) -> impl Future<Output = Result<Vec<Delivery>, SendError>> + Send + use<'_, I> {
+        // Collected first: rustc cannot prove a future `Send` that holds a closure over messages.
+        self.send_in_order(records.into_iter().collect())
+    }
+
+    async fn send_in_order(&self, records: Vec<Record>) -> Result<Vec<Delivery>, SendError> {
+        let mut receipts = Vec::new();
+        let mut refusal = None;
+        for record in records {
+            match self.enqueue(record).await {
+                Ok(receipt) => receipts.push(receipt),
+                Err(error) => {
+                    refusal = Some(Err(error));
+                    break;
+                }
+            }
+        }
+        let mut results = Vec::with_capacity(receipts.len());
+        for receipt in receipts {
+            results.push(receipt.read().await);
+        }
+        results.into_iter().chain(refusal).collect()
+    }
+
+    /// Waits for the broker's answer to every record queued so far, by any clone.
+    ///
+    /// It fails if, since the last flush, a record failed whose `send` had been dropped.
+    pub async fn flush(&self) -> Result<(), SendError> {
+        let (flush, all_answered) = oneshot::channel();
+        let next = Arc::<Stretch>::default();
+        let ended = std::mem::replace(&mut *lock(&self.0.since_flush), next.clone());
+        let _ = ended.ended.set((flush, next));
+        drop(ended);
+        if let Some(client) = &*lock(&self.0.client) {
+            client.hurry();
+        }
+        let _ = all_answered.await;
+        lock(&self.0.answers.unheard).take().map_or(Ok(()), Err)
+    }
+
+    /// Blocks until every record is answered or `deadline` has come, and closes the connection.
+    /// Gives the number of records that were not answered.
+    pub(crate) fn close(&self, deadline: Instant) -> usize {
+        let Some(client) = lock(&self.0.client).take() else {
+            return 0;
+        };
+        client.hurry();
+        while client.unanswered() > 0 && Instant::now() < deadline {
+            std::thread::sleep(Duration::from_millis(2));
+        }
+        client.unanswered()
+    }
+
+    async fn enqueue(&self, record: Record) -> Result<Receipt<'_>, SendError> {
+        loop {
+            let room = self.0.answers.room.notified();
+            match self.try_enqueue(&record) {
+                Ok(receipt) => return Ok(receipt),
+                Err(error) if error.code == Code::QUEUE_FULL => room.await,
+                Err(error) => return Err(SendError::new(&record.topic, error)),
+            }
+        }
+    }
+
+    fn try_enqueue(&self, record: &Record) -> Result<Receipt<'_>, ClientError> {
+        let timestamp =
+            check(record).map_err(|why| ClientError::new(Code::INVALID_ARGUMENT, why))?;
+        let (sender, result) = oneshot::channel();
+        let (topic, answers) = (record.topic.clone(), self.0.answers.clone());
+        let stretch = lock(&self.0.since_flush).clone();
+        let on_result = move |result: Result<Acknowledged, ClientError>| {
+            let result = result
+                .map(|Acknowledged { partition, offset }| Delivery { partition, offset })
+                .map_err(|error| SendError::new(&topic, error));
+            if let Err(Err(error)) = sender.send(result) {
+                lock(&answers.unheard).get_or_insert(error);
+            }
+            answers.room.notify_waiters();
+            drop(stretch);
+        };
+        self.client()?
+            .send(record, timestamp, Box::new(on_result))?;
+        Ok(Receipt {
+            result,
+            answers: &self.0.answers,
+        })
+    }
+
+    fn client(&self) -> Result<Arc<ProducerClient>, ClientError> {
+        let mut client = lock(&self.0.client);
+        match &*client {
+            Some(client) if !client.is_broken() => Ok(client.clone()),
+            _ => Ok(client
+                .insert(Arc::new(ProducerClient::new(&self.0.properties)?))
+                .clone()),
+        }
+    }
+}
+
+/// Refuses what librdkafka would misread, and gives the timestamp as Kafka writes it.
+fn check(record: &Record) -> Result<Option<i64>, String> {
+    karafka_rules::check_topic(&record.topic).map_err(|problem| problem.to_string())?;
+    if record.partition.is_some_and(i32::is_negative) {
+        return Err("the partition is negative; leave it out to let the key choose".into());
+    }
+    // librdkafka takes 0 to mean the present.
+    let millis = |time| crate::time::to_millis(time).filter(|&millis| millis > 0);
+    let refusal = || "the timestamp must be later than the start of 1970".into();
+    record
+        .timestamp
+        .map(|time| millis(time).ok_or_else(refusal))
+        .transpose()
+}
+
+impl Receipt<'_> {
+    async fn read(mut self) -> Result<Delivery, SendError> {
+        let gone = || ClientError::new(Code::FAILED, "the producer stopped");
+        (&mut self.result)
+            .await
+            .unwrap_or_else(|_| Err(SendError::new("", gone())))
+    }
+}
+
+impl Drop for Receipt<'_> {
+    fn drop(&mut self) {
+        self.result.close();
+        if let Ok(Err(error)) = self.result.try_recv() {
+            lock(&self.answers.unheard).get_or_insert(error);
+        }
+    }
+}
+
+/// Leaves out the properties, which may hold secrets.
+impl fmt::Debug for Producer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Producer").finish_non_exhaustive()
+    }
+}

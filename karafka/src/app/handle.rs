@@ -1,0 +1,102 @@
+//! Controls a running app.
+
+use std::fmt;
+use std::sync::Arc;
+
+use tokio::sync::watch;
+
+use crate::listener::{Control, ListenerStatus};
+use crate::outcome::StopError;
+use crate::producer::Producer;
+use crate::worker::Services;
+
+/// A running app. Every method works from any thread, any number of times.
+///
+/// Dropping it begins a clean stop.
+#[must_use = "dropping the handle stops the app"]
+pub struct AppHandle {
+    pub(super) control: Arc<Control>,
+    pub(super) services: Arc<Services>,
+    pub(super) result: watch::Receiver<Option<Result<(), StopError>>>,
+}
+
+impl AppHandle {
+    /// What the app is doing now.
+    pub fn status(&self) -> Status {
+        Status {
+            listeners: self.control.listeners(),
+            buffered_bytes: self.services.budget.used(),
+        }
+    }
+
+    /// The producer that the app's consumers use. A stop waits for what it has queued.
+    pub fn producer(&self) -> &Producer {
+        &self.services.producer
+    }
+
+    /// Stops handing out messages for good, but keeps the partitions. Running calls get the stop
+    /// signal, and `drain_timeout` to end.
+    pub fn quiet(&self) {
+        self.control.quiet();
+    }
+
+    /// Begins a stop: running calls get the stop signal and `drain_timeout` to end, then each
+    /// consumer is closed, its marks are committed, and the app leaves its groups.
+    pub fn stop(&self) {
+        self.control.stop();
+    }
+
+    /// Cancels running calls at once, and stops within a second.
+    pub fn force(&self) {
+        self.control.force("running calls were not waited for");
+    }
+
+    /// Waits until the app has stopped, which takes at most `shutdown_timeout` from the stop's
+    /// beginning. `Ok` means that every call ended and everything finished is committed.
+    pub async fn wait(&self) -> Result<(), StopError> {
+        let mut result = self.result.clone();
+        let stopped = result
+            .wait_for(Option::is_some)
+            .await
+            .ok()
+            .and_then(|result| result.clone());
+        stopped.unwrap_or_else(|| {
+            Err(StopError::Failed {
+                reason: "its manager panicked".into(),
+            })
+        })
+    }
+}
+
+impl Drop for AppHandle {
+    fn drop(&mut self) {
+        self.stop();
+    }
+}
+
+impl fmt::Debug for AppHandle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("AppHandle")
+            .field("status", &self.status())
+            .finish_non_exhaustive()
+    }
+}
+
+/// An app at one moment.
+#[derive(Clone, Debug)]
+pub struct Status {
+    listeners: Vec<ListenerStatus>,
+    buffered_bytes: usize,
+}
+
+impl Status {
+    /// One for each connection, in the order of the route table.
+    pub fn listeners(&self) -> &[ListenerStatus] {
+        &self.listeners
+    }
+
+    /// The memory that fetched messages take, which counts against `max_buffered`.
+    pub fn buffered_bytes(&self) -> usize {
+        self.buffered_bytes
+    }
+}

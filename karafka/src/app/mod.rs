@@ -1,0 +1,80 @@
+//! Starts a route table, and controls it while it runs.
+
+mod handle;
+mod manager;
+
+use std::fmt;
+
+pub use handle::{AppHandle, Status};
+
+use crate::config::Config;
+use crate::event::{Event, EventHandler};
+use crate::outcome::StartError;
+use crate::routing::Routes;
+
+/// A route table with its state and settings, ready to run.
+///
+/// [`start`](Self::start) runs it inside a program of your own, and `cli` as the whole program.
+#[must_use = "an app does nothing until it is started"]
+pub struct App<S = ()> {
+    routes: Routes<S>,
+    state: S,
+    pub(crate) config: Option<Config>,
+    handlers: Vec<EventHandler>,
+}
+
+impl App {
+    /// An app whose consumers need no state.
+    pub fn new(routes: Routes<()>) -> Self {
+        Self::with_state(routes, ())
+    }
+}
+
+impl<S: Send + Sync + 'static> App<S> {
+    /// An app whose consumers take their `#[state]` fields from `state`.
+    pub fn with_state(routes: Routes<S>, state: S) -> Self {
+        Self {
+            routes,
+            state,
+            config: None,
+            handlers: Vec::new(),
+        }
+    }
+
+    /// Sets the settings. Under `cli`, the file, the environment and flags override them.
+    pub fn config(self, config: Config) -> Self {
+        Self {
+            config: Some(config),
+            ..self
+        }
+    }
+
+    /// Adds a handler that sees every [`Event`], in order.
+    ///
+    /// Handlers run on a thread of their own, where they may spawn tasks. Ones that fall far behind
+    /// miss events, and are told how many.
+    pub fn on_event(mut self, handler: impl Fn(&Event) + Send + Sync + 'static) -> Self {
+        self.handlers.push(Box::new(handler));
+        self
+    }
+
+    /// Checks routes and settings, and starts consuming on the current tokio runtime.
+    ///
+    /// It does not wait for the brokers. It reads no arguments, files or variables, and installs
+    /// no signal handler or log subscriber.
+    pub async fn start(self) -> Result<AppHandle, StartError> {
+        let plan = self
+            .config
+            .unwrap_or_default()
+            .plan(self.routes.bind(self.state))?;
+        manager::start(plan, self.handlers)
+    }
+}
+
+impl<S> fmt::Debug for App<S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("App")
+            .field("config", &self.config)
+            .finish_non_exhaustive()
+    }
+}

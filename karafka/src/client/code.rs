@@ -1,0 +1,130 @@
+//! librdkafka's errors.
+
+use std::ffi::{CString, c_int};
+
+use super::ffi::{self, rd_kafka_resp_err_t as Known};
+
+/// An error code of librdkafka or of a broker.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[repr(transparent)]
+pub(crate) struct Code(c_int);
+
+macro_rules! codes {
+    ($($name:ident = $known:ident,)*) => {
+        impl Code {
+            $(pub const $name: Self = Self(Known::$known as c_int);)*
+        }
+    };
+}
+
+codes! {
+    OK = RD_KAFKA_RESP_ERR_NO_ERROR,
+    ALL_BROKERS_DOWN = RD_KAFKA_RESP_ERR__ALL_BROKERS_DOWN,
+    ASSIGN_PARTITIONS = RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS,
+    FAILED = RD_KAFKA_RESP_ERR__FAIL,
+    FENCED_INSTANCE_ID = RD_KAFKA_RESP_ERR_FENCED_INSTANCE_ID,
+    FENCED_MEMBER_EPOCH = RD_KAFKA_RESP_ERR_FENCED_MEMBER_EPOCH,
+    ILLEGAL_GENERATION = RD_KAFKA_RESP_ERR_ILLEGAL_GENERATION,
+    INVALID_ARGUMENT = RD_KAFKA_RESP_ERR__INVALID_ARG,
+    MESSAGE_TIMED_OUT = RD_KAFKA_RESP_ERR__MSG_TIMED_OUT,
+    MESSAGE_TOO_LARGE = RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE,
+    PARTITION_EOF = RD_KAFKA_RESP_ERR__PARTITION_EOF,
+    QUEUE_FULL = RD_KAFKA_RESP_ERR__QUEUE_FULL,
+    REBALANCE_IN_PROGRESS = RD_KAFKA_RESP_ERR_REBALANCE_IN_PROGRESS,
+    RESOLVE = RD_KAFKA_RESP_ERR__RESOLVE,
+    STALE_MEMBER_EPOCH = RD_KAFKA_RESP_ERR_STALE_MEMBER_EPOCH,
+    TRANSPORT = RD_KAFKA_RESP_ERR__TRANSPORT,
+    UNKNOWN_MEMBER_ID = RD_KAFKA_RESP_ERR_UNKNOWN_MEMBER_ID,
+    UNKNOWN_PARTITION = RD_KAFKA_RESP_ERR__UNKNOWN_PARTITION,
+    UNKNOWN_TOPIC = RD_KAFKA_RESP_ERR__UNKNOWN_TOPIC,
+    UNKNOWN_TOPIC_OR_PARTITION = RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART,
+}
+
+impl Code {
+    pub fn result(self) -> Result<(), ClientError> {
+        if self == Self::OK {
+            Ok(())
+        } else {
+            Err(self.into())
+        }
+    }
+
+    /// Whether a commit that failed like this only met a rebalance.
+    pub fn is_routine_for_commits(self) -> bool {
+        matches!(
+            self,
+            Self::ILLEGAL_GENERATION
+                | Self::REBALANCE_IN_PROGRESS
+                | Self::STALE_MEMBER_EPOCH
+                | Self::FENCED_MEMBER_EPOCH
+        )
+    }
+
+    pub fn is_unreachable(self) -> bool {
+        matches!(
+            self,
+            Self::TRANSPORT | Self::RESOLVE | Self::ALL_BROKERS_DOWN
+        )
+    }
+
+    pub fn is_unknown_topic(self) -> bool {
+        matches!(self, Self::UNKNOWN_TOPIC | Self::UNKNOWN_TOPIC_OR_PARTITION)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{text}")]
+pub(crate) struct ClientError {
+    pub code: Code,
+    pub text: String,
+}
+
+impl ClientError {
+    pub fn new(code: Code, text: impl Into<String>) -> Self {
+        Self {
+            code,
+            text: text.into(),
+        }
+    }
+
+    /// Reads and frees an error object; null means success.
+    ///
+    /// # Safety
+    /// `error` must be null, or an error object that the caller owns.
+    pub(super) unsafe fn take(error: *mut ffi::rd_kafka_error_t) -> Result<(), Self> {
+        if error.is_null() {
+            return Ok(());
+        }
+        // SAFETY: the object is live and ours, and its text is copied before it is freed.
+        unsafe {
+            let text = ffi::string_at(ffi::rd_kafka_error_string(error));
+            let code = ffi::rd_kafka_error_code(error);
+            ffi::rd_kafka_error_destroy(error);
+            Err(Self { code, text })
+        }
+    }
+}
+
+impl From<Code> for ClientError {
+    fn from(code: Code) -> Self {
+        // SAFETY: `err2str` gives a static or thread-local string for any integer.
+        let text = unsafe { ffi::string_at(ffi::rd_kafka_err2str(code)) };
+        Self { code, text }
+    }
+}
+
+/// `what` names the text in the error, which never quotes it: it may be a secret.
+pub(super) fn c_string(text: &str, what: &str) -> Result<CString, ClientError> {
+    CString::new(text)
+        .map_err(|_| ClientError::new(Code::INVALID_ARGUMENT, format!("{what} contains a NUL")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_code_from_a_newer_broker_is_an_ordinary_error() {
+        assert!(Code(9999).result().unwrap_err().text.contains("9999"));
+    }
+}

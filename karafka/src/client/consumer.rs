@@ -1,0 +1,229 @@
+//! A group member's calls that never wait for a broker.
+
+use std::ptr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::code::c_string;
+use super::list::{List, entries_at};
+use super::native::Native;
+use super::{ClientError, Code, Entry, Queue, ffi};
+use crate::plan::Properties;
+
+/// What the client has to tell its listener.
+#[derive(Debug)]
+pub(crate) enum Notice {
+    /// The group waits for [`ConsumerClient::assign`].
+    Assign(Vec<Entry>),
+    /// The group waits for [`ConsumerClient::unassign`].
+    Revoke {
+        partitions: Vec<Entry>,
+        lost: bool,
+    },
+    /// The result of the commit in flight, for the whole request and for each partition.
+    Committed(Code, Vec<Entry>),
+    Error(ClientError),
+    /// The client is of no more use.
+    Fatal(ClientError),
+}
+
+pub(crate) struct ConsumerClient {
+    events: Queue,
+    pub(super) native: Arc<Native>,
+}
+
+impl ConsumerClient {
+    /// Joins the group. `wake` is called when [`poll`](Self::poll) has something new.
+    pub fn new<'a>(
+        properties: &Properties,
+        topics: impl IntoIterator<Item = &'a str>,
+        wake: impl Fn() + Send + Sync + 'static,
+    ) -> Result<Self, ClientError> {
+        let native = Native::consumer(properties)?;
+        let client = Self {
+            events: Queue::events(&native).waking(wake),
+            native,
+        };
+        let topics: Vec<_> = topics
+            .into_iter()
+            .map(|t| Entry::new(t.into(), -1, -1))
+            .collect();
+        // SAFETY: the handle and the list are live, and the list is copied.
+        unsafe { ffi::rd_kafka_subscribe(client.native.ptr(), List::new(&topics).ptr()) }
+            .result()?;
+        Ok(client)
+    }
+
+    /// Finds what is wrong with `properties`, without connecting anywhere.
+    pub fn check(properties: &Properties) -> Result<(), ClientError> {
+        Native::consumer(&super::defaults::offline(properties)).map(drop)
+    }
+
+    /// The next notice, without waiting. Calling it also keeps the client in its group.
+    pub fn poll(&self) -> Option<Notice> {
+        loop {
+            let event = self.events.poll(Duration::ZERO)?;
+            let error = event.error();
+            // SAFETY: the event is live, and lends its list, or null where it has none.
+            let partitions =
+                unsafe { entries_at(ffi::rd_kafka_event_topic_partition_list(event.ptr())) };
+            return Some(match event.kind() {
+                ffi::RD_KAFKA_EVENT_REBALANCE if error.code == Code::ASSIGN_PARTITIONS => {
+                    Notice::Assign(partitions)
+                }
+                ffi::RD_KAFKA_EVENT_REBALANCE => Notice::Revoke {
+                    partitions,
+                    lost: self.assignment_lost(),
+                },
+                ffi::RD_KAFKA_EVENT_OFFSET_COMMIT => Notice::Committed(error.code, partitions),
+                ffi::RD_KAFKA_EVENT_ERROR => match self.native.fatal_error() {
+                    Some(fatal) => Notice::Fatal(fatal),
+                    None => Notice::Error(error),
+                },
+                _ => continue,
+            });
+        }
+    }
+
+    /// Whether the group has given up on this member.
+    pub fn assignment_lost(&self) -> bool {
+        // SAFETY: the handle is live.
+        unsafe { ffi::rd_kafka_assignment_lost(self.native.ptr()) != 0 }
+    }
+
+    /// Gives a partition a queue of its own. Call it before assigning the partition, and only
+    /// after its earlier queue is dropped: dropping that one would disable this one's `wake`.
+    pub fn partition_queue(
+        &self,
+        topic: &str,
+        partition: i32,
+        wake: impl Fn() + Send + Sync + 'static,
+    ) -> Result<Queue, ClientError> {
+        let queue = Queue::partition(&self.native, &c_string(topic, "a topic")?, partition);
+        Ok(queue.ok_or(Code::UNKNOWN_PARTITION)?.waking(wake))
+    }
+
+    /// Answers [`Notice::Assign`], with the offsets to fetch from.
+    pub fn assign(&self, partitions: &[Entry]) -> Result<(), ClientError> {
+        let (client, list) = (self.native.ptr(), List::new(partitions));
+        // SAFETY: the handle and the list are live, and the list is copied.
+        unsafe {
+            match self.is_cooperative() {
+                true => ClientError::take(ffi::rd_kafka_incremental_assign(client, list.ptr())),
+                false => ffi::rd_kafka_assign(client, list.ptr()).result(),
+            }
+        }
+    }
+
+    /// Answers [`Notice::Revoke`].
+    pub fn unassign(&self, partitions: &[Entry]) -> Result<(), ClientError> {
+        let (client, list) = (self.native.ptr(), List::new(partitions));
+        // SAFETY: the handle and the list are live, and the list is copied; null means all.
+        unsafe {
+            match self.is_cooperative() {
+                true => ClientError::take(ffi::rd_kafka_incremental_unassign(client, list.ptr())),
+                false => ffi::rd_kafka_assign(client, ptr::null_mut()).result(),
+            }
+        }
+    }
+
+    /// True under `cooperative-sticky` and under `group.protocol=consumer`.
+    fn is_cooperative(&self) -> bool {
+        // SAFETY: the handle is live, and the name is static or null.
+        let name = unsafe { ffi::string_at(ffi::rd_kafka_rebalance_protocol(self.native.ptr())) };
+        name == "COOPERATIVE"
+    }
+
+    /// Stops fetching, and voids what the partitions' queues hold. A pause outlasts a revocation.
+    pub fn pause(&self, partitions: &[Entry]) {
+        if partitions.is_empty() {
+            return;
+        }
+        // SAFETY: the handle and the list are live.
+        unsafe { ffi::rd_kafka_pause_partitions(self.native.ptr(), List::new(partitions).ptr()) };
+    }
+
+    /// Fetches from these offsets on, whether paused or not, and voids what the queues hold.
+    /// Returns the partitions that could not start, as happens right after an assignment.
+    pub fn fetch_from(&self, partitions: &[Entry]) -> Vec<Entry> {
+        // The first seek keeps the resume from fetching at the old position. The second wakes the
+        // broker's thread, which a resume leaves asleep for up to a second.
+        let (moved, mut failed) = self.seek(partitions);
+        if !moved.is_empty() {
+            // SAFETY: the handle and the list are live.
+            unsafe { ffi::rd_kafka_resume_partitions(self.native.ptr(), List::new(&moved).ptr()) };
+            failed.extend(self.seek(&moved).1);
+        }
+        failed
+    }
+
+    fn seek(&self, partitions: &[Entry]) -> (Vec<Entry>, Vec<Entry>) {
+        if partitions.is_empty() {
+            return Default::default();
+        }
+        let list = List::new(partitions);
+        // It waits only for librdkafka's main thread. Each entry's code tells what an error would.
+        // SAFETY: the handle and the list are live, and the error object is ours.
+        let _ = unsafe {
+            ClientError::take(ffi::rd_kafka_seek_partitions(
+                self.native.ptr(),
+                list.ptr(),
+                5000,
+            ))
+        };
+        list.entries()
+            .into_iter()
+            .partition(|entry| entry.code == Code::OK)
+    }
+
+    /// The offset after the last record taken from each queue, transaction markers included.
+    /// The answer keeps the order of the question.
+    pub fn positions(&self, partitions: &[Entry]) -> Vec<Entry> {
+        let list = List::new(partitions);
+        // SAFETY: the handle and the list are live.
+        unsafe { ffi::rd_kafka_position(self.native.ptr(), list.ptr()) };
+        list.entries()
+    }
+
+    /// The log's first offset, as of the last fetch; negative before one.
+    pub fn log_start(&self, topic: &str, partition: i32) -> i64 {
+        let (mut low, mut high) = (-1, -1);
+        if let Ok(topic) = c_string(topic, "a topic") {
+            let (client, topic) = (self.native.ptr(), topic.as_ptr());
+            // SAFETY: all pointers are live for the call.
+            unsafe {
+                ffi::rd_kafka_get_watermark_offsets(
+                    client,
+                    topic,
+                    partition,
+                    &raw mut low,
+                    &raw mut high,
+                )
+            };
+        }
+        low
+    }
+
+    /// Sends a commit, whose result comes as [`Notice::Committed`]. Keep one in flight: they can
+    /// overtake each other.
+    pub fn commit(&self, offsets: &[Entry]) -> Result<(), ClientError> {
+        let (client, results, list) = (self.native.ptr(), self.events.ptr(), List::new(offsets));
+        // SAFETY: the handle, the queue and the list are live, and the list is copied.
+        unsafe {
+            ffi::rd_kafka_commit_queue(client, list.ptr(), results, ptr::null(), ptr::null_mut())
+        }
+        .result()
+    }
+
+    /// Begins to leave the group. Keep polling and answering until [`has_left`](Self::has_left).
+    pub fn leave(&self) -> Result<(), ClientError> {
+        let (client, events) = (self.native.ptr(), self.events.ptr());
+        // SAFETY: the handle and the queue are live, and the error object is ours.
+        unsafe { ClientError::take(ffi::rd_kafka_consumer_close_queue(client, events)) }
+    }
+
+    pub fn has_left(&self) -> bool {
+        // SAFETY: the handle is live.
+        unsafe { ffi::rd_kafka_consumer_closed(self.native.ptr()) != 0 }
+    }
+}

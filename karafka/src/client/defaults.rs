@@ -1,0 +1,113 @@
+//! The properties that the runtime sets, beneath and above the user's.
+
+use karafka_rules::Property;
+
+use super::EmbeddedBroker;
+use crate::plan::Properties;
+
+const KIB: usize = 1024;
+
+/// Where clients connect.
+#[derive(Clone, Debug)]
+pub(crate) struct Cluster {
+    pub addresses: String,
+    is_embedded: bool,
+}
+
+impl Cluster {
+    pub fn at(addresses: String) -> Self {
+        Self {
+            addresses,
+            is_embedded: false,
+        }
+    }
+
+    pub fn embedded(broker: &EmbeddedBroker) -> Self {
+        Self {
+            addresses: broker.address(),
+            is_embedded: true,
+        }
+    }
+
+    /// `budget` is this connection's part of `max_buffered`.
+    pub fn consumer(&self, group: &str, user: &Properties, budget: usize) -> Properties {
+        let mut properties = Layers(user.clone());
+        let number = |name: &str| user.get(name).and_then(|value| value.parse::<usize>().ok());
+
+        if user
+            .get("group.protocol")
+            .is_none_or(|name| name.eq_ignore_ascii_case("classic"))
+        {
+            properties.default("partition.assignment.strategy", "cooperative-sticky");
+            if self.is_embedded {
+                // Each rebalance of the mock lasts a session timeout.
+                properties.default("session.timeout.ms", 3000);
+                properties.default("heartbeat.interval.ms", 300);
+            }
+        }
+
+        // A response is decompressed whole, before the budget has a say, so it is kept small.
+        let response = (budget / 128).clamp(128 * KIB, 8192 * KIB);
+        let response = number("fetch.max.bytes")
+            .unwrap_or(response.max(number("message.max.bytes").unwrap_or(0)));
+        properties.default("fetch.max.bytes", response);
+        // librdkafka insists that it is no larger. A consumer still gets messages of any size.
+        properties.default("message.max.bytes", response.clamp(1000, 1_000_000));
+        properties.default("max.partition.fetch.bytes", (response / 4).max(64 * KIB));
+
+        // The listener empties the queues at once. These limits matter only while it is off the CPU.
+        properties.default("queued.min.messages", 20_000);
+        properties.default("queued.max.messages.kbytes", 2048);
+        properties.default("fetch.queue.backoff.ms", 2);
+        // A resumed partition waits for the fetch in flight; the mock waits even when it has data.
+        properties.default("fetch.wait.max.ms", if self.is_embedded { 10 } else { 100 });
+        properties.default("client.id", "karafka");
+
+        properties.set("bootstrap.servers", &self.addresses);
+        properties.set("group.id", group);
+        properties.set("enable.auto.commit", false);
+        properties.set("enable.auto.offset.store", false);
+        properties.set("enable.partition.eof", true);
+        // The listener always names its offset, and sees a reset in the offsets that follow. With
+        // `error`, fetching would resume only after an unassign, and librdkafka takes one that
+        // coincides with a revocation for the answer to it.
+        properties.set("auto.offset.reset", "earliest");
+        properties.0
+    }
+
+    pub fn producer(&self, user: &Properties) -> Properties {
+        let mut properties = Layers(user.clone());
+        properties.default("enable.idempotence", true);
+        properties.default("partitioner", "murmur2_random");
+        // Each `send(..).await` in a loop waits this long.
+        properties.default("linger.ms", 1);
+        // How long a send to a topic that does not exist takes to fail.
+        properties.default("topic.metadata.propagation.max.ms", 5000);
+        properties.default("client.id", "karafka");
+        properties.set("bootstrap.servers", &self.addresses);
+        properties.0
+    }
+}
+
+/// The same properties, for a client that connects nowhere.
+pub(super) fn offline(properties: &Properties) -> Properties {
+    let mut offline = properties.clone();
+    offline.remove("bootstrap.servers");
+    offline
+}
+
+struct Layers(Properties);
+
+impl Layers {
+    fn default(&mut self, name: &str, value: impl ToString) {
+        // The user's properties have their main names, and ours must not stand beside as an alias.
+        let name = Property::find(name).map_or(name, |property| property.name());
+        self.0
+            .entry(name.to_owned())
+            .or_insert_with(|| value.to_string());
+    }
+
+    fn set(&mut self, name: &str, value: impl ToString) {
+        self.0.insert(name.to_owned(), value.to_string());
+    }
+}

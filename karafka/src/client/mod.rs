@@ -1,0 +1,28 @@
+//! All use of librdkafka, behind small wrappers that are safe to call.
+//!
+//! The `rdkafka` crate builds the library and declares its functions. Its own clients are not
+//! used: they have no batch read, drop the offset of a partition's end, panic on header names and
+//! commit metadata that are not UTF-8, and block without a deadline when dropped.
+
+#![allow(unsafe_code)]
+
+mod code;
+mod consumer;
+mod defaults;
+mod embedded;
+mod fetched;
+mod ffi;
+mod list;
+mod native;
+mod producer;
+mod queries;
+mod queue;
+
+pub(crate) use code::{ClientError, Code};
+pub(crate) use consumer::{ConsumerClient, Notice};
+pub(crate) use defaults::Cluster;
+pub(crate) use embedded::EmbeddedBroker;
+pub(crate) use fetched::{Fetched, Item};
+pub(crate) use list::Entry;
+pub(crate) use producer::{Acknowledged, ProducerClient};
+pub(crate) use queue::Queue;

@@ -1,0 +1,113 @@
+//! A librdkafka handle.
+
+use std::ffi::c_int;
+use std::ptr::{self, NonNull};
+use std::sync::Arc;
+
+use super::code::c_string;
+use super::ffi::{self, ErrorText};
+use super::{ClientError, Code};
+use crate::plan::Properties;
+
+/// Owns an `rd_kafka_t`. Its queues hold an `Arc` of it, as they must be freed first.
+pub(super) struct Native(NonNull<ffi::rd_kafka_t>);
+
+// SAFETY: librdkafka's handles are made to be used from any thread, and from several at once.
+unsafe impl Send for Native {}
+// SAFETY: as above.
+unsafe impl Sync for Native {}
+
+impl Native {
+    pub fn consumer(properties: &Properties) -> Result<Arc<Self>, ClientError> {
+        let events = ffi::RD_KAFKA_EVENT_REBALANCE | ffi::RD_KAFKA_EVENT_OFFSET_COMMIT;
+        Self::new(ffi::rd_kafka_type_t::RD_KAFKA_CONSUMER, properties, events)
+    }
+
+    pub fn producer(properties: &Properties) -> Result<Arc<Self>, ClientError> {
+        Self::new(
+            ffi::rd_kafka_type_t::RD_KAFKA_PRODUCER,
+            properties,
+            ffi::RD_KAFKA_EVENT_DR,
+        )
+    }
+
+    fn new(
+        kind: ffi::rd_kafka_type_t,
+        properties: &Properties,
+        events: c_int,
+    ) -> Result<Arc<Self>, ClientError> {
+        let conf = Conf::new();
+        for (name, value) in properties {
+            conf.set(name, value)?;
+        }
+        conf.set("log.queue", "true")?;
+        let events = events | ffi::RD_KAFKA_EVENT_LOG | ffi::RD_KAFKA_EVENT_ERROR;
+        let mut error = ErrorText::new();
+        // SAFETY: `conf` is live, and the buffer has the size that is given.
+        let handle = unsafe {
+            ffi::rd_kafka_conf_set_events(conf.0, events);
+            ffi::rd_kafka_new(kind, conf.0, error.as_mut_ptr(), ErrorText::SIZE)
+        };
+        let handle =
+            NonNull::new(handle).ok_or_else(|| ClientError::new(Code::FAILED, error.text()))?;
+        // The handle owns it now.
+        std::mem::forget(conf);
+        // SAFETY: the handle is live; null stands for its main queue.
+        unsafe { ffi::rd_kafka_set_log_queue(handle.as_ptr(), ptr::null_mut()) };
+        Ok(Arc::new(Self(handle)))
+    }
+
+    pub fn ptr(&self) -> *mut ffi::rd_kafka_t {
+        self.0.as_ptr()
+    }
+
+    /// The error after which this client is of no more use, if there was one.
+    pub fn fatal_error(&self) -> Option<ClientError> {
+        let mut text = ErrorText::new();
+        // SAFETY: the handle is live, and the buffer has the size that is given.
+        let code =
+            unsafe { ffi::rd_kafka_fatal_error(self.ptr(), text.as_mut_ptr(), ErrorText::SIZE) };
+        (code != Code::OK).then(|| ClientError::new(code, text.text()))
+    }
+}
+
+/// Joins librdkafka's threads, so it may block: drop a handle on a thread that nobody waits for
+/// without a deadline.
+impl Drop for Native {
+    fn drop(&mut self) {
+        let flags = ffi::RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE;
+        // SAFETY: this is the last reference, so the handle's queues and messages are gone.
+        unsafe { ffi::rd_kafka_destroy_flags(self.ptr(), flags) }
+    }
+}
+
+struct Conf(*mut ffi::rd_kafka_conf_t);
+
+impl Conf {
+    fn new() -> Self {
+        // SAFETY: it has no preconditions, and aborts rather than return null.
+        Self(unsafe { ffi::rd_kafka_conf_new() })
+    }
+
+    fn set(&self, name: &str, value: &str) -> Result<(), ClientError> {
+        let value = c_string(value, &format!("the value of `{name}`"))?;
+        let name = c_string(name, "a property's name")?;
+        let mut error = ErrorText::new();
+        // SAFETY: all pointers are live for the call, which copies the strings.
+        let result = unsafe {
+            let (name, value) = (name.as_ptr(), value.as_ptr());
+            ffi::rd_kafka_conf_set(self.0, name, value, error.as_mut_ptr(), ErrorText::SIZE)
+        };
+        match result {
+            ffi::rd_kafka_conf_res_t::RD_KAFKA_CONF_OK => Ok(()),
+            _ => Err(ClientError::new(Code::INVALID_ARGUMENT, error.text())),
+        }
+    }
+}
+
+impl Drop for Conf {
+    fn drop(&mut self) {
+        // SAFETY: no handle took ownership of it, or it would have been forgotten.
+        unsafe { ffi::rd_kafka_conf_destroy(self.0) }
+    }
+}

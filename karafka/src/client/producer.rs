@@ -1,0 +1,251 @@
+//! A producer, and the thread that collects its acknowledgements.
+
+use std::ffi::c_void;
+use std::ptr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::time::{Duration, Instant};
+
+use super::code::c_string;
+use super::ffi::{self, rd_kafka_vtype_t as Field, rd_kafka_vu_s__bindgen_ty_1 as Value};
+use super::native::Native;
+use super::queue::RawEvent;
+use super::{ClientError, Code, Queue};
+use crate::plan::Properties;
+use crate::record::Record;
+use crate::text::Escaped;
+use crate::time::Throttle;
+
+/// How long a dropped producer goes on delivering records that nobody waits for.
+const LINGER_AFTER_DROP: Duration = Duration::from_secs(10);
+
+/// Where the broker wrote a record.
+pub(crate) struct Acknowledged {
+    pub partition: i32,
+    pub offset: i64,
+}
+
+type OnResult = Box<dyn FnOnce(Result<Acknowledged, ClientError>) + Send>;
+
+pub(crate) struct ProducerClient(Arc<Shared>);
+
+struct Shared {
+    events: Queue,
+    native: Arc<Native>,
+    /// The payload bytes that the queue holds.
+    capacity: usize,
+    unanswered: AtomicUsize,
+    hurry: AtomicBool,
+    dropped: AtomicBool,
+}
+
+impl ProducerClient {
+    pub fn new(properties: &Properties) -> Result<Self, ClientError> {
+        let native = Native::producer(properties)?;
+        let (unanswered, hurry, dropped) = Default::default();
+        let events = Queue::events(&native);
+        let kilobytes = properties
+            .get("queue.buffering.max.kbytes")
+            .and_then(|n| n.parse().ok());
+        let capacity = kilobytes.unwrap_or(1_usize << 20).saturating_mul(1024);
+        let shared = Arc::new(Shared {
+            events,
+            native,
+            capacity,
+            unanswered,
+            hurry,
+            dropped,
+        });
+        let collector = shared.clone();
+        std::thread::Builder::new()
+            .name("karafka-producer".into())
+            .spawn(move || collector.collect())
+            .map_err(|error| ClientError::new(Code::FAILED, error.to_string()))?;
+        Ok(Self(shared))
+    }
+
+    /// Finds what is wrong with `properties`, without connecting anywhere.
+    pub fn check(properties: &Properties) -> Result<(), ClientError> {
+        Native::producer(&super::defaults::offline(properties)).map(drop)
+    }
+
+    pub fn is_broken(&self) -> bool {
+        self.0.native.fatal_error().is_some()
+    }
+
+    pub fn unanswered(&self) -> usize {
+        self.0.unanswered.load(SeqCst)
+    }
+
+    /// Queues a copy of `record`. Unless this fails, `on_result` is called exactly once.
+    pub fn send(
+        &self,
+        record: &Record,
+        timestamp: Option<i64>,
+        on_result: OnResult,
+    ) -> Result<(), ClientError> {
+        let topic = c_string(&record.topic, "the topic")?;
+        let bytes = |bytes: &Option<Vec<u8>>| {
+            let (ptr, size) = nullable(bytes.as_deref());
+            let size = size.max(0).cast_unsigned();
+            Value {
+                mem: ffi::rd_kafka_vu_s__bindgen_ty_1__bindgen_ty_1 {
+                    ptr: ptr.cast_mut(),
+                    size,
+                },
+            }
+        };
+        let headers = headers_of(record);
+        let on_result = Box::into_raw(Box::new(on_result));
+        let fields = [
+            (
+                Field::RD_KAFKA_VTYPE_TOPIC,
+                Value {
+                    cstr: topic.as_ptr(),
+                },
+            ),
+            (
+                Field::RD_KAFKA_VTYPE_PARTITION,
+                Value {
+                    i32_: record.partition.unwrap_or(-1),
+                },
+            ),
+            (
+                Field::RD_KAFKA_VTYPE_MSGFLAGS,
+                Value {
+                    i: ffi::RD_KAFKA_MSG_F_COPY,
+                },
+            ),
+            (Field::RD_KAFKA_VTYPE_KEY, bytes(&record.key)),
+            (Field::RD_KAFKA_VTYPE_VALUE, bytes(&record.payload)),
+            (
+                Field::RD_KAFKA_VTYPE_TIMESTAMP,
+                Value {
+                    i64_: timestamp.unwrap_or(0),
+                },
+            ),
+            (Field::RD_KAFKA_VTYPE_HEADERS, Value { headers }),
+            (
+                Field::RD_KAFKA_VTYPE_OPAQUE,
+                Value {
+                    ptr: on_result.cast(),
+                },
+            ),
+        ]
+        .map(|(vtype, u)| ffi::rd_kafka_vu_t { vtype, u });
+        self.0.unanswered.fetch_add(1, SeqCst);
+        // SAFETY: each value has its field's type, and the bytes are copied. On success librdkafka
+        // owns the headers and gives `on_result` back in a report; on failure both are still ours.
+        let queued = unsafe {
+            let error = ffi::rd_kafka_produceva(self.0.native.ptr(), fields.as_ptr(), fields.len());
+            ClientError::take(error).inspect_err(|_| {
+                self.0.unanswered.fetch_sub(1, SeqCst);
+                drop(Box::from_raw(on_result));
+                if !headers.is_null() {
+                    ffi::rd_kafka_headers_destroy(headers);
+                }
+            })
+        };
+        queued.map_err(|error| match error.code {
+            // Waiting for room would never end.
+            Code::QUEUE_FULL if record.payload.as_ref().map_or(0, Vec::len) > self.0.capacity => {
+                let text = "the record is larger than `queue.buffering.max.kbytes`";
+                ClientError::new(Code::MESSAGE_TOO_LARGE, text)
+            }
+            _ => error,
+        })
+    }
+
+    /// Sends what is queued without waiting out `linger.ms`.
+    pub fn hurry(&self) {
+        self.0.hurry.store(true, SeqCst);
+        self.0.events.interrupt();
+    }
+}
+
+impl Drop for ProducerClient {
+    fn drop(&mut self) {
+        self.0.dropped.store(true, SeqCst);
+        self.hurry();
+    }
+}
+
+impl Shared {
+    fn collect(&self) {
+        let mut problems = Throttle::default();
+        let mut give_up_at = None;
+        loop {
+            if self.hurry.swap(false, SeqCst) {
+                // SAFETY: the handle is live. While this call lasts, nothing lingers.
+                unsafe { ffi::rd_kafka_flush(self.native.ptr(), 5) };
+            }
+            if self.dropped.load(SeqCst) {
+                if self.unanswered.load(SeqCst) == 0 {
+                    return;
+                }
+                if Instant::now() >= *give_up_at.get_or_insert(Instant::now() + LINGER_AFTER_DROP) {
+                    let all = ffi::RD_KAFKA_PURGE_F_QUEUE | ffi::RD_KAFKA_PURGE_F_INFLIGHT;
+                    // SAFETY: the handle is live. Each purged record still gets its report.
+                    unsafe { ffi::rd_kafka_purge(self.native.ptr(), all) };
+                }
+            }
+            match self.events.poll(Duration::from_secs(1)) {
+                Some(event) if event.kind() == ffi::RD_KAFKA_EVENT_DR => self.answer(event),
+                Some(event) if problems.admits(event.error().code, Instant::now()) => {
+                    tracing::warn!(target: "karafka", "producer: {}", Escaped(&event.error().text));
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn answer(&self, reports: RawEvent<'_>) {
+        let mut answers = Vec::new();
+        // SAFETY: the event is live and lends each message once. Its opaque is the box from `send`.
+        unsafe {
+            while let Some(report) =
+                ptr::NonNull::new(ffi::rd_kafka_event_message_next(reports.ptr()).cast_mut())
+            {
+                let report = report.as_ptr();
+                let written = Acknowledged {
+                    partition: (*report).partition,
+                    offset: (*report).offset,
+                };
+                let result = ffi::code_at(&raw const (*report).err)
+                    .result()
+                    .map(|()| written);
+                answers.push((Box::from_raw((*report)._private.cast::<OnResult>()), result));
+            }
+        }
+        // Frees the records' room in the queue, before any sender that waits for room is woken.
+        drop(reports);
+        for (on_result, result) in answers {
+            on_result(result);
+            self.unanswered.fetch_sub(1, SeqCst);
+        }
+    }
+}
+
+/// A pointer and a length, where null has the length -1.
+fn nullable(bytes: Option<&[u8]>) -> (*const c_void, isize) {
+    bytes.map_or((ptr::null(), -1), |bytes| {
+        (bytes.as_ptr().cast(), bytes.len().cast_signed())
+    })
+}
+
+/// A new header list that the caller owns, or null for a record without headers.
+fn headers_of(record: &Record) -> *mut ffi::rd_kafka_headers_t {
+    if record.headers.is_empty() {
+        return ptr::null_mut();
+    }
+    // SAFETY: the list is new, and each name and value is copied by its given length.
+    unsafe {
+        let headers = ffi::rd_kafka_headers_new(record.headers.len());
+        for (name, value) in &record.headers {
+            let ((name, name_len), (value, len)) =
+                (nullable(Some(name)), nullable(value.as_deref()));
+            ffi::rd_kafka_header_add(headers, name.cast(), name_len, value, len.max(0));
+        }
+        headers
+    }
+}

@@ -1,0 +1,84 @@
+//! A consumer's calls that wait for a broker. They never run on a listener's thread.
+
+use std::ptr;
+use std::time::Duration;
+
+use super::code::c_string;
+use super::list::List;
+use super::{ClientError, Code, ConsumerClient, Entry, ffi};
+
+impl ConsumerClient {
+    /// The time that [`offsets_at`](Self::offsets_at) takes to mean the log's end.
+    pub const LATEST: i64 = -1;
+
+    /// The group's commits, with their metadata, in one request.
+    pub fn committed(
+        &self,
+        partitions: &[Entry],
+        timeout: Duration,
+    ) -> Result<Vec<Entry>, ClientError> {
+        let list = List::new(partitions);
+        // SAFETY: the handle and the list are live for the call.
+        unsafe { ffi::rd_kafka_committed(self.native.ptr(), list.ptr(), ffi::millis(timeout)) }
+            .result()?;
+        Ok(list.entries())
+    }
+
+    /// Takes each entry's offset as a timestamp, and finds the first message at or after it. The
+    /// answer is negative where there is none.
+    pub fn offsets_at(
+        &self,
+        times: &[Entry],
+        timeout: Duration,
+    ) -> Result<Vec<Entry>, ClientError> {
+        let (client, list) = (self.native.ptr(), List::new(times));
+        // SAFETY: the handle and the list are live for the call.
+        unsafe { ffi::rd_kafka_offsets_for_times(client, list.ptr(), ffi::millis(timeout)) }
+            .result()?;
+        Ok(list.entries())
+    }
+
+    /// Asks a broker about a topic, and gives the code that it has for it.
+    pub fn topic_status(&self, topic: &str, timeout: Duration) -> Result<Code, ClientError> {
+        let name = c_string(topic, "a topic")?;
+        // SAFETY: the handle and the name are live; null means the default topic settings.
+        let topic =
+            unsafe { ffi::rd_kafka_topic_new(self.native.ptr(), name.as_ptr(), ptr::null_mut()) };
+        if topic.is_null() {
+            return Err(Code::INVALID_ARGUMENT.into());
+        }
+        // SAFETY: the topic is live, and this reference to it is ours to give up.
+        unsafe {
+            let status = self.first_topic_status(topic, timeout);
+            ffi::rd_kafka_topic_destroy(topic);
+            status
+        }
+    }
+
+    /// Makes the group notice new topics now. Only a request for all topics has that effect.
+    pub fn refresh_subscription(&self, timeout: Duration) -> Result<(), ClientError> {
+        // SAFETY: null is allowed.
+        unsafe { self.first_topic_status(ptr::null_mut(), timeout) }.map(drop)
+    }
+
+    /// # Safety
+    /// `topic` must be a live topic of this client, or null for all topics.
+    unsafe fn first_topic_status(
+        &self,
+        topic: *mut ffi::rd_kafka_topic_t,
+        timeout: Duration,
+    ) -> Result<Code, ClientError> {
+        let (client, all, mut metadata) = (self.native.ptr(), topic.is_null().into(), ptr::null());
+        // SAFETY: the pointers are live. On success the metadata is ours, with `topic_cnt` topics.
+        unsafe {
+            ffi::rd_kafka_metadata(client, all, topic, &raw mut metadata, ffi::millis(timeout))
+                .result()?;
+            let status = match (*metadata).topic_cnt {
+                1.. => ffi::code_at(&raw const (*(*metadata).topics).err),
+                _ => Code::UNKNOWN_TOPIC,
+            };
+            ffi::rd_kafka_metadata_destroy(metadata);
+            Ok(status)
+        }
+    }
+}

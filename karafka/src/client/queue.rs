@@ -1,0 +1,163 @@
+//! librdkafka's queues, and the events that they carry.
+
+use std::ffi::{CStr, c_int, c_void};
+use std::marker::PhantomData;
+use std::ptr::{self, NonNull};
+use std::sync::Arc;
+use std::time::Duration;
+
+use tracing::{debug, info, warn};
+
+use super::ClientError;
+use super::ffi;
+use super::native::Native;
+use crate::text::Escaped;
+
+type Wake = Box<dyn Fn() + Send + Sync>;
+
+pub(crate) struct Queue {
+    queue: NonNull<ffi::rd_kafka_queue_t>,
+    /// Boxed twice, as librdkafka holds a thin pointer to it.
+    wake: Option<Box<Wake>>,
+    _client: Arc<Native>,
+}
+
+// SAFETY: each queue has a lock of its own. Batch reads, which must not run at once, take `&mut`.
+unsafe impl Send for Queue {}
+// SAFETY: as above.
+unsafe impl Sync for Queue {}
+
+impl Queue {
+    /// The queue of a client's own events, which for a consumer includes the group's.
+    pub(super) fn events(client: &Arc<Native>) -> Self {
+        // SAFETY: the handle is live. A client without a group has no consumer queue.
+        let queue = unsafe {
+            match ffi::rd_kafka_queue_get_consumer(client.ptr()) {
+                queue if queue.is_null() => ffi::rd_kafka_queue_get_main(client.ptr()),
+                queue => {
+                    ffi::rd_kafka_poll_set_consumer(client.ptr());
+                    queue
+                }
+            }
+        };
+        let queue = NonNull::new(queue).expect("every client has a main queue");
+        Self {
+            queue,
+            wake: None,
+            _client: client.clone(),
+        }
+    }
+
+    /// Splits a partition's queue off the consumer's.
+    pub(super) fn partition(client: &Arc<Native>, topic: &CStr, partition: i32) -> Option<Self> {
+        // SAFETY: the handle and the name are live.
+        let queue =
+            unsafe { ffi::rd_kafka_queue_get_partition(client.ptr(), topic.as_ptr(), partition) };
+        let queue = NonNull::new(queue)?;
+        // SAFETY: the queue is live; null ends its forwarding.
+        unsafe { ffi::rd_kafka_queue_forward(queue.as_ptr(), ptr::null_mut()) };
+        Some(Self {
+            queue,
+            wake: None,
+            _client: client.clone(),
+        })
+    }
+
+    /// Calls `wake` whenever the queue stops being empty: on one of librdkafka's threads and under
+    /// the queue's lock, so it may only signal.
+    pub(super) fn waking(mut self, wake: impl Fn() + Send + Sync + 'static) -> Self {
+        unsafe extern "C" fn call(_: *mut ffi::rd_kafka_t, wake: *mut c_void) {
+            // SAFETY: the queue owns the box, and removes this callback before freeing it.
+            unsafe { (*wake.cast::<Wake>())() }
+        }
+        let wake: &Wake = self.wake.insert(Box::new(Box::new(wake)));
+        let opaque = ptr::from_ref(wake).cast_mut().cast();
+        // SAFETY: the queue is live, and `opaque` is what `call` expects.
+        unsafe { ffi::rd_kafka_queue_cb_event_enable(self.ptr(), Some(call), opaque) };
+        self
+    }
+
+    pub(super) fn ptr(&self) -> *mut ffi::rd_kafka_queue_t {
+        self.queue.as_ptr()
+    }
+
+    /// The next event. Log events are written to the log, and not returned.
+    pub(super) fn poll(&self, mut timeout: Duration) -> Option<RawEvent<'_>> {
+        loop {
+            // SAFETY: the queue is live, and the event that it gives is ours.
+            let event = unsafe { ffi::rd_kafka_queue_poll(self.ptr(), ffi::millis(timeout)) };
+            let event = RawEvent(NonNull::new(event)?, PhantomData);
+            if event.kind() != ffi::RD_KAFKA_EVENT_LOG {
+                return Some(event);
+            }
+            event.log();
+            timeout = Duration::ZERO;
+        }
+    }
+
+    /// Makes the current or the next `poll` return.
+    pub(super) fn interrupt(&self) {
+        // SAFETY: the queue is live.
+        unsafe { ffi::rd_kafka_queue_yield(self.ptr()) }
+    }
+}
+
+impl Drop for Queue {
+    fn drop(&mut self) {
+        // SAFETY: the queue is live. Removing the callback takes the lock under which it is
+        // called, so it cannot be running when the box is freed.
+        unsafe {
+            if self.wake.is_some() {
+                ffi::rd_kafka_queue_cb_event_enable(self.ptr(), None, ptr::null_mut());
+            }
+            ffi::rd_kafka_queue_destroy(self.ptr());
+        }
+    }
+}
+
+/// An event, which must not outlive its client.
+pub(super) struct RawEvent<'a>(NonNull<ffi::rd_kafka_event_t>, PhantomData<&'a Queue>);
+
+impl RawEvent<'_> {
+    pub fn ptr(&self) -> *mut ffi::rd_kafka_event_t {
+        self.0.as_ptr()
+    }
+
+    pub fn kind(&self) -> c_int {
+        // SAFETY: the event is live.
+        unsafe { ffi::rd_kafka_event_type(self.ptr()) }
+    }
+
+    /// The event's code, which is `OK` where all went well, and its text.
+    pub fn error(&self) -> ClientError {
+        // SAFETY: the event is live, and its text is copied.
+        unsafe {
+            let text = ffi::string_at(ffi::rd_kafka_event_error_string(self.ptr()));
+            ClientError::new(ffi::rd_kafka_event_error(self.ptr()), text)
+        }
+    }
+
+    fn log(&self) {
+        let (mut facility, mut text, mut level) = (ptr::null(), ptr::null(), 0);
+        // SAFETY: the event is live, and the strings that it lends are copied.
+        let (facility, text) = unsafe {
+            ffi::rd_kafka_event_log(self.ptr(), &raw mut facility, &raw mut text, &raw mut level);
+            (ffi::string_at(facility), ffi::string_at(text))
+        };
+        // Failed connections and offset resets have events of their own, which say more.
+        let reported = matches!(&*facility, "FAIL" | "OFFSET" | "COMMITFAIL");
+        let text = Escaped(&text);
+        match level {
+            ..=4 if !reported => warn!(target: "librdkafka", facility, "{text}"),
+            5 | 6 if !reported => info!(target: "librdkafka", facility, "{text}"),
+            _ => debug!(target: "librdkafka", facility, "{text}"),
+        }
+    }
+}
+
+impl Drop for RawEvent<'_> {
+    fn drop(&mut self) {
+        // SAFETY: the event is ours, and nothing borrows from it any more.
+        unsafe { ffi::rd_kafka_event_destroy(self.ptr()) }
+    }
+}

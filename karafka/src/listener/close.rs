@@ -1,0 +1,165 @@
+//! Going quiet, stopping, and giving up a broken client.
+
+use std::ops::Deref;
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
+
+use super::control::{Deadlines, Order};
+use super::drain::Drain;
+use super::session::Session;
+use crate::client::{ClientError, ConsumerClient};
+use crate::event::{Closed, ListenerState};
+
+/// librdkafka raises no event when a client has left its group.
+const LEAVE_POLL: Duration = Duration::from_millis(5);
+/// The longest wait for a client's threads to end. They end by themselves after that.
+const DISPOSAL_WAIT: Duration = Duration::from_secs(2);
+
+#[derive(Default)]
+pub(super) struct Ending {
+    /// The order that has been passed on to the partitions.
+    pub order: Order,
+    drain: Option<Drain>,
+    is_leaving: bool,
+    breakdown: Option<ClientError>,
+}
+
+impl Ending {
+    pub fn takes_partitions(&self) -> bool {
+        !self.is_leaving && self.breakdown.is_none()
+    }
+}
+
+impl Session {
+    pub fn obey_order(&mut self) {
+        let order = self.listener.control.order();
+        if order == std::mem::replace(&mut self.ending.order, order) {
+            return;
+        }
+        let slots = self.slots.values();
+        match order {
+            Order::Run => return,
+            Order::Quiet(deadlines) => {
+                slots.for_each(|slot| slot.partition.quiet());
+                self.drain_all(deadlines);
+            }
+            Order::Stop { drain, .. } => {
+                slots.for_each(|slot| slot.partition.close(Closed::Shutdown));
+                self.drain_all(drain);
+            }
+        }
+        if self.listener.state() == ListenerState::Running {
+            self.listener.enter(ListenerState::Quieting);
+        }
+    }
+
+    /// The client is of no more use, and its partitions are lost with it.
+    pub fn break_down(&mut self, error: ClientError, now: Instant) {
+        if self.ending.breakdown.is_some() {
+            return;
+        }
+        self.ending.breakdown = Some(error);
+        self.slot_ids().into_iter().for_each(|id| self.lose(id));
+        if self.ending.drain.is_none() {
+            self.drain_all(Deadlines::within(
+                self.listener.control.limits.drain_timeout,
+                now,
+            ));
+        }
+    }
+
+    fn drain_all(&mut self, deadlines: Deadlines) {
+        self.woken.extend(self.slots.keys());
+        self.ending.drain = Some(Drain::new(self.slot_ids(), deadlines));
+    }
+
+    fn slot_ids(&self) -> Vec<super::inbox::SlotId> {
+        self.slots.keys().copied().collect()
+    }
+
+    /// Takes the next step towards quiet or the end. Gives the session's result once it has one.
+    pub fn wind_down(&mut self, now: Instant) -> Option<Result<(), ClientError>> {
+        if let Some(mut drain) = self.ending.drain.take() {
+            if !self.advance_drain(&mut drain, now) {
+                self.turn_by(drain.next_deadline());
+                self.ending.drain = Some(drain);
+                return None;
+            }
+            if self.listener.state() == ListenerState::Quieting {
+                self.listener.enter(ListenerState::Quiet);
+            }
+        }
+        if let Some(error) = self.ending.breakdown.take() {
+            return Some(Err(error));
+        }
+        let Order::Stop { drain, leave_by } = self.ending.order else {
+            return None;
+        };
+        if !self.ending.is_leaving {
+            if now < drain.commit
+                && !self
+                    .listener
+                    .control
+                    .group_is_quiet(self.listener.id.group())
+            {
+                self.turn_by(drain.commit);
+                return None;
+            }
+            self.ending.is_leaving = true;
+            self.listener.enter(ListenerState::Stopping);
+            self.release(&self.slot_ids());
+            if let Err(error) = self.client.leave() {
+                return Some(Err(error));
+            }
+        }
+        // Everything is committed, so a group that cannot be told only waits a session timeout.
+        self.turn_by(now + LEAVE_POLL);
+        (self.client.has_left() || now >= leave_by).then_some(Ok(()))
+    }
+
+    /// Frees the client, waiting for that no longer than a stop allows.
+    pub fn dispose(mut self) {
+        let mut wait = DISPOSAL_WAIT;
+        if let Order::Stop { leave_by, .. } = self.ending.order {
+            wait = wait.min(leave_by.saturating_duration_since(Instant::now()));
+        }
+        let (disposed, done) = mpsc::channel();
+        self.client.disposed = Some(disposed);
+        drop(self);
+        let _ = done.recv_timeout(wait);
+    }
+}
+
+/// Owns a client, and drops it on another thread, since that can block without a limit.
+pub(super) struct Connection {
+    client: Option<Arc<ConsumerClient>>,
+    /// Hung up when the client is gone, or is left to a lookup that still waits for a broker.
+    disposed: Option<mpsc::Sender<()>>,
+}
+
+impl Connection {
+    pub fn new(client: Arc<ConsumerClient>) -> Self {
+        Self {
+            client: Some(client),
+            disposed: None,
+        }
+    }
+}
+
+impl Deref for Connection {
+    type Target = ConsumerClient;
+
+    fn deref(&self) -> &ConsumerClient {
+        self.client.as_ref().expect("it is taken only on drop")
+    }
+}
+
+impl Drop for Connection {
+    fn drop(&mut self) {
+        let in_order = (self.client.take(), self.disposed.take());
+        // Without a new thread, the closure is dropped here, which is the next best.
+        let _ = std::thread::Builder::new()
+            .name("karafka-close".into())
+            .spawn(|| drop(in_order));
+    }
+}

@@ -1,0 +1,178 @@
+//! Commits: one in flight, its result read, and a failed one retried while the partition is ours.
+
+use std::collections::{BTreeSet, HashMap};
+use std::time::{Duration, Instant};
+
+use tokio::sync::oneshot;
+
+use super::inbox::SlotId;
+use super::session::Session;
+use crate::client::{ClientError, Code, Entry};
+use crate::consumer::Host;
+use crate::event::Event;
+use crate::machine::Commit;
+use crate::time::after;
+
+const FIRST_RETRY_WAIT: Duration = Duration::from_millis(20);
+const LONGEST_RETRY_WAIT: Duration = Duration::from_millis(500);
+
+pub(super) struct Commits {
+    interval: Duration,
+    /// When all partitions are committed next.
+    next_round: Instant,
+    /// Partitions that should not wait for that.
+    urgent: BTreeSet<SlotId>,
+    in_flight: Vec<Sent>,
+    retry_at: Instant,
+    retry_wait: Duration,
+}
+
+struct Sent {
+    slot: SlotId,
+    commit: Commit,
+    waiters: Vec<oneshot::Sender<()>>,
+}
+
+impl Commits {
+    pub fn new(interval: Duration, now: Instant) -> Self {
+        Self {
+            interval,
+            next_round: after(now, interval),
+            urgent: BTreeSet::new(),
+            in_flight: Vec::new(),
+            retry_at: now,
+            retry_wait: FIRST_RETRY_WAIT,
+        }
+    }
+
+    pub fn hasten(&mut self, slot: SlotId) {
+        self.urgent.insert(slot);
+    }
+
+    /// The partitions whose commit has not been answered.
+    pub fn unanswered(&self) -> BTreeSet<SlotId> {
+        self.in_flight.iter().map(|sent| sent.slot).collect()
+    }
+
+    /// Fails the calls that wait for this partition's commit in flight.
+    pub fn hang_up(&mut self, slot: SlotId) {
+        let sent = self.in_flight.iter_mut().filter(|sent| sent.slot == slot);
+        sent.for_each(|sent| sent.waiters.clear());
+    }
+
+    /// When the next commit is to be sent. None is while one is in flight, whose result wakes us.
+    pub fn next_deadline(&self) -> Option<Instant> {
+        let due = if self.urgent.is_empty() {
+            self.next_round
+        } else {
+            self.retry_at
+        };
+        self.in_flight.is_empty().then_some(due.max(self.retry_at))
+    }
+}
+
+impl Session {
+    /// Sends a commit, if one is due.
+    pub fn commit(&mut self, now: Instant) {
+        if self.commits.next_deadline().is_none_or(|due| now < due) {
+            return;
+        }
+        let mut ids = std::mem::take(&mut self.commits.urgent);
+        if now >= self.commits.next_round {
+            self.commits.next_round = after(now, self.commits.interval);
+            ids.extend(self.slots.keys());
+        }
+        let mut entries = Vec::new();
+        for id in ids {
+            let Some(slot) = self.slots.get_mut(&id) else {
+                continue;
+            };
+            let waiters = std::mem::take(&mut slot.commit_waiters);
+            match slot.partition.inspect(|c| (c.uncommitted(), c.is_lost())) {
+                (Some(commit), _) => {
+                    entries.push(slot.entry(commit.offset));
+                    self.commits.in_flight.push(Sent {
+                        slot: id,
+                        commit,
+                        waiters,
+                    });
+                }
+                (None, false) => acknowledge(waiters),
+                (None, true) => drop(waiters),
+            }
+        }
+        if entries.is_empty() {
+            return;
+        }
+        // librdkafka would send it all the same, and a broker takes it if the group is empty.
+        let sent = match self.client.assignment_lost() {
+            true => Err(Code::UNKNOWN_MEMBER_ID.into()),
+            false => self.client.commit(&entries),
+        };
+        if let Err(error) = sent {
+            self.commit_ended(error.code, &[], now);
+            self.turn_by(now);
+        }
+    }
+
+    /// `code` is the result of the whole request, and `results` has those of its partitions.
+    pub fn commit_ended(&mut self, code: Code, results: &[Entry], now: Instant) {
+        let refused = results.iter().filter(|result| result.code != Code::OK);
+        let refused: HashMap<_, _> = refused.map(|result| (result.key(), result.code)).collect();
+        let mut all_stored = true;
+        for Sent {
+            slot: id,
+            commit,
+            waiters,
+        } in std::mem::take(&mut self.commits.in_flight)
+        {
+            let Some(slot) = self.slots.get_mut(&id) else {
+                continue;
+            };
+            let code = refused.get(&slot.entry(0).key()).copied().unwrap_or(code);
+            let (partition, offset) = (slot.partition.id().clone(), commit.offset);
+            let stored = (code == Code::OK).then_some(commit);
+            slot.partition
+                .update(|coordinator, _| coordinator.commit_ended(stored));
+            if code == Code::OK {
+                self.listener.report(Event::Committed { partition, offset });
+                acknowledge(waiters);
+                continue;
+            }
+            all_stored = false;
+            slot.commit_waiters.extend(waiters);
+            self.commits.hasten(id);
+            let routine = code.is_routine_for_commits();
+            if routine || self.listener.is_news(code, &format!("commit {partition}")) {
+                let message = ClientError::from(code).text;
+                self.listener.report(Event::CommitFailed {
+                    partition,
+                    offset,
+                    message,
+                    routine,
+                });
+            }
+            // For a partition that is not closing, the revocation that librdkafka raises does this.
+            if code == Code::UNKNOWN_MEMBER_ID && slot.partition.inspect(|c| c.closing().is_some())
+            {
+                self.lose(id);
+            }
+        }
+        let Commits {
+            retry_at,
+            retry_wait,
+            ..
+        } = &mut self.commits;
+        (*retry_at, *retry_wait) = match all_stored {
+            true => (now, FIRST_RETRY_WAIT),
+            false => (now + *retry_wait, (*retry_wait * 2).min(LONGEST_RETRY_WAIT)),
+        };
+    }
+}
+
+fn acknowledge(waiters: Vec<oneshot::Sender<()>>) {
+    for waiter in waiters {
+        // The call may have stopped waiting.
+        let _ = waiter.send(());
+    }
+}

@@ -1,0 +1,112 @@
+//! Waits for partitions to end their calls and commit: the step that revoking, quieting and
+//! stopping share.
+
+use std::time::Instant;
+
+use super::control::Deadlines;
+use super::inbox::SlotId;
+use super::session::Session;
+use crate::consumer::Host;
+use crate::event::Closed;
+
+pub(super) struct Drain {
+    /// Those that have not yet both settled and committed.
+    remaining: Vec<SlotId>,
+    deadlines: Deadlines,
+    has_cancelled: bool,
+}
+
+impl Drain {
+    /// The partitions must have been told to go quiet or to close.
+    pub fn new(slots: Vec<SlotId>, deadlines: Deadlines) -> Self {
+        Self {
+            remaining: slots,
+            deadlines,
+            has_cancelled: false,
+        }
+    }
+
+    pub fn next_deadline(&self) -> Instant {
+        if self.has_cancelled {
+            self.deadlines.commit
+        } else {
+            self.deadlines.cancel
+        }
+    }
+}
+
+impl Session {
+    /// Returns whether the drain is over.
+    pub fn advance_drain(&mut self, drain: &mut Drain, now: Instant) -> bool {
+        let cancels = !drain.has_cancelled && now >= drain.deadlines.cancel;
+        drain.has_cancelled |= cancels;
+        let unanswered = self.commits.unanswered();
+        let mut undone = None;
+        drain.remaining.retain(|id| {
+            let Some(slot) = self.slots.get(id) else {
+                return false;
+            };
+            if cancels
+                && slot
+                    .partition
+                    .update(|coordinator, _| coordinator.cancel_jobs())
+            {
+                undone = Some(format!(
+                    "a call for {} did not end in time",
+                    slot.partition.id()
+                ));
+            }
+            let (is_settled, is_lost, is_committed) = slot
+                .partition
+                .inspect(|c| (c.is_settled(), c.is_lost(), c.uncommitted().is_none()));
+            // A seek may still wait for its broker. What was finished before it need not.
+            let is_settled = is_settled || drain.has_cancelled;
+            if is_settled && !is_committed && !unanswered.contains(id) {
+                self.commits.hasten(*id);
+            }
+            !(is_settled && (is_lost || is_committed && !unanswered.contains(id)))
+        });
+        let overdue = drain
+            .remaining
+            .first()
+            .filter(|_| now >= drain.deadlines.commit);
+        if let Some(id) = overdue.map(|id| self.slots[id].partition.id()) {
+            let reason = format!("the broker did not acknowledge the last commit of {id} in time");
+            tracing::warn!(
+                target: "karafka",
+                listener = self.listener.id.to_string(),
+                "{reason}; what finished since the one before may be delivered again"
+            );
+            undone = undone.or(Some(reason));
+        }
+        let is_over = drain.remaining.is_empty() || overdue.is_some();
+        undone
+            .into_iter()
+            .for_each(|reason| self.note_if_stopping(reason));
+        is_over
+    }
+
+    /// Closes a partition that may have a new owner already.
+    pub fn lose(&mut self, id: SlotId) {
+        let Some(slot) = self.slots.get_mut(&id) else {
+            return;
+        };
+        let had_more = slot
+            .partition
+            .inspect(|c| c.uncommitted().is_some() || !c.is_settled());
+        slot.partition.close(Closed::Lost);
+        slot.commit_waiters.clear();
+        self.commits.hang_up(id);
+        if had_more {
+            let reason = format!("{} was lost before its last commit", slot.partition.id());
+            self.note_if_stopping(reason);
+        }
+    }
+
+    /// Makes the app's stop an unclean one, if it is stopping.
+    fn note_if_stopping(&self, reason: String) {
+        if self.listener.is_stopping() {
+            self.listener.control.note_unclean(reason);
+        }
+    }
+}

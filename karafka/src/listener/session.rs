@@ -1,0 +1,262 @@
+//! The life of one client: the listener's loop.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::Listener;
+use super::close::{Connection, Ending};
+use super::commit::Commits;
+use super::feed::Flow;
+use super::inbox::SlotId;
+use super::lookup::{Lookups, Question};
+use super::rebalance::Rebalance;
+use super::slot::Slot;
+use crate::client::{ClientError, Code, ConsumerClient, Entry, Notice};
+use crate::consumer::Host;
+use crate::event::ListenerState;
+use crate::worker::Move;
+
+/// How often all partitions are looked over. The loop turns at least this often, which keeps the
+/// client in its group.
+const ROUND: Duration = Duration::from_millis(500);
+/// How soon to look again at a feed that cannot start yet.
+const SOON: Duration = Duration::from_millis(10);
+/// After this long without progress, a partition gives back the memory that it borrowed.
+const STUCK_AFTER: Duration = Duration::from_secs(2);
+
+pub(super) struct Session {
+    pub listener: Arc<Listener>,
+    pub slots: BTreeMap<SlotId, Slot>,
+    pub next_slot: SlotId,
+    pub rebalances: VecDeque<Rebalance>,
+    pub commits: Commits,
+    pub ending: Ending,
+    pub lookups: Lookups,
+    /// The partitions to attend to in this turn.
+    pub woken: Vec<SlotId>,
+    /// At most one for each slot.
+    alarms: BTreeSet<(Instant, SlotId)>,
+    /// Feeds that cannot start yet, and when they are tried again.
+    waiting: BTreeSet<SlotId>,
+    next_try: Instant,
+    next_round: Instant,
+    /// When the loop must turn again at the latest. Gathered anew in each turn.
+    next_turn: Instant,
+    /// Declared last, since the slots' queues must be gone before it.
+    pub client: Connection,
+}
+
+impl Session {
+    pub fn open(listener: Arc<Listener>) -> Result<Self, ClientError> {
+        let inbox = listener.inbox.clone();
+        let topics = listener.routes.iter().map(|route| &*route.topic);
+        let client = Arc::new(ConsumerClient::new(
+            &listener.properties,
+            topics,
+            move || inbox.wake(),
+        )?);
+        let lookups = Lookups::start(listener.clone(), client.clone())
+            .map_err(|error| ClientError::new(Code::FAILED, error.to_string()))?;
+        let now = Instant::now();
+        Ok(Self {
+            slots: BTreeMap::new(),
+            next_slot: 0,
+            rebalances: VecDeque::new(),
+            commits: Commits::new(listener.control.limits.commit_interval, now),
+            ending: Ending::default(),
+            lookups,
+            woken: Vec::new(),
+            alarms: BTreeSet::new(),
+            waiting: BTreeSet::new(),
+            next_try: now,
+            next_round: now,
+            next_turn: now,
+            client: Connection::new(client),
+            listener,
+        })
+    }
+
+    /// Returns after a stop, or with the error that made the client useless.
+    pub fn serve(mut self) -> Result<(), ClientError> {
+        self.listener.enter(ListenerState::Running);
+        loop {
+            self.woken = self.listener.inbox.wait(self.next_turn);
+            let now = Instant::now();
+            self.obey_order();
+            self.read_notices(now);
+            self.rebalance(now);
+            self.ring_alarms(now);
+            if now >= self.next_round {
+                self.make_round(now);
+            }
+            self.attend(now);
+
+            self.next_turn = self.next_round;
+            if let Some(result) = self.wind_down(now) {
+                self.dispose();
+                return result;
+            }
+            self.commit(now);
+            self.plan_next_turn();
+        }
+    }
+
+    pub fn turn_by(&mut self, deadline: Instant) {
+        self.next_turn = self.next_turn.min(deadline);
+    }
+
+    fn plan_next_turn(&mut self) {
+        let deadlines = [
+            self.alarms.first().map(|&(at, _)| at),
+            (!self.waiting.is_empty()).then_some(self.next_try),
+            self.commits.next_deadline(),
+            self.rebalances.front().and_then(Rebalance::next_deadline),
+        ];
+        deadlines
+            .into_iter()
+            .flatten()
+            .for_each(|deadline| self.turn_by(deadline));
+    }
+
+    fn read_notices(&mut self, now: Instant) {
+        while let Some(notice) = self.client.poll() {
+            match notice {
+                Notice::Assign(partitions) => {
+                    self.rebalances.push_back(Rebalance::Assign(partitions))
+                }
+                Notice::Revoke { partitions, lost } => self.begin_revocation(partitions, lost, now),
+                Notice::Committed(code, results) => self.commit_ended(code, &results, now),
+                Notice::Error(error) if error.code.is_unknown_topic() => {
+                    self.lookups.check_topics()
+                }
+                Notice::Error(error) => self.listener.report_problem("", &error),
+                Notice::Fatal(error) => self.break_down(error, now),
+            }
+        }
+    }
+
+    fn ring_alarms(&mut self, now: Instant) {
+        while let Some(&(_, id)) = self.alarms.first().filter(|(at, _)| *at <= now) {
+            self.alarms.pop_first();
+            if let Some(slot) = self.slots.get_mut(&id) {
+                slot.alarm = None;
+                slot.partition.wake();
+            }
+        }
+        if now >= self.next_try {
+            self.next_try = now + SOON;
+            self.woken.extend(std::mem::take(&mut self.waiting));
+        }
+    }
+
+    /// Carries out the woken partitions' orders, and lets their messages flow while there is room.
+    fn attend(&mut self, now: Instant) {
+        let mut ids = std::mem::take(&mut self.woken);
+        ids.sort_unstable();
+        ids.dedup();
+        let (mut to_pause, mut to_start, mut questions) = (Vec::new(), Vec::new(), Vec::new());
+        for id in ids {
+            let Some(slot) = self.slots.get_mut(&id) else {
+                continue;
+            };
+            let orders = slot.partition.take_orders();
+            if let Some(at) = orders.alarm {
+                slot.alarm
+                    .replace(at)
+                    .map(|earlier| self.alarms.remove(&(earlier, id)));
+                self.alarms.insert((at, id));
+            }
+            if !orders.commit_waiters.is_empty() {
+                slot.commit_waiters.extend(orders.commit_waiters);
+                self.commits.hasten(id);
+            }
+            match orders.movement {
+                Some(Move::Fetch(fetch)) => slot.feed.begin(fetch, now),
+                Some(Move::Locate(ticket, target)) => {
+                    slot.feed.flow = Flow::Off;
+                    questions.push(Question::about(slot, (ticket, target)));
+                }
+                None => {}
+            }
+            if slot.partition.stop_signal().is_raised() {
+                slot.feed.flow = Flow::Off;
+            }
+            if !slot.drain_queue(&self.client) {
+                self.listener.inbox.wake_for(id);
+            }
+            slot.refill_if_room(now);
+            match slot.feed.flow {
+                Flow::On => {}
+                Flow::Due(at) if at <= now => to_start.push(id),
+                flow => {
+                    if std::mem::take(&mut slot.feed.is_fetching) {
+                        to_pause.push(slot.entry(0));
+                    }
+                    if matches!(flow, Flow::Due(_)) || slot.is_starved() {
+                        self.waiting.insert(id);
+                    }
+                }
+            }
+        }
+        self.client.pause(&to_pause);
+        self.start_feeds(&to_start, now);
+        self.lookups.locate(questions);
+    }
+
+    fn start_feeds(&mut self, ids: &[SlotId], now: Instant) {
+        let entry = |id| self.slots[id].entry(self.slots[id].feed.next);
+        let failed = self
+            .client
+            .fetch_from(&ids.iter().map(entry).collect::<Vec<_>>());
+        let failed: BTreeSet<_> = failed.iter().map(Entry::key).collect();
+        for id in ids {
+            let Some(slot) = self.slots.get_mut(id) else {
+                continue;
+            };
+            (slot.feed.flow, slot.feed.is_fetching) = (Flow::On, true);
+            if failed.contains(&slot.entry(0).key()) {
+                slot.feed.flow = Flow::Due(now);
+                self.waiting.insert(*id);
+            }
+        }
+    }
+
+    /// The chores that concern every partition, and need no haste.
+    fn make_round(&mut self, now: Instant) {
+        self.next_round = now + ROUND;
+        let pool_is_short = self.listener.services.budget.pool_is_short();
+        let stall_after = self.listener.control.limits.stall_after;
+        for (&id, slot) in &mut self.slots {
+            let starved = slot
+                .is_starved()
+                .then_some("other partitions hold all of `max_buffered`");
+            let problem = slot.feed.problem.as_deref().or(starved);
+            let reservation = slot.partition.reservation();
+            slot.feed.is_stuck = slot.partition.update(|coordinator, now| {
+                let is_stuck = coordinator.check_progress(problem, stall_after, now) >= STUCK_AFTER;
+                if is_stuck && pool_is_short && reservation.held() > reservation.share() {
+                    coordinator.shed();
+                }
+                is_stuck
+            });
+            if slot.feed.flow == Flow::Full {
+                self.woken.push(id);
+            }
+        }
+        self.pass_markers();
+    }
+
+    /// Lets commits pass transaction markers where the partition's end keeps moving away.
+    fn pass_markers(&mut self) {
+        let flowing = self
+            .slots
+            .values_mut()
+            .filter(|slot| slot.feed.flow == Flow::On);
+        let mut flowing: Vec<_> = flowing.collect();
+        let entries: Vec<_> = flowing.iter().map(|slot| slot.entry(0)).collect();
+        for (slot, position) in flowing.iter_mut().zip(self.client.positions(&entries)) {
+            slot.pass_to(position.offset, &self.client);
+        }
+    }
+}

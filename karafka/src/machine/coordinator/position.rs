@@ -1,0 +1,219 @@
+//! Where reading starts, and how it moves other than forwards.
+
+use std::time::Instant;
+
+use karafka_rules::InitialOffset;
+
+use super::Coordinator;
+use crate::chunk::Run;
+use crate::event::Event;
+use crate::machine::batches::Step;
+use crate::machine::ledger::Ledger;
+use crate::machine::retry::Tries;
+use crate::machine::{Action, Commit, Fetch, Target, Ticket};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Place {
+    /// The assignment is new. Each outer `None` is an answer still to come.
+    Undecided {
+        committed: Option<Option<i64>>,
+        start_offset: Option<Option<i64>>,
+        /// Asked for by a hook in the meantime.
+        seek: Option<Target>,
+    },
+    /// The broker is being asked for the offset of a target.
+    Locating,
+    Reading,
+}
+
+impl Default for Place {
+    fn default() -> Self {
+        Self::Undecided {
+            committed: None,
+            start_offset: None,
+            seek: None,
+        }
+    }
+}
+
+impl Coordinator {
+    /// The group's commit at the time of the assignment.
+    pub fn loaded(&mut self, commit: Option<Commit>, now: Instant) {
+        if let Place::Undecided { committed, .. } = &mut self.place {
+            *committed = Some(commit.as_ref().map(|commit| commit.offset));
+            self.stored = commit;
+            self.decide_start();
+        }
+        self.dispatch(now);
+    }
+
+    pub fn located(&mut self, ticket: Ticket, offset: i64, now: Instant) {
+        if ticket == self.ticket {
+            self.read_from(offset, offset == 0);
+            self.dispatch(now);
+        }
+    }
+
+    /// The log did not reach the offset `from`, and goes on at the lower offset `to`.
+    pub fn reset(&mut self, ticket: Ticket, from: i64, to: i64, now: Instant) {
+        if ticket == self.ticket {
+            self.report(Event::OffsetReset {
+                partition: self.id.clone(),
+                from,
+                to,
+            });
+            self.begin_epoch();
+            self.read_from(to, false);
+            self.dispatch(now);
+        }
+    }
+
+    /// Drops most queued payloads, to be fetched again when there is a use for them.
+    pub fn shed(&mut self) {
+        // Whatever is dropped must lie above whatever is kept, a running `Prepare` included.
+        let mut dropped = Vec::new();
+        if self.preparing.is_none() {
+            dropped = self.ready.take_later_chunks();
+        }
+        dropped.extend(match dropped.is_empty() {
+            true => self.unprepared.take_later_chunks(),
+            false => self.unprepared.take_all(),
+        });
+        if let Some(first) = dropped.first() {
+            self.refetch(first.first_offset(), &dropped);
+        }
+    }
+
+    pub(super) fn start_offset_answered(&mut self, answer: Option<i64>) {
+        if let Place::Undecided { start_offset, .. } = &mut self.place {
+            *start_offset = Some(answer);
+            self.decide_start();
+        }
+    }
+
+    pub(super) fn awaits_start_offset(&self) -> bool {
+        matches!(
+            self.place,
+            Place::Undecided {
+                start_offset: None,
+                ..
+            }
+        )
+    }
+
+    fn decide_start(&mut self) {
+        let Place::Undecided {
+            committed: Some(committed),
+            start_offset: Some(asked),
+            seek,
+        } = self.place
+        else {
+            return;
+        };
+        match (
+            seek,
+            asked.or(committed),
+            self.policy.options.initial_offset,
+        ) {
+            (Some(target), ..) => self.go_to(target),
+            (None, Some(offset), _) => self.read_from(offset, false),
+            // It is looked up and committed, or a restart would skip to a later end.
+            (None, None, InitialOffset::Latest) => self.go_to(Target::End),
+            (None, None, _) => {
+                // Having no commit is as good as this one.
+                self.stored = Some(Commit { offset: 0 });
+                self.read_from(0, true);
+            }
+        }
+    }
+
+    pub(super) fn seek(&mut self, target: Target) {
+        if let Place::Undecided { seek, .. } = &mut self.place {
+            *seek = Some(target);
+        } else {
+            self.begin_epoch();
+            self.go_to(target);
+        }
+    }
+
+    fn go_to(&mut self, target: Target) {
+        let known_to_exist = self.ledger.as_ref().map_or(0, Ledger::reach);
+        match target {
+            Target::Offset(offset) if offset <= known_to_exist => {
+                self.read_from(offset, offset == 0)
+            }
+            _ => {
+                // The old ledger stays, so that what it has finished can still be committed.
+                self.place = Place::Locating;
+                let ticket = self.new_ticket();
+                self.actions.push_back(Action::Locate(ticket, target));
+            }
+        }
+    }
+
+    /// Voids all that is queued, held or running.
+    fn begin_epoch(&mut self) {
+        self.epoch.seeks += 1;
+        self.unprepared.take_all();
+        self.ready.take_all();
+        self.lanes.iter_mut().for_each(|lane| lane.held.clear());
+        self.batches.clear(&mut self.actions);
+        self.tries = Tries::default();
+        self.streaks.prepare.record(false);
+        self.holds.prepare = Default::default();
+    }
+
+    fn read_from(&mut self, offset: i64, from_start: bool) {
+        self.place = Place::Reading;
+        self.ledger = Some(Ledger::starting_at(offset));
+        self.progress.made = true;
+        self.fetch(offset, from_start);
+    }
+
+    /// Fetches all unfinished messages again, since an instance took some with it.
+    pub(super) fn redeliver_all(&mut self) {
+        let Some(ledger) = self
+            .ledger
+            .as_ref()
+            .filter(|_| self.place == Place::Reading)
+        else {
+            return;
+        };
+        let first = ledger.commit_point();
+        let mut dropped = self.ready.take_all();
+        if let Some(job) = self
+            .preparing
+            .as_mut()
+            .filter(|job| job.epoch == self.epoch)
+        {
+            // The job goes on, but its messages will not be queued when it ends.
+            dropped.extend(job.work.take_messages());
+        }
+        dropped.extend(self.unprepared.take_all());
+        self.refetch(first, &dropped);
+    }
+
+    /// `dropped` must be all that was queued from `offset` on.
+    fn refetch(&mut self, offset: i64, dropped: &[Run]) {
+        self.track(Step::Discarded, dropped);
+        if let Some(ledger) = &mut self.ledger {
+            ledger.rewind(offset);
+            self.fetch(offset, false);
+        }
+    }
+
+    fn fetch(&mut self, offset: i64, from_start: bool) {
+        let ticket = self.new_ticket();
+        self.actions.push_back(Action::Fetch(Fetch {
+            ticket,
+            offset,
+            from_start,
+        }));
+    }
+
+    fn new_ticket(&mut self) -> Ticket {
+        self.at_end = false;
+        self.ticket.0 += 1;
+        self.ticket
+    }
+}

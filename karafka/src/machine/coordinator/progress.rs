@@ -1,0 +1,89 @@
+//! Notices a partition that has work and gets nowhere, and says why.
+
+use std::time::{Duration, Instant};
+
+use super::position::Place;
+use super::{Coordinator, Phase};
+use crate::event::{Event, Failure};
+use crate::machine::lanes::Lane;
+use crate::machine::ledger::Ledger;
+
+pub(super) struct Progress {
+    /// Set by whatever counts as progress. Marks are too frequent to read the clock for.
+    pub made: bool,
+    pub last_failure: Option<Failure>,
+    since: Instant,
+    reported: Instant,
+}
+
+impl Progress {
+    pub fn new(now: Instant) -> Self {
+        Self {
+            made: false,
+            last_failure: None,
+            since: now,
+            reported: now,
+        }
+    }
+}
+
+impl Coordinator {
+    /// How long the partition has had work without progress, to within the time between two of
+    /// these checks. Reports a stall once in each `stall_after`.
+    ///
+    /// `fetch_problem` says why the partition cannot fetch, if it should and cannot.
+    pub fn check_progress(
+        &mut self,
+        fetch_problem: Option<&str>,
+        stall_after: Duration,
+        now: Instant,
+    ) -> Duration {
+        let has_work = !self.unprepared.is_empty()
+            || !self.ready.is_empty()
+            || self.has_jobs()
+            || self.place != Place::Reading
+            || fetch_problem.is_some();
+        let means_to_wait = self.phase != Phase::Active
+            || !self.has_jobs() && (self.holds.pause.is_on() || self.holds.batch.is_on());
+        if self.progress.made || !has_work || means_to_wait {
+            let last_failure = self
+                .progress
+                .last_failure
+                .take()
+                .filter(|_| self.is_backing_off());
+            self.progress = Progress {
+                last_failure,
+                ..Progress::new(now)
+            };
+        }
+        let duration = now - self.progress.since;
+        if now - self.progress.reported >= stall_after {
+            self.progress.reported = now;
+            self.report(Event::Stalled {
+                partition: self.id.clone(),
+                offset: self.ledger.as_ref().map(Ledger::commit_point),
+                duration,
+                cause: self.stall_cause(fetch_problem),
+            });
+        }
+        duration
+    }
+
+    fn is_backing_off(&self) -> bool {
+        self.holds.retry.is_on() || self.holds.setup.is_on() || self.holds.prepare.is_on()
+    }
+
+    fn stall_cause(&self, fetch_problem: Option<&str>) -> String {
+        let running = self
+            .lanes
+            .iter()
+            .find_map(Lane::job)
+            .or(self.preparing.as_ref());
+        match (&self.progress.last_failure, running, fetch_problem) {
+            (Some(failure), ..) => format!("{} keeps failing: {failure}", failure.hook),
+            (_, Some(job), _) => format!("{} has not returned", job.work.hook()),
+            (.., Some(problem)) => problem.to_owned(),
+            _ => "the broker has not said which offset to read".to_owned(),
+        }
+    }
+}

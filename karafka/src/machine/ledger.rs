@@ -1,0 +1,116 @@
+//! Which messages are finished, and so what may be committed.
+
+use std::ops::Range;
+
+use super::ranges::Ranges;
+use crate::chunk::Run;
+
+/// Tracks delivered offsets only, so that gaps in the log need no finishing. It holds no payloads:
+/// those may be dropped and fetched again.
+#[derive(Debug, Default)]
+pub(super) struct Ledger {
+    unfinished: Ranges,
+    /// Every offset below it has been delivered at some time, or does not exist.
+    reach: i64,
+    /// The same, for the fetch in progress. It trails `reach` after a rewind.
+    cursor: i64,
+}
+
+impl Ledger {
+    pub fn starting_at(offset: i64) -> Self {
+        Self {
+            unfinished: Ranges::default(),
+            reach: offset,
+            cursor: offset,
+        }
+    }
+
+    /// The first offset that is not finished.
+    pub fn commit_point(&self) -> i64 {
+        self.unfinished.first().unwrap_or(self.reach)
+    }
+
+    pub fn reach(&self) -> i64 {
+        self.reach
+    }
+
+    pub fn first_unfinished_in(&self, offsets: Range<i64>) -> Option<i64> {
+        self.unfinished
+            .within(offsets)
+            .next()
+            .map(|range| range.start)
+    }
+
+    /// Those messages of `run` that are not finished.
+    pub fn unfinished_of(&self, run: &Run) -> impl Iterator<Item = Run> {
+        let bounds = run.first_offset()..run.last_offset() + 1;
+        self.unfinished
+            .within(bounds)
+            .filter_map(|offsets| run.within(offsets))
+    }
+
+    pub fn arrived(&mut self, run: &Run) {
+        for offsets in run.offset_ranges() {
+            self.passed(offsets.start);
+            self.unfinished
+                .insert(offsets.start.max(self.reach)..offsets.end);
+            self.cursor = offsets.end;
+            self.reach = self.reach.max(offsets.end);
+        }
+    }
+
+    /// The fetch has come to `offset` without finding anything more.
+    pub fn passed(&mut self, offset: i64) {
+        // What was there before the rewind has since been compacted or deleted.
+        self.unfinished.remove(self.cursor..offset.min(self.reach));
+        self.cursor = self.cursor.max(offset);
+        self.reach = self.reach.max(offset);
+    }
+
+    /// Messages from `offset` on will arrive again.
+    pub fn rewind(&mut self, offset: i64) {
+        self.cursor = self.cursor.min(offset);
+    }
+
+    /// Returns whether that finished anything.
+    pub fn finish(&mut self, offsets: Range<i64>) -> bool {
+        self.unfinished.remove(offsets)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Instant;
+
+    use super::*;
+
+    fn run(offsets: &[i64]) -> Run {
+        Run::at(offsets.iter().copied(), Instant::now())
+    }
+
+    #[test]
+    fn the_commit_point_waits_for_the_first_unfinished_message_and_skips_gaps() {
+        let mut ledger = Ledger::starting_at(0);
+        ledger.arrived(&run(&[2, 3, 7]));
+        ledger.passed(10);
+        let points = [3, 2, 7].map(|offset| {
+            ledger.finish(offset..offset + 1);
+            ledger.commit_point()
+        });
+        assert_eq!(points, [2, 7, 10]);
+    }
+
+    #[test]
+    fn a_second_fetch_skips_what_is_finished_and_forgets_what_has_vanished() {
+        let mut ledger = Ledger::starting_at(0);
+        ledger.arrived(&run(&[0, 1, 2, 3]));
+        ledger.finish(2..3);
+        ledger.rewind(0);
+        let again = run(&[1, 2, 3, 4]);
+        ledger.arrived(&again);
+        let unfinished: Vec<_> = ledger.unfinished_of(&again).collect();
+        let offsets = unfinished.iter().flat_map(Run::offset_ranges).flatten();
+        assert_eq!(offsets.collect::<Vec<_>>(), [1, 3, 4]);
+        assert_eq!(ledger.commit_point(), 1);
+    }
+}

@@ -1,0 +1,167 @@
+//! What a coordinator and its shell say to each other.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use karafka_rules::Effective;
+
+use crate::chunk::Run;
+use crate::event::{Cause, Closed, Event, Failure, Hook};
+
+/// Everything about a route that decides what runs when.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Policy {
+    pub options: Effective,
+    pub manual_marking: bool,
+    pub tick: Option<Duration>,
+    /// Whether messages pass the preparer before a lane gets them.
+    pub prepares: bool,
+    pub reports_batches: bool,
+}
+
+impl Policy {
+    /// Whether an instance can no longer be trusted after this outcome.
+    pub fn discards_instance(&self, outcome: &Outcome) -> bool {
+        matches!(outcome, Outcome::Failed(failure) if self.manual_marking || failure.cause != Cause::Error)
+    }
+}
+
+/// A stretch of one assignment between seeks. Marks and results of another epoch are void.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Epoch {
+    /// Unique in the process.
+    pub assignment: u64,
+    pub seeks: u64,
+}
+
+/// Ties fetched messages and looked-up offsets to the request that they answer.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Ticket(pub u64);
+
+/// A task that runs the user's code, one job at a time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Worker {
+    /// Sees messages in offset order, before any lane.
+    Preparer,
+    /// Owns a consumer instance.
+    Lane(usize),
+}
+
+#[derive(Clone)]
+pub(crate) enum Work {
+    /// Builds the instance, if there is none, and initialises it.
+    Initialize,
+    StartOffset,
+    Prepare(Arc<[Run]>),
+    Consume(Arc<[Run]>),
+    Tick,
+    Eof,
+    Close(Closed),
+}
+
+impl Work {
+    pub fn hook(&self) -> Hook {
+        match self {
+            Self::Initialize => Hook::Initialized,
+            Self::StartOffset => Hook::StartOffset,
+            Self::Prepare(_) => Hook::Prepare,
+            Self::Consume(_) => Hook::Consume,
+            Self::Tick => Hook::Tick,
+            Self::Eof => Hook::Eofed,
+            Self::Close(_) => Hook::Closed,
+        }
+    }
+
+    pub fn messages(&self) -> &[Run] {
+        match self {
+            Self::Prepare(runs) | Self::Consume(runs) => runs,
+            _ => &[],
+        }
+    }
+
+    pub fn take_messages(&mut self) -> Vec<Run> {
+        match self {
+            Self::Prepare(runs) | Self::Consume(runs) => std::mem::take(runs).to_vec(),
+            _ => Vec::new(),
+        }
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Job {
+    pub work: Work,
+    pub epoch: Epoch,
+    pub attempt: u32,
+}
+
+#[derive(Debug)]
+pub(crate) enum Outcome {
+    Done,
+    /// What `start_offset` answered.
+    StartAt(Option<i64>),
+    /// The job saw the stop signal, so only its marks count.
+    Stopped,
+    Failed(Failure),
+}
+
+/// How a job ended.
+#[derive(Debug)]
+pub(crate) struct Ending {
+    pub outcome: Outcome,
+    pub requests: Requests,
+    /// How many messages a `Prepare` got through.
+    pub prepared: usize,
+}
+
+impl From<Outcome> for Ending {
+    fn from(outcome: Outcome) -> Self {
+        Self {
+            outcome,
+            requests: Requests::default(),
+            prepared: 0,
+        }
+    }
+}
+
+/// What a call asked for, to take effect when it returns.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Requests {
+    pub pause: Option<Duration>,
+    pub seek: Option<Target>,
+}
+
+/// A place in the log.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Target {
+    /// This offset, or the end if that comes first.
+    Offset(i64),
+    /// The first message at or after this timestamp, or else the end.
+    Time(i64),
+    End,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Fetch {
+    pub ticket: Ticket,
+    pub offset: i64,
+    /// It asks for whatever is oldest, so a log that starts later has lost nothing.
+    pub from_start: bool,
+}
+
+/// What the broker stores for a partition.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Commit {
+    pub offset: i64,
+}
+
+pub(crate) enum Action {
+    /// Answered by `ended`.
+    Run(Worker, Job),
+    /// The worker's job no longer counts, and it will get no other.
+    Cancel(Worker),
+    /// Replaces any earlier fetch. Answered by `fetched`, `passed` and `reached_end`.
+    Fetch(Fetch),
+    /// Ends any earlier fetch. Answered by `located`.
+    Locate(Ticket, Target),
+    Report(Event),
+}

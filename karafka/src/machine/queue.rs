@@ -1,0 +1,75 @@
+//! Messages that wait their turn.
+
+use std::collections::VecDeque;
+
+use crate::chunk::Run;
+
+/// Messages in offset order. All of its work is for each run, not for each message.
+#[derive(Default)]
+pub(super) struct Queue {
+    runs: VecDeque<Run>,
+    len: usize,
+}
+
+impl Queue {
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    pub fn front(&self) -> Option<&Run> {
+        self.runs.front()
+    }
+
+    pub fn push(&mut self, run: Run) {
+        self.len += run.len();
+        self.runs.push_back(run);
+    }
+
+    /// Returns messages that were taken from the front.
+    pub fn put_back(&mut self, runs: Vec<Run>) {
+        for run in runs.into_iter().rev() {
+            self.len += run.len();
+            self.runs.push_front(run);
+        }
+    }
+
+    /// Takes up to `most` messages from the front, all of them below the offset `end`.
+    pub fn take(&mut self, most: usize, end: i64) -> Vec<Run> {
+        let mut taken = Vec::new();
+        let mut room = most;
+        while let Some(front) = self.runs.front_mut()
+            && let count @ 1.. = front.count_below(end).min(room)
+        {
+            match count < front.len() {
+                true => taken.push(front.split_front(count)),
+                false => taken.extend(self.runs.pop_front()),
+            }
+            room -= count;
+            self.len -= count;
+        }
+        taken
+    }
+
+    /// Takes everything behind the chunk that is at the front.
+    pub fn take_later_chunks(&mut self) -> Vec<Run> {
+        let Some(front) = self.runs.front() else {
+            return Vec::new();
+        };
+        let kept = self
+            .runs
+            .iter()
+            .take_while(|run| run.shares_chunk_with(front))
+            .count();
+        let taken = Vec::from(self.runs.split_off(kept));
+        self.len -= taken.iter().map(Run::len).sum::<usize>();
+        taken
+    }
+
+    pub fn take_all(&mut self) -> Vec<Run> {
+        std::mem::take(self).runs.into()
+    }
+}

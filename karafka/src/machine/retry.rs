@@ -1,0 +1,158 @@
+//! How often things have failed, and how long to wait before the next try.
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+use std::time::{Duration, Instant};
+
+use karafka_rules::Effective;
+
+use crate::chunk::Run;
+use crate::error::Blame;
+use crate::event::Failure;
+use crate::time::after;
+
+/// Exponential backoff with jitter.
+pub(super) struct Backoff {
+    first: Duration,
+    longest: Duration,
+    random: fastrand::Rng,
+}
+
+impl Backoff {
+    pub fn new(options: &Effective, seed: u64) -> Self {
+        let random = fastrand::Rng::with_seed(seed);
+        Self {
+            first: options.backoff,
+            longest: options.max_backoff,
+            random,
+        }
+    }
+
+    /// The wait after `failure`: never below `backoff`, and never above `max_backoff`.
+    pub fn after(&mut self, failure: &Failure) -> Duration {
+        if let Blame::World {
+            retry_after: Some(wait),
+        } = failure.error().blame()
+        {
+            return wait;
+        }
+        let doublings = failure.attempt.saturating_sub(1).min(31);
+        let wait = self.first.saturating_mul(1 << doublings).min(self.longest);
+        // Partitions that failed together should not all come back together.
+        let spread = wait / 5;
+        let shortest = (wait - spread).max(self.first);
+        let longest = wait.saturating_add(spread).min(self.longest).max(shortest);
+        shortest + (longest - shortest).mul_f64(self.random.f64())
+    }
+}
+
+/// A time before which something must not happen.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Hold(Option<Instant>);
+
+impl Hold {
+    /// Makes it last for at least `wait`.
+    pub fn extend(&mut self, now: Instant, wait: Duration) {
+        self.0 = self.0.max(Some(after(now, wait)));
+    }
+
+    pub fn expire(&mut self, now: Instant) {
+        self.0 = self.0.filter(|&until| until > now);
+    }
+
+    pub fn is_on(self) -> bool {
+        self.0.is_some()
+    }
+
+    pub fn until(self) -> Option<Instant> {
+        self.0
+    }
+}
+
+/// The failures in a row of one hook.
+#[derive(Debug, Default)]
+pub(super) struct Streak(u32);
+
+impl Streak {
+    pub fn attempt(&self) -> u32 {
+        self.0.saturating_add(1)
+    }
+
+    pub fn record(&mut self, failed: bool) {
+        self.0 = if failed { self.attempt() } else { 0 };
+    }
+}
+
+/// The failed tries of each message that was unfinished when its call failed. Empty when all is
+/// well.
+#[derive(Debug, Default)]
+pub(super) struct Tries(BTreeMap<i64, u32>);
+
+impl Tries {
+    pub fn record(&mut self, runs: &[Run], attempt: u32) {
+        let offsets = runs.iter().flat_map(Run::offset_ranges).flatten();
+        self.0.extend(offsets.map(|offset| (offset, attempt)));
+    }
+
+    /// Which try a call with these messages is.
+    pub fn attempt(&self, runs: &[Run]) -> u32 {
+        let offsets = |run: &Run| -> RangeInclusive<i64> { run.first_offset()..=run.last_offset() };
+        let tries = runs.iter().flat_map(|run| self.0.range(offsets(run)));
+        tries
+            .map(|(_, &tries)| tries)
+            .max()
+            .unwrap_or(0)
+            .saturating_add(1)
+    }
+
+    /// The offset below which a call that starts at `first` must stay, so that a retry has the
+    /// failed call's messages and no others.
+    pub fn end_of_call(&self, first: i64) -> i64 {
+        match self.0.last_key_value() {
+            Some((last, _)) if self.0.contains_key(&first) => last + 1,
+            _ => i64::MAX,
+        }
+    }
+
+    pub fn forget_below(&mut self, offset: i64) {
+        while self
+            .0
+            .first_entry()
+            .filter(|first| *first.key() < offset)
+            .map(|e| e.remove())
+            .is_some()
+        {}
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::error::Error;
+    use crate::event::{Cause, Hook};
+
+    fn wait_after(attempt: u32, error: Error, seed: u64) -> Duration {
+        let failure = Failure::new(Hook::Consume, attempt, Cause::Error, error);
+        Backoff::new(&Effective::default(), seed).after(&failure)
+    }
+
+    #[test]
+    fn the_backoff_doubles_within_its_bounds_and_varies() {
+        let bounds = [
+            (1, 1000..=1200),
+            (3, 3200..=4800),
+            (u32::MAX, 24_000..=30_000),
+        ];
+        for (attempt, millis) in bounds {
+            let waits = (0..100).map(|seed| wait_after(attempt, "no".into(), seed).as_millis());
+            let waits: std::collections::BTreeSet<_> = waits.collect();
+            assert!(waits.len() > 50 && waits.iter().all(|wait| millis.contains(wait)));
+        }
+    }
+
+    #[test]
+    fn retry_after_replaces_the_backoff() {
+        let hour = Duration::from_secs(3600);
+        assert_eq!(wait_after(1, Error::retry_after(hour, "later"), 0), hour);
+    }
+}

@@ -1,0 +1,62 @@
+//! Why an app did not start, or did not stop cleanly.
+
+use std::fmt::Display;
+
+use crate::client::ClientError;
+use crate::config::ConfigError;
+use crate::text::Escaped;
+
+/// An app or a producer could not be started.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum StartError {
+    /// The settings or the routes are wrong.
+    #[error(transparent)]
+    Config(#[from] ConfigError),
+    /// librdkafka refused a combination of properties.
+    #[error("librdkafka refuses these settings: {}", Escaped(.reason))]
+    #[non_exhaustive]
+    Refused {
+        /// What librdkafka said.
+        reason: String,
+    },
+    /// Something else went wrong, such as starting a thread.
+    #[error("cannot start: {reason}")]
+    #[non_exhaustive]
+    Failed {
+        /// The cause.
+        reason: String,
+    },
+}
+
+impl StartError {
+    pub(crate) fn failed(reason: impl Display) -> Self {
+        Self::Failed {
+            reason: reason.to_string(),
+        }
+    }
+
+    pub(crate) fn refused(error: ClientError) -> Self {
+        Self::Refused { reason: error.text }
+    }
+}
+
+/// An app stopped, but not cleanly. Nothing is lost, but messages may be delivered again.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum StopError {
+    /// The stop was forced, or it reached its deadline.
+    #[error("the stop was forced: {}", Escaped(.reason))]
+    #[non_exhaustive]
+    Forced {
+        /// What was left undone.
+        reason: String,
+    },
+    /// The app could not go on, and stopped by itself.
+    #[error("the app failed: {}", Escaped(.reason))]
+    #[non_exhaustive]
+    Failed {
+        /// The cause, and what may fix it.
+        reason: String,
+    },
+}

@@ -1,0 +1,69 @@
+//! Turns whatever the user's code does into an outcome.
+
+use std::future::poll_fn;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::pin::pin;
+use std::task::Poll;
+use std::time::Duration;
+
+use tracing::{Instrument, Span};
+
+use crate::chunk::Run;
+use crate::error::Error;
+use crate::event::{Cause, Failure, PartitionId};
+use crate::machine::{Job, Outcome};
+use crate::text::panic_message;
+
+/// Runs `call` in its span, and makes a failure of a panic.
+pub(super) async fn catching(
+    partition: &PartitionId,
+    job: &Job,
+    call: impl Future<Output = Outcome>,
+) -> Outcome {
+    let mut call = pin!(call.instrument(span(partition, job)));
+    poll_fn(|context| {
+        catch_unwind(AssertUnwindSafe(|| call.as_mut().poll(context))).unwrap_or_else(|panic| {
+            let error = format!("panicked: {}", panic_message(&*panic));
+            Poll::Ready(Outcome::Failed(failure(job, Cause::Panic, error.into())))
+        })
+    })
+    .await
+}
+
+/// Cancels `call` at the route's timeout, if it has one.
+pub(super) async fn within<T>(
+    timeout: Option<Duration>,
+    job: &Job,
+    call: impl Future<Output = T>,
+) -> Result<T, Failure> {
+    let Some(limit) = timeout else {
+        return Ok(call.await);
+    };
+    tokio::time::timeout(limit, call).await.map_err(|_| {
+        let error = format!("timed out after {}", karafka_rules::format_duration(limit));
+        failure(job, Cause::Timeout, error.into())
+    })
+}
+
+pub(super) fn failure(job: &Job, cause: Cause, error: Error) -> Failure {
+    Failure::new(job.work.hook(), job.attempt, cause, error)
+}
+
+/// Drops what may panic in its `Drop`.
+pub(super) fn discard<T>(value: T) {
+    // The panic hook has shown it, and there is no call left to fail.
+    let _ = catch_unwind(AssertUnwindSafe(|| drop(value)));
+}
+
+fn span(partition: &PartitionId, job: &Job) -> Span {
+    let messages = job.work.messages();
+    tracing::info_span!(
+        target: "karafka",
+        "call",
+        group = partition.group(),
+        topic = partition.topic(),
+        partition = partition.partition(),
+        first_offset = messages.first().map(Run::first_offset),
+        last_offset = messages.last().map(Run::last_offset),
+    )
+}

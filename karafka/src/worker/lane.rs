@@ -1,0 +1,161 @@
+//! The task that owns a consumer instance.
+
+use std::sync::Arc;
+
+use super::{Jobs, Partition, Typed, guard};
+use crate::chunk::Run;
+use crate::consumer::{Batch, Consumer, Ctx, Host};
+use crate::error::{Blame, Error, Result};
+use crate::event::{Cause, Failure};
+use crate::format::DecodeError;
+use crate::machine::{Ending, Job, Outcome, Work, Worker};
+
+pub(super) async fn work<C: Consumer>(
+    typed: Arc<Typed<C>>,
+    partition: Arc<Partition>,
+    index: usize,
+    mut jobs: Jobs,
+) {
+    let mut lane = Lane {
+        instance: None,
+        typed,
+        partition: partition.clone(),
+    };
+    while let Some(job) = jobs.recv().await {
+        let ctx = Ctx::new(partition.clone(), index, job.attempt);
+        let outcome = guard::catching(partition.id(), &job, lane.run(&job, &ctx)).await;
+        if matches!(job.work, Work::Close(_)) || partition.policy().discards_instance(&outcome) {
+            guard::discard(lane.instance.take());
+        }
+        // Frees the payloads first, so that the budget is current when the end is handled.
+        drop(job);
+        partition.ended(
+            Worker::Lane(index),
+            Ending {
+                requests: ctx.requests(),
+                ..outcome.into()
+            },
+        );
+        if !jobs.is_empty() {
+            // A consumer that never waits would otherwise keep its thread from other tasks.
+            tokio::task::yield_now().await;
+        }
+    }
+}
+
+struct Lane<C: Consumer> {
+    /// Declared first, so that it is gone before the partition's tenure ends.
+    instance: Option<C>,
+    typed: Arc<Typed<C>>,
+    partition: Arc<Partition>,
+}
+
+impl<C: Consumer> Lane<C> {
+    async fn run(&mut self, job: &Job, ctx: &Ctx) -> Outcome {
+        let Self {
+            instance,
+            typed,
+            partition,
+        } = self;
+        if instance.is_none()
+            && partition
+                .unless_stopped(partition.begin_tenure())
+                .await
+                .is_none()
+        {
+            return Outcome::Stopped;
+        }
+        let instance = instance.get_or_insert_with(&typed.build);
+        let call = Call {
+            partition,
+            job,
+            ctx,
+        };
+        match &job.work {
+            Work::Initialize => call.hook(instance.initialized(ctx)).await,
+            Work::StartOffset => call.run(instance.start_offset(ctx), start_at).await,
+            Work::Consume(runs) => call.consume(instance, typed, runs).await,
+            Work::Tick => call.hook(instance.tick(ctx)).await,
+            Work::Eof => call.hook(instance.eofed(ctx)).await,
+            Work::Close(reason) => call.hook(instance.closed(ctx, *reason)).await,
+            Work::Prepare(_) => unreachable!("only the preparer prepares"),
+        }
+    }
+}
+
+fn start_at(offset: Option<i64>) -> Result<Outcome> {
+    match offset {
+        Some(offset @ ..0) => Err(format!(
+            "it gave the negative offset {offset}; give `None` to use the group's commit"
+        ))?,
+        _ => Ok(Outcome::StartAt(offset)),
+    }
+}
+
+struct Call<'a> {
+    partition: &'a Partition,
+    job: &'a Job,
+    ctx: &'a Ctx,
+}
+
+impl Call<'_> {
+    async fn hook(&self, hook: impl Future<Output = Result>) -> Outcome {
+        self.run(hook, |()| Ok(Outcome::Done)).await
+    }
+
+    async fn run<T>(
+        &self,
+        hook: impl Future<Output = Result<T>>,
+        success: fn(T) -> Result<Outcome>,
+    ) -> Outcome {
+        match guard::within(self.partition.policy().options.timeout, self.job, hook).await {
+            Ok(result) => result.and_then(success).unwrap_or_else(|error| {
+                self.unless_stop_was_seen(|| guard::failure(self.job, Cause::Error, error))
+            }),
+            Err(timeout) => Outcome::Failed(timeout),
+        }
+    }
+
+    async fn consume<C: Consumer>(
+        &self,
+        instance: &mut C,
+        typed: &Arc<Typed<C>>,
+        runs: &Arc<[Run]>,
+    ) -> Outcome {
+        let Some(_turn) = self.partition.turn_to_consume().await else {
+            return Outcome::Stopped;
+        };
+        let batch = Batch::new(runs.clone(), self.job.epoch, typed.clone());
+        let timeout = self.partition.policy().options.timeout;
+        match guard::within(timeout, self.job, instance.consume(&batch, self.ctx)).await {
+            Ok(Ok(())) if self.ctx.saw_stop() => Outcome::Stopped,
+            Ok(Ok(())) => Outcome::Done,
+            Ok(Err(error)) => {
+                self.unless_stop_was_seen(|| blame(self.job, error, batch.undecodable()))
+            }
+            Err(timeout) => Outcome::Failed(timeout),
+        }
+    }
+
+    fn unless_stop_was_seen(&self, failure: impl FnOnce() -> Failure) -> Outcome {
+        if self.ctx.saw_stop() {
+            Outcome::Stopped
+        } else {
+            Outcome::Failed(failure())
+        }
+    }
+}
+
+/// Names the message behind `error`, if one did not decode.
+fn blame(job: &Job, error: Error, undecodable: Option<(i64, Blame)>) -> Failure {
+    let in_chain = error
+        .downcast_ref::<DecodeError>()
+        .map(|e| (e.offset(), e.blame()));
+    match in_chain.or(undecodable) {
+        // What the consumer calls transient stays so, whatever else happened in the call.
+        Some((offset, blame)) if !error.is_transient() => {
+            guard::failure(job, Cause::Error, error.blaming(blame)).naming(offset)
+        }
+        _ => guard::failure(job, Cause::Error, error),
+    }
+}

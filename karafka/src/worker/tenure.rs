@@ -1,0 +1,55 @@
+//! Keeps two assignments of one partition from running at once in an app.
+//!
+//! A call that blocks its thread cannot be cancelled, so it can outlive its assignment.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, Weak};
+use std::time::Duration;
+
+use tokio::sync::{Mutex as Turn, OnceCell, OwnedMutexGuard};
+
+use crate::event::PartitionId;
+use crate::sync::lock;
+
+#[derive(Default)]
+pub(crate) struct Tenures(Mutex<HashMap<PartitionId, Weak<Turn<()>>>>);
+
+impl Tenures {
+    pub(super) fn next(&self, partition: &PartitionId) -> Tenure {
+        let mut turns = lock(&self.0);
+        let known = turns.entry(partition.clone()).or_default();
+        let turn = known.upgrade().unwrap_or_default();
+        *known = Arc::downgrade(&turn);
+        Tenure {
+            turn,
+            held: OnceCell::new(),
+        }
+    }
+}
+
+/// One assignment's right to run. It ends when this is dropped.
+pub(super) struct Tenure {
+    turn: Arc<Turn<()>>,
+    held: OnceCell<OwnedMutexGuard<()>>,
+}
+
+impl Tenure {
+    /// Waits until the earlier assignments are gone.
+    pub async fn begin(&self, partition: &PartitionId) {
+        let wait = || self.held.get_or_init(|| self.turn.clone().lock_owned());
+        if tokio::time::timeout(Duration::from_secs(1), wait())
+            .await
+            .is_err()
+        {
+            tracing::warn!(
+                target: "karafka",
+                group = partition.group(),
+                topic = partition.topic(),
+                partition = partition.partition(),
+                "waiting for a call of an earlier assignment that blocks its thread; move \
+                 blocking work to `tokio::task::spawn_blocking`"
+            );
+            wait().await;
+        }
+    }
+}
