@@ -1,0 +1,57 @@
+//! The loop that one writes by hand on rdkafka.
+
+use std::time::Instant;
+
+use anyhow::{Context, Result};
+use futures_util::StreamExt;
+use rdkafka::consumer::{Consumer, StreamConsumer};
+use rdkafka::{ClientConfig, Message};
+
+use crate::job::{Job, Outcome};
+use crate::order::{Order, now_micros};
+use crate::tally::{Tally, outcome};
+
+pub async fn with_defaults(job: &Job) -> Result<Outcome> {
+    consume(job, config(job).create()?, false).await
+}
+
+/// Keeps librdkafka's queue filled, and stores an offset only once its message is handled.
+pub async fn tuned(job: &Job) -> Result<Outcome> {
+    let consumer = config(job)
+        .set("fetch.queue.backoff.ms", "10")
+        .set("fetch.wait.max.ms", "10")
+        .set("fetch.max.bytes", "1048576")
+        .set("enable.auto.offset.store", "false")
+        .create()?;
+    consume(job, consumer, true).await
+}
+
+fn config(job: &Job) -> ClientConfig {
+    let mut config = ClientConfig::new();
+    config
+        .set("bootstrap.servers", &job.brokers)
+        .set("group.id", &job.group)
+        .set("auto.offset.reset", "earliest");
+    config
+}
+
+async fn consume(job: &Job, consumer: StreamConsumer, store_offsets: bool) -> Result<Outcome> {
+    consumer.subscribe(&[&job.topic])?;
+    let mut tally = Tally::default();
+    let mut messages = consumer.stream();
+    while tally.count() < job.messages {
+        let message = messages.next().await.context("the stream ended")??;
+        let called = job.timed.then(now_micros);
+        let order: Order = serde_json::from_slice(message.payload().unwrap_or_default())?;
+        tally.record(&order, called);
+        if store_offsets {
+            consumer.store_offset_from_message(&message)?;
+        }
+    }
+    let last_finished = Instant::now();
+
+    // Closing commits the stored offsets.
+    drop(messages);
+    drop(consumer);
+    Ok(outcome(&[tally], last_finished))
+}

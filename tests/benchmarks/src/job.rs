@@ -1,0 +1,122 @@
+//! One run of one contestant, in a process of its own.
+//!
+//! The process gets a [`Job`] as a JSON argument and prints an [`Outcome`] as JSON, so a
+//! contestant may be written in any language.
+
+use std::fs::{self, File};
+use std::process::Child;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use karafka_tests::{Broker, Group, Sandbox, Topic, eventually_within};
+use serde::{Deserialize, Serialize};
+
+use crate::contestants::Contestant;
+use crate::order::Orders;
+
+const OUTCOME_FILE: &str = "outcome.json";
+const RUN_DEADLINE: Duration = Duration::from_secs(600);
+
+/// Handle `messages` orders from the start of `topic`, commit, and end.
+#[derive(Serialize, Deserialize)]
+pub struct Job {
+    pub brokers: String,
+    pub topic: String,
+    pub group: String,
+    pub messages: u64,
+    /// Whether to read the clock when a message is handed over.
+    pub timed: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Outcome {
+    pub count: u64,
+    pub checksum: u64,
+    pub out_of_order: u64,
+    /// From the first finished message to the last.
+    pub seconds: f64,
+    pub latencies_micros: Vec<u64>,
+    pub cpu_seconds: f64,
+    pub peak_resident_bytes: u64,
+}
+
+pub struct Run<'a> {
+    contestant: Contestant,
+    topic: &'a Topic,
+    group: Group,
+    process: Child,
+    sandbox: Sandbox,
+}
+
+impl<'a> Run<'a> {
+    /// Starts the contestant in a fresh group.
+    pub fn start(
+        contestant: Contestant,
+        broker: &Broker,
+        topic: &'a Topic,
+        messages: u64,
+        timed: bool,
+    ) -> Result<Self> {
+        let group = broker.group();
+        let job = Job {
+            brokers: broker.address(),
+            topic: topic.name().to_owned(),
+            group: group.id().to_owned(),
+            messages,
+            timed,
+        };
+        let sandbox = Sandbox::new()?;
+        let mut command = contestant.command()?;
+        command.arg(serde_json::to_string(&job)?);
+        command.stdout(File::create(sandbox.folder().join(OUTCOME_FILE))?);
+        let process = sandbox.spawn(&mut command)?;
+        Ok(Self {
+            contestant,
+            topic,
+            group,
+            process,
+            sandbox,
+        })
+    }
+
+    /// Waits until the contestant has committed all that the topic holds now.
+    pub fn wait_until_caught_up(&self) {
+        self.group.wait_for_no_lag(self.topic);
+    }
+
+    /// Waits for the end, and checks that the contestant really did the work.
+    pub fn finish(self, written: &Orders) -> Result<Outcome> {
+        let label = self.contestant.label();
+        self.verified_outcome(written)
+            .with_context(|| format!("the run of `{label}` is void"))
+    }
+
+    fn verified_outcome(mut self, written: &Orders) -> Result<Outcome> {
+        let status = eventually_within(RUN_DEADLINE, "the contestant to end", || {
+            self.process.try_wait().transpose().ok_or("it still runs")
+        })?;
+        ensure!(status.success(), "it ended with {status}");
+        let printed = fs::read(self.sandbox.folder().join(OUTCOME_FILE))?;
+        let outcome: Outcome = serde_json::from_slice(&printed)?;
+
+        let Outcome {
+            count,
+            checksum,
+            out_of_order,
+            ..
+        } = outcome;
+        ensure!(
+            count == written.count,
+            "it handled {count} of {} orders",
+            written.count
+        );
+        ensure!(checksum == written.checksum, "its checksum is wrong");
+        ensure!(
+            out_of_order == 0,
+            "it handled {out_of_order} orders out of key order"
+        );
+        let (committed, ends) = (self.group.offsets(self.topic), self.topic.end_offsets());
+        ensure!(committed == ends, "it committed {committed:?} of {ends:?}");
+        Ok(outcome)
+    }
+}

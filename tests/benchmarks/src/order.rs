@@ -1,0 +1,85 @@
+//! The messages of every workload.
+
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use karafka_tests::RawRecord;
+use serde::{Deserialize, Serialize};
+
+pub const CUSTOMERS: usize = 10_000;
+pub const PARTITIONS: i32 = 16;
+const SEED: u64 = 0x6b61_666b;
+
+/// About 100 bytes as JSON. The customer is the key.
+#[derive(Serialize, Deserialize)]
+pub struct Order {
+    /// Rises from 1 in the order of writing.
+    pub id: u64,
+    pub customer: String,
+    pub sku: String,
+    pub quantity: u32,
+    pub cents: u64,
+    /// When it was sent, or 0 if its latency is not measured.
+    pub sent_micros: u64,
+}
+
+impl Order {
+    #[inline]
+    pub fn customer_number(&self) -> usize {
+        self.customer[2..]
+            .parse()
+            .expect("a customer is `c-` and a number")
+    }
+
+    /// This order's share of a run's checksum, which is a wrapping sum.
+    #[inline]
+    pub fn checksum(&self) -> u64 {
+        let fields = self.cents * u64::from(self.quantity) + self.sku.len() as u64;
+        self.id.wrapping_mul(0x9e37_79b9_7f4a_7c15) ^ fields
+    }
+}
+
+/// The same orders in every run, with the totals that a contestant must arrive at.
+pub struct Orders {
+    random: fastrand::Rng,
+    pub count: u64,
+    pub checksum: u64,
+}
+
+impl Orders {
+    pub fn new() -> Self {
+        Self {
+            random: fastrand::Rng::with_seed(SEED),
+            count: 0,
+            checksum: 0,
+        }
+    }
+
+    /// The next order, of any customer.
+    pub fn next(&mut self, sent_micros: u64) -> RawRecord {
+        let customer = self.random.usize(..CUSTOMERS);
+        self.next_of(customer, sent_micros)
+    }
+
+    /// The next order, of this customer. Consecutive customers are on consecutive partitions.
+    pub fn next_of(&mut self, customer: usize, sent_micros: u64) -> RawRecord {
+        self.count += 1;
+        let order = Order {
+            id: self.count,
+            customer: format!("c-{customer:05}"),
+            sku: format!("sku-{:07}", self.random.u32(..1_000_000)),
+            quantity: self.random.u32(1..10),
+            cents: self.random.u64(100..1_000_000),
+            sent_micros,
+        };
+        self.checksum = self.checksum.wrapping_add(order.checksum());
+        let json = serde_json::to_vec(&order).expect("an order is plain data");
+        RawRecord::new(customer as i32 % PARTITIONS, json).with_key(order.customer)
+    }
+}
+
+/// The wall clock, which the sender and the contestant share.
+pub fn now_micros() -> u64 {
+    SystemTime::now()
+        .duration_since(UNIX_EPOCH)
+        .map_or(0, |since| since.as_micros() as u64)
+}

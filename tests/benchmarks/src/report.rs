@@ -1,0 +1,122 @@
+//! Medians and ranges over the rounds, as a Markdown table.
+
+use std::fmt;
+
+use crate::contestants::Contestant;
+
+/// One number of one run.
+pub struct Figure {
+    pub unit: &'static str,
+    pub decimals: usize,
+    pub value: f64,
+}
+
+impl fmt::Display for Figure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:.*} {}", self.decimals, self.value, self.unit)
+    }
+}
+
+/// The figures of one workload. The first of each run is the one that contestants are compared by.
+pub struct Report {
+    title: String,
+    rows: Vec<Row>,
+}
+
+struct Row {
+    contestant: Contestant,
+    runs: Vec<Vec<Figure>>,
+}
+
+impl Row {
+    fn sorted(&self, column: usize) -> Vec<f64> {
+        let mut values: Vec<f64> = self.runs.iter().map(|run| run[column].value).collect();
+        values.sort_by(f64::total_cmp);
+        values
+    }
+}
+
+impl Report {
+    pub fn new(title: String, contestants: &[Contestant]) -> Self {
+        let rows = contestants.iter().map(|&contestant| Row {
+            contestant,
+            runs: Vec::new(),
+        });
+        Self {
+            title,
+            rows: rows.collect(),
+        }
+    }
+
+    pub fn add(&mut self, contestant: Contestant, figures: Vec<Figure>) {
+        let row = self
+            .rows
+            .iter_mut()
+            .find(|row| row.contestant == contestant);
+        row.expect("a contestant of this report").runs.push(figures);
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let runs = &self.rows[0].runs;
+        let columns = &runs[0];
+        let baseline = self
+            .rows
+            .iter()
+            .find(|row| row.contestant == Contestant::BASELINE);
+        let baseline = baseline.map(|row| quantile(&row.sorted(0), 0.5));
+
+        writeln!(
+            f,
+            "\n{}: median (range) of {} rounds\n",
+            self.title,
+            runs.len()
+        )?;
+        write!(f, "| contestant |")?;
+        columns
+            .iter()
+            .try_for_each(|column| write!(f, " {} |", column.unit))?;
+        writeln!(f, " {} against the baseline |", columns[0].unit)?;
+        writeln!(f, "|{}", "---|".repeat(columns.len() + 2))?;
+
+        for row in self.rows.iter().filter(|row| !row.runs.is_empty()) {
+            write!(f, "| {} |", row.contestant.label())?;
+            for (column, &Figure { decimals, .. }) in columns.iter().enumerate() {
+                let values = row.sorted(column);
+                let [low, median, high] = [0.0, 0.5, 1.0].map(|q| quantile(&values, q));
+                write!(
+                    f,
+                    " {median:.decimals$} ({low:.decimals$} to {high:.decimals$}) |"
+                )?;
+            }
+            let (median, decimals) = (quantile(&row.sorted(0), 0.5), columns[0].decimals);
+            match baseline {
+                Some(base) => {
+                    writeln!(f, " {:.2}x, {:+.decimals$} |", median / base, median - base)?
+                }
+                None => writeln!(f, " |")?,
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Interpolates between the two nearest of the sorted values.
+pub fn quantile(sorted: &[f64], fraction: f64) -> f64 {
+    let rank = fraction * (sorted.len() - 1) as f64;
+    let (below, above) = (sorted[rank.floor() as usize], sorted[rank.ceil() as usize]);
+    below + (above - below) * rank.fract()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::quantile;
+
+    #[test]
+    fn the_median_of_an_even_count_lies_between_the_middle_two() {
+        assert_eq!(quantile(&[1.0, 2.0, 4.0, 9.0], 0.5), 3.0);
+        assert_eq!(quantile(&[1.0, 2.0, 9.0], 0.5), 2.0);
+        assert_eq!(quantile(&[7.0], 0.99), 7.0);
+    }
+}

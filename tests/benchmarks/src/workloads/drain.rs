@@ -1,0 +1,62 @@
+//! How fast a backlog is read and decoded.
+
+use anyhow::Result;
+use karafka_tests::{Broker, Topic};
+
+use super::{Workload, with_costs};
+use crate::contestants::Contestant;
+use crate::job::Run;
+use crate::order::{Orders, PARTITIONS};
+use crate::report::Figure;
+
+pub struct Drain<'a> {
+    broker: &'a Broker,
+    topic: Topic,
+    written: Orders,
+}
+
+impl<'a> Drain<'a> {
+    pub fn new(broker: &'a Broker, messages: u64) -> Self {
+        let topic = broker.topic(PARTITIONS);
+        // Batches close by count rather than by time, so the log is alike on every machine.
+        let writer = topic.writer(&[
+            ("compression.type", "lz4"),
+            ("batch.num.messages", "1000"),
+            ("linger.ms", "1000"),
+        ]);
+        let mut written = Orders::new();
+        (0..messages).for_each(|_| writer.write(&written.next(0)));
+        writer.flush();
+        Self {
+            broker,
+            topic,
+            written,
+        }
+    }
+}
+
+impl Workload for Drain<'_> {
+    fn title(&self) -> String {
+        format!("drain, {} messages", self.written.count)
+    }
+
+    fn run(&self, contestant: Contestant) -> Result<Vec<Figure>> {
+        let run = Run::start(
+            contestant,
+            self.broker,
+            &self.topic,
+            self.written.count,
+            false,
+        )?;
+        let outcome = run.finish(&self.written)?;
+        let value = outcome.count as f64 / outcome.seconds / 1e3;
+        Ok(with_costs(
+            [Figure {
+                unit: "thousand msg/s",
+                decimals: 0,
+                value,
+            }],
+            &outcome,
+        ))
+    }
+}

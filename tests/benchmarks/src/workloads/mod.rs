@@ -1,0 +1,55 @@
+//! What the contestants are given to do. A new workload is a module and a [`Name`].
+
+mod drain;
+mod latency;
+
+use anyhow::Result;
+use clap::ValueEnum;
+use karafka_tests::{Broker, MIB};
+
+use crate::contestants::Contestant;
+use crate::job::Outcome;
+use crate::report::Figure;
+
+pub trait Workload {
+    fn title(&self) -> String;
+
+    /// Runs one contestant once. The headline figure comes first.
+    fn run(&self, contestant: Contestant) -> Result<Vec<Figure>>;
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Name {
+    /// Messages a second from a backlog
+    Drain,
+    /// From the send to the start of the call, at 1,000 messages a second
+    Latency,
+}
+
+impl Name {
+    pub fn prepare(self, broker: &Broker, messages: Option<u64>) -> Box<dyn Workload + '_> {
+        match self {
+            Self::Drain => Box::new(drain::Drain::new(broker, messages.unwrap_or(4_000_000))),
+            Self::Latency => Box::new(latency::Latency::new(broker, messages.unwrap_or(10_000))),
+        }
+    }
+}
+
+/// A workload's own figures, followed by what the run cost.
+fn with_costs(figures: impl IntoIterator<Item = Figure>, outcome: &Outcome) -> Vec<Figure> {
+    let cpu = outcome.cpu_seconds * 1e6 / outcome.count as f64;
+    let memory = outcome.peak_resident_bytes as f64 / MIB as f64;
+    let costs = [
+        Figure {
+            unit: "CPU µs/msg",
+            decimals: 2,
+            value: cpu,
+        },
+        Figure {
+            unit: "peak RSS MiB",
+            decimals: 0,
+            value: memory,
+        },
+    ];
+    figures.into_iter().chain(costs).collect()
+}
