@@ -1,8 +1,9 @@
 //! A real Apache Kafka broker for tests, and plain clients to set up and judge what happens on it.
 //!
-//! Nothing here uses karafka, so a fault in the framework cannot hide itself. The helpers block,
+//! This library does not use karafka, so a fault in the framework cannot hide itself. The helpers block,
 //! and panic with the cause when the broker does not do what was asked.
 
+pub mod app_script;
 mod broker;
 mod client;
 mod memory;
@@ -12,7 +13,7 @@ mod wait;
 
 pub use broker::{Broker, BrokerOptions};
 pub use client::{Commit, Group, RawRecord, Topic, Writer, fresh_name};
-pub use memory::{MIB, peak_resident_bytes};
+pub use memory::{MIB, peak_resident_bytes, resident_bytes};
 pub use port::HeldPort;
 pub use sandbox::{Sandbox, send_signal};
 pub use wait::{DEADLINE, block_on, eventually, eventually_eq, eventually_within, throughout};

@@ -1,31 +1,61 @@
-//! How much memory this process has used.
+//! How much memory this process uses.
 
 /// Bytes in a mebibyte.
 pub const MIB: u64 = 1024 * 1024;
 
-/// The largest resident set that this process has had.
-// Linux's `ru_maxrss` survives `exec`, so there it would report the parent's size.
-#[cfg(target_os = "linux")]
-pub fn peak_resident_bytes() -> u64 {
-    let status = std::fs::read_to_string("/proc/self/status").expect("the process's status");
-    let kibibytes = status
-        .lines()
-        .find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"))
-        .and_then(|number| number.trim().parse::<u64>().ok())
-        .expect("a VmHWM line in the process's status");
-    kibibytes * 1024
+/// The present resident set of this process.
+pub fn resident_bytes() -> u64 {
+    system::resident_kibibytes() * 1024
 }
 
 /// The largest resident set that this process has had.
-#[cfg(not(target_os = "linux"))]
-#[allow(unsafe_code)]
 pub fn peak_resident_bytes() -> u64 {
-    // SAFETY: all zeroes are a valid `rusage`, and `getrusage` writes only to that struct.
-    let usage = unsafe {
-        let mut usage: libc::rusage = std::mem::zeroed();
-        libc::getrusage(libc::RUSAGE_SELF, &mut usage);
-        usage
-    };
-    let unit = if cfg!(target_os = "macos") { 1 } else { 1024 };
-    usage.ru_maxrss as u64 * unit
+    system::peak_resident_kibibytes() * 1024
+}
+
+#[cfg(target_os = "linux")]
+mod system {
+    pub fn resident_kibibytes() -> u64 {
+        status("VmRSS:")
+    }
+
+    /// Not `ru_maxrss`, which survives `exec` here and so may be the parent's.
+    pub fn peak_resident_kibibytes() -> u64 {
+        status("VmHWM:")
+    }
+
+    fn status(field: &str) -> u64 {
+        let status = std::fs::read_to_string("/proc/self/status").expect("the process's status");
+        let value = status
+            .lines()
+            .find_map(|line| line.strip_prefix(field)?.strip_suffix("kB"));
+        value
+            .and_then(|value| value.trim().parse().ok())
+            .expect("a size in the process's status")
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+mod system {
+    pub fn resident_kibibytes() -> u64 {
+        let id = std::process::id().to_string();
+        let ps = std::process::Command::new("ps")
+            .args(["-o", "rss=", "-p", &id])
+            .output();
+        String::from_utf8_lossy(&ps.expect("`ps`").stdout)
+            .trim()
+            .parse()
+            .expect("a size from `ps`")
+    }
+
+    #[allow(unsafe_code)]
+    pub fn peak_resident_kibibytes() -> u64 {
+        // SAFETY: all zeroes are a valid `rusage`, and `getrusage` writes only to that struct.
+        let usage = unsafe {
+            let mut usage: libc::rusage = std::mem::zeroed();
+            libc::getrusage(libc::RUSAGE_SELF, &mut usage);
+            usage
+        };
+        usage.ru_maxrss as u64 / if cfg!(target_os = "macos") { 1024 } else { 1 }
+    }
 }

@@ -1,6 +1,9 @@
 //! A consumer group's offsets, as the broker has them.
 
+use std::ffi::CString;
+
 use rdkafka::TopicPartitionList;
+use rdkafka::bindings as sys;
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 
 use super::{REQUEST_TIMEOUT, bystander};
@@ -83,6 +86,13 @@ impl Group {
         self.wait_for_offsets(topic, &topic.end_offsets());
     }
 
+    /// Waits until the broker calls the group stable, with this many members.
+    #[track_caller]
+    pub fn wait_for_members(&self, count: usize) {
+        let members = || stable_member_count(&self.bystander, &self.id);
+        eventually_eq("the members of the stable group", Some(count), members);
+    }
+
     /// Stores an offset, as an earlier program would have. The group must have no members.
     #[track_caller]
     pub fn commit(&self, topic: &Topic, partition: i32, offset: i64, metadata: &str) {
@@ -91,5 +101,33 @@ impl Group {
         eventually("a commit", || {
             self.bystander.commit(&list, CommitMode::Sync)
         });
+    }
+}
+
+/// rdkafka's own `fetch_group_list` does not see groups of the consumer protocol.
+#[allow(unsafe_code)]
+fn stable_member_count(consumer: &BaseConsumer, id: &str) -> Option<usize> {
+    const STABLE: sys::rd_kafka_consumer_group_state_t =
+        sys::rd_kafka_consumer_group_state_t::RD_KAFKA_CONSUMER_GROUP_STATE_STABLE;
+    let id = CString::new(id).expect("a group id without NUL");
+    let client = consumer.client().native_ptr();
+
+    // SAFETY: `consumer` outlives the queue, and the request copies `id`. The request's own timeout
+    // ends the poll with an event, which is this request's result since the queue has no other
+    // use. The description is read only if there is one, and before its event is destroyed.
+    unsafe {
+        let queue = sys::rd_kafka_queue_new(client);
+        let mut ids = [id.as_ptr()];
+        sys::rd_kafka_DescribeConsumerGroups(client, ids.as_mut_ptr(), 1, std::ptr::null(), queue);
+        let event = sys::rd_kafka_queue_poll(queue, -1);
+        let result = sys::rd_kafka_event_DescribeConsumerGroups_result(event);
+        let mut described = 0;
+        let groups = sys::rd_kafka_DescribeConsumerGroups_result_groups(result, &mut described);
+        let count = (described == 1
+            && sys::rd_kafka_ConsumerGroupDescription_state(*groups) == STABLE)
+            .then(|| sys::rd_kafka_ConsumerGroupDescription_member_count(*groups));
+        sys::rd_kafka_event_destroy(event);
+        sys::rd_kafka_queue_destroy(queue);
+        count
     }
 }

@@ -1,0 +1,50 @@
+//! How a test talks to the `scripted-app` binary, for scenarios that need a process of their own.
+
+use serde::{Deserialize, Serialize};
+
+/// Holds the [`AppScript`] as JSON. The arguments belong to the app's command line.
+pub const SCRIPT_VARIABLE: &str = "SCRIPTED_APP";
+/// In the app's working folder: one [`Note`] as JSON on each line.
+pub const JOURNAL_FILE: &str = "journal";
+/// In the app's working folder: once it exists, held calls go on.
+pub const RELEASE_FILE: &str = "release";
+
+/// What the app consumes, and how.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct AppScript {
+    /// The topic of every route.
+    pub topic: String,
+    /// Each group has one route, on a connection of its own.
+    pub groups: Vec<String>,
+    /// What the consumers do.
+    pub behaviour: Behaviour,
+}
+
+/// What a consumer does with a batch.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Behaviour {
+    /// Decodes each message as a number, works on it for about a millisecond, and marks it.
+    Work,
+    /// Fails the message at this offset every time, and marks the others.
+    Refuse(i64),
+    /// Waits for the release, deaf to the stop signal, then takes whole batches.
+    Hold,
+}
+
+/// A line of the journal. It is written before the runtime hears of the work.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Note {
+    /// A call of this partition waits for the release.
+    Held(i32),
+    /// These offsets of this partition were handled.
+    Handled(i32, std::ops::Range<i64>),
+    /// This partition's consumer was closed as lost.
+    Lost(i32),
+    /// A periodic sample of the process's resident set, in bytes.
+    Memory {
+        /// At present.
+        now: u64,
+        /// The most so far.
+        peak: u64,
+    },
+}

@@ -1,0 +1,148 @@
+//! A karafka app that the tests can kill, suspend and measure. See [`karafka_tests::app_script`].
+
+use std::fs::File;
+use std::io::Write;
+use std::ops::Range;
+use std::path::Path;
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::Duration;
+
+use karafka::prelude::*;
+use karafka::routing::{ConsumerGroup, Route, Routes};
+use karafka_tests::app_script::{
+    AppScript, Behaviour, JOURNAL_FILE, Note, RELEASE_FILE, SCRIPT_VARIABLE,
+};
+use karafka_tests::{peak_resident_bytes, resident_bytes};
+use tokio::sync::watch;
+use tokio::time::sleep;
+
+#[derive(Clone)]
+struct Stage {
+    behaviour: Behaviour,
+    journal: Arc<File>,
+    released: watch::Sender<bool>,
+}
+
+impl Stage {
+    /// One unbuffered write, so that the line survives a SIGKILL.
+    fn note(&self, note: &Note) {
+        let line = serde_json::to_string(note).expect("a note is plain data") + "\n";
+        (&*self.journal)
+            .write_all(line.as_bytes())
+            .expect("a writable journal");
+    }
+
+    async fn watch_memory_and_release(self) {
+        loop {
+            self.note(&Note::Memory {
+                now: resident_bytes(),
+                peak: peak_resident_bytes(),
+            });
+            if Path::new(RELEASE_FILE).exists() {
+                self.released.send_replace(true);
+            }
+            sleep(Duration::from_millis(100)).await;
+        }
+    }
+}
+
+#[karafka::consumer(payload = i64)]
+struct Scripted {
+    #[state]
+    stage: Stage,
+}
+
+impl Scripted {
+    fn handled(&self, ctx: &Ctx, offsets: Range<i64>) {
+        self.stage.note(&Note::Handled(ctx.partition(), offsets));
+    }
+
+    fn finish(&self, message: Message<'_, i64>, ctx: &Ctx) -> karafka::Result {
+        let number = message.payload()?;
+        self.handled(ctx, number..number + 1);
+        ctx.mark(message);
+        Ok(())
+    }
+}
+
+impl Consumer for Scripted {
+    async fn consume(&mut self, batch: &Batch<i64>, ctx: &Ctx) -> karafka::Result {
+        match self.stage.behaviour {
+            Behaviour::Work => {
+                for message in batch {
+                    ctx.check_stop()?;
+                    sleep(Duration::from_millis(1)).await;
+                    self.finish(message, ctx)?;
+                }
+            }
+            Behaviour::Refuse(offset) => {
+                for message in batch.iter().filter(|message| message.offset() != offset) {
+                    self.finish(message, ctx)?;
+                }
+                if batch.iter().any(|message| message.offset() == offset) {
+                    return Err("refused downstream".into());
+                }
+            }
+            Behaviour::Hold => {
+                if !*self.stage.released.borrow() {
+                    self.stage.note(&Note::Held(ctx.partition()));
+                    self.stage
+                        .released
+                        .subscribe()
+                        .wait_for(|released| *released)
+                        .await?;
+                }
+                let first = batch.first().offset();
+                self.handled(ctx, first..first + batch.len() as i64);
+            }
+        }
+        Ok(())
+    }
+
+    async fn closed(&mut self, ctx: &Ctx, reason: Closed) -> karafka::Result {
+        if reason == Closed::Lost {
+            self.stage.note(&Note::Lost(ctx.partition()));
+        }
+        Ok(())
+    }
+}
+
+#[tokio::main(worker_threads = 2)]
+async fn main() -> ExitCode {
+    let script = std::env::var(SCRIPT_VARIABLE).expect("a script from the test that runs this app");
+    let script: AppScript = serde_json::from_str(&script).expect("a valid script");
+    let journal = File::options().create(true).append(true).open(JOURNAL_FILE);
+    let stage = Stage {
+        behaviour: script.behaviour,
+        journal: Arc::new(journal.expect("a writable journal")),
+        released: watch::Sender::new(false),
+    };
+    tokio::spawn(stage.clone().watch_memory_and_release());
+
+    let routes = script.groups.iter().fold(Routes::new(), |routes, group| {
+        routes
+            .consumer_group(ConsumerGroup::new(group).route(Route::new::<Scripted>(&script.topic)))
+    });
+    // Stands in for `App::cli`.
+    tracing_subscriber::fmt().with_ansi(false).init();
+    let arguments: Vec<String> = std::env::args().collect();
+    let mut config = karafka::Config::new().brokers(&arguments[2]);
+    for argument in &arguments[3..] {
+        config = match argument.split_once('=') {
+            Some(("--commit-interval", _)) => config.commit_interval(Duration::from_millis(50)),
+            Some(("--max-buffered", _)) => config.max_buffered(64 << 20),
+            Some((name, value)) => config.kafka(name, value),
+            None => config,
+        };
+    }
+    let app = App::with_state(routes, stage)
+        .config(config)
+        .start()
+        .await
+        .unwrap();
+    let terminate = tokio::signal::unix::SignalKind::terminate();
+    tokio::signal::unix::signal(terminate).unwrap().recv().await;
+    app.stop();
+    ExitCode::from(if app.wait().await.is_ok() { 0 } else { 3 })
+}

@@ -1,0 +1,91 @@
+//! Brokers and topics that are not there, or not yet.
+
+use karafka::Event;
+use karafka_tests::app_script::{AppScript, Behaviour};
+use karafka_tests::{Broker, HeldPort, eventually_eq, fresh_name};
+
+use crate::support::{Gate, Process, Scene, Setup, under_each_setup};
+
+under_each_setup![a_missing_topic_is_reported_and_read_once_it_is_created];
+
+fn a_missing_topic_is_reported_and_read_once_it_is_created(setup: Setup) {
+    let (scene, name) = (Scene::new(1), fresh_name());
+    let member = scene.app().setup(setup).topic(&name).start();
+
+    let missing = member.wait_for_events("the topic to be missed", 1, |event| match event {
+        Event::TopicMissing { topic, .. } => Some(topic.clone()),
+        _ => None,
+    });
+    assert_eq!(missing[0], name);
+
+    let topic = Broker::shared().named_topic(&name, 2);
+    topic.produce_to_each(3);
+    scene.group.wait_for_no_lag(&topic);
+    scene.journal.assert_handled_once_in_order(&topic);
+}
+
+fn app_reading(brokers: &str, topic: &str) -> Process {
+    let script = AppScript {
+        topic: topic.to_owned(),
+        groups: vec![fresh_name()],
+        behaviour: Behaviour::Work,
+    };
+    Process::start(brokers, &script, &[])
+}
+
+#[test]
+fn the_log_names_a_missing_topic_and_the_fix() {
+    let name = fresh_name();
+    let process = app_reading(&Broker::shared().address(), &name);
+
+    let line = process.wait_for_log_line("does not exist");
+
+    assert!(line.contains(&name) && line.contains("create it"), "{line}");
+}
+
+#[test]
+fn the_log_names_an_unreachable_broker_and_the_fix_and_the_app_still_stops() {
+    let port = HeldPort::new().unwrap();
+    let address = port.address().to_string();
+    let mut process = app_reading(&address, "orders");
+
+    let line = process.wait_for_log_line("--brokers");
+
+    assert!(line.contains(&address), "{line}");
+    assert_eq!(process.end_with(libc::SIGTERM).code(), Some(0));
+}
+
+#[test]
+fn a_broker_list_may_have_spaces_dead_entries_and_a_trailing_comma() {
+    let (scene, dead) = (Scene::new(1), HeldPort::new().unwrap());
+    scene.topic.produce(0, 1);
+    let list = format!(" {} , {} ,", dead.address(), scene.address);
+
+    let _member = scene.app().config(|config| config.brokers(list)).start();
+
+    scene.journal.wait_for_handled(0, [0]);
+}
+
+#[test]
+fn work_finished_while_the_broker_is_down_is_committed_when_it_is_back() {
+    let (mut broker, gate) = (Broker::private(), Gate::new());
+    let scene = Scene::on(&broker, 2);
+    scene.topic.produce_to_each(5);
+    let member = scene.app().batches_of(5).held_at(gate).start();
+    gate.wait_for_arrivals(2);
+
+    broker.stop();
+    gate.open();
+    eventually_eq("the handled messages", 10, || {
+        scene.journal.all_handled().len()
+    });
+    member.wait_for_events("the outage to be reported", 1, |event| {
+        matches!(event, Event::ClientError { .. }).then_some(())
+    });
+    broker.restart();
+
+    scene.group.wait_for_offsets(&scene.topic, &[5, 5]);
+    scene.topic.produce_to_each(5);
+    scene.group.wait_for_offsets(&scene.topic, &[10, 10]);
+    scene.journal.assert_handled_below(&[10, 10]);
+}

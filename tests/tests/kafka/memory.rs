@@ -1,0 +1,196 @@
+//! A huge backlog behind stuck consumers stays on the broker.
+
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use karafka_tests::app_script::{AppScript, Behaviour, Note};
+use karafka_tests::{Broker, Group, MIB, RawRecord, Topic, eventually_within};
+
+use crate::support::Process;
+
+const GIB: u64 = 1024 * MIB;
+const BUDGET: &str = "--max-buffered=64MiB";
+/// The budget, and what the process, its clients and their fetches in flight take besides.
+const LIMIT_MIB: u64 = 192;
+const BULK_DEADLINE: Duration = Duration::from_secs(300);
+
+struct Backlog {
+    partitions: i32,
+    bytes: u64,
+    message_bytes: usize,
+    compression: &'static str,
+    /// Each reads the whole topic.
+    connections: usize,
+}
+
+struct Measured {
+    /// Over the whole run.
+    peak_mib: u64,
+    /// Once every consumer was stuck, and memory had stopped changing.
+    level_mib: u64,
+}
+
+const PLAIN: Backlog = Backlog {
+    partitions: 64,
+    bytes: GIB,
+    message_bytes: 4096,
+    compression: "none",
+    connections: 1,
+};
+
+#[test]
+fn a_thousand_stuck_partitions_all_get_their_first_call_within_the_budget() {
+    let measured = hold_then_drain(&Backlog {
+        partitions: 1000,
+        message_bytes: 1024,
+        ..PLAIN
+    });
+    assert!(
+        measured.peak_mib < LIMIT_MIB,
+        "the peak was {} MiB",
+        measured.peak_mib
+    );
+}
+
+#[test]
+fn a_gibibyte_behind_stuck_consumers_stays_within_the_budget() {
+    let measured = hold_then_drain(&PLAIN);
+    assert!(
+        measured.peak_mib < LIMIT_MIB,
+        "the peak was {} MiB",
+        measured.peak_mib
+    );
+}
+
+#[test]
+fn four_connections_share_one_budget() {
+    let measured = hold_then_drain(&Backlog {
+        bytes: GIB / 4,
+        connections: 4,
+        ..PLAIN
+    });
+    assert!(
+        measured.peak_mib < LIMIT_MIB,
+        "the peak was {} MiB",
+        measured.peak_mib
+    );
+}
+
+/// librdkafka inflates a whole fetch response before anyone can count it, so the peak is higher.
+#[test]
+fn memory_levels_off_within_the_budget_when_records_are_highly_compressible() {
+    let measured = hold_then_drain(&Backlog {
+        compression: "lz4",
+        ..PLAIN
+    });
+    assert!(
+        measured.level_mib < LIMIT_MIB,
+        "it levelled off at {} MiB",
+        measured.level_mib
+    );
+}
+
+fn hold_then_drain(backlog: &Backlog) -> Measured {
+    // Several of these at once would starve the other tests of CPU.
+    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+    let _turn = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
+
+    let broker = Broker::private();
+    let topic = broker.topic(backlog.partitions);
+    let per_partition = fill(&topic, backlog);
+    let groups: Vec<Group> = (0..backlog.connections).map(|_| broker.group()).collect();
+    let script = AppScript {
+        topic: topic.name().to_owned(),
+        groups: groups.iter().map(|group| group.id().to_owned()).collect(),
+        behaviour: Behaviour::Hold,
+    };
+    let process = Process::start(&broker.address(), &script, &[BUDGET.to_owned()]);
+
+    eventually_within(BULK_DEADLINE, "the first call of every partition", || {
+        let held = process.held();
+        if held == topic.partitions().len() * groups.len() {
+            Ok(())
+        } else {
+            Err(held)
+        }
+    });
+    let level = wait_until_level(&process);
+
+    process.release();
+    let ends = vec![per_partition; topic.partitions().len()];
+    for group in &groups {
+        eventually_within(BULK_DEADLINE, "the backlog to drain", || {
+            std::thread::sleep(Duration::from_millis(200));
+            let offsets = group.offsets(&topic);
+            if offsets == ends {
+                Ok(())
+            } else {
+                Err(offsets.iter().sum::<i64>())
+            }
+        });
+    }
+    for (partition, mut handled) in process.handled(topic.partitions()).into_iter().enumerate() {
+        handled.sort();
+        let expected = (0..per_partition).flat_map(|offset| vec![offset; groups.len()]);
+        assert!(
+            handled.into_iter().eq(expected),
+            "partition {partition} has gaps or repeats"
+        );
+    }
+
+    let (_, peak) = *samples(&process).last().unwrap();
+    println!(
+        "levelled off at {} MiB, with a peak of {} MiB",
+        level / MIB,
+        peak / MIB
+    );
+    Measured {
+        peak_mib: peak / MIB,
+        level_mib: level / MIB,
+    }
+}
+
+/// Writes the backlog in batches as large as a producer makes them, and gives each partition's count.
+fn fill(topic: &Topic, backlog: &Backlog) -> i64 {
+    let count = backlog
+        .bytes
+        .div_ceil(backlog.partitions as u64 * backlog.message_bytes as u64);
+    let writer = topic.writer(&[
+        ("compression.type", backlog.compression),
+        ("linger.ms", "100"),
+    ]);
+    for partition in topic.partitions() {
+        let record = RawRecord::new(partition, vec![b'x'; backlog.message_bytes]);
+        (0..count).for_each(|_| writer.write(&record));
+    }
+    writer.flush();
+    count as i64
+}
+
+/// The present and the peak resident set, ten times a second.
+fn samples(process: &Process) -> Vec<(u64, u64)> {
+    process.notes(|note| match note {
+        Note::Memory { now, peak } => Some((now, peak)),
+        _ => None,
+    })
+}
+
+/// Waits for two more seconds in which memory hardly changes, and gives the most in them.
+fn wait_until_level(process: &Process) -> u64 {
+    const WINDOW: usize = 20;
+    let earlier = samples(process).len();
+    eventually_within(BULK_DEADLINE, "memory to level off", || {
+        let recent = samples(process)
+            .into_iter()
+            .skip(earlier)
+            .rev()
+            .take(WINDOW);
+        let recent: Vec<u64> = recent.map(|(now, _)| now).collect();
+        match (recent.iter().min(), recent.iter().max()) {
+            (Some(least), Some(&most)) if recent.len() == WINDOW && most - least < 4 * MIB => {
+                Ok(most)
+            }
+            _ => Err(recent),
+        }
+    })
+}

@@ -1,0 +1,123 @@
+//! What one test plays on: a fresh topic, a fresh group and a journal.
+
+use karafka::Config;
+use karafka_tests::{Broker, Group, Topic, eventually, eventually_eq, throughout};
+
+use super::journal::Journal;
+use super::{A_WHILE, Member, TestApp, millis, while_repeating};
+
+pub struct Scene {
+    pub address: String,
+    pub topic: Topic,
+    pub group: Group,
+    pub journal: Journal,
+}
+
+/// The default settings, but with commits that a test need not wait for.
+pub fn quick_config(address: &str) -> Config {
+    Config::new().brokers(address).commit_interval(millis(50))
+}
+
+impl Scene {
+    /// On the shared broker.
+    pub fn new(partitions: i32) -> Self {
+        Self::on(Broker::shared(), partitions)
+    }
+
+    pub fn on(broker: &Broker, partitions: i32) -> Self {
+        let (topic, group) = (broker.topic(partitions), broker.group());
+        Self {
+            address: broker.address(),
+            topic,
+            group,
+            journal: Journal::new(),
+        }
+    }
+
+    /// An app with one route for the scene's topic, whose consumer handles every message.
+    pub fn app(&self) -> TestApp {
+        TestApp::new(
+            &self.address,
+            self.group.id(),
+            self.topic.name(),
+            self.journal,
+        )
+    }
+
+    /// Runs `main` while messages keep coming to every partition.
+    pub fn with_traffic(&self, main: impl FnOnce()) {
+        let write = || {
+            self.topic.produce_to_each(2);
+            std::thread::sleep(millis(40));
+        };
+        while_repeating(write, main);
+    }
+
+    /// Waits until exactly these members are the group, and share the partitions evenly.
+    #[track_caller]
+    pub fn settle(&self, members: &[&Member]) {
+        self.group.wait_for_members(members.len());
+        eventually("the members to share the partitions evenly", || {
+            let shares: Vec<Vec<i32>> = members.iter().map(|member| member.partitions()).collect();
+            let mut owned = shares.concat();
+            owned.sort();
+            let fewest = self.topic.partitions().len() / members.len();
+            let is_even = shares
+                .iter()
+                .all(|share| (fewest..=fewest + 1).contains(&share.len()));
+            let is_whole = owned.into_iter().eq(self.topic.partitions());
+            if is_even && is_whole {
+                Ok(())
+            } else {
+                Err(shares)
+            }
+        });
+    }
+
+    /// Waits until each of these members has handled one more message.
+    #[track_caller]
+    pub fn wait_for_progress(&self, members: &[&Member]) {
+        let before = self.journal.all_handled().len();
+        for member in members {
+            eventually_eq(
+                &format!("progress of member {}", member.number()),
+                true,
+                || {
+                    self.journal.all_handled()[before..]
+                        .iter()
+                        .any(|h| h.member == member.number())
+                },
+            );
+        }
+    }
+
+    #[track_caller]
+    pub fn wait_until_all_is_handled(&self) {
+        let ends = self.topic.end_offsets();
+        eventually("every message to be handled", || {
+            self.journal.check_handled_below(&ends)
+        });
+    }
+
+    #[track_caller]
+    pub fn wait_for_no_lag_on(&self, partition: i32) {
+        let what = format!("the committed offset of partition {partition}");
+        let committed = || self.group.offsets(&self.topic)[partition as usize];
+        eventually_eq(&what, self.topic.end_offset(partition), committed);
+    }
+
+    /// Asserts that these offsets are committed, and still are many commit intervals later.
+    #[track_caller]
+    pub fn assert_offsets_stay(&self, offsets: &[i64]) {
+        throughout(A_WHILE, || {
+            assert_eq!(self.group.offsets(&self.topic), offsets)
+        });
+    }
+
+    /// Waits until these offsets are committed, and asserts that they stay.
+    #[track_caller]
+    pub fn assert_offsets_stop_at(&self, offsets: &[i64]) {
+        self.group.wait_for_offsets(&self.topic, offsets);
+        self.assert_offsets_stay(offsets);
+    }
+}

@@ -1,0 +1,194 @@
+//! An app with one scripted route, as a template for members.
+
+use std::fmt::Display;
+use std::sync::Arc;
+
+use karafka::routing::{ConsumerGroup, Route, RouteOptions};
+use karafka::{App, Config, Routes};
+
+use super::journal::Journal;
+use super::scripted::{
+    Automatic, AutomaticTicking, Call, Cast, Manual, ManualTicking, Numbers, Script, Step,
+};
+use super::{Gate, Member, Setup, millis, quick_config};
+
+#[derive(Clone)]
+pub struct TestApp {
+    group: String,
+    topic: String,
+    journal: Journal,
+    config: Config,
+    setup: Setup,
+    options: RouteOptions,
+    script: Script,
+    manual_marking: bool,
+    single_threaded: bool,
+}
+
+/// Defines the methods that give a hook its script.
+macro_rules! hook_scripts {
+    ($($hook:ident -> $output:ty),*) => {$(
+        pub fn $hook(
+            mut self,
+            script: impl for<'a> Fn(Call<'a>) -> Step<'a, $output> + Send + Sync + 'static,
+        ) -> Self {
+            self.script.$hook = Some(Arc::new(script));
+            self
+        }
+    )*};
+}
+
+impl TestApp {
+    pub(super) fn new(address: &str, group: &str, topic: &str, journal: Journal) -> Self {
+        Self {
+            group: group.to_owned(),
+            topic: topic.to_owned(),
+            journal,
+            config: quick_config(address),
+            setup: Setup::COOPERATIVE,
+            options: RouteOptions::new()
+                .backoff(millis(20))
+                .max_backoff(millis(200)),
+            script: Script::default(),
+            manual_marking: false,
+            single_threaded: false,
+        }
+    }
+
+    pub fn group(self, id: &str) -> Self {
+        Self {
+            group: id.to_owned(),
+            ..self
+        }
+    }
+
+    pub fn group_id(&self) -> &str {
+        &self.group
+    }
+
+    pub fn topic(self, name: &str) -> Self {
+        Self {
+            topic: name.to_owned(),
+            ..self
+        }
+    }
+
+    pub fn setup(self, setup: Setup) -> Self {
+        Self { setup, ..self }
+    }
+
+    pub fn config(self, change: impl FnOnce(Config) -> Config) -> Self {
+        Self {
+            config: change(self.config),
+            ..self
+        }
+    }
+
+    pub fn kafka(self, name: &str, value: impl Display) -> Self {
+        self.config(|config| config.kafka(name, value))
+    }
+
+    pub fn route(self, change: impl FnOnce(RouteOptions) -> RouteOptions) -> Self {
+        Self {
+            options: change(self.options),
+            ..self
+        }
+    }
+
+    /// Makes the batches of a backlog this large, however it was fetched.
+    pub fn batches_of(self, size: usize) -> Self {
+        self.route(|route| {
+            route
+                .batch_max(size)
+                .batch_min(size)
+                .batch_wait(millis(3000))
+        })
+    }
+
+    pub fn manual_marking(self) -> Self {
+        Self {
+            manual_marking: true,
+            ..self
+        }
+    }
+
+    /// Runs the members on tokio's current-thread runtime.
+    pub fn single_threaded(self, single_threaded: bool) -> Self {
+        Self {
+            single_threaded,
+            ..self
+        }
+    }
+
+    pub fn consume(
+        mut self,
+        script: impl for<'a> Fn(Call<'a>, &'a Numbers) -> Step<'a> + Send + Sync + 'static,
+    ) -> Self {
+        self.script.consume = Some(Arc::new(script));
+        self
+    }
+
+    hook_scripts!(initialized -> (), start_offset -> Option<i64>, tick -> (), eofed -> (), closed -> ());
+
+    /// Each call waits at `gate`, deaf to the stop signal, and then handles its batch.
+    pub fn held_at(self, gate: Gate) -> Self {
+        self.consume(move |call, batch| {
+            Box::pin(async move {
+                gate.pass().await;
+                call.handle_all(batch)
+            })
+        })
+    }
+
+    /// Takes 20 ms for a message, marks each, and heeds the stop signal.
+    pub fn slow(self) -> Self {
+        self.consume(|call, batch| {
+            Box::pin(async move { call.finish_slowly(batch, millis(20)).await })
+        })
+    }
+
+    /// Marks manually, and only collects the positions of what it handles in the call's buffer.
+    pub fn buffering(self) -> Self {
+        self.manual_marking().consume(|call, batch| {
+            call.buffer
+                .extend(batch.iter().map(|message| message.position()));
+            Box::pin(async move { call.handle_all(batch) })
+        })
+    }
+
+    /// Like [`buffering`](Self::buffering), and marks the buffer in `closed`.
+    pub fn buffering_until_closed(self) -> Self {
+        self.buffering().closed(|call| {
+            call.buffer
+                .drain(..)
+                .for_each(|position| call.ctx.mark(position));
+            Box::pin(async { Ok(()) })
+        })
+    }
+
+    /// Starts one more member.
+    pub fn start(&self) -> Member {
+        let route = match (self.manual_marking, self.script.tick.is_some()) {
+            (false, false) => Route::new::<Automatic>(&self.topic),
+            (false, true) => Route::new::<AutomaticTicking>(&self.topic),
+            (true, false) => Route::new::<Manual>(&self.topic),
+            (true, true) => Route::new::<ManualTicking>(&self.topic),
+        };
+        let route = route.options((self.setup.route)(self.options.clone()));
+        let routes = Routes::new().consumer_group(ConsumerGroup::new(&self.group).route(route));
+
+        let properties = self.setup.properties.iter();
+        let config = properties.fold(self.config.clone(), |c, (name, value)| c.kafka(name, value));
+        let member = self.journal.next_member();
+        let cast = Cast {
+            script: self.script.clone(),
+            journal: self.journal,
+            member,
+        };
+        Member::numbered(
+            member,
+            App::with_state(routes, cast).config(config),
+            self.single_threaded,
+        )
+    }
+}
