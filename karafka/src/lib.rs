@@ -1,4 +1,17 @@
 //! A framework for Kafka applications.
+//!
+//! 1. Write a struct with [`#[consumer]`](macro@consumer), and implement [`Consumer`] for it.
+//! 2. Give it a topic and a consumer group in a [`#[routes]`](macro@routes) module.
+//! 3. Run that table with an [`App`], which takes its settings from a [`Config`].
+//!
+//! The repository's README has a complete app, and its `docs` folder the manual.
+//!
+//! # Cargo features
+//!
+//! | Feature | Default | Adds |
+//! |---|---|---|
+//! | `cli` | on | `App::cli`: flags, signals and log output |
+//! | `tls` | on | TLS and SCRAM, through the system's OpenSSL |
 
 // Lets the macros' output name this crate in its own tests.
 extern crate self as karafka;
@@ -61,6 +74,12 @@ pub mod __private {
 /// Compiles the samples of the manual.
 #[cfg(doctest)]
 mod manual {
+    #[doc = include_str!("../../README.md")]
+    mod readme {}
+
+    #[doc = include_str!("../../docs/consumers.md")]
+    mod consumers {}
+
     #[doc = include_str!("../../docs/settings.md")]
     mod settings {}
 

@@ -1,1 +1,301 @@
-//! Tests.
+//! Single scenarios, stepped through by hand.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use super::*;
+use crate::error::Error;
+use crate::event::{Cause, Failure, Hook};
+use crate::machine::{Ending, Fetch, Outcome, Requests, Target, Work};
+
+const LANE: Worker = Worker::Lane(0);
+const SECOND: Duration = Duration::from_secs(1);
+
+/// A coordinator, and the last thing that it asked of each party.
+struct Rig {
+    coordinator: Coordinator,
+    now: Instant,
+    jobs: HashMap<Worker, Job>,
+    fetch: Option<Fetch>,
+    locate: Option<(Ticket, Target)>,
+    events: Vec<Event>,
+}
+
+impl Rig {
+    /// One that is reading from offset 0, with an idle instance.
+    fn reading(configure: impl FnOnce(&mut Policy)) -> Self {
+        let mut policy = Policy::default();
+        configure(&mut policy);
+        let (id, now) = (
+            PartitionId::new("billing".into(), "orders".into(), 0),
+            Instant::now(),
+        );
+        let coordinator = Coordinator::new(id, policy, 0, 0, now);
+        let (jobs, fetch, locate, events) = Default::default();
+        let mut rig = Self {
+            coordinator,
+            now,
+            jobs,
+            fetch,
+            locate,
+            events,
+        };
+        rig.input(|coordinator, now| coordinator.loaded(None, now));
+        rig.end(LANE, Outcome::Done);
+        rig.end(LANE, Outcome::StartAt(None));
+        rig
+    }
+
+    fn input(&mut self, input: impl FnOnce(&mut Coordinator, Instant)) {
+        input(&mut self.coordinator, self.now);
+        while let Some(action) = self.coordinator.next_action() {
+            match action {
+                Action::Run(worker, job) => assert!(self.jobs.insert(worker, job).is_none()),
+                Action::Cancel(worker) => assert!(self.jobs.remove(&worker).is_some()),
+                Action::Fetch(fetch) => self.fetch = Some(fetch),
+                Action::Locate(ticket, target) => self.locate = Some((ticket, target)),
+                Action::Report(event) => self.events.push(event),
+            }
+        }
+    }
+
+    fn deliver(&mut self, offsets: impl IntoIterator<Item = i64>) {
+        let (ticket, run) = (self.fetch.unwrap().ticket, Run::at(offsets, self.now));
+        self.input(|coordinator, now| coordinator.fetched(ticket, run, now));
+    }
+
+    fn wait(&mut self, duration: Duration) {
+        self.now += duration;
+        self.input(Coordinator::wake);
+    }
+
+    fn end(&mut self, worker: Worker, ending: impl Into<Ending>) {
+        self.jobs.remove(&worker).expect("it has no job");
+        self.input(|coordinator, now| coordinator.ended(worker, ending.into(), now));
+    }
+
+    fn failure(&self, worker: Worker, cause: Cause, error: Error) -> Outcome {
+        let job = &self.jobs[&worker];
+        Outcome::Failed(Failure::new(job.work.hook(), job.attempt, cause, error))
+    }
+
+    fn fail(&mut self, cause: Cause) {
+        self.end(LANE, self.failure(LANE, cause, "no".into()));
+    }
+
+    fn mark(&mut self, offset: i64) {
+        self.coordinator.mark(self.coordinator.epoch, offset);
+    }
+
+    fn hook(&self) -> Option<Hook> {
+        self.jobs.get(&LANE).map(|job| job.work.hook())
+    }
+
+    fn offsets(&self, worker: Worker) -> Vec<i64> {
+        let runs = self
+            .jobs
+            .get(&worker)
+            .map_or(&[][..], |job| job.work.messages());
+        runs.iter().flat_map(Run::offset_ranges).flatten().collect()
+    }
+
+    fn commit(&self) -> Option<i64> {
+        self.coordinator.uncommitted().map(|commit| commit.offset)
+    }
+}
+
+#[test]
+fn a_retry_has_the_failed_calls_unfinished_messages_and_no_others() {
+    let mut rig = Rig::reading(|_| ());
+    rig.deliver(0..4);
+    rig.deliver(4..6);
+    rig.mark(0);
+    rig.mark(2);
+    rig.fail(Cause::Error);
+    rig.wait(SECOND / 2);
+    assert_eq!((rig.hook(), rig.commit()), (None, Some(1)));
+    rig.wait(SECOND);
+    assert_eq!(
+        (rig.offsets(LANE), rig.jobs[&LANE].attempt),
+        (vec![1, 3], 2)
+    );
+    rig.end(LANE, Outcome::Done);
+    assert_eq!(
+        (rig.offsets(LANE), rig.jobs[&LANE].attempt),
+        (vec![4, 5], 1)
+    );
+    assert_eq!(rig.commit(), Some(4));
+}
+
+#[test]
+fn a_panic_builds_a_new_instance_and_an_error_does_not() {
+    let mut rig = Rig::reading(|_| ());
+    rig.deliver(0..1);
+    rig.fail(Cause::Error);
+    assert_eq!(rig.hook(), None);
+    rig.wait(2 * SECOND);
+    rig.fail(Cause::Panic);
+    assert_eq!(rig.hook(), Some(Hook::Initialized));
+}
+
+#[test]
+fn under_manual_marking_a_failed_tick_restarts_at_the_first_unmarked_message() {
+    let mut rig =
+        Rig::reading(|policy| (policy.manual_marking, policy.tick) = (true, Some(SECOND)));
+    rig.deliver(0..4);
+    rig.coordinator.mark_through(0, rig.coordinator.epoch, 1);
+    rig.end(LANE, Outcome::Done);
+    rig.wait(SECOND);
+    assert_eq!((rig.hook(), rig.commit()), (Some(Hook::Tick), Some(2)));
+    rig.fail(Cause::Error);
+    assert_eq!(
+        (rig.hook(), rig.fetch.unwrap().offset),
+        (Some(Hook::Initialized), 2)
+    );
+    rig.deliver(2..5);
+    rig.wait(2 * SECOND);
+    rig.end(LANE, Outcome::Done);
+    assert_eq!(rig.offsets(LANE), [2, 3, 4]);
+}
+
+#[test]
+fn closed_can_mark_through_a_call_that_saw_the_stop_signal() {
+    let mut rig = Rig::reading(|policy| policy.manual_marking = true);
+    rig.deliver(0..2);
+    rig.end(LANE, Outcome::Done);
+    rig.deliver(2..6);
+    rig.input(|coordinator, now| coordinator.close(Closed::Revoked, now));
+    rig.end(LANE, Outcome::Stopped);
+    assert_eq!(rig.hook(), Some(Hook::Closed));
+    rig.coordinator.mark_through(0, rig.coordinator.epoch, 3);
+    assert!(!rig.coordinator.is_settled());
+    rig.end(LANE, Outcome::Done);
+    assert!(rig.coordinator.is_settled());
+    assert_eq!(rig.commit(), Some(4));
+}
+
+#[test]
+fn a_lost_partition_commits_nothing() {
+    let mut rig = Rig::reading(|_| ());
+    rig.deliver(0..2);
+    rig.input(|coordinator, now| coordinator.close(Closed::Lost, now));
+    rig.end(LANE, Outcome::Done);
+    assert!(matches!(rig.jobs[&LANE].work, Work::Close(Closed::Lost)));
+    assert_eq!(rig.commit(), None);
+}
+
+#[test]
+fn a_seek_voids_queued_messages_late_fetches_and_old_marks() {
+    let mut rig = Rig::reading(|_| ());
+    rig.deliver(0..5);
+    rig.deliver(5..9);
+    let (old_epoch, old_ticket) = (rig.coordinator.epoch, rig.fetch.unwrap().ticket);
+    let requests = Requests {
+        seek: Some(Target::Offset(2)),
+        pause: None,
+    };
+    rig.end(
+        LANE,
+        Ending {
+            requests,
+            ..Outcome::Done.into()
+        },
+    );
+    rig.input(|coordinator, now| coordinator.fetched(old_ticket, Run::at(9..12, now), now));
+    assert_eq!(rig.hook(), None);
+    rig.deliver(2..4);
+    rig.coordinator.mark(old_epoch, 2);
+    assert_eq!((rig.offsets(LANE), rig.commit()), (vec![2, 3], Some(2)));
+}
+
+#[test]
+fn a_seek_past_what_was_fetched_asks_the_broker_first() {
+    let mut rig = Rig::reading(|_| ());
+    rig.deliver(0..5);
+    let requests = Requests {
+        seek: Some(Target::Offset(i64::MAX)),
+        pause: None,
+    };
+    rig.end(
+        LANE,
+        Ending {
+            requests,
+            ..Outcome::Done.into()
+        },
+    );
+    assert_eq!(rig.commit(), Some(5));
+    let (ticket, _) = rig.locate.unwrap();
+    rig.input(|coordinator, now| coordinator.located(ticket, 80, now));
+    assert_eq!((rig.fetch.unwrap().offset, rig.commit()), (80, Some(80)));
+}
+
+#[test]
+fn a_failed_prepare_lets_earlier_messages_through_and_holds_later_ones() {
+    let mut rig = Rig::reading(|policy| policy.prepares = true);
+    rig.deliver(0..4);
+    let outcome = rig.failure(Worker::Preparer, Cause::Error, "no schema".into());
+    rig.end(
+        Worker::Preparer,
+        Ending {
+            prepared: 2,
+            ..outcome.into()
+        },
+    );
+    assert_eq!(
+        (rig.offsets(LANE), rig.offsets(Worker::Preparer)),
+        (vec![0, 1], vec![])
+    );
+    rig.wait(2 * SECOND);
+    assert_eq!(rig.offsets(Worker::Preparer), [2, 3]);
+}
+
+#[test]
+fn shed_messages_are_fetched_again_and_still_hold_the_commit() {
+    let mut rig = Rig::reading(|_| ());
+    [0..2, 2..4, 4..6, 6..8]
+        .into_iter()
+        .for_each(|offsets| rig.deliver(offsets));
+    rig.input(|coordinator, _| coordinator.shed());
+    assert_eq!(rig.fetch.unwrap().offset, 4);
+    rig.end(LANE, Outcome::Done);
+    rig.end(LANE, Outcome::Done);
+    assert_eq!((rig.hook(), rig.commit()), (None, Some(4)));
+    rig.deliver(4..8);
+    assert_eq!(rig.offsets(LANE), [4, 5, 6, 7]);
+}
+
+#[test]
+fn a_stall_is_reported_with_its_cause_and_a_pause_is_none() {
+    let stalls_after = |ending: fn(&Rig) -> Ending| {
+        let mut rig = Rig::reading(|_| ());
+        rig.deliver(0..1);
+        rig.deliver(1..2);
+        rig.end(LANE, ending(&rig));
+        for _ in 0..2 {
+            rig.input(|coordinator, now| _ = coordinator.check_progress(None, 60 * SECOND, now));
+            rig.now += 60 * SECOND;
+        }
+        let causes = rig.events.into_iter().filter_map(|event| match event {
+            Event::Stalled { cause, .. } => Some(cause),
+            _ => None,
+        });
+        causes.collect::<Vec<_>>()
+    };
+    let failed = stalls_after(|rig| rig.failure(LANE, Cause::Error, "no funds".into()).into());
+    assert_eq!(failed, ["consume keeps failing: no funds"]);
+    assert_eq!(
+        stalls_after(|_| Outcome::Done.into()),
+        ["consume has not returned"]
+    );
+    let paused = stalls_after(|_| {
+        let requests = Requests {
+            pause: Some(Duration::MAX),
+            seek: None,
+        };
+        Ending {
+            requests,
+            ..Outcome::Done.into()
+        }
+    });
+    assert_eq!(paused, [""; 0]);
+}
