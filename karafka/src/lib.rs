@@ -18,6 +18,8 @@ extern crate self as karafka;
 
 mod app;
 mod chunk;
+#[cfg(feature = "cli")]
+mod cli;
 mod client;
 mod config;
 mod consumer;

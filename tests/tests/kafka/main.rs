@@ -3,6 +3,7 @@
 mod connection;
 mod crashes;
 mod deadlines;
+mod cli;
 mod delivery;
 mod events;
 mod failures;

@@ -132,10 +132,11 @@ impl Reader {
     fn route(&mut self, group: &str, topic: &Item<'_>) {
         let mut known = vec![NAME];
         known.extend(Setting::ALL.map(Setting::name));
+        let mut attributes = Vec::from(Setting::ALL.map(Setting::attribute));
+        attributes.dedup();
         for item in &self.table(topic) {
-            let is_attribute = |setting: &Setting| setting.attribute() == item.name;
-            if item.value.is_table() && !Setting::ALL.iter().any(is_attribute) {
-                self.unknown(item, &Setting::ALL.map(Setting::attribute), Some(topic));
+            if item.value.is_table() && !attributes.contains(&item.name.as_str()) {
+                self.unknown(item, &attributes, Some(topic));
                 continue;
             }
             for leaf in &leaves(item) {
@@ -151,7 +152,7 @@ impl Reader {
 
     fn properties(&mut self, kafka: &Item<'_>, level: &Level) {
         for leaf in self.table(kafka).iter().flat_map(leaves) {
-            if AppSetting::named(&leaf.name).is_some() {
+            if is_top_level(&leaf.name) {
                 self.unknown(&leaf, &[], Some(kafka));
             } else {
                 self.set(&leaf, Key::property(level.clone(), &leaf.name));
@@ -178,7 +179,10 @@ impl Reader {
                 let (name, kind) = (quoted(&item.name), item.value.type_str());
                 self.refuse(
                     item,
-                    Problem::new(format!("{name} cannot be this {kind}"), hint),
+                    Problem::new(
+                        format!("the value of {name} has the wrong type: {kind}"),
+                        hint,
+                    ),
                 );
             }
         }
@@ -188,7 +192,7 @@ impl Reader {
         let property = (leaves(item).into_iter()).find(|leaf| Property::find(&leaf.name).is_some());
         let is_misspelt = closest(&item.name, known.iter().copied()).is_some();
         let hint = match (parent, &property) {
-            (Some(_), _) if AppSetting::named(&item.name).is_some() => {
+            (Some(_), _) if is_top_level(&item.name) => {
                 "it is a setting of the whole app: move it above the first `[table]`".to_owned()
             }
             (_, Some(property)) => match Property::settable(&property.name) {
@@ -197,7 +201,8 @@ impl Reader {
             },
             (Some(parent), _) if item.value.is_table() && !is_misspelt => {
                 let name = quoted(&format!("{}.{}", parent.name, item.name));
-                format!("if you mean the name {name}, put it in double quotes")
+                let known = did_you_mean(&item.name, known);
+                format!("{known}; or if you mean the name {name}, put it in double quotes")
             }
             _ => did_you_mean(&item.name, known),
         };
@@ -210,6 +215,11 @@ impl Reader {
     fn refuse(&mut self, item: &Item<'_>, problem: Problem) {
         self.config.refuse(&self.lines.at(item.position), problem);
     }
+}
+
+/// TOML puts a key that is added at the end of a file into the last table.
+fn is_top_level(name: &str) -> bool {
+    name == VERSION_KEY || AppSetting::named(name).is_some()
 }
 
 /// A value as a variable or a flag would give it, or else what to write.

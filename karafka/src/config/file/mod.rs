@@ -68,21 +68,29 @@ pub(super) fn parse(path: &str, bytes: &[u8]) -> Config {
     let lines = Lines::of(path, text.as_bytes());
     match DeTable::parse_recoverable(&text) {
         (document, errors) if errors.is_empty() => layout::read(document.get_ref(), lines),
-        (_, errors) => syntax_errors(errors, &lines),
+        (_, errors) => syntax_errors(errors, &text, &lines),
     }
 }
 
 /// Takes only the message and the line of each error. Its `Display` quotes the line, secret and all.
-fn syntax_errors(mut errors: Vec<toml::de::Error>, lines: &Lines) -> Config {
+fn syntax_errors(mut errors: Vec<toml::de::Error>, text: &str, lines: &Lines) -> Config {
     let start = |error: &toml::de::Error| error.span().map_or(0, |span| span.start);
     errors.sort_by_key(start);
-    errors.dedup_by_key(|error| lines.at(start(error)));
+    errors.dedup_by_key(|error| lines.index(start(error)));
     let mut config = Config::new();
     for error in errors {
+        let line = text
+            .split('\n')
+            .nth(lines.index(start(&error)))
+            .unwrap_or_default();
         let hint = match error.message() {
             "duplicate key" => "keep one value",
             message if message.starts_with("cannot extend") => {
                 "put the whole dotted name in double quotes"
+            }
+            _ if line.contains('\r') => "save the file with LF or CRLF line ends",
+            _ if line.contains(['\u{a0}', '\u{200b}', '“', '”', '‘', '’']) => {
+                "retype the line: it has a special space or curly quotes"
             }
             _ => "write `key = value` or `[table]`, with text in double quotes",
         };
@@ -105,8 +113,11 @@ impl Lines {
         Self { path, ends }
     }
 
+    fn index(&self, position: usize) -> usize {
+        self.ends.partition_point(|end| *end < position)
+    }
+
     fn at(&self, position: usize) -> Source {
-        let line = self.ends.partition_point(|end| *end < position) + 1;
-        Source::File(self.path.clone(), Some(line))
+        Source::File(self.path.clone(), Some(self.index(position) + 1))
     }
 }

@@ -100,10 +100,12 @@ fn a_mistake_names_its_cause_and_its_fix() {
     #[rustfmt::skip]
     let cases = [
         ("brokers = a:1", [":1: this is not valid TOML", "double quotes"]),
+        ("embedded\u{a0}= true", [":1: this is not valid TOML", "special space"]),
+        ("embedded = true\rversion = 1", [":1: this is not valid TOML", "line ends"]),
         ("embedded = true\nembedded = true", [":2: ", "keep one value"]),
         ("embedded = true\nbrokers = 'a:1'", ["both set; see karafka.toml:1", "keep one"]),
-        ("brokers = [1]", ["\"brokers\" cannot be this array", "each element"]),
-        ("stall_after = 12:00:00", ["cannot be this datetime", "write one number"]),
+        ("brokers = [1]", ["\"brokers\" has the wrong type: array", "each element"]),
+        ("stall_after = 12:00:00", ["wrong type: datetime", "write one number"]),
         ("max-buffered = '1GiB'", ["unknown key", "did you mean `max_buffered`?"]),
         ("http = ':80'", ["unknown key \"http\"", "write `brokers`, "]),
         ("[clusters.other]", ["unknown key \"clusters\"", "or `groups`"]),
@@ -113,7 +115,7 @@ fn a_mistake_names_its_cause_and_its_fix() {
         ("[kafka]\nbrokers = 'a:1'", [":2: unknown key", "above the first"]),
         ("[kafka]\ngroup.id = 'a'", ["set by karafka itself", "consumer_group"]),
         ("[kafka]\nacks = 1\n'request.required.acks' = 1", [":3: ", "set by karafka.toml:2"]),
-        ("[kafka]\nsasl.password = 1_000", ["cannot be this integer", "double quotes"]),
+        ("[kafka]\nsasl.password = 1_000", ["wrong type: integer", "double quotes"]),
         ("[groups.biling]\nname = 'a'", [":2: no consumer group", "did you mean `billing`?"]),
         ("[groups.billing.topic.orders]", ["unknown key \"topic\"", "did you mean `topics`?"]),
         ("[groups.billing.kafka]\nlinger.ms = 1", ["a producer's property", "whole app"]),

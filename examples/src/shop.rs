@@ -1,0 +1,164 @@
+//! The shop's routes and consumers.
+//!
+//! ```text
+//! orders --+--> Charge --> receipts --> SendReceipt      consumer group "billing"
+//!          +--> Revenue                                  consumer group "reports"
+//! ```
+
+use karafka::Position;
+use karafka::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use crate::services::{Bank, Books, Mailer, Services};
+
+pub use table::routes;
+
+pub const ORDERS: &str = "orders";
+pub const RECEIPTS: &str = "receipts";
+
+// A mistake in this table, such as an illegal topic name or a misspelt option, does not compile.
+#[karafka::routes(state = Services)]
+mod table {
+    #[consumer_group("billing")]
+    mod billing {
+        use crate::shop::*;
+
+        #[topic(ORDERS)]
+        #[retry(backoff = "500ms", max_backoff = "10s")]
+        #[timeout("30s")]
+        type Orders = Charge;
+
+        #[topic(RECEIPTS)]
+        type Receipts = SendReceipt;
+    }
+
+    // Each group gets every order, and keeps its own place.
+    #[consumer_group("reports")]
+    mod reports {
+        use crate::shop::*;
+
+        #[topic(ORDERS)]
+        #[batch(max = 1000)]
+        type Orders = Revenue;
+    }
+}
+
+/// JSON on the wire. Its key is the customer, so each customer's orders stay in order.
+#[derive(Clone, Deserialize, Serialize)]
+pub struct Order {
+    pub id: u64,
+    pub item: String,
+    pub cents: u64,
+}
+
+#[derive(Deserialize, Serialize)]
+pub struct Receipt {
+    pub order: u64,
+    pub text: String,
+}
+
+/// Charges each order, and produces its receipt.
+#[karafka::consumer(payload = Order, key = String)]
+pub struct Charge {
+    #[state]
+    bank: Bank,
+}
+
+impl Consumer for Charge {
+    async fn consume(&mut self, batch: &Batch<Order, String>, ctx: &Ctx) -> karafka::Result {
+        for message in batch {
+            // Ends the call early if the app stops or the partition moves.
+            ctx.check_stop()?;
+            let (customer, order) = (message.key()?, message.payload()?);
+
+            // After an error this partition waits for the backoff, while the others go on.
+            let charged = self.bank.charge(order.id, order.cents).await;
+            charged.map_err(Error::transient)?;
+            let text = format!("{} for {}", order.item, euros(order.cents));
+            println!(
+                "billing  charged {customer}: {text} (attempt {})",
+                ctx.attempt()
+            );
+
+            let receipt = Receipt {
+                order: order.id,
+                text,
+            };
+            let record = Record::new(RECEIPTS).key(&customer).json(&receipt)?;
+            ctx.producer().send(record).await?;
+
+            // If a later order of this batch fails, the retry begins behind this one.
+            ctx.mark(message);
+        }
+        Ok(())
+    }
+}
+
+/// Mails each receipt. It marks nothing, since returning `Ok` finishes the whole batch.
+#[karafka::consumer(payload = Receipt, key = String)]
+pub struct SendReceipt {
+    #[state]
+    mailer: Mailer,
+}
+
+impl Consumer for SendReceipt {
+    async fn consume(&mut self, batch: &Batch<Receipt, String>, _: &Ctx) -> karafka::Result {
+        for message in batch {
+            let (customer, receipt) = (message.key()?, message.payload()?);
+            println!("billing  mailed {customer} a receipt: {}", receipt.text);
+            self.mailer.send(receipt).await;
+        }
+        Ok(())
+    }
+}
+
+/// Collects orders across batches, and books them once a second.
+///
+/// Under manual marking an order is finished only when it is marked, so a crash cannot lose the
+/// ones that are still in `unbooked`.
+#[karafka::consumer(payload = Order, marking = manual, tick = "1s")]
+pub struct Revenue {
+    #[state]
+    books: Books,
+    unbooked: Vec<Order>,
+    last: Option<Position>,
+}
+
+impl Consumer for Revenue {
+    async fn consume(&mut self, batch: &Batch<Order>, _: &Ctx) -> karafka::Result {
+        for message in batch {
+            self.unbooked.push(message.payload()?);
+            self.last = Some(message.position());
+        }
+        Ok(())
+    }
+
+    async fn tick(&mut self, ctx: &Ctx) -> karafka::Result {
+        self.book(ctx).await;
+        Ok(())
+    }
+
+    async fn closed(&mut self, ctx: &Ctx, reason: Closed) -> karafka::Result {
+        // A lost partition may have a new owner already, who reads these orders again.
+        if reason != Closed::Lost {
+            self.book(ctx).await;
+        }
+        Ok(())
+    }
+}
+
+impl Revenue {
+    async fn book(&mut self, ctx: &Ctx) {
+        let Some(last) = self.last.take() else { return };
+        let orders = std::mem::take(&mut self.unbooked);
+        self.books.record(&orders).await;
+        ctx.mark_through(last);
+
+        let total = euros(orders.iter().map(|order| order.cents).sum());
+        println!("reports  booked {total} from partition {}", ctx.partition());
+    }
+}
+
+pub fn euros(cents: u64) -> String {
+    format!("{}.{:02} EUR", cents / 100, cents % 100)
+}

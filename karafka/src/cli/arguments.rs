@@ -1,0 +1,305 @@
+//! Reads the arguments. The values of settings are left for `Config` to judge, so that their
+//! mistakes are listed with those of the file and the environment, in the same words.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use clap::error::{ContextKind, ContextValue, ErrorKind};
+use clap::{Arg, ArgAction, ArgMatches, value_parser};
+use karafka_rules::{Problem, Property};
+
+use crate::config::{APP_SETTINGS, AppSetting, Config, Key, Level, Source};
+use crate::text::Escaped;
+
+const FILE: &str = "config";
+const PROPERTY: &str = "property";
+
+const AFTER_HELP: &str = "\
+Each setting can also be a variable (KARAFKA_COMMIT_INTERVAL, KARAFKA_KAFKA_SESSION_TIMEOUT_MS) or a
+key of the file (commit_interval). Flags win over variables, and variables over the file.
+
+Signals: INT or TERM stops, a second one forces the stop, TSTP takes no more work.
+Exit codes: 0 clean, 1 failed, 2 wrong usage or settings, 3 forced.";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Command {
+    Server,
+}
+
+impl Command {
+    const ALL: [(Self, &str, &str); 1] = [(
+        Self::Server,
+        "server",
+        "Consume until stopped (the default command)",
+    )];
+}
+
+/// What the arguments ask for.
+#[derive(Debug)]
+pub(super) struct Invocation {
+    pub command: Command,
+    pub file: Option<PathBuf>,
+    pub flags: Config,
+}
+
+impl Invocation {
+    /// The error may also be the help, if that was asked for.
+    pub fn parse(arguments: Vec<OsString>) -> Result<Self, clap::Error> {
+        let matches = (grammar().try_get_matches_from(&arguments))
+            .map_err(|error| safe_to_show(error, &arguments))?;
+        let mut invocation = Self {
+            command: Command::Server,
+            file: None,
+            flags: Config::new(),
+        };
+        invocation.read_flags(&matches);
+        for (command, name, _) in Command::ALL {
+            if let Some(matches) = matches.subcommand_matches(name) {
+                invocation.command = command;
+                invocation.read_flags(matches);
+            }
+        }
+        Ok(invocation)
+    }
+
+    fn read_flags(&mut self, matches: &ArgMatches) {
+        for file in matches.get_many::<OsString>(FILE).into_iter().flatten() {
+            self.file = Some(file.into());
+        }
+        for setting in APP_SETTINGS {
+            let source = Source::Flag(format!("--{}", flag_name(setting)));
+            for text in self.texts(matches, setting.name, &source) {
+                self.flags.set(source.clone(), Key::App(setting), text);
+            }
+        }
+        let source = Source::Flag("-X".into());
+        for text in self.texts(matches, PROPERTY, &source) {
+            match text.split_once('=') {
+                Some((name, value)) => {
+                    let key = Key::property(Level::App, name.trim());
+                    self.flags.set(source.clone(), key, value);
+                }
+                None => self.flags.refuse(&source, lacks_value(text)),
+            }
+        }
+    }
+
+    fn texts<'a>(&mut self, matches: &'a ArgMatches, id: &str, source: &Source) -> Vec<&'a str> {
+        let values = matches.get_many::<OsString>(id).into_iter().flatten();
+        values
+            .filter_map(|value| self.flags.utf8(source, value))
+            .collect()
+    }
+}
+
+/// Shows `text` only as far as it looks like a name, since the rest may be a secret.
+fn lacks_value(text: &str) -> Problem {
+    let mut words = text.split(|c: char| !c.is_ascii_alphanumeric() && !"._-".contains(c));
+    let name = words.next().filter(|name| Property::find(name).is_some());
+    Problem::new(
+        "there is no `=` between a property and its value",
+        format!("write `-X {}=value`", name.unwrap_or("property")),
+    )
+}
+
+fn flag_name(setting: &AppSetting) -> String {
+    setting.name.replace('_', "-")
+}
+
+/// The flags are repeated on each command and not `global`, with which clap would drop a `-X`
+/// before the command in favour of one behind it.
+fn grammar() -> clap::Command {
+    let with_flags = |command: clap::Command| command.args(flags()).after_help(AFTER_HELP);
+    let commands =
+        Command::ALL.map(|(_, name, about)| with_flags(clap::Command::new(name).about(about)));
+    with_flags(clap::Command::new("app").about("A Kafka app")).subcommands(commands)
+}
+
+fn flags() -> Vec<Arg> {
+    let flag = |id| {
+        Arg::new(id)
+            .value_parser(value_parser!(OsString))
+            .action(ArgAction::Append)
+    };
+    let settings = APP_SETTINGS.map(|setting| {
+        let flag = flag(setting.name)
+            .long(flag_name(setting))
+            .help(setting.help);
+        match setting.placeholder {
+            Some(placeholder) => flag.value_name(placeholder),
+            None => flag.num_args(0).default_missing_value("true"),
+        }
+    });
+    let property = (flag(PROPERTY).short('X').value_name("PROPERTY=VALUE"))
+        .help("Set a librdkafka property; may be repeated");
+    let file = (flag(FILE).long(FILE).value_name("FILE"))
+        .help("The settings file [default: karafka.toml, if it is there]");
+    settings.into_iter().chain([property, file]).collect()
+}
+
+/// clap quotes an argument that it cannot place. That may hold control characters, or be the part
+/// of a password that follows a space.
+fn safe_to_show(mut error: clap::Error, arguments: &[OsString]) -> clap::Error {
+    let is_stray = matches!(
+        error.kind(),
+        ErrorKind::UnknownArgument | ErrorKind::InvalidSubcommand
+    );
+    for kind in [
+        ContextKind::InvalidArg,
+        ContextKind::InvalidSubcommand,
+        ContextKind::InvalidValue,
+    ] {
+        let Some(ContextValue::String(text)) = error.get(kind) else {
+            continue;
+        };
+        if is_stray && may_continue_a_secret(text, arguments) {
+            return grammar().bin_name(program(arguments)).error(
+                error.kind(),
+                "unexpected argument behind `-X`, not shown since it may be part of a secret\n\n  \
+                 tip: write `-X property=value` with no space around `=`, in quotes if the value \
+                 has spaces",
+            );
+        }
+        let shown = match text.split_once('=') {
+            Some((name, _)) if is_stray => format!("{}=...", Escaped(name)),
+            _ => Escaped(text).to_string(),
+        };
+        if shown != *text {
+            error.insert(kind, ContextValue::String(shown));
+            error.remove(ContextKind::Suggested);
+        }
+    }
+    error
+}
+
+fn program(arguments: &[OsString]) -> String {
+    let path = PathBuf::from(arguments.first().cloned().unwrap_or_default());
+    (path.file_name().unwrap_or_default().to_string_lossy()).into_owned()
+}
+
+/// Whether `stray` directly follows a `-X` that is anything but a public property with a value.
+fn may_continue_a_secret(stray: &str, arguments: &[OsString]) -> bool {
+    let words: Vec<_> = arguments.iter().map(|it| it.to_string_lossy()).collect();
+    let is_public = |assignment: &str| {
+        (assignment
+            .split_once('=')
+            .and_then(|(name, _)| Property::find(name)))
+        .is_some_and(|property| !property.is_secret())
+    };
+    let is_stray = |word: &str| word.starts_with(stray) && !word.starts_with("--");
+    (0..words.len())
+        .filter(|at| is_stray(&words[*at]))
+        .any(|at| match &words[..at] {
+            [.., flag, assignment] if flag == "-X" => !is_public(assignment),
+            [.., joined] => (joined.strip_prefix("-X")).is_some_and(|it| !is_public(it)),
+            [] => false,
+        })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::ffi::OsStringExt;
+    use std::time::Duration;
+
+    use super::*;
+    use crate::config::LogFormat;
+    use crate::plan::Brokers;
+
+    fn parse(line: &str) -> Result<Invocation, clap::Error> {
+        let words = ["app"].into_iter().chain(line.split_terminator(' '));
+        Invocation::parse(words.map(OsString::from).collect())
+    }
+
+    /// What the user is told, by clap or by the settings.
+    fn complaint(line: &str) -> String {
+        match parse(line) {
+            Ok(invocation) => invocation.flags.producer_plan().err().unwrap().to_string(),
+            Err(error) => error.to_string(),
+        }
+    }
+
+    #[test]
+    fn every_flag_reaches_its_setting() {
+        let invocation = parse(
+            "--brokers a:1 --commit-interval 2s --drain-timeout=3s --shutdown-timeout 4s \
+             --stall-after 5s --max-buffered 6MiB --log-format json --config other.toml",
+        )
+        .unwrap();
+        assert_eq!(invocation.command, Command::Server);
+        assert_eq!(invocation.file, Some("other.toml".into()));
+        let values = invocation.flags.app_values();
+        assert_eq!(values.brokers.as_deref(), Some("a:1"));
+        assert_eq!(values.commit_interval, Duration::from_secs(2));
+        assert_eq!(values.drain_timeout, Some(Duration::from_secs(3)));
+        assert_eq!(values.shutdown_timeout, Duration::from_secs(4));
+        assert_eq!(values.stall_after, Duration::from_secs(5));
+        assert_eq!(values.max_buffered, 6 << 20);
+        assert_eq!(values.log_format, LogFormat::Json);
+    }
+
+    #[test]
+    fn flags_count_on_both_sides_of_the_command_and_the_last_wins() {
+        let line = "-X client.id=a=b -X linger.ms=1 --embedded server -Xqueue.buffering.max.ms=2";
+        let (brokers, properties) = parse(line).unwrap().flags.producer_plan().unwrap();
+        assert!(matches!(brokers, Brokers::Embedded));
+        let properties = Vec::from_iter(properties.iter().map(|(k, v)| format!("{k}={v}")));
+        assert_eq!(properties, ["client.id=a=b", "queue.buffering.max.ms=2"]);
+    }
+
+    #[test]
+    fn a_mistake_names_its_flag_and_the_fix() {
+        for (line, expected) in [
+            ("--broker a:1", "a similar argument exists: '--brokers'"),
+            ("serve", "a similar subcommand exists: 'server'"),
+            ("--http :80", "unexpected argument '--http'"),
+            (
+                "--stall-after 5",
+                "--stall-after: the duration \"5\" has no unit",
+            ),
+            ("--embedded --brokers a:1", "both set; see --brokers"),
+            ("-X linger.ms", "write `-X linger.ms=value`"),
+            ("-X lingr.ms=1", "did you mean `linger.ms`?"),
+            ("-X sasl.password=x --embeded", "'--embedded'"),
+            ("--\x1b[2J\n", "'--\\u{1b}[2J\\n'"),
+        ] {
+            let complaint = complaint(line);
+            assert!(complaint.contains(expected), "{line}: {complaint}");
+        }
+    }
+
+    #[test]
+    fn no_slip_shows_a_password() {
+        for line in [
+            "-X sasl.password:hunter2",
+            "-X sasl.password:hunter2==",
+            "-X sasl.pasword=hunter2",
+            "-X sasl.password hunter2",
+            "-X sasl.password= hunter2",
+            "-X sasl.password =hunter2",
+            "server -Xsasl.password=my hunter2",
+            "-X hunter2",
+            "--sasl.password=hunter2",
+            "sasl.password=hunter2",
+            "-X linger.ms=1 sasl.password=hunter2",
+            "--brokers me:hunter2@a:1",
+        ] {
+            let complaint = complaint(line);
+            assert!(!complaint.contains("hunter2"), "{line}: {complaint}");
+        }
+    }
+
+    #[test]
+    fn only_a_path_may_be_other_than_utf8() {
+        let with = |flag: &str| {
+            Invocation::parse(vec![
+                "app".into(),
+                flag.into(),
+                OsString::from_vec(vec![0xff]),
+            ])
+        };
+        assert!(with("--config").unwrap().file.is_some());
+        let error = with("-X").unwrap().flags.producer_plan().err().unwrap();
+        assert!(error.to_string().starts_with("-X: its value is not UTF-8"));
+        assert!(with("server").is_err());
+    }
+}

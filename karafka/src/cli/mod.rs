@@ -1,0 +1,71 @@
+//! An app's command line.
+//!
+//! To add a command, give it a row in `Command::ALL` and an arm in [`App::cli`]. It gets the flags
+//! for settings without further work.
+
+mod arguments;
+mod logging;
+mod server;
+mod signals;
+
+use std::process::ExitCode;
+
+use arguments::{Command, Invocation};
+
+use crate::{App, Config};
+
+/// How the process ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Exit {
+    Clean = 0,
+    Failed = 1,
+    BadUsage = 2,
+    Forced = 3,
+}
+
+impl<S: Send + Sync + 'static> App<S> {
+    /// Runs the app as a program: reads its arguments, `karafka.toml` and the environment, sets up
+    /// logging, and serves until a signal stops it. Return the result from `main`.
+    ///
+    /// Settings given with [`App::config`] are the weakest: the file, the environment and the
+    /// flags each win over those before. Logs go to standard error, filtered by `RUST_LOG`, unless
+    /// a `tracing` subscriber is installed already.
+    ///
+    /// `SIGINT` and `SIGTERM` begin a clean stop, and a second one forces it. After `SIGTSTP` the
+    /// app keeps its partitions and takes no more work.
+    ///
+    /// | exit code | meaning |
+    /// |---|---|
+    /// | 0 | A clean stop: everything finished is committed. |
+    /// | 1 | The app failed. |
+    /// | 2 | Wrong arguments, settings or routes. |
+    /// | 3 | The stop was forced, by a second signal or by the shutdown timeout. |
+    ///
+    /// A consumer that blocks its thread would keep tokio from ever shutting down. So a forced stop
+    /// ends the process instead of returning, and after a failed one `main` has five seconds to
+    /// return. A signal that arrives once this has returned ends the process too. To keep all of
+    /// that in your own hands, use [`App::start`].
+    pub async fn cli(mut self) -> ExitCode {
+        let exit = match Invocation::parse(std::env::args_os().collect()) {
+            Ok(invocation) => {
+                let config = (self.config.take().unwrap_or_default())
+                    .overlaid(Config::read(invocation.file, std::env::vars_os()))
+                    .overlaid(invocation.flags);
+                let log = logging::install(config.app_values().log_format);
+                match invocation.command {
+                    Command::Server => server::run(self.config(config), log).await,
+                }
+            }
+            Err(message) => {
+                // If the terminal is gone, there is nobody left to tell.
+                let _ = message.print();
+                if message.use_stderr() {
+                    Exit::BadUsage
+                } else {
+                    Exit::Clean
+                }
+            }
+        };
+        ExitCode::from(exit as u8)
+    }
+}
