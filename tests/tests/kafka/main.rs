@@ -1,9 +1,9 @@
 //! karafka on real Apache Kafka. One binary, so that the tests share one broker.
 
+mod cli;
 mod connection;
 mod crashes;
 mod deadlines;
-mod cli;
 mod delivery;
 mod events;
 mod failures;
