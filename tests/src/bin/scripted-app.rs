@@ -124,25 +124,5 @@ async fn main() -> ExitCode {
         routes
             .consumer_group(ConsumerGroup::new(group).route(Route::new::<Scripted>(&script.topic)))
     });
-    // Stands in for `App::cli`.
-    tracing_subscriber::fmt().with_ansi(false).init();
-    let arguments: Vec<String> = std::env::args().collect();
-    let mut config = karafka::Config::new().brokers(&arguments[2]);
-    for argument in &arguments[3..] {
-        config = match argument.split_once('=') {
-            Some(("--commit-interval", _)) => config.commit_interval(Duration::from_millis(50)),
-            Some(("--max-buffered", _)) => config.max_buffered(64 << 20),
-            Some((name, value)) => config.kafka(name, value),
-            None => config,
-        };
-    }
-    let app = App::with_state(routes, stage)
-        .config(config)
-        .start()
-        .await
-        .unwrap();
-    let terminate = tokio::signal::unix::SignalKind::terminate();
-    tokio::signal::unix::signal(terminate).unwrap().recv().await;
-    app.stop();
-    ExitCode::from(if app.wait().await.is_ok() { 0 } else { 3 })
+    App::with_state(routes, stage).cli().await
 }

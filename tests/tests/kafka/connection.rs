@@ -49,9 +49,12 @@ fn the_log_names_an_unreachable_broker_and_the_fix_and_the_app_still_stops() {
     let address = port.address().to_string();
     let mut process = app_reading(&address, "orders");
 
-    let line = process.wait_for_log_line("--brokers");
+    let line = process.wait_for_log_line("cannot reach");
 
-    assert!(line.contains(&address), "{line}");
+    assert!(
+        line.contains(&address) && line.contains("`brokers` setting"),
+        "{line}"
+    );
     assert_eq!(process.end_with(libc::SIGTERM).code(), Some(0));
 }
 
