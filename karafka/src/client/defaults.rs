@@ -44,6 +44,17 @@ impl Cluster {
                 properties.default("session.timeout.ms", 3000);
                 properties.default("heartbeat.interval.ms", 300);
             }
+            // librdkafka refuses a session that is longer than the poll interval.
+            if let Some(interval) = number("max.poll.interval.ms") {
+                properties.default("session.timeout.ms", interval.min(45_000));
+            }
+            if let Some(session) = properties
+                .0
+                .get("session.timeout.ms")
+                .and_then(|ms| ms.parse::<usize>().ok())
+            {
+                properties.default("heartbeat.interval.ms", (session / 3).clamp(1, 3000));
+            }
         }
 
         // A response is decompressed whole, before the budget has a say, so it is kept small.
@@ -109,5 +120,27 @@ impl Layers {
 
     fn set(&mut self, name: &str, value: impl ToString) {
         self.0.insert(name.to_owned(), value.to_string());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::client::ConsumerClient;
+
+    #[test]
+    fn the_defaults_fit_around_any_one_property_of_the_user() {
+        let cluster = Cluster::at("127.0.0.1:1".into());
+        for (name, value) in [
+            ("max.poll.interval.ms", "2000"),
+            ("group.protocol", "consumer"),
+            ("message.max.bytes", "90000000"),
+            ("fetch.max.bytes", "2000"),
+        ] {
+            let user = Properties::from([(name.to_owned(), value.to_owned())]);
+            let properties = cluster.consumer("billing", &user, 1 << 20);
+            assert_eq!(properties[name], value);
+            assert_eq!(ConsumerClient::check(&properties), Ok(()), "{name}");
+        }
     }
 }

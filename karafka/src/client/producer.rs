@@ -29,13 +29,23 @@ type OnResult = Box<dyn FnOnce(Result<Acknowledged, ClientError>) + Send>;
 
 pub(crate) struct ProducerClient(Arc<Shared>);
 
+/// While this lives, records are sent without waiting out `linger.ms`.
+pub(crate) struct Hurry(Arc<ProducerClient>);
+
+impl Drop for Hurry {
+    fn drop(&mut self) {
+        self.0.0.hurry.fetch_sub(1, SeqCst);
+    }
+}
+
 struct Shared {
     events: Queue,
     native: Arc<Native>,
     /// The payload bytes that the queue holds.
     capacity: usize,
     unanswered: AtomicUsize,
-    hurry: AtomicBool,
+    /// How many callers want nothing to linger.
+    hurry: AtomicUsize,
     dropped: AtomicBool,
 }
 
@@ -156,17 +166,17 @@ impl ProducerClient {
         })
     }
 
-    /// Sends what is queued without waiting out `linger.ms`.
-    pub fn hurry(&self) {
-        self.0.hurry.store(true, SeqCst);
+    pub fn hurry(self: Arc<Self>) -> Hurry {
+        self.0.hurry.fetch_add(1, SeqCst);
         self.0.events.interrupt();
+        Hurry(self)
     }
 }
 
 impl Drop for ProducerClient {
     fn drop(&mut self) {
         self.0.dropped.store(true, SeqCst);
-        self.hurry();
+        self.0.events.interrupt();
     }
 }
 
@@ -175,10 +185,6 @@ impl Shared {
         let mut problems = Throttle::default();
         let mut give_up_at = None;
         loop {
-            if self.hurry.swap(false, SeqCst) {
-                // SAFETY: the handle is live. While this call lasts, nothing lingers.
-                unsafe { ffi::rd_kafka_flush(self.native.ptr(), 5) };
-            }
             if self.dropped.load(SeqCst) {
                 if self.unanswered.load(SeqCst) == 0 {
                     return;
@@ -189,7 +195,15 @@ impl Shared {
                     unsafe { ffi::rd_kafka_purge(self.native.ptr(), all) };
                 }
             }
-            match self.events.poll(Duration::from_secs(1)) {
+            let is_wanted = self.hurry.load(SeqCst) > 0 || self.dropped.load(SeqCst);
+            let hurries = is_wanted && self.unanswered.load(SeqCst) > 0;
+            match self.events.poll(if hurries {
+                Duration::ZERO
+            } else {
+                Duration::from_secs(1)
+            }) {
+                // SAFETY: the handle is live. While this call lasts, nothing lingers.
+                None if hurries => _ = unsafe { ffi::rd_kafka_flush(self.native.ptr(), 2) },
                 Some(event) if event.kind() == ffi::RD_KAFKA_EVENT_DR => self.answer(event),
                 Some(event) if problems.admits(event.error().code, Instant::now()) => {
                     tracing::warn!(target: "karafka", "producer: {}", Escaped(&event.error().text));

@@ -156,9 +156,7 @@ impl Producer {
         let ended = std::mem::replace(&mut *lock(&self.0.since_flush), next.clone());
         let _ = ended.ended.set((flush, next));
         drop(ended);
-        if let Some(client) = &*lock(&self.0.client) {
-            client.hurry();
-        }
+        let _hurry = lock(&self.0.client).clone().map(ProducerClient::hurry);
         let _ = all_answered.await;
         lock(&self.0.answers.unheard).take().map_or(Ok(()), Err)
     }
@@ -169,7 +167,7 @@ impl Producer {
         let Some(client) = lock(&self.0.client).take() else {
             return 0;
         };
-        client.hurry();
+        let _hurry = client.clone().hurry();
         while client.unanswered() > 0 && Instant::now() < deadline {
             std::thread::sleep(Duration::from_millis(2));
         }
