@@ -1,5 +1,6 @@
-//! Runs Apache Kafka on 127.0.0.1:9092 until Ctrl-C, to try things on. Its data goes with it.
+//! The test broker, for a user to try things on.
 
+use std::convert::Infallible;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
@@ -20,7 +21,7 @@ fn main() -> ExitCode {
     ExitCode::FAILURE
 }
 
-fn serve(arguments: &Arguments) -> Result<std::convert::Infallible> {
+fn serve(arguments: &Arguments) -> Result<Infallible> {
     let broker = Broker::start(BrokerOptions {
         port: Some(arguments.port),
         settings: vec![

@@ -9,7 +9,7 @@ use rdkafka::consumer::Consumer;
 use rdkafka::{Offset, TopicPartitionList};
 
 use super::{REQUEST_TIMEOUT, bystander, client_config};
-use crate::{DEADLINE, RawRecord, Writer, block_on, eventually};
+use crate::{DEADLINE, RawRecord, Writer, block_on, eventually, eventually_eq};
 
 /// Numbered records cycle through this many keys.
 const KEYS: i64 = 16;
@@ -176,7 +176,7 @@ impl Topic {
         let records: Vec<_> = self.numbered(partition, count).collect();
         Writer::transaction(&self.address, &self.name, &records, commit);
         // The broker writes the marker after it has answered.
-        crate::eventually_eq("the log's end", end_with_marker, || {
+        eventually_eq("the log's end", end_with_marker, || {
             self.end_offset(partition)
         });
     }

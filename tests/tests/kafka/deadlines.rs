@@ -4,7 +4,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use karafka::{Hook, StopError};
-use karafka_tests::{Broker, eventually_eq, fresh_name};
+use karafka_tests::{Broker, Group, eventually_eq, fresh_name};
 
 use crate::support::{Gate, Member, NEVER, Scene, TestApp, millis};
 
@@ -86,7 +86,7 @@ fn a_stop_during_a_rebalance_ends_in_time_and_is_clean_only_with_its_commit() {
                 let _newcomer = app.clone().held_at(Gate::new()).start();
                 thread::sleep(millis(delay));
                 if stop_in_time(member).is_ok() {
-                    let group = karafka_tests::Group::new(&scene.address, app.group_id());
+                    let group = Group::new(&scene.address, app.group_id());
                     assert_eq!(group.offsets(&scene.topic), [1, 0]);
                 }
             });

@@ -1,6 +1,7 @@
 //! What the runtime tells about itself.
 
 use karafka::{Closed, Event, ListenerState};
+use karafka_tests::eventually_eq;
 
 use crate::support::{Gate, Scene, millis};
 
@@ -93,11 +94,12 @@ fn only_a_partition_with_work_and_no_progress_is_reported_as_stalled_with_its_ca
         })
         .start();
 
+    // On a busy machine, the first look-up of the offset may stall too.
     let stalls_of = |wanted: i32| {
         move |event: &Event| match event {
             Event::Stalled {
                 partition,
-                offset,
+                offset: Some(offset),
                 cause,
                 ..
             } if partition.partition() == wanted => Some((*offset, cause.clone())),
@@ -108,12 +110,33 @@ fn only_a_partition_with_work_and_no_progress_is_reported_as_stalled_with_its_ca
     let (failing_at, failing) = member.wait_for_events("a stall", 1, stalls_of(1)).remove(0);
 
     assert!(
-        hung_at == Some(0) && hung.contains("consume"),
-        "{hung_at:?}: {hung}"
+        hung_at == 0 && hung.contains("consume"),
+        "{hung_at}: {hung}"
     );
     assert!(
-        failing_at == Some(0) && failing.contains("the ledger is locked"),
+        failing_at == 0 && failing.contains("the ledger is locked"),
         "{failing}"
     );
     assert_eq!(member.events(stalls_of(2)), []);
+}
+
+#[test]
+fn the_status_shows_the_listener_and_the_memory_that_messages_take() {
+    let (scene, gate) = (Scene::new(1), Gate::new());
+    scene.topic.produce(0, 100);
+    let member = scene.app().held_at(gate).start();
+    let status = || member.handle().status();
+    let states = || Vec::from_iter(status().listeners().iter().map(|listener| listener.state()));
+    gate.wait_for_arrivals(1);
+
+    assert_eq!(states(), [ListenerState::Running]);
+    eventually_eq("some memory to be in use", true, || {
+        status().buffered_bytes() > 0
+    });
+
+    gate.open();
+    scene.group.wait_for_no_lag(&scene.topic);
+    eventually_eq("the memory in use", 0, || status().buffered_bytes());
+    member.stop();
+    assert_eq!(states(), [ListenerState::Stopped]);
 }

@@ -175,7 +175,7 @@ fn first_instance_is_replaced(panics: bool) -> karafka::Failure {
     let member = scene
         .app()
         .batches_of(3)
-        .route(|route| route.timeout(millis(1500)))
+        .route(|route| route.timeout(if panics { NEVER } else { millis(1500) }))
         .consume(move |call, batch| {
             Box::pin(async move {
                 if call.instance > 0 {

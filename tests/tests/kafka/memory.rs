@@ -30,6 +30,17 @@ struct Measured {
     level_mib: u64,
 }
 
+impl Measured {
+    #[track_caller]
+    fn assert_peak_within_limit(&self) {
+        assert!(
+            self.peak_mib < LIMIT_MIB,
+            "the peak was {} MiB",
+            self.peak_mib
+        );
+    }
+}
+
 const PLAIN: Backlog = Backlog {
     partitions: 64,
     bytes: GIB,
@@ -40,40 +51,27 @@ const PLAIN: Backlog = Backlog {
 
 #[test]
 fn a_thousand_stuck_partitions_all_get_their_first_call_within_the_budget() {
-    let measured = hold_then_drain(&Backlog {
+    hold_then_drain(&Backlog {
         partitions: 1000,
         message_bytes: 1024,
         ..PLAIN
-    });
-    assert!(
-        measured.peak_mib < LIMIT_MIB,
-        "the peak was {} MiB",
-        measured.peak_mib
-    );
+    })
+    .assert_peak_within_limit();
 }
 
 #[test]
 fn a_gibibyte_behind_stuck_consumers_stays_within_the_budget() {
-    let measured = hold_then_drain(&PLAIN);
-    assert!(
-        measured.peak_mib < LIMIT_MIB,
-        "the peak was {} MiB",
-        measured.peak_mib
-    );
+    hold_then_drain(&PLAIN).assert_peak_within_limit();
 }
 
 #[test]
 fn four_connections_share_one_budget() {
-    let measured = hold_then_drain(&Backlog {
+    hold_then_drain(&Backlog {
         bytes: GIB / 4,
         connections: 4,
         ..PLAIN
-    });
-    assert!(
-        measured.peak_mib < LIMIT_MIB,
-        "the peak was {} MiB",
-        measured.peak_mib
-    );
+    })
+    .assert_peak_within_limit();
 }
 
 /// librdkafka inflates a whole fetch response before anyone can count it, so the peak is higher.
