@@ -29,6 +29,8 @@ pub enum Behaviour {
     Refuse(i64),
     /// Waits for the release, deaf to the stop signal, then takes whole batches.
     Hold,
+    /// Like `Work`, and the process stays after the app has stopped, to note its CPU time.
+    WorkThenIdle,
 }
 
 /// A line of the journal. It is written before the runtime hears of the work.
@@ -40,6 +42,8 @@ pub enum Note {
     Handled(i32, std::ops::Range<i64>),
     /// This partition's consumer was closed as lost.
     Lost(i32),
+    /// The percentage of a core that the process took after the app had stopped.
+    IdleLoad(u32),
     /// A periodic sample of the process's resident set, in bytes.
     Memory {
         /// At present.

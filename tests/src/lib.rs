@@ -6,14 +6,14 @@
 pub mod app_script;
 mod broker;
 mod client;
-mod memory;
 mod port;
 mod sandbox;
+mod usage;
 mod wait;
 
 pub use broker::{Broker, BrokerOptions};
 pub use client::{Commit, Group, RawRecord, Topic, Writer, fresh_name};
-pub use memory::{MIB, peak_resident_bytes, resident_bytes};
 pub use port::HeldPort;
 pub use sandbox::{Sandbox, send_signal};
+pub use usage::{MIB, cpu_time, peak_resident_bytes, resident_bytes};
 pub use wait::{DEADLINE, block_on, eventually, eventually_eq, eventually_within, throughout};

@@ -1,8 +1,8 @@
 //! The work that every contestant does with an order.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use karafka_tests::peak_resident_bytes;
+use karafka_tests::{cpu_time, peak_resident_bytes};
 
 use crate::job::Outcome;
 use crate::order::{CUSTOMERS, Order};
@@ -72,16 +72,4 @@ pub fn outcome(tallies: &[Tally], last_finished: Instant) -> Outcome {
         cpu_seconds: cpu_time().as_secs_f64(),
         peak_resident_bytes: peak_resident_bytes(),
     }
-}
-
-/// User and system time of all threads of this process.
-#[allow(unsafe_code)]
-fn cpu_time() -> Duration {
-    let mut time = libc::timespec {
-        tv_sec: 0,
-        tv_nsec: 0,
-    };
-    // SAFETY: the pointer is to a live `timespec`, which is all that the call writes to.
-    unsafe { libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &mut time) };
-    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
 }

@@ -13,7 +13,7 @@ use karafka::routing::{ConsumerGroup, Route, Routes};
 use karafka_tests::app_script::{
     AppScript, Behaviour, JOURNAL_FILE, Note, RELEASE_FILE, SCRIPT_VARIABLE,
 };
-use karafka_tests::{peak_resident_bytes, resident_bytes};
+use karafka_tests::{cpu_time, peak_resident_bytes, resident_bytes};
 use tokio::sync::watch;
 use tokio::time::sleep;
 
@@ -31,6 +31,14 @@ impl Stage {
         (&*self.journal)
             .write_all(line.as_bytes())
             .expect("a writable journal");
+    }
+
+    async fn note_idle_load(&self) {
+        const PERIOD: Duration = Duration::from_secs(2);
+        let before = cpu_time();
+        sleep(PERIOD).await;
+        let load = (cpu_time() - before).div_duration_f64(PERIOD);
+        self.note(&Note::IdleLoad((load * 100.0) as u32));
     }
 
     async fn watch_memory_and_release(self) {
@@ -69,7 +77,7 @@ impl Scripted {
 impl Consumer for Scripted {
     async fn consume(&mut self, batch: &Batch<i64>, ctx: &Ctx) -> karafka::Result {
         match self.stage.behaviour {
-            Behaviour::Work => {
+            Behaviour::Work | Behaviour::WorkThenIdle => {
                 for message in batch {
                     ctx.check_stop()?;
                     sleep(Duration::from_millis(1)).await;
@@ -124,5 +132,9 @@ async fn main() -> ExitCode {
         routes
             .consumer_group(ConsumerGroup::new(group).route(Route::new::<Scripted>(&script.topic)))
     });
-    App::with_state(routes, stage).cli().await
+    let code = App::with_state(routes, stage.clone()).cli().await;
+    if let Behaviour::WorkThenIdle = script.behaviour {
+        stage.note_idle_load().await;
+    }
+    code
 }

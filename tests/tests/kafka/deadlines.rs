@@ -4,9 +4,10 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use karafka::{Hook, StopError};
+use karafka_tests::app_script::{AppScript, Behaviour, Note};
 use karafka_tests::{Broker, Group, eventually_eq, fresh_name};
 
-use crate::support::{Gate, Member, NEVER, Scene, TestApp, millis};
+use crate::support::{Gate, Member, NEVER, Process, Scene, TestApp, millis};
 
 /// These are races, so each is run by this many members, in groups of their own.
 const REPEATS: usize = 20;
@@ -162,4 +163,35 @@ fn a_stop_with_the_broker_down_ends_in_time_and_is_not_clean() {
 #[test]
 fn a_stop_with_the_broker_silent_ends_in_time_and_is_not_clean() {
     stop_without_a_broker(Broker::freeze);
+}
+
+#[test]
+fn a_client_that_was_given_up_does_not_spin() {
+    let mut broker = Broker::private();
+    let scene = Scene::on(&broker, 1);
+    scene.topic.produce(0, 1);
+    let script = AppScript {
+        topic: scene.topic.name().to_owned(),
+        groups: vec![scene.group.id().to_owned()],
+        behaviour: Behaviour::WorkThenIdle,
+    };
+    let flags = ["--commit-interval=1h", "--shutdown-timeout=2s"].map(String::from);
+    let mut process = Process::start(&scene.address, &script, &flags);
+    eventually_eq("the handled offsets", vec![vec![0]], || {
+        process.handled(0..1)
+    });
+
+    broker.stop();
+    let status = process.end_with(libc::SIGTERM);
+
+    assert_eq!(status.code(), Some(3));
+    let loads = process.notes(|note| match note {
+        Note::IdleLoad(percent) => Some(percent),
+        _ => None,
+    });
+    assert!(
+        loads[0] < 10,
+        "the stopped app took {}% of a core",
+        loads[0]
+    );
 }

@@ -1,4 +1,6 @@
-//! How much memory this process uses.
+//! How much memory and CPU this process uses.
+
+use std::time::Duration;
 
 /// Bytes in a mebibyte.
 pub const MIB: u64 = 1024 * 1024;
@@ -11,6 +13,18 @@ pub fn resident_bytes() -> u64 {
 /// The largest resident set that this process has had.
 pub fn peak_resident_bytes() -> u64 {
     system::peak_resident_kibibytes() * 1024
+}
+
+/// User and system time of all threads of this process.
+#[allow(unsafe_code)]
+pub fn cpu_time() -> Duration {
+    let mut time = libc::timespec {
+        tv_sec: 0,
+        tv_nsec: 0,
+    };
+    // SAFETY: the pointer is to a live `timespec`, which is all that the call writes to.
+    unsafe { libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &mut time) };
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
 }
 
 #[cfg(target_os = "linux")]
