@@ -2,13 +2,17 @@
 
 use std::ptr;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::code::c_string;
 use super::list::{List, entries_at};
 use super::native::Native;
 use super::{ClientError, Code, Entry, Queue, ffi};
 use crate::plan::Properties;
+
+/// How long a dropped client keeps trying to leave its group. librdkafka gives up sooner, at the
+/// session timeout, unless that is very long.
+const LONGEST_LEAVE: Duration = Duration::from_secs(120);
 
 /// What the client has to tell its listener.
 #[derive(Debug)]
@@ -225,5 +229,26 @@ impl ConsumerClient {
     pub fn has_left(&self) -> bool {
         // SAFETY: the handle is live.
         unsafe { ffi::rd_kafka_consumer_closed(self.native.ptr()) != 0 }
+    }
+}
+
+/// Leaves the group first, which can take a session timeout. A handle that is destroyed with a
+/// commit or a leave unanswered waits just as long, but with a thread that spins.
+impl Drop for ConsumerClient {
+    fn drop(&mut self) {
+        let deadline = Instant::now() + LONGEST_LEAVE;
+        // It fails after a fatal error, and does nothing a second time.
+        if self.has_left() || self.leave().is_err() && self.native.fatal_error().is_some() {
+            return;
+        }
+        // The listener may have taken a request of the group's, and left it unanswered.
+        let _ = self.unassign(&[]);
+        while !self.has_left() && Instant::now() < deadline {
+            match self.poll() {
+                Some(Notice::Assign(_) | Notice::Revoke { .. }) => _ = self.unassign(&[]),
+                Some(_) => {}
+                None => std::thread::sleep(Duration::from_millis(10)),
+            }
+        }
     }
 }

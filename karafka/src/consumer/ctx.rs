@@ -112,7 +112,9 @@ impl Ctx {
 
     /// Continues at `offset` once this call returns, and commits that position.
     ///
-    /// An offset outside the log means its nearer end. Earlier [`Position`]s become void.
+    /// An offset outside the log means its nearer end. Unfinished messages below it are given up,
+    /// and earlier [`Position`]s become void. It is ignored if the call sees the stop signal, or
+    /// ends in a way that drops the instance.
     pub fn seek(&self, offset: i64) {
         lock(&self.requests).seek = Some(Target::Offset(offset.max(0)));
     }

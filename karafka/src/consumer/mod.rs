@@ -44,7 +44,8 @@ pub trait Consumer: Declared {
     }
 
     /// The next offset to read, for consumers that keep offsets in a store of their own. `None`
-    /// means the group's committed offset.
+    /// means the group's committed offset. Like a commit, an offset beyond the log's end is taken
+    /// for a sign that the log is a new one, which is then read from its start.
     ///
     /// Runs once for each assignment, before fetching, and is retried with backoff.
     fn start_offset(&mut self, ctx: &Ctx) -> impl Future<Output = Result<Option<i64>>> + Send {

@@ -133,7 +133,7 @@ impl Session {
             let (partition, offset) = (slot.partition.id().clone(), commit.offset);
             let stored = (code == Code::OK).then_some(commit);
             slot.partition
-                .update(|coordinator, _| coordinator.commit_ended(stored));
+                .update(|coordinator, now| coordinator.commit_ended(stored, now));
             if code == Code::OK {
                 self.listener.report(Event::Committed { partition, offset });
                 acknowledge(waiters);

@@ -172,7 +172,11 @@ impl Session {
                 self.commits.hasten(id);
             }
             match orders.movement {
-                Some(Move::Fetch(fetch)) => slot.feed.begin(fetch, now),
+                Some(Move::Fetch(fetch)) => {
+                    slot.feed.begin(fetch, now);
+                    // A new position is worth storing at once.
+                    self.commits.hasten(id);
+                }
                 Some(Move::Locate(ticket, target)) => {
                     slot.feed.flow = Flow::Off;
                     questions.push(Question::about(slot, (ticket, target)));

@@ -14,6 +14,8 @@ pub(super) struct Ledger {
     reach: i64,
     /// The same, for the fetch in progress. It trails `reach` after a rewind.
     cursor: i64,
+    /// The offset after the highest message that has been finished.
+    finished_end: i64,
 }
 
 impl Ledger {
@@ -22,12 +24,22 @@ impl Ledger {
             unfinished: Ranges::default(),
             reach: offset,
             cursor: offset,
+            finished_end: offset,
         }
     }
 
     /// The first offset that is not finished.
     pub fn commit_point(&self) -> i64 {
         self.unfinished.first().unwrap_or(self.reach)
+    }
+
+    pub fn has_unfinished(&self) -> bool {
+        self.unfinished.first().is_some()
+    }
+
+    /// Whether a message behind the first unfinished one is finished.
+    pub fn is_overtaken(&self) -> bool {
+        self.finished_end > self.commit_point()
     }
 
     pub fn reach(&self) -> i64 {
@@ -72,9 +84,10 @@ impl Ledger {
         self.cursor = self.cursor.min(offset);
     }
 
-    /// Returns whether that finished anything.
-    pub fn finish(&mut self, offsets: Range<i64>) -> bool {
-        self.unfinished.remove(offsets)
+    pub fn finish(&mut self, offsets: Range<i64>) {
+        if self.unfinished.remove(offsets.clone()) {
+            self.finished_end = self.finished_end.max(offsets.end);
+        }
     }
 }
 

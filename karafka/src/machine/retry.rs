@@ -34,7 +34,8 @@ impl Backoff {
             retry_after: Some(wait),
         } = failure.error().blame()
         {
-            return wait;
+            // A `Retry-After: 0` must not become a busy loop.
+            return wait.max(self.first.min(Duration::from_millis(100)));
         }
         let doublings = failure.attempt.saturating_sub(1).min(31);
         let wait = self.first.saturating_mul(1 << doublings).min(self.longest);
@@ -154,5 +155,6 @@ mod tests {
     fn retry_after_replaces_the_backoff() {
         let hour = Duration::from_secs(3600);
         assert_eq!(wait_after(1, Error::retry_after(hour, "later"), 0), hour);
+        assert!(!wait_after(1, Error::retry_after(Duration::ZERO, "now"), 0).is_zero());
     }
 }

@@ -46,8 +46,8 @@ impl Tenure {
                 group = partition.group(),
                 topic = partition.topic(),
                 partition = partition.partition(),
-                "waiting for a call of an earlier assignment that blocks its thread; move \
-                 blocking work to `tokio::task::spawn_blocking`"
+                "waiting for a call of an earlier assignment that blocks its thread; give \
+                 its blocking work a time limit below `drain_timeout`"
             );
             wait().await;
         }

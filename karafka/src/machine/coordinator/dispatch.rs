@@ -87,13 +87,14 @@ impl Coordinator {
             .iter()
             .find(|&&lane| self.lanes[lane].tick_due)
         {
-            self.run(lane, Work::Tick, self.streaks.chores.attempt());
+            self.run(lane, Work::Tick, self.streaks.tick.attempt());
         }
     }
 
     fn consume(&mut self, now: Instant) {
         while !self.holds.retry.is_on()
             && !self.holds.pause.is_on()
+            && !self.needs_first_commit
             && let Some(&lane) = self.lanes.idle().last()
             && let Some(runs) = self.next_call(now)
         {
@@ -131,7 +132,7 @@ impl Coordinator {
         if self.at_end && handled && !self.lanes.idle().is_empty() {
             self.at_end = false;
             while let Some(&lane) = self.lanes.idle().last() {
-                self.run(lane, Work::Eof, self.streaks.chores.attempt());
+                self.run(lane, Work::Eof, self.streaks.eof.attempt());
             }
         }
     }

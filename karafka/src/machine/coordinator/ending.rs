@@ -28,6 +28,10 @@ impl Coordinator {
         // It was cancelled, but blocked its thread until now.
         let Some(job) = job else { return };
         let is_current = job.epoch == self.epoch;
+        // A seek gives up what is unfinished, which a call that was cut short cannot have meant.
+        let may_seek = is_current
+            && !matches!(outcome, Outcome::Stopped)
+            && !self.policy.discards_instance(&outcome);
         match worker {
             Worker::Preparer if is_current => self.prepare_ended(&job, prepared, outcome, now),
             Worker::Preparer => {}
@@ -36,7 +40,7 @@ impl Coordinator {
         if let Some(duration) = requests.pause {
             self.holds.pause.extend(now, duration);
         }
-        if let Some(target) = requests.seek.filter(|_| is_current) {
+        if let Some(target) = requests.seek.filter(|_| may_seek) {
             self.seek(target);
         }
         drop(job);
@@ -92,11 +96,12 @@ impl Coordinator {
                 first_unfinished = self.call_ended(lane, runs, job.attempt, &outcome);
                 waits = Some(|holds| &mut holds.retry);
             }
-            Work::Tick | Work::Eof => {
-                self.streaks.chores.record(failed);
+            Work::Tick => {
+                self.streaks.tick.record(failed);
                 // Ticks that came due meanwhile are skipped, or a slow one would starve the lane.
-                self.lanes[lane].tick_due &= matches!(job.work, Work::Eof);
+                self.lanes[lane].tick_due = false;
             }
+            Work::Eof => self.streaks.eof.record(failed),
             Work::Consume(_) | Work::Prepare(_) | Work::Close(_) => {}
         }
         if let Some(offset) = self.forget_finished(lane)
@@ -127,7 +132,7 @@ impl Coordinator {
     ) -> Option<i64> {
         let mut again = Vec::new();
         if matches!(outcome, Outcome::Done) {
-            self.progress.made = true;
+            self.progress.buffered = self.policy.manual_marking;
             if !self.policy.manual_marking {
                 runs.iter()
                     .flat_map(Run::offset_ranges)
@@ -155,6 +160,10 @@ impl Coordinator {
     /// offset that it still holds.
     fn forget_finished(&mut self, lane: usize) -> Option<i64> {
         let (ledger, held) = (self.ledger.as_ref()?, &mut self.lanes[lane].held);
+        // One message that is never marked must not keep all behind it on record.
+        if held.len() >= 1024 && held.len().is_power_of_two() {
+            held.retain(|offsets| ledger.first_unfinished_in(offsets.clone()).is_some());
+        }
         loop {
             match ledger.first_unfinished_in(held.front()?.clone()) {
                 Some(offset) => return Some(offset),

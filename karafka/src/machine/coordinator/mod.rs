@@ -47,6 +47,9 @@ pub(crate) struct Coordinator {
     ledger: Option<Ledger>,
     /// What the broker is known to have.
     stored: Option<Commit>,
+    /// Reading began at the end of the log, and only a commit keeps a restart from beginning at a
+    /// later end.
+    needs_first_commit: bool,
     /// The fetch is at the partition's end, and no instance has been told.
     at_end: bool,
 
@@ -68,8 +71,8 @@ struct Streaks {
     initialize: Streak,
     start_offset: Streak,
     prepare: Streak,
-    /// Of `tick` and `eofed`.
-    chores: Streak,
+    tick: Streak,
+    eof: Streak,
 }
 
 /// Everything that waits for a time.
@@ -117,6 +120,7 @@ impl Coordinator {
             place: Place::default(),
             ledger: None,
             stored: None,
+            needs_first_commit: false,
             at_end: false,
             unprepared: Queue::default(),
             preparing: None,
@@ -197,7 +201,7 @@ impl Coordinator {
     pub fn mark_through(&mut self, lane: usize, epoch: Epoch, offset: i64) {
         if let Some(ledger) = self.ledger.as_mut().filter(|_| epoch == self.epoch) {
             for offsets in self.lanes[lane].release_through(offset) {
-                self.progress.made |= ledger.finish(offsets);
+                ledger.finish(offsets);
             }
         }
     }
@@ -211,8 +215,10 @@ impl Coordinator {
     }
 
     /// `stored` is the commit if it was acknowledged. A failed one may or may not have been written.
-    pub fn commit_ended(&mut self, stored: Option<Commit>) {
+    pub fn commit_ended(&mut self, stored: Option<Commit>, now: Instant) {
+        self.needs_first_commit &= stored.is_none();
         self.stored = stored;
+        self.dispatch(now);
     }
 
     /// Begins no more jobs, but keeps the instances.
@@ -274,7 +280,7 @@ impl Coordinator {
 
     fn finish(&mut self, offsets: Range<i64>) {
         if let Some(ledger) = &mut self.ledger {
-            self.progress.made |= ledger.finish(offsets);
+            ledger.finish(offsets);
         }
     }
 

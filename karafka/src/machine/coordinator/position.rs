@@ -117,8 +117,10 @@ impl Coordinator {
         ) {
             (Some(target), ..) => self.go_to(target),
             (None, Some(offset), _) => self.read_from(offset, false),
-            // It is looked up and committed, or a restart would skip to a later end.
-            (None, None, InitialOffset::Latest) => self.go_to(Target::End),
+            (None, None, InitialOffset::Latest) => {
+                self.needs_first_commit = true;
+                self.go_to(Target::End);
+            }
             (None, None, _) => {
                 // Having no commit is as good as this one.
                 self.stored = Some(Commit { offset: 0 });
@@ -166,7 +168,6 @@ impl Coordinator {
     fn read_from(&mut self, offset: i64, from_start: bool) {
         self.place = Place::Reading;
         self.ledger = Some(Ledger::starting_at(offset));
-        self.progress.made = true;
         self.fetch(offset, from_start);
     }
 

@@ -9,9 +9,12 @@ use crate::machine::lanes::Lane;
 use crate::machine::ledger::Ledger;
 
 pub(super) struct Progress {
-    /// Set by whatever counts as progress. Marks are too frequent to read the clock for.
-    pub made: bool,
+    /// A call has returned `Ok` under manual marking.
+    pub buffered: bool,
     pub last_failure: Option<Failure>,
+    /// The same, between the last two checks.
+    was_buffering: bool,
+    commit_point: Option<i64>,
     since: Instant,
     reported: Instant,
 }
@@ -19,8 +22,10 @@ pub(super) struct Progress {
 impl Progress {
     pub fn new(now: Instant) -> Self {
         Self {
-            made: false,
+            buffered: false,
+            was_buffering: false,
             last_failure: None,
+            commit_point: None,
             since: now,
             reported: now,
         }
@@ -38,14 +43,22 @@ impl Coordinator {
         stall_after: Duration,
         now: Instant,
     ) -> Duration {
+        let commit_point = self.ledger.as_ref().map(Ledger::commit_point);
+        // Filling a buffer is progress, unless emptying it fails or leaves a message behind.
+        let is_pinned = self.ledger.as_ref().is_some_and(|ledger| {
+            ledger.is_overtaken() || ledger.has_unfinished() && self.progress.last_failure.is_some()
+        });
+        self.progress.was_buffering = std::mem::take(&mut self.progress.buffered);
+        let buffered = self.progress.was_buffering && !is_pinned;
         let has_work = !self.unprepared.is_empty()
             || !self.ready.is_empty()
             || self.has_jobs()
             || self.place != Place::Reading
-            || fetch_problem.is_some();
+            || fetch_problem.is_some()
+            || is_pinned;
         let means_to_wait = self.phase != Phase::Active
             || !self.has_jobs() && (self.holds.pause.is_on() || self.holds.batch.is_on());
-        if self.progress.made || !has_work || means_to_wait {
+        if commit_point != self.progress.commit_point || buffered || !has_work || means_to_wait {
             let last_failure = self
                 .progress
                 .last_failure
@@ -53,6 +66,7 @@ impl Coordinator {
                 .filter(|_| self.is_backing_off());
             self.progress = Progress {
                 last_failure,
+                commit_point,
                 ..Progress::new(now)
             };
         }
@@ -61,7 +75,7 @@ impl Coordinator {
             self.progress.reported = now;
             self.report(Event::Stalled {
                 partition: self.id.clone(),
-                offset: self.ledger.as_ref().map(Ledger::commit_point),
+                offset: commit_point,
                 duration,
                 cause: self.stall_cause(fetch_problem),
             });
@@ -79,10 +93,16 @@ impl Coordinator {
             .iter()
             .find_map(Lane::job)
             .or(self.preparing.as_ref());
+        // A call that returns and buffers is not the cause.
+        let running = running.filter(|_| !self.progress.was_buffering);
         match (&self.progress.last_failure, running, fetch_problem) {
             (Some(failure), ..) => format!("{} keeps failing: {failure}", failure.hook),
             (_, Some(job), _) => format!("{} has not returned", job.work.hook()),
             (.., Some(problem)) => problem.to_owned(),
+            _ if self.needs_first_commit => "the broker has not taken the first commit".to_owned(),
+            _ if self.place == Place::Reading => {
+                "this message was handed out and never marked, though later ones were".to_owned()
+            }
             _ => "the broker has not said which offset to read".to_owned(),
         }
     }

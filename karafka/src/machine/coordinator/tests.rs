@@ -3,6 +3,8 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
+use karafka_rules::InitialOffset;
+
 use super::*;
 use crate::error::Error;
 use crate::event::{Cause, Failure, Hook};
@@ -85,6 +87,18 @@ impl Rig {
 
     fn mark(&mut self, offset: i64) {
         self.coordinator.mark(self.coordinator.epoch, offset);
+    }
+
+    fn check_progress(&mut self) {
+        self.input(|coordinator, now| _ = coordinator.check_progress(None, 60 * SECOND, now));
+    }
+
+    fn stalls(&self) -> Vec<String> {
+        let causes = self.events.iter().filter_map(|event| match event {
+            Event::Stalled { cause, .. } => Some(cause.clone()),
+            _ => None,
+        });
+        causes.collect()
     }
 
     fn hook(&self) -> Option<Hook> {
@@ -272,14 +286,10 @@ fn a_stall_is_reported_with_its_cause_and_a_pause_is_none() {
         rig.deliver(1..2);
         rig.end(LANE, ending(&rig));
         for _ in 0..2 {
-            rig.input(|coordinator, now| _ = coordinator.check_progress(None, 60 * SECOND, now));
+            rig.check_progress();
             rig.now += 60 * SECOND;
         }
-        let causes = rig.events.into_iter().filter_map(|event| match event {
-            Event::Stalled { cause, .. } => Some(cause),
-            _ => None,
-        });
-        causes.collect::<Vec<_>>()
+        rig.stalls()
     };
     let failed = stalls_after(|rig| rig.failure(LANE, Cause::Error, "no funds".into()).into());
     assert_eq!(failed, ["consume keeps failing: no funds"]);
@@ -298,4 +308,66 @@ fn a_stall_is_reported_with_its_cause_and_a_pause_is_none() {
         }
     });
     assert_eq!(paused, [""; 0]);
+}
+
+#[test]
+fn a_start_at_the_latest_offset_hands_out_nothing_until_that_is_committed() {
+    let mut rig = Rig::reading(|policy| policy.options.initial_offset = InitialOffset::Latest);
+    let (ticket, _) = rig.locate.unwrap();
+    rig.input(|coordinator, now| coordinator.located(ticket, 7, now));
+    rig.deliver(7..8);
+    rig.input(|coordinator, now| coordinator.commit_ended(None, now));
+    assert_eq!((rig.hook(), rig.commit()), (None, Some(7)));
+    rig.input(|coordinator, now| coordinator.commit_ended(coordinator.uncommitted(), now));
+    assert_eq!(rig.offsets(LANE), [7]);
+}
+
+#[test]
+fn the_seek_of_a_call_that_takes_its_buffer_with_it_is_ignored() {
+    let mut rig = Rig::reading(|policy| policy.manual_marking = true);
+    rig.deliver(0..4);
+    rig.end(LANE, Outcome::Done);
+    rig.deliver(4..6);
+    let requests = Requests {
+        seek: Some(Target::Offset(4)),
+        pause: None,
+    };
+    rig.end(
+        LANE,
+        Ending {
+            requests,
+            ..rig.failure(LANE, Cause::Error, "no".into()).into()
+        },
+    );
+    assert_eq!((rig.fetch.unwrap().offset, rig.commit()), (0, None));
+}
+
+#[test]
+fn a_buffer_that_is_filled_is_progress_unless_its_flush_fails_or_skips_a_message() {
+    let stalls_after = |trouble: fn(&mut Rig)| {
+        let mut rig = Rig::reading(|policy| policy.manual_marking = true);
+        rig.deliver(0..2);
+        rig.check_progress();
+        trouble(&mut rig);
+        for offset in 2..4 {
+            rig.wait(60 * SECOND);
+            rig.deliver([offset]);
+            while rig.hook().is_some() {
+                rig.end(LANE, Outcome::Done);
+            }
+            rig.check_progress();
+        }
+        rig.stalls().pop()
+    };
+    assert_eq!(stalls_after(|_| ()), None);
+    assert!(
+        stalls_after(|rig| rig.mark(1))
+            .unwrap()
+            .contains("never marked")
+    );
+    assert!(
+        stalls_after(|rig| rig.fail(Cause::Error))
+            .unwrap()
+            .contains("keeps failing")
+    );
 }
