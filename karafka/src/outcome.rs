@@ -37,7 +37,7 @@ impl StartError {
     }
 
     pub(crate) fn refused(error: ClientError) -> Self {
-        Self::Refused { reason: error.text }
+        Self::Refused { reason: error.with_fix() }
     }
 }
 

@@ -87,6 +87,28 @@ impl ClientError {
         }
     }
 
+    /// The text, and what to do about it where librdkafka's words would mislead.
+    pub fn with_fix(&self) -> String {
+        const FIXES: [(&str, &str); 4] = [
+            ("mechanism GSSAPI", "set `sasl.mechanism` to PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512"),
+            (
+                "`enable.idempotence` is true",
+                "karafka's producer is idempotent, so remove the property or set \
+                 `enable.idempotence=false`",
+            ),
+            (".location failed", "check that the file exists, can be read and is PEM"),
+            (
+                "Invalid session timeout",
+                "keep `session.timeout.ms` between the broker's `group.min.session.timeout.ms` \
+                 and `group.max.session.timeout.ms`",
+            ),
+        ];
+        match FIXES.iter().find(|(sign, _)| self.text.contains(sign)) {
+            Some((_, fix)) => format!("{self}; {fix}"),
+            None => self.text.clone(),
+        }
+    }
+
     /// Reads and frees an error object; null means success.
     ///
     /// # Safety

@@ -126,7 +126,7 @@ impl Layers {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::client::ConsumerClient;
+    use crate::client::{ConsumerClient, ProducerClient};
 
     #[test]
     fn the_defaults_fit_around_any_one_property_of_the_user() {
@@ -142,5 +142,12 @@ mod tests {
             assert_eq!(properties[name], value);
             assert_eq!(ConsumerClient::check(&properties), Ok(()), "{name}");
         }
+    }
+
+    #[test]
+    fn a_property_that_clashes_with_a_default_is_told_the_way_out() {
+        let user = Properties::from([("request.required.acks".to_owned(), "1".to_owned())]);
+        let refusal = ProducerClient::check(&Cluster::at("127.0.0.1:1".into()).producer(&user));
+        assert!(refusal.unwrap_err().with_fix().ends_with("set `enable.idempotence=false`"));
     }
 }

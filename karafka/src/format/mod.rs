@@ -173,16 +173,30 @@ impl<T: DeserializeOwned> Deserializer<T> for Json {
     fn decode(&self, raw: &Raw) -> Result<T> {
         let bytes = raw.bytes().unwrap_or(b"null");
         // One pass over the whole text is quicker than serde's check of each string in it.
-        Ok(match str::from_utf8(bytes) {
-            Ok(text) => serde_json::from_str(text)?,
-            Err(_) => serde_json::from_slice(bytes)?,
-        })
+        match str::from_utf8(bytes) {
+            Ok(text) => serde_json::from_str(text),
+            Err(_) => serde_json::from_slice(bytes),
+        }
+        .map_err(without_value)
     }
 }
 
 impl<S> FromState<S> for Json {
     fn from_state(_: &S) -> Self {
         Self
+    }
+}
+
+/// Takes the offending value out of one of serde's messages, since errors end up in logs.
+#[cold]
+fn without_value(error: impl std::error::Error + Send + Sync + 'static) -> Error {
+    let text = error.to_string();
+    let quotes_value = ["invalid type: ", "invalid value: ", "unknown variant "];
+    match (text.find(['"', '`']), text.rfind(", expected ")) {
+        (Some(start), Some(end)) if start < end && quotes_value.iter().any(|s| text.starts_with(s)) => {
+            format!("{}{}", text[..start].trim_end(), &text[end..]).into()
+        }
+        _ => error.into(),
     }
 }
 
@@ -201,5 +215,19 @@ impl Deserializer<()> for NoFormat {
 impl<S> FromState<S> for NoFormat {
     fn from_state(_: &S) -> Self {
         Self
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_decoding_error_says_what_is_wrong_without_quoting_the_value() {
+        let text = |json| without_value(serde_json::from_str::<u8>(json).unwrap_err()).to_string();
+        let card = r#""4111, expected 1111""#;
+        assert_eq!(text(card), "invalid type: string, expected u8 at line 1 column 21");
+        assert_eq!(text("4111"), "invalid value: integer, expected u8 at line 1 column 4");
+        assert_eq!(text(""), "EOF while parsing a value at line 1 column 0");
     }
 }

@@ -3,7 +3,7 @@
 use serde::de::value::Error as TextError;
 use serde::de::{self, DeserializeOwned, Error as _, IntoDeserializer, Visitor};
 
-use super::{Deserializer, Raw};
+use super::{Deserializer, Raw, without_value};
 use crate::error::Result;
 use crate::state::FromState;
 
@@ -19,7 +19,7 @@ impl<T: DeserializeOwned> Deserializer<T> for Text {
 
     fn decode(&self, raw: &Raw) -> Result<T> {
         let text = raw.bytes().map(str::from_utf8).transpose()?;
-        Ok(T::deserialize(Scalar(text))?)
+        T::deserialize(Scalar(text)).map_err(without_value)
     }
 }
 

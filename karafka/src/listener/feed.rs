@@ -45,7 +45,7 @@ pub(super) struct Feed {
     /// A stuck partition borrows no memory.
     pub is_stuck: bool,
     /// Why the last fetch failed.
-    pub problem: Option<String>,
+    problem: Option<String>,
     ticket: Ticket,
     from_start: bool,
     /// The end that was last passed on. librdkafka repeats it after each seek.
@@ -141,6 +141,19 @@ impl Slot {
             .come_to(position);
             feed.next = position;
             partition.update(|coordinator, _| coordinator.passed(feed.ticket, position));
+        }
+    }
+
+    /// Why messages that may be there do not arrive.
+    pub fn fetch_problem(&self) -> Option<&str> {
+        let Feed { flow, problem, last_end, next, .. } = &self.feed;
+        match problem {
+            Some(problem) => Some(problem),
+            None if self.is_starved() => Some("other partitions hold all of `max_buffered`"),
+            None if *flow == Flow::On && last_end.is_none_or(|end| end < *next) => {
+                Some("the partition's broker does not answer fetches")
+            }
+            None => None,
         }
     }
 

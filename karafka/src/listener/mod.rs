@@ -188,7 +188,7 @@ impl Listener {
         } else {
             let separator = if subject.is_empty() { "" } else { ": " };
             self.is_news(error.code, subject)
-                .then(|| format!("{subject}{separator}{error}"))
+                .then(|| format!("{subject}{separator}{}", error.with_fix()))
         };
         if let Some(message) = message {
             self.report(Event::ClientError {

@@ -232,10 +232,7 @@ impl Session {
         let pool_is_short = self.listener.services.budget.pool_is_short();
         let stall_after = self.listener.control.limits.stall_after;
         for (&id, slot) in &mut self.slots {
-            let starved = slot
-                .is_starved()
-                .then_some("other partitions hold all of `max_buffered`");
-            let problem = slot.feed.problem.as_deref().or(starved);
+            let problem = slot.fetch_problem();
             let reservation = slot.partition.reservation();
             slot.feed.is_stuck = slot.partition.update(|coordinator, now| {
                 let is_stuck = coordinator.check_progress(problem, stall_after, now) >= STUCK_AFTER;

@@ -138,7 +138,7 @@ impl Property {
                 OWNED,
                 "use the `brokers` setting: `--brokers host:port` or `KARAFKA_BROKERS`",
             ),
-            "log.queue" | "enabled_events" | "transactional.id" => (OWNED, "remove it"),
+            "log.queue" | "enabled_events" | "transactional.id" | "delivery.report.only.error" => (OWNED, "remove it"),
             "auto.commit.interval.ms" => (UNUSED, "use the setting `--commit-interval`"),
             "max.poll.records" => (UNUSED, "write `#[batch(max = 500)]`"),
             "share.acknowledgement.mode" => (UNUSED, "remove it"),

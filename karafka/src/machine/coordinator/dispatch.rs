@@ -116,6 +116,7 @@ impl Coordinator {
                 self.holds.batch.extend(now, due - now);
                 return None;
             }
+            self.holds.batch = Default::default();
             let taken = self.ready.take(options.batch_max, end);
             // A message can be marked while it waits for its retry.
             let runs = self.unfinished(&taken);

@@ -97,12 +97,15 @@ impl Coordinator {
         let running = running.filter(|_| !self.progress.was_buffering);
         match (&self.progress.last_failure, running, fetch_problem) {
             (Some(failure), ..) => format!("{} keeps failing: {failure}", failure.hook),
+            (_, Some(_), _) if self.policy.options.max_in_flight.is_some() => {
+                "a call has not returned, or waits for its turn under `max_in_flight`".to_owned()
+            }
             (_, Some(job), _) => format!("{} has not returned", job.work.hook()),
-            (.., Some(problem)) => problem.to_owned(),
-            _ if self.needs_first_commit => "the broker has not taken the first commit".to_owned(),
-            _ if self.place == Place::Reading => {
+            _ if self.ledger.as_ref().is_some_and(Ledger::is_overtaken) => {
                 "this message was handed out and never marked, though later ones were".to_owned()
             }
+            _ if self.needs_first_commit => "the broker has not taken the first commit".to_owned(),
+            (.., Some(problem)) => problem.to_owned(),
             _ => "the broker has not said which offset to read".to_owned(),
         }
     }
