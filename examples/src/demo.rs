@@ -22,17 +22,10 @@ struct Progress {
 impl Progress {
     fn note(&mut self, event: &Event) {
         match event {
-            Event::Committed {
-                partition, offset, ..
-            } => {
+            Event::Committed { partition, offset, .. } => {
                 self.committed.insert(partition.clone(), *offset);
             }
-            Event::Failed {
-                partition,
-                failure,
-                retry_in: Some(wait),
-                ..
-            } => {
+            Event::Failed { partition, failure, retry_in: Some(wait), .. } => {
                 let (group, wait) = (partition.group(), wait.as_millis());
                 println!("{group}  {partition} failed: {failure}; retrying in {wait} ms");
                 self.failures += 1;
@@ -52,11 +45,7 @@ pub async fn run() -> anyhow::Result<()> {
     let services = Services::default();
     let (reporter, mut progress) = watch::channel(Progress::default());
     let app = App::with_state(shop::routes(), services.clone())
-        .config(
-            Config::new()
-                .embedded()
-                .shutdown_timeout(Duration::from_secs(4)),
-        )
+        .config(Config::new().embedded().shutdown_timeout(Duration::from_secs(4)))
         .on_event(move |event| reporter.send_modify(|progress| progress.note(event)))
         .start()
         .await?;
@@ -65,9 +54,7 @@ pub async fn run() -> anyhow::Result<()> {
         let orders = place_orders(app.producer(), 1).await?;
         // Both groups read each order, and one reads its receipt.
         let expected = 3 * orders.len();
-        progress
-            .wait_for(|it| it.messages_committed() >= expected)
-            .await?;
+        progress.wait_for(|it| it.messages_committed() >= expected).await?;
         anyhow::Ok(orders)
     };
     let orders = timeout(Duration::from_secs(10), work).await;
@@ -77,29 +64,12 @@ pub async fn run() -> anyhow::Result<()> {
 
     let ids: Vec<_> = orders.iter().map(|order| order.id).collect();
     let amounts: Vec<_> = orders.iter().map(|order| (order.id, order.cents)).collect();
-    let Services {
-        bank,
-        mailer,
-        books,
-    } = services;
+    let Services { bank, mailer, books } = services;
     let progress = progress.borrow();
-    ensure!(
-        bank.charges.sorted() == amounts,
-        "the charges do not match the orders"
-    );
-    ensure!(
-        mailer.sent.sorted() == ids,
-        "the receipts do not match the orders"
-    );
-    ensure!(
-        books.entries.sorted() == amounts,
-        "the books do not match the orders"
-    );
-    ensure!(
-        progress.failures == 1,
-        "{} calls failed, not one",
-        progress.failures
-    );
+    ensure!(bank.charges.sorted() == amounts, "the charges do not match the orders");
+    ensure!(mailer.sent.sorted() == ids, "the receipts do not match the orders");
+    ensure!(books.entries.sorted() == amounts, "the books do not match the orders");
+    ensure!(progress.failures == 1, "{} calls failed, not one", progress.failures);
 
     let (count, total) = (orders.len(), euros(orders.iter().map(|it| it.cents).sum()));
     println!("\nChecked: {count} orders worth {total} were each charged, mailed and booked once.");

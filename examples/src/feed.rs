@@ -25,9 +25,8 @@ pub async fn run() -> anyhow::Result<()> {
     let producer = Producer::new(&config)?;
     // The clock keeps the ids of one run apart from those of the next.
     let first_id = SystemTime::UNIX_EPOCH.elapsed()?.as_millis() as u64;
-    let orders = timeout(Duration::from_secs(10), place_orders(&producer, first_id))
-        .await
-        .context(
+    let orders =
+        timeout(Duration::from_secs(10), place_orders(&producer, first_id)).await.context(
             "no broker took the orders within 10 seconds; is one running at that address?",
         )??;
     println!("Placed {} orders.", orders.len());
@@ -40,11 +39,7 @@ pub async fn place_orders(producer: &Producer, first_id: u64) -> anyhow::Result<
     for (item, cents) in ITEMS {
         for customer in CUSTOMERS {
             let id = first_id + orders.len() as u64;
-            let order = Order {
-                id,
-                item: item.into(),
-                cents,
-            };
+            let order = Order { id, item: item.into(), cents };
             records.push(Record::new(ORDERS).key(customer).json(&order)?);
             orders.push(order);
         }

@@ -26,9 +26,7 @@ async fn main() -> ExitCode {
         Some(command) if command == "feed" => feed::run().await,
         // This line is all that a real app's `main` needs.
         _ => {
-            return App::with_state(shop::routes(), Services::default())
-                .cli()
-                .await;
+            return App::with_state(shop::routes(), Services::default()).cli().await;
         }
     };
     match outcome {

@@ -75,15 +75,9 @@ impl Consumer for Charge {
             let charged = self.bank.charge(order.id, order.cents).await;
             charged.map_err(Error::transient)?;
             let text = format!("{} for {}", order.item, euros(order.cents));
-            println!(
-                "billing  charged {customer}: {text} (attempt {})",
-                ctx.attempt()
-            );
+            println!("billing  charged {customer}: {text} (attempt {})", ctx.attempt());
 
-            let receipt = Receipt {
-                order: order.id,
-                text,
-            };
+            let receipt = Receipt { order: order.id, text };
             let record = Record::new(RECEIPTS).key(&customer).json(&receipt)?;
             ctx.producer().send(record).await?;
 

@@ -17,10 +17,7 @@ pub fn routes(root: &Module, diagnostics: &mut Diagnostics) {
     mirror.module(root, Place::App, &[]);
     // Routes outside any group have been reported, and make the table look empty.
     if root.children.is_empty() || !mirror.table.groups.is_empty() {
-        let whole = Site {
-            name: Some(root.ident.to_token_stream()),
-            ..Site::default()
-        };
+        let whole = Site { name: Some(root.ident.to_token_stream()), ..Site::default() };
         mirror.sites.insert(Place::App, whole);
     }
     for violation in mirror.table.check_relations() {
@@ -114,16 +111,9 @@ impl<'a> Mirror<'a> {
         }
         // Two items clash only in a build that has both.
         let own = &site.cfg;
-        let others = violation
-            .clashes_with
-            .iter()
-            .filter_map(|place| self.sites.get(place));
+        let others = violation.clashes_with.iter().filter_map(|place| self.sites.get(place));
         let others = others.map(|Site { cfg, .. }| quote!(all(#(#cfg),*)));
-        diagnostics.report_if(
-            quote!(all(#(#own,)* any(#(#others),*))),
-            tokens,
-            violation.problem,
-        );
+        diagnostics.report_if(quote!(all(#(#own,)* any(#(#others),*))), tokens, violation.problem);
     }
 }
 
@@ -140,24 +130,16 @@ impl<'a> Site<'a> {
     fn tokens(&self, subject: Subject) -> Option<TokenStream> {
         match subject {
             Subject::Name => self.name.clone(),
-            Subject::Option(setting) => Some(
-                self.options
-                    .iter()
-                    .find(|option| option.setting == setting)?
-                    .tokens
-                    .clone(),
-            ),
+            Subject::Option(setting) => {
+                Some(self.options.iter().find(|option| option.setting == setting)?.tokens.clone())
+            }
             Subject::Property(index) => Some(self.properties.get(index)?.name.to_token_stream()),
         }
     }
 }
 
 fn name(group: &Group) -> String {
-    group
-        .name
-        .as_ref()
-        .map(|name| name.value())
-        .unwrap_or_default()
+    group.name.as_ref().map(|name| name.value()).unwrap_or_default()
 }
 
 fn options(written: &[RouteOption]) -> Options {

@@ -129,11 +129,7 @@ pub fn consumer_group(_: TokenStream, item: TokenStream) -> TokenStream {
 
 fn constructor(item: TokenStream, constructor: Constructor) -> TokenStream {
     expand(item, |item: DeriveInput, diagnostics| {
-        codegen::constructor(
-            &item,
-            parse::fields(&item, diagnostics).as_deref(),
-            constructor,
-        )
+        codegen::constructor(&item, parse::fields(&item, diagnostics).as_deref(), constructor)
     })
 }
 

@@ -53,19 +53,12 @@ pub(crate) struct Source {
 impl Source {
     /// `total` counts the bytes of all the app's sources.
     pub fn new(partition: PartitionId, total: Arc<AtomicUsize>) -> Arc<Self> {
-        Arc::new(Self {
-            partition,
-            own: AtomicUsize::new(0),
-            total,
-        })
+        Arc::new(Self { partition, own: AtomicUsize::new(0), total })
     }
 
     #[cfg(test)]
     pub fn example() -> Arc<Self> {
-        Self::new(
-            PartitionId::new("billing".into(), "orders".into(), 0),
-            Arc::default(),
-        )
+        Self::new(PartitionId::new("billing".into(), "orders".into(), 0), Arc::default())
     }
 
     pub fn bytes(&self) -> usize {
@@ -104,18 +97,10 @@ impl Chunk {
             }
         });
         let entries = entries.collect();
-        let chunk = Self {
-            data,
-            entries,
-            arrived,
-            source: source.clone(),
-        };
+        let chunk = Self { data, entries, arrived, source: source.clone() };
         source.own.fetch_add(chunk.footprint(), Relaxed);
         source.total.fetch_add(chunk.footprint(), Relaxed);
-        Run {
-            chunk: Arc::new(chunk),
-            indices: 0..messages.len(),
-        }
+        Run { chunk: Arc::new(chunk), indices: 0..messages.len() }
     }
 
     #[inline]
@@ -123,11 +108,7 @@ impl Chunk {
         let entry = &self.entries[index];
         let mut rest = &self.data[entry.start as usize..];
         let mut next = |len| {
-            if len == NULL {
-                None
-            } else {
-                rest.split_off(..len as usize)
-            }
+            if len == NULL { None } else { rest.split_off(..len as usize) }
         };
         Parts {
             offset: entry.offset,
@@ -204,9 +185,7 @@ impl Run {
         if count(all) == count(some) {
             return Vec::new();
         }
-        let starts = [0]
-            .into_iter()
-            .chain(some.iter().map(|run| run.last_offset() + 1));
+        let starts = [0].into_iter().chain(some.iter().map(|run| run.last_offset() + 1));
         let ends = some.iter().map(Self::first_offset).chain([i64::MAX]);
         let between = starts.zip(ends);
         between
@@ -223,20 +202,14 @@ impl Run {
     pub fn split_front(&mut self, count: usize) -> Self {
         let front = self.indices.start..self.indices.start + count;
         self.indices.start = front.end;
-        Self {
-            chunk: self.chunk.clone(),
-            indices: front,
-        }
+        Self { chunk: self.chunk.clone(), indices: front }
     }
 
     /// The messages whose offsets lie in `offsets`, if there are any.
     pub fn within(&self, offsets: Range<i64>) -> Option<Self> {
         let index = |offset| self.indices.start + self.count_below(offset);
         let indices = index(offsets.start)..index(offsets.end);
-        (!indices.is_empty()).then(|| Self {
-            chunk: self.chunk.clone(),
-            indices,
-        })
+        (!indices.is_empty()).then(|| Self { chunk: self.chunk.clone(), indices })
     }
 
     /// These messages' offsets, as ranges without gaps.
@@ -259,10 +232,7 @@ impl Run {
 impl Run {
     /// Empty messages at these offsets.
     pub fn at(offsets: impl IntoIterator<Item = i64>, arrived: Instant) -> Self {
-        let parts = |offset| Parts {
-            offset,
-            ..Parts::default()
-        };
+        let parts = |offset| Parts { offset, ..Parts::default() };
         Chunk::copy(
             &offsets.into_iter().map(parts).collect::<Vec<_>>(),
             arrived,
@@ -279,27 +249,12 @@ mod tests {
     fn null_and_empty_parts_stay_distinct_and_memory_is_counted() {
         let source = Source::example();
         let messages = [
-            Parts {
-                offset: 3,
-                key: None,
-                value: Some(b""),
-                headers: b"h",
-                timestamp: 9,
-            },
-            Parts {
-                offset: 7,
-                key: Some(b"k"),
-                value: None,
-                headers: b"",
-                timestamp: -1,
-            },
+            Parts { offset: 3, key: None, value: Some(b""), headers: b"h", timestamp: 9 },
+            Parts { offset: 7, key: Some(b"k"), value: None, headers: b"", timestamp: -1 },
         ];
         let run = Chunk::copy(&messages, Instant::now(), &source);
         for (index, message) in messages.iter().enumerate() {
-            assert_eq!(
-                format!("{:?}", run.chunk.get(index)),
-                format!("{message:?}")
-            );
+            assert_eq!(format!("{:?}", run.chunk.get(index)), format!("{message:?}"));
         }
         assert!(source.bytes() >= messages.iter().map(Parts::footprint).sum());
         drop(run);

@@ -52,9 +52,7 @@ impl Error {
 
     /// Like [`transient`](Self::transient), retried after `wait` instead of the route's backoff.
     pub fn retry_after(wait: Duration, error: impl Into<Error>) -> Self {
-        error.into().blaming(Blame::World {
-            retry_after: Some(wait),
-        })
+        error.into().blaming(Blame::World { retry_after: Some(wait) })
     }
 
     /// Whether this error blames the message.
@@ -95,10 +93,7 @@ impl Error {
 
 impl<E: Into<Box<dyn StdError + Send + Sync>>> From<E> for Error {
     fn from(error: E) -> Self {
-        Self {
-            blame: Blame::Unknown,
-            source: error.into(),
-        }
+        Self { blame: Blame::Unknown, source: error.into() }
     }
 }
 
@@ -143,10 +138,7 @@ mod tests {
             Ok(())
         }
         let error = hook().unwrap_err();
-        assert_eq!(
-            error.to_string(),
-            "reading the amount: invalid digit found in string"
-        );
+        assert_eq!(error.to_string(), "reading the amount: invalid digit found in string");
         assert!(error.downcast_ref::<std::num::ParseIntError>().is_some());
         assert!(!error.is_permanent() && !error.is_transient());
     }

@@ -43,9 +43,7 @@ impl<'a> Headers<'a> {
 
     /// The value of the last header of this name, as Java's `lastHeader` has it.
     pub(crate) fn last_value(self, name: &str) -> Option<&'a [u8]> {
-        self.filter(|header| header.name == name.as_bytes())
-            .last()?
-            .value
+        self.filter(|header| header.name == name.as_bytes()).last()?.value
     }
 
     fn varint(&mut self) -> Option<i64> {
@@ -69,10 +67,7 @@ impl<'a> Headers<'a> {
 
     fn header(&mut self) -> Option<Header<'a>> {
         let name = self.nullable_bytes()?.unwrap_or_default();
-        Some(Header {
-            name,
-            value: self.nullable_bytes()?,
-        })
+        Some(Header { name, value: self.nullable_bytes()? })
     }
 }
 
@@ -100,10 +95,7 @@ pub(crate) fn encode(headers: &[(&[u8], Option<&[u8]>)]) -> Vec<u8> {
     }
     let mut wire = Vec::new();
     varint(&mut wire, headers.len() as i64);
-    for bytes in headers
-        .iter()
-        .flat_map(|&(name, value)| [Some(name), value])
-    {
+    for bytes in headers.iter().flat_map(|&(name, value)| [Some(name), value]) {
         varint(&mut wire, bytes.map_or(-1, |bytes| bytes.len() as i64));
         wire.extend_from_slice(bytes.unwrap_or_default());
     }
@@ -117,9 +109,7 @@ mod tests {
     #[test]
     fn headers_are_read_from_the_wire_format() {
         let wire = b"\x06\x02a\x021\x04\xff\0\x01\x02a\x00";
-        let read: Vec<_> = Headers::parse(wire)
-            .map(|h| (h.raw_name(), h.value()))
-            .collect();
+        let read: Vec<_> = Headers::parse(wire).map(|h| (h.raw_name(), h.value())).collect();
         let expected: [(&[u8], Option<&[u8]>); 3] =
             [(b"a", Some(b"1")), (b"\xff\0", None), (b"a", Some(b""))];
         assert_eq!(read, expected);

@@ -31,9 +31,7 @@ pub enum StartError {
 
 impl StartError {
     pub(crate) fn failed(reason: impl Display) -> Self {
-        Self::Failed {
-            reason: reason.to_string(),
-        }
+        Self::Failed { reason: reason.to_string() }
     }
 
     pub(crate) fn refused(error: ClientError) -> Self {

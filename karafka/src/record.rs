@@ -41,49 +41,33 @@ impl Record {
 
     /// Sets the key, which chooses the partition as it does in the Java client.
     pub fn key(self, key: impl AsRef<[u8]>) -> Self {
-        Self {
-            key: Some(key.as_ref().to_vec()),
-            ..self
-        }
+        Self { key: Some(key.as_ref().to_vec()), ..self }
     }
 
     /// Sets the payload.
     pub fn payload(self, payload: impl AsRef<[u8]>) -> Self {
-        Self {
-            payload: Some(payload.as_ref().to_vec()),
-            ..self
-        }
+        Self { payload: Some(payload.as_ref().to_vec()), ..self }
     }
 
     /// Sets the payload to `value` as JSON.
     pub fn json(self, value: &(impl Serialize + ?Sized)) -> Result<Self, EncodeError> {
-        Ok(Self {
-            payload: Some(serde_json::to_vec(value).map_err(EncodeError)?),
-            ..self
-        })
+        Ok(Self { payload: Some(serde_json::to_vec(value).map_err(EncodeError)?), ..self })
     }
 
     /// Adds a header. Names may repeat.
     pub fn header(mut self, name: impl AsRef<str>, value: impl AsRef<[u8]>) -> Self {
-        self.headers
-            .push((name.as_ref().into(), Some(value.as_ref().to_vec())));
+        self.headers.push((name.as_ref().into(), Some(value.as_ref().to_vec())));
         self
     }
 
     /// Chooses the partition, whatever the key.
     pub fn partition(self, partition: i32) -> Self {
-        Self {
-            partition: Some(partition),
-            ..self
-        }
+        Self { partition: Some(partition), ..self }
     }
 
     /// Sets the timestamp, which is otherwise the time of sending. Kafka keeps milliseconds.
     pub fn timestamp(self, timestamp: SystemTime) -> Self {
-        Self {
-            timestamp: Some(timestamp),
-            ..self
-        }
+        Self { timestamp: Some(timestamp), ..self }
     }
 }
 

@@ -18,11 +18,7 @@ pub(crate) fn from_millis(millis: i64) -> Option<SystemTime> {
 
 /// A time as a Kafka timestamp, if it can be one.
 pub(crate) fn to_millis(time: SystemTime) -> Option<i64> {
-    time.duration_since(UNIX_EPOCH)
-        .ok()?
-        .as_millis()
-        .try_into()
-        .ok()
+    time.duration_since(UNIX_EPOCH).ok()?.as_millis().try_into().ok()
 }
 
 /// Lets each kind of problem be reported at a bounded rate.

@@ -24,10 +24,7 @@ impl HeldPort {
         socket.set_reuse_address(true)?;
         socket.bind(&SocketAddr::from((Ipv4Addr::LOCALHOST, port)).into())?;
         let address = socket.local_addr()?.as_socket().expect("an IPv4 address");
-        Ok(Self {
-            address,
-            socket: Some(socket),
-        })
+        Ok(Self { address, socket: Some(socket) })
     }
 
     /// Lets a server listen on the port. Linux allows that beside our socket, so there the port

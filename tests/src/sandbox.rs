@@ -26,20 +26,10 @@ impl Sandbox {
     /// Makes the folder and starts the watchdogs.
     pub fn new() -> io::Result<Self> {
         let folder = tempfile::Builder::new().prefix("karafka-test-").tempdir()?;
-        let mut killer = shell(KILLER)
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .spawn()?;
+        let mut killer = shell(KILLER).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
         let killer_alive = killer.stdout.take().expect("the output is piped");
-        let sweeper = shell(SWEEPER)
-            .arg(folder.path())
-            .stdin(killer_alive)
-            .spawn()?;
-        Ok(Self {
-            folder: folder.keep(),
-            killer,
-            sweeper,
-        })
+        let sweeper = shell(SWEEPER).arg(folder.path()).stdin(killer_alive).spawn()?;
+        Ok(Self { folder: folder.keep(), killer, sweeper })
     }
 
     /// The folder, in which commands run.
@@ -49,10 +39,7 @@ impl Sandbox {
 
     /// Starts `command` in the folder, to be killed with the sandbox.
     pub fn spawn(&self, command: &mut Command) -> io::Result<Child> {
-        command
-            .current_dir(&self.folder)
-            .process_group(self.killer.id() as i32)
-            .spawn()
+        command.current_dir(&self.folder).process_group(self.killer.id() as i32).spawn()
     }
 }
 

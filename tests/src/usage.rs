@@ -18,10 +18,7 @@ pub fn peak_resident_bytes() -> u64 {
 /// User and system time of all threads of this process.
 #[allow(unsafe_code)]
 pub fn cpu_time() -> Duration {
-    let mut time = libc::timespec {
-        tv_sec: 0,
-        tv_nsec: 0,
-    };
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: the pointer is to a live `timespec`, which is all that the call writes to.
     unsafe { libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &mut time) };
     Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
@@ -40,12 +37,8 @@ mod system {
 
     fn status(field: &str) -> u64 {
         let status = std::fs::read_to_string("/proc/self/status").expect("the process's status");
-        let value = status
-            .lines()
-            .find_map(|line| line.strip_prefix(field)?.strip_suffix("kB"));
-        value
-            .and_then(|value| value.trim().parse().ok())
-            .expect("a size in the process's status")
+        let value = status.lines().find_map(|line| line.strip_prefix(field)?.strip_suffix("kB"));
+        value.and_then(|value| value.trim().parse().ok()).expect("a size in the process's status")
     }
 }
 
@@ -53,13 +46,8 @@ mod system {
 mod system {
     pub fn resident_kibibytes() -> u64 {
         let id = std::process::id().to_string();
-        let ps = std::process::Command::new("ps")
-            .args(["-o", "rss=", "-p", &id])
-            .output();
-        String::from_utf8_lossy(&ps.expect("`ps`").stdout)
-            .trim()
-            .parse()
-            .expect("a size from `ps`")
+        let ps = std::process::Command::new("ps").args(["-o", "rss=", "-p", &id]).output();
+        String::from_utf8_lossy(&ps.expect("`ps`").stdout).trim().parse().expect("a size from `ps`")
     }
 
     #[allow(unsafe_code)]

@@ -44,16 +44,9 @@ fn the_demo_ends_by_itself_with_a_summary() {
 fn it_serves_real_kafka_until_it_is_stopped() {
     let broker = Broker::shared();
     let address = broker.address();
-    let (orders, receipts) = (
-        broker.named_topic("orders", 2),
-        broker.named_topic("receipts", 1),
-    );
-    let mut shop = Shop::with_arguments("")
-        .variable("KARAFKA_BROKERS", &address)
-        .start();
-    Shop::with_arguments(&format!("feed --brokers {address}"))
-        .start()
-        .assert_exit(0);
+    let (orders, receipts) = (broker.named_topic("orders", 2), broker.named_topic("receipts", 1));
+    let mut shop = Shop::with_arguments("").variable("KARAFKA_BROKERS", &address).start();
+    Shop::with_arguments(&format!("feed --brokers {address}")).start().assert_exit(0);
     shop.wait_for(12, "billing  mailed");
     Group::new(&address, "reports").wait_for_no_lag(&orders);
     shop.signal(libc::SIGTERM);
@@ -72,29 +65,20 @@ fn help_is_not_an_error() {
 
 #[test]
 fn an_unknown_flag_is_refused() {
-    assert_refused(
-        Shop::with_arguments("--embeded"),
-        &["'--embeded'", "'--embedded'"],
-    );
+    assert_refused(Shop::with_arguments("--embeded"), &["'--embeded'", "'--embedded'"]);
 }
 
 #[test]
 fn a_bad_file_is_refused() {
     let shop = Shop::with_arguments("--embedded").file("karafka.toml", "\nstall_aftr = '1s'");
     assert_refused(shop, &["karafka.toml:2", "did you mean `stall_after`?"]);
-    assert_refused(
-        Shop::with_arguments("--config gone.toml"),
-        &["--config", "gone.toml"],
-    );
+    assert_refused(Shop::with_arguments("--config gone.toml"), &["--config", "gone.toml"]);
 }
 
 #[test]
 fn a_bad_variable_is_refused() {
     let shop = Shop::with_arguments("").variable("KARAFKA_BROKER", "a:1");
-    assert_refused(
-        shop,
-        &["KARAFKA_BROKER: ", "did you mean `KARAFKA_BROKERS`?"],
-    );
+    assert_refused(shop, &["KARAFKA_BROKER: ", "did you mean `KARAFKA_BROKERS`?"]);
 }
 
 #[test]
@@ -108,12 +92,7 @@ fn the_mistakes_of_all_sources_are_listed_together() {
         .file("other.toml", "groups.biling.name = 'a'")
         .file("karafka.toml", "not read")
         .variable("KARAFKA_STALL_AFTER", "soon");
-    let parts = [
-        "3 problems",
-        "--max-buffered: ",
-        "other.toml:1: ",
-        "KARAFKA_STALL_AFTER: ",
-    ];
+    let parts = ["3 problems", "--max-buffered: ", "other.toml:1: ", "KARAFKA_STALL_AFTER: "];
     assert_refused(shop, &parts);
 }
 

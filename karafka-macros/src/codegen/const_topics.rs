@@ -27,12 +27,7 @@ fn descendants(module: &Module) -> Vec<Descendant<'_>> {
         match child {
             Child::Route(route) => {
                 let cfg = route.cfg.iter().collect();
-                found.push(Descendant {
-                    route,
-                    through: None,
-                    cfg,
-                    group: None,
-                });
+                found.push(Descendant { route, through: None, cfg, group: None });
             }
             Child::Module(_, inner) => {
                 found.extend(descendants(inner).into_iter().map(|mut it| {
@@ -45,9 +40,7 @@ fn descendants(module: &Module) -> Vec<Descendant<'_>> {
     }
     if module.consumer_group.is_some() {
         let group = found.first().map(|first| first.route.number);
-        found
-            .iter_mut()
-            .for_each(|descendant| descendant.group = group);
+        found.iter_mut().for_each(|descendant| descendant.group = group);
     }
     found
 }
@@ -74,13 +67,7 @@ pub fn definitions(module: &Module) -> TokenStream {
 
 pub fn checks(root: &Module) -> TokenStream {
     let (mut literals, mut consts, mut checks) = (Vec::new(), Vec::new(), Vec::new());
-    for Descendant {
-        route,
-        cfg: predicates,
-        group,
-        ..
-    } in descendants(root)
-    {
+    for Descendant { route, cfg: predicates, group, .. } in descendants(root) {
         let (Some(topic), Some(group)) = (&route.topic, group) else {
             continue;
         };

@@ -30,16 +30,13 @@ fn declared(ident: &Ident, generics: &Generics, consumer: &Consumer) -> TokenStr
     let mut generics = generics.clone();
     // The struct need not repeat these bounds. Without parameters they are checked right here.
     if !generics.params.is_empty() {
-        generics
-            .make_where_clause()
-            .predicates
-            .extend::<[syn::WherePredicate; 5]>([
-                parse_quote!(Self: ::core::marker::Send + 'static),
-                parse_quote!(#payload: 'static),
-                parse_quote!(#key: 'static),
-                parse_quote!(#format: ::karafka::Deserializer<#payload>),
-                parse_quote!(#key_format: ::karafka::Deserializer<#key>),
-            ]);
+        generics.make_where_clause().predicates.extend::<[syn::WherePredicate; 5]>([
+            parse_quote!(Self: ::core::marker::Send + 'static),
+            parse_quote!(#payload: 'static),
+            parse_quote!(#key: 'static),
+            parse_quote!(#format: ::karafka::Deserializer<#payload>),
+            parse_quote!(#key_format: ::karafka::Deserializer<#key>),
+        ]);
     }
     let (parameters, arguments, bounds) = generics.split_for_impl();
     quote! {
@@ -63,10 +60,8 @@ fn types(decoded: &Decoded, default_format: &str) -> (TokenStream, TokenStream) 
     let format = decoded.format.as_ref().map_or_else(
         || {
             let last = ty.to_token_stream().into_iter().last();
-            let name = Ident::new(
-                default_format,
-                last.map_or_else(Span::call_site, |it| it.span()),
-            );
+            let name =
+                Ident::new(default_format, last.map_or_else(Span::call_site, |it| it.span()));
             quote_spanned!(ty.span()=> ::karafka::#name)
         },
         ToTokens::to_token_stream,

@@ -22,9 +22,5 @@ fn duration(duration: Duration) -> TokenStream {
 /// The `#[cfg]` for all of the predicates, if there are any.
 fn cfg<'a>(predicates: impl IntoIterator<Item = &'a TokenStream>) -> TokenStream {
     let predicates: Vec<_> = predicates.into_iter().collect();
-    if predicates.is_empty() {
-        TokenStream::new()
-    } else {
-        quote!(#[cfg(all(#(#predicates),*))])
-    }
+    if predicates.is_empty() { TokenStream::new() } else { quote!(#[cfg(all(#(#predicates),*))]) }
 }

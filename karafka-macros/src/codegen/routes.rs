@@ -77,14 +77,8 @@ fn append(item: &mut ItemMod, tokens: TokenStream) {
 fn add_function(item: &mut ItemMod, module: &Module, outer: Level, root: &TokenStream) {
     let state = quote!(#root::__karafka_state::State);
     let level = match module {
-        Module {
-            subscription_group: Some(_),
-            ..
-        } => Level::SubscriptionGroup,
-        Module {
-            consumer_group: Some(_),
-            ..
-        } => Level::ConsumerGroup,
+        Module { subscription_group: Some(_), .. } => Level::SubscriptionGroup,
+        Module { consumer_group: Some(_), .. } => Level::ConsumerGroup,
         _ => outer,
     };
     let mut steps = Vec::new();
@@ -108,22 +102,17 @@ fn add_function(item: &mut ItemMod, module: &Module, outer: Level, root: &TokenS
         steps.push(quote!(#cfg { __inner = #step; }));
     }
 
-    let consumer_group = module
-        .consumer_group
-        .as_ref()
-        .map(|it| group_builder(it, "ConsumerGroup"));
-    let subscription_group = module
-        .subscription_group
-        .as_ref()
-        .map(|it| group_builder(it, "SubscriptionGroup"));
+    let consumer_group =
+        module.consumer_group.as_ref().map(|it| group_builder(it, "ConsumerGroup"));
+    let subscription_group =
+        module.subscription_group.as_ref().map(|it| group_builder(it, "SubscriptionGroup"));
     let (start, finish) = match (consumer_group, subscription_group) {
         (None, None) => (quote!(__outer), quote!(__inner)),
         (Some(group), None) => (group, quote!(__outer.consumer_group(__inner))),
         (None, Some(group)) => (group, quote!(__outer.subscription_group(__inner))),
-        (Some(around), Some(group)) => (
-            group,
-            quote!(__outer.consumer_group(#around.subscription_group(__inner))),
-        ),
+        (Some(around), Some(group)) => {
+            (group, quote!(__outer.consumer_group(#around.subscription_group(__inner))))
+        }
     };
     let builder = match outer {
         Level::Routes => quote!(::karafka::Routes<#state>),
@@ -166,10 +155,7 @@ fn presence(child: &Child) -> Vec<TokenStream> {
 
 fn group_builder(group: &Group, builder: &str) -> TokenStream {
     let builder = Ident::new(builder, Span::call_site());
-    let name = group
-        .name
-        .as_ref()
-        .map_or(quote!(""), ToTokens::to_token_stream);
+    let name = group.name.as_ref().map_or(quote!(""), ToTokens::to_token_stream);
     let defaults = options_builder(&group.defaults).map(|options| quote!(.defaults(#options)));
     let properties = group.properties.iter().map(|property| {
         let (name, value) = (&property.name, &property.value);

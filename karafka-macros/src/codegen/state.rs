@@ -39,22 +39,11 @@ pub fn constructor(
     let mut generics = item.generics.clone();
     generics.params.push(parse_quote!(__State));
     let mut values = Vec::new();
-    for Field {
-        member,
-        ty,
-        is_from_state,
-    } in fields.unwrap_or_default()
-    {
+    for Field { member, ty, is_from_state } in fields.unwrap_or_default() {
         let (source, value) = if *is_from_state {
-            (
-                quote!(::karafka::FromState<__State>),
-                quote!(from_state(__state)),
-            )
+            (quote!(::karafka::FromState<__State>), quote!(from_state(__state)))
         } else {
-            (
-                quote!(::karafka::__private::DefaultField<__State>),
-                quote!(default_field()),
-            )
+            (quote!(::karafka::__private::DefaultField<__State>), quote!(default_field()))
         };
         let bound = parse_quote_spanned!(ty.span()=> #ty: #source);
         generics.make_where_clause().predicates.push(bound);
@@ -72,10 +61,9 @@ pub fn constructor(
             quote_spanned!(ident.span()=> ::karafka::__private::Construct<__State>),
             quote!(construct),
         ),
-        Constructor::Component => (
-            quote_spanned!(ident.span()=> ::karafka::FromState<__State>),
-            quote!(from_state),
-        ),
+        Constructor::Component => {
+            (quote_spanned!(ident.span()=> ::karafka::FromState<__State>), quote!(from_state))
+        }
     };
     let (parameters, _, bounds) = generics.split_for_impl();
     let (_, arguments, _) = item.generics.split_for_impl();
@@ -94,10 +82,7 @@ pub fn state_parts(state: &DeriveInput, parts: &[(Member, &Type)]) -> TokenStrea
     let impls = parts.iter().map(|(member, ty)| {
         let mut generics = state.generics.clone();
         if !generics.params.is_empty() {
-            generics
-                .make_where_clause()
-                .predicates
-                .push(parse_quote!(#ty: ::core::clone::Clone));
+            generics.make_where_clause().predicates.push(parse_quote!(#ty: ::core::clone::Clone));
         }
         let (parameters, arguments, bounds) = generics.split_for_impl();
         quote_spanned! {ty.span()=>

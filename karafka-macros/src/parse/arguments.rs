@@ -86,16 +86,9 @@ impl<V: Parse + ToTokens> Named<V> {
         usage: &str,
         diagnostics: &mut Diagnostics,
     ) -> Self {
-        let mut named = Self {
-            found: Vec::new(),
-            is_garbled: false,
-            strays: Vec::new(),
-        };
+        let mut named = Self { found: Vec::new(), is_garbled: false, strays: Vec::new() };
         for pair in pairs::<Key, V>(tokens) {
-            let Pair {
-                key: Key(ident),
-                value,
-            } = match pair {
+            let Pair { key: Key(ident), value } = match pair {
                 Ok(pair) => pair,
                 Err(piece) => {
                     named.strays.extend(syn::parse2(piece.clone()));
@@ -157,10 +150,8 @@ pub fn of(
     match &attribute.meta {
         Meta::List(list) if !list.tokens.is_empty() => Some(list.tokens.clone()),
         meta => {
-            let message = format!(
-                "`{}` needs arguments in parentheses",
-                meta.path().to_token_stream()
-            );
+            let message =
+                format!("`{}` needs arguments in parentheses", meta.path().to_token_stream());
             diagnostics.error(meta, message, format!("write, for example, `{usage}`"));
             None
         }
@@ -178,10 +169,7 @@ pub fn single(attribute: &Attribute, usage: &str, diagnostics: &mut Diagnostics)
     match parser.parse2(tokens.clone()) {
         Ok(value) if !matches!(value, Expr::Assign(_)) => Some(ungroup(value)),
         _ => {
-            let message = format!(
-                "`{}` takes a single value",
-                attribute.path().to_token_stream()
-            );
+            let message = format!("`{}` takes a single value", attribute.path().to_token_stream());
             diagnostics.error(tokens, message, format!("write, for example, `{usage}`"));
             None
         }

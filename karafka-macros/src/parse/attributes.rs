@@ -49,11 +49,7 @@ impl Attributes {
         }
         if let Some(name) = vocabulary::under_cfg_attr(attribute) {
             let hint = "write the item twice, each time under its own `#[cfg(..)]`";
-            diagnostics.error(
-                &name,
-                format!("`{name}` cannot stand inside `cfg_attr`"),
-                hint,
-            );
+            diagnostics.error(&name, format!("`{name}` cannot stand inside `cfg_attr`"), hint);
             self.refused.extend(Word::exact(&name));
             return true;
         }
@@ -96,10 +92,7 @@ impl Attributes {
                 self.subscription_group = Some(Written { name, value });
             }
             Word::Topic => {
-                self.topic = Some(Written {
-                    name,
-                    value: topic(attribute, diagnostics),
-                })
+                self.topic = Some(Written { name, value: topic(attribute, diagnostics) })
             }
             Word::Init => {
                 let value = arguments::single(attribute, &word.usage(), diagnostics);
@@ -114,9 +107,7 @@ impl Attributes {
 /// The predicate is going to stand in a list of them.
 fn without_trailing_comma(predicate: &TokenStream) -> TokenStream {
     let tokens = predicate.clone().into_iter();
-    tokens
-        .take_while(|token| token.to_string() != ",")
-        .collect()
+    tokens.take_while(|token| token.to_string() != ",").collect()
 }
 
 fn repeated(word: Word) -> Problem {
@@ -166,10 +157,7 @@ fn properties(attribute: &Attribute, diagnostics: &mut Diagnostics) -> Vec<Prope
     let tokens = arguments::of(attribute, &usage, diagnostics).unwrap_or_default();
     let mut read = |pair: Result<Pair<LitStr, Expr>, TokenStream>| {
         let malformed = "`kafka` takes `\"property\" = value`, with the name in quotes";
-        let Pair {
-            key: name,
-            value: written,
-        } = pair
+        let Pair { key: name, value: written } = pair
             .map_err(|at| {
                 diagnostics.error(at, malformed, format!("write, for example, `{usage}`"))
             })
@@ -180,51 +168,30 @@ fn properties(attribute: &Attribute, diagnostics: &mut Diagnostics) -> Vec<Prope
         diagnostics.accept(&written, known.check_value(&name.value(), &value));
         Some(Property { name, value })
     };
-    arguments::pairs(tokens)
-        .into_iter()
-        .filter_map(&mut read)
-        .collect()
+    arguments::pairs(tokens).into_iter().filter_map(&mut read).collect()
 }
 
 fn options(word: Word, attribute: &Attribute, diagnostics: &mut Diagnostics) -> Vec<RouteOption> {
     let usage = word.usage();
-    let keys: Vec<_> = word
-        .settings()
-        .filter_map(|setting| setting.key())
-        .collect();
+    let keys: Vec<_> = word.settings().filter_map(|setting| setting.key()).collect();
     let (written, is_garbled): (Vec<_>, _) = if keys.is_empty() {
-        (
-            vec![arguments::single(attribute, &usage, diagnostics)],
-            true,
-        )
+        (vec![arguments::single(attribute, &usage, diagnostics)], true)
     } else {
         let tokens = arguments::of(attribute, &usage, diagnostics).unwrap_or_default();
         let mut named = Named::<Expr>::parse(tokens, word.name(), &keys, &usage, diagnostics);
-        let written = keys
-            .iter()
-            .map(|key| named.take(key).map(|(_, value)| value))
-            .collect();
+        let written = keys.iter().map(|key| named.take(key).map(|(_, value)| value)).collect();
         (written, named.is_garbled)
     };
-    let options = word
-        .settings()
-        .zip(written)
-        .filter_map(|(setting, written)| match written {
-            Some(written) => {
-                let value =
-                    values::of_kind(setting.kind(), setting.name(), setting.example(), &written);
-                let value = diagnostics.accept(&written, value);
-                Some(RouteOption {
-                    setting,
-                    value,
-                    tokens: written.into_token_stream(),
-                })
-            }
-            None => is_garbled.then(|| RouteOption {
-                setting,
-                value: None,
-                tokens: TokenStream::new(),
-            }),
-        });
+    let options = word.settings().zip(written).filter_map(|(setting, written)| match written {
+        Some(written) => {
+            let value =
+                values::of_kind(setting.kind(), setting.name(), setting.example(), &written);
+            let value = diagnostics.accept(&written, value);
+            Some(RouteOption { setting, value, tokens: written.into_token_stream() })
+        }
+        None => {
+            is_garbled.then(|| RouteOption { setting, value: None, tokens: TokenStream::new() })
+        }
+    });
     options.collect()
 }

@@ -91,10 +91,7 @@ fn decoded(
         let message = format!("`{format_key}` has nothing to decode");
         diagnostics.error(ident, message, format!("add `{type_key} = YourType`"));
     }
-    Decoded {
-        ty: ty.and_then(|(_, ty)| ty),
-        format: format.and_then(|(_, format)| format),
-    }
+    Decoded { ty: ty.and_then(|(_, ty)| ty), format: format.and_then(|(_, format)| format) }
 }
 
 fn is_manual(marking: &Argument) -> Result<bool, Problem> {
@@ -126,19 +123,14 @@ pub fn component(arguments: TokenStream, item: &mut Item, diagnostics: &mut Diag
     }
     require_struct(item, "component", diagnostics);
     let Item::Struct(item) = item else { return };
-    for attribute in item
-        .attrs
-        .iter_mut()
-        .filter(|attribute| attribute.path().is_ident("derive"))
-    {
+    for attribute in item.attrs.iter_mut().filter(|attribute| attribute.path().is_ident("derive")) {
         let Ok(derives) =
             attribute.parse_args_with(Punctuated::<Path, Token![,]>::parse_terminated)
         else {
             continue;
         };
-        let (copying, others): (Vec<_>, Vec<_>) = derives
-            .iter()
-            .partition(|path| path.is_ident("Clone") || path.is_ident("Copy"));
+        let (copying, others): (Vec<_>, Vec<_>) =
+            derives.iter().partition(|path| path.is_ident("Clone") || path.is_ident("Copy"));
         if let Some(first) = copying.first() {
             diagnostics.error(
                 first,

@@ -15,31 +15,23 @@ pub fn fields<'a>(item: &'a DeriveInput, diagnostics: &mut Diagnostics) -> Optio
     let Data::Struct(data) = &item.data else {
         return None;
     };
-    let fields = data
-        .fields
-        .iter()
-        .zip(data.fields.members())
-        .map(|(field, member)| {
-            let mut is_from_state = false;
-            for attribute in named(&field.attrs, "state") {
-                if is_from_state {
-                    diagnostics.error(
-                        attribute.path(),
-                        "`#[state]` is written twice",
-                        "keep one of them",
-                    );
-                } else if !matches!(attribute.meta, Meta::Path(_)) {
-                    let hint = "write `#[state]`; the field's type chooses the value";
-                    diagnostics.error(&attribute.meta, "`state` takes no arguments", hint);
-                }
-                is_from_state = true;
+    let fields = data.fields.iter().zip(data.fields.members()).map(|(field, member)| {
+        let mut is_from_state = false;
+        for attribute in named(&field.attrs, "state") {
+            if is_from_state {
+                diagnostics.error(
+                    attribute.path(),
+                    "`#[state]` is written twice",
+                    "keep one of them",
+                );
+            } else if !matches!(attribute.meta, Meta::Path(_)) {
+                let hint = "write `#[state]`; the field's type chooses the value";
+                diagnostics.error(&attribute.meta, "`state` takes no arguments", hint);
             }
-            Field {
-                member,
-                ty: &field.ty,
-                is_from_state,
-            }
-        });
+            is_from_state = true;
+        }
+        Field { member, ty: &field.ty, is_from_state }
+    });
     Some(fields.collect())
 }
 
@@ -50,11 +42,7 @@ pub fn state_parts<'a>(
 ) -> Vec<(Member, &'a Type)> {
     let Data::Struct(data) = &state.data else {
         let hint = "make the state a struct, or write `impl FromState<YourState> for Part` by hand";
-        diagnostics.error(
-            &state.ident,
-            "`FromState` can be derived only for a struct",
-            hint,
-        );
+        diagnostics.error(&state.ident, "`FromState` can be derived only for a struct", hint);
         return Vec::new();
     };
     for attribute in named(&state.attrs, "from_state") {
@@ -77,11 +65,7 @@ pub fn state_parts<'a>(
                 ),
                 "wrap one in a struct of its own, or write `#[from_state(skip)]` on it",
             );
-        } else if state
-            .generics
-            .type_params()
-            .any(|parameter| parameter.ident == ty)
-        {
+        } else if state.generics.type_params().any(|parameter| parameter.ident == ty) {
             diagnostics.error(
                 &field.ty,
                 "a field whose type is a bare parameter cannot be offered",
@@ -97,10 +81,7 @@ pub fn state_parts<'a>(
 fn is_skipped(attributes: &[Attribute], diagnostics: &mut Diagnostics) -> bool {
     let mut is_skipped = false;
     for attribute in named(attributes, "from_state") {
-        if !attribute
-            .parse_args::<Ident>()
-            .is_ok_and(|word| word == "skip")
-        {
+        if !attribute.parse_args::<Ident>().is_ok_and(|word| word == "skip") {
             let hint = "write `#[from_state(skip)]`";
             diagnostics.error(&attribute.meta, "`from_state` takes only `skip`", hint);
         }
@@ -110,7 +91,5 @@ fn is_skipped(attributes: &[Attribute], diagnostics: &mut Diagnostics) -> bool {
 }
 
 fn named<'a>(attributes: &'a [Attribute], name: &'a str) -> impl Iterator<Item = &'a Attribute> {
-    attributes
-        .iter()
-        .filter(move |attribute| attribute.path().is_ident(name))
+    attributes.iter().filter(move |attribute| attribute.path().is_ident(name))
 }

@@ -27,15 +27,8 @@ pub fn routes<'a>(
     diagnostics: &mut Diagnostics,
 ) -> Option<(&'a mut ItemMod, Module)> {
     match item {
-        Item::Mod(
-            module @ ItemMod {
-                content: Some(_), ..
-            },
-        ) => {
-            let mut reader = Reader {
-                diagnostics,
-                routes: 0,
-            };
+        Item::Mod(module @ ItemMod { content: Some(_), .. }) => {
+            let mut reader = Reader { diagnostics, routes: 0 };
             let root = reader.module(module, Surroundings::default());
             Some((module, root))
         }
@@ -64,15 +57,13 @@ struct Surroundings {
 
 impl Surroundings {
     fn add_options(&mut self, nearer: Vec<RouteOption>) {
-        self.options
-            .retain(|outer| nearer.iter().all(|option| option.setting != outer.setting));
+        self.options.retain(|outer| nearer.iter().all(|option| option.setting != outer.setting));
         self.options.extend(nearer);
     }
 
     fn add_properties(&mut self, nearer: Vec<Property>) {
         let known = |property: &Property| karafka_rules::Property::find(&property.name.value());
-        self.properties
-            .retain(|outer| nearer.iter().all(|inner| known(inner) != known(outer)));
+        self.properties.retain(|outer| nearer.iter().all(|inner| known(inner) != known(outer)));
         self.properties.extend(nearer);
     }
 
@@ -110,9 +101,7 @@ impl Reader<'_> {
         let mut module = Module {
             ident: item.ident.clone(),
             cfg: own.cfg,
-            consumer_group: own
-                .consumer_group
-                .and_then(|it| self.consumer_group(it, &mut around)),
+            consumer_group: own.consumer_group.and_then(|it| self.consumer_group(it, &mut around)),
             subscription_group: (own.subscription_group)
                 .and_then(|it| self.subscription_group(it, &mut around)),
             children: Vec::new(),
@@ -129,8 +118,7 @@ impl Reader<'_> {
             && let Some((_, name)) = own.names.first()
         {
             let message = format!("`#[{name}]` has no effect, since this module has no routes");
-            self.diagnostics
-                .error(name, message, "move it to a module that has routes");
+            self.diagnostics.error(name, message, "move it to a module that has routes");
         }
         module
     }
@@ -139,8 +127,7 @@ impl Reader<'_> {
         if around.in_consumer_group {
             let hint =
                 "move this module out of the outer group, or make it a `#[subscription_group]`";
-            self.diagnostics
-                .error(id.name, "consumer groups cannot be nested", hint);
+            self.diagnostics.error(id.name, "consumer groups cannot be nested", hint);
             around.is_excused = true;
             return None;
         }
@@ -197,8 +184,7 @@ impl Reader<'_> {
             if !own.refused.contains(&Word::Topic) {
                 let (_, name) = own.names.first()?;
                 let message = format!("`#[{name}]` is for routes, and `{consumer}` has no topic");
-                self.diagnostics
-                    .error(name, message, "add `#[topic(\"name\")]`");
+                self.diagnostics.error(name, message, "add `#[topic(\"name\")]`");
             }
             return Some(self.placeholder(consumer.clone()));
         };
@@ -224,9 +210,7 @@ impl Reader<'_> {
             consumer: consumer.clone(),
             cfg: own.cfg,
             // Its topic would be compared with those of a group that it was not meant for.
-            topic: topic
-                .value
-                .filter(|_| around.in_consumer_group && !is_excused),
+            topic: topic.value.filter(|_| around.in_consumer_group && !is_excused),
             init: own.init.and_then(|init| init.value),
             options: options.options,
             is_buildable: around.in_consumer_group && generics.params.is_empty() && has_constructor,

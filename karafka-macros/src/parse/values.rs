@@ -6,10 +6,7 @@ use syn::{Expr, ExprLit, ExprUnary, Lit, LitStr, UnOp};
 
 pub fn string(value: &Expr) -> Option<&LitStr> {
     match value {
-        Expr::Lit(ExprLit {
-            lit: Lit::Str(text),
-            ..
-        }) => Some(text),
+        Expr::Lit(ExprLit { lit: Lit::Str(text), .. }) => Some(text),
         Expr::Group(group) => string(&group.expr),
         _ => None,
     }
@@ -18,19 +15,15 @@ pub fn string(value: &Expr) -> Option<&LitStr> {
 /// A number in decimal digits. One with a suffix, such as `10s`, is none.
 fn number(value: &Expr) -> Option<String> {
     match value {
-        Expr::Lit(ExprLit {
-            lit: Lit::Int(number),
-            ..
-        }) if number.suffix().is_empty() => Some(number.base10_digits().to_owned()),
-        Expr::Lit(ExprLit {
-            lit: Lit::Float(number),
-            ..
-        }) if number.suffix().is_empty() => Some(number.base10_digits().to_owned()),
-        Expr::Unary(ExprUnary {
-            op: UnOp::Neg(_),
-            expr,
-            ..
-        }) => Some(format!("-{}", number(expr)?)),
+        Expr::Lit(ExprLit { lit: Lit::Int(number), .. }) if number.suffix().is_empty() => {
+            Some(number.base10_digits().to_owned())
+        }
+        Expr::Lit(ExprLit { lit: Lit::Float(number), .. }) if number.suffix().is_empty() => {
+            Some(number.base10_digits().to_owned())
+        }
+        Expr::Unary(ExprUnary { op: UnOp::Neg(_), expr, .. }) => {
+            Some(format!("-{}", number(expr)?))
+        }
         Expr::Group(group) => number(&group.expr),
         _ => None,
     }

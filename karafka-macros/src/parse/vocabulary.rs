@@ -28,15 +28,9 @@ pub enum Host {
 
 impl Word {
     fn all() -> impl Iterator<Item = Self> {
-        [
-            Self::ConsumerGroup,
-            Self::SubscriptionGroup,
-            Self::Kafka,
-            Self::Topic,
-            Self::Init,
-        ]
-        .into_iter()
-        .chain(Setting::ALL.map(|setting| Self::Options(setting.attribute())))
+        [Self::ConsumerGroup, Self::SubscriptionGroup, Self::Kafka, Self::Topic, Self::Init]
+            .into_iter()
+            .chain(Setting::ALL.map(|setting| Self::Options(setting.attribute())))
     }
 
     pub fn exact(ident: &Ident) -> Option<Self> {
@@ -62,9 +56,7 @@ impl Word {
     }
 
     pub fn settings(self) -> impl Iterator<Item = Setting> {
-        Setting::ALL
-            .into_iter()
-            .filter(move |setting| Self::Options(setting.attribute()) == self)
+        Setting::ALL.into_iter().filter(move |setting| Self::Options(setting.attribute()) == self)
     }
 
     /// An example of the whole attribute.
@@ -111,19 +103,12 @@ impl Word {
 
 /// Whether the last segment of the attribute's path is `name`.
 fn ends_in(attribute: &Attribute, name: &str) -> bool {
-    attribute
-        .path()
-        .segments
-        .last()
-        .is_some_and(|segment| segment.ident == name)
+    attribute.path().segments.last().is_some_and(|segment| segment.ident == name)
 }
 
 /// Whether a module is a table of its own, whose attributes are for its own macro to read.
 pub fn is_table(module: &ItemMod) -> bool {
-    module
-        .attrs
-        .iter()
-        .any(|attribute| ends_in(attribute, "routes"))
+    module.attrs.iter().any(|attribute| ends_in(attribute, "routes"))
 }
 
 /// One of our attributes inside a `#[cfg_attr]`.
@@ -178,10 +163,7 @@ fn outside_table(name: &str) -> Problem {
         "move the item into that module, or route it from there: \
          `#[topic(\"orders\")] type Orders = path::to::TheConsumer;`"
     };
-    Problem::new(
-        format!("`#[{name}]` works only inside a `#[karafka::routes]` module"),
-        hint,
-    )
+    Problem::new(format!("`#[{name}]` works only inside a `#[karafka::routes]` module"), hint)
 }
 
 /// Reports and removes the route attributes of a consumer that stands in no table.
@@ -199,17 +181,12 @@ pub fn stray_attributes(item: &mut Item, diagnostics: &mut Diagnostics) {
 
 /// Reports the attribute being expanded, and removes the others, which share its mistake.
 pub fn stray_item(attribute: &str, item: &mut Item, diagnostics: &mut Diagnostics) {
-    diagnostics.report(
-        Ident::new(attribute, Span::call_site()),
-        outside_table(attribute),
-    );
+    diagnostics.report(Ident::new(attribute, Span::call_site()), outside_table(attribute));
     match item {
         // The attribute only stands above `#[karafka::routes]` instead of below it. The table gets
         // a group, or else each of its routes would be reported too.
         Item::Mod(module) if is_table(module) => {
-            module
-                .attrs
-                .push(syn::parse_quote!(#[consumer_group("misplaced")]));
+            module.attrs.push(syn::parse_quote!(#[consumer_group("misplaced")]));
         }
         _ => Sweep(|_, _: &Attribute| {}).visit_item_mut(item),
     }

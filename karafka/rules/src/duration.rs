@@ -8,9 +8,7 @@ use crate::{Problem, quoted};
 pub fn parse_duration(text: &str) -> Result<Duration, Problem> {
     let text = text.trim();
     // To humantime `5M` is five months, which nobody means here.
-    let parsed = (!text.contains('M'))
-        .then(|| humantime::parse_duration(text).ok())
-        .flatten();
+    let parsed = (!text.contains('M')).then(|| humantime::parse_duration(text).ok()).flatten();
     parsed.ok_or_else(|| match text.parse::<u32>() {
         Ok(number) => Problem::new(
             format!("the duration {} has no unit", quoted(text)),
@@ -46,10 +44,7 @@ mod tests {
 
     #[test]
     fn refuses_the_rest() {
-        assert_eq!(
-            parse_duration("30").unwrap_err().hint,
-            r#"write "30ms" or "30s""#
-        );
+        assert_eq!(parse_duration("30").unwrap_err().hint, r#"write "30ms" or "30s""#);
         for text in ["", "-1s", "5M", "soon", "99999999999999999999h"] {
             assert!(parse_duration(text).is_err(), "{text}");
         }

@@ -100,11 +100,7 @@ impl<T> Table<T> {
                         .into_iter()
                         .flat_map(|level| level.for_client(Scope::Consumer))
                         .collect(),
-                    routes: subscription
-                        .routes
-                        .iter()
-                        .map(|r| (r, effective(r)))
-                        .collect(),
+                    routes: subscription.routes.iter().map(|r| (r, effective(r))).collect(),
                 });
             }
         }
@@ -114,23 +110,12 @@ impl<T> Table<T> {
     /// Adds the groups of `other`, uniting those of one id, and in them the subscription groups of
     /// one name. Every route keeps its options. Properties are pooled, since connections are shared.
     pub fn merge(&mut self, other: Self) {
-        unite(
-            &mut self.groups,
-            other.groups,
-            |group| group.id.clone(),
-            ConsumerGroup::absorb,
-        );
+        unite(&mut self.groups, other.groups, |group| group.id.clone(), ConsumerGroup::absorb);
     }
 
     /// The same table, carrying something else.
     pub fn map<U>(self, mut convert: impl FnMut(T) -> U) -> Table<U> {
-        Table {
-            groups: self
-                .groups
-                .into_iter()
-                .map(|group| group.map(&mut convert))
-                .collect(),
-        }
+        Table { groups: self.groups.into_iter().map(|group| group.map(&mut convert)).collect() }
     }
 }
 
@@ -174,31 +159,22 @@ impl<T> ConsumerGroup<T> {
 
     /// Adds a route to the connection that the group's own topics share.
     pub fn add_route(&mut self, route: Route<T>) {
-        match self
-            .subscriptions
-            .iter_mut()
-            .find(|subscription| subscription.name.is_none())
-        {
+        match self.subscriptions.iter_mut().find(|subscription| subscription.name.is_none()) {
             Some(shared) => shared.routes.push(route),
-            None => self.subscriptions.push(SubscriptionGroup {
-                routes: vec![route],
-                ..SubscriptionGroup::new(None)
-            }),
+            None => self
+                .subscriptions
+                .push(SubscriptionGroup { routes: vec![route], ..SubscriptionGroup::new(None) }),
         }
     }
 
     /// The routes of all of its subscription groups.
     pub fn routes(&self) -> impl Iterator<Item = &Route<T>> {
-        self.subscriptions
-            .iter()
-            .flat_map(|subscription| &subscription.routes)
+        self.subscriptions.iter().flat_map(|subscription| &subscription.routes)
     }
 
     /// The routes of all of its subscription groups, to change.
     pub fn routes_mut(&mut self) -> impl Iterator<Item = &mut Route<T>> {
-        self.subscriptions
-            .iter_mut()
-            .flat_map(|subscription| &mut subscription.routes)
+        self.subscriptions.iter_mut().flat_map(|subscription| &mut subscription.routes)
     }
 
     /// The route that was declared with this topic, whatever it has been renamed to.
@@ -212,9 +188,7 @@ impl<T> ConsumerGroup<T> {
             ),
             did_you_mean(declared_topic, &topics),
         );
-        self.routes_mut()
-            .find(|route| route.declared_topic == declared_topic)
-            .ok_or(missing)
+        self.routes_mut().find(|route| route.declared_topic == declared_topic).ok_or(missing)
     }
 
     fn absorb(&mut self, mut other: Self) {
@@ -222,15 +196,10 @@ impl<T> ConsumerGroup<T> {
         other.hand_defaults_down();
         self.properties.pool(other.properties);
         let name = |subscription: &SubscriptionGroup<T>| subscription.name.clone();
-        unite(
-            &mut self.subscriptions,
-            other.subscriptions,
-            name,
-            |ours, theirs| {
-                ours.properties.pool(theirs.properties);
-                ours.routes.extend(theirs.routes);
-            },
-        );
+        unite(&mut self.subscriptions, other.subscriptions, name, |ours, theirs| {
+            ours.properties.pool(theirs.properties);
+            ours.routes.extend(theirs.routes);
+        });
     }
 
     /// Moves the defaults into the routes, so that they do not reach routes that join later.
@@ -246,24 +215,9 @@ impl<T> ConsumerGroup<T> {
     }
 
     fn map<U>(self, convert: &mut impl FnMut(T) -> U) -> ConsumerGroup<U> {
-        let Self {
-            id,
-            declared_id,
-            defaults,
-            properties,
-            subscriptions,
-        } = self;
-        let subscriptions = subscriptions
-            .into_iter()
-            .map(|each| each.map(convert))
-            .collect();
-        ConsumerGroup {
-            id,
-            declared_id,
-            defaults,
-            properties,
-            subscriptions,
-        }
+        let Self { id, declared_id, defaults, properties, subscriptions } = self;
+        let subscriptions = subscriptions.into_iter().map(|each| each.map(convert)).collect();
+        ConsumerGroup { id, declared_id, defaults, properties, subscriptions }
     }
 }
 
@@ -279,19 +233,9 @@ impl<T> SubscriptionGroup<T> {
     }
 
     fn map<U>(self, convert: &mut impl FnMut(T) -> U) -> SubscriptionGroup<U> {
-        let Self {
-            name,
-            defaults,
-            properties,
-            routes,
-        } = self;
+        let Self { name, defaults, properties, routes } = self;
         let routes = routes.into_iter().map(|route| route.map(convert)).collect();
-        SubscriptionGroup {
-            name,
-            defaults,
-            properties,
-            routes,
-        }
+        SubscriptionGroup { name, defaults, properties, routes }
     }
 }
 
@@ -312,17 +256,7 @@ impl<T> Route<T> {
     }
 
     fn map<U>(self, convert: &mut impl FnMut(T) -> U) -> Route<U> {
-        let Self {
-            topic,
-            declared_topic,
-            options,
-            consumer,
-        } = self;
-        Route {
-            topic,
-            declared_topic,
-            options,
-            consumer: convert(consumer),
-        }
+        let Self { topic, declared_topic, options, consumer } = self;
+        Route { topic, declared_topic, options, consumer: convert(consumer) }
     }
 }

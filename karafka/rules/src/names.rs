@@ -32,8 +32,5 @@ fn check_name(what: &str, name: &str) -> Result<(), Problem> {
     } else {
         return Ok(());
     };
-    Err(Problem::new(
-        format!("{what} {} {fault}", quoted(name)),
-        hint,
-    ))
+    Err(Problem::new(format!("{what} {} {fault}", quoted(name)), hint))
 }

@@ -82,10 +82,8 @@ impl Setting {
     ];
 
     /// Pairs of which the first may not exceed the second.
-    pub(crate) const ORDERED: [(Self, Self); 2] = [
-        (Self::BatchMin, Self::BatchMax),
-        (Self::Backoff, Self::MaxBackoff),
-    ];
+    pub(crate) const ORDERED: [(Self, Self); 2] =
+        [(Self::BatchMin, Self::BatchMax), (Self::Backoff, Self::MaxBackoff)];
 
     #[rustfmt::skip]
     fn spec(self) -> Spec {
@@ -106,15 +104,12 @@ impl Setting {
 
     /// The setting with this [`name`](Self::name).
     pub fn named(name: &str) -> Result<Self, Problem> {
-        Self::ALL
-            .into_iter()
-            .find(|setting| setting.name() == name)
-            .ok_or_else(|| {
-                Problem::new(
-                    format!("unknown route option {}", quoted(name)),
-                    did_you_mean(name, &Self::ALL.map(Self::name)),
-                )
-            })
+        Self::ALL.into_iter().find(|setting| setting.name() == name).ok_or_else(|| {
+            Problem::new(
+                format!("unknown route option {}", quoted(name)),
+                did_you_mean(name, &Self::ALL.map(Self::name)),
+            )
+        })
     }
 
     /// The attribute, and its option after a dot if it has several: `batch.max`, `timeout`.
@@ -124,9 +119,7 @@ impl Setting {
 
     /// The attribute that sets it: `batch`, `timeout`.
     pub fn attribute(self) -> &'static str {
-        self.name()
-            .split_once('.')
-            .map_or(self.name(), |(attribute, _)| attribute)
+        self.name().split_once('.').map_or(self.name(), |(attribute, _)| attribute)
     }
 
     /// Its key inside the attribute, unless it is the attribute's only value.
@@ -177,9 +170,7 @@ impl Setting {
 
 impl ValueKind {
     /// A duration that cannot be zero.
-    pub const PERIOD: Self = Self::Duration {
-        shortest: Duration::from_millis(1),
-    };
+    pub const PERIOD: Self = Self::Duration { shortest: Duration::from_millis(1) };
 
     /// Reads and checks the value of the option `name`.
     pub fn parse(self, name: &str, text: &str) -> Result<Value, Problem> {
@@ -193,10 +184,7 @@ impl ValueKind {
             (Self::InitialOffset, "latest") => Value::InitialOffset(InitialOffset::Latest),
             (Self::InitialOffset, _) => {
                 let hint = did_you_mean(text, &["earliest", "latest"]);
-                return Err(Problem {
-                    hint,
-                    ..self.refuse(name, quoted(text))
-                });
+                return Err(Problem { hint, ..self.refuse(name, quoted(text)) });
             }
         };
         self.check(name, value).map(|()| value)
@@ -211,11 +199,7 @@ impl ValueKind {
             (Self::InitialOffset, Value::InitialOffset(_)) => true,
             _ => false,
         };
-        if fits {
-            Ok(())
-        } else {
-            Err(self.refuse(name, value))
-        }
+        if fits { Ok(()) } else { Err(self.refuse(name, value)) }
     }
 
     fn refuse(self, name: &str, value: impl fmt::Display) -> Problem {
@@ -312,17 +296,12 @@ mod tests {
     fn every_setting_reaches_its_own_field() {
         for setting in Setting::ALL {
             assert!(setting.parse(setting.example().trim_matches('"')).is_ok());
-            let value = ["7", "7s", "latest"]
-                .iter()
-                .find_map(|text| setting.parse(text).ok());
+            let value = ["7", "7s", "latest"].iter().find_map(|text| setting.parse(text).ok());
             let mut options = Options::default();
             options.set(Setting::named(setting.name()).unwrap(), value.unwrap());
             for other in Setting::ALL {
-                let expected = if other == setting {
-                    value
-                } else {
-                    other.get(&Effective::default())
-                };
+                let expected =
+                    if other == setting { value } else { other.get(&Effective::default()) };
                 assert_eq!(other.get(&options.effective()), expected);
             }
         }

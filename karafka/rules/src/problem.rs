@@ -17,10 +17,7 @@ pub struct Problem {
 impl Problem {
     /// A mistake and its remedy.
     pub fn new(message: impl Into<String>, hint: impl Into<String>) -> Self {
-        Self {
-            message: message.into(),
-            hint: hint.into(),
-        }
+        Self { message: message.into(), hint: hint.into() }
     }
 }
 
@@ -66,10 +63,7 @@ pub fn did_you_mean(written: &str, candidates: &[&str]) -> String {
 
 /// Lists words as "`a`, `b` or `c`".
 pub fn one_of(words: &[&str]) -> String {
-    let words: Vec<_> = words
-        .iter()
-        .map(|word| format!("`{}`", word.escape_debug()))
-        .collect();
+    let words: Vec<_> = words.iter().map(|word| format!("`{}`", word.escape_debug())).collect();
     match words.split_last() {
         None => "nothing".to_owned(),
         Some((only, [])) => only.clone(),
@@ -92,9 +86,6 @@ mod tests {
     #[test]
     fn quotes_are_escaped_and_bounded() {
         assert_eq!(quoted("a\n\u{1b}\""), r#""a\n\u{1b}\"""#);
-        assert_eq!(
-            quoted(&"é".repeat(99)),
-            format!("\"{}\"...", "é".repeat(64))
-        );
+        assert_eq!(quoted(&"é".repeat(99)), format!("\"{}\"...", "é".repeat(64)));
     }
 }

@@ -21,12 +21,7 @@ pub struct ConstProblem {
 
 impl ConstProblem {
     const fn about(topic: &str) -> Self {
-        Self {
-            ascii: [0; CAPACITY],
-            len: 0,
-        }
-        .text("topic ")
-        .quote(topic)
+        Self { ascii: [0; CAPACITY], len: 0 }.text("topic ").quote(topic)
     }
 
     const fn push(&mut self, byte: u8) {
@@ -92,14 +87,8 @@ impl From<ConstProblem> for Problem {
 /// Why a broker would refuse this name, if it would.
 pub const fn illegal(name: &str) -> Option<ConstProblem> {
     let (fault, hint) = match name.as_bytes() {
-        [] => (
-            " has an empty name",
-            "write the topic's name, such as \"orders\"",
-        ),
-        b"." | b".." => (
-            " has a name that Kafka reserves",
-            "write a name with a letter or digit",
-        ),
+        [] => (" has an empty name", "write the topic's name, such as \"orders\""),
+        b"." | b".." => (" has a name that Kafka reserves", "write a name with a letter or digit"),
         bytes if !all_legal(bytes) => (
             " has a character that Kafka does not allow",
             "use only ASCII letters, digits, `.`, `_` and `-`",
@@ -223,9 +212,7 @@ mod tests {
     #[test]
     fn the_longest_wording_fits() {
         let (dot, underscore) = ("\0".repeat(300) + ".", "\0".repeat(300) + "_");
-        let problem = Routed::new(0, &dot)
-            .clash(&Routed::new(1, &underscore))
-            .unwrap();
+        let problem = Routed::new(0, &dot).clash(&Routed::new(1, &underscore)).unwrap();
         assert!(problem.as_str().ends_with("or rename one"));
         assert!(!problem.as_str().contains('\0'));
     }

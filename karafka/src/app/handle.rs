@@ -23,10 +23,7 @@ pub struct AppHandle {
 impl AppHandle {
     /// What the app is doing now.
     pub fn status(&self) -> Status {
-        Status {
-            listeners: self.control.listeners(),
-            buffered_bytes: self.services.budget.used(),
-        }
+        Status { listeners: self.control.listeners(), buffered_bytes: self.services.budget.used() }
     }
 
     /// The producer that the app's consumers use. A stop waits for what it has queued.
@@ -55,16 +52,8 @@ impl AppHandle {
     /// beginning. `Ok` means that every call ended and everything finished is committed.
     pub async fn wait(&self) -> Result<(), StopError> {
         let mut result = self.result.clone();
-        let stopped = result
-            .wait_for(Option::is_some)
-            .await
-            .ok()
-            .and_then(|result| result.clone());
-        stopped.unwrap_or_else(|| {
-            Err(StopError::Failed {
-                reason: "its manager panicked".into(),
-            })
-        })
+        let stopped = result.wait_for(Option::is_some).await.ok().and_then(|result| result.clone());
+        stopped.unwrap_or_else(|| Err(StopError::Failed { reason: "its manager panicked".into() }))
     }
 }
 
@@ -76,9 +65,7 @@ impl Drop for AppHandle {
 
 impl fmt::Debug for AppHandle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("AppHandle")
-            .field("status", &self.status())
-            .finish_non_exhaustive()
+        f.debug_struct("AppHandle").field("status", &self.status()).finish_non_exhaustive()
     }
 }
 

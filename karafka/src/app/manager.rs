@@ -28,36 +28,24 @@ pub(super) fn start(plan: Plan, handlers: Vec<EventHandler>) -> Result<AppHandle
     let control = Arc::new(Control::new(plan.limits));
     let budget = plan.limits.max_buffered / plan.subscriptions.len().max(1);
     let listeners = plan.subscriptions.into_iter().map(|subscription| {
-        Listener::new(
-            subscription,
-            &cluster,
-            budget,
-            services.clone(),
-            control.clone(),
-        )
+        Listener::new(subscription, &cluster, budget, services.clone(), control.clone())
     });
     let listeners = listeners.collect::<Result<Vec<_>, _>>()?;
 
     let (finished, result) = watch::channel(None);
-    let handle = AppHandle {
-        control: control.clone(),
-        services: services.clone(),
-        result,
-    };
+    let handle = AppHandle { control: control.clone(), services: services.clone(), result };
     let sentinel = Sentinel(control.clone());
     let sentinel = services.runtime.spawn(async move {
         let _dropped_with_the_runtime = sentinel;
         std::future::pending::<()>().await;
     });
     // A thread, so that a stop keeps its deadline while every tokio thread is blocked.
-    let manager = std::thread::Builder::new()
-        .name("karafka-manager".into())
-        .spawn(move || {
-            let result = see_stop_through(&control, &services);
-            drop((embedded, services));
-            finished.send_replace(Some(result));
-            sentinel.abort();
-        });
+    let manager = std::thread::Builder::new().name("karafka-manager".into()).spawn(move || {
+        let result = see_stop_through(&control, &services);
+        drop((embedded, services));
+        finished.send_replace(Some(result));
+        sentinel.abort();
+    });
     manager.map_err(StartError::failed)?;
     listeners.into_iter().for_each(Listener::start);
     Ok(handle)
@@ -67,10 +55,7 @@ fn connect(plan: &Plan) -> Result<(Cluster, Option<EmbeddedBroker>), StartError>
     match &plan.brokers {
         Brokers::Addresses(addresses) => Ok((Cluster::at(addresses.clone()), None)),
         Brokers::Embedded => {
-            let routes = plan
-                .subscriptions
-                .iter()
-                .flat_map(|subscription| &subscription.routes);
+            let routes = plan.subscriptions.iter().flat_map(|subscription| &subscription.routes);
             let broker = EmbeddedBroker::start(routes.map(|route| &*route.topic))
                 .map_err(|error| StartError::failed(format!("the embedded broker: {error}")))?;
             let address = broker.address();
@@ -83,9 +68,7 @@ fn connect(plan: &Plan) -> Result<(Cluster, Option<EmbeddedBroker>), StartError>
 fn see_stop_through(control: &Control, services: &Services) -> Result<(), StopError> {
     let deadline = control.wait_for_listeners();
     if let unanswered @ 1.. = services.producer.close(deadline) {
-        control.note_unclean(format!(
-            "the broker has not acknowledged {unanswered} sent records"
-        ));
+        control.note_unclean(format!("the broker has not acknowledged {unanswered} sent records"));
     }
     services.reporter.flush(deadline);
     control.result()

@@ -33,20 +33,12 @@ impl App {
 impl<S: Send + Sync + 'static> App<S> {
     /// An app whose consumers take their `#[state]` fields from `state`.
     pub fn with_state(routes: Routes<S>, state: S) -> Self {
-        Self {
-            routes,
-            state,
-            config: None,
-            handlers: Vec::new(),
-        }
+        Self { routes, state, config: None, handlers: Vec::new() }
     }
 
     /// Sets the settings. Under `cli`, the file, the environment and flags override them.
     pub fn config(self, config: Config) -> Self {
-        Self {
-            config: Some(config),
-            ..self
-        }
+        Self { config: Some(config), ..self }
     }
 
     /// Adds a handler that sees every [`Event`], in order.
@@ -63,18 +55,13 @@ impl<S: Send + Sync + 'static> App<S> {
     /// It does not wait for the brokers. It reads no arguments, files or variables, and installs
     /// no signal handler or log subscriber.
     pub async fn start(self) -> Result<AppHandle, StartError> {
-        let plan = self
-            .config
-            .unwrap_or_default()
-            .plan(self.routes.bind(self.state))?;
+        let plan = self.config.unwrap_or_default().plan(self.routes.bind(self.state))?;
         manager::start(plan, self.handlers)
     }
 }
 
 impl<S> fmt::Debug for App<S> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("App")
-            .field("config", &self.config)
-            .finish_non_exhaustive()
+        f.debug_struct("App").field("config", &self.config).finish_non_exhaustive()
     }
 }

@@ -27,11 +27,8 @@ pub(super) enum Command {
 }
 
 impl Command {
-    const ALL: [(Self, &str, &str); 1] = [(
-        Self::Server,
-        "server",
-        "Consume until stopped (the default command)",
-    )];
+    const ALL: [(Self, &str, &str); 1] =
+        [(Self::Server, "server", "Consume until stopped (the default command)")];
 }
 
 /// What the arguments ask for.
@@ -47,11 +44,7 @@ impl Invocation {
     pub fn parse(arguments: Vec<OsString>) -> Result<Self, clap::Error> {
         let matches = (grammar().try_get_matches_from(&arguments))
             .map_err(|error| safe_to_show(error, &arguments))?;
-        let mut invocation = Self {
-            command: Command::Server,
-            file: None,
-            flags: Config::new(),
-        };
+        let mut invocation = Self { command: Command::Server, file: None, flags: Config::new() };
         invocation.read_flags(&matches);
         for (command, name, _) in Command::ALL {
             if let Some(matches) = matches.subcommand_matches(name) {
@@ -86,9 +79,7 @@ impl Invocation {
 
     fn texts<'a>(&mut self, matches: &'a ArgMatches, id: &str, source: &Source) -> Vec<&'a str> {
         let values = matches.get_many::<OsString>(id).into_iter().flatten();
-        values
-            .filter_map(|value| self.flags.utf8(source, value))
-            .collect()
+        values.filter_map(|value| self.flags.utf8(source, value)).collect()
     }
 }
 
@@ -116,15 +107,9 @@ fn grammar() -> clap::Command {
 }
 
 fn flags() -> Vec<Arg> {
-    let flag = |id| {
-        Arg::new(id)
-            .value_parser(value_parser!(OsString))
-            .action(ArgAction::Append)
-    };
+    let flag = |id| Arg::new(id).value_parser(value_parser!(OsString)).action(ArgAction::Append);
     let settings = APP_SETTINGS.map(|setting| {
-        let flag = flag(setting.name)
-            .long(flag_name(setting))
-            .help(setting.help);
+        let flag = flag(setting.name).long(flag_name(setting)).help(setting.help);
         match setting.placeholder {
             Some(placeholder) => flag.value_name(placeholder),
             None => flag.num_args(0).default_missing_value("true"),
@@ -140,15 +125,10 @@ fn flags() -> Vec<Arg> {
 /// clap quotes an argument that it cannot place. That may hold control characters, or be the part
 /// of a password that follows a space.
 fn safe_to_show(mut error: clap::Error, arguments: &[OsString]) -> clap::Error {
-    let is_stray = matches!(
-        error.kind(),
-        ErrorKind::UnknownArgument | ErrorKind::InvalidSubcommand
-    );
-    for kind in [
-        ContextKind::InvalidArg,
-        ContextKind::InvalidSubcommand,
-        ContextKind::InvalidValue,
-    ] {
+    let is_stray =
+        matches!(error.kind(), ErrorKind::UnknownArgument | ErrorKind::InvalidSubcommand);
+    for kind in [ContextKind::InvalidArg, ContextKind::InvalidSubcommand, ContextKind::InvalidValue]
+    {
         let Some(ContextValue::String(text)) = error.get(kind) else {
             continue;
         };
@@ -181,19 +161,15 @@ fn program(arguments: &[OsString]) -> String {
 fn may_continue_a_secret(stray: &str, arguments: &[OsString]) -> bool {
     let words: Vec<_> = arguments.iter().map(|it| it.to_string_lossy()).collect();
     let is_public = |assignment: &str| {
-        (assignment
-            .split_once('=')
-            .and_then(|(name, _)| Property::find(name)))
-        .is_some_and(|property| !property.is_secret())
+        (assignment.split_once('=').and_then(|(name, _)| Property::find(name)))
+            .is_some_and(|property| !property.is_secret())
     };
     let is_stray = |word: &str| word.starts_with(stray) && !word.starts_with("--");
-    (0..words.len())
-        .filter(|at| is_stray(&words[*at]))
-        .any(|at| match &words[..at] {
-            [.., flag, assignment] if flag == "-X" => !is_public(assignment),
-            [.., joined] => (joined.strip_prefix("-X")).is_some_and(|it| !is_public(it)),
-            [] => false,
-        })
+    (0..words.len()).filter(|at| is_stray(&words[*at])).any(|at| match &words[..at] {
+        [.., flag, assignment] if flag == "-X" => !is_public(assignment),
+        [.., joined] => (joined.strip_prefix("-X")).is_some_and(|it| !is_public(it)),
+        [] => false,
+    })
 }
 
 #[cfg(test)]
@@ -252,10 +228,7 @@ mod tests {
             ("--broker a:1", "a similar argument exists: '--brokers'"),
             ("serve", "a similar subcommand exists: 'server'"),
             ("--http :80", "unexpected argument '--http'"),
-            (
-                "--stall-after 5",
-                "--stall-after: the duration \"5\" has no unit",
-            ),
+            ("--stall-after 5", "--stall-after: the duration \"5\" has no unit"),
             ("--embedded --brokers a:1", "both set; see --brokers"),
             ("-X linger.ms", "write `-X linger.ms=value`"),
             ("-X lingr.ms=1", "did you mean `linger.ms`?"),
@@ -291,11 +264,7 @@ mod tests {
     #[test]
     fn only_a_path_may_be_other_than_utf8() {
         let with = |flag: &str| {
-            Invocation::parse(vec![
-                "app".into(),
-                flag.into(),
-                OsString::from_vec(vec![0xff]),
-            ])
+            Invocation::parse(vec!["app".into(), flag.into(), OsString::from_vec(vec![0xff])])
         };
         assert!(with("--config").unwrap().file.is_some());
         let error = with("-X").unwrap().flags.producer_plan().err().unwrap();

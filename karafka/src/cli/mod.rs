@@ -59,11 +59,7 @@ impl<S: Send + Sync + 'static> App<S> {
             Err(message) => {
                 // If the terminal is gone, there is nobody left to tell.
                 let _ = message.print();
-                if message.use_stderr() {
-                    Exit::BadUsage
-                } else {
-                    Exit::Clean
-                }
+                if message.use_stderr() { Exit::BadUsage } else { Exit::Clean }
             }
         };
         ExitCode::from(exit as u8)

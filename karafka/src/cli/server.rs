@@ -50,28 +50,20 @@ async fn spawn_supervisor(
     let (failed, await_failure) = oneshot::channel();
     let body = move || {
         let prepare = || {
-            let runtime = tokio::runtime::Builder::new_current_thread()
-                .enable_all()
-                .build()?;
+            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
             let signals = runtime.block_on(async { Signals::listen() })?;
             Ok((runtime, signals))
         };
         match prepare() {
             Ok((runtime, signals)) => {
                 drop(failed);
-                let supervisor = Supervisor {
-                    signals,
-                    log,
-                    wish: None,
-                };
+                let supervisor = Supervisor { signals, log, wish: None };
                 runtime.block_on(supervisor.run(started, ended));
             }
             Err(error) => drop(failed.send(error)),
         }
     };
-    thread::Builder::new()
-        .name("karafka-signals".into())
-        .spawn(body)?;
+    thread::Builder::new().name("karafka-signals".into()).spawn(body)?;
     await_failure.await.map_or(Ok(()), Err)
 }
 

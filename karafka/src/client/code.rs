@@ -42,11 +42,7 @@ codes! {
 
 impl Code {
     pub fn result(self) -> Result<(), ClientError> {
-        if self == Self::OK {
-            Ok(())
-        } else {
-            Err(self.into())
-        }
+        if self == Self::OK { Ok(()) } else { Err(self.into()) }
     }
 
     /// Whether a commit that failed like this only met a rebalance.
@@ -61,10 +57,7 @@ impl Code {
     }
 
     pub fn is_unreachable(self) -> bool {
-        matches!(
-            self,
-            Self::TRANSPORT | Self::RESOLVE | Self::ALL_BROKERS_DOWN
-        )
+        matches!(self, Self::TRANSPORT | Self::RESOLVE | Self::ALL_BROKERS_DOWN)
     }
 
     pub fn is_unknown_topic(self) -> bool {
@@ -81,10 +74,7 @@ pub(crate) struct ClientError {
 
 impl ClientError {
     pub fn new(code: Code, text: impl Into<String>) -> Self {
-        Self {
-            code,
-            text: text.into(),
-        }
+        Self { code, text: text.into() }
     }
 
     /// The text, and what to do about it where librdkafka's words would mislead.

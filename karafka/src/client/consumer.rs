@@ -44,14 +44,8 @@ impl ConsumerClient {
         wake: impl Fn() + Send + Sync + 'static,
     ) -> Result<Self, ClientError> {
         let native = Native::consumer(properties)?;
-        let client = Self {
-            events: Queue::events(&native).waking(wake),
-            native,
-        };
-        let topics: Vec<_> = topics
-            .into_iter()
-            .map(|t| Entry::new(t.into(), -1, -1))
-            .collect();
+        let client = Self { events: Queue::events(&native).waking(wake), native };
+        let topics: Vec<_> = topics.into_iter().map(|t| Entry::new(t.into(), -1, -1)).collect();
         // SAFETY: the handle and the list are live, and the list is copied.
         unsafe { ffi::rd_kafka_subscribe(client.native.ptr(), List::new(&topics).ptr()) }
             .result()?;
@@ -75,10 +69,9 @@ impl ConsumerClient {
                 ffi::RD_KAFKA_EVENT_REBALANCE if error.code == Code::ASSIGN_PARTITIONS => {
                     Notice::Assign(partitions)
                 }
-                ffi::RD_KAFKA_EVENT_REBALANCE => Notice::Revoke {
-                    partitions,
-                    lost: self.assignment_lost(),
-                },
+                ffi::RD_KAFKA_EVENT_REBALANCE => {
+                    Notice::Revoke { partitions, lost: self.assignment_lost() }
+                }
                 ffi::RD_KAFKA_EVENT_OFFSET_COMMIT => Notice::Committed(error.code, partitions),
                 ffi::RD_KAFKA_EVENT_ERROR => match self.native.fatal_error() {
                     Some(fatal) => Notice::Fatal(fatal),
@@ -169,15 +162,9 @@ impl ConsumerClient {
         // It waits only for librdkafka's main thread. Each entry's code tells what an error would.
         // SAFETY: the handle and the list are live, and the error object is ours.
         let _ = unsafe {
-            ClientError::take(ffi::rd_kafka_seek_partitions(
-                self.native.ptr(),
-                list.ptr(),
-                5000,
-            ))
+            ClientError::take(ffi::rd_kafka_seek_partitions(self.native.ptr(), list.ptr(), 5000))
         };
-        list.entries()
-            .into_iter()
-            .partition(|entry| entry.code == Code::OK)
+        list.entries().into_iter().partition(|entry| entry.code == Code::OK)
     }
 
     /// The offset after the last record taken from each queue, transaction markers included.

@@ -16,17 +16,11 @@ pub(crate) struct Cluster {
 
 impl Cluster {
     pub fn at(addresses: String) -> Self {
-        Self {
-            addresses,
-            is_embedded: false,
-        }
+        Self { addresses, is_embedded: false }
     }
 
     pub fn embedded(broker: &EmbeddedBroker) -> Self {
-        Self {
-            addresses: broker.address(),
-            is_embedded: true,
-        }
+        Self { addresses: broker.address(), is_embedded: true }
     }
 
     /// `budget` is this connection's part of `max_buffered`.
@@ -34,10 +28,7 @@ impl Cluster {
         let mut properties = Layers(user.clone());
         let number = |name: &str| user.get(name).and_then(|value| value.parse::<usize>().ok());
 
-        if user
-            .get("group.protocol")
-            .is_none_or(|name| name.eq_ignore_ascii_case("classic"))
-        {
+        if user.get("group.protocol").is_none_or(|name| name.eq_ignore_ascii_case("classic")) {
             properties.default("partition.assignment.strategy", "cooperative-sticky");
             if self.is_embedded {
                 // Each rebalance of the mock lasts a session timeout.
@@ -48,10 +39,8 @@ impl Cluster {
             if let Some(interval) = number("max.poll.interval.ms") {
                 properties.default("session.timeout.ms", interval.min(45_000));
             }
-            if let Some(session) = properties
-                .0
-                .get("session.timeout.ms")
-                .and_then(|ms| ms.parse::<usize>().ok())
+            if let Some(session) =
+                properties.0.get("session.timeout.ms").and_then(|ms| ms.parse::<usize>().ok())
             {
                 properties.default("heartbeat.interval.ms", (session / 3).clamp(1, 3000));
             }
@@ -113,9 +102,7 @@ impl Layers {
     fn default(&mut self, name: &str, value: impl ToString) {
         // The user's properties have their main names, and ours must not stand beside as an alias.
         let name = Property::find(name).map_or(name, |property| property.name());
-        self.0
-            .entry(name.to_owned())
-            .or_insert_with(|| value.to_string());
+        self.0.entry(name.to_owned()).or_insert_with(|| value.to_string());
     }
 
     fn set(&mut self, name: &str, value: impl ToString) {

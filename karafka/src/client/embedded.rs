@@ -26,10 +26,7 @@ impl EmbeddedBroker {
         // SAFETY: the host is live, and outlives the cluster.
         let cluster = NonNull::new(unsafe { ffi::rd_kafka_mock_cluster_new(host.ptr(), 1) })
             .ok_or_else(|| ClientError::new(Code::FAILED, "it cannot listen on loopback"))?;
-        let broker = Self {
-            cluster,
-            _host: host,
-        };
+        let broker = Self { cluster, _host: host };
         // SAFETY: the cluster is live.
         unsafe {
             ffi::rd_kafka_mock_group_initial_rebalance_delay_ms(cluster.as_ptr(), 0);

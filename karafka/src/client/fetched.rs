@@ -46,16 +46,8 @@ impl Queue {
         let len = usize::try_from(len).unwrap_or(0);
         let to_rebuild = if known_layout { &[] } else { &messages[..len] };
         // SAFETY: the messages are live, and no other thread has them.
-        let rebuilt_headers = to_rebuild
-            .iter()
-            .map(|&m| unsafe { rebuild_headers(m) })
-            .collect();
-        Fetched {
-            messages,
-            len,
-            rebuilt_headers,
-            queue: PhantomData,
-        }
+        let rebuilt_headers = to_rebuild.iter().map(|&m| unsafe { rebuild_headers(m) }).collect();
+        Fetched { messages, len, rebuilt_headers, queue: PhantomData }
     }
 }
 
@@ -184,10 +176,7 @@ mod tests {
 
     #[test]
     fn the_locked_librdkafka_takes_the_fast_path() {
-        assert!(
-            *KNOWN_LAYOUT,
-            "compare `PrivateMessage` with this release, then list it"
-        );
+        assert!(*KNOWN_LAYOUT, "compare `PrivateMessage` with this release, then list it");
     }
 
     #[tokio::test]
@@ -196,16 +185,9 @@ mod tests {
         let cluster = Cluster::embedded(&broker);
         let producer = Producer::on_first_use(cluster.producer(&Default::default())).unwrap();
         let plain = Record::new("orders").partition(0).payload("p");
-        let mut odd = plain
-            .clone()
-            .header("a", "1")
-            .header("a", "")
-            .header("long", [7; 300]);
+        let mut odd = plain.clone().header("a", "1").header("a", "").header("long", [7; 300]);
         odd.headers.push((b"\xff".into(), None));
-        producer
-            .send_all([plain.clone(), odd.clone()])
-            .await
-            .unwrap();
+        producer.send_all([plain.clone(), odd.clone()]).await.unwrap();
 
         for known_layout in [true, false] {
             let group = format!("group-{known_layout}");

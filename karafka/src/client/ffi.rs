@@ -56,9 +56,7 @@ pub unsafe fn string_at(text: *const c_char) -> String {
         return String::new();
     }
     // SAFETY: not null, and terminated as the caller vouches.
-    unsafe { CStr::from_ptr(text) }
-        .to_string_lossy()
-        .into_owned()
+    unsafe { CStr::from_ptr(text) }.to_string_lossy().into_owned()
 }
 
 /// Borrows bytes that may be null.
@@ -86,10 +84,7 @@ impl ErrorText {
     }
 
     pub fn text(&self) -> String {
-        CStr::from_bytes_until_nul(&self.0)
-            .unwrap_or_default()
-            .to_string_lossy()
-            .into_owned()
+        CStr::from_bytes_until_nul(&self.0).unwrap_or_default().to_string_lossy().into_owned()
     }
 }
 

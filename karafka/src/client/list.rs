@@ -18,12 +18,7 @@ pub(crate) struct Entry {
 
 impl Entry {
     pub fn new(topic: Arc<str>, partition: i32, offset: i64) -> Self {
-        Self {
-            topic,
-            partition,
-            offset,
-            ..Self::default()
-        }
+        Self { topic, partition, offset, ..Self::default() }
     }
 
     /// What finds this partition in an answer, which may be in another order.
@@ -51,8 +46,7 @@ impl List {
                 if !entry.metadata.is_empty() {
                     let len = entry.metadata.len();
                     let copy = ffi::rd_kafka_mem_malloc(std::ptr::null_mut(), len);
-                    copy.cast::<u8>()
-                        .copy_from_nonoverlapping(entry.metadata.as_ptr(), len);
+                    copy.cast::<u8>().copy_from_nonoverlapping(entry.metadata.as_ptr(), len);
                     ((*element).metadata, (*element).metadata_size) = (copy, len);
                 }
             }
@@ -110,10 +104,7 @@ mod tests {
     #[test]
     fn empty_lists_and_binary_metadata_survive() {
         assert_eq!(List::new(&[]).entries(), []);
-        let entry = Entry {
-            metadata: b"\xff\0".into(),
-            ..Entry::new("orders".into(), 3, 7)
-        };
+        let entry = Entry { metadata: b"\xff\0".into(), ..Entry::new("orders".into(), 3, 7) };
         let entries = [entry, Entry::new("refunds".into(), 0, -1)];
         assert_eq!(List::new(&entries).entries(), entries);
     }

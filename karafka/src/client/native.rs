@@ -24,11 +24,7 @@ impl Native {
     }
 
     pub fn producer(properties: &Properties) -> Result<Arc<Self>, ClientError> {
-        Self::new(
-            ffi::rd_kafka_type_t::RD_KAFKA_PRODUCER,
-            properties,
-            ffi::RD_KAFKA_EVENT_DR,
-        )
+        Self::new(ffi::rd_kafka_type_t::RD_KAFKA_PRODUCER, properties, ffi::RD_KAFKA_EVENT_DR)
     }
 
     fn new(

@@ -54,18 +54,9 @@ impl ProducerClient {
         let native = Native::producer(properties)?;
         let (unanswered, hurry, dropped) = Default::default();
         let events = Queue::events(&native);
-        let kilobytes = properties
-            .get("queue.buffering.max.kbytes")
-            .and_then(|n| n.parse().ok());
+        let kilobytes = properties.get("queue.buffering.max.kbytes").and_then(|n| n.parse().ok());
         let capacity = kilobytes.unwrap_or(1_usize << 20).saturating_mul(1024);
-        let shared = Arc::new(Shared {
-            events,
-            native,
-            capacity,
-            unanswered,
-            hurry,
-            dropped,
-        });
+        let shared = Arc::new(Shared { events, native, capacity, unanswered, hurry, dropped });
         let collector = shared.clone();
         std::thread::Builder::new()
             .name("karafka-producer".into())
@@ -99,48 +90,20 @@ impl ProducerClient {
             let (ptr, size) = nullable(bytes.as_deref());
             let size = size.max(0).cast_unsigned();
             Value {
-                mem: ffi::rd_kafka_vu_s__bindgen_ty_1__bindgen_ty_1 {
-                    ptr: ptr.cast_mut(),
-                    size,
-                },
+                mem: ffi::rd_kafka_vu_s__bindgen_ty_1__bindgen_ty_1 { ptr: ptr.cast_mut(), size },
             }
         };
         let headers = headers_of(record);
         let on_result = Box::into_raw(Box::new(on_result));
         let fields = [
-            (
-                Field::RD_KAFKA_VTYPE_TOPIC,
-                Value {
-                    cstr: topic.as_ptr(),
-                },
-            ),
-            (
-                Field::RD_KAFKA_VTYPE_PARTITION,
-                Value {
-                    i32_: record.partition.unwrap_or(-1),
-                },
-            ),
-            (
-                Field::RD_KAFKA_VTYPE_MSGFLAGS,
-                Value {
-                    i: ffi::RD_KAFKA_MSG_F_COPY,
-                },
-            ),
+            (Field::RD_KAFKA_VTYPE_TOPIC, Value { cstr: topic.as_ptr() }),
+            (Field::RD_KAFKA_VTYPE_PARTITION, Value { i32_: record.partition.unwrap_or(-1) }),
+            (Field::RD_KAFKA_VTYPE_MSGFLAGS, Value { i: ffi::RD_KAFKA_MSG_F_COPY }),
             (Field::RD_KAFKA_VTYPE_KEY, bytes(&record.key)),
             (Field::RD_KAFKA_VTYPE_VALUE, bytes(&record.payload)),
-            (
-                Field::RD_KAFKA_VTYPE_TIMESTAMP,
-                Value {
-                    i64_: timestamp.unwrap_or(0),
-                },
-            ),
+            (Field::RD_KAFKA_VTYPE_TIMESTAMP, Value { i64_: timestamp.unwrap_or(0) }),
             (Field::RD_KAFKA_VTYPE_HEADERS, Value { headers }),
-            (
-                Field::RD_KAFKA_VTYPE_OPAQUE,
-                Value {
-                    ptr: on_result.cast(),
-                },
-            ),
+            (Field::RD_KAFKA_VTYPE_OPAQUE, Value { ptr: on_result.cast() }),
         ]
         .map(|(vtype, u)| ffi::rd_kafka_vu_t { vtype, u });
         self.0.unanswered.fetch_add(1, SeqCst);
@@ -197,11 +160,7 @@ impl Shared {
             }
             let is_wanted = self.hurry.load(SeqCst) > 0 || self.dropped.load(SeqCst);
             let hurries = is_wanted && self.unanswered.load(SeqCst) > 0;
-            match self.events.poll(if hurries {
-                Duration::ZERO
-            } else {
-                Duration::from_secs(1)
-            }) {
+            match self.events.poll(if hurries { Duration::ZERO } else { Duration::from_secs(1) }) {
                 // SAFETY: the handle is live. While this call lasts, nothing lingers.
                 None if hurries => _ = unsafe { ffi::rd_kafka_flush(self.native.ptr(), 2) },
                 Some(event) if event.kind() == ffi::RD_KAFKA_EVENT_DR => self.answer(event),
@@ -221,13 +180,9 @@ impl Shared {
                 ptr::NonNull::new(ffi::rd_kafka_event_message_next(reports.ptr()).cast_mut())
             {
                 let report = report.as_ptr();
-                let written = Acknowledged {
-                    partition: (*report).partition,
-                    offset: (*report).offset,
-                };
-                let result = ffi::code_at(&raw const (*report).err)
-                    .result()
-                    .map(|()| written);
+                let written =
+                    Acknowledged { partition: (*report).partition, offset: (*report).offset };
+                let result = ffi::code_at(&raw const (*report).err).result().map(|()| written);
                 answers.push((Box::from_raw((*report)._private.cast::<OnResult>()), result));
             }
         }
@@ -242,9 +197,7 @@ impl Shared {
 
 /// A pointer and a length, where null has the length -1.
 fn nullable(bytes: Option<&[u8]>) -> (*const c_void, isize) {
-    bytes.map_or((ptr::null(), -1), |bytes| {
-        (bytes.as_ptr().cast(), bytes.len().cast_signed())
-    })
+    bytes.map_or((ptr::null(), -1), |bytes| (bytes.as_ptr().cast(), bytes.len().cast_signed()))
 }
 
 /// A new header list that the caller owns, or null for a record without headers.

@@ -41,11 +41,7 @@ impl Queue {
             }
         };
         let queue = NonNull::new(queue).expect("every client has a main queue");
-        Self {
-            queue,
-            wake: None,
-            _client: client.clone(),
-        }
+        Self { queue, wake: None, _client: client.clone() }
     }
 
     /// Splits a partition's queue off the consumer's.
@@ -56,11 +52,7 @@ impl Queue {
         let queue = NonNull::new(queue)?;
         // SAFETY: the queue is live; null ends its forwarding.
         unsafe { ffi::rd_kafka_queue_forward(queue.as_ptr(), ptr::null_mut()) };
-        Some(Self {
-            queue,
-            wake: None,
-            _client: client.clone(),
-        })
+        Some(Self { queue, wake: None, _client: client.clone() })
     }
 
     /// Calls `wake` whenever the queue stops being empty: on one of librdkafka's threads and under

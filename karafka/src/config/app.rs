@@ -38,10 +38,7 @@ impl Default for AppValues {
 }
 
 #[derive(Debug)]
-#[cfg_attr(
-    not(feature = "cli"),
-    expect(dead_code, reason = "the help is for flags")
-)]
+#[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "the help is for flags"))]
 pub(crate) struct AppSetting {
     /// Its key in the file.
     pub name: &'static str,

@@ -32,11 +32,7 @@ impl Mistake {
 
 impl ConfigError {
     pub(super) fn unless_empty(mistakes: Vec<Mistake>) -> Result<(), Self> {
-        if mistakes.is_empty() {
-            Ok(())
-        } else {
-            Err(Self { mistakes })
-        }
+        if mistakes.is_empty() { Ok(()) } else { Err(Self { mistakes }) }
     }
 }
 

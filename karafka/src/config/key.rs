@@ -88,14 +88,7 @@ impl Key {
             Self::Property(Level::App, name) => vec![KAFKA, name],
             Self::Property(Level::Group(group), name) => vec![GROUPS, group, KAFKA, name],
             Self::Property(Level::Subscription(group, subscription), name) => {
-                vec![
-                    GROUPS,
-                    group,
-                    SUBSCRIPTION_GROUPS,
-                    subscription,
-                    KAFKA,
-                    name,
-                ]
+                vec![GROUPS, group, SUBSCRIPTION_GROUPS, subscription, KAFKA, name]
             }
             Self::GroupName(group) => vec![GROUPS, group, NAME],
             Self::TopicName(group, topic) => vec![GROUPS, group, TOPICS, topic, NAME],

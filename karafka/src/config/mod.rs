@@ -289,11 +289,7 @@ impl Entry {
 
 impl fmt::Debug for Entry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let text = if self.key.may_be_secret() {
-            "<hidden>"
-        } else {
-            &self.text
-        };
+        let text = if self.key.may_be_secret() { "<hidden>" } else { &self.text };
         write!(f, "{} = {text:?} ({})", self.key, self.source)
     }
 }

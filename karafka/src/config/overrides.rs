@@ -26,10 +26,9 @@ impl Config {
         let mut applied: Vec<(Place, Entry)> = Vec::new();
         for entry in &self.entries {
             let entry = match entry.key {
-                Key::GroupVariable(_) => variables
-                    .entries
-                    .iter()
-                    .find(|it| it.source == entry.source),
+                Key::GroupVariable(_) => {
+                    variables.entries.iter().find(|it| it.source == entry.source)
+                }
                 _ => Some(entry),
             };
             let Some(entry) = entry else { continue };

@@ -162,9 +162,7 @@ mod tests {
         ] {
             assert_eq!(memory("size", text), Ok(bytes));
         }
-        for text in [
-            "", "256", "1023KiB", "2TiB", "64M", "-1GiB", "NaN", "1,5GiB",
-        ] {
+        for text in ["", "256", "1023KiB", "2TiB", "64M", "-1GiB", "NaN", "1,5GiB"] {
             assert!(memory("size", text).is_err(), "{text}");
         }
     }

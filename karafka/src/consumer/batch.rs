@@ -38,14 +38,7 @@ impl<T, K> Batch<T, K> {
     pub(crate) fn new(runs: Arc<[Run]>, epoch: Epoch, codec: Arc<dyn Codec<T, K>>) -> Self {
         let len = runs.iter().map(Run::len).sum();
         let (undecodable, has_undecodable) = Default::default();
-        Self {
-            runs,
-            len,
-            epoch,
-            codec,
-            undecodable,
-            has_undecodable,
-        }
+        Self { runs, len, epoch, codec, undecodable, has_undecodable }
     }
 
     /// The number of messages, at least 1.
@@ -57,13 +50,7 @@ impl<T, K> Batch<T, K> {
     /// The messages, in offset order.
     pub fn iter(&self) -> Messages<'_, T, K> {
         let (run, rest) = (&self.runs[0], self.runs[1..].iter());
-        Messages {
-            batch: self,
-            run,
-            indices: run.indices.clone(),
-            rest,
-            remaining: self.len,
-        }
+        Messages { batch: self, run, indices: run.indices.clone(), rest, remaining: self.len }
     }
 
     /// The message with the lowest offset.
@@ -150,18 +137,12 @@ impl<T, K> FusedIterator for Messages<'_, T, K> {}
 
 impl<T, K> Clone for Messages<'_, T, K> {
     fn clone(&self) -> Self {
-        Self {
-            indices: self.indices.clone(),
-            rest: self.rest.clone(),
-            ..*self
-        }
+        Self { indices: self.indices.clone(), rest: self.rest.clone(), ..*self }
     }
 }
 
 impl<T, K> fmt::Debug for Messages<'_, T, K> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Messages")
-            .field("remaining", &self.remaining)
-            .finish_non_exhaustive()
+        f.debug_struct("Messages").field("remaining", &self.remaining).finish_non_exhaustive()
     }
 }

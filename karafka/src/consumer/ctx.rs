@@ -35,13 +35,7 @@ pub struct Ctx {
 
 impl Ctx {
     pub(crate) fn new(host: Arc<dyn Host>, lane: usize, attempt: u32) -> Self {
-        Self {
-            host,
-            lane,
-            attempt,
-            saw_stop: AtomicBool::new(false),
-            requests: Mutex::default(),
-        }
+        Self { host, lane, attempt, saw_stop: AtomicBool::new(false), requests: Mutex::default() }
     }
 
     /// Finishes this one message: it is not delivered again, and may be committed.
@@ -59,10 +53,7 @@ impl Ctx {
     ///
     /// A refused commit is retried for as long as the partition is owned.
     pub async fn commit(&self) -> Result<(), Revoked> {
-        self.host
-            .commit()
-            .await
-            .map_err(|_| Revoked(self.host.id().clone()))
+        self.host.commit().await.map_err(|_| Revoked(self.host.id().clone()))
     }
 
     /// Fails once the partition is being revoked, or the app is going quiet or stopping.

@@ -26,8 +26,7 @@ impl<'a, T, K> Message<'a, T, K> {
     #[inline]
     pub fn payload(&self) -> Result<T, DecodeError> {
         let raw = self.raw(Part::Payload);
-        self.batch
-            .note_decoding(&raw, self.batch.codec.payload(&raw))
+        self.batch.note_decoding(&raw, self.batch.codec.payload(&raw))
     }
 
     /// Decodes the key, anew on each call.
@@ -83,10 +82,7 @@ impl<'a, T, K> Message<'a, T, K> {
     /// A token that marks this message later, after its batch is gone.
     #[inline]
     pub fn position(&self) -> Position {
-        Position {
-            epoch: self.batch.epoch,
-            offset: self.offset(),
-        }
+        Position { epoch: self.batch.epoch, offset: self.offset() }
     }
 
     #[inline]
@@ -96,11 +92,7 @@ impl<'a, T, K> Message<'a, T, K> {
 
     #[inline]
     pub(crate) fn raw(&self, part: Part) -> Raw {
-        Raw {
-            chunk: self.run.chunk.clone(),
-            index: self.index,
-            part,
-        }
+        Raw { chunk: self.run.chunk.clone(), index: self.index, part }
     }
 }
 

@@ -35,22 +35,12 @@ impl Failure {
         let text = shortened(error.to_string(), TEXT_LIMIT);
         let text = shortened(Escaped(&text).to_string(), TEXT_LIMIT).into();
         let error = Arc::new(error);
-        Self {
-            hook,
-            attempt,
-            cause,
-            offset: None,
-            error,
-            text,
-        }
+        Self { hook, attempt, cause, offset: None, error, text }
     }
 
     /// Says which message caused this.
     pub(crate) fn naming(self, offset: i64) -> Self {
-        Self {
-            offset: Some(offset),
-            ..self
-        }
+        Self { offset: Some(offset), ..self }
     }
 
     /// The hook that failed.

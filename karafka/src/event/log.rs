@@ -39,49 +39,22 @@ pub(super) fn log(event: &Event) {
              the settings. The route starts when the topic appears"
         ),
         Event::Assigned { partition } => about!(info, partition, "assigned"),
-        Event::Revoked {
-            partition,
-            reason: Closed::Lost,
-        } => about!(
+        Event::Revoked { partition, reason: Closed::Lost } => about!(
             warn,
             partition,
             "lost; its next owner repeats what finished after the last commit"
         ),
         Event::Revoked { partition, reason } => about!(info, partition, ?reason, "released"),
-        Event::BatchEnqueued {
-            partition,
-            offsets,
-            attempt,
-        } => {
+        Event::BatchEnqueued { partition, offsets, attempt } => {
             about!(debug, partition, ?offsets, attempt, "batch enqueued");
         }
-        Event::BatchStarted {
-            partition,
-            offsets,
-            attempt,
-        } => {
+        Event::BatchStarted { partition, offsets, attempt } => {
             about!(debug, partition, ?offsets, attempt, "batch started");
         }
-        Event::BatchFinished {
-            partition,
-            offsets,
-            attempt,
-            succeeded,
-        } => {
-            about!(
-                debug,
-                partition,
-                ?offsets,
-                attempt,
-                succeeded,
-                "batch finished"
-            );
+        Event::BatchFinished { partition, offsets, attempt, succeeded } => {
+            about!(debug, partition, ?offsets, attempt, succeeded, "batch finished");
         }
-        Event::Failed {
-            partition,
-            failure,
-            retry_in,
-        } => about!(
+        Event::Failed { partition, failure, retry_in } => about!(
             error,
             partition,
             offset = failure.offset(),
@@ -97,33 +70,11 @@ pub(super) fn log(event: &Event) {
              again; use `ctx.check_stop()?` in long calls, or raise `drain_timeout`"
         ),
         Event::Committed { partition, offset } => about!(debug, partition, offset, "committed"),
-        Event::CommitFailed {
-            partition,
-            offset,
-            message,
-            routine: true,
-        } => {
-            about!(
-                debug,
-                partition,
-                offset,
-                "commit put off: {}",
-                Escaped(message)
-            );
+        Event::CommitFailed { partition, offset, message, routine: true } => {
+            about!(debug, partition, offset, "commit put off: {}", Escaped(message));
         }
-        Event::CommitFailed {
-            partition,
-            offset,
-            message,
-            routine: false,
-        } => {
-            about!(
-                warn,
-                partition,
-                offset,
-                "commit failed: {}",
-                Escaped(message)
-            );
+        Event::CommitFailed { partition, offset, message, routine: false } => {
+            about!(warn, partition, offset, "commit failed: {}", Escaped(message));
         }
         Event::RetentionGap { partition, offsets } => about!(
             warn,
@@ -134,11 +85,7 @@ pub(super) fn log(event: &Event) {
              the group must be able to fall this far behind",
             offsets.end - offsets.start
         ),
-        Event::OffsetReset {
-            partition,
-            from,
-            to,
-        } => about!(
+        Event::OffsetReset { partition, from, to } => about!(
             warn,
             partition,
             from,
@@ -146,12 +93,7 @@ pub(super) fn log(event: &Event) {
             "offset {from} is not in the log, which was truncated or created anew; reading \
              continues at {to}"
         ),
-        Event::Stalled {
-            partition,
-            offset,
-            duration,
-            cause,
-        } => about!(
+        Event::Stalled { partition, offset, duration, cause } => about!(
             warn,
             partition,
             offset,

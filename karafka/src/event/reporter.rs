@@ -37,12 +37,10 @@ impl Reporter {
         if !handlers.is_empty() {
             let (sender, mailbox) = mpsc::sync_channel(BACKLOG);
             let dropped = reporter.dropped.clone();
-            std::thread::Builder::new()
-                .name("karafka-events".into())
-                .spawn(move || {
-                    let _lets_handlers_spawn = runtime.enter();
-                    deliver(&mailbox, &handlers, &dropped);
-                })?;
+            std::thread::Builder::new().name("karafka-events".into()).spawn(move || {
+                let _lets_handlers_spawn = runtime.enter();
+                deliver(&mailbox, &handlers, &dropped);
+            })?;
             reporter.handlers = Some(sender);
         }
         Ok(reporter)
@@ -127,9 +125,7 @@ mod tests {
         let reporter = Reporter::start(handlers, tokio::runtime::Handle::current()).unwrap();
         let partition = PartitionId::new("billing".into(), "orders".into(), 0);
         for _ in 0..BACKLOG + 100 {
-            reporter.report(Event::Assigned {
-                partition: partition.clone(),
-            });
+            reporter.report(Event::Assigned { partition: partition.clone() });
         }
         drop((closed, reporter));
         let accounted = events.iter().map(|event| match event {

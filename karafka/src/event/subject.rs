@@ -13,11 +13,7 @@ pub struct PartitionId {
 
 impl PartitionId {
     pub(crate) fn new(group: Arc<str>, topic: Arc<str>, partition: i32) -> Self {
-        Self {
-            group,
-            topic,
-            partition,
-        }
+        Self { group, topic, partition }
     }
 
     /// The consumer group's id on the broker.
@@ -64,9 +60,7 @@ impl ListenerId {
 impl fmt::Display for ListenerId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.group)?;
-        self.subscription_group
-            .iter()
-            .try_for_each(|name| write!(f, "/{name}"))
+        self.subscription_group.iter().try_for_each(|name| write!(f, "/{name}"))
     }
 }
 

@@ -59,11 +59,7 @@ impl Raw {
     #[inline]
     pub fn bytes(&self) -> Option<&[u8]> {
         let message = self.chunk.get(self.index);
-        if self.is_key() {
-            message.key
-        } else {
-            message.value
-        }
+        if self.is_key() { message.key } else { message.value }
     }
 
     /// Whether these are the key's bytes rather than the payload's.
@@ -118,11 +114,7 @@ impl DecodeError {
             partition: raw.chunk.partition().clone(),
             offset: raw.chunk.offset(raw.index),
             part: raw.part,
-            blame: if error.is_transient() {
-                error.blame()
-            } else {
-                Blame::Message
-            },
+            blame: if error.is_transient() { error.blame() } else { Blame::Message },
             source: error.into_inner(),
         }))
     }
@@ -139,18 +131,9 @@ impl DecodeError {
 
 impl fmt::Display for DecodeError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Undecodable {
-            partition,
-            offset,
-            part,
-            source,
-            ..
-        } = &*self.0;
+        let Undecodable { partition, offset, part, source, .. } = &*self.0;
         let part = if *part == Part::Key { "key" } else { "payload" };
-        write!(
-            f,
-            "the {part} of {partition} at offset {offset} does not decode: {source}"
-        )
+        write!(f, "the {part} of {partition} at offset {offset} does not decode: {source}")
     }
 }
 
@@ -193,7 +176,9 @@ fn without_value(error: impl std::error::Error + Send + Sync + 'static) -> Error
     let text = error.to_string();
     let quotes_value = ["invalid type: ", "invalid value: ", "unknown variant "];
     match (text.find(['"', '`']), text.rfind(", expected ")) {
-        (Some(start), Some(end)) if start < end && quotes_value.iter().any(|s| text.starts_with(s)) => {
+        (Some(start), Some(end))
+            if start < end && quotes_value.iter().any(|s| text.starts_with(s)) =>
+        {
             format!("{}{}", text[..start].trim_end(), &text[end..]).into()
         }
         _ => error.into(),

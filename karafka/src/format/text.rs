@@ -34,8 +34,7 @@ struct Scalar<'a>(Option<&'a str>);
 
 impl<'a> Scalar<'a> {
     fn text(&self) -> Result<&'a str, TextError> {
-        self.0
-            .ok_or_else(|| TextError::custom("it is null; declare an `Option` to accept that"))
+        self.0.ok_or_else(|| TextError::custom("it is null; declare an `Option` to accept that"))
     }
 }
 
@@ -55,11 +54,7 @@ impl<'de> de::Deserializer<'de> for Scalar<'_> {
     }
 
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, TextError> {
-        if self.0.is_some() {
-            visitor.visit_some(self)
-        } else {
-            visitor.visit_none()
-        }
+        if self.0.is_some() { visitor.visit_some(self) } else { visitor.visit_none() }
     }
 
     fn deserialize_newtype_struct<V: Visitor<'de>>(
@@ -118,29 +113,15 @@ mod tests {
     #[test]
     fn text_becomes_the_type_that_is_asked_for() {
         assert_eq!(String::deserialize(Scalar(Some("007"))).unwrap(), "007");
-        assert_eq!(
-            CustomerId::deserialize(Scalar(Some("7"))).unwrap(),
-            CustomerId(7)
-        );
-        assert_eq!(
-            Region::deserialize(Scalar(Some("North"))).unwrap(),
-            Region::North
-        );
-        assert_eq!(
-            Option::<i64>::deserialize(Scalar(Some("-1"))).unwrap(),
-            Some(-1)
-        );
+        assert_eq!(CustomerId::deserialize(Scalar(Some("7"))).unwrap(), CustomerId(7));
+        assert_eq!(Region::deserialize(Scalar(Some("North"))).unwrap(), Region::North);
+        assert_eq!(Option::<i64>::deserialize(Scalar(Some("-1"))).unwrap(), Some(-1));
         assert!(u8::deserialize(Scalar(Some("256"))).is_err());
     }
 
     #[test]
     fn only_an_option_takes_a_missing_key() {
         assert_eq!(Option::<String>::deserialize(Scalar(None)).unwrap(), None);
-        assert!(
-            String::deserialize(Scalar(None))
-                .unwrap_err()
-                .to_string()
-                .contains("`Option`")
-        );
+        assert!(String::deserialize(Scalar(None)).unwrap_err().to_string().contains("`Option`"));
     }
 }

@@ -61,10 +61,7 @@ impl Session {
         self.ending.breakdown = Some(error);
         self.slot_ids().into_iter().for_each(|id| self.lose(id));
         if self.ending.drain.is_none() {
-            self.drain_all(Deadlines::within(
-                self.listener.control.limits.drain_timeout,
-                now,
-            ));
+            self.drain_all(Deadlines::within(self.listener.control.limits.drain_timeout, now));
         }
     }
 
@@ -96,11 +93,7 @@ impl Session {
             return None;
         };
         if !self.ending.is_leaving {
-            if now < drain.commit
-                && !self
-                    .listener
-                    .control
-                    .group_is_quiet(self.listener.id.group())
+            if now < drain.commit && !self.listener.control.group_is_quiet(self.listener.id.group())
             {
                 self.turn_by(drain.commit);
                 return None;
@@ -139,10 +132,7 @@ pub(super) struct Connection {
 
 impl Connection {
     pub fn new(client: Arc<ConsumerClient>) -> Self {
-        Self {
-            client: Some(client),
-            disposed: None,
-        }
+        Self { client: Some(client), disposed: None }
     }
 }
 
@@ -158,8 +148,6 @@ impl Drop for Connection {
     fn drop(&mut self) {
         let in_order = (self.client.take(), self.disposed.take());
         // Without a new thread, the closure is dropped here, which is the next best.
-        let _ = std::thread::Builder::new()
-            .name("karafka-close".into())
-            .spawn(|| drop(in_order));
+        let _ = std::thread::Builder::new().name("karafka-close".into()).spawn(|| drop(in_order));
     }
 }

@@ -62,11 +62,7 @@ impl Commits {
 
     /// When the next commit is to be sent. None is while one is in flight, whose result wakes us.
     pub fn next_deadline(&self) -> Option<Instant> {
-        let due = if self.urgent.is_empty() {
-            self.next_round
-        } else {
-            self.retry_at
-        };
+        let due = if self.urgent.is_empty() { self.next_round } else { self.retry_at };
         self.in_flight.is_empty().then_some(due.max(self.retry_at))
     }
 }
@@ -91,11 +87,7 @@ impl Session {
             match slot.partition.inspect(|c| (c.uncommitted(), c.is_lost())) {
                 (Some(commit), _) => {
                     entries.push(slot.entry(commit.offset));
-                    self.commits.in_flight.push(Sent {
-                        slot: id,
-                        commit,
-                        waiters,
-                    });
+                    self.commits.in_flight.push(Sent { slot: id, commit, waiters });
                 }
                 (None, false) => acknowledge(waiters),
                 (None, true) => drop(waiters),
@@ -120,20 +112,14 @@ impl Session {
         let refused = results.iter().filter(|result| result.code != Code::OK);
         let refused: HashMap<_, _> = refused.map(|result| (result.key(), result.code)).collect();
         let mut all_stored = true;
-        for Sent {
-            slot: id,
-            commit,
-            waiters,
-        } in std::mem::take(&mut self.commits.in_flight)
-        {
+        for Sent { slot: id, commit, waiters } in std::mem::take(&mut self.commits.in_flight) {
             let Some(slot) = self.slots.get_mut(&id) else {
                 continue;
             };
             let code = refused.get(&slot.entry(0).key()).copied().unwrap_or(code);
             let (partition, offset) = (slot.partition.id().clone(), commit.offset);
             let stored = (code == Code::OK).then_some(commit);
-            slot.partition
-                .update(|coordinator, now| coordinator.commit_ended(stored, now));
+            slot.partition.update(|coordinator, now| coordinator.commit_ended(stored, now));
             if code == Code::OK {
                 self.listener.report(Event::Committed { partition, offset });
                 acknowledge(waiters);
@@ -145,12 +131,7 @@ impl Session {
             let routine = code.is_routine_for_commits();
             if routine || self.listener.is_news(code, &format!("commit {partition}")) {
                 let message = ClientError::from(code).text;
-                self.listener.report(Event::CommitFailed {
-                    partition,
-                    offset,
-                    message,
-                    routine,
-                });
+                self.listener.report(Event::CommitFailed { partition, offset, message, routine });
             }
             // For a partition that is not closing, the revocation that librdkafka raises does this.
             if code == Code::UNKNOWN_MEMBER_ID && slot.partition.inspect(|c| c.closing().is_some())
@@ -158,11 +139,7 @@ impl Session {
                 self.lose(id);
             }
         }
-        let Commits {
-            retry_at,
-            retry_wait,
-            ..
-        } = &mut self.commits;
+        let Commits { retry_at, retry_wait, .. } = &mut self.commits;
         (*retry_at, *retry_wait) = match all_stored {
             true => (now, FIRST_RETRY_WAIT),
             false => (now + *retry_wait, (*retry_wait * 2).min(LONGEST_RETRY_WAIT)),

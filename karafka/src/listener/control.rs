@@ -26,17 +26,11 @@ pub(super) struct Deadlines {
 impl Deadlines {
     pub fn within(total: Duration, now: Instant) -> Self {
         let for_commit = (total / 5).min(Duration::from_secs(2));
-        Self {
-            cancel: after(now, total - for_commit),
-            commit: after(now, total),
-        }
+        Self { cancel: after(now, total - for_commit), commit: after(now, total) }
     }
 
     fn earliest(self, other: Self) -> Self {
-        Self {
-            cancel: self.cancel.min(other.cancel),
-            commit: self.commit.min(other.commit),
-        }
+        Self { cancel: self.cancel.min(other.cancel), commit: self.commit.min(other.commit) }
     }
 }
 
@@ -101,11 +95,7 @@ struct Shared {
 
 impl Control {
     pub fn new(limits: Limits) -> Self {
-        Self {
-            limits,
-            shared: Mutex::default(),
-            changed: Condvar::new(),
-        }
+        Self { limits, shared: Mutex::default(), changed: Condvar::new() }
     }
 
     pub fn quiet(&self) {
@@ -133,9 +123,7 @@ impl Control {
 
     /// The first reason is kept, as later ones tend to follow from it.
     pub fn note_unclean(&self, reason: String) {
-        lock(&self.shared)
-            .problem
-            .get_or_insert(StopError::Forced { reason });
+        lock(&self.shared).problem.get_or_insert(StopError::Forced { reason });
     }
 
     /// A second stop can only bring the deadlines forward.
@@ -147,11 +135,7 @@ impl Control {
         drain.cancel = drain.cancel.min(after(now, for_calls));
         let (mut leave_by, deadline) = (after(now, total - margin), after(now, total));
         self.change(|shared| {
-            if let Order::Stop {
-                drain: earlier,
-                leave_by: earlier_leave,
-            } = shared.order
-            {
+            if let Order::Stop { drain: earlier, leave_by: earlier_leave } = shared.order {
                 (drain, leave_by) = (drain.earliest(earlier), leave_by.min(earlier_leave));
             }
             shared.order = Order::Stop { drain, leave_by };
@@ -164,13 +148,8 @@ impl Control {
     pub fn wait_for_listeners(&self) -> Instant {
         let mut shared = lock(&self.shared);
         loop {
-            let running = shared
-                .posts
-                .iter()
-                .find(|post| post.state != ListenerState::Stopped);
-            let left = shared
-                .deadline
-                .map(|d| d.saturating_duration_since(Instant::now()));
+            let running = shared.posts.iter().find(|post| post.state != ListenerState::Stopped);
+            let left = shared.deadline.map(|d| d.saturating_duration_since(Instant::now()));
             match (shared.deadline, running) {
                 (Some(deadline), None) => return deadline,
                 (Some(deadline), Some(post)) if left == Some(Duration::ZERO) => {
@@ -180,9 +159,8 @@ impl Control {
                 }
                 _ => {}
             }
-            let woken = self
-                .changed
-                .wait_timeout(shared, left.unwrap_or(Duration::from_secs(3600)));
+            let woken =
+                self.changed.wait_timeout(shared, left.unwrap_or(Duration::from_secs(3600)));
             shared = woken.unwrap_or_else(PoisonError::into_inner).0;
         }
     }
@@ -206,12 +184,7 @@ impl Control {
 
     pub(super) fn register(&self, id: ListenerId, inbox: Arc<Inbox>) {
         let (state, partitions) = (ListenerState::Pending, BTreeSet::new());
-        lock(&self.shared).posts.push(Post {
-            id,
-            inbox,
-            state,
-            partitions,
-        });
+        lock(&self.shared).posts.push(Post { id, inbox, state, partitions });
     }
 
     pub(super) fn state(&self, id: &ListenerId) -> ListenerState {
@@ -250,9 +223,6 @@ impl Control {
 
 impl Shared {
     fn post(&mut self, id: &ListenerId) -> &mut Post {
-        self.posts
-            .iter_mut()
-            .find(|post| post.id == *id)
-            .expect("a listener registers when built")
+        self.posts.iter_mut().find(|post| post.id == *id).expect("a listener registers when built")
     }
 }

@@ -19,19 +19,11 @@ pub(super) struct Drain {
 impl Drain {
     /// The partitions must have been told to go quiet or to close.
     pub fn new(slots: Vec<SlotId>, deadlines: Deadlines) -> Self {
-        Self {
-            remaining: slots,
-            deadlines,
-            has_cancelled: false,
-        }
+        Self { remaining: slots, deadlines, has_cancelled: false }
     }
 
     pub fn next_deadline(&self) -> Instant {
-        if self.has_cancelled {
-            self.deadlines.commit
-        } else {
-            self.deadlines.cancel
-        }
+        if self.has_cancelled { self.deadlines.commit } else { self.deadlines.cancel }
     }
 }
 
@@ -46,15 +38,8 @@ impl Session {
             let Some(slot) = self.slots.get(id) else {
                 return false;
             };
-            if cancels
-                && slot
-                    .partition
-                    .update(|coordinator, _| coordinator.cancel_jobs())
-            {
-                undone = Some(format!(
-                    "a call for {} did not end in time",
-                    slot.partition.id()
-                ));
+            if cancels && slot.partition.update(|coordinator, _| coordinator.cancel_jobs()) {
+                undone = Some(format!("a call for {} did not end in time", slot.partition.id()));
             }
             let (is_settled, is_lost, is_committed) = slot
                 .partition
@@ -66,10 +51,7 @@ impl Session {
             }
             !(is_settled && (is_lost || is_committed && !unanswered.contains(id)))
         });
-        let overdue = drain
-            .remaining
-            .first()
-            .filter(|_| now >= drain.deadlines.commit);
+        let overdue = drain.remaining.first().filter(|_| now >= drain.deadlines.commit);
         if let Some(id) = overdue.map(|id| self.slots[id].partition.id()) {
             let reason = format!("the broker did not acknowledge the last commit of {id} in time");
             tracing::warn!(
@@ -80,9 +62,7 @@ impl Session {
             undone = undone.or(Some(reason));
         }
         let is_over = drain.remaining.is_empty() || overdue.is_some();
-        undone
-            .into_iter()
-            .for_each(|reason| self.note_if_stopping(reason));
+        undone.into_iter().for_each(|reason| self.note_if_stopping(reason));
         is_over
     }
 
@@ -91,9 +71,7 @@ impl Session {
         let Some(slot) = self.slots.get_mut(&id) else {
             return;
         };
-        let had_more = slot
-            .partition
-            .inspect(|c| c.uncommitted().is_some() || !c.is_settled());
+        let had_more = slot.partition.inspect(|c| c.uncommitted().is_some() || !c.is_settled());
         slot.partition.close(Closed::Lost);
         slot.commit_waiters.clear();
         self.commits.hang_up(id);

@@ -73,24 +73,11 @@ impl Feed {
 impl Slot {
     /// Empties the queue. Returns false if it gave way to other partitions before that was done.
     pub fn drain_queue(&mut self, client: &ConsumerClient) -> bool {
-        let Self {
-            listener,
-            partition,
-            queue,
-            feed,
-            ..
-        } = self;
+        let Self { listener, partition, queue, feed, .. } = self;
         let emptied = (0..READS_PER_TURN).any(|_| {
             let fetched = queue.read();
             if feed.flow == Flow::On && !fetched.emptied_queue() {
-                Intake {
-                    listener,
-                    client,
-                    partition,
-                    feed,
-                    log_start: None,
-                }
-                .take(&fetched);
+                Intake { listener, client, partition, feed, log_start: None }.take(&fetched);
             }
             fetched.emptied_queue()
         });
@@ -113,10 +100,7 @@ impl Slot {
         let low_water = self.feed.read_ahead() / 2;
         if room > low_water.min(reservation.share() / 2)
             && (held == 0 || room >= self.feed.refused)
-            && (held <= low_water
-                || self
-                    .partition
-                    .inspect(|coordinator| coordinator.is_hungry()))
+            && (held <= low_water || self.partition.inspect(|coordinator| coordinator.is_hungry()))
         {
             (self.feed.flow, self.feed.is_refilling) = (Flow::Due(now), true);
         }
@@ -124,21 +108,9 @@ impl Slot {
 
     /// Moves on to the client's position, if that lies beyond the last message.
     pub fn pass_to(&mut self, position: i64, client: &ConsumerClient) {
-        let Self {
-            listener,
-            partition,
-            feed,
-            ..
-        } = self;
+        let Self { listener, partition, feed, .. } = self;
         if position > feed.next {
-            Intake {
-                listener,
-                client,
-                partition,
-                feed,
-                log_start: None,
-            }
-            .come_to(position);
+            Intake { listener, client, partition, feed, log_start: None }.come_to(position);
             feed.next = position;
             partition.update(|coordinator, _| coordinator.passed(feed.ticket, position));
         }
@@ -250,21 +222,14 @@ impl Intake<'_> {
             let ask = || self.client.log_start(id.topic(), id.partition());
             let offsets = self.feed.next..offset.min(*self.log_start.get_or_insert_with(ask));
             if !offsets.is_empty() {
-                self.listener.report(Event::RetentionGap {
-                    partition: id.clone(),
-                    offsets,
-                });
+                self.listener.report(Event::RetentionGap { partition: id.clone(), offsets });
             }
         }
     }
 
     fn hand_over(&self, messages: &mut Vec<Parts<'_>>) {
         if !messages.is_empty() {
-            let run = Chunk::copy(
-                messages,
-                Instant::now(),
-                self.partition.reservation().source(),
-            );
+            let run = Chunk::copy(messages, Instant::now(), self.partition.reservation().source());
             self.partition
                 .update(|coordinator, now| coordinator.fetched(self.feed.ticket, run, now));
             messages.clear();

@@ -49,11 +49,8 @@ impl Inbox {
         if !mail.woken {
             mail.sleeping = true;
             let timeout = deadline.saturating_duration_since(Instant::now());
-            mail = self
-                .arrived
-                .wait_timeout(mail, timeout)
-                .unwrap_or_else(PoisonError::into_inner)
-                .0;
+            mail =
+                self.arrived.wait_timeout(mail, timeout).unwrap_or_else(PoisonError::into_inner).0;
         }
         std::mem::take(&mut *mail).slots
     }

@@ -26,17 +26,11 @@ pub(super) struct Question<T> {
 
 impl<T> Question<T> {
     pub fn about(slot: &Slot, detail: T) -> Self {
-        Self {
-            partition: Arc::downgrade(&slot.partition),
-            entry: slot.entry(-1),
-            detail,
-        }
+        Self { partition: Arc::downgrade(&slot.partition), entry: slot.entry(-1), detail }
     }
 
     fn is_open(&self) -> bool {
-        self.partition
-            .upgrade()
-            .is_some_and(|partition| !partition.is_released())
+        self.partition.upgrade().is_some_and(|partition| !partition.is_released())
     }
 }
 
@@ -55,20 +49,9 @@ pub(super) struct Lookups {
 impl Lookups {
     pub fn start(listener: Arc<Listener>, client: Arc<ConsumerClient>) -> std::io::Result<Self> {
         let (errands, inbox) = mpsc::channel();
-        let topics = listener
-            .routes
-            .iter()
-            .map(|route| route.topic.clone())
-            .collect();
-        let runner = Runner {
-            listener,
-            client,
-            inbox,
-            agenda: VecDeque::new(),
-        };
-        std::thread::Builder::new()
-            .name("karafka-lookup".into())
-            .spawn(|| runner.run())?;
+        let topics = listener.routes.iter().map(|route| route.topic.clone()).collect();
+        let runner = Runner { listener, client, inbox, agenda: VecDeque::new() };
+        std::thread::Builder::new().name("karafka-lookup".into()).spawn(|| runner.run())?;
         let lookups = Self { errands, topics };
         lookups.check_topics();
         Ok(lookups)
@@ -90,19 +73,13 @@ impl Lookups {
     /// Reports each topic that is missing, and watches it until it exists.
     pub fn check_topics(&self) {
         for name in &self.topics {
-            self.send(Errand::Topic {
-                name: name.clone(),
-                was_missing: false,
-            });
+            self.send(Errand::Topic { name: name.clone(), was_missing: false });
         }
     }
 
     fn send(&self, errand: Errand) {
         // A panic here rebuilds the client, and with it the thread.
-        assert!(
-            self.errands.send(errand).is_ok(),
-            "the lookup thread has ended"
-        );
+        assert!(self.errands.send(errand).is_ok(), "the lookup thread has ended");
     }
 }
 
@@ -125,9 +102,8 @@ impl Runner {
         loop {
             let now = Instant::now();
             let next = self.agenda.iter().map(|planned| planned.at).min();
-            let wait = next.map_or(Duration::from_secs(3600), |at| {
-                at.saturating_duration_since(now)
-            });
+            let wait =
+                next.map_or(Duration::from_secs(3600), |at| at.saturating_duration_since(now));
             match self.inbox.recv_timeout(wait) {
                 Ok(errand) => self.accept(errand, now),
                 Err(RecvTimeoutError::Timeout) => self.run_one(),
@@ -137,11 +113,7 @@ impl Runner {
     }
 
     fn accept(&mut self, errand: Errand, at: Instant) {
-        let planned = Planned {
-            errand,
-            at,
-            timeout: FIRST_TIMEOUT,
-        };
+        let planned = Planned { errand, at, timeout: FIRST_TIMEOUT };
         let Errand::Topic { name, .. } = &planned.errand else {
             // Partitions wait for these, and nothing waits for a topic's check.
             return self.agenda.push_front(planned);
@@ -155,32 +127,22 @@ impl Runner {
     fn run_one(&mut self) {
         let now = Instant::now();
         let due = self.agenda.iter().position(|planned| planned.at <= now);
-        let Some(Planned {
-            errand, timeout, ..
-        }) = due.and_then(|i| self.agenda.remove(i))
-        else {
+        let Some(Planned { errand, timeout, .. }) = due.and_then(|i| self.agenda.remove(i)) else {
             return;
         };
         let (again, wait) = match errand {
-            Errand::Commits(questions) => (
-                halves(self.load(questions, timeout), Errand::Commits),
-                RETRY_WAIT,
-            ),
-            Errand::Offsets(questions) => (
-                halves(self.locate(questions, timeout), Errand::Offsets),
-                RETRY_WAIT,
-            ),
-            Errand::Topic { name, was_missing } => (
-                Vec::from_iter(self.check_topic(name, was_missing, timeout)),
-                TOPIC_RECHECK,
-            ),
+            Errand::Commits(questions) => {
+                (halves(self.load(questions, timeout), Errand::Commits), RETRY_WAIT)
+            }
+            Errand::Offsets(questions) => {
+                (halves(self.locate(questions, timeout), Errand::Offsets), RETRY_WAIT)
+            }
+            Errand::Topic { name, was_missing } => {
+                (Vec::from_iter(self.check_topic(name, was_missing, timeout)), TOPIC_RECHECK)
+            }
         };
         let (at, timeout) = (Instant::now() + wait, (timeout * 2).min(LONGEST_TIMEOUT));
-        self.agenda.extend(again.into_iter().map(|errand| Planned {
-            errand,
-            at,
-            timeout,
-        }));
+        self.agenda.extend(again.into_iter().map(|errand| Planned { errand, at, timeout }));
     }
 
     /// Gives the questions that are still open.
@@ -194,9 +156,7 @@ impl Runner {
             let Some(stored) = commits.remove(&question.entry.key()) else {
                 return true;
             };
-            let commit = (stored.offset >= 0).then_some(Commit {
-                offset: stored.offset,
-            });
+            let commit = (stored.offset >= 0).then_some(Commit { offset: stored.offset });
             if let Some(partition) = question.partition.upgrade() {
                 partition.update(|coordinator, now| coordinator.loaded(commit, now));
             }
@@ -214,10 +174,7 @@ impl Runner {
         questions.retain(Question::is_open);
         let offsets_at = |time_of: fn(Target) -> Option<i64>| {
             let times = questions.iter().filter_map(|question| {
-                Some(Entry {
-                    offset: time_of(question.detail.1)?,
-                    ..question.entry.clone()
-                })
+                Some(Entry { offset: time_of(question.detail.1)?, ..question.entry.clone() })
             });
             self.ask("cannot look up an offset", times, |times| {
                 self.client.offsets_at(times, timeout)
@@ -225,13 +182,8 @@ impl Runner {
         };
         // The end comes first, so that a message written between the two requests is not skipped.
         let ends = offsets_at(|_| Some(ConsumerClient::LATEST));
-        let by_time = offsets_at(|target| {
-            if let Target::Time(time) = target {
-                Some(time)
-            } else {
-                None
-            }
-        });
+        let by_time =
+            offsets_at(|target| if let Target::Time(time) = target { Some(time) } else { None });
         questions.retain(|question| {
             let (key, (ticket, target)) = (question.entry.key(), question.detail);
             let Some(end) = ends.get(&key).map(|end| end.offset).filter(|&end| end >= 0) else {
@@ -260,11 +212,7 @@ impl Runner {
     ) -> HashMap<(Arc<str>, i32), Entry> {
         let entries: Vec<_> = entries.collect();
         let report = |error: &ClientError| self.listener.report_problem(subject, error);
-        let answers = if entries.is_empty() {
-            Ok(entries)
-        } else {
-            request(&entries)
-        };
+        let answers = if entries.is_empty() { Ok(entries) } else { request(&entries) };
         let answers = answers.inspect_err(report).unwrap_or_default().into_iter();
         let good = answers.filter(|answer| answer.code.result().inspect_err(report).is_ok());
         good.map(|answer| (answer.key(), answer)).collect()
@@ -280,17 +228,12 @@ impl Runner {
             Ok(Code::OK) | Err(_) => Some(Errand::Topic { name, was_missing }),
             Ok(code) => {
                 if !code.is_unknown_topic() {
-                    self.listener
-                        .report_problem(&format!("cannot use `{name}`"), &code.into());
+                    self.listener.report_problem(&format!("cannot use `{name}`"), &code.into());
                 } else if self.listener.is_news(code, &name) {
                     let (listener, topic) = (self.listener.id.clone(), name.to_string());
-                    self.listener
-                        .report(Event::TopicMissing { listener, topic });
+                    self.listener.report(Event::TopicMissing { listener, topic });
                 }
-                Some(Errand::Topic {
-                    name,
-                    was_missing: true,
-                })
+                Some(Errand::Topic { name, was_missing: true })
             }
         }
     }
@@ -299,9 +242,5 @@ impl Runner {
 /// One partition without a leader fails a whole request, so the others are split from it.
 fn halves<T>(mut questions: Vec<T>, errand: fn(Vec<T>) -> Errand) -> Vec<Errand> {
     let upper = questions.split_off(questions.len() / 2);
-    [questions, upper]
-        .into_iter()
-        .filter(|half| !half.is_empty())
-        .map(errand)
-        .collect()
+    [questions, upper].into_iter().filter(|half| !half.is_empty()).map(errand).collect()
 }

@@ -55,22 +55,13 @@ impl Listener {
         services: Arc<Services>,
         control: Arc<Control>,
     ) -> Result<Self, StartError> {
-        let Subscription {
-            group,
-            name,
-            properties,
-            routes,
-        } = subscription;
+        let Subscription { group, name, properties, routes } = subscription;
         let properties = cluster.consumer(&group, &properties, budget);
         ConsumerClient::check(&properties).map_err(StartError::refused)?;
-        let routes = routes
-            .into_iter()
-            .map(|route| Arc::new(Route::new(route, &services.reporter)));
+        let routes =
+            routes.into_iter().map(|route| Arc::new(Route::new(route, &services.reporter)));
         let listener = Self {
-            id: ListenerId {
-                group: group.into(),
-                subscription_group: name.map(Arc::from),
-            },
+            id: ListenerId { group: group.into(), subscription_group: name.map(Arc::from) },
             properties,
             addresses: cluster.addresses.clone(),
             routes: routes.collect(),
@@ -79,9 +70,7 @@ impl Listener {
             inbox: Arc::default(),
             problems: Mutex::default(),
         };
-        listener
-            .control
-            .register(listener.id.clone(), listener.inbox.clone());
+        listener.control.register(listener.id.clone(), listener.inbox.clone());
         Ok(listener)
     }
 
@@ -90,9 +79,7 @@ impl Listener {
         let runner = listener.clone();
         let thread = std::thread::Builder::new().name("karafka-listener".into());
         if let Err(error) = thread.spawn(move || runner.run()) {
-            listener
-                .control
-                .fail(format!("cannot start a listener's thread: {error}"));
+            listener.control.fail(format!("cannot start a listener's thread: {error}"));
             listener.enter(ListenerState::Stopped);
         }
     }
@@ -123,10 +110,7 @@ impl Listener {
 
     fn recover_from(&self, error: &ClientError, wait: Duration) {
         if error.code == Code::FENCED_INSTANCE_ID {
-            let id = self
-                .properties
-                .get("group.instance.id")
-                .map_or("", String::as_str);
+            let id = self.properties.get("group.instance.id").map_or("", String::as_str);
             return self.control.fail(format!(
                 "another member of the group `{}` has the static id `{id}`; give each process a \
                  `group.instance.id` of its own",
@@ -137,10 +121,7 @@ impl Listener {
             return self.control.note_unclean(error.text.clone());
         }
         let message = format!("{error}; a new client starts in {}s", wait.as_secs());
-        self.report(Event::ClientError {
-            listener: self.id.clone(),
-            message,
-        });
+        self.report(Event::ClientError { listener: self.id.clone(), message });
         let until = Instant::now() + wait;
         while Instant::now() < until && !self.is_stopping() {
             self.inbox.wait(until);
@@ -158,10 +139,7 @@ impl Listener {
     fn enter(&self, state: ListenerState) {
         if self.state() != state {
             // Reported first, since the app's `wait` returns on the last `Stopped`.
-            self.report(Event::ListenerChanged {
-                listener: self.id.clone(),
-                state,
-            });
+            self.report(Event::ListenerChanged { listener: self.id.clone(), state });
             self.control.set_state(&self.id, state);
         }
     }
@@ -191,10 +169,7 @@ impl Listener {
                 .then(|| format!("{subject}{separator}{}", error.with_fix()))
         };
         if let Some(message) = message {
-            self.report(Event::ClientError {
-                listener: self.id.clone(),
-                message,
-            });
+            self.report(Event::ClientError { listener: self.id.clone(), message });
         }
     }
 }

@@ -18,11 +18,7 @@ use crate::worker::Partition;
 /// What the group waits for.
 pub(super) enum Rebalance {
     Assign(Vec<Entry>),
-    Revoke {
-        partitions: Vec<Entry>,
-        slots: Vec<SlotId>,
-        drain: Drain,
-    },
+    Revoke { partitions: Vec<Entry>, slots: Vec<SlotId>, drain: Drain },
 }
 
 impl Rebalance {
@@ -47,11 +43,7 @@ impl Session {
         }
         let deadlines = Deadlines::within(self.listener.control.limits.drain_timeout, now);
         let drain = Drain::new(slots.clone(), deadlines);
-        self.rebalances.push_back(Rebalance::Revoke {
-            partitions,
-            slots,
-            drain,
-        });
+        self.rebalances.push_back(Rebalance::Revoke { partitions, slots, drain });
     }
 
     /// Answers the group, in the order of its requests.
@@ -59,11 +51,7 @@ impl Session {
         while let Some(mut rebalance) = self.rebalances.pop_front() {
             let answered = match &mut rebalance {
                 Rebalance::Assign(partitions) => self.assign(partitions),
-                Rebalance::Revoke {
-                    partitions,
-                    slots,
-                    drain,
-                } => {
+                Rebalance::Revoke { partitions, slots, drain } => {
                     if !self.advance_drain(drain, now) {
                         return self.rebalances.push_front(rebalance);
                     }
@@ -76,10 +64,7 @@ impl Session {
             }
             // librdkafka paused all partitions for the rebalance, and may resume them at offsets
             // that we have had already.
-            for (&id, slot) in self
-                .slots
-                .iter_mut()
-                .filter(|(_, slot)| slot.feed.flow == Flow::On)
+            for (&id, slot) in self.slots.iter_mut().filter(|(_, slot)| slot.feed.flow == Flow::On)
             {
                 slot.feed.flow = Flow::Due(now);
                 self.woken.push(id);
@@ -92,9 +77,7 @@ impl Session {
         if self.ending.takes_partitions() {
             self.release(&self.slots_of(partitions));
             let first_new = self.next_slot;
-            partitions
-                .iter()
-                .try_for_each(|entry| self.add_slot(entry))?;
+            partitions.iter().try_for_each(|entry| self.add_slot(entry))?;
             self.start_slots(first_new);
         }
         // A concrete offset keeps librdkafka from asking a broker for one.
@@ -105,25 +88,18 @@ impl Session {
 
     fn add_slot(&mut self, entry: &Entry) -> Result<(), ClientError> {
         let listener = self.listener.clone();
-        let Some(route) = listener
-            .routes
-            .iter()
-            .find(|route| route.topic == entry.topic)
-        else {
+        let Some(route) = listener.routes.iter().find(|route| route.topic == entry.topic) else {
             return Ok(());
         };
         let slot = self.next_slot;
         self.next_slot += 1;
         let inbox = listener.inbox.clone();
         let wake = move || inbox.wake_for(slot);
-        let queue = self
-            .client
-            .partition_queue(&entry.topic, entry.partition, wake.clone())?;
+        let queue = self.client.partition_queue(&entry.topic, entry.partition, wake.clone())?;
         let topic = route.topic.clone();
         let id = PartitionId::new(listener.id.group.clone(), topic.clone(), entry.partition);
         let partition = Partition::new(id, route.clone(), listener.services.clone(), wake);
-        self.slots
-            .insert(slot, Slot::new(listener, partition, topic, queue));
+        self.slots.insert(slot, Slot::new(listener, partition, topic, queue));
         Ok(())
     }
 
@@ -131,8 +107,7 @@ impl Session {
         let new = self.slots.range(first..).map(|(_, slot)| slot);
         match self.ending.order {
             Order::Run => {
-                self.lookups
-                    .load(new.clone().map(|slot| Question::about(slot, ())).collect());
+                self.lookups.load(new.clone().map(|slot| Question::about(slot, ())).collect());
                 new.for_each(|slot| slot.partition.wake());
             }
             Order::Quiet(_) => new.for_each(|slot| slot.partition.quiet()),
@@ -144,20 +119,12 @@ impl Session {
         let released: Vec<_> = ids.iter().filter_map(|id| self.slots.remove(id)).collect();
         ids.iter().for_each(|&id| self.commits.hang_up(id));
         // Nothing may arrive in a queue that nobody reads.
-        self.client.pause(
-            &released
-                .iter()
-                .map(|slot| slot.entry(0))
-                .collect::<Vec<_>>(),
-        );
+        self.client.pause(&released.iter().map(|slot| slot.entry(0)).collect::<Vec<_>>());
     }
 
     fn slots_of(&self, partitions: &[Entry]) -> Vec<SlotId> {
         let wanted: BTreeSet<_> = partitions.iter().map(Entry::key).collect();
-        let slots = self
-            .slots
-            .iter()
-            .filter(|(_, slot)| wanted.contains(&slot.entry(0).key()));
+        let slots = self.slots.iter().filter(|(_, slot)| wanted.contains(&slot.entry(0).key()));
         slots.map(|(&id, _)| id).collect()
     }
 }

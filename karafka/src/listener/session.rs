@@ -51,11 +51,8 @@ impl Session {
     pub fn open(listener: Arc<Listener>) -> Result<Self, ClientError> {
         let inbox = listener.inbox.clone();
         let topics = listener.routes.iter().map(|route| &*route.topic);
-        let client = Arc::new(ConsumerClient::new(
-            &listener.properties,
-            topics,
-            move || inbox.wake(),
-        )?);
+        let client =
+            Arc::new(ConsumerClient::new(&listener.properties, topics, move || inbox.wake())?);
         let lookups = Lookups::start(listener.clone(), client.clone())
             .map_err(|error| ClientError::new(Code::FAILED, error.to_string()))?;
         let now = Instant::now();
@@ -113,10 +110,7 @@ impl Session {
             self.commits.next_deadline(),
             self.rebalances.front().and_then(Rebalance::next_deadline),
         ];
-        deadlines
-            .into_iter()
-            .flatten()
-            .for_each(|deadline| self.turn_by(deadline));
+        deadlines.into_iter().flatten().for_each(|deadline| self.turn_by(deadline));
     }
 
     fn read_notices(&mut self, now: Instant) {
@@ -162,9 +156,7 @@ impl Session {
             };
             let orders = slot.partition.take_orders();
             if let Some(at) = orders.alarm {
-                slot.alarm
-                    .replace(at)
-                    .map(|earlier| self.alarms.remove(&(earlier, id)));
+                slot.alarm.replace(at).map(|earlier| self.alarms.remove(&(earlier, id)));
                 self.alarms.insert((at, id));
             }
             if !orders.commit_waiters.is_empty() {
@@ -210,9 +202,7 @@ impl Session {
 
     fn start_feeds(&mut self, ids: &[SlotId], now: Instant) {
         let entry = |id| self.slots[id].entry(self.slots[id].feed.next);
-        let failed = self
-            .client
-            .fetch_from(&ids.iter().map(entry).collect::<Vec<_>>());
+        let failed = self.client.fetch_from(&ids.iter().map(entry).collect::<Vec<_>>());
         let failed: BTreeSet<_> = failed.iter().map(Entry::key).collect();
         for id in ids {
             let Some(slot) = self.slots.get_mut(id) else {
@@ -250,10 +240,7 @@ impl Session {
 
     /// Lets commits pass transaction markers where the partition's end keeps moving away.
     fn pass_markers(&mut self) {
-        let flowing = self
-            .slots
-            .values_mut()
-            .filter(|slot| slot.feed.flow == Flow::On);
+        let flowing = self.slots.values_mut().filter(|slot| slot.feed.flow == Flow::On);
         let mut flowing: Vec<_> = flowing.collect();
         let entries: Vec<_> = flowing.iter().map(|slot| slot.entry(0)).collect();
         for (slot, position) in flowing.iter_mut().zip(self.client.positions(&entries)) {

@@ -32,22 +32,10 @@ impl Slot {
         topic: Arc<str>,
         queue: Queue,
     ) -> Self {
-        listener
-            .control
-            .set_holds(&listener.id, partition.id(), true);
-        listener.report(Event::Assigned {
-            partition: partition.id().clone(),
-        });
+        listener.control.set_holds(&listener.id, partition.id(), true);
+        listener.report(Event::Assigned { partition: partition.id().clone() });
         let (feed, alarm, commit_waiters) = Default::default();
-        Self {
-            listener,
-            partition,
-            topic,
-            queue,
-            feed,
-            alarm,
-            commit_waiters,
-        }
+        Self { listener, partition, topic, queue, feed, alarm, commit_waiters }
     }
 
     pub fn entry(&self, offset: i64) -> Entry {
@@ -63,9 +51,6 @@ impl Drop for Slot {
         while !self.queue.read().emptied_queue() {}
         let (listener, partition) = (&self.listener, self.partition.id().clone());
         listener.control.set_holds(&listener.id, &partition, false);
-        listener.report(Event::Revoked {
-            partition,
-            reason: reason.unwrap_or(Closed::Lost),
-        });
+        listener.report(Event::Revoked { partition, reason: reason.unwrap_or(Closed::Lost) });
     }
 }

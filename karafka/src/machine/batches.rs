@@ -39,10 +39,7 @@ pub(super) struct Batches {
 
 impl Batches {
     pub fn new(partition: Option<PartitionId>) -> Self {
-        Self {
-            partition,
-            tracked: BTreeMap::new(),
-        }
+        Self { partition, tracked: BTreeMap::new() }
     }
 
     /// `runs` are the messages of one chunk that need handling.
@@ -54,21 +51,10 @@ impl Batches {
         };
         let (first, last) = (first.first_offset(), last.last_offset());
         let queued = runs.iter().map(Run::len).sum();
-        let batch = Tracked {
-            last,
-            attempt,
-            queued,
-            running: 0,
-            started: false,
-            failed: false,
-        };
+        let batch = Tracked { last, attempt, queued, running: 0, started: false, failed: false };
         self.tracked.insert(first, batch);
         let (partition, offsets) = (partition.clone(), first..=last);
-        actions.push_back(Action::Report(Event::BatchEnqueued {
-            partition,
-            offsets,
-            attempt,
-        }));
+        actions.push_back(Action::Report(Event::BatchEnqueued { partition, offsets, attempt }));
     }
 
     pub fn step(&mut self, step: Step, runs: &[Run], actions: &mut VecDeque<Action>) {
@@ -92,11 +78,7 @@ impl Batches {
             let starts = matches!(step, Step::Handed | Step::Skipped);
             if starts && !std::mem::replace(&mut batch.started, true) {
                 let (partition, offsets) = (id.clone(), offsets.clone());
-                report(Event::BatchStarted {
-                    partition,
-                    offsets,
-                    attempt,
-                });
+                report(Event::BatchStarted { partition, offsets, attempt });
             }
             let ends_early = batch.failed && step == Step::Returned;
             if batch.running > 0 || batch.queued > 0 && !ends_early {
@@ -104,23 +86,14 @@ impl Batches {
             }
             if batch.started {
                 let (partition, offsets, succeeded) = (id.clone(), offsets.clone(), !batch.failed);
-                report(Event::BatchFinished {
-                    partition,
-                    offsets,
-                    attempt,
-                    succeeded,
-                });
+                report(Event::BatchFinished { partition, offsets, attempt, succeeded });
             }
             if batch.queued == 0 {
                 self.tracked.remove(&first);
             } else {
                 let attempt = attempt.saturating_add(1);
                 (batch.attempt, batch.started, batch.failed) = (attempt, false, false);
-                report(Event::BatchEnqueued {
-                    partition: id.clone(),
-                    offsets,
-                    attempt,
-                });
+                report(Event::BatchEnqueued { partition: id.clone(), offsets, attempt });
             }
         }
     }
@@ -130,17 +103,10 @@ impl Batches {
         let Some(partition) = &self.partition else {
             return;
         };
-        let started = std::mem::take(&mut self.tracked)
-            .into_iter()
-            .filter(|(_, b)| b.started);
+        let started = std::mem::take(&mut self.tracked).into_iter().filter(|(_, b)| b.started);
         actions.extend(started.map(|(first, Tracked { last, attempt, .. })| {
             let (partition, offsets) = (partition.clone(), first..=last);
-            Action::Report(Event::BatchFinished {
-                partition,
-                offsets,
-                attempt,
-                succeeded: false,
-            })
+            Action::Report(Event::BatchFinished { partition, offsets, attempt, succeeded: false })
         }));
     }
 }

@@ -18,11 +18,7 @@ pub(crate) struct Budget {
 
 impl Budget {
     pub fn new(limit: usize) -> Arc<Self> {
-        Arc::new(Self {
-            limit,
-            used: Arc::default(),
-            partitions: AtomicUsize::new(0),
-        })
+        Arc::new(Self { limit, used: Arc::default(), partitions: AtomicUsize::new(0) })
     }
 
     pub fn used(&self) -> usize {
@@ -31,10 +27,7 @@ impl Budget {
 
     pub fn reserve(self: &Arc<Self>, partition: PartitionId) -> Reservation {
         self.partitions.fetch_add(1, Relaxed);
-        Reservation {
-            budget: self.clone(),
-            source: Source::new(partition, self.used.clone()),
-        }
+        Reservation { budget: self.clone(), source: Source::new(partition, self.used.clone()) }
     }
 
     fn pool(&self) -> usize {
@@ -79,15 +72,8 @@ impl Reservation {
         if self.budget.used() >= self.budget.limit {
             return 0;
         }
-        let borrowable = if may_borrow {
-            self.budget.pool_left()
-        } else {
-            0
-        };
-        self.share()
-            .max(1)
-            .saturating_sub(self.held())
-            .max(borrowable)
+        let borrowable = if may_borrow { self.budget.pool_left() } else { 0 };
+        self.share().max(1).saturating_sub(self.held()).max(borrowable)
     }
 }
 
@@ -111,18 +97,12 @@ mod tests {
         let id = |number| PartitionId::new("billing".into(), "orders".into(), number);
         let claims: Vec<_> = (0..100).map(|number| budget.reserve(id(number))).collect();
         let value = vec![0; size];
-        let message = [Parts {
-            value: Some(&value),
-            ..Parts::default()
-        }];
+        let message = [Parts { value: Some(&value), ..Parts::default() }];
         let take = |claim: &Reservation| {
             let fits = claim.room(true) > if claim.held() == 0 { 0 } else { size };
             fits.then(|| Chunk::copy(&message, Instant::now(), claim.source()))
         };
-        claims
-            .iter()
-            .map(|claim| std::iter::from_fn(|| take(claim)).collect())
-            .collect()
+        claims.iter().map(|claim| std::iter::from_fn(|| take(claim)).collect()).collect()
     }
 
     #[test]

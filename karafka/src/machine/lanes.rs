@@ -63,12 +63,7 @@ pub(super) struct Lanes {
 impl Lanes {
     /// Lanes are added as they are needed.
     pub fn up_to(most: usize) -> Self {
-        Self {
-            lanes: Vec::new(),
-            most,
-            idle: Vec::new(),
-            busy: 0,
-        }
+        Self { lanes: Vec::new(), most, idle: Vec::new(), busy: 0 }
     }
 
     pub fn idle(&self) -> &[usize] {

@@ -20,12 +20,7 @@ pub(super) struct Ledger {
 
 impl Ledger {
     pub fn starting_at(offset: i64) -> Self {
-        Self {
-            unfinished: Ranges::default(),
-            reach: offset,
-            cursor: offset,
-            finished_end: offset,
-        }
+        Self { unfinished: Ranges::default(), reach: offset, cursor: offset, finished_end: offset }
     }
 
     /// The first offset that is not finished.
@@ -47,25 +42,19 @@ impl Ledger {
     }
 
     pub fn first_unfinished_in(&self, offsets: Range<i64>) -> Option<i64> {
-        self.unfinished
-            .within(offsets)
-            .next()
-            .map(|range| range.start)
+        self.unfinished.within(offsets).next().map(|range| range.start)
     }
 
     /// Those messages of `run` that are not finished.
     pub fn unfinished_of(&self, run: &Run) -> impl Iterator<Item = Run> {
         let bounds = run.first_offset()..run.last_offset() + 1;
-        self.unfinished
-            .within(bounds)
-            .filter_map(|offsets| run.within(offsets))
+        self.unfinished.within(bounds).filter_map(|offsets| run.within(offsets))
     }
 
     pub fn arrived(&mut self, run: &Run) {
         for offsets in run.offset_ranges() {
             self.passed(offsets.start);
-            self.unfinished
-                .insert(offsets.start.max(self.reach)..offsets.end);
+            self.unfinished.insert(offsets.start.max(self.reach)..offsets.end);
             self.cursor = offsets.end;
             self.reach = self.reach.max(offsets.end);
         }

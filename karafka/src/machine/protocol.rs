@@ -115,11 +115,7 @@ pub(crate) struct Ending {
 
 impl From<Outcome> for Ending {
     fn from(outcome: Outcome) -> Self {
-        Self {
-            outcome,
-            requests: Requests::default(),
-            prepared: 0,
-        }
+        Self { outcome, requests: Requests::default(), prepared: 0 }
     }
 }
 

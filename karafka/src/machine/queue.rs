@@ -59,11 +59,7 @@ impl Queue {
         let Some(front) = self.runs.front() else {
             return Vec::new();
         };
-        let kept = self
-            .runs
-            .iter()
-            .take_while(|run| run.shares_chunk_with(front))
-            .count();
+        let kept = self.runs.iter().take_while(|run| run.shares_chunk_with(front)).count();
         let taken = Vec::from(self.runs.split_off(kept));
         self.len -= taken.iter().map(Run::len).sum::<usize>();
         taken

@@ -78,10 +78,7 @@ mod tests {
             let start = random.i64(0..100);
             let range = start..start + random.i64(0..8);
             let expected: Vec<_> = plain.range(range.clone()).copied().collect();
-            assert_eq!(
-                ranges.within(range.clone()).flatten().collect::<Vec<_>>(),
-                expected
-            );
+            assert_eq!(ranges.within(range.clone()).flatten().collect::<Vec<_>>(), expected);
             if random.bool() {
                 ranges.insert(range.clone());
                 plain.extend(range);
@@ -90,13 +87,7 @@ mod tests {
                 plain.retain(|offset| !range.contains(offset));
             }
             assert_eq!(ranges.first(), plain.first().copied());
-            assert!(
-                ranges
-                    .0
-                    .iter()
-                    .zip(ranges.0.iter().skip(1))
-                    .all(|(a, b)| a.end < b.start)
-            );
+            assert!(ranges.0.iter().zip(ranges.0.iter().skip(1)).all(|(a, b)| a.end < b.start));
         }
     }
 }

@@ -21,19 +21,12 @@ pub(super) struct Backoff {
 impl Backoff {
     pub fn new(options: &Effective, seed: u64) -> Self {
         let random = fastrand::Rng::with_seed(seed);
-        Self {
-            first: options.backoff,
-            longest: options.max_backoff,
-            random,
-        }
+        Self { first: options.backoff, longest: options.max_backoff, random }
     }
 
     /// The wait after `failure`: never below `backoff`, and never above `max_backoff`.
     pub fn after(&mut self, failure: &Failure) -> Duration {
-        if let Blame::World {
-            retry_after: Some(wait),
-        } = failure.error().blame()
-        {
+        if let Blame::World { retry_after: Some(wait) } = failure.error().blame() {
             // A `Retry-After: 0` must not become a busy loop.
             return wait.max(self.first.min(Duration::from_millis(100)));
         }
@@ -99,11 +92,7 @@ impl Tries {
     pub fn attempt(&self, runs: &[Run]) -> u32 {
         let offsets = |run: &Run| -> RangeInclusive<i64> { run.first_offset()..=run.last_offset() };
         let tries = runs.iter().flat_map(|run| self.0.range(offsets(run)));
-        tries
-            .map(|(_, &tries)| tries)
-            .max()
-            .unwrap_or(0)
-            .saturating_add(1)
+        tries.map(|(_, &tries)| tries).max().unwrap_or(0).saturating_add(1)
     }
 
     /// The offset below which a call that starts at `first` must stay, so that a retry has the
@@ -139,11 +128,7 @@ mod tests {
 
     #[test]
     fn the_backoff_doubles_within_its_bounds_and_varies() {
-        let bounds = [
-            (1, 1000..=1200),
-            (3, 3200..=4800),
-            (u32::MAX, 24_000..=30_000),
-        ];
+        let bounds = [(1, 1000..=1200), (3, 3200..=4800), (u32::MAX, 24_000..=30_000)];
         for (attempt, millis) in bounds {
             let waits = (0..100).map(|seed| wait_after(attempt, "no".into(), seed).as_millis());
             let waits: std::collections::BTreeSet<_> = waits.collect();

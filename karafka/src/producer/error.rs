@@ -13,10 +13,7 @@ pub struct SendError {
 
 impl SendError {
     pub(super) fn new(topic: &str, cause: ClientError) -> Self {
-        Self {
-            topic: shortened(topic.to_owned(), 256),
-            cause,
-        }
+        Self { topic: shortened(topic.to_owned(), 256), cause }
     }
 
     /// The record's topic.

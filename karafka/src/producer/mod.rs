@@ -101,12 +101,7 @@ impl Producer {
     pub(crate) fn on_first_use(properties: Properties) -> Result<Self, StartError> {
         ProducerClient::check(&properties).map_err(StartError::refused)?;
         let (client, since_flush, answers) = Default::default();
-        Ok(Self(Arc::new(Inner {
-            properties,
-            client,
-            since_flush,
-            answers,
-        })))
+        Ok(Self(Arc::new(Inner { properties, client, since_flush, answers })))
     }
 
     /// Sends a record, and returns when the broker has it. It waits while the queue is full.
@@ -201,21 +196,15 @@ impl Producer {
             answers.room.notify_waiters();
             drop(stretch);
         };
-        self.client()?
-            .send(record, timestamp, Box::new(on_result))?;
-        Ok(Receipt {
-            result,
-            answers: &self.0.answers,
-        })
+        self.client()?.send(record, timestamp, Box::new(on_result))?;
+        Ok(Receipt { result, answers: &self.0.answers })
     }
 
     fn client(&self) -> Result<Arc<ProducerClient>, ClientError> {
         let mut client = lock(&self.0.client);
         match &*client {
             Some(client) if !client.is_broken() => Ok(client.clone()),
-            _ => Ok(client
-                .insert(Arc::new(ProducerClient::new(&self.0.properties)?))
-                .clone()),
+            _ => Ok(client.insert(Arc::new(ProducerClient::new(&self.0.properties)?)).clone()),
         }
     }
 }
@@ -229,18 +218,13 @@ fn check(record: &Record) -> Result<Option<i64>, String> {
     // librdkafka takes 0 to mean the present.
     let millis = |time| crate::time::to_millis(time).filter(|&millis| millis > 0);
     let refusal = || "the timestamp must be later than the start of 1970".into();
-    record
-        .timestamp
-        .map(|time| millis(time).ok_or_else(refusal))
-        .transpose()
+    record.timestamp.map(|time| millis(time).ok_or_else(refusal)).transpose()
 }
 
 impl Receipt<'_> {
     async fn read(mut self) -> Result<Delivery, SendError> {
         let gone = || ClientError::new(Code::FAILED, "the producer stopped");
-        (&mut self.result)
-            .await
-            .unwrap_or_else(|_| Err(SendError::new("", gone())))
+        (&mut self.result).await.unwrap_or_else(|_| Err(SendError::new("", gone())))
     }
 }
 

@@ -23,9 +23,7 @@ impl<S> ConsumerGroup<S> {
 
     /// Sets a librdkafka property for all of its connections.
     pub fn kafka(mut self, property: impl AsRef<str>, value: impl fmt::Display) -> Self {
-        self.0
-            .properties
-            .push(property.as_ref(), &value.to_string());
+        self.0.properties.push(property.as_ref(), &value.to_string());
         self
     }
 
@@ -60,9 +58,7 @@ impl<S> SubscriptionGroup<S> {
 
     /// Sets a librdkafka property for its connection, in place of the consumer group's value.
     pub fn kafka(mut self, property: impl AsRef<str>, value: impl fmt::Display) -> Self {
-        self.0
-            .properties
-            .push(property.as_ref(), &value.to_string());
+        self.0.properties.push(property.as_ref(), &value.to_string());
         self
     }
 

@@ -54,9 +54,7 @@ pub struct Routes<S = ()> {
 impl<S: Send + Sync + 'static> Routes<S> {
     /// A table without groups.
     pub fn new() -> Self {
-        Self {
-            table: karafka_rules::Table::default(),
-        }
+        Self { table: karafka_rules::Table::default() }
     }
 
     /// Adds a consumer group. Two with one id are a mistake; to unite them, [`merge`](Self::merge).
@@ -80,11 +78,7 @@ impl<S: Send + Sync + 'static> Routes<S> {
     /// Routes that need no state join a table that has one through `with_state(())`.
     pub fn with_state<T>(self, state: S) -> Routes<T> {
         let state = Arc::new(state);
-        Routes {
-            table: self
-                .table
-                .map(|unbound| unbound.with_state(Arc::clone(&state))),
-        }
+        Routes { table: self.table.map(|unbound| unbound.with_state(Arc::clone(&state))) }
     }
 
     /// Builds each route's formats, and keeps the state for building its consumers.

@@ -42,10 +42,7 @@ impl<S: Send + Sync + 'static> Route<S> {
             let key_format = C::KeyFormat::from_state(&state);
             worker::handler(move || init(&state), format, key_format)
         });
-        let unbound = Unbound {
-            consumer: type_name::<C>(),
-            bind,
-        };
+        let unbound = Unbound { consumer: type_name::<C>(), bind };
         Self(karafka_rules::Route::new(topic.as_ref(), unbound))
     }
 
@@ -85,10 +82,7 @@ impl<S: Send + Sync + 'static> Unbound<S> {
 
     /// Still builds nothing until the app starts, since a format may need the runtime.
     pub(super) fn with_state<T>(self, state: Arc<S>) -> Unbound<T> {
-        Unbound {
-            consumer: self.consumer,
-            bind: Box::new(|_| self.bind(state)),
-        }
+        Unbound { consumer: self.consumer, bind: Box::new(|_| self.bind(state)) }
     }
 }
 

@@ -37,11 +37,7 @@ fn outline(table: &Table) -> Vec<String> {
     let app = Properties::default();
     assert_eq!(table.check(&app), []);
     let line = |connection: &karafka_rules::Connection<'_, _>| {
-        let topics: Vec<_> = connection
-            .routes
-            .iter()
-            .map(|(route, _)| &route.topic)
-            .collect();
+        let topics: Vec<_> = connection.routes.iter().map(|(route, _)| &route.topic).collect();
         let (group, name) = (connection.group, connection.name.unwrap_or("-"));
         format!("{group}/{name} {topics:?} {:?}", connection.properties).replace('"', "")
     };
@@ -50,9 +46,7 @@ fn outline(table: &Table) -> Vec<String> {
 
 fn options(table: &Table, topic: &str) -> Effective {
     let connections = table.connections(&Properties::default());
-    let mut routes = connections
-        .into_iter()
-        .flat_map(|connection| connection.routes);
+    let mut routes = connections.into_iter().flat_map(|connection| connection.routes);
     routes.find(|(route, _)| route.topic == topic).unwrap().1
 }
 
@@ -95,10 +89,7 @@ mod layered {
 #[test]
 fn the_nearest_option_wins() {
     let table = layered::routes().bind(());
-    let totals = Effective {
-        backoff: Duration::from_secs(2),
-        ..Effective::default()
-    };
+    let totals = Effective { backoff: Duration::from_secs(2), ..Effective::default() };
     let orders = Effective {
         batch_max: 100,
         batch_min: 10,
@@ -209,10 +200,7 @@ fn merging_unites_groups_and_keeps_defaults_apart() {
             .route(sink("invoices"))
             .subscription_group(SubscriptionGroup::new("urgent").route(sink("disputes"))),
     );
-    let (alone, merged) = (
-        layered::routes().bind(()),
-        layered::routes().merge(more).bind(()),
-    );
+    let (alone, merged) = (layered::routes().bind(()), layered::routes().merge(more).bind(()));
 
     let connections = outline(&merged);
     assert_eq!(connections.len(), 3);
@@ -222,10 +210,7 @@ fn merging_unites_groups_and_keeps_defaults_apart() {
         assert_eq!(options(&merged, topic), options(&alone, topic));
     }
     for topic in ["invoices", "disputes"] {
-        let expected = Effective {
-            max_in_flight: Some(3),
-            ..Effective::default()
-        };
+        let expected = Effective { max_in_flight: Some(3), ..Effective::default() };
         assert_eq!(options(&merged, topic), expected);
     }
 }
@@ -274,10 +259,7 @@ fn tables_with_different_states_merge() {
     let routes = noted::<Journal>("outer")
         .merge(noted("inner").with_state((journal.clone(), "its own")))
         .merge(layered::routes().with_state(()));
-    assert!(
-        journal.0.lock().unwrap().is_empty(),
-        "formats wait for the start"
-    );
+    assert!(journal.0.lock().unwrap().is_empty(), "formats wait for the start");
 
     assert_eq!(outline(&routes.bind(journal.clone())).len(), 5);
     assert_eq!(*journal.0.lock().unwrap(), ["journal", "its own"]);
@@ -291,11 +273,7 @@ struct Shop {
     _discount: u8,
 }
 
-const SHOP: Shop = Shop {
-    name: "corner",
-    tax: 19,
-    _discount: 5,
-};
+const SHOP: Shop = Shop { name: "corner", tax: 19, _discount: 5 };
 
 #[test]
 fn fields_come_from_the_state_or_start_as_default() {
@@ -328,10 +306,7 @@ fn a_consumers_arguments_reach_the_runtime() {
     struct Buffering;
 
     assert_eq!(
-        [
-            (Buffering::MANUAL_MARKING, Buffering::TICK),
-            (Sink::MANUAL_MARKING, Sink::TICK)
-        ],
+        [(Buffering::MANUAL_MARKING, Buffering::TICK), (Sink::MANUAL_MARKING, Sink::TICK)],
         [(true, Some(Duration::from_millis(1500))), (false, None)]
     );
 }
@@ -352,23 +327,14 @@ fn a_builders_mistakes_get_the_macros_words() {
         .route(sink("new orders"))
         .route(sink("orders").options(RouteOptions::new().batch_max(0)))
         .route(sink("orders").options(RouteOptions::new().backoff(Duration::from_secs(60))));
-    let routes = Routes::new()
-        .consumer_group(billing)
-        .consumer_group(ConsumerGroup::new("idle"));
+    let routes = Routes::new().consumer_group(billing).consumer_group(ConsumerGroup::new("idle"));
 
     let violations = routes.bind(()).check(&Properties::default());
     assert_eq!(violations.len(), 8);
     for karafka_rules::Violation { problem, .. } in &violations {
-        let words = format!(
-            "error: {}\n       help: {}\n",
-            problem.message, problem.hint
-        );
+        let words = format!("error: {}\n       help: {}\n", problem.message, problem.hint);
         assert!(snapshots.contains(&words), "the macro never says:\n{words}");
     }
     let located = r#"consumer group "billing", topic "orders": `batch.max` cannot be 0"#;
-    assert!(
-        violations[4].to_string().starts_with(located),
-        "{}",
-        violations[4]
-    );
+    assert!(violations[4].to_string().starts_with(located), "{}", violations[4]);
 }

@@ -16,11 +16,7 @@ pub(super) async fn work<C: Consumer>(
     index: usize,
     mut jobs: Jobs,
 ) {
-    let mut lane = Lane {
-        instance: None,
-        typed,
-        partition: partition.clone(),
-    };
+    let mut lane = Lane { instance: None, typed, partition: partition.clone() };
     while let Some(job) = jobs.recv().await {
         let ctx = Ctx::new(partition.clone(), index, job.attempt);
         let outcome = guard::catching(partition.id(), &job, lane.run(&job, &ctx)).await;
@@ -29,13 +25,7 @@ pub(super) async fn work<C: Consumer>(
         }
         // Frees the payloads first, so that the budget is current when the end is handled.
         drop(job);
-        partition.ended(
-            Worker::Lane(index),
-            Ending {
-                requests: ctx.requests(),
-                ..outcome.into()
-            },
-        );
+        partition.ended(Worker::Lane(index), Ending { requests: ctx.requests(), ..outcome.into() });
         if !jobs.is_empty() {
             // A consumer that never waits would otherwise keep its thread from other tasks.
             tokio::task::yield_now().await;
@@ -52,25 +42,13 @@ struct Lane<C: Consumer> {
 
 impl<C: Consumer> Lane<C> {
     async fn run(&mut self, job: &Job, ctx: &Ctx) -> Outcome {
-        let Self {
-            instance,
-            typed,
-            partition,
-        } = self;
-        if instance.is_none()
-            && partition
-                .unless_stopped(partition.begin_tenure())
-                .await
-                .is_none()
+        let Self { instance, typed, partition } = self;
+        if instance.is_none() && partition.unless_stopped(partition.begin_tenure()).await.is_none()
         {
             return Outcome::Stopped;
         }
         let instance = instance.get_or_insert_with(&typed.build);
-        let call = Call {
-            partition,
-            job,
-            ctx,
-        };
+        let call = Call { partition, job, ctx };
         match &job.work {
             Work::Initialize => call.hook(instance.initialized(ctx)).await,
             Work::StartOffset => call.run(instance.start_offset(ctx), start_at).await,
@@ -138,19 +116,13 @@ impl Call<'_> {
     }
 
     fn unless_stop_was_seen(&self, failure: impl FnOnce() -> Failure) -> Outcome {
-        if self.ctx.saw_stop() {
-            Outcome::Stopped
-        } else {
-            Outcome::Failed(failure())
-        }
+        if self.ctx.saw_stop() { Outcome::Stopped } else { Outcome::Failed(failure()) }
     }
 }
 
 /// Names the message behind `error`, if one did not decode.
 fn blame(job: &Job, error: Error, undecodable: Option<(i64, Blame)>) -> Failure {
-    let in_chain = error
-        .downcast_ref::<DecodeError>()
-        .map(|e| (e.offset(), e.blame()));
+    let in_chain = error.downcast_ref::<DecodeError>().map(|e| (e.offset(), e.blame()));
     match in_chain.or(undecodable) {
         // What the consumer calls transient stays so, whatever else happened in the call.
         Some((offset, blame)) if !error.is_transient() => {

@@ -45,17 +45,11 @@ pub(crate) struct Route {
 
 impl Route {
     pub fn new(route: plan::Route, reporter: &Reporter) -> Self {
-        let permits = route
-            .options
-            .max_in_flight
-            .map(|most| most.min(Semaphore::MAX_PERMITS));
+        let permits = route.options.max_in_flight.map(|most| most.min(Semaphore::MAX_PERMITS));
         let policy = route.handler.policy(route.options);
         Self {
             topic: route.topic.into(),
-            policy: Policy {
-                reports_batches: reporter.wants_batches(),
-                ..policy
-            },
+            policy: Policy { reports_batches: reporter.wants_batches(), ..policy },
             handler: route.handler,
             in_flight: permits.map(Semaphore::new),
         }
@@ -80,11 +74,7 @@ pub(crate) fn handler<C: Consumer>(
     format: C::Format,
     key_format: C::KeyFormat,
 ) -> Arc<dyn Handler> {
-    Arc::new(Typed {
-        build: Box::new(build),
-        format,
-        key_format,
-    })
+    Arc::new(Typed { build: Box::new(build), format, key_format })
 }
 
 struct Typed<C: Consumer> {

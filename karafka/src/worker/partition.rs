@@ -140,19 +140,12 @@ impl Partition {
             match action {
                 Action::Run(..) if state.released => {}
                 Action::Run(worker, job) => {
-                    let task = state
-                        .tasks
-                        .entry(worker)
-                        .or_insert_with(|| self.spawn(worker));
+                    let task = state.tasks.entry(worker).or_insert_with(|| self.spawn(worker));
                     // It fails only once the tokio runtime is gone, which stops the app.
                     let _ = task.jobs.send(job);
                 }
                 Action::Cancel(worker) => {
-                    state
-                        .tasks
-                        .remove(&worker)
-                        .into_iter()
-                        .for_each(|task| task.abort.abort());
+                    state.tasks.remove(&worker).into_iter().for_each(|task| task.abort.abort());
                 }
                 Action::Fetch(fetch) => movement = Some(Move::Fetch(fetch)),
                 Action::Locate(ticket, target) => movement = Some(Move::Locate(ticket, target)),
@@ -167,10 +160,7 @@ impl Partition {
     fn spawn(self: &Arc<Self>, worker: Worker) -> Task {
         let (jobs, inbox) = mpsc::unbounded_channel();
         let work = self.route.handler.clone().work(self.clone(), worker, inbox);
-        Task {
-            jobs,
-            abort: self.services.runtime.spawn(work).abort_handle(),
-        }
+        Task { jobs, abort: self.services.runtime.spawn(work).abort_handle() }
     }
 
     pub fn take_orders(&self) -> Orders {
@@ -268,9 +258,7 @@ impl Host for Partition {
     }
 
     fn mark_through(&self, lane: usize, Position { epoch, offset }: Position) {
-        lock(&self.state)
-            .coordinator
-            .mark_through(lane, epoch, offset);
+        lock(&self.state).coordinator.mark_through(lane, epoch, offset);
     }
 
     fn commit(&self) -> oneshot::Receiver<()> {

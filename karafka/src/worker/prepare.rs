@@ -19,20 +19,11 @@ pub(super) async fn work<C: Consumer>(
         let all = async {
             // Nothing that it prepares would be handed out after the stop signal.
             let all = prepare_all(&typed, &partition, &job, &mut prepared);
-            partition
-                .unless_stopped(all)
-                .await
-                .unwrap_or(Outcome::Stopped)
+            partition.unless_stopped(all).await.unwrap_or(Outcome::Stopped)
         };
         let outcome = guard::catching(partition.id(), &job, all).await;
         drop(job);
-        partition.ended(
-            Worker::Preparer,
-            Ending {
-                prepared,
-                ..outcome.into()
-            },
-        );
+        partition.ended(Worker::Preparer, Ending { prepared, ..outcome.into() });
         tokio::task::yield_now().await;
     }
 }
@@ -45,11 +36,7 @@ async fn prepare_all<C: Consumer>(
 ) -> Outcome {
     let timeout = partition.policy().options.timeout;
     for run in job.work.messages() {
-        let mut raw = Raw {
-            chunk: run.chunk.clone(),
-            index: 0,
-            part: Part::Key,
-        };
+        let mut raw = Raw { chunk: run.chunk.clone(), index: 0, part: Part::Key };
         for index in run.indices.clone() {
             raw.index = index;
             match guard::within(timeout, job, prepare(typed, &mut raw)).await {

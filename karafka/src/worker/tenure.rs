@@ -20,10 +20,7 @@ impl Tenures {
         let known = turns.entry(partition.clone()).or_default();
         let turn = known.upgrade().unwrap_or_default();
         *known = Arc::downgrade(&turn);
-        Tenure {
-            turn,
-            held: OnceCell::new(),
-        }
+        Tenure { turn, held: OnceCell::new() }
     }
 }
 
@@ -37,10 +34,7 @@ impl Tenure {
     /// Waits until the earlier assignments are gone.
     pub async fn begin(&self, partition: &PartitionId) {
         let wait = || self.held.get_or_init(|| self.turn.clone().lock_owned());
-        if tokio::time::timeout(Duration::from_secs(1), wait())
-            .await
-            .is_err()
-        {
+        if tokio::time::timeout(Duration::from_secs(1), wait()).await.is_err() {
             tracing::warn!(
                 target: "karafka",
                 group = partition.group(),

@@ -70,13 +70,7 @@ impl<'a> Run<'a> {
         command.arg(serde_json::to_string(&job)?);
         command.stdout(File::create(sandbox.folder().join(OUTCOME_FILE))?);
         let process = sandbox.spawn(&mut command)?;
-        Ok(Self {
-            contestant,
-            topic,
-            group,
-            process,
-            sandbox,
-        })
+        Ok(Self { contestant, topic, group, process, sandbox })
     }
 
     /// Waits until the contestant has committed all that the topic holds now.
@@ -87,8 +81,7 @@ impl<'a> Run<'a> {
     /// Waits for the end, and checks that the contestant really did the work.
     pub fn finish(self, written: &Orders) -> Result<Outcome> {
         let label = self.contestant.label();
-        self.verified_outcome(written)
-            .with_context(|| format!("the run of `{label}` is void"))
+        self.verified_outcome(written).with_context(|| format!("the run of `{label}` is void"))
     }
 
     fn verified_outcome(mut self, written: &Orders) -> Result<Outcome> {
@@ -99,22 +92,10 @@ impl<'a> Run<'a> {
         let printed = fs::read(self.sandbox.folder().join(OUTCOME_FILE))?;
         let outcome: Outcome = serde_json::from_slice(&printed)?;
 
-        let Outcome {
-            count,
-            checksum,
-            out_of_order,
-            ..
-        } = outcome;
-        ensure!(
-            count == written.count,
-            "it handled {count} of {} orders",
-            written.count
-        );
+        let Outcome { count, checksum, out_of_order, .. } = outcome;
+        ensure!(count == written.count, "it handled {count} of {} orders", written.count);
         ensure!(checksum == written.checksum, "its checksum is wrong");
-        ensure!(
-            out_of_order == 0,
-            "it handled {out_of_order} orders out of key order"
-        );
+        ensure!(out_of_order == 0, "it handled {out_of_order} orders out of key order");
         let (committed, ends) = (self.group.offsets(self.topic), self.topic.end_offsets());
         ensure!(committed == ends, "it committed {committed:?} of {ends:?}");
         Ok(outcome)

@@ -53,10 +53,7 @@ fn main() -> Result<()> {
         eprintln!("This is a debug build, whose figures mean nothing: add --release.");
     }
 
-    let broker = Broker::start(BrokerOptions {
-        long_lived: true,
-        ..BrokerOptions::default()
-    })?;
+    let broker = Broker::start(BrokerOptions { long_lived: true, ..BrokerOptions::default() })?;
     let contestants = or_all(&arguments.contestant);
     for name in or_all(&arguments.workload) {
         let workload = name.prepare(&broker, arguments.messages);
@@ -66,11 +63,7 @@ fn main() -> Result<()> {
 }
 
 fn or_all<T: ValueEnum>(chosen: &[T]) -> &[T] {
-    if chosen.is_empty() {
-        T::value_variants()
-    } else {
-        chosen
-    }
+    if chosen.is_empty() { T::value_variants() } else { chosen }
 }
 
 fn measure(workload: &dyn Workload, contestants: &[Contestant], rounds: u32) -> Result<Report> {

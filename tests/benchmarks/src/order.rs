@@ -25,9 +25,7 @@ pub struct Order {
 impl Order {
     #[inline]
     pub fn customer_number(&self) -> usize {
-        self.customer[2..]
-            .parse()
-            .expect("a customer is `c-` and a number")
+        self.customer[2..].parse().expect("a customer is `c-` and a number")
     }
 
     /// This order's share of a run's checksum, which is a wrapping sum.
@@ -47,11 +45,7 @@ pub struct Orders {
 
 impl Orders {
     pub fn new() -> Self {
-        Self {
-            random: fastrand::Rng::with_seed(SEED),
-            count: 0,
-            checksum: 0,
-        }
+        Self { random: fastrand::Rng::with_seed(SEED), count: 0, checksum: 0 }
     }
 
     /// The next order, of any customer.
@@ -79,7 +73,5 @@ impl Orders {
 
 /// The wall clock, which the sender and the contestant share.
 pub fn now_micros() -> u64 {
-    SystemTime::now()
-        .duration_since(UNIX_EPOCH)
-        .map_or(0, |since| since.as_micros() as u64)
+    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_micros() as u64)
 }

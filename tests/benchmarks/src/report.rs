@@ -38,21 +38,12 @@ impl Row {
 
 impl Report {
     pub fn new(title: String, contestants: &[Contestant]) -> Self {
-        let rows = contestants.iter().map(|&contestant| Row {
-            contestant,
-            runs: Vec::new(),
-        });
-        Self {
-            title,
-            rows: rows.collect(),
-        }
+        let rows = contestants.iter().map(|&contestant| Row { contestant, runs: Vec::new() });
+        Self { title, rows: rows.collect() }
     }
 
     pub fn add(&mut self, contestant: Contestant, figures: Vec<Figure>) {
-        let row = self
-            .rows
-            .iter_mut()
-            .find(|row| row.contestant == contestant);
+        let row = self.rows.iter_mut().find(|row| row.contestant == contestant);
         row.expect("a contestant of this report").runs.push(figures);
     }
 }
@@ -61,22 +52,12 @@ impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let runs = &self.rows[0].runs;
         let columns = &runs[0];
-        let baseline = self
-            .rows
-            .iter()
-            .find(|row| row.contestant == Contestant::BASELINE);
+        let baseline = self.rows.iter().find(|row| row.contestant == Contestant::BASELINE);
         let baseline = baseline.map(|row| quantile(&row.sorted(0), 0.5));
 
-        writeln!(
-            f,
-            "\n{}: median (range) of {} rounds\n",
-            self.title,
-            runs.len()
-        )?;
+        writeln!(f, "\n{}: median (range) of {} rounds\n", self.title, runs.len())?;
         write!(f, "| contestant |")?;
-        columns
-            .iter()
-            .try_for_each(|column| write!(f, " {} |", column.unit))?;
+        columns.iter().try_for_each(|column| write!(f, " {} |", column.unit))?;
         writeln!(f, " {} against the baseline |", columns[0].unit)?;
         writeln!(f, "|{}", "---|".repeat(columns.len() + 2))?;
 
@@ -85,10 +66,7 @@ impl fmt::Display for Report {
             for (column, &Figure { decimals, .. }) in columns.iter().enumerate() {
                 let values = row.sorted(column);
                 let [low, median, high] = [0.0, 0.5, 1.0].map(|q| quantile(&values, q));
-                write!(
-                    f,
-                    " {median:.decimals$} ({low:.decimals$} to {high:.decimals$}) |"
-                )?;
+                write!(f, " {median:.decimals$} ({low:.decimals$} to {high:.decimals$}) |")?;
             }
             let (median, decimals) = (quantile(&row.sorted(0), 0.5), columns[0].decimals);
             match baseline {

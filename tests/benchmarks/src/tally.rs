@@ -44,8 +44,7 @@ impl Tally {
         self.out_of_order += u64::from(order.id <= *last_id);
         *last_id = order.id;
         if let Some(called) = called_micros.filter(|_| order.sent_micros != 0) {
-            self.latencies_micros
-                .push(called.saturating_sub(order.sent_micros));
+            self.latencies_micros.push(called.saturating_sub(order.sent_micros));
         }
         self.first_finished.get_or_insert_with(Instant::now);
     }
@@ -53,22 +52,13 @@ impl Tally {
 
 /// Sums the tallies of a process that has done its job.
 pub fn outcome(tallies: &[Tally], last_finished: Instant) -> Outcome {
-    let first_finished = tallies
-        .iter()
-        .filter_map(|tally| tally.first_finished)
-        .min();
+    let first_finished = tallies.iter().filter_map(|tally| tally.first_finished).min();
     Outcome {
         count: tallies.iter().map(|tally| tally.count).sum(),
-        checksum: tallies
-            .iter()
-            .fold(0, |sum, tally| sum.wrapping_add(tally.checksum)),
+        checksum: tallies.iter().fold(0, |sum, tally| sum.wrapping_add(tally.checksum)),
         out_of_order: tallies.iter().map(|tally| tally.out_of_order).sum(),
         seconds: (last_finished - first_finished.unwrap_or(last_finished)).as_secs_f64(),
-        latencies_micros: tallies
-            .iter()
-            .flat_map(|t| &t.latencies_micros)
-            .copied()
-            .collect(),
+        latencies_micros: tallies.iter().flat_map(|t| &t.latencies_micros).copied().collect(),
         cpu_seconds: cpu_time().as_secs_f64(),
         peak_resident_bytes: peak_resident_bytes(),
     }

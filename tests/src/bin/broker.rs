@@ -24,10 +24,7 @@ fn main() -> ExitCode {
 fn serve(arguments: &Arguments) -> Result<Infallible> {
     let broker = Broker::start(BrokerOptions {
         port: Some(arguments.port),
-        settings: vec![
-            "auto.create.topics.enable=true".into(),
-            "num.partitions=4".into(),
-        ],
+        settings: vec!["auto.create.topics.enable=true".into(), "num.partitions=4".into()],
         long_lived: true,
     })?;
     println!("Kafka is listening on {}", broker.address());

@@ -28,9 +28,7 @@ impl Stage {
     /// One unbuffered write, so that the line survives a SIGKILL.
     fn note(&self, note: &Note) {
         let line = serde_json::to_string(note).expect("a note is plain data") + "\n";
-        (&*self.journal)
-            .write_all(line.as_bytes())
-            .expect("a writable journal");
+        (&*self.journal).write_all(line.as_bytes()).expect("a writable journal");
     }
 
     async fn note_idle_load(&self) {
@@ -43,10 +41,7 @@ impl Stage {
 
     async fn watch_memory_and_release(self) {
         loop {
-            self.note(&Note::Memory {
-                now: resident_bytes(),
-                peak: peak_resident_bytes(),
-            });
+            self.note(&Note::Memory { now: resident_bytes(), peak: peak_resident_bytes() });
             if Path::new(RELEASE_FILE).exists() {
                 self.released.send_replace(true);
             }
@@ -95,11 +90,7 @@ impl Consumer for Scripted {
             Behaviour::Hold => {
                 if !*self.stage.released.borrow() {
                     self.stage.note(&Note::Held(ctx.partition()));
-                    self.stage
-                        .released
-                        .subscribe()
-                        .wait_for(|released| *released)
-                        .await?;
+                    self.stage.released.subscribe().wait_for(|released| *released).await?;
                 }
                 let first = batch.first().offset();
                 self.handled(ctx, first..first + batch.len() as i64);

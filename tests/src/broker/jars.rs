@@ -32,34 +32,19 @@ impl Jar<'_> {
     }
 
     fn url(&self, repository: &str) -> String {
-        let Self {
-            artifact, version, ..
-        } = self;
-        let (repository, group) = (
-            repository.trim_end_matches('/'),
-            self.group.replace('.', "/"),
-        );
-        format!(
-            "{repository}/{group}/{artifact}/{version}/{}",
-            self.file_name()
-        )
+        let Self { artifact, version, .. } = self;
+        let (repository, group) = (repository.trim_end_matches('/'), self.group.replace('.', "/"));
+        format!("{repository}/{group}/{artifact}/{version}/{}", self.file_name())
     }
 }
 
 fn parse(list: &str) -> Vec<Jar<'_>> {
     list.lines()
         .filter(|line| !line.starts_with('#'))
-        .map(
-            |line| match line.split([':', ' ']).collect::<Vec<_>>()[..] {
-                [group, artifact, version, sha256] => Jar {
-                    group,
-                    artifact,
-                    version,
-                    sha256,
-                },
-                _ => panic!("expected `group:artifact:version sha256`, found `{line}`"),
-            },
-        )
+        .map(|line| match line.split([':', ' ']).collect::<Vec<_>>()[..] {
+            [group, artifact, version, sha256] => Jar { group, artifact, version, sha256 },
+            _ => panic!("expected `group:artifact:version sha256`, found `{line}`"),
+        })
         .collect()
 }
 
@@ -83,11 +68,7 @@ fn fetch(jars: &[Jar], repository: &str, cache: &Path) -> Result<Vec<PathBuf>> {
     let path = |jar: &Jar| cache.join(jar.file_name());
     let missing: Vec<&Jar> = jars.iter().filter(|jar| !path(jar).exists()).collect();
     if !missing.is_empty() {
-        eprintln!(
-            "Downloading {} jars of Apache Kafka to {}",
-            missing.len(),
-            cache.display()
-        );
+        eprintln!("Downloading {} jars of Apache Kafka to {}", missing.len(), cache.display());
     }
     for jar in missing {
         // Named by process, since the curl of a killed run may still be writing its own.
@@ -102,10 +83,7 @@ fn fetch(jars: &[Jar], repository: &str, cache: &Path) -> Result<Vec<PathBuf>> {
 fn remove_partial_downloads(cache: &Path) -> Result<()> {
     for entry in fs::read_dir(cache)? {
         let path = entry?.path();
-        if path
-            .extension()
-            .is_some_and(|extension| extension == "partial")
-        {
+        if path.extension().is_some_and(|extension| extension == "partial") {
             fs::remove_file(path)?;
         }
     }
@@ -114,22 +92,8 @@ fn remove_partial_downloads(cache: &Path) -> Result<()> {
 
 fn download(url: &str, sha256: &str, target: &Path) -> Result<()> {
     let curl = Command::new("curl")
-        .args([
-            "--fail",
-            "--silent",
-            "--show-error",
-            "--location",
-            "--retry",
-            "3",
-        ])
-        .args([
-            "--connect-timeout",
-            "20",
-            "--speed-limit",
-            "1024",
-            "--speed-time",
-            "60",
-        ])
+        .args(["--fail", "--silent", "--show-error", "--location", "--retry", "3"])
+        .args(["--connect-timeout", "20", "--speed-limit", "1024", "--speed-time", "60"])
         .arg("--output")
         .arg(target)
         .args(["--url", url])
@@ -141,18 +105,12 @@ fn download(url: &str, sha256: &str, target: &Path) -> Result<()> {
         String::from_utf8_lossy(&curl.stderr).trim()
     );
     let actual = sha256_hex(&fs::read(target)?);
-    ensure!(
-        actual == sha256,
-        "{url} has the SHA-256 sum {actual}, not the pinned {sha256}"
-    );
+    ensure!(actual == sha256, "{url} has the SHA-256 sum {actual}, not the pinned {sha256}");
     Ok(())
 }
 
 fn sha256_hex(bytes: &[u8]) -> String {
-    Sha256::digest(bytes)
-        .iter()
-        .map(|byte| format!("{byte:02x}"))
-        .collect()
+    Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 #[cfg(test)]

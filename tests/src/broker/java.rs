@@ -38,22 +38,14 @@ impl Java {
                 program.display()
             );
         }
-        Ok(Self {
-            program,
-            class_path: env::join_paths(jars::class_path()?)?,
-        })
+        Ok(Self { program, class_path: env::join_paths(jars::class_path()?)? })
     }
 
     /// The command that runs `main_class`. `short_lived` trades peak speed for a cheaper start.
     pub(super) fn command(&self, main_class: &str, short_lived: bool) -> Command {
         let mut command = Command::new(&self.program);
         // Without performance data, a killed JVM leaves no file in the temporary folder.
-        command.args([
-            "-Xmx768m",
-            "-XX:+UseSerialGC",
-            "-XX:-UsePerfData",
-            "-Djava.io.tmpdir=.",
-        ]);
+        command.args(["-Xmx768m", "-XX:+UseSerialGC", "-XX:-UsePerfData", "-Djava.io.tmpdir=."]);
         command.arg("-Dorg.slf4j.simpleLogger.defaultLogLevel=warn");
         if short_lived {
             command.arg("-XX:TieredStopAtLevel=1");
@@ -65,11 +57,7 @@ impl Java {
 
 fn major_version(banner: &str) -> Option<u32> {
     let (_, version) = banner.split_once("version \"")?;
-    version
-        .split(|c: char| !c.is_ascii_digit())
-        .next()?
-        .parse()
-        .ok()
+    version.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok()
 }
 
 #[cfg(test)]
@@ -78,14 +66,8 @@ mod tests {
 
     #[test]
     fn the_major_version_is_read_from_the_banner() {
-        assert_eq!(
-            major_version("openjdk version \"17.0.15\" 2025-04-15"),
-            Some(17)
-        );
-        assert_eq!(
-            major_version("Picked up options\nopenjdk version \"25-ea\""),
-            Some(25)
-        );
+        assert_eq!(major_version("openjdk version \"17.0.15\" 2025-04-15"), Some(17));
+        assert_eq!(major_version("Picked up options\nopenjdk version \"25-ea\""), Some(25));
         assert_eq!(major_version("java version \"1.8.0_402\""), Some(1));
         assert_eq!(major_version("No such file or directory"), None);
     }

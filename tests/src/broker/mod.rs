@@ -121,27 +121,18 @@ impl Broker {
     /// Suspends the broker: connections stay open, and nothing is answered.
     #[track_caller]
     pub fn freeze(&mut self) {
-        send_signal(
-            self.process.as_mut().expect("a running broker"),
-            libc::SIGSTOP,
-        );
+        send_signal(self.process.as_mut().expect("a running broker"), libc::SIGSTOP);
     }
 
     /// Lets a frozen broker go on.
     #[track_caller]
     pub fn thaw(&mut self) {
-        send_signal(
-            self.process.as_mut().expect("a frozen broker"),
-            libc::SIGCONT,
-        );
+        send_signal(self.process.as_mut().expect("a frozen broker"), libc::SIGCONT);
     }
 
     /// Blocks for as long as the broker runs, and gives the end of its log.
     pub fn wait(mut self) -> Result<String> {
-        self.process
-            .as_mut()
-            .context("the broker is stopped")?
-            .wait()?;
+        self.process.as_mut().context("the broker is stopped")?.wait()?;
         Ok(self.log_tail())
     }
 
@@ -158,11 +149,7 @@ impl Broker {
         let mut format = self.java.command("kafka.tools.StorageTool", true);
         format.args(["format", "-t", CLUSTER_ID, "-c", SETTINGS_FILE]);
         let status = self.spawn_logged(&mut format)?.wait()?;
-        ensure!(
-            status.success(),
-            "cannot format the broker's storage:\n{}",
-            self.log_tail()
-        );
+        ensure!(status.success(), "cannot format the broker's storage:\n{}", self.log_tail());
         Ok(())
     }
 
@@ -192,14 +179,8 @@ impl Broker {
     }
 
     fn spawn_logged(&self, command: &mut Command) -> Result<Child> {
-        let log = File::options()
-            .create(true)
-            .append(true)
-            .open(self.folder().join(LOG_FILE))?;
-        command
-            .stdin(Stdio::null())
-            .stdout(log.try_clone()?)
-            .stderr(log);
+        let log = File::options().create(true).append(true).open(self.folder().join(LOG_FILE))?;
+        command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
         self.sandbox.spawn(command).context("cannot run Java")
     }
 

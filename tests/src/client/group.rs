@@ -27,10 +27,7 @@ pub struct Group {
 impl Group {
     /// The group with this id on the broker at `address`.
     pub fn new(address: &str, id: &str) -> Self {
-        Self {
-            id: id.to_owned(),
-            bystander: bystander(address, id),
-        }
+        Self { id: id.to_owned(), bystander: bystander(address, id) }
     }
 
     /// The id on the broker.
@@ -44,21 +41,12 @@ impl Group {
         let stored = eventually(&format!("the offsets of group {}", self.id), || {
             let mut partitions = TopicPartitionList::new();
             partitions.add_partition_range(topic.name(), 0, topic.partitions().end - 1);
-            let stored = self
-                .bystander
-                .committed_offsets(partitions, REQUEST_TIMEOUT)?;
-            stored
-                .elements()
-                .iter()
-                .try_for_each(|partition| partition.error())
-                .map(|()| stored)
+            let stored = self.bystander.committed_offsets(partitions, REQUEST_TIMEOUT)?;
+            stored.elements().iter().try_for_each(|partition| partition.error()).map(|()| stored)
         });
         let commits = stored.elements().into_iter().map(|partition| {
             let offset = partition.offset().to_raw().filter(|offset| *offset >= 0)?;
-            Some(Commit {
-                offset,
-                metadata: partition.metadata().to_owned(),
-            })
+            Some(Commit { offset, metadata: partition.metadata().to_owned() })
         });
         commits.collect()
     }
@@ -67,17 +55,13 @@ impl Group {
     #[track_caller]
     pub fn offsets(&self, topic: &Topic) -> Vec<i64> {
         let commits = self.commits(topic).into_iter();
-        commits
-            .map(|commit| commit.map_or(0, |commit| commit.offset))
-            .collect()
+        commits.map(|commit| commit.map_or(0, |commit| commit.offset)).collect()
     }
 
     /// Waits until exactly these offsets are committed, one for each partition.
     #[track_caller]
     pub fn wait_for_offsets(&self, topic: &Topic, offsets: &[i64]) {
-        eventually_eq("the committed offsets", offsets.to_vec(), || {
-            self.offsets(topic)
-        });
+        eventually_eq("the committed offsets", offsets.to_vec(), || self.offsets(topic));
     }
 
     /// Waits until the group has committed the present end of every partition.
@@ -98,9 +82,7 @@ impl Group {
     pub fn commit(&self, topic: &Topic, partition: i32, offset: i64, metadata: &str) {
         let list = topic.at(partition, offset);
         list.elements()[0].set_metadata(metadata);
-        eventually("a commit", || {
-            self.bystander.commit(&list, CommitMode::Sync)
-        });
+        eventually("a commit", || self.bystander.commit(&list, CommitMode::Sync));
     }
 }
 

@@ -24,15 +24,9 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
 pub fn fresh_name() -> String {
     static NEXT: AtomicU32 = AtomicU32::new(0);
     let thread = std::thread::current();
-    let test = thread
-        .name()
-        .and_then(|name| name.rsplit("::").next())
-        .unwrap_or("test");
-    let stem: String = test
-        .chars()
-        .take(40)
-        .map(|c| if c.is_ascii_alphanumeric() { c } else { '-' })
-        .collect();
+    let test = thread.name().and_then(|name| name.rsplit("::").next()).unwrap_or("test");
+    let stem: String =
+        test.chars().take(40).map(|c| if c.is_ascii_alphanumeric() { c } else { '-' }).collect();
     format!("{stem}-{}", NEXT.fetch_add(1, Ordering::Relaxed))
 }
 
@@ -60,7 +54,5 @@ fn bystander(address: &str, group: &str) -> BaseConsumer {
 pub(crate) fn serves_groups(address: &str) -> bool {
     let mut partitions = TopicPartitionList::new();
     partitions.add_partition("readiness", 0);
-    bystander(address, "readiness")
-        .committed_offsets(partitions, Duration::from_secs(1))
-        .is_ok()
+    bystander(address, "readiness").committed_offsets(partitions, Duration::from_secs(1)).is_ok()
 }

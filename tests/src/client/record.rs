@@ -21,19 +21,12 @@ pub struct RawRecord {
 impl RawRecord {
     /// A record with only a value.
     pub fn new(partition: i32, payload: impl Into<Vec<u8>>) -> Self {
-        Self {
-            partition,
-            payload: Some(payload.into()),
-            ..Self::default()
-        }
+        Self { partition, payload: Some(payload.into()), ..Self::default() }
     }
 
     /// The same record with a key.
     pub fn with_key(self, key: impl Into<Vec<u8>>) -> Self {
-        Self {
-            key: Some(key.into()),
-            ..self
-        }
+        Self { key: Some(key.into()), ..self }
     }
 
     pub(super) fn copy_of(message: &impl Message) -> Self {
@@ -42,9 +35,7 @@ impl RawRecord {
             partition: message.partition(),
             key: message.key().map(Vec::from),
             payload: message.payload().map(Vec::from),
-            headers: headers
-                .map(|h| (h.key.into(), h.value.map(Vec::from)))
-                .collect(),
+            headers: headers.map(|h| (h.key.into(), h.value.map(Vec::from))).collect(),
             timestamp: message.timestamp().to_millis(),
         }
     }

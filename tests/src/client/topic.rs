@@ -32,13 +32,7 @@ impl Topic {
         results.expect("an answer").remove(0).expect("a new topic");
 
         let writer = Writer::new(address, name, &[("linger.ms", "1")]);
-        let topic = Self {
-            address: address.into(),
-            name: name.into(),
-            partitions,
-            admin,
-            writer,
-        };
+        let topic = Self { address: address.into(), name: name.into(), partitions, admin, writer };
         // The controller answers before the broker leads the partitions.
         topic.end_offsets();
         topic
@@ -63,10 +57,7 @@ impl Topic {
     /// Appends `count` numbered records to every partition.
     #[track_caller]
     pub fn produce_to_each(&self, count: i64) {
-        self.write(
-            self.partitions()
-                .flat_map(|partition| self.numbered(partition, count)),
-        );
+        self.write(self.partitions().flat_map(|partition| self.numbered(partition, count)));
     }
 
     /// Appends `count` numbered records in a transaction, and commits it.
@@ -82,9 +73,7 @@ impl Topic {
     /// Appends these records, and waits until the broker has them.
     #[track_caller]
     pub fn write(&self, records: impl IntoIterator<Item = RawRecord>) {
-        records
-            .into_iter()
-            .for_each(|record| self.writer.write(&record));
+        records.into_iter().for_each(|record| self.writer.write(&record));
         self.writer.flush();
     }
 
@@ -98,18 +87,15 @@ impl Topic {
     pub fn read(&self, partition: i32) -> Vec<RawRecord> {
         let retained = self.retained(partition);
         let consumer = bystander(&self.address, "reader");
-        consumer
-            .assign(&self.at(partition, retained.start))
-            .expect("an assignment");
+        consumer.assign(&self.at(partition, retained.start)).expect("an assignment");
         retained
             .map(|offset| {
-                eventually(
-                    &format!("offset {offset} of {}/{partition}", self.name),
-                    || match consumer.poll(Duration::from_millis(100)) {
+                eventually(&format!("offset {offset} of {}/{partition}", self.name), || {
+                    match consumer.poll(Duration::from_millis(100)) {
                         Some(Ok(message)) => Ok(RawRecord::copy_of(&message)),
                         other => Err(other.and_then(Result::err)),
-                    },
-                )
+                    }
+                })
             })
             .collect()
     }
@@ -122,9 +108,7 @@ impl Topic {
 
     /// The end offset of every partition.
     pub fn end_offsets(&self) -> Vec<i64> {
-        self.partitions()
-            .map(|partition| self.end_offset(partition))
-            .collect()
+        self.partitions().map(|partition| self.end_offset(partition)).collect()
     }
 
     /// Removes the records below `offset`, as retention would.
@@ -132,19 +116,14 @@ impl Topic {
     pub fn delete_records_before(&self, partition: i32, offset: i64) {
         let request = self.at(partition, offset);
         let result = block_on(self.admin.delete_records(&request, &admin_options()));
-        result.expect("an answer").elements()[0]
-            .error()
-            .expect("deleted records");
+        result.expect("an answer").elements()[0].error().expect("deleted records");
     }
 
     /// Deletes the topic.
     #[track_caller]
     pub fn delete(self) {
         let results = block_on(self.admin.delete_topics(&[&self.name], &admin_options()));
-        results
-            .expect("an answer")
-            .remove(0)
-            .expect("a deleted topic");
+        results.expect("an answer").remove(0).expect("a deleted topic");
     }
 
     pub(super) fn at(&self, partition: i32, offset: i64) -> TopicPartitionList {
@@ -157,9 +136,7 @@ impl Topic {
     #[track_caller]
     fn retained(&self, partition: i32) -> Range<i64> {
         let (start, end) = eventually(&format!("the offsets of {}/{partition}", self.name), || {
-            self.admin
-                .inner()
-                .fetch_watermarks(&self.name, partition, REQUEST_TIMEOUT)
+            self.admin.inner().fetch_watermarks(&self.name, partition, REQUEST_TIMEOUT)
         });
         start..end
     }
@@ -176,14 +153,10 @@ impl Topic {
         let records: Vec<_> = self.numbered(partition, count).collect();
         Writer::transaction(&self.address, &self.name, &records, commit);
         // The broker writes the marker after it has answered.
-        eventually_eq("the log's end", end_with_marker, || {
-            self.end_offset(partition)
-        });
+        eventually_eq("the log's end", end_with_marker, || self.end_offset(partition));
     }
 }
 
 fn admin_options() -> AdminOptions {
-    AdminOptions::new()
-        .request_timeout(Some(DEADLINE))
-        .operation_timeout(Some(DEADLINE / 2))
+    AdminOptions::new().request_timeout(Some(DEADLINE)).operation_timeout(Some(DEADLINE / 2))
 }

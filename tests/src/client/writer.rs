@@ -46,16 +46,12 @@ impl Writer {
     pub fn new(address: &str, topic: &str, properties: &[(&str, &str)]) -> Self {
         let mut config = client_config(address);
         // One request at a time keeps the order, without the wait for a producer id.
-        config
-            .set("max.in.flight", "1")
-            .set("queue.buffering.max.kbytes", "131072");
+        config.set("max.in.flight", "1").set("queue.buffering.max.kbytes", "131072");
         for (name, value) in properties {
             config.set(*name, *value);
         }
         Self {
-            producer: config
-                .create_with_context(Receipts::default())
-                .expect("valid settings"),
+            producer: config.create_with_context(Receipts::default()).expect("valid settings"),
             topic: CString::new(topic).expect("a topic name without NUL"),
             sent: AtomicU64::new(0),
         }
@@ -65,9 +61,7 @@ impl Writer {
     pub(super) fn transaction(address: &str, topic: &str, records: &[RawRecord], commit: bool) {
         let writer = Self::new(address, topic, &[("transactional.id", &fresh_name())]);
         let producer = &writer.producer;
-        producer
-            .init_transactions(DEADLINE)
-            .expect("a transactional producer");
+        producer.init_transactions(DEADLINE).expect("a transactional producer");
         producer.begin_transaction().expect("a new transaction");
         records.iter().for_each(|record| writer.write(record));
         writer.flush();
@@ -105,12 +99,7 @@ impl Writer {
                 missing => Err(format!("{missing} outstanding")),
             }
         });
-        assert_eq!(
-            receipts.first_error.get(),
-            None,
-            "a write to {:?} failed",
-            self.topic
-        );
+        assert_eq!(receipts.first_error.get(), None, "a write to {:?} failed", self.topic);
     }
 }
 

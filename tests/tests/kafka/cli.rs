@@ -27,12 +27,7 @@ impl BlockedApp {
             .env("KARAFKA_GROUPS_BLOCKING_TOPICS_INPUT_NAME", topic.name())
             .stdout(File::create(sandbox.folder().join("log")).unwrap());
         let child = sandbox.spawn(&mut command).unwrap();
-        let app = Self {
-            child,
-            sandbox,
-            topic,
-            group,
-        };
+        let app = Self { child, sandbox, topic, group };
         app.wait_for_line("the thread is blocked");
         app
     }

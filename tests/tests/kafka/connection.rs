@@ -51,10 +51,7 @@ fn the_log_names_an_unreachable_broker_and_the_fix_and_the_app_still_stops() {
 
     let line = process.wait_for_log_line("cannot reach");
 
-    assert!(
-        line.contains(&address) && line.contains("`brokers` setting"),
-        "{line}"
-    );
+    assert!(line.contains(&address) && line.contains("`brokers` setting"), "{line}");
     assert_eq!(process.end_with(libc::SIGTERM).code(), Some(0));
 }
 
@@ -79,9 +76,7 @@ fn work_finished_while_the_broker_is_down_is_committed_when_it_is_back() {
 
     broker.stop();
     gate.open();
-    eventually_eq("the handled messages", 10, || {
-        scene.journal.all_handled().len()
-    });
+    eventually_eq("the handled messages", 10, || scene.journal.all_handled().len());
     member.wait_for_events("the outage to be reported", 1, |event| {
         matches!(event, Event::ClientError { .. }).then_some(())
     });

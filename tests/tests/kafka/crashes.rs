@@ -13,11 +13,7 @@ under_each_setup![
 fn wait_for_commits_in_every_partition(scene: &Scene) {
     eventually("a commit in every partition", || {
         let offsets = scene.group.offsets(&scene.topic);
-        if offsets.contains(&0) {
-            Err(offsets)
-        } else {
-            Ok(())
-        }
+        if offsets.contains(&0) { Err(offsets) } else { Ok(()) }
     });
 }
 
@@ -36,14 +32,8 @@ fn a_kill_in_mid_stream_loses_nothing_and_repeats_only_what_was_not_committed(se
     for (partition, before) in (0..).zip(victim.handled(scene.topic.partitions())) {
         let after = scene.journal.handled_sorted(partition);
         let resumed_at = *after.first().expect("the kill should come in mid-stream");
-        assert!(
-            before.iter().copied().eq(0..before.len() as i64),
-            "partition {partition}"
-        );
-        assert!(
-            after.iter().copied().eq(resumed_at..BACKLOG),
-            "partition {partition}"
-        );
+        assert!(before.iter().copied().eq(0..before.len() as i64), "partition {partition}");
+        assert!(after.iter().copied().eq(resumed_at..BACKLOG), "partition {partition}");
         let safe = acknowledged[partition as usize]..=before.len() as i64;
         assert!(
             safe.contains(&resumed_at),
@@ -67,10 +57,7 @@ fn a_member_that_wakes_after_its_session_has_ended_commits_nothing_stale(setup: 
 
     eventually("the old owner to learn of its loss", || {
         assert_eq!(scene.group.offsets(&scene.topic), [20]);
-        sleeper
-            .notes(|note| (note == Note::Lost(0)).then_some(()))
-            .pop()
-            .ok_or("no `closed`")
+        sleeper.notes(|note| (note == Note::Lost(0)).then_some(())).pop().ok_or("no `closed`")
     });
     scene.group.wait_for_members(2);
     scene.assert_offsets_stay(&[20]);

@@ -18,14 +18,9 @@ const SLACK: Duration = millis(10_000);
 /// With one thread, a stop that blocked a worker would also block every other task.
 fn impatient_apps(app: &TestApp) -> Vec<TestApp> {
     let app = app.clone().single_threaded(true).config(|config| {
-        config
-            .commit_interval(NEVER)
-            .drain_timeout(millis(1000))
-            .shutdown_timeout(SHUTDOWN_TIMEOUT)
+        config.commit_interval(NEVER).drain_timeout(millis(1000)).shutdown_timeout(SHUTDOWN_TIMEOUT)
     });
-    (0..REPEATS)
-        .map(|_| app.clone().group(&fresh_name()))
-        .collect()
+    (0..REPEATS).map(|_| app.clone().group(&fresh_name())).collect()
 }
 
 /// Starts the apps, and waits until each has begun a batch that it has not committed.
@@ -42,24 +37,15 @@ fn stop_in_time(member: &Member) -> Result<(), StopError> {
     let outcome = member.wait();
     member.run(async { tokio::time::sleep(millis(1)).await });
     let took = begun.elapsed();
-    assert!(
-        took < SHUTDOWN_TIMEOUT + SLACK,
-        "the stop took {took:?}, and gave {outcome:?}"
-    );
+    assert!(took < SHUTDOWN_TIMEOUT + SLACK, "the stop took {took:?}, and gave {outcome:?}");
     outcome
 }
 
 /// Stops all at once, and gives how many were clean.
 fn stop_all_in_time(members: &[Member]) -> usize {
     thread::scope(|scope| {
-        let stops: Vec<_> = members
-            .iter()
-            .map(|m| scope.spawn(|| stop_in_time(m)))
-            .collect();
-        stops
-            .into_iter()
-            .filter_map(|stop| stop.join().unwrap().ok())
-            .count()
+        let stops: Vec<_> = members.iter().map(|m| scope.spawn(|| stop_in_time(m))).collect();
+        stops.into_iter().filter_map(|stop| stop.join().unwrap().ok()).count()
     })
 }
 
@@ -102,19 +88,8 @@ fn a_stop_with_a_call_that_never_returns_ends_in_time_and_is_not_clean() {
 
     assert_eq!(stop_all_in_time(&members), 0);
 
-    assert!(
-        members
-            .iter()
-            .all(|member| member.cancellations() == [Hook::Consume])
-    );
-    let running = || {
-        scene
-            .journal
-            .all_calls()
-            .iter()
-            .filter(|call| call.ended.is_none())
-            .count()
-    };
+    assert!(members.iter().all(|member| member.cancellations() == [Hook::Consume]));
+    let running = || scene.journal.all_calls().iter().filter(|call| call.ended.is_none()).count();
     eventually_eq("the calls that still run", 0, running);
     assert_eq!(scene.journal.close_reasons(), []);
 }
@@ -130,9 +105,8 @@ fn a_stop_with_a_call_that_blocks_its_thread_ends_in_time_and_commits_its_marks(
             Ok(())
         })
     });
-    let member = app
-        .config(|config| config.commit_interval(NEVER).drain_timeout(millis(300)))
-        .start();
+    let member =
+        app.config(|config| config.commit_interval(NEVER).drain_timeout(millis(300))).start();
     gate.wait_for_arrivals(1);
 
     assert!(stop_in_time(&member).is_err());
@@ -148,11 +122,7 @@ fn stop_without_a_broker(take_away: fn(&mut Broker)) {
 
     take_away(&mut broker);
 
-    assert_eq!(
-        stop_all_in_time(&members),
-        0,
-        "stops were called clean without their commit"
-    );
+    assert_eq!(stop_all_in_time(&members), 0, "stops were called clean without their commit");
 }
 
 #[test]
@@ -177,9 +147,7 @@ fn a_client_that_was_given_up_does_not_spin() {
     };
     let flags = ["--commit-interval=1h", "--shutdown-timeout=2s"].map(String::from);
     let mut process = Process::start(&scene.address, &script, &flags);
-    eventually_eq("the handled offsets", vec![vec![0]], || {
-        process.handled(0..1)
-    });
+    eventually_eq("the handled offsets", vec![vec![0]], || process.handled(0..1));
 
     broker.stop();
     let status = process.end_with(libc::SIGTERM);
@@ -189,9 +157,5 @@ fn a_client_that_was_given_up_does_not_spin() {
         Note::IdleLoad(percent) => Some(percent),
         _ => None,
     });
-    assert!(
-        loads[0] < 10,
-        "the stopped app took {}% of a core",
-        loads[0]
-    );
+    assert!(loads[0] < 10, "the stopped app took {}% of a core", loads[0]);
 }

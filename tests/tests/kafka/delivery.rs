@@ -28,9 +28,7 @@ fn a_backlog_and_new_messages_arrive_once_in_offset_order() {
 fn every_compression_codec_is_read() {
     let scene = Scene::new(1);
     for (index, codec) in (0..).zip(["gzip", "snappy", "lz4", "zstd"]) {
-        let writer = scene
-            .topic
-            .writer(&[("compression.type", codec), ("linger.ms", "50")]);
+        let writer = scene.topic.writer(&[("compression.type", codec), ("linger.ms", "50")]);
         for offset in index * 500..(index + 1) * 500 {
             writer.write(&RawRecord::new(0, format!("{offset:<100}")));
         }
@@ -46,18 +44,13 @@ fn every_compression_codec_is_read() {
 fn a_message_larger_than_the_memory_budget_is_delivered() {
     let scene = Scene::new(1);
     let huge = RawRecord::new(0, format!("0{}", " ".repeat(20 << 20)));
-    let writer = scene.topic.writer(&[
-        ("compression.type", "zstd"),
-        ("message.max.bytes", "30000000"),
-    ]);
+    let writer =
+        scene.topic.writer(&[("compression.type", "zstd"), ("message.max.bytes", "30000000")]);
     writer.write(&huge);
     writer.flush();
     scene.topic.produce(0, 1);
 
-    let _member = scene
-        .app()
-        .config(|config| config.max_buffered(16 << 20))
-        .start();
+    let _member = scene.app().config(|config| config.max_buffered(16 << 20)).start();
 
     scene.journal.wait_for_handled(0, 0..2);
 }
@@ -65,43 +58,16 @@ fn a_message_larger_than_the_memory_budget_is_delivered() {
 #[test]
 fn odd_keys_headers_and_payloads_arrive_byte_for_byte() {
     let header = |name: &[u8], value: Option<&[u8]>| (name.to_vec(), value.map(Vec::from));
-    let plain = RawRecord {
-        timestamp: Some(1_700_000_000_123),
-        ..RawRecord::new(0, "1")
-    };
-    let with_headers = |headers| RawRecord {
-        headers,
-        ..plain.clone()
-    };
+    let plain = RawRecord { timestamp: Some(1_700_000_000_123), ..RawRecord::new(0, "1") };
+    let with_headers = |headers| RawRecord { headers, ..plain.clone() };
     let records = [
         with_headers(vec![header(b"binary", Some(&[0xff, 0, 0xfe]))]),
-        with_headers(vec![header(
-            &[0xc3, 0x28, 0xff],
-            Some(b"a name that is not UTF-8"),
-        )]),
-        with_headers(vec![
-            header(b"null", None),
-            header(b"empty", Some(b"")),
-            header(b"", None),
-        ]),
-        with_headers(vec![
-            header(b"twice", Some(b"1")),
-            header(b"twice", Some(b"2")),
-        ]),
-        RawRecord {
-            payload: None,
-            ..plain.clone()
-        }
-        .with_key([0xff, 0]),
-        RawRecord {
-            payload: Some(Vec::new()),
-            ..plain.clone()
-        }
-        .with_key(""),
-        RawRecord {
-            payload: Some(vec![0x80, b'{']),
-            ..plain.clone()
-        },
+        with_headers(vec![header(&[0xc3, 0x28, 0xff], Some(b"a name that is not UTF-8"))]),
+        with_headers(vec![header(b"null", None), header(b"empty", Some(b"")), header(b"", None)]),
+        with_headers(vec![header(b"twice", Some(b"1")), header(b"twice", Some(b"2"))]),
+        RawRecord { payload: None, ..plain.clone() }.with_key([0xff, 0]),
+        RawRecord { payload: Some(Vec::new()), ..plain.clone() }.with_key(""),
+        RawRecord { payload: Some(vec![0x80, b'{']), ..plain.clone() },
         plain.clone().with_key("normal"),
     ];
     let scene = Scene::new(1);
@@ -112,19 +78,12 @@ fn odd_keys_headers_and_payloads_arrive_byte_for_byte() {
         .app()
         .consume(move |_, batch| {
             for message in batch {
-                let since_epoch = message
-                    .timestamp()
-                    .unwrap()
-                    .duration_since(UNIX_EPOCH)
-                    .unwrap();
+                let since_epoch = message.timestamp().unwrap().duration_since(UNIX_EPOCH).unwrap();
                 let copy = RawRecord {
                     partition: message.partition(),
                     key: message.raw_key().map(Vec::from),
                     payload: message.raw_payload().map(Vec::from),
-                    headers: message
-                        .headers()
-                        .map(|h| header(h.raw_name(), h.value()))
-                        .collect(),
+                    headers: message.headers().map(|h| header(h.raw_name(), h.value())).collect(),
                     timestamp: Some(since_epoch.as_millis() as i64),
                 };
                 seen.send(copy).unwrap();
@@ -181,10 +140,7 @@ fn no_batch_exceeds_the_maximum() {
 fn a_batch_waits_for_its_minimum() {
     let scene = Scene::new(1);
     scene.topic.produce(0, 4);
-    let member = scene
-        .app()
-        .route(|route| route.batch_min(5).batch_wait(NEVER))
-        .start();
+    let member = scene.app().route(|route| route.batch_min(5).batch_wait(NEVER)).start();
     scene.settle(&[&member]);
 
     throughout(A_WHILE, || assert_eq!(scene.journal.handled(0), [0; 0]));
@@ -198,10 +154,7 @@ fn a_batch_waits_for_its_minimum() {
 fn a_batch_below_its_minimum_goes_out_after_the_wait() {
     const WAIT: Duration = millis(700);
     let scene = Scene::new(1);
-    let member = scene
-        .app()
-        .route(|route| route.batch_min(5).batch_wait(WAIT))
-        .start();
+    let member = scene.app().route(|route| route.batch_min(5).batch_wait(WAIT)).start();
     scene.settle(&[&member]);
 
     let before_writing = Instant::now();
@@ -215,16 +168,10 @@ fn a_batch_below_its_minimum_goes_out_after_the_wait() {
 fn max_in_flight_limits_calls_over_all_partitions() {
     let (scene, gate) = (Scene::new(6), Gate::new());
     scene.topic.produce_to_each(10);
-    let _member = scene
-        .app()
-        .route(|route| route.max_in_flight(2))
-        .held_at(gate)
-        .start();
+    let _member = scene.app().route(|route| route.max_in_flight(2)).held_at(gate).start();
 
     gate.wait_for_arrivals(2);
-    throughout(A_WHILE, || {
-        assert_eq!(scene.journal.calls(Hook::Consume).len(), 2)
-    });
+    throughout(A_WHILE, || assert_eq!(scene.journal.calls(Hook::Consume).len(), 2));
 
     gate.open();
     scene.group.wait_for_no_lag(&scene.topic);

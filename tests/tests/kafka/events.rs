@@ -16,10 +16,7 @@ fn a_listener_reports_each_of_its_states() {
     member.wait_for_state(Quiet);
     member.stop();
 
-    assert_eq!(
-        member.states(),
-        [Starting, Running, Quieting, Quiet, Stopping, Stopped]
-    );
+    assert_eq!(member.states(), [Starting, Running, Quieting, Quiet, Stopping, Stopped]);
 }
 
 #[test]
@@ -30,13 +27,9 @@ fn the_life_of_a_partition_is_reported_in_order_with_batch_events_for_each_attem
         .app()
         .batches_of(3)
         .consume(|call, _| {
-            Box::pin(async move {
-                if call.ctx.attempt() == 1 {
-                    Err("once".into())
-                } else {
-                    Ok(())
-                }
-            })
+            Box::pin(
+                async move { if call.ctx.attempt() == 1 { Err("once".into()) } else { Ok(()) } },
+            )
         })
         .start();
     scene.group.wait_for_no_lag(&scene.topic);
@@ -44,21 +37,15 @@ fn the_life_of_a_partition_is_reported_in_order_with_batch_events_for_each_attem
 
     let story = member.events(|event| match event {
         Event::Assigned { partition, .. } => Some(format!("{} got {partition}", partition.group())),
-        Event::BatchEnqueued {
-            offsets, attempt, ..
-        } => Some(format!("enqueued {offsets:?} #{attempt}")),
+        Event::BatchEnqueued { offsets, attempt, .. } => {
+            Some(format!("enqueued {offsets:?} #{attempt}"))
+        }
         Event::BatchStarted { attempt, .. } => Some(format!("started #{attempt}")),
-        Event::BatchFinished {
-            attempt, succeeded, ..
-        } => Some(format!("finished #{attempt} {succeeded}")),
-        Event::Committed {
-            offset: offset @ 1..,
-            ..
-        } => Some(format!("committed {offset}")),
-        Event::Revoked {
-            reason: Closed::Shutdown,
-            ..
-        } => Some("shut down".to_owned()),
+        Event::BatchFinished { attempt, succeeded, .. } => {
+            Some(format!("finished #{attempt} {succeeded}"))
+        }
+        Event::Committed { offset: offset @ 1.., .. } => Some(format!("committed {offset}")),
+        Event::Revoked { reason: Closed::Shutdown, .. } => Some("shut down".to_owned()),
         _ => None,
     });
     let assigned = format!("{} got {}[0]", scene.group.id(), scene.topic.name());
@@ -97,26 +84,19 @@ fn only_a_partition_with_work_and_no_progress_is_reported_as_stalled_with_its_ca
     // On a busy machine, the first look-up of the offset may stall too.
     let stalls_of = |wanted: i32| {
         move |event: &Event| match event {
-            Event::Stalled {
-                partition,
-                offset: Some(offset),
-                cause,
-                ..
-            } if partition.partition() == wanted => Some((*offset, cause.clone())),
+            Event::Stalled { partition, offset: Some(offset), cause, .. }
+                if partition.partition() == wanted =>
+            {
+                Some((*offset, cause.clone()))
+            }
             _ => None,
         }
     };
     let (hung_at, hung) = member.wait_for_events("a stall", 1, stalls_of(0)).remove(0);
     let (failing_at, failing) = member.wait_for_events("a stall", 1, stalls_of(1)).remove(0);
 
-    assert!(
-        hung_at == 0 && hung.contains("consume"),
-        "{hung_at}: {hung}"
-    );
-    assert!(
-        failing_at == 0 && failing.contains("the ledger is locked"),
-        "{failing}"
-    );
+    assert!(hung_at == 0 && hung.contains("consume"), "{hung_at}: {hung}");
+    assert!(failing_at == 0 && failing.contains("the ledger is locked"), "{failing}");
     assert_eq!(member.events(stalls_of(2)), []);
 }
 
@@ -130,9 +110,7 @@ fn the_status_shows_the_listener_and_the_memory_that_messages_take() {
     gate.wait_for_arrivals(1);
 
     assert_eq!(states(), [ListenerState::Running]);
-    eventually_eq("some memory to be in use", true, || {
-        status().buffered_bytes() > 0
-    });
+    eventually_eq("some memory to be in use", true, || status().buffered_bytes() > 0);
 
     gate.open();
     scene.group.wait_for_no_lag(&scene.topic);

@@ -31,22 +31,15 @@ fn a_failed_batch_comes_again_to_the_same_instance_with_the_next_attempt() {
     let scene = Scene::new(1);
     scene.topic.produce(0, 4);
     let fails = |offset, attempt| offset == 0 && attempt < 3;
-    let _member = failing(&scene, fails, || "not yet".into())
-        .batches_of(2)
-        .start();
+    let _member = failing(&scene, fails, || "not yet".into()).batches_of(2).start();
 
     scene.group.wait_for_no_lag(&scene.topic);
 
     let calls = scene.journal.calls(Hook::Consume);
-    let seen: Vec<_> = calls
-        .iter()
-        .map(|c| (c.instance, c.offsets.as_slice(), c.attempt))
-        .collect();
+    let seen: Vec<_> =
+        calls.iter().map(|c| (c.instance, c.offsets.as_slice(), c.attempt)).collect();
     let (first, second): (&[i64], &[i64]) = (&[0, 1], &[2, 3]);
-    assert_eq!(
-        seen,
-        [(0, first, 1), (0, first, 2), (0, first, 3), (0, second, 1)]
-    );
+    assert_eq!(seen, [(0, first, 1), (0, first, 2), (0, first, 3), (0, second, 1)]);
 }
 
 #[test]
@@ -61,10 +54,7 @@ fn a_retry_holds_only_the_unmarked_messages() {
                 if call.ctx.attempt() > 1 {
                     return Ok(());
                 }
-                batch
-                    .iter()
-                    .filter(|m| m.offset() % 2 == 0)
-                    .for_each(|m| call.ctx.mark(m));
+                batch.iter().filter(|m| m.offset() % 2 == 0).for_each(|m| call.ctx.mark(m));
                 Err("the odd ones failed".into())
             })
         })
@@ -91,16 +81,10 @@ fn the_backoff_grows_to_its_maximum_and_starts_over_after_a_success() {
     // The bounds leave room for jitter.
     let waits = retry_waits(&member);
     assert!(waits[0] <= FIRST * 2 && waits[7] <= FIRST * 2, "{waits:?}");
-    assert!(
-        waits[6] >= LONGEST / 2 && waits.iter().all(|wait| *wait <= LONGEST),
-        "{waits:?}"
-    );
+    assert!(waits[6] >= LONGEST / 2 && waits.iter().all(|wait| *wait <= LONGEST), "{waits:?}");
     let calls = scene.journal.calls(Hook::Consume);
     for (pair, wait) in calls.windows(2).zip(&waits[..7]) {
-        assert!(
-            pair[1].started - pair[0].ended.unwrap() >= *wait,
-            "{pair:?} within {wait:?}"
-        );
+        assert!(pair[1].started - pair[0].ended.unwrap() >= *wait, "{pair:?} within {wait:?}");
     }
 }
 
@@ -108,21 +92,13 @@ fn the_backoff_grows_to_its_maximum_and_starts_over_after_a_success() {
 fn a_permanent_error_without_a_dead_letter_topic_is_retried_and_never_skipped() {
     let scene = Scene::new(1);
     scene.topic.produce(0, 3);
-    let member = failing(
-        &scene,
-        |offset, _| offset == 1,
-        || Error::permanent("declined"),
-    )
-    .route(|route| route.batch_max(1))
-    .start();
+    let member = failing(&scene, |offset, _| offset == 1, || Error::permanent("declined"))
+        .route(|route| route.batch_max(1))
+        .start();
 
     let failures = member.wait_for_failures(3);
 
-    assert!(
-        failures
-            .iter()
-            .all(|f| f.error().is_permanent() && f.offset() == Some(1))
-    );
+    assert!(failures.iter().all(|f| f.error().is_permanent() && f.offset() == Some(1)));
     scene.assert_offsets_stop_at(&[1]);
     assert_eq!(scene.journal.handled(0), [0]);
 }
@@ -131,21 +107,14 @@ fn a_permanent_error_without_a_dead_letter_topic_is_retried_and_never_skipped() 
 fn a_transient_error_is_retried_until_it_passes() {
     let scene = Scene::new(1);
     scene.topic.produce(0, 3);
-    let member = failing(
-        &scene,
-        |_, attempt| attempt < 3,
-        || Error::transient("no database"),
-    )
-    .batches_of(3)
-    .start();
+    let member = failing(&scene, |_, attempt| attempt < 3, || Error::transient("no database"))
+        .batches_of(3)
+        .start();
 
     scene.journal.wait_for_handled(0, 0..3);
 
     let failures = member.wait_for_failures(2);
-    let seen: Vec<_> = failures
-        .iter()
-        .map(|f| (f.attempt(), f.error().is_transient()))
-        .collect();
+    let seen: Vec<_> = failures.iter().map(|f| (f.attempt(), f.error().is_transient())).collect();
     assert_eq!(seen, [(1, true), (2, true)]);
     assert_eq!(failures[0].to_string(), "no database");
 }
@@ -155,13 +124,9 @@ fn retry_after_replaces_the_backoff() {
     const WAIT: Duration = millis(600);
     let scene = Scene::new(1);
     scene.topic.produce(0, 1);
-    let _member = failing(
-        &scene,
-        |_, attempt| attempt == 1,
-        || Error::retry_after(WAIT, "429"),
-    )
-    .route(|route| route.backoff(NEVER).max_backoff(NEVER))
-    .start();
+    let _member = failing(&scene, |_, attempt| attempt == 1, || Error::retry_after(WAIT, "429"))
+        .route(|route| route.backoff(NEVER).max_backoff(NEVER))
+        .start();
 
     let calls = scene.journal.wait_for_calls(Hook::Consume, 2);
 
@@ -192,14 +157,8 @@ fn first_instance_is_replaced(panics: bool) -> karafka::Failure {
     let failure = member.wait_for_failures(1).remove(0);
     member.stop();
 
-    assert_eq!(
-        scene.journal.hooks_of_instance(0).last(),
-        Some(&Hook::Consume)
-    );
-    assert_eq!(
-        scene.journal.hooks_of_instance(1).first(),
-        Some(&Hook::Initialized)
-    );
+    assert_eq!(scene.journal.hooks_of_instance(0).last(), Some(&Hook::Consume));
+    assert_eq!(scene.journal.hooks_of_instance(1).first(), Some(&Hook::Initialized));
     assert_eq!(scene.journal.given_to_instance(1), [1, 2]);
     assert_eq!(scene.journal.calls(Hook::Consume)[1].attempt, 2);
     scene.journal.assert_handled_once_in_order(&scene.topic);
@@ -209,10 +168,7 @@ fn first_instance_is_replaced(panics: bool) -> karafka::Failure {
 #[test]
 fn a_panic_is_retried_on_a_new_instance() {
     let failure = first_instance_is_replaced(true);
-    assert!(
-        failure.is_panic() && failure.to_string().contains("out of cheese"),
-        "{failure}"
-    );
+    assert!(failure.is_panic() && failure.to_string().contains("out of cheese"), "{failure}");
 }
 
 #[test]
@@ -244,9 +200,7 @@ fn slow_failing_panicking_and_blocking_consumers_stop_only_their_own_partitions(
     gate.wait_for_arrivals(2);
 
     scene.topic.produce(4, 2000);
-    scene
-        .group
-        .wait_for_offsets(&scene.topic, &[0, 0, 0, 0, 4000]);
+    scene.group.wait_for_offsets(&scene.topic, &[0, 0, 0, 0, 4000]);
 
     gate.open();
     scene.group.wait_for_no_lag(&scene.topic);
@@ -267,9 +221,7 @@ fn a_call_longer_than_the_poll_interval_does_not_cost_the_membership() {
         .start();
     gate.wait_for_arrivals(1);
 
-    throughout(POLL_INTERVAL + 3 * A_WHILE, || {
-        assert_eq!(member.revocations(), [])
-    });
+    throughout(POLL_INTERVAL + 3 * A_WHILE, || assert_eq!(member.revocations(), []));
 
     gate.open();
     scene.group.wait_for_no_lag(&scene.topic);

@@ -27,12 +27,7 @@ fn a_payload_that_does_not_decode_stops_only_its_partition_and_the_log_says_wher
 
     let line = process.wait_for_log_line("does not decode");
 
-    for part in [
-        scene.topic.name(),
-        "partition=1",
-        "offset=3",
-        "expected value",
-    ] {
+    for part in [scene.topic.name(), "partition=1", "offset=3", "expected value"] {
         assert!(line.contains(part), "no {part:?} in {line}");
     }
     scene.topic.produce(0, 5);
@@ -71,10 +66,7 @@ struct WithSchema {
 
 impl FromState<Shop> for WithSchema {
     fn from_state(shop: &Shop) -> Self {
-        Self {
-            registry: shop.registry,
-            fetched: Mutex::default(),
-        }
+        Self { registry: shop.registry, fetched: Mutex::default() }
     }
 }
 
@@ -89,14 +81,8 @@ impl Deserializer<String> for WithSchema {
     }
 
     fn decode(&self, raw: &Raw) -> karafka::Result<String> {
-        let (schema, text) = raw
-            .bytes()
-            .and_then(<[u8]>::split_first)
-            .ok_or("no bytes")?;
-        assert!(
-            self.fetched.lock().unwrap().contains(schema),
-            "decoded before `prepare`"
-        );
+        let (schema, text) = raw.bytes().and_then(<[u8]>::split_first).ok_or("no bytes")?;
+        assert!(self.fetched.lock().unwrap().contains(schema), "decoded before `prepare`");
         Ok(str::from_utf8(text)?.to_owned())
     }
 }
@@ -128,13 +114,8 @@ mod with_schemas {
 #[test]
 fn a_failing_prepare_is_retried_and_holds_back_its_message_and_those_behind_it() {
     let scene = Scene::new(1);
-    scene
-        .topic
-        .write(["\x01a", "\x01b", "\x02c", "\x01d"].map(|text| RawRecord::new(0, text)));
-    let shop = Shop {
-        registry: Gate::new(),
-        decoded: Arc::default(),
-    };
+    scene.topic.write(["\x01a", "\x01b", "\x02c", "\x01d"].map(|text| RawRecord::new(0, text)));
+    let shop = Shop { registry: Gate::new(), decoded: Arc::default() };
     let decoded = || shop.decoded.lock().unwrap().concat();
     let config = quick_config(&scene.address)
         .rename_group("billing", scene.group.id())
@@ -144,9 +125,7 @@ fn a_failing_prepare_is_retried_and_holds_back_its_message_and_those_behind_it()
 
     let failures = member.wait_for_failures(3);
     assert!(
-        failures
-            .iter()
-            .all(|f| (f.hook(), f.offset()) == (Hook::Prepare, Some(2))),
+        failures.iter().all(|f| (f.hook(), f.offset()) == (Hook::Prepare, Some(2))),
         "{failures:?}"
     );
     scene.assert_offsets_stop_at(&[2]);

@@ -16,10 +16,7 @@ fn nothing_is_committed_until_the_call_returns() {
 
     gate.open();
     scene.group.wait_for_offsets(&scene.topic, &[5]);
-    let bare = Commit {
-        offset: 5,
-        metadata: String::new(),
-    };
+    let bare = Commit { offset: 5, metadata: String::new() };
     assert_eq!(scene.group.commits(&scene.topic), [Some(bare)]);
 }
 
@@ -33,9 +30,7 @@ fn marks_of_a_running_call_are_committed_up_to_the_first_gap() {
         .consume(move |call, batch| {
             Box::pin(async move {
                 let messages: Vec<_> = batch.iter().collect();
-                [4, 1, 3, 0]
-                    .into_iter()
-                    .for_each(|index| call.ctx.mark(messages[index]));
+                [4, 1, 3, 0].into_iter().for_each(|index| call.ctx.mark(messages[index]));
                 gate.pass().await;
                 call.ctx.mark(messages[2]);
                 std::future::pending().await
@@ -92,10 +87,7 @@ fn commit_with_nothing_marked_returns() {
 fn under_manual_marking_ok_finishes_nothing() {
     let scene = Scene::new(1);
     scene.topic.produce(0, 10);
-    let app = scene
-        .app()
-        .manual_marking()
-        .route(|route| route.batch_max(3));
+    let app = scene.app().manual_marking().route(|route| route.batch_max(3));
     let member = app.start();
     scene.journal.wait_for_handled(0, 0..10);
     member.stop();
@@ -115,10 +107,7 @@ fn mark_through_finishes_earlier_batches_too() {
         .route(|route| route.batch_max(2))
         .consume(|call, batch| {
             Box::pin(async move {
-                batch
-                    .iter()
-                    .filter(|m| m.offset() == 6)
-                    .for_each(|m| call.ctx.mark_through(m));
+                batch.iter().filter(|m| m.offset() == 6).for_each(|m| call.ctx.mark_through(m));
                 Ok(())
             })
         })
@@ -136,9 +125,7 @@ fn a_buffer_can_be_flushed_and_marked_by_tick() {
         .buffering()
         .tick(|call| {
             Box::pin(async move {
-                call.buffer
-                    .drain(..)
-                    .for_each(|position| call.ctx.mark(position));
+                call.buffer.drain(..).for_each(|position| call.ctx.mark(position));
                 Ok(())
             })
         })

@@ -33,11 +33,7 @@ struct Measured {
 impl Measured {
     #[track_caller]
     fn assert_peak_within_limit(&self) {
-        assert!(
-            self.peak_mib < LIMIT_MIB,
-            "the peak was {} MiB",
-            self.peak_mib
-        );
+        assert!(self.peak_mib < LIMIT_MIB, "the peak was {} MiB", self.peak_mib);
     }
 }
 
@@ -51,12 +47,8 @@ const PLAIN: Backlog = Backlog {
 
 #[test]
 fn a_thousand_stuck_partitions_all_get_their_first_call_within_the_budget() {
-    hold_then_drain(&Backlog {
-        partitions: 1000,
-        message_bytes: 1024,
-        ..PLAIN
-    })
-    .assert_peak_within_limit();
+    hold_then_drain(&Backlog { partitions: 1000, message_bytes: 1024, ..PLAIN })
+        .assert_peak_within_limit();
 }
 
 #[test]
@@ -66,26 +58,15 @@ fn a_gibibyte_behind_stuck_consumers_stays_within_the_budget() {
 
 #[test]
 fn four_connections_share_one_budget() {
-    hold_then_drain(&Backlog {
-        bytes: GIB / 4,
-        connections: 4,
-        ..PLAIN
-    })
-    .assert_peak_within_limit();
+    hold_then_drain(&Backlog { bytes: GIB / 4, connections: 4, ..PLAIN })
+        .assert_peak_within_limit();
 }
 
 /// librdkafka inflates a whole fetch response before anyone can count it, so the peak is higher.
 #[test]
 fn memory_levels_off_within_the_budget_when_records_are_highly_compressible() {
-    let measured = hold_then_drain(&Backlog {
-        compression: "lz4",
-        ..PLAIN
-    });
-    assert!(
-        measured.level_mib < LIMIT_MIB,
-        "it levelled off at {} MiB",
-        measured.level_mib
-    );
+    let measured = hold_then_drain(&Backlog { compression: "lz4", ..PLAIN });
+    assert!(measured.level_mib < LIMIT_MIB, "it levelled off at {} MiB", measured.level_mib);
 }
 
 fn hold_then_drain(backlog: &Backlog) -> Measured {
@@ -106,11 +87,7 @@ fn hold_then_drain(backlog: &Backlog) -> Measured {
 
     eventually_within(BULK_DEADLINE, "the first call of every partition", || {
         let held = process.held();
-        if held == topic.partitions().len() * groups.len() {
-            Ok(())
-        } else {
-            Err(held)
-        }
+        if held == topic.partitions().len() * groups.len() { Ok(()) } else { Err(held) }
     });
     let level = wait_until_level(&process);
 
@@ -120,43 +97,24 @@ fn hold_then_drain(backlog: &Backlog) -> Measured {
         eventually_within(BULK_DEADLINE, "the backlog to drain", || {
             std::thread::sleep(Duration::from_millis(200));
             let offsets = group.offsets(&topic);
-            if offsets == ends {
-                Ok(())
-            } else {
-                Err(offsets.iter().sum::<i64>())
-            }
+            if offsets == ends { Ok(()) } else { Err(offsets.iter().sum::<i64>()) }
         });
     }
     for (partition, mut handled) in process.handled(topic.partitions()).into_iter().enumerate() {
         handled.sort();
         let expected = (0..per_partition).flat_map(|offset| vec![offset; groups.len()]);
-        assert!(
-            handled.into_iter().eq(expected),
-            "partition {partition} has gaps or repeats"
-        );
+        assert!(handled.into_iter().eq(expected), "partition {partition} has gaps or repeats");
     }
 
     let (_, peak) = *samples(&process).last().unwrap();
-    println!(
-        "levelled off at {} MiB, with a peak of {} MiB",
-        level / MIB,
-        peak / MIB
-    );
-    Measured {
-        peak_mib: peak / MIB,
-        level_mib: level / MIB,
-    }
+    println!("levelled off at {} MiB, with a peak of {} MiB", level / MIB, peak / MIB);
+    Measured { peak_mib: peak / MIB, level_mib: level / MIB }
 }
 
 /// Writes the backlog in batches as large as a producer makes them, and gives each partition's count.
 fn fill(topic: &Topic, backlog: &Backlog) -> i64 {
-    let count = backlog
-        .bytes
-        .div_ceil(backlog.partitions as u64 * backlog.message_bytes as u64);
-    let writer = topic.writer(&[
-        ("compression.type", backlog.compression),
-        ("linger.ms", "100"),
-    ]);
+    let count = backlog.bytes.div_ceil(backlog.partitions as u64 * backlog.message_bytes as u64);
+    let writer = topic.writer(&[("compression.type", backlog.compression), ("linger.ms", "100")]);
     for partition in topic.partitions() {
         let record = RawRecord::new(partition, vec![b'x'; backlog.message_bytes]);
         (0..count).for_each(|_| writer.write(&record));
@@ -178,11 +136,7 @@ fn wait_until_level(process: &Process) -> u64 {
     const WINDOW: usize = 20;
     let earlier = samples(process).len();
     eventually_within(BULK_DEADLINE, "memory to level off", || {
-        let recent = samples(process)
-            .into_iter()
-            .skip(earlier)
-            .rev()
-            .take(WINDOW);
+        let recent = samples(process).into_iter().skip(earlier).rev().take(WINDOW);
         let recent: Vec<u64> = recent.map(|(now, _)| now).collect();
         match (recent.iter().min(), recent.iter().max()) {
             (Some(least), Some(&most)) if recent.len() == WINDOW && most - least < 4 * MIB => {

@@ -12,24 +12,19 @@ use crate::support::{A_WHILE, Gate, Member, NEVER, Scene, TestApp, millis};
 /// An app that takes one message at a time, and calls `then` the first time it handles `offset`.
 fn once_after(scene: &Scene, offset: i64, then: fn(&Ctx)) -> TestApp {
     let done = Gate::new();
-    scene
-        .app()
-        .route(|route| route.batch_max(1))
-        .consume(move |call, batch| {
-            Box::pin(async move {
-                if batch.first().offset() == offset && !done.is_open() {
-                    done.open();
-                    then(call.ctx);
-                }
-                call.handle_all(batch)
-            })
+    scene.app().route(|route| route.batch_max(1)).consume(move |call, batch| {
+        Box::pin(async move {
+            if batch.first().offset() == offset && !done.is_open() {
+                done.open();
+                then(call.ctx);
+            }
+            call.handle_all(batch)
         })
+    })
 }
 
 fn starting_at(scene: &Scene, offset: Option<i64>) -> TestApp {
-    scene
-        .app()
-        .start_offset(move |_| Box::pin(async move { Ok(offset) }))
+    scene.app().start_offset(move |_| Box::pin(async move { Ok(offset) }))
 }
 
 fn wait_for_gaps(member: &Member) -> Vec<Range<i64>> {
@@ -43,14 +38,9 @@ fn wait_for_gaps(member: &Member) -> Vec<Range<i64>> {
 fn reading_starts_at_the_committed_offset_whatever_its_metadata() {
     let scene = Scene::new(1);
     scene.topic.produce(0, 8);
-    scene
-        .group
-        .commit(&scene.topic, 0, 5, "left by another library");
+    scene.group.commit(&scene.topic, 0, 5, "left by another library");
 
-    let _member = scene
-        .app()
-        .route(|route| route.initial_offset(InitialOffset::Latest))
-        .start();
+    let _member = scene.app().route(|route| route.initial_offset(InitialOffset::Latest)).start();
 
     scene.journal.wait_for_handled(0, 5..8);
 }
@@ -59,9 +49,7 @@ fn reading_starts_at_the_committed_offset_whatever_its_metadata() {
 fn latest_skips_the_backlog_but_not_what_arrives_during_a_restart() {
     let scene = Scene::new(1);
     scene.topic.produce(0, 5);
-    let app = scene
-        .app()
-        .route(|route| route.initial_offset(InitialOffset::Latest));
+    let app = scene.app().route(|route| route.initial_offset(InitialOffset::Latest));
     let member = app.start();
     scene.journal.wait_for_calls(Hook::Eofed, 1);
     member.stop();
@@ -83,10 +71,7 @@ fn a_new_group_on_a_trimmed_log_starts_at_its_first_message_without_a_gap() {
     member.stop();
 
     let is_alarm = |e: &Event| matches!(e, Event::RetentionGap { .. } | Event::OffsetReset { .. });
-    assert_eq!(
-        member.events(|event| is_alarm(event).then(|| format!("{event:?}"))),
-        [""; 0]
-    );
+    assert_eq!(member.events(|event| is_alarm(event).then(|| format!("{event:?}"))), [""; 0]);
 }
 
 #[test]
@@ -96,10 +81,7 @@ fn a_commit_that_retention_has_passed_resumes_at_the_earliest_offset_even_with_l
     scene.group.commit(&scene.topic, 0, 2, "");
     scene.topic.delete_records_before(0, 7);
 
-    let member = scene
-        .app()
-        .route(|route| route.initial_offset(InitialOffset::Latest))
-        .start();
+    let member = scene.app().route(|route| route.initial_offset(InitialOffset::Latest)).start();
 
     scene.journal.wait_for_handled(0, 7..10);
     assert_eq!(wait_for_gaps(&member), [Range { start: 2, end: 7 }]);
@@ -110,14 +92,8 @@ fn a_commit_that_retention_has_passed_resumes_at_the_earliest_offset_even_with_l
 fn retention_that_overtakes_a_running_consumer_is_reported() {
     const BACKLOG: i64 = 6000;
     let (scene, gate) = (Scene::new(1), Gate::new());
-    scene
-        .topic
-        .write((0..BACKLOG).map(|offset| RawRecord::new(0, format!("{offset:<10000}"))));
-    let member = scene
-        .app()
-        .config(|config| config.max_buffered(16 << 20))
-        .held_at(gate)
-        .start();
+    scene.topic.write((0..BACKLOG).map(|offset| RawRecord::new(0, format!("{offset:<10000}"))));
+    let member = scene.app().config(|config| config.max_buffered(16 << 20)).held_at(gate).start();
     gate.wait_for_arrivals(1);
 
     scene.topic.delete_records_before(0, BACKLOG - 10);
@@ -126,9 +102,7 @@ fn retention_that_overtakes_a_running_consumer_is_reported() {
 
     let gaps = wait_for_gaps(&member);
     assert_eq!((gaps.len(), gaps[0].end), (1, BACKLOG - 10), "{gaps:?}");
-    scene
-        .journal
-        .wait_for_handled(0, (0..gaps[0].start).chain(BACKLOG - 10..BACKLOG));
+    scene.journal.wait_for_handled(0, (0..gaps[0].start).chain(BACKLOG - 10..BACKLOG));
 }
 
 #[test]
@@ -173,11 +147,7 @@ fn a_failing_start_offset_is_retried_and_nothing_is_read_meanwhile() {
         .start();
 
     let failures = member.wait_for_failures(3);
-    assert!(
-        failures
-            .iter()
-            .all(|failure| failure.hook() == Hook::StartOffset)
-    );
+    assert!(failures.iter().all(|failure| failure.hook() == Hook::StartOffset));
 
     gate.open();
     scene.journal.wait_for_handled(0, 3..5);
@@ -200,14 +170,11 @@ fn a_pause_holds_back_the_next_batch_for_its_duration() {
 fn a_paused_partition_still_ticks_commits_and_stops() {
     let scene = Scene::new(1);
     scene.topic.produce(0, 3);
-    let member = once_after(&scene, 0, |ctx| ctx.pause(NEVER))
-        .tick(|_| Box::pin(async { Ok(()) }))
-        .start();
+    let member =
+        once_after(&scene, 0, |ctx| ctx.pause(NEVER)).tick(|_| Box::pin(async { Ok(()) })).start();
 
     scene.assert_offsets_stop_at(&[1]);
-    scene
-        .journal
-        .wait_for_calls(Hook::Tick, scene.journal.calls(Hook::Tick).len() + 2);
+    scene.journal.wait_for_calls(Hook::Tick, scene.journal.calls(Hook::Tick).len() + 2);
     member.stop();
 
     assert_eq!(scene.journal.handled(0), [0]);

@@ -14,20 +14,12 @@ fn config() -> Config {
 }
 
 fn producer_and_topic(partitions: i32) -> (Producer, Topic) {
-    (
-        Producer::new(&config()).unwrap(),
-        Broker::shared().topic(partitions),
-    )
+    (Producer::new(&config()).unwrap(), Broker::shared().topic(partitions))
 }
 
 fn payloads(topic: &Topic) -> Vec<String> {
-    let payloads = topic
-        .read(0)
-        .into_iter()
-        .map(|record| record.payload.unwrap());
-    payloads
-        .map(|bytes| String::from_utf8(bytes).unwrap())
-        .collect()
+    let payloads = topic.read(0).into_iter().map(|record| record.payload.unwrap());
+    payloads.map(|bytes| String::from_utf8(bytes).unwrap()).collect()
 }
 
 /// Queues a record, and drops the future that would hear of its fate.
@@ -55,10 +47,7 @@ fn a_record_is_written_with_all_its_parts_where_its_delivery_says() {
 
     assert_eq!((delivery.partition(), delivery.offset()), (2, 4));
     let expected = RawRecord {
-        headers: vec![
-            (b"trace".to_vec(), Some(vec![0xfe])),
-            (b"trace".to_vec(), Some(Vec::new())),
-        ],
+        headers: vec![(b"trace".to_vec(), Some(vec![0xfe])), (b"trace".to_vec(), Some(Vec::new()))],
         timestamp: Some(1_700_000_000_123),
         ..RawRecord::new(2, [0xff, 0]).with_key("c-1")
     };
@@ -72,11 +61,8 @@ fn a_missing_key_or_payload_is_null_and_an_empty_one_is_not() {
 
     block_on(producer.send_all([bare(), bare().key("").payload("")])).unwrap();
 
-    let parts: Vec<_> = topic
-        .read(0)
-        .into_iter()
-        .map(|record| (record.key, record.payload))
-        .collect();
+    let parts: Vec<_> =
+        topic.read(0).into_iter().map(|record| (record.key, record.payload)).collect();
     assert_eq!(parts, [(None, None), (Some(Vec::new()), Some(Vec::new()))]);
 }
 
@@ -98,12 +84,7 @@ fn keys_go_to_the_partitions_that_the_java_client_chooses() {
     let (producer, topic) = producer_and_topic(12);
 
     let chosen = expected.map(|(key, _)| {
-        (
-            key,
-            block_on(producer.send(Record::new(topic.name()).key(key)))
-                .unwrap()
-                .partition(),
-        )
+        (key, block_on(producer.send(Record::new(topic.name()).key(key))).unwrap().partition())
     });
 
     assert_eq!(chosen, expected);
@@ -115,17 +96,10 @@ fn send_all_keeps_the_order_through_a_full_queue() {
     let producer = Producer::new(&config().kafka("queue.buffering.max.messages", 50)).unwrap();
     let numbers: Vec<String> = (0..2000).map(|number| number.to_string()).collect();
 
-    let records = numbers
-        .iter()
-        .map(|number| Record::new(topic.name()).payload(number));
+    let records = numbers.iter().map(|number| Record::new(topic.name()).payload(number));
     let deliveries = block_on(producer.send_all(records)).unwrap();
 
-    assert!(
-        deliveries
-            .iter()
-            .map(|delivery| delivery.offset())
-            .eq(0..2000)
-    );
+    assert!(deliveries.iter().map(|delivery| delivery.offset()).eq(0..2000));
     assert_eq!(payloads(&topic), numbers);
 }
 
@@ -133,10 +107,7 @@ fn send_all_keeps_the_order_through_a_full_queue() {
 fn flush_does_not_linger_and_waits_for_what_a_clone_has_queued() {
     let topic = Broker::shared().topic(1);
     let producer = Producer::new(&config().kafka("linger.ms", 200_000)).unwrap();
-    send_and_forget(
-        &producer.clone(),
-        Record::new(topic.name()).payload("queued"),
-    );
+    send_and_forget(&producer.clone(), Record::new(topic.name()).payload("queued"));
 
     block_on(producer.flush()).unwrap();
 
@@ -187,10 +158,7 @@ fn a_refused_record_gives_the_topic_and_the_fix_and_the_producer_goes_on() {
 
     for (record, fix) in refused {
         let error = refusal(&producer, record);
-        assert!(
-            error.contains(topic.name()) && error.contains(fix),
-            "{error}"
-        );
+        assert!(error.contains(topic.name()) && error.contains(fix), "{error}");
     }
 
     block_on(producer.send(record().payload("fine"))).unwrap();
@@ -212,18 +180,13 @@ fn a_send_to_a_missing_topic_fails_and_says_to_create_it() {
 
     let error = refusal(&Producer::new(&config()).unwrap(), Record::new(&name));
 
-    assert!(
-        error.contains(&name) && error.contains("create the topic"),
-        "{error}"
-    );
+    assert!(error.contains(&name) && error.contains("create the topic"), "{error}");
 }
 
 #[test]
 fn a_send_to_an_unreachable_broker_fails_at_its_timeout() {
     let port = HeldPort::new().unwrap();
-    let config = Config::new()
-        .brokers(port.address().to_string())
-        .kafka("message.timeout.ms", 500);
+    let config = Config::new().brokers(port.address().to_string()).kafka("message.timeout.ms", 500);
 
     let error = refusal(&Producer::new(&config).unwrap(), Record::new("orders"));
 

@@ -26,12 +26,7 @@ under_each_setup![
 fn assert_nothing_was_lost(members: &[&Member]) {
     for member in members {
         let revocations = member.revocations();
-        assert!(
-            revocations
-                .iter()
-                .all(|(_, reason)| *reason != Closed::Lost),
-            "{revocations:?}"
-        );
+        assert!(revocations.iter().all(|(_, reason)| *reason != Closed::Lost), "{revocations:?}");
     }
 }
 
@@ -64,10 +59,7 @@ fn grow_and_shrink(scene: &Scene, start: impl Fn() -> Member) {
 fn members_joining_and_leaving_repeat_nothing(setup: Setup) {
     let scene = Scene::new(6);
     // Only the commits of revocations and stops can prevent repeats here.
-    let app = scene
-        .app()
-        .setup(setup)
-        .config(|config| config.commit_interval(NEVER));
+    let app = scene.app().setup(setup).config(|config| config.commit_interval(NEVER));
     let app = app.consume(|call, batch| {
         Box::pin(async move {
             tokio::time::sleep(millis(30)).await;
@@ -95,21 +87,13 @@ fn committing_after_every_message_costs_no_assignment(setup: Setup) {
 fn members_stopping_at_the_same_time_repeat_nothing(setup: Setup) {
     let scene = Scene::new(6);
     scene.topic.produce_to_each(2000);
-    let app = scene
-        .app()
-        .setup(setup)
-        .config(|config| config.commit_interval(NEVER))
-        .slow();
+    let app = scene.app().setup(setup).config(|config| config.commit_interval(NEVER)).slow();
     let members = [app.start(), app.start(), app.start()];
     scene.settle(&members.each_ref());
     scene.wait_for_progress(&members.each_ref());
 
     // Each one's leaving starts a rebalance under the last commits of the others.
-    thread::scope(|scope| {
-        members
-            .iter()
-            .for_each(|member| drop(scope.spawn(|| member.stop())))
-    });
+    thread::scope(|scope| members.iter().for_each(|member| drop(scope.spawn(|| member.stop()))));
 
     let _successor = scene.app().setup(setup).start();
     scene.group.wait_for_no_lag(&scene.topic);
@@ -119,10 +103,7 @@ fn members_stopping_at_the_same_time_repeat_nothing(setup: Setup) {
 fn the_commit_never_passes_an_unfinished_message_while_members_change(setup: Setup) {
     let (scene, hurry) = (Scene::new(4), Gate::new());
     scene.topic.produce_to_each(2500);
-    let app = scene
-        .app()
-        .setup(setup)
-        .config(|config| config.commit_interval(millis(10)));
+    let app = scene.app().setup(setup).config(|config| config.commit_interval(millis(10)));
     let app = app.consume(move |call, batch| {
         Box::pin(async move {
             for message in batch {
@@ -136,11 +117,7 @@ fn the_commit_never_passes_an_unfinished_message_while_members_change(setup: Set
         })
     });
 
-    let sample = || {
-        scene
-            .journal
-            .assert_handled_below(&scene.group.offsets(&scene.topic))
-    };
+    let sample = || scene.journal.assert_handled_below(&scene.group.offsets(&scene.topic));
     while_repeating(sample, || {
         let mut member = app.start();
         for round in 0..15 {
@@ -168,21 +145,14 @@ fn an_idle_member_takes_over_when_the_owner_stops(setup: Setup) {
     scene.group.wait_for_no_lag(&scene.topic);
     scene.settle(&[&first, &second]);
 
-    let (owner, idle) = if first.partitions() == [0] {
-        (first, second)
-    } else {
-        (second, first)
-    };
+    let (owner, idle) = if first.partitions() == [0] { (first, second) } else { (second, first) };
     owner.stop();
     scene.topic.produce(0, 5);
 
     scene.group.wait_for_no_lag(&scene.topic);
     idle.stop();
     scene.journal.assert_handled_once_in_order(&scene.topic);
-    assert_eq!(
-        scene.journal.all_handled().last().unwrap().member,
-        idle.number()
-    );
+    assert_eq!(scene.journal.all_handled().last().unwrap().member, idle.number());
 }
 
 fn a_call_that_commits_during_its_revocation_ends_in_time(setup: Setup) {
@@ -197,20 +167,18 @@ fn commit_during_revocation(setup: Setup, single_threaded: bool) {
     let (scene, revoking) = (Scene::new(2), Gate::new());
     scene.topic.produce_to_each(1);
     let app = scene.app().setup(setup).single_threaded(single_threaded);
-    let app = app
-        .config(|config| config.commit_interval(NEVER))
-        .consume(move |call, batch| {
-            Box::pin(async move {
-                tokio::select! {
-                    () = call.ctx.stopping() => revoking.open(),
-                    () = revoking.pass() => {}
-                }
-                tokio::time::sleep(millis(1000)).await;
-                call.ctx.mark(batch.first());
-                call.ctx.commit().await?;
-                call.handle_all(batch)
-            })
-        });
+    let app = app.config(|config| config.commit_interval(NEVER)).consume(move |call, batch| {
+        Box::pin(async move {
+            tokio::select! {
+                () = call.ctx.stopping() => revoking.open(),
+                () = revoking.pass() => {}
+            }
+            tokio::time::sleep(millis(1000)).await;
+            call.ctx.mark(batch.first());
+            call.ctx.commit().await?;
+            call.handle_all(batch)
+        })
+    });
     let first = app.start();
     revoking.wait_for_arrivals(2);
 
@@ -227,10 +195,7 @@ fn commit_during_revocation(setup: Setup, single_threaded: bool) {
 fn work_of_earlier_assignments_does_not_disturb_the_present_one(setup: Setup) {
     let (scene, gate) = (Scene::new(2), Gate::new());
     scene.topic.produce_to_each(501);
-    let app = scene
-        .app()
-        .setup(setup)
-        .config(|config| config.drain_timeout(millis(300)));
+    let app = scene.app().setup(setup).config(|config| config.drain_timeout(millis(300)));
     let member = app.clone().held_at(gate).start();
     gate.wait_for_arrivals(2);
 
@@ -290,10 +255,7 @@ fn a_pause_ends_with_its_assignment(setup: Setup) {
     let partition = lend_a_partition(&scene, setup, &member, |_| {});
 
     scene.wait_for_no_lag_on(partition);
-    assert_eq!(
-        scene.journal.handled_sorted(partition),
-        Vec::from_iter(0..20)
-    );
+    assert_eq!(scene.journal.handled_sorted(partition), Vec::from_iter(0..20));
 }
 
 fn a_backoff_ends_with_its_assignment(setup: Setup) {
@@ -304,9 +266,7 @@ fn a_backoff_ends_with_its_assignment(setup: Setup) {
         .setup(setup)
         .consume(move |call, batch| {
             Box::pin(async move {
-                cured
-                    .check()
-                    .map_err(|error| Error::retry_after(millis(3000), error))?;
+                cured.check().map_err(|error| Error::retry_after(millis(3000), error))?;
                 call.handle_all(batch)
             })
         })
@@ -323,19 +283,8 @@ fn a_backoff_ends_with_its_assignment(setup: Setup) {
     });
 
     scene.wait_for_no_lag_on(partition);
-    assert_eq!(
-        scene.journal.handled_sorted(partition),
-        Vec::from_iter(0..20)
-    );
-    assert_eq!(
-        scene
-            .journal
-            .calls_on(partition, Hook::Consume)
-            .last()
-            .unwrap()
-            .attempt,
-        1
-    );
+    assert_eq!(scene.journal.handled_sorted(partition), Vec::from_iter(0..20));
+    assert_eq!(scene.journal.calls_on(partition, Hook::Consume).last().unwrap().attempt, 1);
 }
 
 fn a_blocking_call_keeps_its_partition_from_restarting_in_its_process(setup: Setup) {
@@ -358,9 +307,7 @@ fn a_blocking_call_keeps_its_partition_from_restarting_in_its_process(setup: Set
 
     let calls_of_member = || {
         let calls = scene.journal.all_calls().into_iter();
-        calls
-            .filter(|call| (call.member, call.partition) == (member.number(), partition))
-            .count()
+        calls.filter(|call| (call.member, call.partition) == (member.number(), partition)).count()
     };
     let before = calls_of_member();
     throughout(2 * A_WHILE, || assert_eq!(calls_of_member(), before));
@@ -369,13 +316,7 @@ fn a_blocking_call_keeps_its_partition_from_restarting_in_its_process(setup: Set
     gate.open();
     scene.group.wait_for_no_lag(&scene.topic);
     eventually("the late call to end", || {
-        scene
-            .journal
-            .all_calls()
-            .iter()
-            .all(|call| call.ended.is_some())
-            .then_some(())
-            .ok_or(())
+        scene.journal.all_calls().iter().all(|call| call.ended.is_some()).then_some(()).ok_or(())
     });
     // The first message ran twice: the call that was given up could not be stopped.
     assert_eq!(

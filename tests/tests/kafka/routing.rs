@@ -35,12 +35,7 @@ impl Consumer for Note {
     ) -> karafka::Result {
         for message in batch {
             let cents = message.payload()?.map(|order| order.cents);
-            let line = format!(
-                "{} {} {} {cents:?}",
-                ctx.group(),
-                message.topic(),
-                message.key()?
-            );
+            let line = format!("{} {} {} {cents:?}", ctx.group(), message.topic(), message.key()?);
             self.ledger.lock().unwrap().push(line);
         }
         Ok(())
@@ -60,9 +55,7 @@ mod shop {
         impl Consumer for Charge {
             async fn consume(&mut self, batch: &Batch<Order>, ctx: &Ctx) -> karafka::Result {
                 for message in batch {
-                    ctx.producer()
-                        .send(Record::new(RECEIPTS).json(&message.payload()?)?)
-                        .await?;
+                    ctx.producer().send(Record::new(RECEIPTS).json(&message.payload()?)?).await?;
                     ctx.mark(message);
                 }
                 Ok(())
@@ -112,11 +105,8 @@ fn every_route_of_a_table_gets_its_topic_on_the_declared_connection() {
         "routing-reports routing.refunds c-2 None",
     ];
     assert_eq!(lines, expected);
-    let written: Vec<_> = receipts
-        .read(0)
-        .into_iter()
-        .filter_map(|record| record.payload)
-        .collect();
+    let written: Vec<_> =
+        receipts.read(0).into_iter().filter_map(|record| record.payload).collect();
     assert_eq!(written, [br#"{"cents":250}"#]);
     let listeners = BTreeSet::from_iter(member.events(|event| match event {
         Event::ListenerChanged { listener, .. } => Some(listener.to_string()),

@@ -22,9 +22,7 @@ fn a_stop_waits_for_the_running_call_commits_it_and_hands_out_nothing_new() {
     let member = held_in_its_first_call(&scene, gate);
 
     member.handle().stop();
-    throughout(A_WHILE, || {
-        assert!(!member.states().contains(&ListenerState::Stopped))
-    });
+    throughout(A_WHILE, || assert!(!member.states().contains(&ListenerState::Stopped)));
     gate.open();
 
     member.wait().unwrap();
@@ -36,10 +34,7 @@ fn a_stop_waits_for_the_running_call_commits_it_and_hands_out_nothing_new() {
 fn restarts_in_mid_stream_repeat_nothing() {
     let scene = Scene::new(3);
     scene.topic.produce_to_each(2000);
-    let app = scene
-        .app()
-        .config(|config| config.commit_interval(NEVER))
-        .slow();
+    let app = scene.app().config(|config| config.commit_interval(NEVER)).slow();
     for _ in 0..5 {
         let member = app.start();
         scene.wait_for_progress(&[&member]);
@@ -63,10 +58,7 @@ fn stopping_twice_and_from_several_threads_is_still_clean() {
     member.stop();
 
     assert_eq!(scene.journal.close_reasons(), [Closed::Shutdown]);
-    assert_eq!(
-        scene.group.offsets(&scene.topic),
-        [scene.journal.handled(0).len() as i64]
-    );
+    assert_eq!(scene.group.offsets(&scene.topic), [scene.journal.handled(0).len() as i64]);
 }
 
 #[test]
@@ -103,11 +95,8 @@ fn dropping_the_handle_stops_cleanly() {
 fn a_forced_stop_does_not_wait_for_calls_and_is_not_clean() {
     let (scene, gate) = (Scene::new(1), Gate::new());
     scene.topic.produce(0, 1);
-    let patient = scene.app().config(|config| {
-        config
-            .drain_timeout(millis(200_000))
-            .shutdown_timeout(NEVER)
-    });
+    let patient =
+        scene.app().config(|config| config.drain_timeout(millis(200_000)).shutdown_timeout(NEVER));
     let member = patient.held_at(gate).start();
     gate.wait_for_arrivals(1);
 

@@ -43,8 +43,6 @@ table!(constant, "second", super::REFUNDS, 5, ());
 
 #[test]
 fn tables_work_without_a_prelude_and_from_macros() {
-    let routes = bare::routes()
-        .merge(literal::routes())
-        .merge(constant::routes());
+    let routes = bare::routes().merge(literal::routes()).merge(constant::routes());
     super::assert_topics(routes, &["orders", "invoices", "refunds"]);
 }

@@ -91,8 +91,5 @@ mod shop {
 
 #[test]
 fn every_shape_is_routed() {
-    super::assert_topics(
-        shop::routes(),
-        &["orders", "payments", "order-copies", "sizes"],
-    );
+    super::assert_topics(shop::routes(), &["orders", "payments", "order-copies", "sizes"]);
 }

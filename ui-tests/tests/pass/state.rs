@@ -24,20 +24,13 @@ struct Timed {
 
 impl Timed {
     fn new(pool: &Pool) -> Self {
-        Self {
-            since: Instant::now(),
-            connections: pool.0,
-        }
+        Self { since: Instant::now(), connections: pool.0 }
     }
 }
 
 impl Consumer for Timed {
     async fn consume(&mut self, _: &Batch<()>, _: &Ctx) -> karafka::Result {
-        println!(
-            "{} connections for {:?}",
-            self.connections,
-            self.since.elapsed()
-        );
+        println!("{} connections for {:?}", self.connections, self.since.elapsed());
         Ok(())
     }
 }
@@ -77,10 +70,7 @@ fn the_state_is_named_from_outside_the_table() {
         type Invoices = crate::pass::state::Timed;
     }
 
-    let shop = Shop {
-        pool: Pool(1),
-        extra: Arc::new(Pool(2)),
-    };
+    let shop = Shop { pool: Pool(1), extra: Arc::new(Pool(2)) };
     let pool = Pool::from_state(&shop);
     let routes = nested::relative::routes()
         .merge(in_a_function::routes())

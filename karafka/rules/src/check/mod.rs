@@ -75,17 +75,11 @@ impl<T> Table<T> {
     }
 
     fn run(&self, app: &Properties, rules: &[fn(&mut Checker<'_, T>)]) -> Vec<Violation> {
-        let mut checker = Checker {
-            table: self,
-            app,
-            violations: Vec::new(),
-        };
+        let mut checker = Checker { table: self, app, violations: Vec::new() };
         for rule in rules {
             rule(&mut checker);
         }
-        checker
-            .violations
-            .sort_by_key(|violation| violation.place.path());
+        checker.violations.sort_by_key(|violation| violation.place.path());
         checker.violations
     }
 }
@@ -120,13 +114,7 @@ impl<T> Checker<'_, T> {
         problem: Problem,
     ) {
         let location = self.describe(place);
-        let violation = Violation {
-            place,
-            subject,
-            clashes_with,
-            location,
-            problem,
-        };
+        let violation = Violation { place, subject, clashes_with, location, problem };
         // A mistake in a default is found once for each route that inherits it.
         if !self.violations.contains(&violation) {
             self.violations.push(violation);
@@ -136,23 +124,15 @@ impl<T> Checker<'_, T> {
     fn describe(&self, place: Place) -> String {
         let [group, subscription, route] = place.path();
         let group = group.map(|index| &self.table.groups[index]);
-        let subscription = group
-            .zip(subscription)
-            .map(|(group, at)| &group.subscriptions[at]);
-        let route = subscription
-            .zip(route)
-            .map(|(subscription, at)| &subscription.routes[at]);
+        let subscription = group.zip(subscription).map(|(group, at)| &group.subscriptions[at]);
+        let route = subscription.zip(route).map(|(subscription, at)| &subscription.routes[at]);
         let parts = [
             ("consumer group", group.map(|group| &group.id)),
-            (
-                "subscription group",
-                subscription.and_then(|each| each.name.as_ref()),
-            ),
+            ("subscription group", subscription.and_then(|each| each.name.as_ref())),
             ("topic", route.map(|route| &route.topic)),
         ];
-        let parts = parts
-            .iter()
-            .filter_map(|(what, name)| Some(format!("{what} {}", quoted((*name)?))));
+        let parts =
+            parts.iter().filter_map(|(what, name)| Some(format!("{what} {}", quoted((*name)?))));
         parts.collect::<Vec<_>>().join(", ")
     }
 }

@@ -7,18 +7,12 @@ use crate::{Effective, Options, Problem, Properties, Property, Setting, check_to
 
 /// What the broker decides under `group.protocol=consumer`, and what to do instead.
 const CLASSIC_ONLY: [(&str, &str); 4] = [
-    (
-        "session.timeout.ms",
-        "remove it, and set `group.consumer.session.timeout.ms` on the broker",
-    ),
+    ("session.timeout.ms", "remove it, and set `group.consumer.session.timeout.ms` on the broker"),
     (
         "heartbeat.interval.ms",
         "remove it, and set `group.consumer.heartbeat.interval.ms` on the broker",
     ),
-    (
-        "partition.assignment.strategy",
-        "remove it, or write `group.remote.assignor` instead",
-    ),
+    ("partition.assignment.strategy", "remove it, or write `group.remote.assignor` instead"),
     ("group.protocol.type", "remove it"),
 ];
 
@@ -51,23 +45,12 @@ impl<T> Checker<'_, T> {
         let groups = &self.table.groups;
         if groups.is_empty() {
             let hint = "add a consumer group with a topic in it";
-            self.report(
-                Place::App,
-                Subject::Name,
-                Problem::new("there are no routes", hint),
-            );
+            self.report(Place::App, Subject::Name, Problem::new("there are no routes", hint));
         }
         for (g, group) in groups.iter().enumerate() {
-            let twins = (0..g)
-                .filter(|other| groups[*other].id == group.id)
-                .map(Place::Group);
+            let twins = (0..g).filter(|other| groups[*other].id == group.id).map(Place::Group);
             let title = format!("consumer group {}", quoted(&group.id));
-            self.group(
-                Place::Group(g),
-                &title,
-                group.subscriptions.is_empty(),
-                twins.collect(),
-            );
+            self.group(Place::Group(g), &title, group.subscriptions.is_empty(), twins.collect());
             for (s, subscription) in group.subscriptions.iter().enumerate() {
                 let Some(name) = &subscription.name else {
                     continue;
@@ -90,11 +73,7 @@ impl<T> Checker<'_, T> {
         }
         if is_empty {
             let hint = "route a topic in it, or remove it";
-            self.report(
-                place,
-                Subject::Name,
-                Problem::new(format!("{title} has no topics"), hint),
-            );
+            self.report(place, Subject::Name, Problem::new(format!("{title} has no topics"), hint));
         }
     }
 
@@ -137,20 +116,13 @@ impl<T> Checker<'_, T> {
                 continue;
             }
             let (lower_name, upper_name) = (lower.name(), upper.name());
-            let default = if high_at == levels.len() {
-                " by default"
-            } else {
-                ""
-            };
+            let default = if high_at == levels.len() { " by default" } else { "" };
             let problem = Problem::new(
                 format!("`{lower_name}` ({low}) is above `{upper_name}` ({high}{default})"),
                 format!("set `{upper_name}` to {low} or more, or `{lower_name}` to {high} or less"),
             );
-            let (distance, blamed) = if low_at <= high_at {
-                (low_at, lower)
-            } else {
-                (high_at, upper)
-            };
+            let (distance, blamed) =
+                if low_at <= high_at { (low_at, lower) } else { (high_at, upper) };
             self.report(levels[distance].0, Subject::Option(blamed), problem);
         }
     }
@@ -160,10 +132,7 @@ impl<T> Checker<'_, T> {
             let Some(property) = Property::find(name) else {
                 continue;
             };
-            if properties
-                .find(name)
-                .is_some_and(|(first, _)| first < index)
-            {
+            if properties.find(name).is_some_and(|(first, _)| first < index) {
                 let alias = match property.name() {
                     canonical if canonical == name => String::new(),
                     canonical => format!(", another name for `{canonical}`,"),

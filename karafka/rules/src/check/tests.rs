@@ -3,38 +3,23 @@ use crate::*;
 fn table(groups: &[(&str, &[&str])]) -> Table<()> {
     let groups = groups.iter().map(|(id, topics)| {
         let mut group = ConsumerGroup::new(id);
-        topics
-            .iter()
-            .for_each(|topic| group.add_route(Route::new(topic, ())));
+        topics.iter().for_each(|topic| group.add_route(Route::new(topic, ())));
         group
     });
-    Table {
-        groups: groups.collect(),
-    }
+    Table { groups: groups.collect() }
 }
 
 fn findings(table: &Table<()>, app: &Properties) -> Vec<(Place, String)> {
-    table
-        .check(app)
-        .into_iter()
-        .map(|found| (found.place, found.problem.message))
-        .collect()
+    table.check(app).into_iter().map(|found| (found.place, found.problem.message)).collect()
 }
 
 fn places(table: &Table<()>) -> Vec<Place> {
-    findings(table, &Properties::default())
-        .into_iter()
-        .map(|(place, _)| place)
-        .collect()
+    findings(table, &Properties::default()).into_iter().map(|(place, _)| place).collect()
 }
 
 #[test]
 fn every_mistake_is_reported_in_the_order_of_the_table() {
-    let table = table(&[
-        ("a", &["x", "x", "p.q"]),
-        ("a", &["x", "p_q", "?", "?"]),
-        ("", &[]),
-    ]);
+    let table = table(&[("a", &["x", "x", "p.q"]), ("a", &["x", "p_q", "?", "?"]), ("", &[])]);
     assert_eq!(
         places(&table),
         [
@@ -54,22 +39,12 @@ fn the_nearer_of_two_options_is_blamed_once() {
     let mut table = table(&[("a", &["x", "y", "z"])]);
     let group = &mut table.groups[0];
     group.defaults.set(Setting::BatchMin, Value::Count(600));
-    group
-        .route_mut("z")
-        .unwrap()
-        .options
-        .set(Setting::BatchMax, Value::Count(5));
+    group.route_mut("z").unwrap().options.set(Setting::BatchMax, Value::Count(5));
     assert_eq!(
         findings(&table, &Properties::default()),
         [
-            (
-                Place::Group(0),
-                "`batch.min` (600) is above `batch.max` (500 by default)".into()
-            ),
-            (
-                Place::Route(0, 0, 2),
-                "`batch.min` (600) is above `batch.max` (5)".into()
-            ),
+            (Place::Group(0), "`batch.min` (600) is above `batch.max` (500 by default)".into()),
+            (Place::Route(0, 0, 2), "`batch.min` (600) is above `batch.max` (5)".into()),
         ]
     );
 }
@@ -77,9 +52,7 @@ fn the_nearer_of_two_options_is_blamed_once() {
 #[test]
 fn a_value_out_of_range_is_not_also_out_of_order() {
     let mut table = table(&[("a", &["x"])]);
-    table.groups[0]
-        .defaults
-        .set(Setting::BatchMax, Value::Count(0));
+    table.groups[0].defaults.set(Setting::BatchMax, Value::Count(0));
     assert_eq!(places(&table), [Place::Group(0)]);
 }
 
@@ -98,10 +71,7 @@ fn the_apps_protocol_applies_to_a_group_that_names_none() {
     let mut table = table(&[("a", &["x"]), ("b", &["x"])]);
     let mut app = Properties::default();
     app.set("group.protocol", "consumer");
-    table
-        .groups
-        .iter_mut()
-        .for_each(|group| group.properties.push("session.timeout.ms", "9000"));
+    table.groups.iter_mut().for_each(|group| group.properties.push("session.timeout.ms", "9000"));
     table.groups[1].properties.push("group.protocol", "classic");
     let message = "`session.timeout.ms` cannot be set with `group.protocol=consumer`";
     assert_eq!(findings(&table, &app), [(Place::Group(0), message.into())]);

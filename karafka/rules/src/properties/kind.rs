@@ -35,9 +35,7 @@ impl Kind {
                 format!("write a whole number from {min} to {max}"),
             ),
             Self::Decimal(min, max) => unless(
-                value
-                    .parse()
-                    .is_ok_and(|n: f64| (f64::from(min)..=f64::from(max)).contains(&n)),
+                value.parse().is_ok_and(|n: f64| (f64::from(min)..=f64::from(max)).contains(&n)),
                 format!("write a number from {min} to {max}"),
             ),
             Self::OneOf(words) => unless(is_among(value, words), did_you_mean(value, words)),
@@ -46,9 +44,7 @@ impl Kind {
                 .find(|flag| !is_among(flag, words))
                 .map(|flag| did_you_mean(flag, words)),
             Self::Acks if is_among(value, &["all"]) => None,
-            Self::Acks => Self::Integer(-1, 1000)
-                .correction(value)
-                .map(|hint| hint + ", or `all`"),
+            Self::Acks => Self::Integer(-1, 1000).correction(value).map(|hint| hint + ", or `all`"),
             Self::Assignors => assignors_correction(value),
         }
     }
@@ -56,10 +52,7 @@ impl Kind {
 
 /// Stricter than librdkafka, which reads `10s` as 10 and `010` as 8.
 fn integer(value: &str) -> Option<i32> {
-    value
-        .parse()
-        .ok()
-        .filter(|number: &i32| number.to_string() == value)
+    value.parse().ok().filter(|number: &i32| number.to_string() == value)
 }
 
 fn is_among(value: &str, words: &[&str]) -> bool {
@@ -67,10 +60,7 @@ fn is_among(value: &str, words: &[&str]) -> bool {
 }
 
 fn list(value: &str) -> impl Iterator<Item = &str> {
-    value
-        .split(',')
-        .map(str::trim)
-        .filter(|word| !word.is_empty())
+    value.split(',').map(str::trim).filter(|word| !word.is_empty())
 }
 
 fn assignors_correction(value: &str) -> Option<String> {
@@ -82,9 +72,7 @@ fn assignors_correction(value: &str) -> Option<String> {
     } else if written.is_empty() {
         Some(format!("write {}", one_of(ASSIGNORS)))
     } else if written.contains(&COOPERATIVE) && written.iter().any(|word| *word != COOPERATIVE) {
-        Some(format!(
-            "write `{COOPERATIVE}` alone: it does not mix with eager assignors"
-        ))
+        Some(format!("write `{COOPERATIVE}` alone: it does not mix with eager assignors"))
     } else {
         None
     }

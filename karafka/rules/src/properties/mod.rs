@@ -34,13 +34,8 @@ pub struct Property {
 impl Property {
     /// The property with this name or alias.
     pub fn find(name: &str) -> Option<Self> {
-        let name = ALIASES
-            .iter()
-            .find(|(alias, _)| *alias == name)
-            .map_or(name, |(_, name)| name);
-        let index = PROPERTIES
-            .binary_search_by_key(&name, |(name, ..)| name)
-            .ok()?;
+        let name = ALIASES.iter().find(|(alias, _)| *alias == name).map_or(name, |(_, name)| name);
+        let index = PROPERTIES.binary_search_by_key(&name, |(name, ..)| name).ok()?;
         let (name, scope, kind) = PROPERTIES[index];
         Some(Self { name, scope, kind })
     }
@@ -48,10 +43,7 @@ impl Property {
     /// Every name and alias. Some have an underscore, so an environment variable has to be
     /// compared with these rather than have its underscores turned into dots.
     pub fn names() -> impl Iterator<Item = &'static str> {
-        PROPERTIES
-            .iter()
-            .map(|(name, ..)| *name)
-            .chain(ALIASES.iter().map(|(alias, _)| *alias))
+        PROPERTIES.iter().map(|(name, ..)| *name).chain(ALIASES.iter().map(|(alias, _)| *alias))
     }
 
     /// Checks a property from the settings, for any client.
@@ -86,17 +78,11 @@ impl Property {
     /// Checks a value. `name` is the name or alias that the user wrote.
     pub fn check_value(self, name: &str, value: &str) -> Result<(), Problem> {
         if value.contains('\0') {
-            return Err(Problem::new(
-                format!("the value of `{name}` has a NUL byte"),
-                "remove it",
-            ));
+            return Err(Problem::new(format!("the value of `{name}` has a NUL byte"), "remove it"));
         }
         // Any text is a valid secret, so none is quoted here.
         match self.kind.correction(value) {
-            Some(hint) => Err(Problem::new(
-                format!("`{name}` cannot be {}", quoted(value)),
-                hint,
-            )),
+            Some(hint) => Err(Problem::new(format!("`{name}` cannot be {}", quoted(value)), hint)),
             None => Ok(()),
         }
     }
@@ -126,19 +112,18 @@ impl Property {
                 OWNED,
                 "remove it; to decide when a message is finished, use `marking = manual` on the consumer",
             ),
-            "auto.offset.reset" => (
-                OWNED,
-                "write `#[initial_offset(earliest)]` or `#[initial_offset(latest)]`",
-            ),
-            "enable.partition.eof" => (
-                OWNED,
-                "remove it; a consumer's `eofed` is called at the end of a partition",
-            ),
-            "metadata.broker.list" => (
-                OWNED,
-                "use the `brokers` setting: `--brokers host:port` or `KARAFKA_BROKERS`",
-            ),
-            "log.queue" | "enabled_events" | "transactional.id" | "delivery.report.only.error" => (OWNED, "remove it"),
+            "auto.offset.reset" => {
+                (OWNED, "write `#[initial_offset(earliest)]` or `#[initial_offset(latest)]`")
+            }
+            "enable.partition.eof" => {
+                (OWNED, "remove it; a consumer's `eofed` is called at the end of a partition")
+            }
+            "metadata.broker.list" => {
+                (OWNED, "use the `brokers` setting: `--brokers host:port` or `KARAFKA_BROKERS`")
+            }
+            "log.queue" | "enabled_events" | "transactional.id" | "delivery.report.only.error" => {
+                (OWNED, "remove it")
+            }
             "auto.commit.interval.ms" => (UNUSED, "use the setting `--commit-interval`"),
             "max.poll.records" => (UNUSED, "write `#[batch(max = 500)]`"),
             "share.acknowledgement.mode" => (UNUSED, "remove it"),
@@ -160,10 +145,7 @@ fn unknown(name: &str) -> Problem {
             None => "write a name from librdkafka's CONFIGURATION.md".to_owned(),
         },
     };
-    Problem::new(
-        format!("unknown librdkafka property {}{cut}", quoted(shown)),
-        hint,
-    )
+    Problem::new(format!("unknown librdkafka property {}{cut}", quoted(shown)), hint)
 }
 
 fn canonical(name: &str) -> &str {
@@ -182,16 +164,13 @@ impl Properties {
 
     /// Sets a property, replacing any value that it has under any of its names.
     pub fn set(&mut self, name: &str, value: &str) {
-        self.0
-            .retain(|(other, _)| canonical(other) != canonical(name));
+        self.0.retain(|(other, _)| canonical(other) != canonical(name));
         self.push(name, value);
     }
 
     /// The names and values in the order that they were added.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.0
-            .iter()
-            .map(|(name, value)| (name.as_str(), value.as_str()))
+        self.0.iter().map(|(name, value)| (name.as_str(), value.as_str()))
     }
 
     /// The value of a property, under any of its names.
@@ -219,9 +198,7 @@ impl Properties {
 
     /// Adds what `other` sets. Where the two disagree both stay, for the check to report.
     pub(crate) fn pool(&mut self, mut other: Self) {
-        other
-            .0
-            .retain(|(name, value)| self.get(name) != Some(value));
+        other.0.retain(|(name, value)| self.get(name) != Some(value));
         self.0.append(&mut other.0);
     }
 }
@@ -230,9 +207,8 @@ impl fmt::Debug for Properties {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         // An unknown name may be a misspelt secret.
         let public = |name| Property::find(name).is_some_and(|property| !property.is_secret());
-        let entries = self
-            .iter()
-            .map(|(name, value)| (name, if public(name) { value } else { "<hidden>" }));
+        let entries =
+            self.iter().map(|(name, value)| (name, if public(name) { value } else { "<hidden>" }));
         f.debug_map().entries(entries).finish()
     }
 }

@@ -4,10 +4,7 @@ use super::*;
 fn every_name_is_found() {
     assert!(PROPERTIES.is_sorted_by_key(|(name, ..)| name));
     assert!(Property::names().all(|name| Property::find(name).is_some()));
-    assert_eq!(
-        Property::find("acks").unwrap().name(),
-        "request.required.acks"
-    );
+    assert_eq!(Property::find("acks").unwrap().name(), "request.required.acks");
 }
 
 #[test]
@@ -21,11 +18,7 @@ fn values_are_checked_by_kind() {
         ("security.protocol", "SASL_SSL", "tls"),
         ("debug", "cgrp, -fetch,", "cgrp,fetsh"),
         ("acks", "all", "some"),
-        (
-            "partition.assignment.strategy",
-            "range, roundrobin",
-            "range,cooperative-sticky",
-        ),
+        ("partition.assignment.strategy", "range, roundrobin", "range,cooperative-sticky"),
         ("client.id", "any thing", "a\0b"),
     ] {
         assert!(Property::check(name, good).is_ok(), "{name}={good}");
@@ -35,17 +28,8 @@ fn values_are_checked_by_kind() {
 
 #[test]
 fn the_runtimes_properties_are_refused_under_every_name() {
-    for name in [
-        "group.id",
-        "auto.commit.enable",
-        "bootstrap.servers",
-        "rebalance_cb",
-        "opaque",
-    ] {
-        assert!(
-            Property::find(name).is_some() && Property::settable(name).is_err(),
-            "{name}"
-        );
+    for name in ["group.id", "auto.commit.enable", "bootstrap.servers", "rebalance_cb", "opaque"] {
+        assert!(Property::find(name).is_some() && Property::settable(name).is_err(), "{name}");
     }
 }
 
@@ -55,25 +39,13 @@ fn secrets_are_never_shown() {
     for (name, value) in [
         ("sasl.password", "hunter2\0"),
         ("sasl.pasword", "hunter2"),
-        (
-            "sasl.oauthbearer.client.credentials.client.secret",
-            "hunter2\0",
-        ),
+        ("sasl.oauthbearer.client.credentials.client.secret", "hunter2\0"),
     ] {
-        assert!(
-            !Property::check(name, value)
-                .unwrap_err()
-                .to_string()
-                .contains("hunter2")
-        );
+        assert!(!Property::check(name, value).unwrap_err().to_string().contains("hunter2"));
         properties.push(name, value);
     }
     assert!(!format!("{properties:?}").contains("hunter2"));
-    assert!(
-        !unknown("sasl.password:hunter2")
-            .to_string()
-            .contains("hunter2")
-    );
+    assert!(!unknown("sasl.password:hunter2").to_string().contains("hunter2"));
 }
 
 #[test]
@@ -81,9 +53,6 @@ fn an_alias_replaces_its_property() {
     let mut properties = Properties::default();
     properties.set("fetch.message.max.bytes", "1");
     properties.set("max.partition.fetch.bytes", "2");
-    assert_eq!(
-        Vec::from_iter(properties.iter()),
-        [("max.partition.fetch.bytes", "2")]
-    );
+    assert_eq!(Vec::from_iter(properties.iter()), [("max.partition.fetch.bytes", "2")]);
     assert!(properties.for_client(Scope::Producer).is_empty());
 }

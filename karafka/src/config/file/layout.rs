@@ -65,10 +65,7 @@ fn leaves<'a>(item: &Item<'a>) -> Vec<Item<'a>> {
         return vec![item.clone()];
     };
     (items(table).iter().flat_map(leaves))
-        .map(|leaf| Item {
-            name: format!("{}.{}", item.name, leaf.name),
-            ..leaf
-        })
+        .map(|leaf| Item { name: format!("{}.{}", item.name, leaf.name), ..leaf })
         .collect()
 }
 
@@ -110,11 +107,7 @@ impl Reader {
                         self.subscription_group(&group.name, subscription);
                     }
                 }
-                _ => self.unknown(
-                    item,
-                    &[NAME, KAFKA, TOPICS, SUBSCRIPTION_GROUPS],
-                    Some(group),
-                ),
+                _ => self.unknown(item, &[NAME, KAFKA, TOPICS, SUBSCRIPTION_GROUPS], Some(group)),
             }
         }
     }
@@ -179,10 +172,7 @@ impl Reader {
                 let (name, kind) = (quoted(&item.name), item.value.type_str());
                 self.refuse(
                     item,
-                    Problem::new(
-                        format!("the value of {name} has the wrong type: {kind}"),
-                        hint,
-                    ),
+                    Problem::new(format!("the value of {name} has the wrong type: {kind}"), hint),
                 );
             }
         }

@@ -79,10 +79,7 @@ fn syntax_errors(mut errors: Vec<toml::de::Error>, text: &str, lines: &Lines) ->
     errors.dedup_by_key(|error| lines.index(start(error)));
     let mut config = Config::new();
     for error in errors {
-        let line = text
-            .split('\n')
-            .nth(lines.index(start(&error)))
-            .unwrap_or_default();
+        let line = text.split('\n').nth(lines.index(start(&error))).unwrap_or_default();
         let hint = match error.message() {
             "duplicate key" => "keep one value",
             message if message.starts_with("cannot extend") => {

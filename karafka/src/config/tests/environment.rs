@@ -13,27 +13,15 @@ fn variables_reach_every_level() {
         ("KARAFKA_KAFKA_LOG_LEVEL", "3"),
         ("KARAFKA_GROUPS_BILLING_NAME", "staging-billing"),
         ("KARAFKA_GROUPS_BILLING_KAFKA_CLIENT_RACK", "b"),
-        (
-            "KARAFKA_GROUPS_BILLING_SUBSCRIPTION_GROUPS_SLOW_KAFKA_CLIENT_RACK",
-            "c",
-        ),
-        (
-            "KARAFKA_GROUPS_BILLING_TOPICS_REFUNDS_EU_NAME",
-            "refunds.test",
-        ),
-        (
-            "KARAFKA_GROUPS_BILLING_TOPICS_REFUNDS_EU_RETRY_MAX_BACKOFF",
-            "5s",
-        ),
+        ("KARAFKA_GROUPS_BILLING_SUBSCRIPTION_GROUPS_SLOW_KAFKA_CLIENT_RACK", "c"),
+        ("KARAFKA_GROUPS_BILLING_TOPICS_REFUNDS_EU_NAME", "refunds.test"),
+        ("KARAFKA_GROUPS_BILLING_TOPICS_REFUNDS_EU_RETRY_MAX_BACKOFF", "5s"),
         ("KAFKA_BROKERS", "not ours"),
     ]));
     assert_eq!(brokers(&plan), "b:1,c:2");
     assert_eq!(plan.limits.commit_interval, Duration::from_millis(250));
     assert_eq!(plan.producer["log_level"], "3");
-    assert_eq!(
-        of_connections(&plan, "client.rack"),
-        ["b", "c", "a"].map(Some)
-    );
+    assert_eq!(of_connections(&plan, "client.rack"), ["b", "c", "a"].map(Some));
     let slow = &plan.subscriptions[1];
     assert_eq!(slow.group, "staging-billing");
     assert_eq!(slow.routes[0].topic, "refunds.test");
@@ -60,10 +48,7 @@ fn a_wrong_variable_is_named_with_its_fix() {
         ("KARAFKA_GROUPS_REPORTS_TOPICS_ORDERS_TIMEOUT", "5", "has no unit"),
     ];
     for (name, value, fix) in cases {
-        assert_complaint(
-            from_variables(&[(name, value)]),
-            &[&format!("{name}: "), fix],
-        );
+        assert_complaint(from_variables(&[(name, value)]), &[&format!("{name}: "), fix]);
     }
 }
 
@@ -130,13 +115,7 @@ fn debug_hides_secrets_and_shows_the_rest() {
         ("KARAFKA_KAFKA_SASL_PASWORD", "hunter2"),
         ("KARAFKA_GROUPS_BILLING_KAFKA_SASL_PASSWORD", "hunter2"),
     ]);
-    let shown = format!(
-        "{:?}",
-        config.kafka("ssl.key.pem", "hunter2").kafka("acks", 1)
-    );
+    let shown = format!("{:?}", config.kafka("ssl.key.pem", "hunter2").kafka("acks", 1));
     assert!(!shown.contains("hunter2"), "{shown}");
-    assert!(
-        shown.contains("kafka.acks = \"1\" (Config::kafka)"),
-        "{shown}"
-    );
+    assert!(shown.contains("kafka.acks = \"1\" (Config::kafka)"), "{shown}");
 }

@@ -15,10 +15,7 @@ fn version_1_reads_as_it_always_has_however_it_was_saved() {
         format!("\u{feff}{VERSION_1}"),
         VERSION_1.replace('\n', "\r\n"),
         VERSION_1.replace("version = 1\n", ""),
-        VERSION_1.replace(
-            r#"["kafka-1:9092", "kafka-2:9092"]"#,
-            "' kafka-1:9092 , kafka-2:9092,'",
-        ),
+        VERSION_1.replace(r#"["kafka-1:9092", "kafka-2:9092"]"#, "' kafka-1:9092 , kafka-2:9092,'"),
     ] {
         let config = from_file(text);
         assert_eq!(config.app_values().log_format, LogFormat::Json);
@@ -34,10 +31,7 @@ fn version_1_reads_as_it_always_has_however_it_was_saved() {
         assert_eq!(plan.producer["debug"], "cgrp,fetch");
         assert_eq!(of_connections(&plan, "fetch.min.bytes"), [Some("1024"); 3]);
         assert_eq!(of_connections(&plan, "check.crcs"), [Some("true"); 3]);
-        assert_eq!(
-            of_connections(&plan, "client.rack"),
-            ["b", "c", "a"].map(Some)
-        );
+        assert_eq!(of_connections(&plan, "client.rack"), ["b", "c", "a"].map(Some));
 
         let [billing, slow, reports] = &plan.subscriptions[..] else {
             panic!("three connections");
@@ -145,9 +139,7 @@ fn other_encodings_are_refused() {
 #[test]
 fn a_file_that_is_cut_anywhere_gives_a_plan_or_a_placed_error() {
     for end in 0..VERSION_1.len() {
-        let config = Config::new()
-            .embedded()
-            .overlaid(from_file(&VERSION_1[..end]));
+        let config = Config::new().embedded().overlaid(from_file(&VERSION_1[..end]));
         if let Err(error) = config.plan(table()) {
             assert!(error.to_string().contains("karafka.toml:"), "{error}");
         }
@@ -181,20 +173,8 @@ fn a_named_file_must_exist_and_the_flag_wins_over_the_variable() {
     std::fs::write(&present, "brokers = 'file:1'").unwrap();
     let naming = |path: &std::path::Path| [("KARAFKA_CONFIG".into(), path.into())];
 
-    assert_eq!(
-        brokers(&plan(Config::read(None, naming(&present)))),
-        "file:1"
-    );
-    assert_eq!(
-        brokers(&plan(Config::read(Some(present), naming(&absent)))),
-        "file:1"
-    );
-    assert_complaint(
-        Config::read(None, naming(&absent)),
-        &["KARAFKA_CONFIG: cannot read"],
-    );
-    assert_complaint(
-        Config::read(Some(directory.path().into()), []),
-        &["--config: cannot read"],
-    );
+    assert_eq!(brokers(&plan(Config::read(None, naming(&present)))), "file:1");
+    assert_eq!(brokers(&plan(Config::read(Some(present), naming(&absent)))), "file:1");
+    assert_complaint(Config::read(None, naming(&absent)), &["KARAFKA_CONFIG: cannot read"]);
+    assert_complaint(Config::read(Some(directory.path().into()), []), &["--config: cannot read"]);
 }

@@ -83,7 +83,5 @@ fn brokers(plan: &Plan) -> &str {
 
 /// A property of each connection, in the order of [`table`].
 fn of_connections<'a>(plan: &'a Plan, name: &str) -> Vec<Option<&'a str>> {
-    (plan.subscriptions.iter())
-        .map(|each| each.properties.get(name).map(String::as_str))
-        .collect()
+    (plan.subscriptions.iter()).map(|each| each.properties.get(name).map(String::as_str)).collect()
 }

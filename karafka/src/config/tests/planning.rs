@@ -37,15 +37,9 @@ fn every_setter_reaches_the_plan() {
     assert_eq!(plan.limits.shutdown_timeout, seconds(3));
     assert_eq!(plan.limits.stall_after, seconds(4));
     assert_eq!(plan.limits.max_buffered, 5 << 20);
-    assert_eq!(
-        of_connections(&plan, "client.rack"),
-        ["b", "c", "a"].map(Some)
-    );
+    assert_eq!(of_connections(&plan, "client.rack"), ["b", "c", "a"].map(Some));
     let reports = &plan.subscriptions[2];
-    assert_eq!(
-        [&reports.group, &reports.routes[0].topic],
-        ["audit", "sales"]
-    );
+    assert_eq!([&reports.group, &reports.routes[0].topic], ["audit", "sales"]);
     assert_eq!(reports.routes[0].options.batch_max, 7);
 }
 
@@ -53,24 +47,12 @@ fn every_setter_reaches_the_plan() {
 fn a_wrong_value_in_code_names_its_setter() {
     let new = Config::new;
     for (config, expected) in [
-        (
-            new().max_buffered(1000),
-            "Config::max_buffered: `max_buffered` cannot be",
-        ),
-        (
-            new().commit_interval(Duration::ZERO),
-            "Config::commit_interval: ",
-        ),
+        (new().max_buffered(1000), "Config::max_buffered: `max_buffered` cannot be"),
+        (new().commit_interval(Duration::ZERO), "Config::commit_interval: "),
         (new().stall_after(Duration::MAX), "Config::stall_after: "),
-        (
-            new().kafka("acks", "some"),
-            "Config::kafka: `acks` cannot be",
-        ),
+        (new().kafka("acks", "some"), "Config::kafka: `acks` cannot be"),
         (new().rename_group("billing", ""), "Config::rename_group: "),
-        (
-            new().route_option("billing", "orders", "max", 1),
-            "Config::route_option: unknown",
-        ),
+        (new().route_option("billing", "orders", "max", 1), "Config::route_option: unknown"),
     ] {
         assert_complaint(config, &[expected]);
     }
@@ -81,29 +63,15 @@ fn the_narrower_scope_wins_and_within_it_the_stronger_source() {
     const NAME: &str = "fetch.message.max.bytes";
     let app = || from_variables(&[("KARAFKA_KAFKA_MAX_PARTITION_FETCH_BYTES", "2000")]);
     let config = Config::new().kafka(NAME, 1000).overlaid(app());
-    assert_eq!(
-        of_connections(&plan(config), NAME),
-        ["5000", "5000", "2000"].map(Some)
-    );
+    assert_eq!(of_connections(&plan(config), NAME), ["5000", "5000", "2000"].map(Some));
 
     let file = || from_file("groups.billing.kafka.fetch.message.max.bytes = 3000");
     let config = file().overlaid(app());
-    assert_eq!(
-        of_connections(&plan(config), NAME),
-        ["3000", "3000", "2000"].map(Some)
-    );
+    assert_eq!(of_connections(&plan(config), NAME), ["3000", "3000", "2000"].map(Some));
 
-    let group = from_variables(&[(
-        "KARAFKA_GROUPS_BILLING_KAFKA_FETCH_MESSAGE_MAX_BYTES",
-        "4000",
-    )]);
-    let config = file()
-        .overlaid(group.clone())
-        .overlaid(file().overlaid(group));
-    assert_eq!(
-        of_connections(&plan(config), NAME),
-        [Some("4000"), Some("4000"), None]
-    );
+    let group = from_variables(&[("KARAFKA_GROUPS_BILLING_KAFKA_FETCH_MESSAGE_MAX_BYTES", "4000")]);
+    let config = file().overlaid(group.clone()).overlaid(file().overlaid(group));
+    assert_eq!(of_connections(&plan(config), NAME), [Some("4000"), Some("4000"), None]);
 }
 
 #[test]
@@ -113,10 +81,7 @@ fn a_property_goes_only_to_the_clients_that_take_it() {
         .kafka("check.crcs", true);
     let (_, alone) = config.producer_plan().unwrap();
     let plan = plan(config);
-    assert_eq!(
-        Vec::from_iter(alone.keys()),
-        ["client.id", "request.required.acks"]
-    );
+    assert_eq!(Vec::from_iter(alone.keys()), ["client.id", "request.required.acks"]);
     assert_eq!(plan.producer, alone);
     let reports = &plan.subscriptions[2].properties;
     assert_eq!(Vec::from_iter(reports.keys()), ["check.crcs", "client.id"]);
@@ -126,22 +91,14 @@ fn a_property_goes_only_to_the_clients_that_take_it() {
 fn the_stronger_layer_chooses_between_brokers_and_embedded() {
     let embedded = |text| from_variables(&[("KARAFKA_EMBEDDED", text)]);
     let file = || from_file("brokers = 'file:1'");
-    assert_eq!(
-        brokers(&plan(Config::new().embedded().overlaid(file()))),
-        "file:1"
-    );
+    assert_eq!(brokers(&plan(Config::new().embedded().overlaid(file()))), "file:1");
     assert_eq!(brokers(&plan(file().overlaid(embedded("1")))), "embedded");
-    assert_eq!(
-        brokers(&plan(file().embedded().overlaid(embedded("false")))),
-        "file:1"
-    );
+    assert_eq!(brokers(&plan(file().embedded().overlaid(embedded("false")))), "file:1");
 }
 
 #[test]
 fn the_embedded_broker_is_not_asked_for_tls_or_sasl() {
-    let secure = Config::new()
-        .kafka("security.protocol", "sasl_ssl")
-        .kafka("sasl.username", "me");
+    let secure = Config::new().kafka("security.protocol", "sasl_ssl").kafka("sasl.username", "me");
     assert_eq!(plan(secure.clone()).producer.len(), 2);
     let plan = plan(secure.embedded());
     assert!(plan.producer.is_empty() && plan.subscriptions[2].properties.is_empty());
@@ -152,34 +109,21 @@ fn without_brokers_both_flags_are_named() {
     let config = Config::new();
     for error in [config.plan(table()).err(), config.producer_plan().err()] {
         let error = error.unwrap().to_string();
-        assert!(
-            error.contains("--brokers") && error.contains("--embedded"),
-            "{error}"
-        );
+        assert!(error.contains("--brokers") && error.contains("--embedded"), "{error}");
     }
 }
 
 #[test]
 fn a_table_without_routes_is_refused() {
-    let error = Config::new()
-        .embedded()
-        .plan(Table::default())
-        .err()
-        .unwrap();
+    let error = Config::new().embedded().plan(Table::default()).err().unwrap();
     assert!(error.to_string().starts_with("there are no routes"));
 }
 
 #[test]
 fn the_default_drain_timeout_shrinks_to_fit() {
     let drain = |config| plan(config).limits.drain_timeout;
-    assert_eq!(
-        drain(Config::new().shutdown_timeout(seconds(5))),
-        seconds(4)
-    );
-    assert_eq!(
-        drain(Config::new().shutdown_timeout(seconds(99))),
-        seconds(20)
-    );
+    assert_eq!(drain(Config::new().shutdown_timeout(seconds(5))), seconds(4));
+    assert_eq!(drain(Config::new().shutdown_timeout(seconds(99))), seconds(20));
     let config = Config::new().group_kafka("reports", "max.poll.interval.ms", 10_000);
     assert_eq!(drain(config), seconds(8));
 }
@@ -192,10 +136,7 @@ fn a_written_drain_timeout_must_fit() {
     let config = drain(9).overlaid(from_file("shutdown_timeout = '8s'"));
     assert_complaint(config, &["(8s from karafka.toml:1)"]);
     let config = drain(10).group_kafka("reports", "max.poll.interval.ms", 10_000);
-    assert_complaint(
-        config,
-        &["(10000) of consumer group \"reports\"", "above 10000"],
-    );
+    assert_complaint(config, &["(10000) of consumer group \"reports\"", "above 10000"]);
 }
 
 #[test]
@@ -209,20 +150,15 @@ fn a_broken_rule_names_the_settings_that_broke_it() {
     );
     let config = from_variables(&[("KARAFKA_GROUPS_BILLING_TOPICS_ORDERS_NAME", "refunds.eu")]);
     assert_complaint(config, &["_ORDERS_NAME: ", "routed twice"]);
-    let config = from_file("groups.reports.kafka.session.timeout.ms = 9000").overlaid(
-        from_variables(&[("KARAFKA_KAFKA_GROUP_PROTOCOL", "consumer")]),
-    );
-    assert_complaint(
-        config,
-        &["karafka.toml:1 and KARAFKA_KAFKA_GROUP_PROTOCOL: "],
-    );
+    let config = from_file("groups.reports.kafka.session.timeout.ms = 9000")
+        .overlaid(from_variables(&[("KARAFKA_KAFKA_GROUP_PROTOCOL", "consumer")]));
+    assert_complaint(config, &["karafka.toml:1 and KARAFKA_KAFKA_GROUP_PROTOCOL: "]);
 }
 
 #[test]
 fn renames_go_by_declared_names_so_two_may_swap() {
-    let config = Config::new()
-        .rename_group("billing", "reports")
-        .rename_group("reports", "billing");
+    let config =
+        Config::new().rename_group("billing", "reports").rename_group("reports", "billing");
     let plan = plan(config);
     let groups = Vec::from_iter(plan.subscriptions.iter().map(|each| &each.group));
     assert_eq!(groups, ["reports", "reports", "billing"]);

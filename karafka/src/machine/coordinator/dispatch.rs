@@ -13,10 +13,7 @@ use crate::time::after;
 impl Coordinator {
     /// Begins every job that can begin.
     pub(super) fn dispatch(&mut self, now: Instant) {
-        self.holds
-            .all()
-            .into_iter()
-            .for_each(|hold| hold.expire(now));
+        self.holds.all().into_iter().for_each(|hold| hold.expire(now));
         match self.phase {
             Phase::Active => {
                 self.set_up();
@@ -58,15 +55,9 @@ impl Coordinator {
         if self.preparing.is_some() || self.holds.prepare.is_on() || self.unprepared.is_empty() {
             return;
         }
-        let runs = self
-            .unprepared
-            .take(self.policy.options.batch_max, i64::MAX);
+        let runs = self.unprepared.take(self.policy.options.batch_max, i64::MAX);
         let attempt = self.streaks.prepare.attempt();
-        let job = Job {
-            work: Work::Prepare(runs.into()),
-            epoch: self.epoch,
-            attempt,
-        };
+        let job = Job { work: Work::Prepare(runs.into()), epoch: self.epoch, attempt };
         self.preparing = Some(job.clone());
         self.actions.push_back(Action::Run(Worker::Preparer, job));
     }
@@ -77,16 +68,9 @@ impl Coordinator {
         };
         if !self.holds.tick.is_on() {
             self.holds.tick.extend(now, interval);
-            self.lanes
-                .iter_mut()
-                .for_each(|lane| lane.tick_due = lane.instance == Instance::Ready);
+            self.lanes.iter_mut().for_each(|lane| lane.tick_due = lane.instance == Instance::Ready);
         }
-        while let Some(&lane) = self
-            .lanes
-            .idle()
-            .iter()
-            .find(|&&lane| self.lanes[lane].tick_due)
-        {
+        while let Some(&lane) = self.lanes.idle().iter().find(|&&lane| self.lanes[lane].tick_due) {
             self.run(lane, Work::Tick, self.streaks.tick.attempt());
         }
     }
@@ -139,11 +123,7 @@ impl Coordinator {
     }
 
     fn run(&mut self, lane: usize, work: Work, attempt: u32) {
-        let job = Job {
-            work,
-            epoch: self.epoch,
-            attempt,
-        };
+        let job = Job { work, epoch: self.epoch, attempt };
         self.lanes.begin(lane, job.clone());
         self.actions.push_back(Action::Run(Worker::Lane(lane), job));
     }

@@ -16,11 +16,7 @@ type Waits = fn(&mut Holds) -> &mut Hold;
 
 impl Coordinator {
     pub fn ended(&mut self, worker: Worker, ending: Ending, now: Instant) {
-        let Ending {
-            outcome,
-            requests,
-            prepared,
-        } = ending;
+        let Ending { outcome, requests, prepared } = ending;
         let job = match worker {
             Worker::Preparer => self.preparing.take(),
             Worker::Lane(lane) => self.end_lane_job(lane, &outcome),
@@ -60,9 +56,7 @@ impl Coordinator {
     fn prepare_ended(&mut self, job: &Job, prepared: usize, outcome: Outcome, now: Instant) {
         let mut rest = Queue::default();
         rest.put_back(job.work.messages().to_vec());
-        rest.take(prepared, i64::MAX)
-            .into_iter()
-            .for_each(|run| self.ready.push(run));
+        rest.take(prepared, i64::MAX).into_iter().for_each(|run| self.ready.push(run));
         let culprit = rest.front().map(Run::first_offset);
         self.unprepared.put_back(rest.take_all());
         if prepared > 0 {
@@ -71,11 +65,7 @@ impl Coordinator {
         if let (Outcome::Failed(mut failure), Some(offset)) = (outcome, culprit) {
             failure.attempt = self.streaks.prepare.attempt();
             self.streaks.prepare.record(true);
-            self.fail(
-                failure.naming(offset),
-                Some(|holds| &mut holds.prepare),
-                now,
-            );
+            self.fail(failure.naming(offset), Some(|holds| &mut holds.prepare), now);
         }
     }
 
@@ -134,9 +124,7 @@ impl Coordinator {
         if matches!(outcome, Outcome::Done) {
             self.progress.buffered = self.policy.manual_marking;
             if !self.policy.manual_marking {
-                runs.iter()
-                    .flat_map(Run::offset_ranges)
-                    .for_each(|offsets| self.finish(offsets));
+                runs.iter().flat_map(Run::offset_ranges).for_each(|offsets| self.finish(offsets));
             }
         } else {
             again = self.unfinished(runs);
@@ -179,10 +167,6 @@ impl Coordinator {
             wait
         });
         self.progress.last_failure = Some(failure.clone());
-        self.report(Event::Failed {
-            partition: self.id.clone(),
-            failure,
-            retry_in,
-        });
+        self.report(Event::Failed { partition: self.id.clone(), failure, retry_in });
     }
 }

@@ -90,14 +90,7 @@ struct Holds {
 
 impl Holds {
     fn all(&mut self) -> [&mut Hold; 6] {
-        let Self {
-            setup,
-            prepare,
-            retry,
-            pause,
-            batch,
-            tick,
-        } = self;
+        let Self { setup, prepare, retry, pause, batch, tick } = self;
         [setup, prepare, retry, pause, batch, tick]
     }
 }
@@ -112,10 +105,7 @@ impl Coordinator {
         Self {
             phase: Phase::Active,
             actions: VecDeque::new(),
-            epoch: Epoch {
-                assignment,
-                seeks: 0,
-            },
+            epoch: Epoch { assignment, seeks: 0 },
             ticket: Ticket::default(),
             place: Place::default(),
             ledger: None,
@@ -159,13 +149,8 @@ impl Coordinator {
         for part in ledger.unfinished_of(&run) {
             Run::append(&mut runs, part);
         }
-        self.batches
-            .enqueue(&runs, self.tries.attempt(&runs), &mut self.actions);
-        let queue = if self.policy.prepares {
-            &mut self.unprepared
-        } else {
-            &mut self.ready
-        };
+        self.batches.enqueue(&runs, self.tries.attempt(&runs), &mut self.actions);
+        let queue = if self.policy.prepares { &mut self.unprepared } else { &mut self.ready };
         runs.into_iter().for_each(|run| queue.push(run));
         self.at_end = false;
         self.dispatch(now);
@@ -208,9 +193,7 @@ impl Coordinator {
 
     /// What should be committed now, unless the broker has it already.
     pub fn uncommitted(&self) -> Option<Commit> {
-        let commit = Commit {
-            offset: self.ledger.as_ref()?.commit_point(),
-        };
+        let commit = Commit { offset: self.ledger.as_ref()?.commit_point() };
         (!self.is_lost() && self.stored.as_ref() != Some(&commit)).then_some(commit)
     }
 
@@ -256,10 +239,7 @@ impl Coordinator {
         let overdue: Vec<_> = lanes.chain(preparer).collect();
         for (worker, job) in &overdue {
             self.actions.push_back(Action::Cancel(*worker));
-            self.report(Event::Cancelled {
-                partition: self.id.clone(),
-                hook: job.work.hook(),
-            });
+            self.report(Event::Cancelled { partition: self.id.clone(), hook: job.work.hook() });
         }
         !overdue.is_empty()
     }

@@ -28,11 +28,7 @@ pub(super) enum Place {
 
 impl Default for Place {
     fn default() -> Self {
-        Self::Undecided {
-            committed: None,
-            start_offset: None,
-            seek: None,
-        }
+        Self::Undecided { committed: None, start_offset: None, seek: None }
     }
 }
 
@@ -57,11 +53,7 @@ impl Coordinator {
     /// The log did not reach the offset `from`, and goes on at the lower offset `to`.
     pub fn reset(&mut self, ticket: Ticket, from: i64, to: i64, now: Instant) {
         if ticket == self.ticket {
-            self.report(Event::OffsetReset {
-                partition: self.id.clone(),
-                from,
-                to,
-            });
+            self.report(Event::OffsetReset { partition: self.id.clone(), from, to });
             self.begin_epoch();
             self.read_from(to, false);
             self.dispatch(now);
@@ -92,29 +84,16 @@ impl Coordinator {
     }
 
     pub(super) fn awaits_start_offset(&self) -> bool {
-        matches!(
-            self.place,
-            Place::Undecided {
-                start_offset: None,
-                ..
-            }
-        )
+        matches!(self.place, Place::Undecided { start_offset: None, .. })
     }
 
     fn decide_start(&mut self) {
-        let Place::Undecided {
-            committed: Some(committed),
-            start_offset: Some(asked),
-            seek,
-        } = self.place
+        let Place::Undecided { committed: Some(committed), start_offset: Some(asked), seek } =
+            self.place
         else {
             return;
         };
-        match (
-            seek,
-            asked.or(committed),
-            self.policy.options.initial_offset,
-        ) {
+        match (seek, asked.or(committed), self.policy.options.initial_offset) {
             (Some(target), ..) => self.go_to(target),
             (None, Some(offset), _) => self.read_from(offset, false),
             (None, None, InitialOffset::Latest) => {
@@ -173,20 +152,12 @@ impl Coordinator {
 
     /// Fetches all unfinished messages again, since an instance took some with it.
     pub(super) fn redeliver_all(&mut self) {
-        let Some(ledger) = self
-            .ledger
-            .as_ref()
-            .filter(|_| self.place == Place::Reading)
-        else {
+        let Some(ledger) = self.ledger.as_ref().filter(|_| self.place == Place::Reading) else {
             return;
         };
         let first = ledger.commit_point();
         let mut dropped = self.ready.take_all();
-        if let Some(job) = self
-            .preparing
-            .as_mut()
-            .filter(|job| job.epoch == self.epoch)
-        {
+        if let Some(job) = self.preparing.as_mut().filter(|job| job.epoch == self.epoch) {
             // The job goes on, but its messages will not be queued when it ends.
             dropped.extend(job.work.take_messages());
         }
@@ -205,11 +176,7 @@ impl Coordinator {
 
     fn fetch(&mut self, offset: i64, from_start: bool) {
         let ticket = self.new_ticket();
-        self.actions.push_back(Action::Fetch(Fetch {
-            ticket,
-            offset,
-            from_start,
-        }));
+        self.actions.push_back(Action::Fetch(Fetch { ticket, offset, from_start }));
     }
 
     fn new_ticket(&mut self) -> Ticket {

@@ -59,16 +59,8 @@ impl Coordinator {
         let means_to_wait = self.phase != Phase::Active
             || !self.has_jobs() && (self.holds.pause.is_on() || self.holds.batch.is_on());
         if commit_point != self.progress.commit_point || buffered || !has_work || means_to_wait {
-            let last_failure = self
-                .progress
-                .last_failure
-                .take()
-                .filter(|_| self.is_backing_off());
-            self.progress = Progress {
-                last_failure,
-                commit_point,
-                ..Progress::new(now)
-            };
+            let last_failure = self.progress.last_failure.take().filter(|_| self.is_backing_off());
+            self.progress = Progress { last_failure, commit_point, ..Progress::new(now) };
         }
         let duration = now - self.progress.since;
         if now - self.progress.reported >= stall_after {
@@ -88,11 +80,7 @@ impl Coordinator {
     }
 
     fn stall_cause(&self, fetch_problem: Option<&str>) -> String {
-        let running = self
-            .lanes
-            .iter()
-            .find_map(Lane::job)
-            .or(self.preparing.as_ref());
+        let running = self.lanes.iter().find_map(Lane::job).or(self.preparing.as_ref());
         // A call that returns and buffers is not the cause.
         let running = running.filter(|_| !self.progress.was_buffering);
         match (&self.progress.last_failure, running, fetch_problem) {

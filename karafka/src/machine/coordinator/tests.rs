@@ -28,20 +28,10 @@ impl Rig {
     fn reading(configure: impl FnOnce(&mut Policy)) -> Self {
         let mut policy = Policy::default();
         configure(&mut policy);
-        let (id, now) = (
-            PartitionId::new("billing".into(), "orders".into(), 0),
-            Instant::now(),
-        );
+        let (id, now) = (PartitionId::new("billing".into(), "orders".into(), 0), Instant::now());
         let coordinator = Coordinator::new(id, policy, 0, 0, now);
         let (jobs, fetch, locate, events) = Default::default();
-        let mut rig = Self {
-            coordinator,
-            now,
-            jobs,
-            fetch,
-            locate,
-            events,
-        };
+        let mut rig = Self { coordinator, now, jobs, fetch, locate, events };
         rig.input(|coordinator, now| coordinator.loaded(None, now));
         rig.end(LANE, Outcome::Done);
         rig.end(LANE, Outcome::StartAt(None));
@@ -106,10 +96,7 @@ impl Rig {
     }
 
     fn offsets(&self, worker: Worker) -> Vec<i64> {
-        let runs = self
-            .jobs
-            .get(&worker)
-            .map_or(&[][..], |job| job.work.messages());
+        let runs = self.jobs.get(&worker).map_or(&[][..], |job| job.work.messages());
         runs.iter().flat_map(Run::offset_ranges).flatten().collect()
     }
 
@@ -129,15 +116,9 @@ fn a_retry_has_the_failed_calls_unfinished_messages_and_no_others() {
     rig.wait(SECOND / 2);
     assert_eq!((rig.hook(), rig.commit()), (None, Some(1)));
     rig.wait(SECOND);
-    assert_eq!(
-        (rig.offsets(LANE), rig.jobs[&LANE].attempt),
-        (vec![1, 3], 2)
-    );
+    assert_eq!((rig.offsets(LANE), rig.jobs[&LANE].attempt), (vec![1, 3], 2));
     rig.end(LANE, Outcome::Done);
-    assert_eq!(
-        (rig.offsets(LANE), rig.jobs[&LANE].attempt),
-        (vec![4, 5], 1)
-    );
+    assert_eq!((rig.offsets(LANE), rig.jobs[&LANE].attempt), (vec![4, 5], 1));
     assert_eq!(rig.commit(), Some(4));
 }
 
@@ -162,10 +143,7 @@ fn under_manual_marking_a_failed_tick_restarts_at_the_first_unmarked_message() {
     rig.wait(SECOND);
     assert_eq!((rig.hook(), rig.commit()), (Some(Hook::Tick), Some(2)));
     rig.fail(Cause::Error);
-    assert_eq!(
-        (rig.hook(), rig.fetch.unwrap().offset),
-        (Some(Hook::Initialized), 2)
-    );
+    assert_eq!((rig.hook(), rig.fetch.unwrap().offset), (Some(Hook::Initialized), 2));
     rig.deliver(2..5);
     rig.wait(2 * SECOND);
     rig.end(LANE, Outcome::Done);
@@ -204,17 +182,8 @@ fn a_seek_voids_queued_messages_late_fetches_and_old_marks() {
     rig.deliver(0..5);
     rig.deliver(5..9);
     let (old_epoch, old_ticket) = (rig.coordinator.epoch, rig.fetch.unwrap().ticket);
-    let requests = Requests {
-        seek: Some(Target::Offset(2)),
-        pause: None,
-    };
-    rig.end(
-        LANE,
-        Ending {
-            requests,
-            ..Outcome::Done.into()
-        },
-    );
+    let requests = Requests { seek: Some(Target::Offset(2)), pause: None };
+    rig.end(LANE, Ending { requests, ..Outcome::Done.into() });
     rig.input(|coordinator, now| coordinator.fetched(old_ticket, Run::at(9..12, now), now));
     assert_eq!(rig.hook(), None);
     rig.deliver(2..4);
@@ -226,17 +195,8 @@ fn a_seek_voids_queued_messages_late_fetches_and_old_marks() {
 fn a_seek_past_what_was_fetched_asks_the_broker_first() {
     let mut rig = Rig::reading(|_| ());
     rig.deliver(0..5);
-    let requests = Requests {
-        seek: Some(Target::Offset(i64::MAX)),
-        pause: None,
-    };
-    rig.end(
-        LANE,
-        Ending {
-            requests,
-            ..Outcome::Done.into()
-        },
-    );
+    let requests = Requests { seek: Some(Target::Offset(i64::MAX)), pause: None };
+    rig.end(LANE, Ending { requests, ..Outcome::Done.into() });
     assert_eq!(rig.commit(), Some(5));
     let (ticket, _) = rig.locate.unwrap();
     rig.input(|coordinator, now| coordinator.located(ticket, 80, now));
@@ -248,17 +208,8 @@ fn a_failed_prepare_lets_earlier_messages_through_and_holds_later_ones() {
     let mut rig = Rig::reading(|policy| policy.prepares = true);
     rig.deliver(0..4);
     let outcome = rig.failure(Worker::Preparer, Cause::Error, "no schema".into());
-    rig.end(
-        Worker::Preparer,
-        Ending {
-            prepared: 2,
-            ..outcome.into()
-        },
-    );
-    assert_eq!(
-        (rig.offsets(LANE), rig.offsets(Worker::Preparer)),
-        (vec![0, 1], vec![])
-    );
+    rig.end(Worker::Preparer, Ending { prepared: 2, ..outcome.into() });
+    assert_eq!((rig.offsets(LANE), rig.offsets(Worker::Preparer)), (vec![0, 1], vec![]));
     rig.wait(2 * SECOND);
     assert_eq!(rig.offsets(Worker::Preparer), [2, 3]);
 }
@@ -266,9 +217,7 @@ fn a_failed_prepare_lets_earlier_messages_through_and_holds_later_ones() {
 #[test]
 fn shed_messages_are_fetched_again_and_still_hold_the_commit() {
     let mut rig = Rig::reading(|_| ());
-    [0..2, 2..4, 4..6, 6..8]
-        .into_iter()
-        .for_each(|offsets| rig.deliver(offsets));
+    [0..2, 2..4, 4..6, 6..8].into_iter().for_each(|offsets| rig.deliver(offsets));
     rig.input(|coordinator, _| coordinator.shed());
     assert_eq!(rig.fetch.unwrap().offset, 4);
     rig.end(LANE, Outcome::Done);
@@ -293,19 +242,10 @@ fn a_stall_is_reported_with_its_cause_and_a_pause_is_none() {
     };
     let failed = stalls_after(|rig| rig.failure(LANE, Cause::Error, "no funds".into()).into());
     assert_eq!(failed, ["consume keeps failing: no funds"]);
-    assert_eq!(
-        stalls_after(|_| Outcome::Done.into()),
-        ["consume has not returned"]
-    );
+    assert_eq!(stalls_after(|_| Outcome::Done.into()), ["consume has not returned"]);
     let paused = stalls_after(|_| {
-        let requests = Requests {
-            pause: Some(Duration::MAX),
-            seek: None,
-        };
-        Ending {
-            requests,
-            ..Outcome::Done.into()
-        }
+        let requests = Requests { pause: Some(Duration::MAX), seek: None };
+        Ending { requests, ..Outcome::Done.into() }
     });
     assert_eq!(paused, [""; 0]);
 }
@@ -328,17 +268,8 @@ fn the_seek_of_a_call_that_takes_its_buffer_with_it_is_ignored() {
     rig.deliver(0..4);
     rig.end(LANE, Outcome::Done);
     rig.deliver(4..6);
-    let requests = Requests {
-        seek: Some(Target::Offset(4)),
-        pause: None,
-    };
-    rig.end(
-        LANE,
-        Ending {
-            requests,
-            ..rig.failure(LANE, Cause::Error, "no".into()).into()
-        },
-    );
+    let requests = Requests { seek: Some(Target::Offset(4)), pause: None };
+    rig.end(LANE, Ending { requests, ..rig.failure(LANE, Cause::Error, "no".into()).into() });
     assert_eq!((rig.fetch.unwrap().offset, rig.commit()), (0, None));
 }
 
@@ -360,14 +291,6 @@ fn a_buffer_that_is_filled_is_progress_unless_its_flush_fails_or_skips_a_message
         rig.stalls().pop()
     };
     assert_eq!(stalls_after(|_| ()), None);
-    assert!(
-        stalls_after(|rig| rig.mark(1))
-            .unwrap()
-            .contains("never marked")
-    );
-    assert!(
-        stalls_after(|rig| rig.fail(Cause::Error))
-            .unwrap()
-            .contains("keeps failing")
-    );
+    assert!(stalls_after(|rig| rig.mark(1)).unwrap().contains("never marked"));
+    assert!(stalls_after(|rig| rig.fail(Cause::Error)).unwrap().contains("keeps failing"));
 }

@@ -47,11 +47,7 @@ mod benchmark {
 
         async fn closed(&mut self, _: &Ctx, _: Closed) -> karafka::Result {
             let tally = std::mem::take(&mut self.tally);
-            self.progress
-                .tallies
-                .lock()
-                .expect("no panic under the lock")
-                .push(tally);
+            self.progress.tallies.lock().expect("no panic under the lock").push(tally);
             Ok(())
         }
     }
@@ -68,10 +64,7 @@ pub async fn with_defaults(job: &Job) -> anyhow::Result<Outcome> {
         .brokers(&job.brokers)
         .rename_group("benchmark", &job.group)
         .rename_topic("benchmark", "orders", &job.topic);
-    let app = App::with_state(benchmark::routes(), progress.clone())
-        .config(config)
-        .start()
-        .await?;
+    let app = App::with_state(benchmark::routes(), progress.clone()).config(config).start().await?;
 
     let last_finished = *progress.last_finished.wait().await;
     app.stop();

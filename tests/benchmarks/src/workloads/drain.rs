@@ -27,11 +27,7 @@ impl<'a> Drain<'a> {
         let mut written = Orders::new();
         (0..messages).for_each(|_| writer.write(&written.next(0)));
         writer.flush();
-        Self {
-            broker,
-            topic,
-            written,
-        }
+        Self { broker, topic, written }
     }
 }
 
@@ -41,22 +37,9 @@ impl Workload for Drain<'_> {
     }
 
     fn run(&self, contestant: Contestant) -> Result<Vec<Figure>> {
-        let run = Run::start(
-            contestant,
-            self.broker,
-            &self.topic,
-            self.written.count,
-            false,
-        )?;
+        let run = Run::start(contestant, self.broker, &self.topic, self.written.count, false)?;
         let outcome = run.finish(&self.written)?;
         let value = outcome.count as f64 / outcome.seconds / 1e3;
-        Ok(with_costs(
-            [Figure {
-                unit: "thousand msg/s",
-                decimals: 0,
-                value,
-            }],
-            &outcome,
-        ))
+        Ok(with_costs([Figure { unit: "thousand msg/s", decimals: 0, value }], &outcome))
     }
 }

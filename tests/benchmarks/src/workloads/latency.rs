@@ -42,13 +42,7 @@ impl Workload for Latency<'_> {
         let mut written = Orders::new();
         (0..PARTITIONS as usize).for_each(|customer| writer.write(&written.next_of(customer, 0)));
         writer.flush();
-        let run = Run::start(
-            contestant,
-            self.broker,
-            &topic,
-            written.count + self.messages,
-            true,
-        )?;
+        let run = Run::start(contestant, self.broker, &topic, written.count + self.messages, true)?;
         run.wait_until_caught_up();
 
         let mut due = Instant::now();
@@ -62,23 +56,13 @@ impl Workload for Latency<'_> {
         drop(writer);
         topic.delete();
 
-        let mut millis: Vec<f64> = outcome
-            .latencies_micros
-            .iter()
-            .map(|&t| t as f64 / 1e3)
-            .collect();
-        ensure!(
-            millis.len() as u64 == self.messages,
-            "{} orders were timed",
-            millis.len()
-        );
+        let mut millis: Vec<f64> =
+            outcome.latencies_micros.iter().map(|&t| t as f64 / 1e3).collect();
+        ensure!(millis.len() as u64 == self.messages, "{} orders were timed", millis.len());
         millis.sort_by(f64::total_cmp);
-        let figures =
-            [("median ms", 0.5), ("99th percentile ms", 0.99)].map(|(unit, fraction)| Figure {
-                unit,
-                decimals: 2,
-                value: quantile(&millis, fraction),
-            });
+        let figures = [("median ms", 0.5), ("99th percentile ms", 0.99)].map(|(unit, fraction)| {
+            Figure { unit, decimals: 2, value: quantile(&millis, fraction) }
+        });
         Ok(with_costs(figures, &outcome))
     }
 }

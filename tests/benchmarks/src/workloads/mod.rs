@@ -40,16 +40,8 @@ fn with_costs(figures: impl IntoIterator<Item = Figure>, outcome: &Outcome) -> V
     let cpu = outcome.cpu_seconds * 1e6 / outcome.count as f64;
     let memory = outcome.peak_resident_bytes as f64 / MIB as f64;
     let costs = [
-        Figure {
-            unit: "CPU µs/msg",
-            decimals: 2,
-            value: cpu,
-        },
-        Figure {
-            unit: "peak RSS MiB",
-            decimals: 0,
-            value: memory,
-        },
+        Figure { unit: "CPU µs/msg", decimals: 2, value: cpu },
+        Figure { unit: "peak RSS MiB", decimals: 0, value: memory },
     ];
     figures.into_iter().chain(costs).collect()
 }

@@ -28,11 +28,7 @@ impl Gate {
 
     /// Fails until the gate is open.
     pub fn check(self) -> karafka::Result {
-        if self.is_open() {
-            Ok(())
-        } else {
-            Err("the gate is closed".into())
-        }
+        if self.is_open() { Ok(()) } else { Err("the gate is closed".into()) }
     }
 
     /// Waits until the gate is open.
@@ -53,11 +49,7 @@ impl Gate {
     pub fn wait_for_arrivals(self, count: usize) {
         eventually(&format!("{count} arrivals at the gate"), || {
             let state = *self.0.borrow();
-            if state.arrivals >= count {
-                Ok(())
-            } else {
-                Err(state)
-            }
+            if state.arrivals >= count { Ok(()) } else { Err(state) }
         });
     }
 }

@@ -84,24 +84,17 @@ impl Journal {
 
     pub(super) fn begin(self, call: CallRecord) -> RunningCall {
         let mut entries = self.entries();
-        let rival = entries
-            .running
-            .iter()
-            .map(|&index| &entries.calls[index])
-            .find(|other| {
-                (other.member, other.partition) == (call.member, call.partition)
-                    && other.keys.iter().any(|key| call.keys.contains(key))
-            });
+        let rival = entries.running.iter().map(|&index| &entries.calls[index]).find(|other| {
+            (other.member, other.partition) == (call.member, call.partition)
+                && other.keys.iter().any(|key| call.keys.contains(key))
+        });
         if let Some(rival) = rival.cloned() {
             entries.overlaps.push((rival, call.clone()));
         }
         let index = entries.calls.len();
         entries.calls.push(call);
         entries.running.push(index);
-        RunningCall {
-            journal: self,
-            index,
-        }
+        RunningCall { journal: self, index }
     }
 
     pub(super) fn add_handled(self, handled: Handled) {
@@ -114,38 +107,24 @@ impl Journal {
     }
 
     pub fn calls(self, hook: Hook) -> Vec<CallRecord> {
-        self.entries()
-            .calls
-            .iter()
-            .filter(|call| call.hook == hook)
-            .cloned()
-            .collect()
+        self.entries().calls.iter().filter(|call| call.hook == hook).cloned().collect()
     }
 
     pub fn calls_on(self, partition: i32, hook: Hook) -> Vec<CallRecord> {
-        self.calls(hook)
-            .into_iter()
-            .filter(|call| call.partition == partition)
-            .collect()
+        self.calls(hook).into_iter().filter(|call| call.partition == partition).collect()
     }
 
     pub fn hooks_of_instance(self, instance: usize) -> Vec<Hook> {
-        self.calls_of_instance(instance)
-            .map(|call| call.hook)
-            .collect()
+        self.calls_of_instance(instance).map(|call| call.hook).collect()
     }
 
     /// The offsets of all batches of an instance, in the order of delivery.
     pub fn given_to_instance(self, instance: usize) -> Vec<i64> {
-        self.calls_of_instance(instance)
-            .flat_map(|call| call.offsets)
-            .collect()
+        self.calls_of_instance(instance).flat_map(|call| call.offsets).collect()
     }
 
     fn calls_of_instance(self, instance: usize) -> impl Iterator<Item = CallRecord> {
-        self.all_calls()
-            .into_iter()
-            .filter(move |call| call.instance == instance)
+        self.all_calls().into_iter().filter(move |call| call.instance == instance)
     }
 
     /// Waits until at least `count` calls of `hook` have begun, and gives all of them.
@@ -153,27 +132,17 @@ impl Journal {
     pub fn wait_for_calls(self, hook: Hook, count: usize) -> Vec<CallRecord> {
         eventually(&format!("{count} calls of {hook}"), || {
             let calls = self.calls(hook);
-            if calls.len() >= count {
-                Ok(calls)
-            } else {
-                Err(calls)
-            }
+            if calls.len() >= count { Ok(calls) } else { Err(calls) }
         })
     }
 
     /// The offsets of each `consume`.
     pub fn batches(self) -> Vec<Vec<i64>> {
-        self.calls(Hook::Consume)
-            .into_iter()
-            .map(|call| call.offsets)
-            .collect()
+        self.calls(Hook::Consume).into_iter().map(|call| call.offsets).collect()
     }
 
     pub fn close_reasons(self) -> Vec<Closed> {
-        self.calls(Hook::Closed)
-            .into_iter()
-            .filter_map(|call| call.reason)
-            .collect()
+        self.calls(Hook::Closed).into_iter().filter_map(|call| call.reason).collect()
     }
 
     pub fn all_handled(self) -> Vec<Handled> {
@@ -183,12 +152,7 @@ impl Journal {
     /// The offsets that were handled, in the order of handling, with repeats.
     pub fn handled(self, partition: i32) -> Vec<i64> {
         let entries = self.entries();
-        entries
-            .handled
-            .iter()
-            .filter(|h| h.partition == partition)
-            .map(|h| h.offset)
-            .collect()
+        entries.handled.iter().filter(|h| h.partition == partition).map(|h| h.offset).collect()
     }
 
     /// For scenarios that must also hold where only each key's order is promised.
@@ -202,31 +166,17 @@ impl Journal {
     #[track_caller]
     pub fn wait_for_handled(self, partition: i32, expected: impl IntoIterator<Item = i64>) {
         let expected: Vec<i64> = expected.into_iter().collect();
-        let handled = eventually(
-            &format!("partition {partition} to handle {expected:?}"),
-            || {
-                let handled = self.handled(partition);
-                if handled.len() >= expected.len() {
-                    Ok(handled)
-                } else {
-                    Err(handled)
-                }
-            },
-        );
-        assert_eq!(
-            handled, expected,
-            "the handled offsets of partition {partition}"
-        );
+        let handled = eventually(&format!("partition {partition} to handle {expected:?}"), || {
+            let handled = self.handled(partition);
+            if handled.len() >= expected.len() { Ok(handled) } else { Err(handled) }
+        });
+        assert_eq!(handled, expected, "the handled offsets of partition {partition}");
     }
 
     /// How often each offset below `end` was handled.
     fn counts(self, partition: i32, end: i64) -> Vec<u32> {
         let mut counts = vec![0; end as usize];
-        for offset in self
-            .handled(partition)
-            .into_iter()
-            .filter(|offset| *offset < end)
-        {
+        for offset in self.handled(partition).into_iter().filter(|offset| *offset < end) {
             counts[offset as usize] += 1;
         }
         counts
@@ -237,9 +187,7 @@ impl Journal {
         (0..).zip(ends).try_for_each(|(partition, &end)| {
             match runs_where(&self.counts(partition, end), |count| count == 0).as_slice() {
                 [] => Ok(()),
-                runs => Err(format!(
-                    "{runs:?} unhandled below {end} in partition {partition}"
-                )),
+                runs => Err(format!("{runs:?} unhandled below {end} in partition {partition}")),
             }
         })
     }
@@ -257,19 +205,13 @@ impl Journal {
         self.assert_handled_below(&ends);
         for (partition, &end) in (0..).zip(&ends) {
             let repeated = runs_where(&self.counts(partition, end), |count| count > 1);
-            assert!(
-                repeated.is_empty(),
-                "{repeated:?} repeated in partition {partition}"
-            );
+            assert!(repeated.is_empty(), "{repeated:?} repeated in partition {partition}");
         }
         let mut last_by_key = HashMap::new();
         for handled in self.all_handled() {
             let previous =
                 last_by_key.insert((handled.partition, handled.key.clone()), handled.offset);
-            assert!(
-                previous < Some(handled.offset),
-                "{handled:?} came after {previous:?}"
-            );
+            assert!(previous < Some(handled.offset), "{handled:?} came after {previous:?}");
         }
         self.assert_no_key_ran_twice_at_once();
     }
@@ -277,10 +219,7 @@ impl Journal {
     #[track_caller]
     pub fn assert_no_key_ran_twice_at_once(self) {
         let overlap = self.entries().overlaps.first().cloned();
-        assert!(
-            overlap.is_none(),
-            "two calls of one member shared a key: {overlap:?}"
-        );
+        assert!(overlap.is_none(), "two calls of one member shared a key: {overlap:?}");
     }
 
     fn entries(self) -> MutexGuard<'static, Entries> {

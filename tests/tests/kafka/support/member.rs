@@ -35,16 +35,8 @@ impl Member {
         let sink = events.clone();
         let app = app.on_event(move |event| sink.lock().unwrap().push(event.clone()));
 
-        let mut member = Self {
-            number,
-            handle: None,
-            events,
-            runtime,
-            _keeps_runtime_alive,
-        };
-        member.handle = Some(Arc::new(
-            member.run(app.start()).expect("the app should start"),
-        ));
+        let mut member = Self { number, handle: None, events, runtime, _keeps_runtime_alive };
+        member.handle = Some(Arc::new(member.run(app.start()).expect("the app should start")));
         member
     }
 
@@ -66,11 +58,8 @@ impl Member {
     #[track_caller]
     pub fn run<T: Send + 'static>(&self, task: impl Future<Output = T> + Send + 'static) -> T {
         let (sender, result) = mpsc::channel();
-        self.runtime
-            .spawn(async move { sender.send(task.await).ok() });
-        result
-            .recv_timeout(DEADLINE)
-            .expect("a task on the member's runtime should end")
+        self.runtime.spawn(async move { sender.send(task.await).ok() });
+        result.recv_timeout(DEADLINE).expect("a task on the member's runtime should end")
     }
 
     /// Waits for the app's end.
@@ -89,12 +78,7 @@ impl Member {
 
     /// What `pick` finds in the events so far.
     pub fn events<T>(&self, pick: impl FnMut(&Event) -> Option<T>) -> Vec<T> {
-        self.events
-            .lock()
-            .unwrap()
-            .iter()
-            .filter_map(pick)
-            .collect()
+        self.events.lock().unwrap().iter().filter_map(pick).collect()
     }
 
     /// Waits until `pick` has found at least `count` things.
@@ -130,9 +114,7 @@ impl Member {
 
     pub fn revocations(&self) -> Vec<(i32, Closed)> {
         self.events(|event| match event {
-            Event::Revoked {
-                partition, reason, ..
-            } => Some((partition.partition(), *reason)),
+            Event::Revoked { partition, reason, .. } => Some((partition.partition(), *reason)),
             _ => None,
         })
     }
@@ -193,16 +175,9 @@ fn failure(event: &Event) -> Option<Failure> {
 
 /// The runtime lives until the sender is dropped.
 fn start_runtime(single_threaded: bool) -> (Handle, oneshot::Sender<()>) {
-    let mut builder = if single_threaded {
-        Builder::new_current_thread()
-    } else {
-        Builder::new_multi_thread()
-    };
-    let runtime = builder
-        .worker_threads(2)
-        .enable_all()
-        .build()
-        .expect("a tokio runtime");
+    let mut builder =
+        if single_threaded { Builder::new_current_thread() } else { Builder::new_multi_thread() };
+    let runtime = builder.worker_threads(2).enable_all().build().expect("a tokio runtime");
     let handle = runtime.handle().clone();
     let (keep_alive, dropped) = oneshot::channel();
     thread::spawn(move || {
@@ -217,9 +192,7 @@ fn show_logs_of_failed_tests() {
     static ONCE: Once = Once::new();
     ONCE.call_once(|| {
         let filter = std::env::var("RUST_LOG").unwrap_or_else(|_| "info".to_owned());
-        let logger = tracing_subscriber::fmt()
-            .with_env_filter(filter)
-            .with_ansi(false);
+        let logger = tracing_subscriber::fmt().with_env_filter(filter).with_ansi(false);
         logger.with_test_writer().init();
     });
 }

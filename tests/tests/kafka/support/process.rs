@@ -24,25 +24,12 @@ impl Process {
     /// Starts a member of the scene's group, whose crash the group soon notices.
     pub fn member(scene: &Scene, setup: Setup, behaviour: Behaviour) -> Self {
         let mut flags = vec!["--commit-interval=50ms".to_owned()];
-        let session = setup
-            .is_classic()
-            .then_some(&("session.timeout.ms", "6000"));
+        let session = setup.is_classic().then_some(&("session.timeout.ms", "6000"));
         for (name, value) in setup.properties.iter().chain(session) {
             flags.extend(["-X".to_owned(), format!("{name}={value}")]);
         }
-        let (topic, groups) = (
-            scene.topic.name().to_owned(),
-            vec![scene.group.id().to_owned()],
-        );
-        Self::start(
-            &scene.address,
-            &AppScript {
-                topic,
-                groups,
-                behaviour,
-            },
-            &flags,
-        )
+        let (topic, groups) = (scene.topic.name().to_owned(), vec![scene.group.id().to_owned()]);
+        Self::start(&scene.address, &AppScript { topic, groups, behaviour }, &flags)
     }
 
     pub fn start(brokers: &str, script: &AppScript, flags: &[String]) -> Self {
@@ -62,10 +49,7 @@ impl Process {
                 command.env_remove(name);
             }
         }
-        Self {
-            child: sandbox.spawn(&mut command).unwrap(),
-            sandbox,
-        }
+        Self { child: sandbox.spawn(&mut command).unwrap(), sandbox }
     }
 
     #[track_caller]
@@ -77,9 +61,7 @@ impl Process {
     #[track_caller]
     pub fn end_with(&mut self, signal: i32) -> ExitStatus {
         self.signal(signal);
-        eventually("the process to end", || {
-            self.child.try_wait().unwrap().ok_or("it still runs")
-        })
+        eventually("the process to end", || self.child.try_wait().unwrap().ok_or("it still runs"))
     }
 
     /// Lets the held calls go on.
@@ -90,13 +72,8 @@ impl Process {
     /// What `pick` finds in the journal.
     pub fn notes<T>(&self, pick: impl FnMut(Note) -> Option<T>) -> Vec<T> {
         let journal = self.read(JOURNAL_FILE);
-        let whole_lines = journal
-            .split_inclusive('\n')
-            .filter(|line| line.ends_with('\n'));
-        whole_lines
-            .map(|line| serde_json::from_str(line).unwrap())
-            .filter_map(pick)
-            .collect()
+        let whole_lines = journal.split_inclusive('\n').filter(|line| line.ends_with('\n'));
+        whole_lines.map(|line| serde_json::from_str(line).unwrap()).filter_map(pick).collect()
     }
 
     /// For each partition, the offsets that were handled, in the order of handling.
@@ -113,8 +90,7 @@ impl Process {
 
     /// How many calls have come to wait for the release.
     pub fn held(&self) -> usize {
-        self.notes(|note| matches!(note, Note::Held(_)).then_some(()))
-            .len()
+        self.notes(|note| matches!(note, Note::Held(_)).then_some(())).len()
     }
 
     /// Waits for a line of the log that contains `text`.
@@ -122,10 +98,7 @@ impl Process {
     pub fn wait_for_log_line(&self, text: &str) -> String {
         eventually(&format!("a log line with {text:?}"), || {
             let log = self.read(LOG_FILE);
-            log.lines()
-                .find(|line| line.contains(text))
-                .map(str::to_owned)
-                .ok_or("none")
+            log.lines().find(|line| line.contains(text)).map(str::to_owned).ok_or("none")
         })
     }
 

@@ -26,22 +26,12 @@ impl Scene {
 
     pub fn on(broker: &Broker, partitions: i32) -> Self {
         let (topic, group) = (broker.topic(partitions), broker.group());
-        Self {
-            address: broker.address(),
-            topic,
-            group,
-            journal: Journal::new(),
-        }
+        Self { address: broker.address(), topic, group, journal: Journal::new() }
     }
 
     /// An app with one route for the scene's topic, whose consumer handles every message.
     pub fn app(&self) -> TestApp {
-        TestApp::new(
-            &self.address,
-            self.group.id(),
-            self.topic.name(),
-            self.journal,
-        )
+        TestApp::new(&self.address, self.group.id(), self.topic.name(), self.journal)
     }
 
     /// Runs `main` while messages keep coming to every partition.
@@ -62,15 +52,9 @@ impl Scene {
             let mut owned = shares.concat();
             owned.sort();
             let fewest = self.topic.partitions().len() / members.len();
-            let is_even = shares
-                .iter()
-                .all(|share| (fewest..=fewest + 1).contains(&share.len()));
+            let is_even = shares.iter().all(|share| (fewest..=fewest + 1).contains(&share.len()));
             let is_whole = owned.into_iter().eq(self.topic.partitions());
-            if is_even && is_whole {
-                Ok(())
-            } else {
-                Err(shares)
-            }
+            if is_even && is_whole { Ok(()) } else { Err(shares) }
         });
     }
 
@@ -79,24 +63,16 @@ impl Scene {
     pub fn wait_for_progress(&self, members: &[&Member]) {
         let before = self.journal.all_handled().len();
         for member in members {
-            eventually_eq(
-                &format!("progress of member {}", member.number()),
-                true,
-                || {
-                    self.journal.all_handled()[before..]
-                        .iter()
-                        .any(|h| h.member == member.number())
-                },
-            );
+            eventually_eq(&format!("progress of member {}", member.number()), true, || {
+                self.journal.all_handled()[before..].iter().any(|h| h.member == member.number())
+            });
         }
     }
 
     #[track_caller]
     pub fn wait_until_all_is_handled(&self) {
         let ends = self.topic.end_offsets();
-        eventually("every message to be handled", || {
-            self.journal.check_handled_below(&ends)
-        });
+        eventually("every message to be handled", || self.journal.check_handled_below(&ends));
     }
 
     #[track_caller]
@@ -109,9 +85,7 @@ impl Scene {
     /// Asserts that these offsets are committed, and still are many commit intervals later.
     #[track_caller]
     pub fn assert_offsets_stay(&self, offsets: &[i64]) {
-        throughout(A_WHILE, || {
-            assert_eq!(self.group.offsets(&self.topic), offsets)
-        });
+        throughout(A_WHILE, || assert_eq!(self.group.offsets(&self.topic), offsets));
     }
 
     /// Waits until these offsets are committed, and asserts that they stay.

@@ -40,11 +40,7 @@ impl Call<'_> {
     /// Does a message's work, without marking it.
     pub fn handle(&self, message: Message<'_, i64, String>) -> karafka::Result {
         let offset = message.payload()?;
-        assert_eq!(
-            offset,
-            message.offset(),
-            "the payload belongs to another offset"
-        );
+        assert_eq!(offset, message.offset(), "the payload belongs to another offset");
         self.journal.add_handled(Handled {
             member: self.member,
             partition: message.partition(),
@@ -93,11 +89,7 @@ pub struct Actor {
 
 impl FromState<Cast> for Actor {
     fn from_state(cast: &Cast) -> Self {
-        Self {
-            cast: cast.clone(),
-            instance: cast.journal.next_instance(),
-            buffer: Vec::new(),
-        }
+        Self { cast: cast.clone(), instance: cast.journal.next_instance(), buffer: Vec::new() }
     }
 }
 
@@ -120,31 +112,15 @@ impl Actor {
     }
 
     fn call<'a>(&'a mut self, ctx: &'a Ctx) -> (&'a Script, Call<'a>) {
-        let Cast {
-            script,
-            journal,
-            member,
-        } = &self.cast;
+        let Cast { script, journal, member } = &self.cast;
         let (member, journal, instance) = (*member, *journal, self.instance);
-        (
-            script,
-            Call {
-                ctx,
-                member,
-                instance,
-                buffer: &mut self.buffer,
-                journal,
-            },
-        )
+        (script, Call { ctx, member, instance, buffer: &mut self.buffer, journal })
     }
 
     async fn consume(&mut self, batch: &Numbers, ctx: &Ctx) -> karafka::Result {
         let _running = self.record(Hook::Consume, ctx, |call| {
             call.offsets = batch.iter().map(|message| message.offset()).collect();
-            call.keys = batch
-                .iter()
-                .filter_map(|m| m.raw_key().map(Vec::from))
-                .collect();
+            call.keys = batch.iter().filter_map(|m| m.raw_key().map(Vec::from)).collect();
             call.keys.sort();
             call.keys.dedup();
         });

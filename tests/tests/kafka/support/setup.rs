@@ -21,10 +21,7 @@ impl Setup {
     pub const CONSUMER_PROTOCOL: Self = Self::plain(&[("group.protocol", "consumer")]);
 
     const fn plain(properties: &'static [(&'static str, &'static str)]) -> Self {
-        Self {
-            properties,
-            route: |route| route,
-        }
+        Self { properties, route: |route| route }
     }
 
     /// Whether the client chooses its session timeout, rather than the broker.

@@ -46,9 +46,7 @@ impl TestApp {
             journal,
             config: quick_config(address),
             setup: Setup::COOPERATIVE,
-            options: RouteOptions::new()
-                .backoff(millis(20))
-                .max_backoff(millis(200)),
+            options: RouteOptions::new().backoff(millis(20)).max_backoff(millis(200)),
             script: Script::default(),
             manual_marking: false,
             single_threaded: false,
@@ -56,10 +54,7 @@ impl TestApp {
     }
 
     pub fn group(self, id: &str) -> Self {
-        Self {
-            group: id.to_owned(),
-            ..self
-        }
+        Self { group: id.to_owned(), ..self }
     }
 
     pub fn group_id(&self) -> &str {
@@ -67,10 +62,7 @@ impl TestApp {
     }
 
     pub fn topic(self, name: &str) -> Self {
-        Self {
-            topic: name.to_owned(),
-            ..self
-        }
+        Self { topic: name.to_owned(), ..self }
     }
 
     pub fn setup(self, setup: Setup) -> Self {
@@ -78,10 +70,7 @@ impl TestApp {
     }
 
     pub fn config(self, change: impl FnOnce(Config) -> Config) -> Self {
-        Self {
-            config: change(self.config),
-            ..self
-        }
+        Self { config: change(self.config), ..self }
     }
 
     pub fn kafka(self, name: &str, value: impl Display) -> Self {
@@ -89,35 +78,21 @@ impl TestApp {
     }
 
     pub fn route(self, change: impl FnOnce(RouteOptions) -> RouteOptions) -> Self {
-        Self {
-            options: change(self.options),
-            ..self
-        }
+        Self { options: change(self.options), ..self }
     }
 
     /// Makes the batches of a backlog this large, however it was fetched.
     pub fn batches_of(self, size: usize) -> Self {
-        self.route(|route| {
-            route
-                .batch_max(size)
-                .batch_min(size)
-                .batch_wait(millis(3000))
-        })
+        self.route(|route| route.batch_max(size).batch_min(size).batch_wait(millis(3000)))
     }
 
     pub fn manual_marking(self) -> Self {
-        Self {
-            manual_marking: true,
-            ..self
-        }
+        Self { manual_marking: true, ..self }
     }
 
     /// Runs the members on tokio's current-thread runtime.
     pub fn single_threaded(self, single_threaded: bool) -> Self {
-        Self {
-            single_threaded,
-            ..self
-        }
+        Self { single_threaded, ..self }
     }
 
     pub fn consume(
@@ -150,8 +125,7 @@ impl TestApp {
     /// Marks manually, and only collects the positions of what it handles in the call's buffer.
     pub fn buffering(self) -> Self {
         self.manual_marking().consume(|call, batch| {
-            call.buffer
-                .extend(batch.iter().map(|message| message.position()));
+            call.buffer.extend(batch.iter().map(|message| message.position()));
             Box::pin(async move { call.handle_all(batch) })
         })
     }
@@ -159,9 +133,7 @@ impl TestApp {
     /// Like [`buffering`](Self::buffering), and marks the buffer in `closed`.
     pub fn buffering_until_closed(self) -> Self {
         self.buffering().closed(|call| {
-            call.buffer
-                .drain(..)
-                .for_each(|position| call.ctx.mark(position));
+            call.buffer.drain(..).for_each(|position| call.ctx.mark(position));
             Box::pin(async { Ok(()) })
         })
     }
@@ -180,15 +152,7 @@ impl TestApp {
         let properties = self.setup.properties.iter();
         let config = properties.fold(self.config.clone(), |c, (name, value)| c.kafka(name, value));
         let member = self.journal.next_member();
-        let cast = Cast {
-            script: self.script.clone(),
-            journal: self.journal,
-            member,
-        };
-        Member::numbered(
-            member,
-            App::with_state(routes, cast).config(config),
-            self.single_threaded,
-        )
+        let cast = Cast { script: self.script.clone(), journal: self.journal, member };
+        Member::numbered(member, App::with_state(routes, cast).config(config), self.single_threaded)
     }
 }
