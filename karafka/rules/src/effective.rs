@@ -13,6 +13,59 @@ pub enum InitialOffset {
     Latest,
 }
 
+/// What a partition with lanes does when a call fails.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum OnFailure {
+    /// Works on one lane, in offset order, until it is one batch past the failure.
+    #[default]
+    Collapse,
+    /// Makes only the failed keys wait.
+    Isolate,
+}
+
+/// Which checkpoint a partition with lanes commits.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum OffsetMetadataStrategy {
+    /// That of the newest message below the committed offset.
+    #[default]
+    Exact,
+    /// The one that was given last.
+    Current,
+}
+
+/// The options of `#[virtual_partitions]`, but for `by`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct VirtualPartitions {
+    /// The most lanes on one partition.
+    pub max: usize,
+    /// The most keys in one call.
+    pub keys_per_call: usize,
+    /// What a failure does to the other lanes.
+    pub on_failure: OnFailure,
+    /// Which checkpoint is committed.
+    pub offset_metadata_strategy: OffsetMetadataStrategy,
+}
+
+/// The options of `#[dead_letter_queue]`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct DeadLetterQueue {
+    /// The topic's name on the broker.
+    pub topic: String,
+    /// After how many retries an error that blames nobody is dead-lettered; never, if `None`.
+    pub max_retries: Option<u32>,
+}
+
+/// The options of `#[throttle]`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Throttle {
+    /// The most messages of one partition in any stretch of `per`.
+    pub limit: usize,
+    /// The length of that stretch.
+    pub per: Duration,
+}
+
 /// Every option of one route, with a value.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Effective {
@@ -32,6 +85,18 @@ pub struct Effective {
     pub timeout: Option<Duration>,
     /// Calls at once over all partitions of the route.
     pub max_in_flight: Option<usize>,
+    /// Lanes, unless the route is a plain one.
+    pub virtual_partitions: Option<VirtualPartitions>,
+    /// Where messages that are at fault go.
+    pub dead_letter_queue: Option<DeadLetterQueue>,
+    /// Whether `offset_metadata()` answers without asking the broker.
+    pub offset_metadata_cache: bool,
+    /// A limit on the rate of messages.
+    pub throttle: Option<Throttle>,
+    /// How old a message must be before it is handed out.
+    pub delay: Option<Duration>,
+    /// How old a message may be before it is dropped.
+    pub expire: Option<Duration>,
 }
 
 impl Default for Effective {
@@ -45,6 +110,12 @@ impl Default for Effective {
             max_backoff: Duration::from_secs(30),
             timeout: None,
             max_in_flight: None,
+            virtual_partitions: None,
+            dead_letter_queue: None,
+            offset_metadata_cache: true,
+            throttle: None,
+            delay: None,
+            expire: None,
         }
     }
 }

@@ -50,7 +50,10 @@ pub mod topic;
 
 pub use check::{Place, Subject, Violation};
 pub use duration::{format_duration, parse_duration};
-pub use effective::{Effective, InitialOffset};
+pub use effective::{
+    DeadLetterQueue, Effective, InitialOffset, OffsetMetadataStrategy, OnFailure, Throttle,
+    VirtualPartitions,
+};
 pub use model::{Connection, ConsumerGroup, Route, SubscriptionGroup, Table};
 pub use names::{check_group_id, check_subscription_name, check_topic};
 pub use options::{Options, Setting, Value, ValueKind};
