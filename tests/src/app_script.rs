@@ -29,7 +29,7 @@ pub enum Behaviour {
     Refuse(i64),
     /// Waits for the release, deaf to the stop signal, then takes whole batches.
     Hold,
-    /// Like `Work`, and the process stays after the app has stopped, to note its CPU time.
+    /// Like `Work`, but stops at the release, takes no flags, and then notes its CPU load.
     WorkThenIdle,
 }
 

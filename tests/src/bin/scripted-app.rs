@@ -123,9 +123,22 @@ async fn main() -> ExitCode {
         routes
             .consumer_group(ConsumerGroup::new(group).route(Route::new::<Scripted>(&script.topic)))
     });
-    let code = App::with_state(routes, stage.clone()).cli().await;
-    if let Behaviour::WorkThenIdle = script.behaviour {
-        stage.note_idle_load().await;
+    let app = App::with_state(routes, stage.clone());
+    match script.behaviour {
+        Behaviour::WorkThenIdle => stop_then_idle(app, &stage).await,
+        _ => app.cli().await,
     }
-    code
+}
+
+/// Not through `cli`, which ends the process after a forced stop.
+async fn stop_then_idle(app: App<Stage>, stage: &Stage) -> ExitCode {
+    let config = karafka::Config::load().expect("valid settings");
+    let config =
+        config.commit_interval(Duration::from_secs(3600)).shutdown_timeout(Duration::from_secs(2));
+    let app = app.config(config).start().await.expect("a started app");
+    let _ = stage.released.subscribe().wait_for(|released| *released).await;
+    app.stop();
+    assert!(app.wait().await.is_err(), "the stop should have been forced");
+    stage.note_idle_load().await;
+    ExitCode::SUCCESS
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use karafka::{Hook, StopError};
 use karafka_tests::app_script::{AppScript, Behaviour, Note};
-use karafka_tests::{Broker, Group, eventually_eq, fresh_name};
+use karafka_tests::{Broker, Group, eventually, eventually_eq, fresh_name};
 
 use crate::support::{Gate, Member, NEVER, Process, Scene, TestApp, millis};
 
@@ -145,17 +145,18 @@ fn a_client_that_was_given_up_does_not_spin() {
         groups: vec![scene.group.id().to_owned()],
         behaviour: Behaviour::WorkThenIdle,
     };
-    let flags = ["--commit-interval=1h", "--shutdown-timeout=2s"].map(String::from);
-    let mut process = Process::start(&scene.address, &script, &flags);
+    let process = Process::start(&scene.address, &script, &[]);
     eventually_eq("the handled offsets", vec![vec![0]], || process.handled(0..1));
 
     broker.stop();
-    let status = process.end_with(libc::SIGTERM);
+    process.release();
 
-    assert_eq!(status.code(), Some(3));
-    let loads = process.notes(|note| match note {
-        Note::IdleLoad(percent) => Some(percent),
-        _ => None,
+    let load = eventually("the load after the stop", || {
+        let mut loads = process.notes(|note| match note {
+            Note::IdleLoad(percent) => Some(percent),
+            _ => None,
+        });
+        loads.pop().ok_or("no note of it")
     });
-    assert!(loads[0] < 10, "the stopped app took {}% of a core", loads[0]);
+    assert!(load < 10, "the stopped app took {load}% of a core");
 }

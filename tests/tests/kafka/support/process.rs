@@ -37,7 +37,6 @@ impl Process {
         let log = File::create(sandbox.folder().join(LOG_FILE)).unwrap();
         let mut command = Command::new(env!("CARGO_BIN_EXE_scripted-app"));
         command
-            .args(["--brokers", brokers])
             .args(flags)
             .env(SCRIPT_VARIABLE, serde_json::to_string(script).unwrap())
             .stdin(Stdio::null())
@@ -49,6 +48,7 @@ impl Process {
                 command.env_remove(name);
             }
         }
+        command.env("KARAFKA_BROKERS", brokers);
         Self { child: sandbox.spawn(&mut command).unwrap(), sandbox }
     }
 
