@@ -22,11 +22,6 @@ impl Parts<'_> {
     fn bytes(&self) -> usize {
         self.key.map_or(0, <[u8]>::len) + self.value.map_or(0, <[u8]>::len) + self.headers.len()
     }
-
-    /// What this message adds to a chunk's memory.
-    pub fn footprint(&self) -> usize {
-        self.bytes() + size_of::<Entry>()
-    }
 }
 
 /// Where a message's key, value and headers lie in the buffer, one after the other.
@@ -46,19 +41,26 @@ const NULL: u32 = u32::MAX;
 #[derive(Debug)]
 pub(crate) struct Source {
     partition: PartitionId,
+    /// What is counted for each message beyond its own memory.
+    bookkeeping: usize,
     own: AtomicUsize,
     total: Arc<AtomicUsize>,
 }
 
 impl Source {
     /// `total` counts the bytes of all the app's sources.
-    pub fn new(partition: PartitionId, total: Arc<AtomicUsize>) -> Arc<Self> {
-        Arc::new(Self { partition, own: AtomicUsize::new(0), total })
+    pub fn new(partition: PartitionId, bookkeeping: usize, total: Arc<AtomicUsize>) -> Arc<Self> {
+        Arc::new(Self { partition, bookkeeping, own: AtomicUsize::new(0), total })
     }
 
     #[cfg(test)]
     pub fn example() -> Arc<Self> {
-        Self::new(PartitionId::new("billing".into(), "orders".into(), 0), Arc::default())
+        Self::new(PartitionId::new("billing".into(), "orders".into(), 0), 0, Arc::default())
+    }
+
+    /// What this message would add to a chunk's count.
+    pub fn footprint(&self, message: &Parts<'_>) -> usize {
+        message.bytes() + size_of::<Entry>() + self.bookkeeping
     }
 
     pub fn bytes(&self) -> usize {
@@ -134,7 +136,7 @@ impl Chunk {
 
     fn footprint(&self) -> usize {
         // The constant stands for what the allocator and the queues spend on a chunk.
-        self.data.len() + size_of_val(&*self.entries) + 256
+        self.data.len() + self.entries.len() * (size_of::<Entry>() + self.source.bookkeeping) + 256
     }
 }
 
@@ -169,12 +171,14 @@ impl Run {
         Arc::ptr_eq(&self.chunk, &other.chunk)
     }
 
+    pub fn is_followed_by(&self, other: &Self) -> bool {
+        self.shares_chunk_with(other) && self.indices.end == other.indices.start
+    }
+
     /// Adds `run` to `runs`, as part of the last one if it follows on from it.
     pub fn append(runs: &mut Vec<Self>, run: Self) {
         match runs.last_mut() {
-            Some(last) if last.shares_chunk_with(&run) && last.indices.end == run.indices.start => {
-                last.indices.end = run.indices.end;
-            }
+            Some(last) if last.is_followed_by(&run) => last.indices.end = run.indices.end,
             _ => runs.push(run),
         }
     }
@@ -256,7 +260,7 @@ mod tests {
         for (index, message) in messages.iter().enumerate() {
             assert_eq!(format!("{:?}", run.chunk.get(index)), format!("{message:?}"));
         }
-        assert!(source.bytes() >= messages.iter().map(Parts::footprint).sum());
+        assert!(source.bytes() >= messages.iter().map(|message| source.footprint(message)).sum());
         drop(run);
         assert_eq!((source.bytes(), source.total.load(Relaxed)), (0, 0));
     }

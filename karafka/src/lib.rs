@@ -42,10 +42,13 @@ mod worker;
 
 pub use app::{App, AppHandle, Status};
 pub use config::{Config, ConfigError};
-pub use consumer::{Batch, Consumer, Ctx, Message, Messages, Position, Revoked, Stopping};
+pub use consumer::{
+    Batch, Consumer, Ctx, Decision, Filter, Message, Messages, MetadataError, Position, Revoked,
+    Shared, Stopping,
+};
 pub use error::{Error, Result};
 pub use event::{Closed, Event, Failure, Hook, ListenerId, ListenerState, PartitionId};
-pub use format::{DecodeError, Deserializer, Json, Raw, Text};
+pub use format::{DecodeError, Deserializer, Json, MetadataFormat, Raw, Text};
 pub use header::{Header, Headers};
 pub use karafka_macros::{FromState, component, consumer, routes};
 pub use listener::ListenerStatus;
@@ -67,7 +70,7 @@ pub mod prelude {
 #[doc(hidden)]
 pub mod __private {
     pub use crate::consumer::{Construct, Declared};
-    pub use crate::format::NoFormat;
+    pub use crate::format::{DefaultMetadata, NoFormat};
     pub use crate::state::DefaultField;
     pub use karafka_macros::{ComponentConstructor, ConsumerConstructor};
     pub use karafka_rules::topic::Routed;

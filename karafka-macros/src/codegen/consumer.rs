@@ -46,6 +46,8 @@ fn declared(ident: &Ident, generics: &Generics, consumer: &Consumer) -> TokenStr
             type Key = #key;
             type Format = #format;
             type KeyFormat = #key_format;
+            type Metadata = ::std::string::String;
+            type MetadataFormat = ::karafka::__private::DefaultMetadata;
             const MANUAL_MARKING: bool = #manual_marking;
             const TICK: ::core::option::Option<::core::time::Duration> = #tick;
         }

@@ -11,7 +11,7 @@ use crate::event::{EventHandler, Reporter};
 use crate::listener::{Control, Listener};
 use crate::machine::Budget;
 use crate::outcome::{StartError, StopError};
-use crate::plan::{Brokers, Plan};
+use crate::plan::{Brokers, Plan, Route};
 use crate::producer::Producer;
 use crate::worker::{Services, Tenures};
 
@@ -56,13 +56,18 @@ fn connect(plan: &Plan) -> Result<(Cluster, Option<EmbeddedBroker>), StartError>
         Brokers::Addresses(addresses) => Ok((Cluster::at(addresses.clone()), None)),
         Brokers::Embedded => {
             let routes = plan.subscriptions.iter().flat_map(|subscription| &subscription.routes);
-            let broker = EmbeddedBroker::start(routes.map(|route| &*route.topic))
+            let broker = EmbeddedBroker::start(routes.flat_map(topics_of))
                 .map_err(|error| StartError::failed(format!("the embedded broker: {error}")))?;
             let address = broker.address();
             tracing::info!(target: "karafka", address, "embedded broker started; it stores nothing");
             Ok((Cluster::embedded(&broker), Some(broker)))
         }
     }
+}
+
+fn topics_of(route: &Route) -> impl Iterator<Item = &str> {
+    let dead_letters = route.options.dead_letter_queue.iter().map(|queue| &*queue.topic);
+    dead_letters.chain([&*route.topic])
 }
 
 fn see_stop_through(control: &Control, services: &Services) -> Result<(), StopError> {

@@ -28,6 +28,7 @@ codes! {
     INVALID_ARGUMENT = RD_KAFKA_RESP_ERR__INVALID_ARG,
     MESSAGE_TIMED_OUT = RD_KAFKA_RESP_ERR__MSG_TIMED_OUT,
     MESSAGE_TOO_LARGE = RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE,
+    METADATA_TOO_LARGE = RD_KAFKA_RESP_ERR_OFFSET_METADATA_TOO_LARGE,
     PARTITION_EOF = RD_KAFKA_RESP_ERR__PARTITION_EOF,
     QUEUE_FULL = RD_KAFKA_RESP_ERR__QUEUE_FULL,
     REBALANCE_IN_PROGRESS = RD_KAFKA_RESP_ERR_REBALANCE_IN_PROGRESS,
@@ -79,7 +80,11 @@ impl ClientError {
 
     /// The text, and what to do about it where librdkafka's words would mislead.
     pub fn with_fix(&self) -> String {
-        const FIXES: [(&str, &str); 4] = [
+        const FIXES: [(&str, &str); 5] = [
+            (
+                "Offset metadata string too large",
+                "store smaller checkpoints, or raise the broker's `offset.metadata.max.bytes`",
+            ),
             ("mechanism GSSAPI", "set `sasl.mechanism` to PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512"),
             (
                 "`enable.idempotence` is true",

@@ -1,41 +1,64 @@
 //! A call's link to the runtime.
 
 use std::fmt;
+use std::pin::Pin;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
 use tokio::sync::oneshot;
 
-use super::Position;
-use crate::event::PartitionId;
-use crate::machine::{Requests, Target};
+use super::{Position, Shared, SharedValues};
+use crate::event::{Failure, PartitionId};
+use crate::format::MetadataFormat;
+use crate::machine::{Job, Policy, Requests, Target};
 use crate::producer::Producer;
 use crate::sync::{Signal, lock};
+
+/// The user's stored value, which is empty if there is none; `None` if the partition is gone.
+pub(crate) type Answer<'a> = Pin<Box<dyn Future<Output = Option<Vec<u8>>> + Send + 'a>>;
 
 /// The assigned partition that a call runs for.
 pub(crate) trait Host: Send + Sync {
     fn id(&self) -> &PartitionId;
+    fn policy(&self) -> &Policy;
     fn producer(&self) -> &Producer;
+    fn shared(&self) -> &SharedValues;
+    fn idle_for(&self) -> Duration;
     fn stop_signal(&self) -> &Signal;
     fn mark(&self, position: Position);
     fn mark_through(&self, lane: usize, position: Position);
+    fn checkpoint(&self, lane: usize, position: Position, value: Vec<u8>);
+    fn cached_metadata(&self) -> Answer<'_>;
+    fn fetch_metadata(&self) -> Answer<'_>;
     /// Answers once the broker has the marks so far, and hangs up if it never will.
     fn commit(&self) -> oneshot::Receiver<()>;
 }
 
 /// What a call can ask of the runtime: marks and commits, the stop signal, pauses and seeks.
-pub struct Ctx {
-    host: Arc<dyn Host>,
-    lane: usize,
+///
+/// `M` is the consumer's `offset_metadata` type.
+pub struct Ctx<M = String> {
+    pub(super) host: Arc<dyn Host>,
+    pub(super) format: Arc<dyn MetadataFormat<M>>,
+    pub(super) lane: usize,
     attempt: u32,
+    errors: Arc<[Failure]>,
+    is_collapsed: bool,
     saw_stop: AtomicBool,
     requests: Mutex<Requests>,
 }
 
-impl Ctx {
-    pub(crate) fn new(host: Arc<dyn Host>, lane: usize, attempt: u32) -> Self {
-        Self { host, lane, attempt, saw_stop: AtomicBool::new(false), requests: Mutex::default() }
+impl<M> Ctx<M> {
+    pub(crate) fn new(
+        host: Arc<dyn Host>,
+        format: Arc<dyn MetadataFormat<M>>,
+        lane: usize,
+        job: &Job,
+    ) -> Self {
+        let (attempt, errors, is_collapsed) = (job.attempt, job.errors.clone(), job.is_collapsed);
+        let (saw_stop, requests) = Default::default();
+        Self { host, format, lane, attempt, errors, is_collapsed, saw_stop, requests }
     }
 
     /// Finishes this one message: it is not delivered again, and may be committed.
@@ -95,6 +118,28 @@ impl Ctx {
         self.attempt
     }
 
+    /// The latest failures, up to 32, of the recovery that this call is part of: those of all the
+    /// partition's lanes, oldest first. Empty once every message that failed is finished.
+    pub fn errors(&self) -> &[Failure] {
+        &self.errors
+    }
+
+    /// Whether a failure has narrowed the partition to one call at a time, in offset order.
+    pub fn collapsed(&self) -> bool {
+        self.is_collapsed
+    }
+
+    /// How long the partition has had no message queued or in a call, on any lane.
+    pub fn idle_for(&self) -> Duration {
+        self.host.idle_for()
+    }
+
+    /// Locks the one `T` that all instances share during this assignment of the partition. It starts
+    /// as `Default`, and outlives failures and panics.
+    pub async fn shared<T: Default + Send + 'static>(&self) -> Shared<T> {
+        self.host.shared().lock().await
+    }
+
     /// Hands out no messages for `duration` after this call returns. It finishes nothing, `tick`
     /// goes on, and the pause ends with the assignment.
     pub fn pause(&self, duration: Duration) {
@@ -131,7 +176,7 @@ impl Ctx {
     }
 }
 
-impl fmt::Debug for Ctx {
+impl<M> fmt::Debug for Ctx<M> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Ctx")
             .field("partition", self.host.id())
@@ -148,4 +193,4 @@ pub struct Stopping(());
 /// The partition no longer belongs to this process.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{0} was revoked; its next owner continues from the last commit")]
-pub struct Revoked(PartitionId);
+pub struct Revoked(pub(super) PartitionId);

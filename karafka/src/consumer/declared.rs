@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::format::Deserializer;
+use crate::format::{Deserializer, MetadataFormat};
 
 /// What a consumer's code relies on, as its attribute states it.
 #[diagnostic::on_unimplemented(
@@ -19,6 +19,10 @@ pub trait Declared: Sized + Send + 'static {
     type Format: Deserializer<Self::Payload>;
     /// Decodes keys.
     type KeyFormat: Deserializer<Self::Key>;
+    /// What `ctx.checkpoint` takes.
+    type Metadata: 'static;
+    /// Stores checkpoints.
+    type MetadataFormat: MetadataFormat<Self::Metadata>;
 
     /// Whether returning `Ok` finishes nothing.
     const MANUAL_MARKING: bool;

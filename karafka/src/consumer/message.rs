@@ -1,7 +1,7 @@
 //! One message of a batch.
 
 use std::fmt;
-use std::time::SystemTime;
+use std::time::{Instant, SystemTime};
 
 use super::Batch;
 use crate::chunk::{Parts, Run};
@@ -83,6 +83,10 @@ impl<'a, T, K> Message<'a, T, K> {
     #[inline]
     pub fn position(&self) -> Position {
         Position { epoch: self.batch.epoch, offset: self.offset() }
+    }
+
+    pub(crate) fn arrived(&self) -> Instant {
+        self.run.chunk.arrived()
     }
 
     #[inline]

@@ -3,19 +3,26 @@
 mod batch;
 mod ctx;
 mod declared;
+mod filter;
 mod message;
+mod metadata;
+mod shared;
 
 pub(crate) use batch::Codec;
 pub use batch::{Batch, Messages};
-pub(crate) use ctx::Host;
+pub(crate) use ctx::{Answer, Host};
 pub use ctx::{Ctx, Revoked, Stopping};
 pub use declared::{Construct, Declared};
+pub use filter::{Decision, Filter};
 pub use message::{Message, Position};
+pub use metadata::MetadataError;
+pub use shared::Shared;
+pub(crate) use shared::SharedValues;
 
 use crate::error::Result;
 use crate::event::Closed;
 
-/// Handles the messages of one partition, for one assignment.
+/// Handles the messages of one partition, or of one lane of it, for one assignment.
 ///
 /// Implement it, with `async fn`, on a struct that has `#[karafka::consumer]`. An instance is
 /// never called twice at once. After a panic or a timeout it is dropped without further calls,
@@ -34,12 +41,12 @@ pub trait Consumer: Declared {
     fn consume(
         &mut self,
         batch: &Batch<Self::Payload, Self::Key>,
-        ctx: &Ctx,
+        ctx: &Ctx<Self::Metadata>,
     ) -> impl Future<Output = Result> + Send;
 
     /// Runs before an instance's other calls, and is retried with backoff until it succeeds.
     /// A partition's first instance is built when it is assigned, with or without a backlog.
-    fn initialized(&mut self, ctx: &Ctx) -> impl Future<Output = Result> + Send {
+    fn initialized(&mut self, ctx: &Ctx<Self::Metadata>) -> impl Future<Output = Result> + Send {
         async { Ok(()) }
     }
 
@@ -48,22 +55,29 @@ pub trait Consumer: Declared {
     /// for a sign that the log is a new one, which is then read from its start.
     ///
     /// Runs once for each assignment, before fetching, and is retried with backoff.
-    fn start_offset(&mut self, ctx: &Ctx) -> impl Future<Output = Result<Option<i64>>> + Send {
+    fn start_offset(
+        &mut self,
+        ctx: &Ctx<Self::Metadata>,
+    ) -> impl Future<Output = Result<Option<i64>>> + Send {
         async { Ok(None) }
     }
 
     /// Runs between batches, as often as the consumer's `tick` argument says.
-    fn tick(&mut self, ctx: &Ctx) -> impl Future<Output = Result> + Send {
+    fn tick(&mut self, ctx: &Ctx<Self::Metadata>) -> impl Future<Output = Result> + Send {
         async { Ok(()) }
     }
 
     /// Runs each time the partition's end has been reached and everything before it handled.
-    fn eofed(&mut self, ctx: &Ctx) -> impl Future<Output = Result> + Send {
+    fn eofed(&mut self, ctx: &Ctx<Self::Metadata>) -> impl Future<Output = Result> + Send {
         async { Ok(()) }
     }
 
     /// The instance's last call. Its marks are committed, unless the partition is lost.
-    fn closed(&mut self, ctx: &Ctx, reason: Closed) -> impl Future<Output = Result> + Send {
+    fn closed(
+        &mut self,
+        ctx: &Ctx<Self::Metadata>,
+        reason: Closed,
+    ) -> impl Future<Output = Result> + Send {
         async { Ok(()) }
     }
 }

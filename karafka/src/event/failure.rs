@@ -25,6 +25,8 @@ pub struct Failure {
     pub(crate) attempt: u32,
     pub(crate) cause: Cause,
     pub(crate) offset: Option<i64>,
+    /// Whether the message at `offset` is known to have caused it.
+    pub(crate) names_message: bool,
     error: Arc<Error>,
     /// Rendered once, on the task of the call: an error's `Display` is the user's code.
     text: Arc<str>,
@@ -35,12 +37,12 @@ impl Failure {
         let text = shortened(error.to_string(), TEXT_LIMIT);
         let text = shortened(Escaped(&text).to_string(), TEXT_LIMIT).into();
         let error = Arc::new(error);
-        Self { hook, attempt, cause, offset: None, error, text }
+        Self { hook, attempt, cause, offset: None, names_message: false, error, text }
     }
 
     /// Says which message caused this.
     pub(crate) fn naming(self, offset: i64) -> Self {
-        Self { offset: Some(offset), ..self }
+        Self { offset: Some(offset), names_message: true, ..self }
     }
 
     /// The hook that failed.

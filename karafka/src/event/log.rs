@@ -63,6 +63,20 @@ pub(super) fn log(event: &Event) {
             "{} failed: {failure}",
             failure.hook()
         ),
+        Event::DeadLettered { partition, offset, failure } => {
+            about!(
+                warn,
+                partition,
+                offset,
+                attempts = failure.attempt(),
+                "dead-lettered: {failure}"
+            );
+        }
+        Event::Filtered { partition, count } => {
+            about!(debug, partition, count, "dropped by a filter")
+        }
+        Event::Collapsed { partition } => about!(info, partition, "collapsed to one lane"),
+        Event::FannedOut { partition } => about!(info, partition, "fanned out again"),
         Event::Cancelled { partition, hook } => about!(
             warn,
             partition,

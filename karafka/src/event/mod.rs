@@ -100,6 +100,36 @@ pub enum Event {
         /// The wait before the next try, if there will be one.
         retry_in: Option<Duration>,
     },
+    /// The dead-letter topic has acknowledged a message, which is now finished.
+    #[non_exhaustive]
+    DeadLettered {
+        /// The message's partition.
+        partition: PartitionId,
+        /// Its offset there.
+        offset: i64,
+        /// The failure that showed it to be at fault.
+        failure: Failure,
+    },
+    /// Filters dropped messages, which are now finished.
+    #[non_exhaustive]
+    Filtered {
+        /// The partition.
+        partition: PartitionId,
+        /// How many.
+        count: usize,
+    },
+    /// A failure has narrowed a partition to one lane.
+    #[non_exhaustive]
+    Collapsed {
+        /// The partition.
+        partition: PartitionId,
+    },
+    /// A collapsed partition uses all its lanes again.
+    #[non_exhaustive]
+    FannedOut {
+        /// The partition.
+        partition: PartitionId,
+    },
     /// A call outlasted the deadline of a revocation, a quiet or a stop, and was cancelled.
     #[non_exhaustive]
     Cancelled {
@@ -125,7 +155,7 @@ pub enum Event {
         offset: i64,
         /// The cause.
         message: String,
-        /// Whether the cause is a normal part of rebalancing.
+        /// Whether the cause needs no attention, as a rebalance does not.
         routine: bool,
     },
     /// The broker removed messages before they were read. Reading goes on behind them.

@@ -96,7 +96,7 @@ pub enum Closed {
     Shutdown,
 }
 
-/// A place where the runtime calls the user's code.
+/// A step in handling a partition that can fail.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Hook {
@@ -106,8 +106,14 @@ pub enum Hook {
     StartOffset,
     /// [`Deserializer::prepare`](crate::Deserializer::prepare).
     Prepare,
+    /// [`Filter::decide`](crate::Filter::decide).
+    Filter,
+    /// The `by` of `#[virtual_partitions]`.
+    By,
     /// [`Consumer::consume`](crate::Consumer::consume).
     Consume,
+    /// Writing to the dead-letter topic.
+    DeadLetter,
     /// [`Consumer::tick`](crate::Consumer::tick).
     Tick,
     /// [`Consumer::eofed`](crate::Consumer::eofed).
@@ -122,6 +128,9 @@ impl fmt::Display for Hook {
             Self::Initialized => "initialized",
             Self::StartOffset => "start_offset",
             Self::Prepare => "prepare",
+            Self::Filter => "a filter",
+            Self::By => "`by`",
+            Self::DeadLetter => "dead-lettering",
             Self::Consume => "consume",
             Self::Tick => "tick",
             Self::Eofed => "eofed",

@@ -1,5 +1,6 @@
 //! How keys and payloads are decoded.
 
+mod metadata;
 mod text;
 
 use std::fmt;
@@ -7,6 +8,7 @@ use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 
+pub use metadata::{DefaultMetadata, MetadataFormat};
 pub use text::Text;
 
 use crate::chunk::Chunk;

@@ -86,7 +86,10 @@ impl Session {
             let waiters = std::mem::take(&mut slot.commit_waiters);
             match slot.partition.inspect(|c| (c.uncommitted(), c.is_lost())) {
                 (Some(commit), _) => {
-                    entries.push(slot.entry(commit.offset));
+                    entries.push(Entry {
+                        metadata: commit.metadata.clone(),
+                        ..slot.entry(commit.offset)
+                    });
                     self.commits.in_flight.push(Sent { slot: id, commit, waiters });
                 }
                 (None, false) => acknowledge(waiters),
@@ -111,6 +114,9 @@ impl Session {
     pub fn commit_ended(&mut self, code: Code, results: &[Entry], now: Instant) {
         let refused = results.iter().filter(|result| result.code != Code::OK);
         let refused: HashMap<_, _> = refused.map(|result| (result.key(), result.code)).collect();
+        // Only some partitions may have too much metadata, and the others are then stored.
+        let is_partial = code == Code::METADATA_TOO_LARGE && !refused.is_empty();
+        let code = if is_partial { Code::OK } else { code };
         let mut all_stored = true;
         for Sent { slot: id, commit, waiters } in std::mem::take(&mut self.commits.in_flight) {
             let Some(slot) = self.slots.get_mut(&id) else {
@@ -118,6 +124,8 @@ impl Session {
             };
             let code = refused.get(&slot.entry(0).key()).copied().unwrap_or(code);
             let (partition, offset) = (slot.partition.id().clone(), commit.offset);
+            let shrinks = code == Code::METADATA_TOO_LARGE
+                && slot.partition.update(|coordinator, _| coordinator.shrink_metadata(&commit));
             let stored = (code == Code::OK).then_some(commit);
             slot.partition.update(|coordinator, now| coordinator.commit_ended(stored, now));
             if code == Code::OK {
@@ -128,9 +136,9 @@ impl Session {
             all_stored = false;
             slot.commit_waiters.extend(waiters);
             self.commits.hasten(id);
-            let routine = code.is_routine_for_commits();
+            let routine = shrinks || code.is_routine_for_commits();
             if routine || self.listener.is_news(code, &format!("commit {partition}")) {
-                let message = ClientError::from(code).text;
+                let message = ClientError::from(code).with_fix();
                 self.listener.report(Event::CommitFailed { partition, offset, message, routine });
             }
             // For a partition that is not closing, the revocation that librdkafka raises does this.

@@ -83,7 +83,7 @@ impl Slot {
         });
         if feed.flow == Flow::On
             && partition.reservation().held() >= feed.read_ahead()
-            && !partition.inspect(|coordinator| coordinator.is_hungry())
+            && partition.inspect(|coordinator| coordinator.is_sated())
         {
             feed.flow = Flow::Full;
         }
@@ -162,7 +162,7 @@ impl Intake<'_> {
             if let Item::Message(message) = item
                 && message.offset >= self.feed.next
             {
-                let size = message.footprint();
+                let size = reservation.source().footprint(&message);
                 if size > room && !(is_first && room > 0) {
                     (self.feed.flow, self.feed.refused) = (Flow::Full, size);
                     break;

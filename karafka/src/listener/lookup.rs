@@ -5,6 +5,8 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
+use tokio::sync::oneshot;
+
 use super::Listener;
 use super::slot::Slot;
 use crate::client::{ClientError, Code, ConsumerClient, Entry};
@@ -34,8 +36,11 @@ impl<T> Question<T> {
     }
 }
 
+/// The calls that want to hear a partition's commit. Its coordinator hears the first answer.
+type Askers = Vec<oneshot::Sender<Option<Commit>>>;
+
 enum Errand {
-    Commits(Vec<Question<()>>),
+    Commits(Vec<Question<Askers>>),
     Offsets(Vec<Question<(Ticket, Target)>>),
     Topic { name: Arc<str>, was_missing: bool },
 }
@@ -58,7 +63,7 @@ impl Lookups {
     }
 
     /// Fetches the group's commits, in one request.
-    pub fn load(&self, questions: Vec<Question<()>>) {
+    pub fn load(&self, questions: Vec<Question<Askers>>) {
         if !questions.is_empty() {
             self.send(Errand::Commits(questions));
         }
@@ -146,20 +151,26 @@ impl Runner {
     }
 
     /// Gives the questions that are still open.
-    fn load(&self, mut questions: Vec<Question<()>>, timeout: Duration) -> Vec<Question<()>> {
+    fn load(
+        &self,
+        mut questions: Vec<Question<Askers>>,
+        timeout: Duration,
+    ) -> Vec<Question<Askers>> {
         questions.retain(Question::is_open);
         let entries = questions.iter().map(|question| question.entry.clone());
         let mut commits = self.ask("cannot read the group's offsets", entries, |entries| {
             self.client.committed(entries, timeout)
         });
-        questions.retain(|question| {
+        questions.retain_mut(|question| {
             let Some(stored) = commits.remove(&question.entry.key()) else {
                 return true;
             };
-            let commit = (stored.offset >= 0).then_some(Commit { offset: stored.offset });
+            let commit = Commit { offset: stored.offset, metadata: stored.metadata };
+            let commit = Some(commit).filter(|commit| commit.offset >= 0);
             if let Some(partition) = question.partition.upgrade() {
-                partition.update(|coordinator, now| coordinator.loaded(commit, now));
+                partition.load(commit.clone());
             }
+            question.detail.drain(..).for_each(|asker| _ = asker.send(commit.clone()));
             false
         });
         questions

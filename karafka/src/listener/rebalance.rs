@@ -107,7 +107,8 @@ impl Session {
         let new = self.slots.range(first..).map(|(_, slot)| slot);
         match self.ending.order {
             Order::Run => {
-                self.lookups.load(new.clone().map(|slot| Question::about(slot, ())).collect());
+                self.lookups
+                    .load(new.clone().map(|slot| Question::about(slot, Vec::new())).collect());
                 new.for_each(|slot| slot.partition.wake());
             }
             Order::Quiet(_) => new.for_each(|slot| slot.partition.quiet()),

@@ -150,6 +150,7 @@ impl Session {
         ids.sort_unstable();
         ids.dedup();
         let (mut to_pause, mut to_start, mut questions) = (Vec::new(), Vec::new(), Vec::new());
+        let mut commit_questions = Vec::new();
         for id in ids {
             let Some(slot) = self.slots.get_mut(&id) else {
                 continue;
@@ -162,6 +163,9 @@ impl Session {
             if !orders.commit_waiters.is_empty() {
                 slot.commit_waiters.extend(orders.commit_waiters);
                 self.commits.hasten(id);
+            }
+            if !orders.metadata_waiters.is_empty() {
+                commit_questions.push(Question::about(slot, orders.metadata_waiters));
             }
             match orders.movement {
                 Some(Move::Fetch(fetch)) => {
@@ -198,6 +202,7 @@ impl Session {
         self.client.pause(&to_pause);
         self.start_feeds(&to_start, now);
         self.lookups.locate(questions);
+        self.lookups.load(commit_questions);
     }
 
     fn start_feeds(&mut self, ids: &[SlotId], now: Instant) {
@@ -229,7 +234,8 @@ impl Session {
                 if is_stuck && pool_is_short && reservation.held() > reservation.share() {
                     coordinator.shed();
                 }
-                is_stuck
+                // One that only waits for its fetch needs all the room it can get.
+                is_stuck && reservation.held() > 0
             });
             if slot.feed.flow == Flow::Full {
                 self.woken.push(id);

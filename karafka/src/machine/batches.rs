@@ -62,6 +62,8 @@ impl Batches {
         let mut report = |event| actions.push_back(Action::Report(event));
         for run in runs {
             let found = self.tracked.range_mut(..=run.first_offset()).next_back();
+            // A manual consumer's buffer can come back after its batch has finished.
+            let found = found.filter(|(_, batch)| batch.last >= run.first_offset());
             let Some((&first, batch)) = found else {
                 continue;
             };

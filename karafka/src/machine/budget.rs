@@ -25,9 +25,12 @@ impl Budget {
         self.used.load(Relaxed)
     }
 
-    pub fn reserve(self: &Arc<Self>, partition: PartitionId) -> Reservation {
+    pub fn reserve(self: &Arc<Self>, partition: PartitionId, bookkeeping: usize) -> Reservation {
         self.partitions.fetch_add(1, Relaxed);
-        Reservation { budget: self.clone(), source: Source::new(partition, self.used.clone()) }
+        Reservation {
+            budget: self.clone(),
+            source: Source::new(partition, bookkeeping, self.used.clone()),
+        }
     }
 
     fn pool(&self) -> usize {
@@ -95,7 +98,7 @@ mod tests {
     /// Lets each of 100 partitions in turn take messages of `size` for as long as it has room.
     fn fill(budget: &Arc<Budget>, size: usize) -> Vec<Vec<Run>> {
         let id = |number| PartitionId::new("billing".into(), "orders".into(), number);
-        let claims: Vec<_> = (0..100).map(|number| budget.reserve(id(number))).collect();
+        let claims: Vec<_> = (0..100).map(|number| budget.reserve(id(number), 0)).collect();
         let value = vec![0; size];
         let message = [Parts { value: Some(&value), ..Parts::default() }];
         let take = |claim: &Reservation| {

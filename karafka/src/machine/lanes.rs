@@ -3,7 +3,8 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use super::Job;
+use super::ledger::Ledger;
+use super::{Job, Work};
 use crate::chunk::Run;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -23,6 +24,8 @@ pub(super) struct Lane {
     /// What the instance was handed and may not have finished, in the order of handing.
     pub held: VecDeque<Range<i64>>,
     pub tick_due: bool,
+    /// It has had messages since its last `eofed`.
+    pub awaits_eof: bool,
 }
 
 impl Lane {
@@ -31,6 +34,7 @@ impl Lane {
     }
 
     pub fn hand(&mut self, runs: &[Run]) {
+        self.awaits_eof = true;
         self.held.extend(runs.iter().flat_map(Run::offset_ranges));
     }
 
@@ -38,6 +42,21 @@ impl Lane {
     pub fn take_back(&mut self, runs: &[Run]) {
         let handed = runs.iter().flat_map(Run::offset_ranges).count();
         self.held.truncate(self.held.len().saturating_sub(handed));
+    }
+
+    /// Drops what has been finished from the front of its holdings, and gives the first offset that
+    /// it still holds.
+    pub fn forget_finished(&mut self, ledger: &Ledger) -> Option<i64> {
+        // One message that is never marked must not keep all behind it on record.
+        if self.held.len() >= 1024 && self.held.len().is_power_of_two() {
+            self.held.retain(|offsets| ledger.first_unfinished_in(offsets.clone()).is_some());
+        }
+        loop {
+            match ledger.first_unfinished_in(self.held.front()?.clone()) {
+                Some(offset) => return Some(offset),
+                None => self.held.pop_front(),
+            };
+        }
     }
 
     /// Lets go of `offset` and of all that was handed over before it, and gives those offsets.
@@ -58,12 +77,15 @@ pub(super) struct Lanes {
     /// Those with a ready instance and no job. The last one to finish is on top.
     idle: Vec<usize>,
     busy: usize,
+    /// Of the busy ones, those that have messages, and those that are being initialised.
+    calls: usize,
+    initializing: usize,
 }
 
 impl Lanes {
     /// Lanes are added as they are needed.
     pub fn up_to(most: usize) -> Self {
-        Self { lanes: Vec::new(), most, idle: Vec::new(), busy: 0 }
+        Self { lanes: Vec::new(), most, idle: Vec::new(), busy: 0, calls: 0, initializing: 0 }
     }
 
     pub fn idle(&self) -> &[usize] {
@@ -72,6 +94,19 @@ impl Lanes {
 
     pub fn busy(&self) -> usize {
         self.busy
+    }
+
+    pub fn calls(&self) -> usize {
+        self.calls
+    }
+
+    pub fn initializing(&self) -> usize {
+        self.initializing
+    }
+
+    /// Those that have no messages and could be given some, now or once they are built.
+    pub fn free(&self) -> usize {
+        self.most - self.calls
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Lane> {
@@ -100,8 +135,10 @@ impl Lanes {
         if let Some(place) = self.idle.iter().rposition(|&idle| idle == index) {
             self.idle.remove(place);
         }
-        self.lanes[index].job = Some(job);
         self.busy += 1;
+        self.calls += usize::from(!job.work.messages().is_empty());
+        self.initializing += usize::from(matches!(job.work, Work::Initialize));
+        self.lanes[index].job = Some(job);
     }
 
     /// Ends the lane's job, if it has one, and leaves it with this instance.
@@ -110,6 +147,8 @@ impl Lanes {
         let job = lane.job.take()?;
         lane.instance = instance;
         self.busy -= 1;
+        self.calls -= usize::from(!job.work.messages().is_empty());
+        self.initializing -= usize::from(matches!(job.work, Work::Initialize));
         if instance == Instance::Ready {
             self.idle.push(index);
         }

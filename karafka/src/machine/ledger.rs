@@ -16,11 +16,18 @@ pub(super) struct Ledger {
     cursor: i64,
     /// The offset after the highest message that has been finished.
     finished_end: i64,
+    changes: u64,
 }
 
 impl Ledger {
-    pub fn starting_at(offset: i64) -> Self {
-        Self { unfinished: Ranges::default(), reach: offset, cursor: offset, finished_end: offset }
+    /// `finished` is what an earlier owner finished above `offset`. The offsets between are taken
+    /// to be unfinished until the fetch has passed them.
+    pub fn starting_at(offset: i64, finished: &[Range<i64>]) -> Self {
+        let reach = finished.last().map_or(offset, |last| last.end);
+        let mut unfinished = Ranges::default();
+        unfinished.insert(offset..reach);
+        finished.iter().for_each(|offsets| _ = unfinished.remove(offsets.clone()));
+        Self { unfinished, reach, cursor: offset, finished_end: reach, changes: 0 }
     }
 
     /// The first offset that is not finished.
@@ -35,6 +42,25 @@ impl Ledger {
     /// Whether a message behind the first unfinished one is finished.
     pub fn is_overtaken(&self) -> bool {
         self.finished_end > self.commit_point()
+    }
+
+    /// The offsets between the commit point and `end` that need no delivery. Empty unless one of
+    /// them is a finished message, since gaps alone are not worth storing.
+    pub fn finished_below(&self, end: i64) -> Vec<Range<i64>> {
+        let bounds = self.commit_point()..end.min(self.finished_end);
+        let mut start = bounds.start;
+        let unfinished = self.unfinished.within(bounds.clone()).chain(Some(bounds.end..bounds.end));
+        let between = unfinished.map(|next| std::mem::replace(&mut start, next.end)..next.start);
+        between.filter(|finished| !finished.is_empty()).collect()
+    }
+
+    pub fn is_unfinished(&self, offset: i64) -> bool {
+        self.first_unfinished_in(offset..offset + 1).is_some()
+    }
+
+    /// Grows whenever a message is finished.
+    pub fn changes(&self) -> u64 {
+        self.changes
     }
 
     pub fn reach(&self) -> i64 {
@@ -76,6 +102,7 @@ impl Ledger {
     pub fn finish(&mut self, offsets: Range<i64>) {
         if self.unfinished.remove(offsets.clone()) {
             self.finished_end = self.finished_end.max(offsets.end);
+            self.changes += 1;
         }
     }
 }
@@ -92,7 +119,7 @@ mod tests {
 
     #[test]
     fn the_commit_point_waits_for_the_first_unfinished_message_and_skips_gaps() {
-        let mut ledger = Ledger::starting_at(0);
+        let mut ledger = Ledger::starting_at(0, &[]);
         ledger.arrived(&run(&[2, 3, 7]));
         ledger.passed(10);
         let points = [3, 2, 7].map(|offset| {
@@ -104,7 +131,7 @@ mod tests {
 
     #[test]
     fn a_second_fetch_skips_what_is_finished_and_forgets_what_has_vanished() {
-        let mut ledger = Ledger::starting_at(0);
+        let mut ledger = Ledger::starting_at(0, &[]);
         ledger.arrived(&run(&[0, 1, 2, 3]));
         ledger.finish(2..3);
         ledger.rewind(0);

@@ -2,19 +2,29 @@
 //!
 //! Nothing in here uses tokio, librdkafka or a clock, so tests can drive it step by step.
 
+mod backlog;
 mod batches;
 mod budget;
+mod checkpoints;
 mod coordinator;
+pub(crate) mod envelope;
+mod keyed;
 mod lanes;
 mod ledger;
 mod protocol;
 mod queue;
 mod ranges;
 mod retry;
+mod tries;
 
 pub(crate) use budget::{Budget, Reservation};
 pub(crate) use coordinator::Coordinator;
 pub(crate) use protocol::{
-    Action, Commit, Ending, Epoch, Fetch, Job, Outcome, Policy, Requests, Target, Ticket, Work,
-    Worker,
+    Action, Commit, Ending, Epoch, Fetch, Job, KeyId, Outcome, Policy, Requests, Target, Ticket,
+    Verdict, Work, Worker,
 };
+
+/// How many offsets above the commit point lanes may work on. As a bitmap, they fit in a commit's
+/// metadata beside a value of [`LANE_CHECKPOINT_LIMIT`] bytes.
+const WINDOW: i64 = 16_384;
+const LANE_CHECKPOINT_LIMIT: usize = 1024;

@@ -16,10 +16,29 @@ pub(crate) struct Policy {
     pub tick: Option<Duration>,
     /// Whether messages pass the preparer before a lane gets them.
     pub prepares: bool,
+    /// Whether the preparer may drop or hold them.
+    pub filters: bool,
     pub reports_batches: bool,
 }
 
 impl Policy {
+    pub fn lanes(&self) -> usize {
+        self.options.virtual_partitions.map_or(1, |lanes| lanes.max)
+    }
+
+    /// The most bytes of a checkpoint's value.
+    pub fn checkpoint_limit(&self) -> usize {
+        match self.options.virtual_partitions {
+            Some(_) => super::LANE_CHECKPOINT_LIMIT,
+            None => super::envelope::LIMIT,
+        }
+    }
+
+    /// About how many bytes it takes to queue one message, beyond its chunk.
+    pub fn bookkeeping(&self) -> usize {
+        if self.options.virtual_partitions.is_some() { 128 } else { 0 }
+    }
+
     /// Whether an instance can no longer be trusted after this outcome.
     pub fn discards_instance(&self, outcome: &Outcome) -> bool {
         matches!(outcome, Outcome::Failed(failure) if self.manual_marking || failure.cause != Cause::Error)
@@ -54,6 +73,8 @@ pub(crate) enum Work {
     StartOffset,
     Prepare(Arc<[Run]>),
     Consume(Arc<[Run]>),
+    /// Writes this one message to the dead-letter topic, for this reason.
+    DeadLetter(Arc<[Run]>, Box<Failure>),
     Tick,
     Eof,
     Close(Closed),
@@ -66,6 +87,7 @@ impl Work {
             Self::StartOffset => Hook::StartOffset,
             Self::Prepare(_) => Hook::Prepare,
             Self::Consume(_) => Hook::Consume,
+            Self::DeadLetter(..) => Hook::DeadLetter,
             Self::Tick => Hook::Tick,
             Self::Eof => Hook::Eofed,
             Self::Close(_) => Hook::Closed,
@@ -74,14 +96,14 @@ impl Work {
 
     pub fn messages(&self) -> &[Run] {
         match self {
-            Self::Prepare(runs) | Self::Consume(runs) => runs,
+            Self::Prepare(runs) | Self::Consume(runs) | Self::DeadLetter(runs, _) => runs,
             _ => &[],
         }
     }
 
     pub fn take_messages(&mut self) -> Vec<Run> {
         match self {
-            Self::Prepare(runs) | Self::Consume(runs) => std::mem::take(runs).to_vec(),
+            Self::Prepare(runs) => std::mem::take(runs).to_vec(),
             _ => Vec::new(),
         }
     }
@@ -92,6 +114,9 @@ pub(crate) struct Job {
     pub work: Work,
     pub epoch: Epoch,
     pub attempt: u32,
+    /// The failures of the recovery that it is part of.
+    pub errors: Arc<[Failure]>,
+    pub is_collapsed: bool,
 }
 
 #[derive(Debug)]
@@ -101,7 +126,21 @@ pub(crate) enum Outcome {
     StartAt(Option<i64>),
     /// The job saw the stop signal, so only its marks count.
     Stopped,
+    /// A filter wants the next message to wait this long.
+    Held(Duration),
     Failed(Failure),
+}
+
+/// Stands for the key that orders a message: a hash of it, with a random seed. Two keys with one
+/// hash would only wait for each other.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct KeyId(pub u64);
+
+/// What the preparer made of one message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Verdict {
+    Pass(KeyId),
+    Drop,
 }
 
 /// How a job ended.
@@ -109,13 +148,13 @@ pub(crate) enum Outcome {
 pub(crate) struct Ending {
     pub outcome: Outcome,
     pub requests: Requests,
-    /// How many messages a `Prepare` got through.
-    pub prepared: usize,
+    /// One for each message that a `Prepare` got through.
+    pub verdicts: Vec<Verdict>,
 }
 
 impl From<Outcome> for Ending {
     fn from(outcome: Outcome) -> Self {
-        Self { outcome, requests: Requests::default(), prepared: 0 }
+        Self { outcome, requests: Requests::default(), verdicts: Vec::new() }
     }
 }
 
@@ -148,6 +187,7 @@ pub(crate) struct Fetch {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Commit {
     pub offset: i64,
+    pub metadata: Vec<u8>,
 }
 
 pub(crate) enum Action {

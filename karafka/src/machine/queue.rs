@@ -26,7 +26,10 @@ impl Queue {
 
     pub fn push(&mut self, run: Run) {
         self.len += run.len();
-        self.runs.push_back(run);
+        match self.runs.back_mut() {
+            Some(last) if last.is_followed_by(&run) => last.indices.end = run.indices.end,
+            _ => self.runs.push_back(run),
+        }
     }
 
     /// Returns messages that were taken from the front.
@@ -35,6 +38,13 @@ impl Queue {
             self.len += run.len();
             self.runs.push_front(run);
         }
+    }
+
+    /// Takes one message.
+    pub fn pop(&mut self) -> Option<Run> {
+        let front = self.runs.front_mut()?;
+        self.len -= 1;
+        if front.len() > 1 { Some(front.split_front(1)) } else { self.runs.pop_front() }
     }
 
     /// Takes up to `most` messages from the front, all of them below the offset `end`.

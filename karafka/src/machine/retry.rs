@@ -1,12 +1,9 @@
 //! How often things have failed, and how long to wait before the next try.
 
-use std::collections::BTreeMap;
-use std::ops::RangeInclusive;
 use std::time::{Duration, Instant};
 
 use karafka_rules::Effective;
 
-use crate::chunk::Run;
 use crate::error::Blame;
 use crate::event::Failure;
 use crate::time::after;
@@ -72,46 +69,9 @@ impl Streak {
         self.0.saturating_add(1)
     }
 
-    pub fn record(&mut self, failed: bool) {
-        self.0 = if failed { self.attempt() } else { 0 };
-    }
-}
-
-/// The failed tries of each message that was unfinished when its call failed. Empty when all is
-/// well.
-#[derive(Debug, Default)]
-pub(super) struct Tries(BTreeMap<i64, u32>);
-
-impl Tries {
-    pub fn record(&mut self, runs: &[Run], attempt: u32) {
-        let offsets = runs.iter().flat_map(Run::offset_ranges).flatten();
-        self.0.extend(offsets.map(|offset| (offset, attempt)));
-    }
-
-    /// Which try a call with these messages is.
-    pub fn attempt(&self, runs: &[Run]) -> u32 {
-        let offsets = |run: &Run| -> RangeInclusive<i64> { run.first_offset()..=run.last_offset() };
-        let tries = runs.iter().flat_map(|run| self.0.range(offsets(run)));
-        tries.map(|(_, &tries)| tries).max().unwrap_or(0).saturating_add(1)
-    }
-
-    /// The offset below which a call that starts at `first` must stay, so that a retry has the
-    /// failed call's messages and no others.
-    pub fn end_of_call(&self, first: i64) -> i64 {
-        match self.0.last_key_value() {
-            Some((last, _)) if self.0.contains_key(&first) => last + 1,
-            _ => i64::MAX,
-        }
-    }
-
-    pub fn forget_below(&mut self, offset: i64) {
-        while self
-            .0
-            .first_entry()
-            .filter(|first| *first.key() < offset)
-            .map(|e| e.remove())
-            .is_some()
-        {}
+    /// Lanes that fail side by side count once.
+    pub fn record(&mut self, failed_attempt: Option<u32>) {
+        self.0 = failed_attempt.map_or(0, |attempt| attempt.max(self.0));
     }
 }
 

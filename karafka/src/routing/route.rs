@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::RouteOptions;
 use crate::consumer::{Construct, Consumer};
 use crate::state::FromState;
-use crate::worker::{self, Handler};
+use crate::worker::{Handler, Parts};
 
 /// A topic and its consumer.
 #[must_use]
@@ -22,6 +22,7 @@ impl<S: Send + Sync + 'static> Route<S> {
         <C::Payload as Then<C>>::Same: Construct<S>,
         C::Format: FromState<S>,
         C::KeyFormat: FromState<S>,
+        C::MetadataFormat: FromState<S>,
     {
         Self::with_init(topic, C::construct)
     }
@@ -36,11 +37,13 @@ impl<S: Send + Sync + 'static> Route<S> {
         C: Consumer,
         C::Format: FromState<S>,
         C::KeyFormat: FromState<S>,
+        C::MetadataFormat: FromState<S>,
     {
         let bind = Box::new(|state: Arc<S>| {
             let format = C::Format::from_state(&state);
             let key_format = C::KeyFormat::from_state(&state);
-            worker::handler(move || init(&state), format, key_format)
+            let metadata_format = C::MetadataFormat::from_state(&state);
+            Parts::new(move || init(&state), format, key_format, metadata_format).into_handler()
         });
         let unbound = Unbound { consumer: type_name::<C>(), bind };
         Self(karafka_rules::Route::new(topic.as_ref(), unbound))

@@ -9,8 +9,9 @@ use std::time::Duration;
 use tracing::{Instrument, Span};
 
 use crate::chunk::Run;
-use crate::error::Error;
+use crate::error::{Blame, Error};
 use crate::event::{Cause, Failure, PartitionId};
+use crate::format::DecodeError;
 use crate::machine::{Job, Outcome};
 use crate::text::panic_message;
 
@@ -47,6 +48,18 @@ pub(super) async fn within<T>(
 
 pub(super) fn failure(job: &Job, cause: Cause, error: Error) -> Failure {
     Failure::new(job.work.hook(), job.attempt, cause, error)
+}
+
+/// Names the message behind `error`, if one did not decode.
+pub(super) fn blame(job: &Job, error: Error, undecodable: Option<(i64, Blame)>) -> Failure {
+    let in_chain = error.downcast_ref::<DecodeError>().map(|e| (e.offset(), e.blame()));
+    match in_chain.or(undecodable) {
+        // What the consumer calls transient stays so, whatever else happened in the call.
+        Some((offset, blame)) if !error.is_transient() => {
+            failure(job, Cause::Error, error.blaming(blame)).naming(offset)
+        }
+        _ => failure(job, Cause::Error, error),
+    }
 }
 
 /// Drops what may panic in its `Drop`.

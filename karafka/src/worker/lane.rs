@@ -2,23 +2,22 @@
 
 use std::sync::Arc;
 
-use super::{Jobs, Partition, Typed, guard};
+use super::{Jobs, Partition, Parts, dead_letter, guard};
 use crate::chunk::Run;
 use crate::consumer::{Batch, Consumer, Ctx, Host};
-use crate::error::{Blame, Error, Result};
+use crate::error::Result;
 use crate::event::{Cause, Failure};
-use crate::format::DecodeError;
 use crate::machine::{Ending, Job, Outcome, Work, Worker};
 
 pub(super) async fn work<C: Consumer>(
-    typed: Arc<Typed<C>>,
+    parts: Arc<Parts<C>>,
     partition: Arc<Partition>,
     index: usize,
     mut jobs: Jobs,
 ) {
-    let mut lane = Lane { instance: None, typed, partition: partition.clone() };
+    let mut lane = Lane { instance: None, parts, partition: partition.clone() };
     while let Some(job) = jobs.recv().await {
-        let ctx = Ctx::new(partition.clone(), index, job.attempt);
+        let ctx = Ctx::new(partition.clone(), lane.parts.metadata_format.clone(), index, &job);
         let outcome = guard::catching(partition.id(), &job, lane.run(&job, &ctx)).await;
         if matches!(job.work, Work::Close(_)) || partition.policy().discards_instance(&outcome) {
             guard::discard(lane.instance.take());
@@ -36,23 +35,26 @@ pub(super) async fn work<C: Consumer>(
 struct Lane<C: Consumer> {
     /// Declared first, so that it is gone before the partition's tenure ends.
     instance: Option<C>,
-    typed: Arc<Typed<C>>,
+    parts: Arc<Parts<C>>,
     partition: Arc<Partition>,
 }
 
 impl<C: Consumer> Lane<C> {
-    async fn run(&mut self, job: &Job, ctx: &Ctx) -> Outcome {
-        let Self { instance, typed, partition } = self;
+    async fn run(&mut self, job: &Job, ctx: &Ctx<C::Metadata>) -> Outcome {
+        let Self { instance, parts, partition } = self;
         if instance.is_none() && partition.unless_stopped(partition.begin_tenure()).await.is_none()
         {
             return Outcome::Stopped;
         }
-        let instance = instance.get_or_insert_with(&typed.build);
+        let instance = instance.get_or_insert_with(&parts.build);
         let call = Call { partition, job, ctx };
         match &job.work {
             Work::Initialize => call.hook(instance.initialized(ctx)).await,
             Work::StartOffset => call.run(instance.start_offset(ctx), start_at).await,
-            Work::Consume(runs) => call.consume(instance, typed, runs).await,
+            Work::Consume(runs) => call.consume(instance, parts, runs).await,
+            Work::DeadLetter(runs, reason) => {
+                dead_letter::write(partition, job, &runs[0], reason).await
+            }
             Work::Tick => call.hook(instance.tick(ctx)).await,
             Work::Eof => call.hook(instance.eofed(ctx)).await,
             Work::Close(reason) => call.hook(instance.closed(ctx, *reason)).await,
@@ -70,13 +72,13 @@ fn start_at(offset: Option<i64>) -> Result<Outcome> {
     }
 }
 
-struct Call<'a> {
+struct Call<'a, M> {
     partition: &'a Partition,
     job: &'a Job,
-    ctx: &'a Ctx,
+    ctx: &'a Ctx<M>,
 }
 
-impl Call<'_> {
+impl<M: 'static> Call<'_, M> {
     async fn hook(&self, hook: impl Future<Output = Result>) -> Outcome {
         self.run(hook, |()| Ok(Outcome::Done)).await
     }
@@ -94,22 +96,22 @@ impl Call<'_> {
         }
     }
 
-    async fn consume<C: Consumer>(
+    async fn consume<C: Consumer<Metadata = M>>(
         &self,
         instance: &mut C,
-        typed: &Arc<Typed<C>>,
+        parts: &Arc<Parts<C>>,
         runs: &Arc<[Run]>,
     ) -> Outcome {
         let Some(_turn) = self.partition.turn_to_consume().await else {
             return Outcome::Stopped;
         };
-        let batch = Batch::new(runs.clone(), self.job.epoch, typed.clone());
+        let batch = Batch::new(runs.clone(), self.job.epoch, parts.clone());
         let timeout = self.partition.policy().options.timeout;
         match guard::within(timeout, self.job, instance.consume(&batch, self.ctx)).await {
             Ok(Ok(())) if self.ctx.saw_stop() => Outcome::Stopped,
             Ok(Ok(())) => Outcome::Done,
             Ok(Err(error)) => {
-                self.unless_stop_was_seen(|| blame(self.job, error, batch.undecodable()))
+                self.unless_stop_was_seen(|| guard::blame(self.job, error, batch.undecodable()))
             }
             Err(timeout) => Outcome::Failed(timeout),
         }
@@ -117,17 +119,5 @@ impl Call<'_> {
 
     fn unless_stop_was_seen(&self, failure: impl FnOnce() -> Failure) -> Outcome {
         if self.ctx.saw_stop() { Outcome::Stopped } else { Outcome::Failed(failure()) }
-    }
-}
-
-/// Names the message behind `error`, if one did not decode.
-fn blame(job: &Job, error: Error, undecodable: Option<(i64, Blame)>) -> Failure {
-    let in_chain = error.downcast_ref::<DecodeError>().map(|e| (e.offset(), e.blame()));
-    match in_chain.or(undecodable) {
-        // What the consumer calls transient stays so, whatever else happened in the call.
-        Some((offset, blame)) if !error.is_transient() => {
-            guard::failure(job, Cause::Error, error.blaming(blame)).naming(offset)
-        }
-        _ => guard::failure(job, Cause::Error, error),
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Instant;
 
 use tokio::sync::{SemaphorePermit, mpsc, oneshot};
@@ -10,12 +10,11 @@ use tokio::task::AbortHandle;
 
 use super::tenure::Tenure;
 use super::{Route, Services};
-use crate::consumer::{Host, Position};
+use crate::consumer::SharedValues;
 use crate::event::{Closed, PartitionId};
 use crate::machine::{
-    Action, Coordinator, Ending, Fetch, Job, Policy, Reservation, Target, Ticket, Worker,
+    Action, Commit, Coordinator, Ending, Fetch, Job, Reservation, Target, Ticket, Worker,
 };
-use crate::producer::Producer;
 use crate::sync::{Signal, lock};
 
 /// One assignment of a partition.
@@ -25,11 +24,16 @@ use crate::sync::{Signal, lock};
 /// and the listener can keep its deadlines while every tokio thread is blocked. The lock is never
 /// held across the user's code or a call into librdkafka.
 pub(crate) struct Partition {
-    id: PartitionId,
-    route: Arc<Route>,
-    services: Arc<Services>,
+    pub(super) id: PartitionId,
+    pub(super) route: Arc<Route>,
+    pub(super) services: Arc<Services>,
+    pub(super) shared: SharedValues,
+    /// Raised once the group's commit is known.
+    pub(super) loaded: Signal,
+    /// For the tasks that it spawns.
+    this: Weak<Self>,
     reservation: Reservation,
-    stop: Signal,
+    pub(super) stop: Signal,
     tenure: Tenure,
     wake_listener: Box<dyn Fn() + Send + Sync>,
     state: Mutex<State>,
@@ -41,8 +45,9 @@ struct State {
     orders: Orders,
     /// When the listener will call `wake`.
     alarm: Option<Instant>,
-    /// The listener wants to hear when fewer bytes than this are held.
+    /// The listener wants to hear when fewer bytes than this are held, or when hunger sets in.
     watched_bytes: usize,
+    was_hungry: bool,
     was_settled: bool,
     released: bool,
 }
@@ -58,6 +63,8 @@ pub(crate) struct Orders {
     pub movement: Option<Move>,
     /// Calls that wait in `commit()`.
     pub commit_waiters: Vec<oneshot::Sender<()>>,
+    /// Calls that want the commit as the broker has it.
+    pub metadata_waiters: Vec<oneshot::Sender<Option<Commit>>>,
     /// When to call [`Partition::wake`], in place of any earlier such order.
     pub alarm: Option<Instant>,
 }
@@ -85,11 +92,15 @@ impl Partition {
             orders: Orders::default(),
             alarm: None,
             watched_bytes: 0,
+            was_hungry: true,
             was_settled: false,
             released: false,
         };
-        Arc::new(Self {
-            reservation: services.budget.reserve(id.clone()),
+        Arc::new_cyclic(|this| Self {
+            this: this.clone(),
+            shared: SharedValues::default(),
+            loaded: Signal::default(),
+            reservation: services.budget.reserve(id.clone(), route.policy.bookkeeping()),
             stop: Signal::default(),
             tenure: services.tenures.next(&id),
             wake_listener: Box::new(wake_listener),
@@ -109,7 +120,7 @@ impl Partition {
     }
 
     /// Gives the coordinator an input, and carries out its actions.
-    pub fn update<R>(self: &Arc<Self>, input: impl FnOnce(&mut Coordinator, Instant) -> R) -> R {
+    pub fn update<R>(&self, input: impl FnOnce(&mut Coordinator, Instant) -> R) -> R {
         let mut state = lock(&self.state);
         let result = input(&mut state.coordinator, Instant::now());
         let mut needs_listener = self.act(&mut state);
@@ -119,7 +130,10 @@ impl Partition {
             (state.alarm, state.orders.alarm) = (Some(due), Some(due));
             needs_listener = true;
         }
-        if self.reservation.held() < state.watched_bytes {
+        let is_hungry = state.coordinator.is_hungry();
+        let got_hungry = is_hungry && !state.was_hungry;
+        state.was_hungry = is_hungry;
+        if self.reservation.held() < state.watched_bytes || got_hungry && state.watched_bytes > 0 {
             state.watched_bytes = 0;
             needs_listener = true;
         }
@@ -134,7 +148,7 @@ impl Partition {
     }
 
     /// Returns whether it left an order for the listener.
-    fn act(self: &Arc<Self>, state: &mut State) -> bool {
+    fn act(&self, state: &mut State) -> bool {
         let mut movement = None;
         while let Some(action) = state.coordinator.next_action() {
             match action {
@@ -157,9 +171,10 @@ impl Partition {
         moved
     }
 
-    fn spawn(self: &Arc<Self>, worker: Worker) -> Task {
+    fn spawn(&self, worker: Worker) -> Task {
         let (jobs, inbox) = mpsc::unbounded_channel();
-        let work = self.route.handler.clone().work(self.clone(), worker, inbox);
+        let this = self.this.upgrade().expect("a partition lives only in an `Arc`");
+        let work = self.route.handler.clone().work(this, worker, inbox);
         Task { jobs, abort: self.services.runtime.spawn(work).abort_handle() }
     }
 
@@ -168,7 +183,7 @@ impl Partition {
     }
 
     /// Begins the first job, or those whose alarm has come.
-    pub fn wake(self: &Arc<Self>) {
+    pub fn wake(&self) {
         lock(&self.state).alarm = None;
         self.update(Coordinator::wake);
     }
@@ -180,12 +195,12 @@ impl Partition {
         state.watched_bytes
     }
 
-    pub fn quiet(self: &Arc<Self>) {
+    pub fn quiet(&self) {
         self.update(|coordinator, _| coordinator.quiet());
         self.stop.raise();
     }
 
-    pub fn close(self: &Arc<Self>, reason: Closed) {
+    pub fn close(&self, reason: Closed) {
         // Under the lock: `closed` must find the signal raised, and no call that saw it may be
         // followed by another.
         self.update(|coordinator, now| {
@@ -195,7 +210,7 @@ impl Partition {
     }
 
     /// Ends the assignment: what still runs is cancelled, and nothing more begins.
-    pub fn release(self: &Arc<Self>) {
+    pub fn release(&self) {
         let mut state = lock(&self.state);
         state.released = true;
         state.coordinator.quiet();
@@ -205,17 +220,53 @@ impl Partition {
         // The tasks end when their channels close, and waiting commits fail when theirs do.
         state.tasks.clear();
         state.orders = Orders::default();
+        if let Some(values) = self.shared.take() {
+            // Their `Drop` is the user's code.
+            self.services.runtime.spawn(async { drop(values) });
+        }
     }
 
     pub fn is_released(&self) -> bool {
         lock(&self.state).released
     }
 
-    pub(super) fn policy(&self) -> &Policy {
-        &self.route.policy
+    /// The group's commit has been read.
+    pub fn load(&self, commit: Option<Commit>) {
+        self.update(|coordinator, now| coordinator.loaded(commit, now));
+        self.loaded.raise();
     }
 
-    pub(super) fn ended(self: &Arc<Self>, worker: Worker, ending: Ending) {
+    /// Gives the coordinator a mark, for the price of a lock unless that lets more work begin.
+    pub(super) fn finish(&self, mark: impl FnOnce(&mut Coordinator)) {
+        let mut state = lock(&self.state);
+        mark(&mut state.coordinator);
+        if state.coordinator.window_has_opened() {
+            drop(state);
+            self.update(Coordinator::wake);
+        }
+    }
+
+    /// Leaves a question among the orders. The listener hangs up if it cannot answer.
+    pub(super) fn ask_listener<T>(
+        &self,
+        questions: fn(&mut Orders) -> &mut Vec<oneshot::Sender<T>>,
+    ) -> oneshot::Receiver<T> {
+        let (question, answer) = oneshot::channel();
+        let mut state = lock(&self.state);
+        if !state.released {
+            questions(&mut state.orders).push(question);
+        }
+        drop(state);
+        (self.wake_listener)();
+        answer
+    }
+
+    pub(super) fn if_owned<R>(&self, look: impl FnOnce(&Coordinator) -> R) -> Option<R> {
+        let state = lock(&self.state);
+        (!state.released && !state.coordinator.is_lost()).then(|| look(&state.coordinator))
+    }
+
+    pub(super) fn ended(&self, worker: Worker, ending: Ending) {
         self.update(|coordinator, now| coordinator.ended(worker, ending, now));
     }
 
@@ -237,38 +288,5 @@ impl Partition {
             () = self.stop.raised() => None,
             result = work => Some(result),
         }
-    }
-}
-
-impl Host for Partition {
-    fn id(&self) -> &PartitionId {
-        &self.id
-    }
-
-    fn producer(&self) -> &Producer {
-        &self.services.producer
-    }
-
-    fn stop_signal(&self) -> &Signal {
-        &self.stop
-    }
-
-    fn mark(&self, Position { epoch, offset }: Position) {
-        lock(&self.state).coordinator.mark(epoch, offset);
-    }
-
-    fn mark_through(&self, lane: usize, Position { epoch, offset }: Position) {
-        lock(&self.state).coordinator.mark_through(lane, epoch, offset);
-    }
-
-    fn commit(&self) -> oneshot::Receiver<()> {
-        let (waiter, acknowledged) = oneshot::channel();
-        let mut state = lock(&self.state);
-        if !state.released {
-            state.orders.commit_waiters.push(waiter);
-        }
-        drop(state);
-        (self.wake_listener)();
-        acknowledged
     }
 }

@@ -1,57 +1,158 @@
 //! The task that sees a partition's messages in offset order, before any lane does.
 
 use std::sync::Arc;
+use std::time::Instant;
 
-use super::{Jobs, Partition, Typed, guard};
-use crate::consumer::{Consumer, Host};
-use crate::error::Result;
-use crate::event::Cause;
-use crate::format::{Deserializer, Part, Raw};
-use crate::machine::{Ending, Job, Outcome, Worker};
+use super::filters::{self, Stop, Window};
+use super::parts::BoxFilter;
+use super::{Jobs, Partition, Parts, dead_letter, guard};
+use crate::chunk::Run;
+use crate::consumer::{Batch, Consumer, Decision, Host, Message, Position};
+use crate::error::{Error, Result};
+use crate::event::{Failure, Hook};
+use crate::format::{Deserializer, Part};
+use crate::machine::{Ending, Job, KeyId, Outcome, Verdict, Work, Worker};
 
 pub(super) async fn work<C: Consumer>(
-    typed: Arc<Typed<C>>,
+    parts: Arc<Parts<C>>,
     partition: Arc<Partition>,
     mut jobs: Jobs,
 ) {
+    let mut preparer = Preparer {
+        filters: Vec::new(),
+        passed: None,
+        throttle: partition.policy().options.throttle.map(Window::new),
+        hook: Hook::Prepare,
+        verdicts: Vec::new(),
+        parts,
+        partition: partition.clone(),
+    };
     while let Some(job) = jobs.recv().await {
-        let mut prepared = 0;
-        let all = async {
-            // Nothing that it prepares would be handed out after the stop signal.
-            let all = prepare_all(&typed, &partition, &job, &mut prepared);
-            partition.unless_stopped(all).await.unwrap_or(Outcome::Stopped)
-        };
-        let outcome = guard::catching(partition.id(), &job, all).await;
+        let mut outcome = guard::catching(partition.id(), &job, preparer.run(&job)).await;
+        if let (Outcome::Failed(failure), Work::Prepare(_)) = (&mut outcome, &job.work) {
+            failure.hook = preparer.hook;
+            if failure.is_panic() && failure.hook == Hook::Filter {
+                guard::discard(std::mem::take(&mut preparer.filters));
+                preparer.passed = None;
+            }
+        }
         drop(job);
-        partition.ended(Worker::Preparer, Ending { prepared, ..outcome.into() });
+        let verdicts = std::mem::take(&mut preparer.verdicts);
+        partition.ended(Worker::Preparer, Ending { verdicts, ..outcome.into() });
         tokio::task::yield_now().await;
     }
 }
 
-async fn prepare_all<C: Consumer>(
-    typed: &Typed<C>,
-    partition: &Partition,
-    job: &Job,
-    prepared: &mut usize,
-) -> Outcome {
-    let timeout = partition.policy().options.timeout;
-    for run in job.work.messages() {
-        let mut raw = Raw { chunk: run.chunk.clone(), index: 0, part: Part::Key };
-        for index in run.indices.clone() {
-            raw.index = index;
-            match guard::within(timeout, job, prepare(typed, &mut raw)).await {
-                Ok(Ok(())) => *prepared += 1,
-                Ok(Err(error)) => return Outcome::Failed(guard::failure(job, Cause::Error, error)),
-                Err(timeout) => return Outcome::Failed(timeout),
-            }
-        }
-    }
-    Outcome::Done
+struct Preparer<C: Consumer> {
+    /// The user's, built when first needed.
+    filters: Vec<BoxFilter<C::Payload, C::Key>>,
+    /// How many of them have passed this message, which they are not asked about again.
+    passed: Option<(Position, usize)>,
+    throttle: Option<Window>,
+    /// The step that is running.
+    hook: Hook,
+    verdicts: Vec<Verdict>,
+    parts: Arc<Parts<C>>,
+    partition: Arc<Partition>,
 }
 
-async fn prepare<C: Consumer>(typed: &Typed<C>, raw: &mut Raw) -> Result {
-    raw.part = Part::Key;
-    typed.key_format.prepare(raw).await?;
-    raw.part = Part::Payload;
-    typed.format.prepare(raw).await
+/// Why a message was not passed.
+enum Refusal {
+    Stop(Stop),
+    Error(Error),
+    Timeout(Failure),
+}
+
+impl From<Stop> for Refusal {
+    fn from(stop: Stop) -> Self {
+        Self::Stop(stop)
+    }
+}
+
+impl<C: Consumer> Preparer<C> {
+    async fn run(&mut self, job: &Job) -> Outcome {
+        let partition = self.partition.clone();
+        match &job.work {
+            Work::DeadLetter(runs, reason) => {
+                dead_letter::write(&partition, job, &runs[0], reason).await
+            }
+            // Nothing that it prepares would be handed out after the stop signal.
+            Work::Prepare(runs) => partition
+                .unless_stopped(self.prepare_all(job, runs))
+                .await
+                .unwrap_or(Outcome::Stopped),
+            _ => unreachable!("the other jobs need an instance"),
+        }
+    }
+
+    async fn prepare_all(&mut self, job: &Job, runs: &Arc<[Run]>) -> Outcome {
+        let batch = Batch::new(runs.clone(), job.epoch, self.parts.clone());
+        self.verdicts.reserve(batch.len());
+        for message in &batch {
+            let verdict = match self.prepare(job, message).await {
+                Ok(key) => Verdict::Pass(key),
+                Err(Refusal::Stop(Stop::Drop)) => Verdict::Drop,
+                Err(Refusal::Stop(Stop::Hold(wait))) => return Outcome::Held(wait),
+                Err(Refusal::Timeout(failure)) => return Outcome::Failed(failure),
+                Err(Refusal::Error(error)) => {
+                    let undecodable = batch.undecodable().filter(|&(at, _)| at == message.offset());
+                    return Outcome::Failed(guard::blame(job, error, undecodable));
+                }
+            };
+            self.passed = None;
+            self.verdicts.push(verdict);
+        }
+        Outcome::Done
+    }
+
+    /// Age comes first, as it needs no schema, and the throttle last, to count only what passes.
+    async fn prepare(
+        &mut self,
+        job: &Job,
+        message: Message<'_, C::Payload, C::Key>,
+    ) -> Result<KeyId, Refusal> {
+        let options = &self.partition.policy().options;
+        let (timeout, has_lanes) = (options.timeout, options.virtual_partitions.is_some());
+        filters::by_age(options, || filters::age(message.timestamp(), message.arrived()))?;
+        if C::Format::PREPARES || C::KeyFormat::PREPARES {
+            self.hook = Hook::Prepare;
+            let Parts { format, key_format, .. } = &*self.parts;
+            let both = async {
+                key_format.prepare(&message.raw(Part::Key)).await?;
+                format.prepare(&message.raw(Part::Payload)).await
+            };
+            guard::within(timeout, job, both)
+                .await
+                .map_err(Refusal::Timeout)?
+                .map_err(Refusal::Error)?;
+        }
+        self.hook = Hook::Filter;
+        self.ask_filters(message)?;
+        self.hook = Hook::By;
+        let key =
+            has_lanes.then(|| (self.parts.by)(message)).transpose().map_err(Refusal::Error)?;
+        if let Some(throttle) = &mut self.throttle {
+            throttle.admit(Instant::now())?;
+        }
+        Ok(key.unwrap_or_default())
+    }
+
+    fn ask_filters(&mut self, message: Message<'_, C::Payload, C::Key>) -> Result<(), Refusal> {
+        if self.filters.len() < self.parts.filters.len() {
+            self.filters = self.parts.filters.iter().map(|build| build()).collect();
+        }
+        let passed = self.passed.filter(|&(position, _)| position == message.position());
+        for (index, filter) in
+            self.filters.iter_mut().enumerate().skip(passed.map_or(0, |(_, count)| count))
+        {
+            match filter.decide(message).map_err(Refusal::Error)? {
+                Decision::Pass => self.passed = Some((message.position(), index + 1)),
+                Decision::Drop => Err(Stop::Drop)?,
+                Decision::HoldUntil(time) => Err(Stop::Hold(
+                    time.duration_since(std::time::SystemTime::now()).unwrap_or_default(),
+                ))?,
+            }
+        }
+        Ok(())
+    }
 }

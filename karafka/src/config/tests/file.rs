@@ -47,6 +47,7 @@ fn version_1_reads_as_it_always_has_however_it_was_saved() {
             max_backoff: seconds(60),
             timeout: Some(seconds(30)),
             max_in_flight: Some(8),
+            ..Effective::default()
         };
         assert_eq!(billing.routes[0].options, expected);
         assert_eq!(slow.routes[0].options.batch_max, 1);

@@ -5,8 +5,10 @@ use std::time::Instant;
 
 use super::{Coordinator, Phase};
 use crate::chunk::Run;
+use crate::machine::backlog::{Backlog, Bounds};
 use crate::machine::batches::Step;
 use crate::machine::lanes::Instance;
+use crate::machine::tries::{Standing, Tries};
 use crate::machine::{Action, Job, Work, Worker};
 use crate::time::after;
 
@@ -14,117 +16,156 @@ impl Coordinator {
     /// Begins every job that can begin.
     pub(super) fn dispatch(&mut self, now: Instant) {
         self.holds.all().into_iter().for_each(|hold| hold.expire(now));
+        self.ready.wake(now);
         match self.phase {
+            Phase::Active if self.awaits_start_offset() => self.set_up(),
             Phase::Active => {
+                self.end_recovery();
+                self.tick(now);
+                self.consume(now);
                 self.set_up();
-                if !self.awaits_start_offset() {
-                    self.prepare();
-                    self.tick(now);
-                    self.consume(now);
-                    self.announce_end();
-                }
+                self.prepare();
+                self.announce_end();
             }
             Phase::Quiet => {}
             Phase::Closing(reason) => {
                 while let Some(&lane) = self.lanes.idle().last() {
-                    self.run(lane, Work::Close(reason), 1);
+                    self.run(Worker::Lane(lane), Work::Close(reason), 1);
                 }
             }
         }
     }
 
-    /// Sees to it that there is an instance, and that it has said where to start.
+    /// Sees to it that there is an instance, that it has said where to start, and that there are
+    /// more while keys wait for a lane.
     fn set_up(&mut self) {
-        if self.holds.setup.is_on() || self.lanes.busy() > 0 {
+        if self.holds.setup.is_on() {
             return;
         }
-        match self.lanes.idle().last() {
-            Some(&lane) if self.awaits_start_offset() => {
-                self.run(lane, Work::StartOffset, self.streaks.start_offset.attempt());
+        if let Some(&lane) = self.lanes.idle().last() {
+            if self.awaits_start_offset() {
+                self.run(
+                    Worker::Lane(lane),
+                    Work::StartOffset,
+                    self.streaks.start_offset.attempt(),
+                );
             }
-            Some(_) => {}
-            None => {
-                if let Some(lane) = self.lanes.vacant() {
-                    self.run(lane, Work::Initialize, self.streaks.initialize.attempt());
-                }
-            }
-        }
-    }
-
-    fn prepare(&mut self) {
-        if self.preparing.is_some() || self.holds.prepare.is_on() || self.unprepared.is_empty() {
             return;
         }
-        let runs = self.unprepared.take(self.policy.options.batch_max, i64::MAX);
-        let attempt = self.streaks.prepare.attempt();
-        let job = Job { work: Work::Prepare(runs.into()), epoch: self.epoch, attempt };
-        self.preparing = Some(job.clone());
-        self.actions.push_back(Action::Run(Worker::Preparer, job));
+        let fans_out = self.may_hand_out() && self.recovery.collapse.is_none();
+        let waiting = if fans_out { self.ready.calls_for_any_lane() } else { 0 };
+        let wanted = waiting.max((self.lanes.busy() == 0).into());
+        while self.lanes.initializing() < wanted
+            && let Some(lane) = self.lanes.vacant()
+        {
+            self.run(Worker::Lane(lane), Work::Initialize, self.streaks.initialize.attempt());
+        }
     }
 
     fn tick(&mut self, now: Instant) {
-        let Some(interval) = self.policy.tick else {
-            return;
-        };
+        let Some(interval) = self.policy.tick else { return };
         if !self.holds.tick.is_on() {
             self.holds.tick.extend(now, interval);
             self.lanes.iter_mut().for_each(|lane| lane.tick_due = lane.instance == Instance::Ready);
         }
         while let Some(&lane) = self.lanes.idle().iter().find(|&&lane| self.lanes[lane].tick_due) {
-            self.run(lane, Work::Tick, self.streaks.tick.attempt());
+            self.run(Worker::Lane(lane), Work::Tick, self.streaks.tick.attempt());
         }
+    }
+
+    /// Whether a lane that is free may be given messages.
+    pub(super) fn may_hand_out(&self) -> bool {
+        let is_one_at_a_time = self.recovery.collapse.is_some() || self.has_void_calls;
+        let is_held =
+            self.holds.retry.is_on() || self.holds.pause.is_on() || self.needs_first_commit;
+        !(is_held || is_one_at_a_time && self.lanes.calls() > 0)
     }
 
     fn consume(&mut self, now: Instant) {
-        while !self.holds.retry.is_on()
-            && !self.holds.pause.is_on()
-            && !self.needs_first_commit
-            && let Some(&lane) = self.lanes.idle().last()
-            && let Some(runs) = self.next_call(now)
+        while self.may_hand_out()
+            && let Some((lane, runs)) = self.next_call(now)
         {
-            self.lanes[lane].hand(&runs);
+            self.has_void_calls = false;
             self.track(Step::Handed, &runs);
-            self.run(lane, Work::Consume(runs.clone()), self.tries.attempt(&runs));
+            let (work, attempt) = dead_letter(&self.tries, &runs).unwrap_or_else(|| {
+                self.lanes[lane].hand(&runs);
+                (Work::Consume(runs.clone()), self.tries.attempt(&runs))
+            });
+            self.run(Worker::Lane(lane), work, attempt);
         }
     }
 
-    /// Takes the messages of the next call, if one is due.
-    fn next_call(&mut self, now: Instant) -> Option<Arc<[Run]>> {
+    /// Takes the messages of the next call, if one is due, and names its lane.
+    fn next_call(&mut self, now: Instant) -> Option<(usize, Arc<[Run]>)> {
         loop {
-            let options = &self.policy.options;
-            let front = self.ready.front()?;
-            let end = self.tries.end_of_call(front.first_offset());
-            let due = after(front.chunk.arrived(), options.batch_wait);
-            let is_retry = end != i64::MAX;
-            if self.ready.len() < options.batch_min && now < due && !is_retry {
-                self.holds.batch.extend(now, due - now);
-                return None;
+            let collapsed_until = self.recovery.collapse;
+            let (lane, front) =
+                self.ready.next_for(self.lanes.idle(), collapsed_until.is_some())?;
+            let (first, options) = (front.first_offset(), &self.policy.options);
+            if collapsed_until.is_some_and(|until| first >= until) {
+                self.end_recovery();
+                continue;
+            }
+            if self.ready.len() < options.batch_min && self.tries.standing(first) == Standing::Fresh
+            {
+                let due = after(front.chunk.arrived().max(self.ready_since), options.batch_wait);
+                if now < due {
+                    self.holds.batch.extend(now, due - now);
+                    return None;
+                }
             }
             self.holds.batch = Default::default();
-            let taken = self.ready.take(options.batch_max, end);
+            let (policy, tries, free_lanes) = (&self.policy, &self.tries, self.lanes.free());
+            let taken = self.ready.take(
+                lane,
+                first,
+                &Bounds { policy, tries, free_lanes, collapsed_until },
+            );
             // A message can be marked while it waits for its retry.
             let runs = self.unfinished(&taken);
-            self.track(Step::Skipped, &Run::without(&taken, &runs));
-            if !runs.is_empty() {
-                return Some(runs.into());
+            let skipped = Run::without(&taken, &runs);
+            self.track(Step::Skipped, &skipped);
+            if let (Backlog::Keyed(keyed), Some(ledger), false) =
+                (&mut self.ready, &self.ledger, skipped.is_empty())
+            {
+                keyed.settle_anew(lane, ledger);
             }
+            if !runs.is_empty() {
+                return Some((lane, runs.into()));
+            }
+            self.end_recovery();
         }
     }
 
-    /// Calls `eofed` once everything before the end has been handled.
+    /// Calls `eofed` once everything before the end has been handled: on each instance that has
+    /// had messages since its last, or else on any one.
     fn announce_end(&mut self) {
         let handled = self.unprepared.is_empty() && self.ready.is_empty() && !self.has_jobs();
-        if self.at_end && handled && !self.lanes.idle().is_empty() {
-            self.at_end = false;
-            while let Some(&lane) = self.lanes.idle().last() {
-                self.run(lane, Work::Eof, self.streaks.eof.attempt());
-            }
+        let Some(&any) = self.lanes.idle().last().filter(|_| self.at_end && handled) else {
+            return;
+        };
+        self.at_end = false;
+        let mut lanes = self.lanes.idle().to_vec();
+        lanes.retain(|&lane| std::mem::take(&mut self.lanes[lane].awaits_eof));
+        for lane in if lanes.is_empty() { vec![any] } else { lanes } {
+            self.run(Worker::Lane(lane), Work::Eof, self.streaks.eof.attempt());
         }
     }
 
-    fn run(&mut self, lane: usize, work: Work, attempt: u32) {
-        let job = Job { work, epoch: self.epoch, attempt };
-        self.lanes.begin(lane, job.clone());
-        self.actions.push_back(Action::Run(Worker::Lane(lane), job));
+    pub(super) fn run(&mut self, worker: Worker, work: Work, attempt: u32) {
+        let (errors, is_collapsed) =
+            (self.recovery.errors.clone(), self.recovery.collapse.is_some());
+        let job = Job { work, epoch: self.epoch, attempt, errors, is_collapsed };
+        match worker {
+            Worker::Lane(lane) => self.lanes.begin(lane, job.clone()),
+            Worker::Preparer => self.preparing = Some(job.clone()),
+        }
+        self.actions.push_back(Action::Run(worker, job));
     }
+}
+
+/// The job and its attempt, if `runs` is a message that is to be dead-lettered.
+pub(super) fn dead_letter(tries: &Tries, runs: &Arc<[Run]>) -> Option<(Work, u32)> {
+    let (failure, attempt) = tries.sentence(runs.first()?.first_offset())?;
+    Some((Work::DeadLetter(runs.clone(), Box::new(failure.clone())), attempt))
 }

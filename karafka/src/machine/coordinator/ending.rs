@@ -2,21 +2,18 @@
 
 use std::time::Instant;
 
-use super::{Coordinator, Holds, Phase};
+use super::Coordinator;
+use super::recovery::Setback;
 use crate::chunk::Run;
 use crate::event::{Event, Failure};
+use crate::machine::backlog::Backlog;
 use crate::machine::batches::Step;
 use crate::machine::lanes::Instance;
-use crate::machine::queue::Queue;
-use crate::machine::retry::Hold;
 use crate::machine::{Ending, Job, Outcome, Work, Worker};
-
-/// Picks what waits for the retry of a failure.
-type Waits = fn(&mut Holds) -> &mut Hold;
 
 impl Coordinator {
     pub fn ended(&mut self, worker: Worker, ending: Ending, now: Instant) {
-        let Ending { outcome, requests, prepared } = ending;
+        let Ending { outcome, requests, verdicts } = ending;
         let job = match worker {
             Worker::Preparer => self.preparing.take(),
             Worker::Lane(lane) => self.end_lane_job(lane, &outcome),
@@ -28,8 +25,11 @@ impl Coordinator {
         let may_seek = is_current
             && !matches!(outcome, Outcome::Stopped)
             && !self.policy.discards_instance(&outcome);
+        if !job.work.messages().is_empty() {
+            self.active_at = now;
+        }
         match worker {
-            Worker::Preparer if is_current => self.prepare_ended(&job, prepared, outcome, now),
+            Worker::Preparer if is_current => self.preparer_ended(&job, &verdicts, outcome, now),
             Worker::Preparer => {}
             Worker::Lane(lane) => self.lane_job_ended(lane, &job, outcome, now),
         }
@@ -53,120 +53,104 @@ impl Coordinator {
         self.lanes.end(lane, instance)
     }
 
-    fn prepare_ended(&mut self, job: &Job, prepared: usize, outcome: Outcome, now: Instant) {
-        let mut rest = Queue::default();
-        rest.put_back(job.work.messages().to_vec());
-        rest.take(prepared, i64::MAX).into_iter().for_each(|run| self.ready.push(run));
-        let culprit = rest.front().map(Run::first_offset);
-        self.unprepared.put_back(rest.take_all());
-        if prepared > 0 {
-            self.streaks.prepare.record(false);
-        }
-        if let (Outcome::Failed(mut failure), Some(offset)) = (outcome, culprit) {
-            failure.attempt = self.streaks.prepare.attempt();
-            self.streaks.prepare.record(true);
-            self.fail(failure.naming(offset), Some(|holds| &mut holds.prepare), now);
-        }
-    }
-
     fn lane_job_ended(&mut self, lane: usize, job: &Job, outcome: Outcome, now: Instant) {
-        let failed = matches!(outcome, Outcome::Failed(_));
-        let mut first_unfinished = None;
-        let mut waits: Option<Waits> = None;
-        match &job.work {
-            Work::Initialize => {
-                self.streaks.initialize.record(failed);
-                waits = Some(|holds| &mut holds.setup);
-            }
-            Work::StartOffset => {
-                self.streaks.start_offset.record(failed);
-                waits = Some(|holds| &mut holds.setup);
-            }
-            Work::Consume(runs) if job.epoch == self.epoch => {
-                first_unfinished = self.call_ended(lane, runs, job.attempt, &outcome);
-                waits = Some(|holds| &mut holds.retry);
-            }
+        let failed_attempt = matches!(outcome, Outcome::Failed(_)).then_some(job.attempt);
+        match job.work {
+            Work::Initialize => self.streaks.initialize.record(failed_attempt),
+            Work::StartOffset => self.streaks.start_offset.record(failed_attempt),
+            Work::Eof => self.streaks.eof.record(failed_attempt),
             Work::Tick => {
-                self.streaks.tick.record(failed);
+                self.streaks.tick.record(failed_attempt);
                 // Ticks that came due meanwhile are skipped, or a slow one would starve the lane.
                 self.lanes[lane].tick_due = false;
             }
-            Work::Eof => self.streaks.eof.record(failed),
-            Work::Consume(_) | Work::Prepare(_) | Work::Close(_) => {}
+            _ => {}
         }
-        if let Some(offset) = self.forget_finished(lane)
-            && self.lanes[lane].instance == Instance::Missing
-        {
-            self.lanes[lane].held.clear();
-            self.redeliver_all();
-            first_unfinished = Some(offset);
-            waits = Some(|holds| &mut holds.retry);
-        }
+        let is_call = !job.work.messages().is_empty() && job.epoch == self.epoch;
+        let (again, is_sentenced) = match is_call {
+            true => self.call_ended(lane, &job.work, &outcome),
+            false => (Vec::new(), false),
+        };
+        let setback = self.requeue(lane, &again);
         match outcome {
             Outcome::StartAt(offset) => self.start_offset_answered(offset),
             Outcome::Failed(mut failure) => {
-                failure.offset = failure.offset.or(first_unfinished);
-                self.fail(failure, waits, now);
+                failure.offset = failure.offset.or(setback.as_ref().map(|setback| setback.first));
+                let is_setup = matches!(job.work, Work::Initialize | Work::StartOffset);
+                if setback.is_some() {
+                    self.remember(&failure);
+                }
+                // Once the message at fault is known, the others need not wait.
+                let retries = is_setup || (is_call || setback.is_some()) && !is_sentenced;
+                match self.report_failure(failure, retries) {
+                    Some(wait) if is_setup => self.holds.setup.extend(now, wait),
+                    Some(wait) => self.back_off(setback, job.is_collapsed, wait, now),
+                    None => {}
+                }
             }
-            Outcome::Done | Outcome::Stopped => {}
+            Outcome::Done | Outcome::Stopped | Outcome::Held(_) => {}
         }
     }
 
-    /// Settles a call's messages, and gives the first that is to be tried again.
-    fn call_ended(
-        &mut self,
-        lane: usize,
-        runs: &[Run],
-        attempt: u32,
-        outcome: &Outcome,
-    ) -> Option<i64> {
-        let mut again = Vec::new();
-        if matches!(outcome, Outcome::Done) {
-            self.progress.buffered = self.policy.manual_marking;
-            if !self.policy.manual_marking {
-                runs.iter().flat_map(Run::offset_ranges).for_each(|offsets| self.finish(offsets));
+    /// Settles a call's messages. Gives those that are to be tried again, and whether one of them
+    /// has just been found to be at fault.
+    fn call_ended(&mut self, lane: usize, work: &Work, outcome: &Outcome) -> (Vec<Run>, bool) {
+        let runs = work.messages();
+        match (work, outcome) {
+            (Work::DeadLetter(_, failure), Outcome::Done) => self.dead_lettered(runs, failure),
+            (_, Outcome::Done) if self.policy.manual_marking => self.progress.buffered = true,
+            (_, Outcome::Done) => self.finish_all(runs),
+            _ => {}
+        }
+        let again =
+            if matches!(outcome, Outcome::Done) { Vec::new() } else { self.unfinished(runs) };
+        let mut is_sentenced = false;
+        match (work, outcome) {
+            (Work::DeadLetter(..), Outcome::Failed(_)) => {
+                self.tries.record_failed_write(runs[0].first_offset());
             }
-        } else {
-            again = self.unfinished(runs);
-            // After the stop signal nothing is handed out again, and `closed` may yet mark these.
-            if matches!(outcome, Outcome::Failed(_)) {
+            // After the stop signal nothing is handed out again, so the lane keeps its holdings
+            // for `closed` to mark.
+            (_, Outcome::Failed(failure)) => {
                 self.lanes[lane].take_back(runs);
+                let queue = self.policy.options.dead_letter_queue.as_ref();
+                is_sentenced =
+                    self.tries.record(&again, runs.iter().map(Run::len).sum(), failure, queue);
             }
-            self.tries.record(&again, attempt);
-            self.track(Step::Requeued, &again);
+            _ => {}
         }
+        self.track(Step::Requeued, &again);
         self.track(Step::Returned, runs);
-        let first = again.first().map(Run::first_offset);
-        self.ready.put_back(again);
-        if let Some(ledger) = &self.ledger {
-            self.tries.forget_below(ledger.commit_point());
-        }
-        first
+        (again, is_sentenced)
     }
 
-    /// Drops what has been finished from the front of a lane's holdings, and gives the first
-    /// offset that it still holds.
-    fn forget_finished(&mut self, lane: usize) -> Option<i64> {
-        let (ledger, held) = (self.ledger.as_ref()?, &mut self.lanes[lane].held);
-        // One message that is never marked must not keep all behind it on record.
-        if held.len() >= 1024 && held.len().is_power_of_two() {
-            held.retain(|offsets| ledger.first_unfinished_in(offsets.clone()).is_some());
-        }
-        loop {
-            match ledger.first_unfinished_in(held.front()?.clone()) {
-                Some(offset) => return Some(offset),
-                None => held.pop_front(),
-            };
-        }
+    pub(super) fn dead_lettered(&mut self, runs: &[Run], failure: &Failure) {
+        self.finish_all(runs);
+        let (partition, offset, failure) =
+            (self.id.clone(), runs[0].first_offset(), failure.clone());
+        self.report(Event::DeadLettered { partition, offset, failure });
     }
 
-    fn fail(&mut self, failure: Failure, waits: Option<Waits>, now: Instant) {
-        let retry_in = waits.filter(|_| self.phase == Phase::Active).map(|waits| {
-            let wait = self.backoff.after(&failure);
-            waits(&mut self.holds).extend(now, wait);
-            wait
-        });
-        self.progress.last_failure = Some(failure.clone());
-        self.report(Event::Failed { partition: self.id.clone(), failure, retry_in });
+    /// Queues the unfinished messages of a lane's last call again, and if its instance is gone,
+    /// those that the instance held from earlier calls.
+    fn requeue(&mut self, lane: usize, again: &[Run]) -> Option<Setback> {
+        let mut first = again.first().map(Run::first_offset);
+        let mut keys = if again.is_empty() { Vec::new() } else { self.ready.put_back(lane, again) };
+        let ledger = self.ledger.as_ref()?;
+        self.ready.settle(lane, ledger);
+        if let Some(held) = self.lanes[lane].forget_finished(ledger)
+            && self.lanes[lane].instance == Instance::Missing
+        {
+            self.lanes[lane].held.clear();
+            first = Some(first.map_or(held, |first| first.min(held)));
+            if let Backlog::Keyed(keyed) = &mut self.ready {
+                let buffered = keyed.unfinished_of(lane, ledger);
+                keys.extend(keyed.put_back(lane, &buffered));
+                self.track(Step::Requeued, &buffered);
+            } else {
+                self.redeliver_all();
+            }
+        }
+        first.map(|first| Setback { first, keys })
     }
 }

@@ -1,24 +1,30 @@
 //! One assigned partition: what runs next, what is finished, and what may be committed.
 
+mod commits;
 mod dispatch;
 mod ending;
 mod position;
+mod preparing;
 mod progress;
+mod recovery;
 #[cfg(test)]
 mod tests;
 
 use std::collections::VecDeque;
-use std::ops::Range;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use self::position::Place;
 use self::progress::Progress;
+use self::recovery::Recovery;
+use super::backlog::Backlog;
 use super::batches::{Batches, Step};
+use super::checkpoints::Checkpoints;
 use super::lanes::{Instance, Lanes};
 use super::ledger::Ledger;
 use super::queue::Queue;
-use super::retry::{Backoff, Hold, Streak, Tries};
-use super::{Action, Commit, Epoch, Job, Policy, Ticket, Worker};
+use super::retry::{Backoff, Hold, Streak};
+use super::tries::Tries;
+use super::{Action, Commit, Epoch, Job, KeyId, Policy, Ticket, WINDOW, Worker, envelope};
 use crate::chunk::Run;
 use crate::event::{Closed, Event, PartitionId};
 
@@ -47,6 +53,9 @@ pub(crate) struct Coordinator {
     ledger: Option<Ledger>,
     /// What the broker is known to have.
     stored: Option<Commit>,
+    checkpoints: Checkpoints,
+    /// The most metadata that the broker is thought to take.
+    metadata_limit: usize,
     /// Reading began at the end of the log, and only a commit keeps a restart from beginning at a
     /// later end.
     needs_first_commit: bool,
@@ -55,12 +64,22 @@ pub(crate) struct Coordinator {
 
     unprepared: Queue,
     preparing: Option<Job>,
-    ready: Queue,
+    /// `unprepared` begins beyond the window.
+    waits_for_window: bool,
+    ready: Backlog,
+    /// When `ready` last stopped being empty.
+    ready_since: Instant,
     lanes: Lanes,
+    /// Calls of an earlier epoch may be running, on keys that are no longer on record.
+    has_void_calls: bool,
+    /// When a job with messages last ended.
+    active_at: Instant,
     batches: Batches,
 
     backoff: Backoff,
     tries: Tries,
+    prepare_tries: Tries,
+    recovery: Recovery,
     streaks: Streaks,
     holds: Holds,
     progress: Progress,
@@ -70,7 +89,6 @@ pub(crate) struct Coordinator {
 struct Streaks {
     initialize: Streak,
     start_offset: Streak,
-    prepare: Streak,
     tick: Streak,
     eof: Streak,
 }
@@ -81,6 +99,7 @@ struct Holds {
     /// On `initialized` and `start_offset`.
     setup: Hold,
     prepare: Hold,
+    filter: Hold,
     retry: Hold,
     pause: Hold,
     /// Until a small batch has waited long enough.
@@ -89,9 +108,9 @@ struct Holds {
 }
 
 impl Holds {
-    fn all(&mut self) -> [&mut Hold; 6] {
-        let Self { setup, prepare, retry, pause, batch, tick } = self;
-        [setup, prepare, retry, pause, batch, tick]
+    fn all(&mut self) -> [&mut Hold; 7] {
+        let Self { setup, prepare, filter, retry, pause, batch, tick } = self;
+        [setup, prepare, filter, retry, pause, batch, tick]
     }
 }
 
@@ -102,6 +121,8 @@ impl Coordinator {
         if let Some(tick) = policy.tick {
             holds.tick.extend(now, tick);
         }
+        let lanes = policy.options.virtual_partitions;
+        let strategy = lanes.map(|lanes| lanes.offset_metadata_strategy).unwrap_or_default();
         Self {
             phase: Phase::Active,
             actions: VecDeque::new(),
@@ -110,15 +131,23 @@ impl Coordinator {
             place: Place::default(),
             ledger: None,
             stored: None,
+            checkpoints: Checkpoints::new(strategy),
+            metadata_limit: envelope::LIMIT,
             needs_first_commit: false,
             at_end: false,
             unprepared: Queue::default(),
             preparing: None,
-            ready: Queue::default(),
-            lanes: Lanes::up_to(1),
+            waits_for_window: false,
+            ready: Backlog::new(&policy),
+            ready_since: now,
+            lanes: Lanes::up_to(policy.lanes()),
+            has_void_calls: false,
+            active_at: now,
             batches: Batches::new(policy.reports_batches.then(|| id.clone())),
             backoff: Backoff::new(&policy.options, seed),
             tries: Tries::default(),
+            prepare_tries: Tries::default(),
+            recovery: Recovery::default(),
             streaks: Streaks::default(),
             holds,
             progress: Progress::new(now),
@@ -133,7 +162,7 @@ impl Coordinator {
 
     pub fn next_wake(&mut self) -> Option<Instant> {
         let holds = self.holds.all().into_iter().filter_map(|hold| hold.until());
-        holds.min().filter(|_| self.phase == Phase::Active)
+        holds.chain(self.ready.next_wake()).min().filter(|_| self.phase == Phase::Active)
     }
 
     pub fn wake(&mut self, now: Instant) {
@@ -150,8 +179,12 @@ impl Coordinator {
             Run::append(&mut runs, part);
         }
         self.batches.enqueue(&runs, self.tries.attempt(&runs), &mut self.actions);
-        let queue = if self.policy.prepares { &mut self.unprepared } else { &mut self.ready };
-        runs.into_iter().for_each(|run| queue.push(run));
+        for run in runs {
+            match self.policy.prepares {
+                true => self.unprepared.push(run),
+                false => self.make_ready(KeyId::default(), run, now),
+            }
+        }
         self.at_end = false;
         self.dispatch(now);
     }
@@ -174,40 +207,41 @@ impl Coordinator {
 
     /// Whether the lanes are about to run out of messages.
     pub fn is_hungry(&self) -> bool {
-        self.unprepared.len() + self.ready.len() < self.policy.options.batch_max
+        self.supply() < self.appetite()
     }
 
-    pub fn mark(&mut self, epoch: Epoch, offset: i64) {
-        if epoch == self.epoch {
-            self.finish(offset..offset + 1);
+    /// Whether they have enough for a fetch to pause without starting again at once.
+    pub fn is_sated(&self) -> bool {
+        self.supply() >= 2 * self.appetite()
+    }
+
+    fn supply(&self) -> usize {
+        // Lanes want their whole window filled, so only what waits outside it counts.
+        if self.policy.options.virtual_partitions.is_some() {
+            self.unprepared.len()
+        } else {
+            self.queued()
         }
     }
 
-    pub fn mark_through(&mut self, lane: usize, epoch: Epoch, offset: i64) {
-        if let Some(ledger) = self.ledger.as_mut().filter(|_| epoch == self.epoch) {
-            for offsets in self.lanes[lane].release_through(offset) {
-                ledger.finish(offsets);
-            }
-        }
+    fn appetite(&self) -> usize {
+        self.policy
+            .options
+            .virtual_partitions
+            .map_or(self.policy.options.batch_max, |_| WINDOW as usize / 4)
     }
 
-    /// What should be committed now, unless the broker has it already.
-    pub fn uncommitted(&self) -> Option<Commit> {
-        let commit = Commit { offset: self.ledger.as_ref()?.commit_point() };
-        (!self.is_lost() && self.stored.as_ref() != Some(&commit)).then_some(commit)
-    }
-
-    /// `stored` is the commit if it was acknowledged. A failed one may or may not have been written.
-    pub fn commit_ended(&mut self, stored: Option<Commit>, now: Instant) {
-        self.needs_first_commit &= stored.is_none();
-        self.stored = stored;
-        self.dispatch(now);
+    /// How long no message has been queued or in a call.
+    pub fn idle_for(&self, now: Instant) -> Duration {
+        let is_active = self.queued() > 0 || self.lanes.calls() > 0 || self.preparing.is_some();
+        if is_active { Duration::ZERO } else { now.saturating_duration_since(self.active_at) }
     }
 
     /// Begins no more jobs, but keeps the instances.
     pub fn quiet(&mut self) {
         if self.phase == Phase::Active {
             self.phase = Phase::Quiet;
+            self.waits_for_window = false;
         }
     }
 
@@ -215,6 +249,7 @@ impl Coordinator {
     pub fn close(&mut self, reason: Closed, now: Instant) {
         if !matches!(self.phase, Phase::Closing(_)) || reason == Closed::Lost {
             self.phase = Phase::Closing(reason);
+            self.waits_for_window = false;
         }
         self.dispatch(now);
     }
@@ -258,10 +293,12 @@ impl Coordinator {
         self.ledger.as_mut().filter(|_| ticket == self.ticket)
     }
 
-    fn finish(&mut self, offsets: Range<i64>) {
-        if let Some(ledger) = &mut self.ledger {
-            ledger.finish(offsets);
-        }
+    fn commit_point(&self) -> Option<i64> {
+        self.ledger.as_ref().map(Ledger::commit_point)
+    }
+
+    fn queued(&self) -> usize {
+        self.unprepared.len() + self.ready.len()
     }
 
     /// Those of `runs` that are not finished.

@@ -1,5 +1,6 @@
 //! Where reading starts, and how it moves other than forwards.
 
+use std::ops::Range;
 use std::time::Instant;
 
 use karafka_rules::InitialOffset;
@@ -7,10 +8,11 @@ use karafka_rules::InitialOffset;
 use super::Coordinator;
 use crate::chunk::Run;
 use crate::event::Event;
+use crate::machine::backlog::Backlog;
 use crate::machine::batches::Step;
 use crate::machine::ledger::Ledger;
-use crate::machine::retry::Tries;
-use crate::machine::{Action, Commit, Fetch, Target, Ticket};
+use crate::machine::tries::Tries;
+use crate::machine::{Action, Commit, Fetch, Target, Ticket, envelope};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum Place {
@@ -23,6 +25,11 @@ pub(super) enum Place {
     },
     /// The broker is being asked for the offset of a target.
     Locating,
+    /// The same, for the log's end: stored ranges that reach beyond it are not this log's.
+    Verifying {
+        offset: i64,
+        finished: Vec<Range<i64>>,
+    },
     Reading,
 }
 
@@ -35,8 +42,11 @@ impl Default for Place {
 impl Coordinator {
     /// The group's commit at the time of the assignment.
     pub fn loaded(&mut self, commit: Option<Commit>, now: Instant) {
-        if let Place::Undecided { committed, .. } = &mut self.place {
+        if let Place::Undecided { committed: committed @ None, .. } = &mut self.place {
             *committed = Some(commit.as_ref().map(|commit| commit.offset));
+            if let Some(Commit { offset, metadata }) = &commit {
+                self.checkpoints.load(envelope::open(*offset, metadata).value);
+            }
             self.stored = commit;
             self.decide_start();
         }
@@ -45,7 +55,16 @@ impl Coordinator {
 
     pub fn located(&mut self, ticket: Ticket, offset: i64, now: Instant) {
         if ticket == self.ticket {
-            self.read_from(offset, offset == 0);
+            match std::mem::replace(&mut self.place, Place::Reading) {
+                Place::Verifying { offset: committed, finished } => {
+                    let is_in_log = finished.last().is_some_and(|last| last.end <= offset);
+                    self.read_from(committed, false);
+                    if is_in_log {
+                        self.ledger = Some(Ledger::starting_at(committed, &finished));
+                    }
+                }
+                _ => self.read_from(offset, offset == 0),
+            }
             self.dispatch(now);
         }
     }
@@ -64,8 +83,8 @@ impl Coordinator {
     pub fn shed(&mut self) {
         // Whatever is dropped must lie above whatever is kept, a running `Prepare` included.
         let mut dropped = Vec::new();
-        if self.preparing.is_none() {
-            dropped = self.ready.take_later_chunks();
+        if let (Backlog::Plain(ready), None) = (&mut self.ready, &self.preparing) {
+            dropped = ready.take_later_chunks();
         }
         dropped.extend(match dropped.is_empty() {
             true => self.unprepared.take_later_chunks(),
@@ -95,17 +114,28 @@ impl Coordinator {
         };
         match (seek, asked.or(committed), self.policy.options.initial_offset) {
             (Some(target), ..) => self.go_to(target),
-            (None, Some(offset), _) => self.read_from(offset, false),
+            (None, Some(offset), _) if asked.is_some() => self.read_from(offset, false),
+            (None, Some(offset), _) => self.resume_at(offset),
             (None, None, InitialOffset::Latest) => {
                 self.needs_first_commit = true;
                 self.go_to(Target::End);
             }
             (None, None, _) => {
                 // Having no commit is as good as this one.
-                self.stored = Some(Commit { offset: 0 });
+                self.stored = Some(Commit { offset: 0, metadata: Vec::new() });
                 self.read_from(0, true);
             }
         }
+    }
+
+    fn resume_at(&mut self, offset: i64) {
+        let metadata = self.stored.as_ref().map_or(&[][..], |stored| &stored.metadata);
+        let finished = envelope::open(offset, metadata).finished;
+        if finished.is_empty() {
+            return self.read_from(offset, false);
+        }
+        self.go_to(Target::End);
+        self.place = Place::Verifying { offset, finished };
     }
 
     pub(super) fn seek(&mut self, target: Target) {
@@ -136,17 +166,23 @@ impl Coordinator {
     fn begin_epoch(&mut self) {
         self.epoch.seeks += 1;
         self.unprepared.take_all();
-        self.ready.take_all();
+        self.ready = Backlog::new(&self.policy);
+        self.has_void_calls = true;
         self.lanes.iter_mut().for_each(|lane| lane.held.clear());
         self.batches.clear(&mut self.actions);
         self.tries = Tries::default();
-        self.streaks.prepare.record(false);
-        self.holds.prepare = Default::default();
+        self.prepare_tries = Tries::default();
+        (self.holds.prepare, self.holds.filter) = Default::default();
+        if let Some(commit_point) = self.commit_point() {
+            self.checkpoints.end_epoch(commit_point);
+        }
+        // Its end was an offset of the old epoch.
+        self.recovery.collapse = self.recovery.collapse.map(|_| i64::MIN);
     }
 
     fn read_from(&mut self, offset: i64, from_start: bool) {
         self.place = Place::Reading;
-        self.ledger = Some(Ledger::starting_at(offset));
+        self.ledger = Some(Ledger::starting_at(offset, &[]));
         self.fetch(offset, from_start);
     }
 
@@ -156,12 +192,14 @@ impl Coordinator {
             return;
         };
         let first = ledger.commit_point();
-        let mut dropped = self.ready.take_all();
+        let Backlog::Plain(ready) = &mut self.ready else { return };
+        let mut dropped = ready.take_all();
         if let Some(job) = self.preparing.as_mut().filter(|job| job.epoch == self.epoch) {
             // The job goes on, but its messages will not be queued when it ends.
             dropped.extend(job.work.take_messages());
         }
         dropped.extend(self.unprepared.take_all());
+        self.prepare_tries = Tries::default();
         self.refetch(first, &dropped);
     }
 

@@ -4,7 +4,9 @@ use std::time::{Duration, Instant};
 
 use super::position::Place;
 use super::{Coordinator, Phase};
+use crate::chunk::Run;
 use crate::event::{Event, Failure};
+use crate::machine::Job;
 use crate::machine::lanes::Lane;
 use crate::machine::ledger::Ledger;
 
@@ -43,21 +45,21 @@ impl Coordinator {
         stall_after: Duration,
         now: Instant,
     ) -> Duration {
-        let commit_point = self.ledger.as_ref().map(Ledger::commit_point);
+        let commit_point = self.commit_point();
         // Filling a buffer is progress, unless emptying it fails or leaves a message behind.
         let is_pinned = self.ledger.as_ref().is_some_and(|ledger| {
             ledger.is_overtaken() || ledger.has_unfinished() && self.progress.last_failure.is_some()
         });
         self.progress.was_buffering = std::mem::take(&mut self.progress.buffered);
         let buffered = self.progress.was_buffering && !is_pinned;
-        let has_work = !self.unprepared.is_empty()
-            || !self.ready.is_empty()
+        let has_work = self.queued() > 0
             || self.has_jobs()
             || self.place != Place::Reading
             || fetch_problem.is_some()
             || is_pinned;
-        let means_to_wait = self.phase != Phase::Active
-            || !self.has_jobs() && (self.holds.pause.is_on() || self.holds.batch.is_on());
+        let is_filtered = self.holds.filter.is_on() && !is_pinned && !self.is_backing_off();
+        let is_held = self.holds.pause.is_on() || self.holds.batch.is_on() || is_filtered;
+        let means_to_wait = self.phase != Phase::Active || is_held && !self.has_jobs();
         if commit_point != self.progress.commit_point || buffered || !has_work || means_to_wait {
             let last_failure = self.progress.last_failure.take().filter(|_| self.is_backing_off());
             self.progress = Progress { last_failure, commit_point, ..Progress::new(now) };
@@ -76,11 +78,15 @@ impl Coordinator {
     }
 
     fn is_backing_off(&self) -> bool {
-        self.holds.retry.is_on() || self.holds.setup.is_on() || self.holds.prepare.is_on()
+        let holds = [self.holds.retry, self.holds.setup, self.holds.prepare];
+        holds.iter().any(|hold| hold.is_on()) || self.ready.next_wake().is_some()
     }
 
     fn stall_cause(&self, fetch_problem: Option<&str>) -> String {
-        let running = self.lanes.iter().find_map(Lane::job).or(self.preparing.as_ref());
+        let running = self.lanes.iter().filter_map(Lane::job).chain(&self.preparing);
+        let first_offset =
+            |job: &&Job| job.work.messages().first().map_or(i64::MAX, Run::first_offset);
+        let running = running.min_by_key(first_offset);
         // A call that returns and buffers is not the cause.
         let running = running.filter(|_| !self.progress.was_buffering);
         match (&self.progress.last_failure, running, fetch_problem) {

@@ -8,7 +8,7 @@ use karafka_rules::InitialOffset;
 use super::*;
 use crate::error::Error;
 use crate::event::{Cause, Failure, Hook};
-use crate::machine::{Ending, Fetch, Outcome, Requests, Target, Work};
+use crate::machine::{Ending, Fetch, Outcome, Requests, Target, Verdict, Work};
 
 const LANE: Worker = Worker::Lane(0);
 const SECOND: Duration = Duration::from_secs(1);
@@ -208,7 +208,10 @@ fn a_failed_prepare_lets_earlier_messages_through_and_holds_later_ones() {
     let mut rig = Rig::reading(|policy| policy.prepares = true);
     rig.deliver(0..4);
     let outcome = rig.failure(Worker::Preparer, Cause::Error, "no schema".into());
-    rig.end(Worker::Preparer, Ending { prepared: 2, ..outcome.into() });
+    rig.end(
+        Worker::Preparer,
+        Ending { verdicts: vec![Verdict::Pass(KeyId(0)); 2], ..outcome.into() },
+    );
     assert_eq!((rig.offsets(LANE), rig.offsets(Worker::Preparer)), (vec![0, 1], vec![]));
     rig.wait(2 * SECOND);
     assert_eq!(rig.offsets(Worker::Preparer), [2, 3]);

@@ -1,0 +1,134 @@
+//! The messages that are ready for a lane, and which of them the next call gets.
+
+use std::time::Instant;
+
+use super::keyed::Keyed;
+use super::ledger::Ledger;
+use super::queue::Queue;
+use super::tries::Tries;
+use super::{KeyId, Policy};
+use crate::chunk::Run;
+
+/// With one lane, keys do not matter, and no work is needed for each message.
+pub(super) enum Backlog {
+    Plain(Queue),
+    Keyed(Box<Keyed>),
+}
+
+/// What bounds the next call.
+pub(super) struct Bounds<'a> {
+    pub policy: &'a Policy,
+    pub tries: &'a Tries,
+    /// The lanes that have no job, built or not.
+    pub free_lanes: usize,
+    /// The offset at which a collapse ends.
+    pub collapsed_until: Option<i64>,
+}
+
+impl Backlog {
+    pub fn new(policy: &Policy) -> Self {
+        match policy.options.virtual_partitions {
+            Some(_) => Self::Keyed(Box::default()),
+            None => Self::Plain(Queue::default()),
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        match self {
+            Self::Plain(queue) => queue.len(),
+            Self::Keyed(keyed) => keyed.len(),
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// How many more lanes could be given a call now.
+    pub fn calls_for_any_lane(&self) -> usize {
+        match self {
+            Self::Plain(queue) => queue.len().min(1),
+            Self::Keyed(keyed) => keyed.free_keys(),
+        }
+    }
+
+    /// With lanes, `run` must be one message.
+    pub fn push(&mut self, key: KeyId, run: Run) {
+        match self {
+            Self::Plain(queue) => queue.push(run),
+            Self::Keyed(keyed) => keyed.push(key, run),
+        }
+    }
+
+    pub fn lowest_offset(&self) -> Option<i64> {
+        match self {
+            Self::Plain(queue) => queue.front().map(Run::first_offset),
+            Self::Keyed(keyed) => keyed.lowest().map(|(_, run)| run.first_offset()),
+        }
+    }
+
+    /// The one of the `idle` lanes that gets the next call, and that call's first messages.
+    pub fn next_for(&self, idle: &[usize], is_collapsed: bool) -> Option<(usize, &Run)> {
+        let any = *idle.last()?;
+        match self {
+            Self::Plain(queue) => Some((any, queue.front()?)),
+            Self::Keyed(keyed) if is_collapsed => {
+                let (owner, run) = keyed.lowest()?;
+                Some((owner.unwrap_or(any), run)).filter(|(lane, _)| idle.contains(lane))
+            }
+            Self::Keyed(keyed) => keyed.next_for(idle),
+        }
+    }
+
+    /// Takes the call that [`next_for`](Self::next_for) named, which begins at the offset `first`.
+    pub fn take(&mut self, lane: usize, first: i64, bounds: &Bounds<'_>) -> Vec<Run> {
+        let Bounds { policy, tries, .. } = bounds;
+        let most = policy.options.batch_max;
+        match (self, bounds.collapsed_until) {
+            (Self::Plain(queue), _) => {
+                queue.take(most, tries.end_before_suspects(first).min(tries.end_of_retry(first)))
+            }
+            (Self::Keyed(keyed), Some(until)) => {
+                keyed.take_in_order(lane, most, tries.end_before_suspects(first).min(until))
+            }
+            (Self::Keyed(keyed), None) => {
+                let allowed =
+                    policy.options.virtual_partitions.map_or(1, |lanes| lanes.keys_per_call);
+                let even_share = keyed.free_keys().div_ceil(bounds.free_lanes).max(1);
+                keyed.take_keys(lane, allowed.min(even_share), most, tries)
+            }
+        }
+    }
+
+    /// Queues messages again that `lane` was handed, and gives their keys.
+    pub fn put_back(&mut self, lane: usize, runs: &[Run]) -> Vec<KeyId> {
+        match self {
+            Self::Plain(queue) => {
+                queue.put_back(runs.to_vec());
+                Vec::new()
+            }
+            Self::Keyed(keyed) => keyed.put_back(lane, runs),
+        }
+    }
+
+    /// Frees the keys of which `lane` holds nothing unfinished.
+    pub fn settle(&mut self, lane: usize, ledger: &Ledger) {
+        if let Self::Keyed(keyed) = self {
+            keyed.settle(lane, ledger);
+        }
+    }
+
+    pub fn wake(&mut self, now: Instant) {
+        if let Self::Keyed(keyed) = self {
+            keyed.wake(now);
+        }
+    }
+
+    /// When the next isolated key may be tried again.
+    pub fn next_wake(&self) -> Option<Instant> {
+        match self {
+            Self::Plain(_) => None,
+            Self::Keyed(keyed) => keyed.next_wake(),
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! Marks and checkpoints, and the commit that follows from them.
+
+use std::time::Instant;
+
+use super::Coordinator;
+use super::position::Place;
+use crate::chunk::Run;
+use crate::machine::{Commit, Epoch, envelope};
+
+/// A moment at which the broker had the latest checkpoint.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct InStep(u64);
+
+impl Coordinator {
+    pub fn mark(&mut self, epoch: Epoch, offset: i64) {
+        if let Some(ledger) = self.ledger.as_mut().filter(|_| epoch == self.epoch) {
+            ledger.finish(offset..offset + 1);
+        }
+    }
+
+    pub fn mark_through(&mut self, lane: usize, epoch: Epoch, offset: i64) {
+        if let Some(ledger) = self.ledger.as_mut().filter(|_| epoch == self.epoch) {
+            self.lanes[lane].release_through(offset).for_each(|offsets| ledger.finish(offsets));
+        }
+    }
+
+    pub fn checkpoint(&mut self, lane: usize, epoch: Epoch, offset: i64, value: Vec<u8>) {
+        self.mark_through(lane, epoch, offset);
+        if let Some(ledger) = self.ledger.as_ref().filter(|_| epoch == self.epoch) {
+            self.checkpoints.give(offset, value, ledger.commit_point());
+        }
+    }
+
+    /// Whether marks have moved the window on, so that [`wake`](Self::wake) is due. Marks do not
+    /// dispatch by themselves, being too frequent.
+    pub fn window_has_opened(&self) -> bool {
+        let is_inside = |run: &Run| run.first_offset() < self.window_end();
+        self.waits_for_window && self.unprepared.front().is_some_and(is_inside)
+    }
+
+    pub(super) fn finish_all(&mut self, runs: &[Run]) {
+        if let Some(ledger) = &mut self.ledger {
+            runs.iter().flat_map(Run::offset_ranges).for_each(|offsets| ledger.finish(offsets));
+        }
+        self.tries.forget(runs);
+    }
+
+    /// What should be committed now, unless the broker has it already.
+    pub fn uncommitted(&self) -> Option<Commit> {
+        let ledger = self.ledger.as_ref().filter(|_| !self.is_lost())?;
+        let offset = ledger.commit_point();
+        let end = match self.place {
+            Place::Reading => self.checkpoints.first_ahead_of(offset).unwrap_or(i64::MAX),
+            // A seek is under way.
+            _ => offset,
+        };
+        let (finished, value) = (ledger.finished_below(end), self.checkpoints.value_at(offset));
+        let metadata = envelope::seal(offset, &finished, value, self.metadata_limit);
+        Some(Commit { offset, metadata }).filter(|commit| self.stored.as_ref() != Some(commit))
+    }
+
+    /// `stored` is the commit if it was acknowledged. A failed one may or may not have been written.
+    pub fn commit_ended(&mut self, stored: Option<Commit>, now: Instant) {
+        self.needs_first_commit &= stored.is_none();
+        self.stored = stored;
+        self.dispatch(now);
+    }
+
+    /// The broker takes less metadata than `refused` has. Returns whether the next commit can have
+    /// less: ranges can be left out, but an offset without its value would be a wrong result.
+    pub fn shrink_metadata(&mut self, refused: &Commit) -> bool {
+        let has_ranges = !envelope::open(refused.offset, &refused.metadata).finished.is_empty();
+        if has_ranges {
+            self.metadata_limit = self.metadata_limit.min(refused.metadata.len() / 2);
+        }
+        has_ranges
+    }
+
+    /// The user's value for the point where a new instance would resume; empty if there is none.
+    pub fn offset_metadata(&self) -> &[u8] {
+        self.checkpoints.value_at(self.commit_point().unwrap_or(0))
+    }
+
+    /// Take this before asking the broker for its value, to [`refresh`](Self::refresh) with.
+    pub fn in_step(&self) -> Option<InStep> {
+        let stored = self.stored.as_ref()?;
+        let is_stored =
+            envelope::open(stored.offset, &stored.metadata).value == self.offset_metadata();
+        let is_last = self.checkpoints.first_ahead_of(stored.offset).is_none();
+        (is_stored && is_last).then_some(InStep(self.checkpoints.count()))
+    }
+
+    /// Takes the broker's value, unless a newer checkpoint has been given.
+    pub fn refresh(&mut self, asked: Option<InStep>, value: &[u8]) {
+        if asked == Some(InStep(self.checkpoints.count())) {
+            self.checkpoints.settle(i64::MAX);
+            self.checkpoints.load(value);
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! The stage before the lanes: formats' `prepare`, filters and `by`, in offset order.
+
+use std::time::{Duration, Instant};
+
+use super::Coordinator;
+use super::dispatch::dead_letter;
+use crate::chunk::Run;
+use crate::event::Event;
+use crate::machine::backlog::Backlog;
+use crate::machine::batches::Step;
+use crate::machine::queue::Queue;
+use crate::machine::tries::Tries;
+use crate::machine::{Job, KeyId, Outcome, Verdict, WINDOW, Work, Worker};
+
+/// The messages of one job, unless filters are to see them only as a lane needs them.
+const AT_ONCE: usize = 500;
+
+impl Coordinator {
+    pub(super) fn prepare(&mut self) {
+        self.waits_for_window = false;
+        let Some(first) = self.unprepared.front().map(Run::first_offset) else { return };
+        let is_held = self.holds.prepare.is_on() || self.holds.filter.is_on();
+        if self.preparing.is_some() || is_held || self.policy.filters && !self.lane_is_waiting() {
+            return;
+        }
+        let most = if self.policy.filters { self.policy.options.batch_max } else { AT_ONCE };
+        let end = self.window_end().min(self.prepare_tries.end_before_suspects(first));
+        let runs: std::sync::Arc<[Run]> = self.unprepared.take(most, end).into();
+        if runs.is_empty() {
+            self.waits_for_window = true;
+            return;
+        }
+        let (work, attempt) = dead_letter(&self.prepare_tries, &runs)
+            .unwrap_or_else(|| (Work::Prepare(runs.clone()), self.prepare_tries.attempt(&runs)));
+        self.run(Worker::Preparer, work, attempt);
+    }
+
+    /// Lanes work only below this offset, so that what they finish always fits in a commit.
+    pub(super) fn window_end(&self) -> i64 {
+        match (&self.ready, &self.ledger) {
+            (Backlog::Keyed(_), Some(ledger)) => ledger.commit_point().saturating_add(WINDOW),
+            _ => i64::MAX,
+        }
+    }
+
+    /// A verdict goes stale in a queue: a throttle would let a burst through, and an expiry old
+    /// messages.
+    fn lane_is_waiting(&self) -> bool {
+        let has_call = match self.recovery.collapse {
+            Some(_) => !self.ready.is_empty(),
+            None => self.ready.calls_for_any_lane() > 0,
+        };
+        self.may_hand_out() && self.lanes.free() > 0 && (!has_call || self.holds.batch.is_on())
+    }
+
+    pub(super) fn preparer_ended(
+        &mut self,
+        job: &Job,
+        verdicts: &[Verdict],
+        outcome: Outcome,
+        now: Instant,
+    ) {
+        let mut rest = Queue::default();
+        rest.put_back(job.work.messages().to_vec());
+        match (&job.work, &outcome) {
+            (Work::DeadLetter(_, failure), Outcome::Done) => {
+                let runs = rest.take_all();
+                self.skip(&runs);
+                self.dead_lettered(&runs, failure);
+            }
+            _ => self.apply(verdicts, &mut rest, now),
+        }
+        if rest.len() < job.work.messages().iter().map(Run::len).sum() {
+            self.prepare_tries = Tries::default();
+        }
+        let culprit = rest.take(1, i64::MAX);
+        self.unprepared.put_back(rest.take_all());
+        self.unprepared.put_back(culprit.clone());
+        let Some(offset) = culprit.first().map(Run::first_offset) else { return };
+        match outcome {
+            // The floor keeps a filter that names a past time from spinning.
+            Outcome::Held(wait) => {
+                self.holds.filter.extend(now, wait.max(Duration::from_millis(1)))
+            }
+            Outcome::Failed(failure) => {
+                let mut failure = failure.naming(offset);
+                let mut is_sentenced = false;
+                if let Work::DeadLetter(..) = job.work {
+                    self.prepare_tries.record_failed_write(offset);
+                } else {
+                    failure.attempt = self.prepare_tries.attempt(&culprit);
+                    let queue = self.policy.options.dead_letter_queue.as_ref();
+                    is_sentenced = self.prepare_tries.record(&culprit, 1, &failure, queue);
+                }
+                if let Some(wait) = self.report_failure(failure, !is_sentenced) {
+                    self.holds.prepare.extend(now, wait);
+                }
+            }
+            Outcome::Done | Outcome::StartAt(_) | Outcome::Stopped => {}
+        }
+    }
+
+    /// Takes a message from `messages` for each verdict.
+    fn apply(&mut self, verdicts: &[Verdict], messages: &mut Queue, now: Instant) {
+        let mut dropped = Vec::new();
+        for verdict in verdicts {
+            let Some(message) = messages.pop() else { break };
+            match *verdict {
+                Verdict::Pass(key) => self.make_ready(key, message, now),
+                Verdict::Drop => Run::append(&mut dropped, message),
+            }
+        }
+        if let count @ 1.. = dropped.iter().map(Run::len).sum() {
+            self.skip(&dropped);
+            self.report(Event::Filtered { partition: self.id.clone(), count });
+        }
+    }
+
+    pub(super) fn make_ready(&mut self, key: KeyId, run: Run, now: Instant) {
+        if self.ready.is_empty() {
+            self.ready_since = now;
+        }
+        self.ready.push(key, run);
+    }
+
+    /// Finishes messages that no lane has seen.
+    fn skip(&mut self, runs: &[Run]) {
+        self.finish_all(runs);
+        self.track(Step::Skipped, runs);
+    }
+}

@@ -1,0 +1,263 @@
+//! The messages of a partition with lanes, queued by key.
+
+use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::hash::{BuildHasherDefault, Hasher};
+use std::time::Instant;
+
+use super::KeyId;
+use super::ledger::Ledger;
+use super::tries::{Standing, Tries};
+use crate::chunk::Run;
+
+/// A key, placed by the offset of its first queued message.
+type Head = (i64, KeyId);
+
+#[derive(Default)]
+struct Key {
+    /// Runs of one message each, in offset order.
+    queue: VecDeque<Run>,
+    /// The lane that holds messages of it, and how many.
+    owner: Option<(usize, usize)>,
+    /// It is backing off after a failure.
+    waits: bool,
+}
+
+impl Key {
+    /// The lane whose heads list it, or else the free ones do, and under which offset.
+    fn listing(&self) -> Option<(Option<usize>, i64)> {
+        let first = self.queue.front().filter(|_| !self.waits)?;
+        Some((self.owner.map(|(lane, _)| lane), first.first_offset()))
+    }
+
+    fn release_one(&mut self) {
+        self.owner = self.owner.map(|(lane, held)| (lane, held - 1)).filter(|&(_, held)| held > 0);
+    }
+}
+
+#[derive(Default)]
+struct Holding {
+    /// The keys that only this lane may take.
+    heads: BTreeSet<Head>,
+    /// What it was handed and has not been seen to finish, in the order of handing. Payloads are
+    /// kept, since fetching them again would disturb the other lanes.
+    claims: Vec<(KeyId, Run)>,
+    /// The ledger's count of changes when the claims were last looked through.
+    settled_at: Option<u64>,
+}
+
+/// No key is tied to a lane for longer than the lane holds messages of it, and a free lane takes
+/// the key that has waited longest: the one with the lowest offset.
+#[derive(Default)]
+pub(super) struct Keyed {
+    keys: HashMap<KeyId, Key, BuildHasherDefault<AlreadyHashed>>,
+    /// The keys that any lane may take.
+    free: BTreeSet<Head>,
+    lanes: Vec<Holding>,
+    waiting: BTreeSet<(Instant, KeyId)>,
+    len: usize,
+}
+
+impl Keyed {
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    pub fn free_keys(&self) -> usize {
+        self.free.len()
+    }
+
+    /// `message` is a run of one.
+    pub fn push(&mut self, id: KeyId, message: Run) {
+        self.len += 1;
+        self.change(id, |key| key.queue.push_back(message));
+    }
+
+    /// One of the `idle` lanes that has something to take, and the first message of that.
+    pub fn next_for(&self, idle: &[usize]) -> Option<(usize, &Run)> {
+        let (lane, (_, id)) =
+            idle.iter().rev().find_map(|&lane| Some((lane, self.head_for(lane)?)))?;
+        Some((lane, self.keys.get(&id)?.queue.front()?))
+    }
+
+    /// The lowest message of all, and the lane that must take it, if one must.
+    pub fn lowest(&self) -> Option<(Option<usize>, &Run)> {
+        let owned = self.lanes.iter().filter_map(|holding| holding.heads.first());
+        let key = self.keys.get(&owned.chain(self.free.first()).min()?.1)?;
+        Some((key.owner.map(|(lane, _)| lane), key.queue.front()?))
+    }
+
+    /// Takes the queued messages of up to `keys` keys, and `most` in all. A key that has failed
+    /// goes alone, with only the messages that were in the failed call.
+    pub fn take_keys(&mut self, lane: usize, keys: usize, most: usize, tries: &Tries) -> Vec<Run> {
+        let mut taken = Vec::new();
+        for _ in 0..keys {
+            let Some((offset, id)) = self.head_for(lane).filter(|_| taken.len() < most) else {
+                break;
+            };
+            let standing = tries.standing(offset);
+            if standing != Standing::Fresh && !taken.is_empty() {
+                break;
+            }
+            let belongs = |run: &&Run| match tries.standing(run.first_offset()) {
+                Standing::Fresh => standing == Standing::Fresh,
+                Standing::Tried => standing != Standing::Alone,
+                Standing::Alone => false,
+            };
+            let followers = self.keys[&id].queue.iter().skip(1).take(most - taken.len() - 1);
+            self.claim(lane, id, 1 + followers.take_while(belongs).count(), &mut taken);
+            if standing != Standing::Fresh {
+                break;
+            }
+        }
+        taken.sort_unstable_by_key(Run::first_offset);
+        taken
+    }
+
+    /// Takes up to `most` messages below `end` in offset order, whatever their keys, stopping at
+    /// the first that another lane must take.
+    pub fn take_in_order(&mut self, lane: usize, most: usize, end: i64) -> Vec<Run> {
+        let others = self.lanes.iter().enumerate().filter(|&(other, _)| other != lane);
+        let end = others.filter_map(|(_, other)| Some(other.heads.first()?.0)).fold(end, i64::min);
+        let mut taken = Vec::new();
+        while let Some((_, id)) =
+            self.head_for(lane).filter(|head| head.0 < end && taken.len() < most)
+        {
+            self.claim(lane, id, 1, &mut taken);
+        }
+        taken
+    }
+
+    /// The messages that `lane` holds and has not finished, in offset order.
+    pub fn unfinished_of(&self, lane: usize, ledger: &Ledger) -> Vec<Run> {
+        let claims = self.lanes.get(lane).into_iter().flat_map(|holding| &holding.claims);
+        let mut runs: Vec<_> = claims.flat_map(|(_, run)| ledger.unfinished_of(run)).collect();
+        runs.sort_unstable_by_key(Run::first_offset);
+        runs
+    }
+
+    /// Queues `runs` again, which `lane` holds, and gives their keys. They must be in offset order.
+    pub fn put_back(&mut self, lane: usize, runs: &[Run]) -> Vec<KeyId> {
+        let is_among = |offset| {
+            let index = runs.partition_point(|run| run.last_offset() < offset);
+            runs.get(index).is_some_and(|run| run.first_offset() <= offset)
+        };
+        let claims = &mut self.holding(lane).claims;
+        let returned: Vec<_> =
+            claims.extract_if(.., |(_, run)| is_among(run.first_offset())).collect();
+        self.len += returned.len();
+        let ids = returned.into_iter().rev().map(|(id, run)| {
+            self.change(id, |key| {
+                key.queue.push_front(run);
+                key.release_one();
+            });
+            id
+        });
+        ids.collect()
+    }
+
+    /// Frees the keys of which `lane` has finished all that it held.
+    pub fn settle(&mut self, lane: usize, ledger: &Ledger) {
+        let holding = self.holding(lane);
+        // A consumer that buffers holds many messages through many calls, and marks seldom.
+        if holding.settled_at.replace(ledger.changes()) == Some(ledger.changes()) {
+            return;
+        }
+        let mut claims = std::mem::take(&mut holding.claims);
+        for (id, _) in claims.extract_if(.., |(_, run)| !ledger.is_unfinished(run.first_offset())) {
+            self.change(id, Key::release_one);
+        }
+        self.lanes[lane].claims = claims;
+    }
+
+    /// The same, after messages were taken that may have been finished long before.
+    pub fn settle_anew(&mut self, lane: usize, ledger: &Ledger) {
+        self.holding(lane).settled_at = None;
+        self.settle(lane, ledger);
+    }
+
+    pub fn make_wait(&mut self, ids: &[KeyId], until: Instant) {
+        for &id in ids {
+            if !self.change(id, |key| std::mem::replace(&mut key.waits, true)) {
+                self.waiting.insert((until, id));
+            }
+        }
+    }
+
+    pub fn next_wake(&self) -> Option<Instant> {
+        self.waiting.first().map(|&(at, _)| at)
+    }
+
+    pub fn wake(&mut self, now: Instant) {
+        while let Some(&(_, id)) = self.waiting.first().filter(|(at, _)| *at <= now) {
+            self.waiting.pop_first();
+            self.change(id, |key| key.waits = false);
+        }
+    }
+
+    fn head_for(&self, lane: usize) -> Option<Head> {
+        let own = self.lanes.get(lane).and_then(|holding| holding.heads.first());
+        own.into_iter().chain(self.free.first()).min().copied()
+    }
+
+    fn claim(&mut self, lane: usize, id: KeyId, count: usize, taken: &mut Vec<Run>) {
+        let first = taken.len();
+        self.len -= count;
+        self.change(id, |key| {
+            taken.extend(key.queue.drain(..count));
+            key.owner = Some((lane, key.owner.map_or(0, |(_, held)| held) + count));
+        });
+        self.holding(lane).claims.extend(taken[first..].iter().map(|run| (id, run.clone())));
+    }
+
+    /// Changes a key, and keeps the lists of heads in step with it.
+    fn change<R>(&mut self, id: KeyId, change: impl FnOnce(&mut Key) -> R) -> R {
+        let key = self.keys.entry(id).or_default();
+        let before = key.listing();
+        let result = change(key);
+        let after = key.listing();
+        if key.queue.is_empty() && key.owner.is_none() && !key.waits {
+            self.keys.remove(&id);
+        }
+        if before != after {
+            if let Some((owner, offset)) = before {
+                self.heads(owner).remove(&(offset, id));
+            }
+            if let Some((owner, offset)) = after {
+                self.heads(owner).insert((offset, id));
+            }
+        }
+        result
+    }
+
+    fn heads(&mut self, owner: Option<usize>) -> &mut BTreeSet<Head> {
+        match owner {
+            Some(lane) => &mut self.holding(lane).heads,
+            None => &mut self.free,
+        }
+    }
+
+    fn holding(&mut self, lane: usize) -> &mut Holding {
+        if self.lanes.len() <= lane {
+            self.lanes.resize_with(lane + 1, Holding::default);
+        }
+        &mut self.lanes[lane]
+    }
+}
+
+/// A [`KeyId`] is a hash with a random seed already.
+#[derive(Default)]
+struct AlreadyHashed(u64);
+
+impl Hasher for AlreadyHashed {
+    fn finish(&self) -> u64 {
+        self.0
+    }
+
+    fn write_u64(&mut self, hash: u64) {
+        self.0 = hash;
+    }
+
+    fn write(&mut self, _: &[u8]) {
+        unreachable!("a key's id is one `u64`");
+    }
+}

@@ -1,0 +1,102 @@
+//! The built-in filters: `expire`, `delay` and `throttle`.
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant, SystemTime};
+
+use karafka_rules::{Effective, Throttle};
+
+/// Why a message goes no further.
+#[derive(Debug, PartialEq, Eq)]
+pub(super) enum Stop {
+    Drop,
+    Hold(Duration),
+}
+
+/// A message's age, which is at least the time since it was fetched: a producer's clock may be
+/// years ahead, and that must not hold a partition for as long.
+pub(super) fn age(timestamp: Option<SystemTime>, arrived: Instant) -> Duration {
+    timestamp.and_then(|time| time.elapsed().ok()).unwrap_or_default().max(arrived.elapsed())
+}
+
+pub(super) fn by_age(options: &Effective, age: impl FnOnce() -> Duration) -> Result<(), Stop> {
+    let Some(age) = options.expire.or(options.delay).map(|_| age()) else { return Ok(()) };
+    match (options.expire, options.delay) {
+        (Some(expire), _) if age > expire => Err(Stop::Drop),
+        (_, Some(delay)) if age < delay => Err(Stop::Hold(delay - age)),
+        _ => Ok(()),
+    }
+}
+
+/// Lets at most `limit` messages through in any stretch of `per`.
+pub(super) struct Window {
+    throttle: Throttle,
+    /// Those of the last `per`, in groups of a thousandth of it, so that memory is bounded.
+    passed: VecDeque<Group>,
+    count: usize,
+}
+
+struct Group {
+    first: Instant,
+    last: Instant,
+    count: usize,
+}
+
+impl Window {
+    pub fn new(throttle: Throttle) -> Self {
+        Self { throttle, passed: VecDeque::new(), count: 0 }
+    }
+
+    /// Counts one message, if there is room for it.
+    pub fn admit(&mut self, now: Instant) -> Result<(), Stop> {
+        let Throttle { limit, per } = self.throttle;
+        while let Some(old) = self.passed.pop_front_if(|group| now - group.last >= per) {
+            self.count -= old.count;
+        }
+        if let Some(oldest) = self.passed.front().filter(|_| self.count >= limit) {
+            return Err(Stop::Hold(per - (now - oldest.last)));
+        }
+        self.count += 1;
+        match self.passed.back_mut().filter(|group| now - group.first < per / 1000) {
+            Some(group) => (group.last, group.count) = (now, group.count + 1),
+            None => self.passed.push_back(Group { first: now, last: now, count: 1 }),
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SECOND: Duration = Duration::from_secs(1);
+
+    #[test]
+    fn no_stretch_has_more_than_the_limit_and_the_rate_is_reached() {
+        let (mut window, start) =
+            (Window::new(Throttle { limit: 50, per: SECOND }), Instant::now());
+        let (mut random, mut now, mut passed) = (fastrand::Rng::with_seed(1), start, Vec::new());
+        while now < start + 100 * SECOND {
+            match window.admit(now) {
+                Err(Stop::Hold(wait)) => now += wait,
+                _ => passed.push(now),
+            }
+            now += Duration::from_micros(random.u64(0..3000));
+        }
+        assert!(passed.windows(51).all(|times| times[50] - times[0] >= SECOND));
+        assert!(passed.len() > 4900);
+    }
+
+    #[test]
+    fn a_message_is_held_while_young_and_dropped_when_old() {
+        let options =
+            Effective { delay: Some(5 * SECOND), expire: Some(9 * SECOND), ..Effective::default() };
+        let verdicts = [2, 5, 9, 10].map(|seconds| by_age(&options, || seconds * SECOND));
+        assert_eq!(verdicts, [Err(Stop::Hold(3 * SECOND)), Ok(()), Ok(()), Err(Stop::Drop)]);
+    }
+
+    #[test]
+    fn a_timestamp_in_the_future_ages_from_its_arrival() {
+        let future = SystemTime::now() + 1000 * SECOND;
+        assert!(age(Some(future), Instant::now() - SECOND) >= SECOND);
+    }
+}

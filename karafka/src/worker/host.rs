@@ -1,0 +1,75 @@
+//! What a partition does for the calls that run on it.
+
+use std::time::{Duration, Instant};
+
+use tokio::sync::oneshot;
+
+use super::Partition;
+use crate::consumer::{Answer, Host, Position, SharedValues};
+use crate::event::PartitionId;
+use crate::machine::{Coordinator, Policy, envelope};
+use crate::producer::Producer;
+use crate::sync::Signal;
+
+impl Host for Partition {
+    fn id(&self) -> &PartitionId {
+        &self.id
+    }
+
+    fn policy(&self) -> &Policy {
+        &self.route.policy
+    }
+
+    fn producer(&self) -> &Producer {
+        &self.services.producer
+    }
+
+    fn stop_signal(&self) -> &Signal {
+        &self.stop
+    }
+
+    fn shared(&self) -> &SharedValues {
+        &self.shared
+    }
+
+    fn idle_for(&self) -> Duration {
+        self.inspect(|coordinator| coordinator.idle_for(Instant::now()))
+    }
+
+    fn mark(&self, Position { epoch, offset }: Position) {
+        self.finish(|coordinator| coordinator.mark(epoch, offset));
+    }
+
+    fn mark_through(&self, lane: usize, Position { epoch, offset }: Position) {
+        self.finish(|coordinator| coordinator.mark_through(lane, epoch, offset));
+    }
+
+    fn checkpoint(&self, lane: usize, Position { epoch, offset }: Position, value: Vec<u8>) {
+        self.finish(|coordinator| coordinator.checkpoint(lane, epoch, offset, value));
+    }
+
+    fn commit(&self) -> oneshot::Receiver<()> {
+        self.ask_listener(|orders| &mut orders.commit_waiters)
+    }
+
+    fn cached_metadata(&self) -> Answer<'_> {
+        Box::pin(async {
+            if !self.loaded.is_raised() {
+                self.unless_stopped(self.loaded.raised()).await?;
+            }
+            self.if_owned(|coordinator| coordinator.offset_metadata().to_vec())
+        })
+    }
+
+    fn fetch_metadata(&self) -> Answer<'_> {
+        Box::pin(async {
+            let in_step = self.if_owned(Coordinator::in_step)?;
+            let commit = self.ask_listener(|orders| &mut orders.metadata_waiters).await.ok()?;
+            let value =
+                commit.as_ref().map(|commit| envelope::open(commit.offset, &commit.metadata).value);
+            let value = value.unwrap_or_default();
+            self.update(|coordinator, _| coordinator.refresh(in_step, value));
+            self.if_owned(|_| value.to_vec())
+        })
+    }
+}

@@ -1,0 +1,116 @@
+//! A route's consumer with everything that depends on its types, and the erasure of those.
+
+use std::hash::{BuildHasher, Hash, RandomState};
+use std::pin::Pin;
+use std::sync::Arc;
+
+use karafka_rules::Effective;
+
+use super::{Jobs, Partition, lane, prepare};
+use crate::consumer::{Codec, Consumer, Filter, Message};
+use crate::error::Result;
+use crate::format::{Deserializer, MetadataFormat, Raw};
+use crate::machine::{KeyId, Policy, Worker};
+
+type By<T, K> = Box<dyn Fn(Message<'_, T, K>) -> Result<KeyId> + Send + Sync>;
+pub(super) type BoxFilter<T, K> = Box<dyn Filter<T, K>>;
+type BuildFilter<T, K> = Box<dyn Fn() -> BoxFilter<T, K> + Send + Sync>;
+
+/// A route's consumer, with its types erased.
+pub(crate) trait Handler: Send + Sync {
+    fn policy(&self, options: Effective) -> Policy;
+
+    /// The task of one worker, which does its jobs until there are no more.
+    fn work(
+        self: Arc<Self>,
+        partition: Arc<Partition>,
+        worker: Worker,
+        jobs: Jobs,
+    ) -> Pin<Box<dyn Future<Output = ()> + Send>>;
+}
+
+pub(crate) struct Parts<C: Consumer> {
+    pub(super) build: Box<dyn Fn() -> C + Send + Sync>,
+    pub(super) format: C::Format,
+    pub(super) key_format: C::KeyFormat,
+    pub(super) metadata_format: Arc<dyn MetadataFormat<C::Metadata>>,
+    pub(super) by: By<C::Payload, C::Key>,
+    pub(super) filters: Vec<BuildFilter<C::Payload, C::Key>>,
+}
+
+impl<C: Consumer> Parts<C> {
+    /// Lanes, if the route has any, go by the raw key.
+    pub fn new(
+        build: impl Fn() -> C + Send + Sync + 'static,
+        format: C::Format,
+        key_format: C::KeyFormat,
+        metadata_format: C::MetadataFormat,
+    ) -> Self {
+        let hasher = RandomState::new();
+        // A message without a key has no order, so it is a key to itself.
+        let by = move |message: Message<'_, _, _>| {
+            Ok(KeyId(hasher.hash_one(message.raw_key().ok_or(message.offset()))))
+        };
+        let (build, by, metadata_format) =
+            (Box::new(build), Box::new(by), Arc::new(metadata_format));
+        Self { build, format, key_format, metadata_format, by, filters: Vec::new() }
+    }
+
+    pub fn by<H: Hash + Eq>(
+        self,
+        by: impl Fn(Message<'_, C::Payload, C::Key>) -> Result<H> + Send + Sync + 'static,
+    ) -> Self {
+        let hasher = RandomState::new();
+        Self { by: Box::new(move |message| Ok(KeyId(hasher.hash_one(by(message)?)))), ..self }
+    }
+
+    pub fn filter<F: Filter<C::Payload, C::Key>>(
+        mut self,
+        build: impl Fn() -> F + Send + Sync + 'static,
+    ) -> Self {
+        self.filters.push(Box::new(move || Box::new(build())));
+        self
+    }
+
+    pub fn into_handler(self) -> Arc<dyn Handler> {
+        Arc::new(self)
+    }
+}
+
+impl<C: Consumer> Handler for Parts<C> {
+    fn policy(&self, options: Effective) -> Policy {
+        let has_built_in = options.throttle.is_some() || options.delay.or(options.expire).is_some();
+        let filters = has_built_in || !self.filters.is_empty();
+        let formats_prepare = C::Format::PREPARES || C::KeyFormat::PREPARES;
+        Policy {
+            manual_marking: C::MANUAL_MARKING,
+            tick: C::TICK,
+            prepares: formats_prepare || filters || options.virtual_partitions.is_some(),
+            filters,
+            reports_batches: false,
+            options,
+        }
+    }
+
+    fn work(
+        self: Arc<Self>,
+        partition: Arc<Partition>,
+        worker: Worker,
+        jobs: Jobs,
+    ) -> Pin<Box<dyn Future<Output = ()> + Send>> {
+        match worker {
+            Worker::Preparer => Box::pin(prepare::work(self, partition, jobs)),
+            Worker::Lane(lane) => Box::pin(lane::work(self, partition, lane, jobs)),
+        }
+    }
+}
+
+impl<C: Consumer> Codec<C::Payload, C::Key> for Parts<C> {
+    fn payload(&self, raw: &Raw) -> Result<C::Payload> {
+        self.format.decode(raw)
+    }
+
+    fn key(&self, raw: &Raw) -> Result<C::Key> {
+        self.key_format.decode(raw)
+    }
+}
