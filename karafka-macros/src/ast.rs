@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use karafka_rules::{Setting, Value};
 use proc_macro2::TokenStream;
+use quote::ToTokens;
 use syn::{Expr, Ident, LitStr, Member, Type};
 
 /// A module that holds a group or a route.
@@ -17,6 +18,21 @@ pub struct Module {
     pub consumer_group: Option<Group>,
     pub subscription_group: Option<Group>,
     pub children: Vec<Child>,
+}
+
+impl Module {
+    /// Whether a `const` or a `#[cfg]` leaves it to the compiler to see where dead letters go.
+    pub fn has_unknown_topics(&self) -> bool {
+        let is_const = |topic: Option<&Topic>| matches!(topic, Some(Topic::Const(_)));
+        self.children.iter().any(|child| match child {
+            Child::Module(_, inner) => !inner.cfg.is_empty() || inner.has_unknown_topics(),
+            Child::Route(route) => {
+                !route.cfg.is_empty()
+                    || is_const(route.topic.as_ref())
+                    || is_const(route.per_route.dead_letter_topic().map(|it| &it.value))
+            }
+        })
+    }
 }
 
 pub enum Child {
@@ -43,14 +59,81 @@ pub struct Route {
     pub topic: Option<Topic>,
     pub init: Option<Expr>,
     pub options: Vec<RouteOption>,
+    pub per_route: PerRoute,
     /// False after an error that leaves no type to name, or no way to build it.
     pub is_buildable: bool,
 }
 
+#[derive(Clone)]
 pub enum Topic {
     Literal(LitStr),
     /// Only the compiler knows its value.
     Const(Box<Expr>),
+}
+
+impl ToTokens for Topic {
+    fn to_tokens(&self, tokens: &mut TokenStream) {
+        match self {
+            Self::Literal(name) => name.to_tokens(tokens),
+            Self::Const(path) => path.to_tokens(tokens),
+        }
+    }
+}
+
+/// What a module hands to each route in it rather than to a group, since it has to be checked
+/// against each route's types or topic.
+#[derive(Clone, Default)]
+pub struct PerRoute {
+    pub has_lanes: bool,
+    /// `Some(None)` is `by = key`.
+    pub by: Option<Option<Scoped<Expr>>>,
+    pub dead_letters: Option<DeadLetters>,
+    /// Outermost first.
+    pub filters: Vec<Scoped<Type>>,
+}
+
+#[derive(Clone)]
+pub enum DeadLetters {
+    To(Scoped<Topic>),
+    Unreadable,
+}
+
+/// Code from an attribute, whose names mean what they do where it is written.
+#[derive(Clone)]
+pub struct Scoped<T> {
+    pub value: T,
+    /// How many modules above the route's that is.
+    pub levels_up: usize,
+}
+
+impl<T> Scoped<T> {
+    pub fn here(value: T) -> Self {
+        Self { value, levels_up: 0 }
+    }
+}
+
+impl PerRoute {
+    pub fn add(&mut self, nearer: Self) {
+        self.has_lanes |= nearer.has_lanes;
+        self.by = nearer.by.or(self.by.take());
+        self.dead_letters = nearer.dead_letters.or(self.dead_letters.take());
+        self.filters.extend(nearer.filters);
+    }
+
+    pub fn enter_module(&mut self) {
+        self.by.iter_mut().flatten().for_each(|by| by.levels_up += 1);
+        self.filters.iter_mut().for_each(|filter| filter.levels_up += 1);
+        if let Some(DeadLetters::To(topic)) = &mut self.dead_letters {
+            topic.levels_up += 1;
+        }
+    }
+
+    pub fn dead_letter_topic(&self) -> Option<&Scoped<Topic>> {
+        match &self.dead_letters {
+            Some(DeadLetters::To(topic)) => Some(topic),
+            Some(DeadLetters::Unreadable) | None => None,
+        }
+    }
 }
 
 #[derive(Clone)]
@@ -72,11 +155,12 @@ pub struct Property {
 pub struct Consumer {
     pub payload: Decoded,
     pub key: Decoded,
+    pub offset_metadata: Decoded,
     pub manual_marking: bool,
     pub tick: Option<Duration>,
 }
 
-/// A payload or a key.
+/// A payload, a key or offset metadata.
 #[derive(Default)]
 pub struct Decoded {
     pub ty: Option<Type>,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use karafka_rules::{self as rules, Options, Place, Properties, Subject, Table, Value, Violation};
+use karafka_rules::{self as rules, Options, Place, Properties, Setting, Subject, Table, Value, Violation};
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote};
 
@@ -10,10 +10,10 @@ use crate::ast::{Child, Group, Module, Property, Route, RouteOption, Topic};
 use crate::diagnostics::Diagnostics;
 
 /// No setting takes this value, and the rules pass over such values.
-const UNREADABLE: Value = Value::Count(0);
+const UNREADABLE: Value = Value::Count(u64::MAX);
 
 pub fn routes(root: &Module, diagnostics: &mut Diagnostics) {
-    let mut mirror = Mirror::default();
+    let mut mirror = Mirror { has_unknown_topics: root.has_unknown_topics(), ..Mirror::default() };
     mirror.module(root, Place::App, &[]);
     // Routes outside any group have been reported, and make the table look empty.
     if root.children.is_empty() || !mirror.table.groups.is_empty() {
@@ -31,6 +31,7 @@ struct Site<'a> {
     /// `None` if the name has been reported, or is a `const`.
     name: Option<TokenStream>,
     options: &'a [RouteOption],
+    dead_letters: Option<&'a Topic>,
     properties: &'a [Property],
     /// Its `cfg` predicates, and those of the modules around it.
     cfg: Vec<&'a TokenStream>,
@@ -41,6 +42,8 @@ struct Site<'a> {
 struct Mirror<'a> {
     table: Table<()>,
     sites: BTreeMap<Place, Site<'a>>,
+    /// If so, the compiler checks the dead-letter topics.
+    has_unknown_topics: bool,
 }
 
 impl<'a> Mirror<'a> {
@@ -88,10 +91,19 @@ impl<'a> Mirror<'a> {
         // The rules pass over an illegal name such as the empty one.
         let mut route = rules::Route::new(&topic.map(|it| it.value()).unwrap_or_default(), ());
         route.options = options(&written.options);
+        let dead_letters = written.per_route.dead_letter_topic().map(|topic| &topic.value);
+        if written.per_route.dead_letters.is_some() {
+            let value = match dead_letters {
+                Some(Topic::Literal(name)) if !self.has_unknown_topics => Value::Topic(name.value()),
+                _ => UNREADABLE,
+            };
+            route.options.set(Setting::DeadLetterTopic, value);
+        }
         let siblings = &mut self.table.groups[g].subscriptions[s].routes;
         let site = Site {
             name: topic.map(ToTokens::to_token_stream),
             options: &written.options,
+            dead_letters,
             properties: &[],
             cfg: outer_cfg.iter().copied().chain(&written.cfg).collect(),
         };
@@ -122,6 +134,7 @@ impl<'a> Site<'a> {
         Self {
             name: group.name.as_ref().map(ToTokens::to_token_stream),
             options: &group.defaults,
+            dead_letters: None,
             properties: &group.properties,
             cfg: cfg.to_vec(),
         }
@@ -130,6 +143,7 @@ impl<'a> Site<'a> {
     fn tokens(&self, subject: Subject) -> Option<TokenStream> {
         match subject {
             Subject::Name => self.name.clone(),
+            Subject::Option(Setting::DeadLetterTopic) => Some(self.dead_letters?.to_token_stream()),
             Subject::Option(setting) => {
                 Some(self.options.iter().find(|option| option.setting == setting)?.tokens.clone())
             }
@@ -145,7 +159,7 @@ fn name(group: &Group) -> String {
 fn options(written: &[RouteOption]) -> Options {
     let mut options = Options::default();
     for option in written {
-        options.set(option.setting, option.value.unwrap_or(UNREADABLE));
+        options.set(option.setting, option.value.clone().unwrap_or(UNREADABLE));
     }
     options
 }

@@ -42,6 +42,13 @@ use crate::diagnostics::Diagnostics;
 /// | `#[retry(backoff = "5s", max_backoff = "1m")]` | `"1s"` and `"30s"` |
 /// | `#[timeout("30s")]` | none |
 /// | `#[max_in_flight(200)]` | no limit |
+/// | `#[virtual_partitions(max = 100, by = \|m\| ..., keys_per_call = 10)]` | no lanes; with them 16, `key` and 1 |
+/// | `#[virtual_partitions(on_failure = isolate, offset_metadata_strategy = current)]` | `collapse` and `exact` |
+/// | `#[dead_letter_queue("orders.dlq", max_retries = 3)]` | none; with one, only permanent errors |
+/// | `#[offset_metadata(cache = false)]` | `true` |
+/// | `#[throttle(limit = 100, per = "1m")]` | no limit; with one, `"1s"` |
+/// | `#[delay("30s")]`, `#[expire("1h")]` | none |
+/// | `#[filter(A, B)]` | none; those of enclosing modules come first |
 #[proc_macro_attribute]
 pub fn routes(arguments: TokenStream, item: TokenStream) -> TokenStream {
     expand(item, |mut item: Item, diagnostics| {
@@ -60,6 +67,8 @@ pub fn routes(arguments: TokenStream, item: TokenStream) -> TokenStream {
 /// |---|---|---|
 /// | `payload = T`, `key = K` | only the raw bytes | What `message.payload()` and `message.key()` give. |
 /// | `format = F`, `key_format = F` | `Json`, `Text` | The `Deserializer` of each. |
+/// | `offset_metadata = M` | `String` | What `ctx.checkpoint` takes; the hooks get a `Ctx<M>`. |
+/// | `metadata_format = F` | a `String` as it is, other types as JSON | Its `MetadataFormat`. |
 /// | `marking = manual` | `automatic` | Returning `Ok` finishes nothing; only marks do. |
 /// | `tick = "5s"` | never | How often `tick` is called. |
 ///

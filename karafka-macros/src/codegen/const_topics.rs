@@ -1,15 +1,42 @@
-//! Has the compiler check the topics of `#[topic(CONST)]`, whose values a macro cannot see.
+//! Has the compiler check the topics that are a `const`, whose values a macro cannot see.
 //!
 //! Each is named in its own module and handed up to the root, where one constant lists all topics
 //! of the table.
 
-use proc_macro2::TokenStream;
+use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::Ident;
 use syn::spanned::Spanned;
 
-use super::cfg;
+use super::{cfg, scope};
 use crate::ast::{Child, Module, Route, Topic};
+
+/// What a topic is to its route.
+#[derive(Clone, Copy)]
+pub enum Role {
+    Source,
+    DeadLetters,
+}
+
+impl Role {
+    /// The topic, and how many modules above the route's it is written.
+    fn topic(self, route: &Route) -> Option<(&Topic, usize)> {
+        match self {
+            Self::Source => Some((route.topic.as_ref()?, 0)),
+            Self::DeadLetters => {
+                route.per_route.dead_letter_topic().map(|topic| (&topic.value, topic.levels_up))
+            }
+        }
+    }
+
+    /// The constant that holds the topic, in the route's module and in each one above.
+    fn constant(self, route: &Route) -> Ident {
+        match self {
+            Self::Source => format_ident!("__KARAFKA_TOPIC_{}", route.number),
+            Self::DeadLetters => format_ident!("__KARAFKA_DEAD_LETTERS_{}", route.number),
+        }
+    }
+}
 
 /// A route, as a module at or above it sees it.
 struct Descendant<'a> {
@@ -45,49 +72,56 @@ fn descendants(module: &Module) -> Vec<Descendant<'_>> {
     found
 }
 
-/// The constant that holds a route's topic, in its module and in each one above.
-pub fn name(route: &Route) -> Ident {
-    format_ident!("__KARAFKA_TOPIC_{}", route.number)
+/// The name of a route's topic, for its module or any above.
+pub fn value(route: &Route, role: Role) -> Option<TokenStream> {
+    Some(match role.topic(route)? {
+        (Topic::Literal(name), _) => name.to_token_stream(),
+        (Topic::Const(_), _) => role.constant(route).into_token_stream(),
+    })
 }
 
 pub fn definitions(module: &Module) -> TokenStream {
-    let definitions = descendants(module).into_iter().filter_map(|descendant| {
-        let Some(Topic::Const(written)) = &descendant.route.topic else {
-            return None;
-        };
-        let (name, cfg) = (name(descendant.route), cfg(descendant.cfg));
-        let value = match descendant.through {
-            Some(child) => quote!(self::#child::#name),
-            None => written.to_token_stream(),
-        };
-        Some(quote!(#cfg pub(super) const #name: &::core::primitive::str = #value;))
-    });
-    definitions.collect()
+    let mut definitions = TokenStream::new();
+    for Descendant { route, through, cfg: predicates, .. } in descendants(module) {
+        let cfg = cfg(predicates);
+        for role in [Role::Source, Role::DeadLetters] {
+            let Some((Topic::Const(written), levels_up)) = role.topic(route) else {
+                continue;
+            };
+            let name = role.constant(route);
+            let value = match through {
+                Some(child) => quote!(self::#child::#name),
+                None => scope::expression(written, levels_up),
+            };
+            definitions
+                .extend(quote!(#cfg pub(super) const #name: &::core::primitive::str = #value;));
+        }
+    }
+    definitions
 }
 
 pub fn checks(root: &Module) -> TokenStream {
+    let mut checks = source_checks(root);
+    if root.has_unknown_topics() {
+        checks.extend(dead_letter_checks(root));
+    }
+    checks
+}
+
+fn source_checks(root: &Module) -> TokenStream {
     let (mut literals, mut consts, mut checks) = (Vec::new(), Vec::new(), Vec::new());
     for Descendant { route, cfg: predicates, group, .. } in descendants(root) {
         let (Some(topic), Some(group)) = (&route.topic, group) else {
             continue;
         };
-        let (number, cfg) = (route.number, cfg(predicates));
-        let entry = |topic: &dyn ToTokens| quote!(#cfg (#number, __Routed::new(#group, #topic)));
+        let (number, cfg, name) = (route.number, cfg(predicates), value(route, Role::Source));
+        let entry = quote!(#cfg (#number, __Routed::new(#group, #name)));
         match topic {
-            Topic::Literal(topic) => literals.push(entry(topic)),
+            Topic::Literal(_) => literals.push(entry),
             Topic::Const(written) => {
-                consts.push(entry(&name(route)));
-                let fail =
-                    quote_spanned!(written.span()=> ::core::panic!("{}", __problem.as_str()));
-                let problem = Ident::new("__problem", written.span());
-                checks.push(quote! {
-                    #cfg
-                    const _: () = if let ::core::option::Option::Some(#problem) =
-                        __Routed::first_problem(__TOPICS, #number)
-                    {
-                        #fail
-                    };
-                });
+                consts.push(entry);
+                let search = quote!(__Routed::first_problem(__TOPICS, #number));
+                checks.push(refusal(&cfg, &search, written.span()));
             }
         }
     }
@@ -101,6 +135,48 @@ pub fn checks(root: &Module) -> TokenStream {
             const __TOPICS: &[(::core::primitive::usize, __Routed)] =
                 &[#(#literals,)* #(#consts,)*];
             #(#checks)*
+        };
+    }
+}
+
+fn dead_letter_checks(root: &Module) -> TokenStream {
+    let (mut links, mut checks) = (Vec::new(), Vec::new());
+    for Descendant { route, cfg: predicates, .. } in descendants(root) {
+        let Some(source) = value(route, Role::Source) else {
+            continue;
+        };
+        let (number, cfg) = (route.number, cfg(predicates));
+        let target = match value(route, Role::DeadLetters) {
+            Some(name) => quote!(::core::option::Option::Some(#name)),
+            None => quote!(::core::option::Option::None),
+        };
+        links.push(quote!(#cfg __Link::new(#number, #source, #target)));
+        if let Some(topic) = route.per_route.dead_letter_topic() {
+            let room = quote!(&mut [::karafka::__private::Visit::NONE; __LINKS.len()]);
+            let search = quote!(__Link::first_problem(__LINKS, #number, #room));
+            checks.push(refusal(&cfg, &search, topic.value.span()));
+        }
+    }
+    if checks.is_empty() {
+        return TokenStream::new();
+    }
+    quote! {
+        const _: () = {
+            type __Link = ::karafka::__private::Link<'static>;
+            const __LINKS: &[__Link] = &[#(#links,)*];
+            #(#checks)*
+        };
+    }
+}
+
+/// Fails the build, at `span`, if `search` finds a problem.
+fn refusal(cfg: &TokenStream, search: &TokenStream, span: Span) -> TokenStream {
+    let fail = quote_spanned!(span=> ::core::panic!("{}", __problem.as_str()));
+    let problem = Ident::new("__problem", span);
+    quote! {
+        #cfg
+        const _: () = if let ::core::option::Option::Some(#problem) = #search {
+            #fail
         };
     }
 }

@@ -2,7 +2,9 @@
 
 mod const_topics;
 mod consumer;
+mod route;
 mod routes;
+mod scope;
 mod state;
 
 use std::time::Duration;

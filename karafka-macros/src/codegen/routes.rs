@@ -4,14 +4,14 @@
 //! may keep them private. So each module gets a function that adds its own routes to the builder
 //! that it is given, and calls those of its child modules.
 
-use karafka_rules::{InitialOffset, Value};
-use proc_macro2::{Literal, Span, TokenStream};
-use quote::{ToTokens, quote, quote_spanned};
-use syn::visit_mut::{self, VisitMut};
-use syn::{Ident, Item, ItemMod, Path, Type};
+use proc_macro2::{Span, TokenStream};
+use quote::{ToTokens, quote};
+use syn::visit_mut::VisitMut;
+use syn::{Ident, Item, ItemMod, Type};
 
-use super::{cfg, const_topics, duration};
-use crate::ast::{Child, Group, Module, Route, RouteOption, Topic};
+use super::scope::LevelsDown;
+use super::{cfg, const_topics, route};
+use crate::ast::{Child, Group, Module};
 
 /// The builder that a module's function adds to.
 #[derive(Clone, Copy, PartialEq)]
@@ -25,7 +25,7 @@ pub fn routes(item: &mut ItemMod, root: &Module, state: &Type) {
     add_function(item, root, Level::Routes, &quote!(self));
     let const_checks = const_topics::checks(root);
     let mut state = state.clone();
-    TwoLevelsDown.visit_type_mut(&mut state);
+    LevelsDown(2).visit_type_mut(&mut state);
     append(
         item,
         quote! {
@@ -47,26 +47,6 @@ pub fn routes(item: &mut ItemMod, root: &Module, state: &Type) {
     );
 }
 
-/// Adjusts the relative paths of a type that moves into a grandchild of its module.
-struct TwoLevelsDown;
-
-impl VisitMut for TwoLevelsDown {
-    fn visit_path_mut(&mut self, path: &mut Path) {
-        visit_mut::visit_path_mut(self, path);
-        let Some(first) = path.segments.first_mut() else {
-            return;
-        };
-        let up = Ident::new("super", first.ident.span());
-        if first.ident == "self" {
-            first.ident = up.clone();
-            path.segments.insert(0, up.into());
-        } else if first.ident == "super" {
-            path.segments.insert(0, up.clone().into());
-            path.segments.insert(0, up.into());
-        }
-    }
-}
-
 fn append(item: &mut ItemMod, tokens: TokenStream) {
     if let Some((_, items)) = &mut item.content {
         items.push(Item::Verbatim(tokens));
@@ -86,7 +66,7 @@ fn add_function(item: &mut ItemMod, module: &Module, outer: Level, root: &TokenS
         let step = match child {
             Child::Route(route) if !route.is_buildable => continue,
             Child::Route(route) => {
-                let route = route_builder(route, &state);
+                let route = route::builder(route, &state);
                 quote!(__inner.route(#route))
             }
             Child::Module(position, inner) => {
@@ -156,49 +136,11 @@ fn presence(child: &Child) -> Vec<TokenStream> {
 fn group_builder(group: &Group, builder: &str) -> TokenStream {
     let builder = Ident::new(builder, Span::call_site());
     let name = group.name.as_ref().map_or(quote!(""), ToTokens::to_token_stream);
-    let defaults = options_builder(&group.defaults).map(|options| quote!(.defaults(#options)));
+    let defaults = route::options(&route::option_calls(&group.defaults));
+    let defaults = defaults.map(|options| quote!(.defaults(#options)));
     let properties = group.properties.iter().map(|property| {
         let (name, value) = (&property.name, &property.value);
         quote!(.kafka(#name, #value))
     });
     quote!(::karafka::routing::#builder::new(#name) #defaults #(#properties)*)
-}
-
-fn route_builder(route: &Route, state: &TokenStream) -> TokenStream {
-    let consumer = &route.consumer;
-    let topic = match &route.topic {
-        Some(Topic::Literal(name)) => name.to_token_stream(),
-        Some(Topic::Const(_)) => const_topics::name(route).into_token_stream(),
-        None => quote!(""),
-    };
-    // What the compiler finds wrong with the consumer is shown on its name.
-    let state = state.clone().into_iter().map(|mut token| {
-        token.set_span(consumer.span());
-        token
-    });
-    let builder = quote_spanned!(consumer.span()=> ::karafka::routing::Route::<#(#state)*>);
-    let new = match &route.init {
-        Some(init) => {
-            quote_spanned!(consumer.span()=> #builder::with_init::<#consumer>(#topic, #init))
-        }
-        None => quote_spanned!(consumer.span()=> #builder::new::<#consumer>(#topic)),
-    };
-    let options = options_builder(&route.options).map(|options| quote!(.options(#options)));
-    quote!(#new #options)
-}
-
-fn options_builder(options: &[RouteOption]) -> Option<TokenStream> {
-    let calls = options.iter().filter_map(|option| {
-        let method = Ident::new(option.setting.method(), Span::call_site());
-        let value = match option.value? {
-            Value::Count(count) => Literal::u64_unsuffixed(count).into_token_stream(),
-            Value::Duration(length) => duration(length),
-            Value::InitialOffset(InitialOffset::Latest) => {
-                quote!(::karafka::routing::InitialOffset::Latest)
-            }
-            Value::InitialOffset(_) => quote!(::karafka::routing::InitialOffset::Earliest),
-        };
-        Some(quote!(.#method(#value)))
-    });
-    (!options.is_empty()).then(|| quote!(::karafka::routing::RouteOptions::new() #(#calls)*))
 }

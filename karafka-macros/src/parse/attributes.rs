@@ -1,14 +1,13 @@
 //! Takes our attributes off one module, struct or alias, and reads them.
 
-use karafka_rules::{Problem, check_group_id, check_subscription_name, check_topic};
+use karafka_rules::{Problem, check_group_id, check_subscription_name};
 use proc_macro2::TokenStream;
-use quote::ToTokens;
 use syn::{Attribute, Expr, Ident, LitStr, Meta};
 
-use super::arguments::{self, Named, Pair};
-use super::values;
+use super::arguments::{self, Pair};
+use super::{options, values};
 use super::vocabulary::{self, Host, Word};
-use crate::ast::{Property, RouteOption, Topic};
+use crate::ast::{PerRoute, Property, RouteOption, Topic};
 use crate::diagnostics::Diagnostics;
 
 /// An attribute that is present. Its value is `None` after an error.
@@ -25,6 +24,7 @@ pub struct Attributes {
     pub topic: Option<Written<Topic>>,
     pub init: Option<Written<Expr>>,
     pub options: Vec<RouteOption>,
+    pub per_route: PerRoute,
     pub properties: Vec<Property>,
     /// Those of our attributes that may stand here.
     pub names: Vec<(Word, Ident)>,
@@ -99,7 +99,11 @@ impl Attributes {
                 self.init = Some(Written { name, value });
             }
             Word::Kafka => self.properties = properties(attribute, diagnostics),
-            Word::Options(_) => self.options.extend(options(word, attribute, diagnostics)),
+            Word::Filter => self.per_route.filters = options::filters(attribute, diagnostics),
+            Word::Options(_) => {
+                let options = options::read(word, attribute, &mut self.per_route, diagnostics);
+                self.options.extend(options);
+            }
         }
     }
 }
@@ -116,6 +120,7 @@ fn repeated(word: Word) -> Problem {
             "give the other topic an alias: `#[topic(\"other\")] type Other = TheConsumer;`"
         }
         Word::Kafka => "put all the properties into one attribute",
+        Word::Filter => "put all the filters into one attribute, in their order",
         _ if word.settings().count() > 1 => "put all the options into one attribute",
         _ => "keep one of them",
     };
@@ -141,14 +146,7 @@ fn group_name(
 
 fn topic(attribute: &Attribute, diagnostics: &mut Diagnostics) -> Option<Topic> {
     let value = arguments::single(attribute, &Word::Topic.usage(), diagnostics)?;
-    let verdict = match (values::string(&value), &value) {
-        (Some(name), _) => check_topic(&name.value()).map(|()| Topic::Literal(name.clone())),
-        (None, Expr::Path(_) | Expr::Macro(_)) => Ok(Topic::Const(Box::new(value.clone()))),
-        (None, _) => Err(Problem::new(
-            "`topic` takes a name in quotes, or a `const` of type `&str`",
-            "write, for example, `#[topic(\"orders\")]` or `#[topic(ORDERS)]`",
-        )),
-    };
+    let verdict = values::topic("topic", "\"orders\"", "ORDERS", &value);
     diagnostics.accept(value, verdict)
 }
 
@@ -169,29 +167,4 @@ fn properties(attribute: &Attribute, diagnostics: &mut Diagnostics) -> Vec<Prope
         Some(Property { name, value })
     };
     arguments::pairs(tokens).into_iter().filter_map(&mut read).collect()
-}
-
-fn options(word: Word, attribute: &Attribute, diagnostics: &mut Diagnostics) -> Vec<RouteOption> {
-    let usage = word.usage();
-    let keys: Vec<_> = word.settings().filter_map(|setting| setting.key()).collect();
-    let (written, is_garbled): (Vec<_>, _) = if keys.is_empty() {
-        (vec![arguments::single(attribute, &usage, diagnostics)], true)
-    } else {
-        let tokens = arguments::of(attribute, &usage, diagnostics).unwrap_or_default();
-        let mut named = Named::<Expr>::parse(tokens, word.name(), &keys, &usage, diagnostics);
-        let written = keys.iter().map(|key| named.take(key).map(|(_, value)| value)).collect();
-        (written, named.is_garbled)
-    };
-    let options = word.settings().zip(written).filter_map(|(setting, written)| match written {
-        Some(written) => {
-            let value =
-                values::of_kind(setting.kind(), setting.name(), setting.example(), &written);
-            let value = diagnostics.accept(&written, value);
-            Some(RouteOption { setting, value, tokens: written.into_token_stream() })
-        }
-        None => {
-            is_garbled.then(|| RouteOption { setting, value: None, tokens: TokenStream::new() })
-        }
-    });
-    options.collect()
 }

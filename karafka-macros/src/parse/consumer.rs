@@ -12,7 +12,7 @@ use super::values;
 use crate::ast::{Consumer, Decoded};
 use crate::diagnostics::Diagnostics;
 
-const KEYS: &[&str] = &["payload", "key", "format", "key_format", "marking", "tick"];
+const KEYS: &[&str] = &["payload", "key", "format", "key_format", "offset_metadata", "metadata_format", "marking", "tick"];
 
 /// The value of an argument, before its key says which it should be.
 enum Argument {
@@ -46,6 +46,10 @@ pub fn consumer_arguments(arguments: TokenStream, diagnostics: &mut Diagnostics)
     let mut consumer = Consumer {
         payload: decoded(&mut named, "payload", "format", diagnostics),
         key: decoded(&mut named, "key", "key_format", diagnostics),
+        offset_metadata: Decoded {
+            ty: take_type(&mut named, "offset_metadata", diagnostics).and_then(|(_, ty)| ty),
+            format: take_type(&mut named, "metadata_format", diagnostics).and_then(|(_, ty)| ty),
+        },
         ..Consumer::default()
     };
     consumer.payload.ty = consumer.payload.ty.or_else(|| named.stray_type());
@@ -71,27 +75,34 @@ fn decoded(
     format_key: &str,
     diagnostics: &mut Diagnostics,
 ) -> Decoded {
-    let mut take = |key: &str| {
-        let (ident, value) = named.take(key)?;
-        let ty = match value {
-            Argument::Type(ty) => Some(*ty),
-            Argument::Literal(literal) => {
-                let message = format!("`{key}` takes a type");
-                diagnostics.error(&literal, message, "write the type's name without quotes");
-                match literal {
-                    Lit::Str(quoted) => quoted.parse().ok(),
-                    _ => None,
-                }
-            }
-        };
-        Some((ident, ty))
-    };
-    let (ty, format) = (take(type_key), take(format_key));
+    let ty = take_type(named, type_key, diagnostics);
+    let format = take_type(named, format_key, diagnostics);
     if let (None, Some((ident, _)), false) = (&ty, &format, named.is_garbled) {
         let message = format!("`{format_key}` has nothing to decode");
         diagnostics.error(ident, message, format!("add `{type_key} = YourType`"));
     }
     Decoded { ty: ty.and_then(|(_, ty)| ty), format: format.and_then(|(_, format)| format) }
+}
+
+/// The key, if it is written, and its type unless that is unreadable.
+fn take_type(
+    named: &mut Named<Argument>,
+    key: &str,
+    diagnostics: &mut Diagnostics,
+) -> Option<(Ident, Option<Type>)> {
+    let (ident, value) = named.take(key)?;
+    let ty = match value {
+        Argument::Type(ty) => Some(*ty),
+        Argument::Literal(literal) => {
+            let message = format!("`{key}` takes a type");
+            diagnostics.error(&literal, message, "write the type's name without quotes");
+            match literal {
+                Lit::Str(quoted) => quoted.parse().ok(),
+                _ => None,
+            }
+        }
+    };
+    Some((ident, ty))
 }
 
 fn is_manual(marking: &Argument) -> Result<bool, Problem> {

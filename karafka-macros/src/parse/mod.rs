@@ -6,6 +6,7 @@ mod arguments;
 mod attributes;
 mod consumer;
 mod fields;
+mod options;
 mod routes;
 mod values;
 mod vocabulary;

@@ -9,7 +9,7 @@ use syn::{Attribute, Generics, Ident, Item, ItemMod, LitStr, Type, parse_quote};
 use super::arguments::Named;
 use super::attributes::{Attributes, Written};
 use super::vocabulary::{self, Host, Word};
-use crate::ast::{Child, Group, Module, Property, Route, RouteOption};
+use crate::ast::{Child, Group, Module, PerRoute, Property, Route, RouteOption};
 use crate::diagnostics::Diagnostics;
 
 /// The type of the table's state.
@@ -53,6 +53,8 @@ struct Surroundings {
     /// From the modules since the nearest group.
     options: Vec<RouteOption>,
     properties: Vec<Property>,
+    /// From all modules.
+    per_route: PerRoute,
 }
 
 impl Surroundings {
@@ -87,6 +89,8 @@ impl Reader<'_> {
         around.is_excused |= own.refused.contains(&Word::ConsumerGroup);
         around.add_options(mem::take(&mut own.options));
         around.add_properties(mem::take(&mut own.properties));
+        around.per_route.add(mem::take(&mut own.per_route));
+        around.per_route.enter_module();
         let is_group = own.consumer_group.is_some() || own.subscription_group.is_some();
         if around.in_consumer_group
             && !is_group
@@ -203,6 +207,7 @@ impl Reader<'_> {
         }
         let mut options = around.clone();
         options.add_options(own.options);
+        options.per_route.add(own.per_route);
         let has_constructor = !own.refused.contains(&Word::Init)
             && own.init.as_ref().is_none_or(|init| init.value.is_some());
         Some(Child::Route(Box::new(Route {
@@ -213,6 +218,7 @@ impl Reader<'_> {
             topic: topic.value.filter(|_| around.in_consumer_group && !is_excused),
             init: own.init.and_then(|init| init.value),
             options: options.options,
+            per_route: options.per_route,
             is_buildable: around.in_consumer_group && generics.params.is_empty() && has_constructor,
         })))
     }
@@ -226,6 +232,7 @@ impl Reader<'_> {
             topic: None,
             init: None,
             options: Vec::new(),
+            per_route: PerRoute::default(),
             is_buildable: false,
         }))
     }

@@ -1,8 +1,10 @@
 //! Numbers, durations, words and names.
 
-use karafka_rules::{Problem, Value, ValueKind};
+use karafka_rules::{Problem, Value, ValueKind, check_topic};
 use quote::ToTokens;
 use syn::{Expr, ExprLit, ExprUnary, Lit, LitStr, UnOp};
+
+use crate::ast::Topic;
 
 pub fn string(value: &Expr) -> Option<&LitStr> {
     match value {
@@ -32,6 +34,7 @@ fn number(value: &Expr) -> Option<String> {
 fn word(value: &Expr) -> Option<String> {
     match value {
         Expr::Path(path) => path.path.get_ident().map(ToString::to_string),
+        Expr::Lit(ExprLit { lit: Lit::Bool(flag), .. }) => Some(flag.value.to_string()),
         Expr::Group(group) => word(&group.expr),
         _ => None,
     }
@@ -40,9 +43,10 @@ fn word(value: &Expr) -> Option<String> {
 /// The value of the option `name`, of which `example` is a valid one.
 pub fn of_kind(kind: ValueKind, name: &str, example: &str, value: &Expr) -> Result<Value, Problem> {
     let (text, expected) = match kind {
-        ValueKind::Count => (number(value), "a literal number"),
-        ValueKind::Duration { .. } => (string(value).map(LitStr::value), "a duration in quotes"),
-        ValueKind::InitialOffset => (word(value), "`earliest` or `latest`, without quotes"),
+        ValueKind::Count(..) => (number(value), "a literal number".into()),
+        ValueKind::Duration(..) => (string(value).map(LitStr::value), "a duration in quotes".into()),
+        ValueKind::Topic => (string(value).map(LitStr::value), "a name in quotes".into()),
+        ValueKind::OneOf(_) => (word(value), format!("{kind}, without quotes")),
     };
     if let Some(text) = text {
         return kind.parse(name, &text);
@@ -55,6 +59,18 @@ pub fn of_kind(kind: ValueKind, name: &str, example: &str, value: &Expr) -> Resu
         Err(_) => format!("write, for example, `{example}`"),
     };
     Err(Problem::new(format!("`{name}` takes {expected}"), hint))
+}
+
+/// The topic in `attribute`. `literal` and `constant` are examples.
+pub fn topic(attribute: &str, literal: &str, constant: &str, value: &Expr) -> Result<Topic, Problem> {
+    match (string(value), value) {
+        (Some(name), _) => check_topic(&name.value()).map(|()| Topic::Literal(name.clone())),
+        (None, Expr::Path(_) | Expr::Macro(_)) => Ok(Topic::Const(Box::new(value.clone()))),
+        (None, _) => Err(Problem::new(
+            format!("`{attribute}` takes a name in quotes, or a `const` of type `&str`"),
+            format!("write, for example, `#[{attribute}({literal})]` or `#[{attribute}({constant})]`"),
+        )),
+    }
 }
 
 /// The value of a librdkafka property, as the text that librdkafka reads.

@@ -14,6 +14,7 @@ pub enum Word {
     Kafka,
     Topic,
     Init,
+    Filter,
     /// The attribute of one or more [`Setting`]s.
     Options(&'static str),
 }
@@ -28,9 +29,13 @@ pub enum Host {
 
 impl Word {
     fn all() -> impl Iterator<Item = Self> {
-        [Self::ConsumerGroup, Self::SubscriptionGroup, Self::Kafka, Self::Topic, Self::Init]
+        [Self::ConsumerGroup, Self::SubscriptionGroup, Self::Kafka, Self::Topic, Self::Init, Self::Filter]
             .into_iter()
-            .chain(Setting::ALL.map(|setting| Self::Options(setting.attribute())))
+            .chain(Setting::ALL.map(Self::of))
+    }
+
+    pub fn of(setting: Setting) -> Self {
+        Self::Options(setting.attribute())
     }
 
     pub fn exact(ident: &Ident) -> Option<Self> {
@@ -51,12 +56,13 @@ impl Word {
             Self::Kafka => "kafka",
             Self::Topic => "topic",
             Self::Init => "init",
+            Self::Filter => "filter",
             Self::Options(name) => name,
         }
     }
 
     pub fn settings(self) -> impl Iterator<Item = Setting> {
-        Setting::ALL.into_iter().filter(move |setting| Self::Options(setting.attribute()) == self)
+        Setting::ALL.into_iter().filter(move |setting| Self::of(*setting) == self)
     }
 
     /// An example of the whole attribute.
@@ -67,10 +73,11 @@ impl Word {
             Self::Kafka => "\"session.timeout.ms\" = 10000".to_owned(),
             Self::Topic => "\"orders\"".to_owned(),
             Self::Init => "|state| Charge::new(state)".to_owned(),
+            Self::Filter => "SkipTests, Deduplicate".to_owned(),
             Self::Options(_) => {
                 let examples = self.settings().map(|setting| match setting.key() {
-                    Some(key) => format!("{key} = {}", setting.example()),
-                    None => setting.example().to_owned(),
+                    Some(key) if setting != Setting::DeadLetterTopic => format!("{key} = {}", setting.example()),
+                    _ => setting.example().to_owned(),
                 });
                 examples.collect::<Vec<_>>().join(", ")
             }
@@ -82,7 +89,7 @@ impl Word {
         match self {
             Self::ConsumerGroup | Self::SubscriptionGroup | Self::Kafka => host == Host::Module,
             Self::Topic | Self::Init => host == Host::Type,
-            Self::Options(_) => true,
+            Self::Filter | Self::Options(_) => true,
         }
     }
 
@@ -92,7 +99,7 @@ impl Word {
             Self::Kafka => "the module of a consumer group or a subscription group",
             Self::Topic => "a consumer struct, or a type alias of one",
             Self::Init => "the struct or type alias that has the `#[topic]`",
-            Self::Options(_) => "the struct or type alias that has the `#[topic]`, or to a module",
+            Self::Filter | Self::Options(_) => "the struct or type alias that has the `#[topic]`, or to a module",
         };
         Problem::new(
             format!("`#[{}]` cannot stand here", self.name()),

@@ -24,7 +24,11 @@ pub fn parse_duration(text: &str) -> Result<Duration, Problem> {
 /// Writes a duration so that [`parse_duration`] reads it back.
 pub fn format_duration(duration: Duration) -> String {
     const HOUR: u64 = 3600;
+    const DAY: u64 = 24 * HOUR;
     let seconds = duration.as_secs();
+    if seconds > DAY && duration == Duration::from_secs(seconds / DAY * DAY) {
+        return format!("{}d", seconds / DAY);
+    }
     if seconds >= HOUR && duration == Duration::from_secs(seconds / HOUR * HOUR) {
         return format!("{}h", seconds / HOUR);
     }
@@ -37,7 +41,7 @@ mod tests {
 
     #[test]
     fn reads_what_it_writes() {
-        for text in ["0s", "250ms", "5s", "1m 30s", "2h", "24h"] {
+        for text in ["0s", "250ms", "5s", "1m 30s", "2h", "24h", "25h", "366d"] {
             assert_eq!(format_duration(parse_duration(text).unwrap()), text);
         }
     }

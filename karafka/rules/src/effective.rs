@@ -48,6 +48,17 @@ pub struct VirtualPartitions {
     pub offset_metadata_strategy: OffsetMetadataStrategy,
 }
 
+impl Default for VirtualPartitions {
+    fn default() -> Self {
+        Self {
+            max: 16,
+            keys_per_call: 1,
+            on_failure: OnFailure::default(),
+            offset_metadata_strategy: OffsetMetadataStrategy::default(),
+        }
+    }
+}
+
 /// The options of `#[dead_letter_queue]`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct DeadLetterQueue {

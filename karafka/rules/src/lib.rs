@@ -39,6 +39,7 @@
 //! ```
 
 mod check;
+pub mod dead_letters;
 mod duration;
 mod effective;
 mod model;
@@ -46,7 +47,9 @@ mod names;
 mod options;
 mod problem;
 mod properties;
+mod setting;
 pub mod topic;
+mod value;
 
 pub use check::{Place, Subject, Violation};
 pub use duration::{format_duration, parse_duration};
@@ -56,6 +59,8 @@ pub use effective::{
 };
 pub use model::{Connection, ConsumerGroup, Route, SubscriptionGroup, Table};
 pub use names::{check_group_id, check_subscription_name, check_topic};
-pub use options::{Options, Setting, Value, ValueKind};
+pub use options::Options;
 pub use problem::{Problem, closest, did_you_mean, one_of, quoted};
 pub use properties::{Properties, Property, Scope};
+pub use setting::Setting;
+pub use value::{Value, ValueKind};

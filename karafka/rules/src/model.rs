@@ -47,6 +47,8 @@ pub struct Route<T> {
     declared_topic: String,
     /// These win over every default.
     pub options: Options,
+    /// Whether its consumer has `marking = manual`.
+    pub manual_marking: bool,
     /// What the route carries.
     pub consumer: T,
 }
@@ -87,12 +89,7 @@ impl<T> Table<T> {
         let mut connections = Vec::new();
         for group in &self.groups {
             for subscription in &group.subscriptions {
-                let effective = |route: &Route<T>| {
-                    let mut options = route.options.clone();
-                    options.inherit(&subscription.defaults);
-                    options.inherit(&group.defaults);
-                    options.effective()
-                };
+                let effective = |route| group.effective(subscription, route);
                 connections.push(Connection {
                     group: &group.id,
                     name: subscription.name.as_deref(),
@@ -191,6 +188,14 @@ impl<T> ConsumerGroup<T> {
         self.routes_mut().find(|route| route.declared_topic == declared_topic).ok_or(missing)
     }
 
+    /// All options of a route of one of its subscription groups.
+    pub fn effective(&self, subscription: &SubscriptionGroup<T>, route: &Route<T>) -> Effective {
+        let mut options = route.options.clone();
+        options.inherit(&subscription.defaults);
+        options.inherit(&self.defaults);
+        options.effective()
+    }
+
     fn absorb(&mut self, mut other: Self) {
         self.hand_defaults_down();
         other.hand_defaults_down();
@@ -246,6 +251,7 @@ impl<T> Route<T> {
             topic: topic.to_owned(),
             declared_topic: topic.to_owned(),
             options: Options::default(),
+            manual_marking: false,
             consumer,
         }
     }
@@ -256,7 +262,7 @@ impl<T> Route<T> {
     }
 
     fn map<U>(self, convert: &mut impl FnMut(T) -> U) -> Route<U> {
-        let Self { topic, declared_topic, options, consumer } = self;
-        Route { topic, declared_topic, options, consumer: convert(consumer) }
+        let Self { topic, declared_topic, options, manual_marking, consumer } = self;
+        Route { topic, declared_topic, options, manual_marking, consumer: convert(consumer) }
     }
 }

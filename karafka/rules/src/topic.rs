@@ -20,8 +20,12 @@ pub struct ConstProblem {
 }
 
 impl ConstProblem {
+    pub(crate) const fn new(text: &str) -> Self {
+        Self { ascii: [0; CAPACITY], len: 0 }.text(text)
+    }
+
     const fn about(topic: &str) -> Self {
-        Self { ascii: [0; CAPACITY], len: 0 }.text("topic ").quote(topic)
+        Self::new("topic ").quote(topic)
     }
 
     const fn push(&mut self, byte: u8) {
@@ -29,7 +33,7 @@ impl ConstProblem {
         self.len += 1;
     }
 
-    const fn text(mut self, text: &str) -> Self {
+    pub(crate) const fn text(mut self, text: &str) -> Self {
         let mut index = 0;
         while index < text.len() {
             self.push(text.as_bytes()[index]);
@@ -39,7 +43,7 @@ impl ConstProblem {
     }
 
     /// Escapes all but printable ASCII, which also exposes letters that only look legal.
-    const fn quote(mut self, text: &str) -> Self {
+    pub(crate) const fn quote(mut self, text: &str) -> Self {
         const HEX: &[u8; 16] = b"0123456789abcdef";
         self.push(b'"');
         let mut index = 0;
@@ -63,7 +67,7 @@ impl ConstProblem {
         self.text(if index < text.len() { "\"..." } else { "\"" })
     }
 
-    const fn hint(self, hint: &str) -> Self {
+    pub(crate) const fn hint(self, hint: &str) -> Self {
         self.text(BEFORE_HINT).text(hint)
     }
 
@@ -120,7 +124,7 @@ const fn fold(byte: u8) -> u8 {
 #[derive(Clone, Copy, Debug)]
 pub struct Routed<'a> {
     group: usize,
-    name: &'a str,
+    pub(crate) name: &'a str,
     /// Of the folded name. Constant evaluation is slow, so most pairs are told apart by this.
     hash: u64,
 }
@@ -137,8 +141,8 @@ impl<'a> Routed<'a> {
         Self { group, name, hash }
     }
 
-    /// Why this route cannot stand in one table with `other`, if it cannot.
-    pub const fn clash(&self, other: &Routed<'_>) -> Option<ConstProblem> {
+    /// Whether the two names are identical, if they are one name to Kafka.
+    pub(crate) const fn compare(&self, other: &Routed<'_>) -> Option<bool> {
         if self.hash != other.hash || self.name.len() != other.name.len() {
             return None;
         }
@@ -152,6 +156,14 @@ impl<'a> Routed<'a> {
             identical &= ours[index] == theirs[index];
             index += 1;
         }
+        Some(identical)
+    }
+
+    /// Why this route cannot stand in one table with `other`, if it cannot.
+    pub const fn clash(&self, other: &Routed<'_>) -> Option<ConstProblem> {
+        let Some(identical) = self.compare(other) else {
+            return None;
+        };
         if !identical {
             Some(
                 ConstProblem::about(self.name)

@@ -141,6 +141,19 @@ impl Config {
         self.with("rename_topic", key, name.as_ref())
     }
 
+    /// Makes the route declared for `topic` in `group` send its dead letters to another topic. It
+    /// must have a dead-letter topic already.
+    pub fn rename_dead_letter_topic(
+        self,
+        group: impl AsRef<str>,
+        topic: impl AsRef<str>,
+        name: impl AsRef<str>,
+    ) -> Self {
+        let (group, topic) = (group.as_ref().into(), topic.as_ref().into());
+        let key = Key::RouteOption(group, topic, Setting::DeadLetterTopic);
+        self.with("rename_dead_letter_topic", key, name.as_ref())
+    }
+
     /// Sets a librdkafka property for the connections of the consumer group declared as `group`.
     pub fn group_kafka(
         self,
@@ -167,6 +180,9 @@ impl Config {
 
     /// Changes an option of the route declared for `topic` in `group`. Option and value are
     /// written as in the file: `"batch.max"` and `100`, or `"retry.backoff"` and `"2s"`.
+    ///
+    /// An option of virtual partitions, dead letters, a throttle, a delay or an expiry is a
+    /// mistake on a route that lacks that feature.
     pub fn route_option(
         mut self,
         group: impl AsRef<str>,

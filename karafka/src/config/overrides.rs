@@ -1,6 +1,6 @@
 //! Applies settings to the route table, and traces a broken rule back to the settings behind it.
 
-use karafka_rules::{Place, Problem, Properties, Subject, Table, Violation, did_you_mean, quoted};
+use karafka_rules::{Place, Problem, Properties, Setting, Subject, Table, Violation, did_you_mean, quoted};
 
 use super::{Config, Entry, Key, Level, Mistake, environment};
 
@@ -69,11 +69,36 @@ fn apply<T>(entry: &Entry, table: &mut Table<T>) -> Result<Place, Problem> {
             place_of_route(table, group, topic)
         }
         Key::RouteOption(group, topic, setting) => {
+            table.group_mut(group)?.route_mut(topic)?;
+            let place = place_of_route(table, group, topic)?;
+            require_feature(table, place, *setting)?;
             let route = table.group_mut(group)?.route_mut(topic)?;
             route.options.set(*setting, setting.parse(text)?);
-            place_of_route(table, group, topic)
+            Ok(place)
         }
     }
+}
+
+/// Whether a route has lanes, dead letters or a filter decides what its consumer sees and in which
+/// order. That is for the code to say, so settings only tune what it has.
+fn require_feature<T>(table: &Table<T>, place: Place, setting: Setting) -> Result<(), Problem> {
+    let (Place::Route(g, s, r), Some(feature)) = (place, setting.feature()) else {
+        return Ok(());
+    };
+    let group = &table.groups[g];
+    let (subscription, attribute) = (&group.subscriptions[s], setting.attribute());
+    let route = &subscription.routes[r];
+    if feature.get(&group.effective(subscription, route)).is_some() {
+        return Ok(());
+    }
+    let (topic, group) = (quoted(route.declared_topic()), quoted(group.declared_id()));
+    Err(Problem::new(
+        format!(
+            "`{}` is set for topic {topic} of consumer group {group}, which has no `#[{attribute}]`",
+            setting.name()
+        ),
+        format!("remove the setting, or give the route `#[{attribute}]` in the code"),
+    ))
 }
 
 fn find_group<T>(table: &mut Table<T>, id: &str) -> Result<usize, Problem> {
@@ -109,14 +134,18 @@ fn place_of_route<T>(table: &mut Table<T>, group: &str, topic: &str) -> Result<P
         let r = routes.position(|route| route.declared_topic() == topic)?;
         Some(Place::Route(g, s, r))
     });
-    Ok(place.expect("it was just changed"))
+    Ok(place.expect("it was just found"))
 }
 
 impl Applied {
     /// A broken rule, placed at the settings that have a part in it as well as at its route.
     pub fn blame(&self, violation: Violation) -> Mistake {
         let mentions = |name: &str| violation.problem.message.contains(&format!("`{name}"));
-        let has_a_part = |place: Place, key: &Key| match (violation.subject, key) {
+        let has_a_part = |place: Place, entry: &Entry| match (violation.subject, &entry.key) {
+            (
+                Subject::Option(Setting::DeadLetterTopic),
+                Key::TopicName(..) | Key::RouteOption(.., Setting::DeadLetterTopic),
+            ) => violation.problem.message.contains(&quoted(&entry.text)),
             (Subject::Name, Key::GroupName(_) | Key::TopicName(..)) => {
                 place == violation.place || violation.clashes_with.contains(&place)
             }
@@ -130,7 +159,7 @@ impl Applied {
             _ => false,
         };
         let sources: Vec<_> = (self.0.iter())
-            .filter(|(place, entry)| has_a_part(*place, &entry.key))
+            .filter(|(place, entry)| has_a_part(*place, entry))
             .map(|(_, entry)| entry.source.to_string())
             .collect();
         let mut parts = vec![sources.join(" and "), violation.location];

@@ -2,11 +2,12 @@
 
 use std::time::Duration;
 
-use karafka_rules::{InitialOffset, Options, Setting, Value};
+use karafka_rules::{InitialOffset, OffsetMetadataStrategy, OnFailure, Options, Setting, Value};
 
 /// Options for one route, or defaults for a group's routes. Each option is inherited on its own.
 ///
-/// Numbers go from 1 to 1,000,000, and durations from 1 ms to 24 hours; `batch_wait` may be zero.
+/// Numbers go from 1 to 1,000,000, and durations from 1 ms to 24 hours, unless a method says
+/// otherwise.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[must_use]
 pub struct RouteOptions(Options);
@@ -32,7 +33,7 @@ impl RouteOptions {
         self.with(Setting::BatchMin, Value::Count(messages as u64))
     }
 
-    /// How long to wait for [`batch_min`](Self::batch_min) messages. The default is not at all.
+    /// How long to wait for [`batch_min`](Self::batch_min) messages. The default is zero.
     pub fn batch_wait(self, wait: Duration) -> Self {
         self.with(Setting::BatchWait, Value::Duration(wait))
     }
@@ -56,6 +57,77 @@ impl RouteOptions {
     /// no limit.
     pub fn max_in_flight(self, calls: usize) -> Self {
         self.with(Setting::MaxInFlight, Value::Count(calls as u64))
+    }
+
+    /// Lets a partition work on several keys at once, each in order. The key is the message's raw
+    /// one, unless the route has a [`by`](super::TypedRoute::by).
+    ///
+    /// Setting any option of virtual partitions does this too.
+    pub fn virtual_partitions(mut self) -> Self {
+        self.0.enable_lanes();
+        self
+    }
+
+    /// The most [virtual partitions](Self::virtual_partitions) of one partition, up to 16,384. The
+    /// default is 16.
+    pub fn max_lanes(self, lanes: usize) -> Self {
+        self.with(Setting::MaxLanes, Value::Count(lanes as u64))
+    }
+
+    /// The most keys in one call of a [lane](Self::virtual_partitions). The default is 1.
+    pub fn keys_per_call(self, keys: usize) -> Self {
+        self.with(Setting::KeysPerCall, Value::Count(keys as u64))
+    }
+
+    /// What a failure does to the other [lanes](Self::virtual_partitions). The default is to
+    /// collapse them.
+    pub fn on_failure(self, then: OnFailure) -> Self {
+        self.with(Setting::OnFailure, Value::OnFailure(then))
+    }
+
+    /// Which checkpoint of the [lanes](Self::virtual_partitions) is committed. The default is the
+    /// exact one.
+    pub fn offset_metadata_strategy(self, strategy: OffsetMetadataStrategy) -> Self {
+        self.with(Setting::Strategy, Value::Strategy(strategy))
+    }
+
+    /// Moves a message that fails with a permanent error to this topic. Without one, such a
+    /// message holds its partition.
+    pub fn dead_letter_queue(self, topic: impl AsRef<str>) -> Self {
+        self.with(Setting::DeadLetterTopic, Value::Topic(topic.as_ref().to_owned()))
+    }
+
+    /// Sends a message to the [`dead_letter_queue`](Self::dead_letter_queue) also for an error that
+    /// is neither permanent nor transient, after this many retries, which may be 0.
+    pub fn max_retries(self, retries: u32) -> Self {
+        self.with(Setting::MaxRetries, Value::Count(retries.into()))
+    }
+
+    /// Whether `ctx.offset_metadata()` may answer without asking the broker. By default it may.
+    pub fn offset_metadata_cache(self, cache: bool) -> Self {
+        self.with(Setting::MetadataCache, Value::Switch(cache))
+    }
+
+    /// The most messages of one partition in any stretch of [`throttle_per`](Self::throttle_per).
+    /// The default is no limit.
+    pub fn throttle_limit(self, messages: usize) -> Self {
+        self.with(Setting::ThrottleLimit, Value::Count(messages as u64))
+    }
+
+    /// The time that [`throttle_limit`](Self::throttle_limit) is for. The default is 1 s.
+    pub fn throttle_per(self, stretch: Duration) -> Self {
+        self.with(Setting::ThrottlePer, Value::Duration(stretch))
+    }
+
+    /// Holds each message back until it is this old, which may be up to a year.
+    pub fn delay(self, age: Duration) -> Self {
+        self.with(Setting::Delay, Value::Duration(age))
+    }
+
+    /// Drops messages that are older than this, which may be up to a year and must be more than
+    /// the [`delay`](Self::delay).
+    pub fn expire(self, age: Duration) -> Self {
+        self.with(Setting::Expire, Value::Duration(age))
     }
 
     fn with(mut self, setting: Setting, value: Value) -> Self {

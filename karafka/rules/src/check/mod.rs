@@ -1,5 +1,6 @@
 //! The rules that a route table must pass, for the macro and the start-up check alike.
 
+mod dead_letters;
 mod relations;
 #[cfg(test)]
 mod tests;

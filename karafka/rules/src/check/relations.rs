@@ -16,9 +16,31 @@ const CLASSIC_ONLY: [(&str, &str); 4] = [
     ("group.protocol.type", "remove it"),
 ];
 
+/// Pairs of which the first may not exceed the second.
+const ORDERED: [(Setting, Setting); 3] = [
+    (Setting::BatchMin, Setting::BatchMax),
+    (Setting::Backoff, Setting::MaxBackoff),
+    (Setting::Delay, Setting::Expire),
+];
+
+/// Options that mean nothing without another, and what to do about it.
+const DEPENDENT: [(Setting, Setting, &str); 2] = [
+    (
+        Setting::MaxRetries,
+        Setting::DeadLetterTopic,
+        "name the topic, as in `#[dead_letter_queue(\"orders.dlq\", max_retries = 3)]`",
+    ),
+    (
+        Setting::ThrottlePer,
+        Setting::ThrottleLimit,
+        "give the limit, as in `#[throttle(limit = 100, per = \"1s\")]`",
+    ),
+];
+
 pub(super) fn check<T>(checker: &mut Checker<'_, T>) {
     checker.groups();
     checker.topics();
+    checker.dead_letters();
     for (g, group) in checker.table.groups.iter().enumerate() {
         checker.repeated_properties(Place::Group(g), &group.properties);
         for (s, subscription) in group.subscriptions.iter().enumerate() {
@@ -30,11 +52,13 @@ pub(super) fn check<T>(checker: &mut Checker<'_, T>) {
                 (Place::App, checker.app),
             ]);
             for (r, route) in subscription.routes.iter().enumerate() {
-                checker.order(&[
+                let levels = [
                     (Place::Route(g, s, r), &route.options),
                     (place, &subscription.defaults),
                     (Place::Group(g), &group.defaults),
-                ]);
+                ];
+                checker.order(&levels);
+                checker.incomplete_features(&levels);
             }
         }
     }
@@ -103,27 +127,48 @@ impl<T> Checker<'_, T> {
     fn order(&mut self, levels: &[(Place, &Options)]) {
         let resolve = |setting: Setting| {
             let written = (levels.iter().enumerate())
-                .find_map(|(distance, (_, options))| Some((distance, options.get(setting)?)));
+                .find_map(|(distance, (_, options))| Some((distance, options.get(setting)?.clone())));
             written
                 .or_else(|| Some((levels.len(), setting.get(&Effective::default())?)))
-                .filter(|(_, value)| setting.check(*value).is_ok())
+                .filter(|(_, value)| setting.check(value).is_ok())
         };
-        for (lower, upper) in Setting::ORDERED {
+        for (lower, upper) in ORDERED {
             let Some(((low_at, low), (high_at, high))) = resolve(lower).zip(resolve(upper)) else {
                 continue;
             };
-            if !low.exceeds(high) {
-                continue;
-            }
             let (lower_name, upper_name) = (lower.name(), upper.name());
-            let default = if high_at == levels.len() { " by default" } else { "" };
-            let problem = Problem::new(
-                format!("`{lower_name}` ({low}) is above `{upper_name}` ({high}{default})"),
-                format!("set `{upper_name}` to {low} or more, or `{lower_name}` to {high} or less"),
-            );
+            let problem = if lower == Setting::Delay && !high.exceeds(&low) {
+                Problem::new(
+                    format!(
+                        "`delay` ({low}) is not below `expire` ({high}), so every message would \
+                         be dropped"
+                    ),
+                    format!("set `expire` above {low}, or `delay` below {high}"),
+                )
+            } else if low.exceeds(&high) {
+                let default = if high_at == levels.len() { " by default" } else { "" };
+                Problem::new(
+                    format!("`{lower_name}` ({low}) is above `{upper_name}` ({high}{default})"),
+                    format!(
+                        "set `{upper_name}` to {low} or more, or `{lower_name}` to {high} or less"
+                    ),
+                )
+            } else {
+                continue;
+            };
             let (distance, blamed) =
                 if low_at <= high_at { (low_at, lower) } else { (high_at, upper) };
             self.report(levels[distance].0, Subject::Option(blamed), problem);
+        }
+    }
+
+    fn incomplete_features(&mut self, levels: &[(Place, &Options)]) {
+        let nearest = |setting| levels.iter().find(|(_, options)| options.get(setting).is_some());
+        for (setting, needed, hint) in DEPENDENT {
+            if let (Some((place, _)), None) = (nearest(setting), nearest(needed)) {
+                let message = format!("`{}` is set without `{}`", setting.name(), needed.name());
+                self.report(*place, Subject::Option(setting), Problem::new(message, hint));
+            }
         }
     }
 

@@ -1,0 +1,109 @@
+//! The builder calls of one route.
+
+use karafka_rules::Value;
+use proc_macro2::{Literal, Span, TokenStream};
+use quote::{ToTokens, format_ident, quote, quote_spanned};
+use syn::Ident;
+use syn::spanned::Spanned;
+
+use super::const_topics::{self, Role};
+use super::{duration, scope};
+use crate::ast::{PerRoute, Route, RouteOption};
+
+pub fn builder(route: &Route, state: &TokenStream) -> TokenStream {
+    let consumer = &route.consumer;
+    let topic = const_topics::value(route, Role::Source).unwrap_or_else(|| quote!(""));
+    // What the compiler finds wrong with the consumer is shown on its name.
+    let state = state.clone().into_iter().map(|mut token| {
+        token.set_span(consumer.span());
+        token
+    });
+    let builder = quote_spanned!(consumer.span()=> ::karafka::routing::Route::<#(#state)*>);
+    let stage = Ident::new("__route", Span::call_site());
+    let steps = typed_steps(&route.per_route, &stage);
+    let method = match (steps.is_empty(), &route.init) {
+        (true, None) => "new",
+        (true, Some(_)) => "with_init",
+        (false, None) => "typed",
+        (false, Some(_)) => "typed_with_init",
+    };
+    let (method, init) = (Ident::new(method, consumer.span()), route.init.iter());
+    let mut built =
+        quote_spanned!(consumer.span()=> #builder::#method::<#consumer>(#topic #(, #init)*));
+    if !steps.is_empty() {
+        built = quote!({
+            let #stage = #built;
+            #(let #stage = #steps;)*
+            #stage.build()
+        });
+    }
+
+    let mut calls = option_calls(&route.options);
+    calls.extend(route.per_route.has_lanes.then(|| quote!(.virtual_partitions())));
+    let dead_letters = const_topics::value(route, Role::DeadLetters);
+    calls.extend(dead_letters.map(|topic| quote!(.dead_letter_queue(#topic))));
+    let options = options(&calls).map(|options| quote!(.options(#options)));
+    let check = marking_check(route);
+    quote!({
+        #check
+        let #stage = #built;
+        #stage #options
+    })
+}
+
+/// The calls that need the consumer's type, each on the variable `stage`.
+fn typed_steps(per_route: &PerRoute, stage: &Ident) -> Vec<TokenStream> {
+    let by = per_route.by.iter().flatten().map(|by| {
+        let function = scope::expression(&by.value, by.levels_up);
+        quote_spanned!(by.value.span()=> #stage.by(#function))
+    });
+    let filters = per_route.filters.iter().map(|filter| {
+        scope::around_type(filter, |ty| quote_spanned!(ty.span()=> #stage.filter::<#ty>()))
+    });
+    by.chain(filters).collect()
+}
+
+/// Only the compiler can see how the consumer behind an alias marks.
+fn marking_check(route: &Route) -> Option<TokenStream> {
+    let topic = route.per_route.dead_letter_topic()?;
+    let consumer = &route.consumer;
+    let problem = karafka_rules::dead_letters::with_manual_marking().to_string();
+    // A module's attribute may suit its other routes.
+    let at = if topic.levels_up == 0 { topic.value.span() } else { consumer.span() };
+    let fail = quote_spanned!(at=> ::core::panic!(#problem));
+    Some(quote! {
+        const _: () = {
+            #[allow(unused_imports)]
+            use ::karafka::__private::NoMarking as _;
+            if ::karafka::__private::Marking::<#consumer>::IS_MANUAL {
+                #fail
+            }
+        };
+    })
+}
+
+/// A `RouteOptions` with these calls, unless there are none.
+pub fn options(calls: &[TokenStream]) -> Option<TokenStream> {
+    (!calls.is_empty()).then(|| quote!(::karafka::routing::RouteOptions::new() #(#calls)*))
+}
+
+pub fn option_calls(options: &[RouteOption]) -> Vec<TokenStream> {
+    let variant = |ty: TokenStream, value: &dyn std::fmt::Debug| {
+        let variant = format_ident!("{}", format!("{value:?}"));
+        quote!(::karafka::routing::#ty::#variant)
+    };
+    let calls = options.iter().filter_map(|option| {
+        let method = Ident::new(option.setting.method(), Span::call_site());
+        let value = match option.value.as_ref()? {
+            Value::Count(count) => Literal::u64_unsuffixed(*count).into_token_stream(),
+            Value::Duration(length) => duration(*length),
+            Value::Topic(name) => name.to_token_stream(),
+            Value::Switch(switch) => switch.to_token_stream(),
+            Value::InitialOffset(offset) => variant(quote!(InitialOffset), offset),
+            Value::OnFailure(then) => variant(quote!(OnFailure), then),
+            Value::Strategy(strategy) => variant(quote!(OffsetMetadataStrategy), strategy),
+        };
+        Some(quote!(.#method(#value)))
+    });
+    calls.collect()
+}

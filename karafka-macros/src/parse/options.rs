@@ -1,0 +1,153 @@
+//! Reads the attributes that set a route's options.
+
+use karafka_rules::{Problem, Setting};
+use proc_macro2::TokenStream;
+use quote::ToTokens;
+use syn::parse::{ParseStream, Parser};
+use syn::punctuated::Punctuated;
+use syn::{Attribute, Expr, Meta, Token, Type};
+
+use super::arguments::{self, Named};
+use super::values;
+use super::vocabulary::Word;
+use crate::ast::{DeadLetters, PerRoute, RouteOption, Scoped};
+use crate::diagnostics::Diagnostics;
+
+const BY: &str = "by";
+
+pub fn read(
+    word: Word,
+    attribute: &Attribute,
+    per_route: &mut PerRoute,
+    diagnostics: &mut Diagnostics,
+) -> Vec<RouteOption> {
+    if word == Word::of(Setting::MaxLanes) {
+        return virtual_partitions(word, attribute, per_route, diagnostics);
+    }
+    if word == Word::of(Setting::DeadLetterTopic) {
+        return dead_letter_queue(word, attribute, per_route, diagnostics);
+    }
+    if let Some(setting) = word.settings().find(|setting| setting.key().is_none()) {
+        let written = arguments::single(attribute, &word.usage(), diagnostics);
+        return vec![option(setting, written, diagnostics)];
+    }
+    let tokens = arguments::of(attribute, &word.usage(), diagnostics).unwrap_or_default();
+    keyed(word, tokens, None, diagnostics).options
+}
+
+pub fn filters(attribute: &Attribute, diagnostics: &mut Diagnostics) -> Vec<Scoped<Type>> {
+    let usage = Word::Filter.usage();
+    let tokens = arguments::of(attribute, &usage, diagnostics).unwrap_or_default();
+    let types = Punctuated::<Type, Token![,]>::parse_terminated.parse2(tokens.clone());
+    let types = types.map_err(|_| {
+        let hint = format!("write, for example, `{usage}`");
+        Problem::new("`filter` takes types that implement `Filter`, with commas between", hint)
+    });
+    diagnostics.accept(tokens, types).into_iter().flatten().map(Scoped::here).collect()
+}
+
+fn virtual_partitions(
+    word: Word,
+    attribute: &Attribute,
+    per_route: &mut PerRoute,
+    diagnostics: &mut Diagnostics,
+) -> Vec<RouteOption> {
+    per_route.has_lanes = true;
+    let tokens = match &attribute.meta {
+        Meta::Path(_) => TokenStream::new(),
+        Meta::List(list) => list.tokens.clone(),
+        Meta::NameValue(_) => {
+            arguments::of(attribute, &word.usage(), diagnostics).unwrap_or_default()
+        }
+    };
+    let Keyed { options, extra: by, .. } = keyed(word, tokens, Some(BY), diagnostics);
+    per_route.by = by.map(|by| diagnostics.accept(&by, lane_key(by.clone())).flatten());
+    options
+}
+
+/// `None` for the message's raw key.
+fn lane_key(by: Expr) -> Result<Option<Scoped<Expr>>, Problem> {
+    match arguments::ungroup(by) {
+        Expr::Path(path) if path.path.is_ident("key") => Ok(None),
+        by @ (Expr::Path(_) | Expr::Closure(_)) => Ok(Some(Scoped::here(by))),
+        _ => Err(Problem::new(
+            "`by` takes `key`, a closure or the path of a function",
+            "write, for example, `by = key` or `by = |m| Ok(m.payload()?.customer)`",
+        )),
+    }
+}
+
+fn dead_letter_queue(
+    word: Word,
+    attribute: &Attribute,
+    per_route: &mut PerRoute,
+    diagnostics: &mut Diagnostics,
+) -> Vec<RouteOption> {
+    let tokens = arguments::of(attribute, &word.usage(), diagnostics).unwrap_or_default();
+    let (topic, rest) = match leading_value.parse2(tokens.clone()) {
+        Ok((topic, rest)) => (Some(topic), rest),
+        Err(_) => (None, tokens),
+    };
+    let Keyed { options, is_garbled, .. } = keyed(word, rest, None, diagnostics);
+    if let Some(written) = topic {
+        let topic = values::topic(word.name(), "\"orders.dlq\"", "ORDERS_DLQ", &written);
+        per_route.dead_letters = Some(match diagnostics.accept(written, topic) {
+            Some(topic) => DeadLetters::To(Scoped::here(topic)),
+            None => DeadLetters::Unreadable,
+        });
+    } else if is_garbled {
+        // The topic may be in what has been reported.
+        per_route.dead_letters = Some(DeadLetters::Unreadable);
+    }
+    options
+}
+
+/// Splits off the topic, which comes first. It may have the key that it has in the settings.
+fn leading_value(input: ParseStream<'_>) -> syn::Result<(Expr, TokenStream)> {
+    let value = match arguments::ungroup(input.parse()?) {
+        Expr::Assign(pair) if pair.left.to_token_stream().to_string() == "topic" => {
+            arguments::ungroup(*pair.right)
+        }
+        Expr::Assign(_) => return Err(input.error("another option comes first")),
+        value => value,
+    };
+    if !input.is_empty() {
+        input.parse::<Token![,]>()?;
+    }
+    Ok((value, input.parse()?))
+}
+
+/// The `key = value`s of an attribute.
+struct Keyed {
+    options: Vec<RouteOption>,
+    /// The value of the key that is no [`Setting`].
+    extra: Option<Expr>,
+    is_garbled: bool,
+}
+
+fn keyed(
+    word: Word,
+    tokens: TokenStream,
+    extra: Option<&'static str>,
+    diagnostics: &mut Diagnostics,
+) -> Keyed {
+    let settings = || word.settings().filter(|setting| *setting != Setting::DeadLetterTopic);
+    let keys: Vec<_> = settings().filter_map(Setting::key).chain(extra).collect();
+    let mut named = Named::<Expr>::parse(tokens, word.name(), &keys, &word.usage(), diagnostics);
+    let is_garbled = named.is_garbled;
+    let mut take = |key: Option<&str>| named.take(key?).map(|(_, value)| value);
+    let options = settings().filter_map(|setting| {
+        let written = take(setting.key());
+        (written.is_some() || is_garbled).then(|| option(setting, written, diagnostics))
+    });
+    Keyed { options: options.collect(), extra: take(extra), is_garbled }
+}
+
+/// `written` is `None` after an error.
+fn option(setting: Setting, written: Option<Expr>, diagnostics: &mut Diagnostics) -> RouteOption {
+    let value = written.as_ref().and_then(|written| {
+        let value = values::of_kind(setting.kind(), setting.name(), setting.example(), written);
+        diagnostics.accept(written, value)
+    });
+    RouteOption { setting, value, tokens: written.into_token_stream() }
+}

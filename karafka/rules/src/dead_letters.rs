@@ -1,0 +1,162 @@
+//! The rules for dead-letter topics. Like those of [`topic`](crate::topic) they are `const fn`s,
+//! so that the compiler can apply them to a `const`.
+
+use crate::Problem;
+use crate::topic::{ConstProblem, Routed, illegal};
+
+/// A longer cycle is shown with a gap, so that its wording fits a [`ConstProblem`].
+const MOST_STEPS_SHOWN: usize = 6;
+
+/// Why a consumer with manual marking cannot have a dead-letter topic.
+pub fn with_manual_marking() -> Problem {
+    Problem::new(
+        "a consumer with `marking = manual` cannot have a dead-letter topic, since its failure may \
+         be about a message of an earlier batch",
+        "remove `marking = manual`, or keep `#[dead_letter_queue]` off this route and its modules",
+    )
+}
+
+/// The way that a route's failed messages take.
+#[derive(Clone, Copy, Debug)]
+pub struct Link<'a> {
+    number: usize,
+    from: Routed<'a>,
+    to: Option<Routed<'a>>,
+}
+
+/// Room for one link in the search for a cycle, since a `const fn` cannot allocate.
+#[derive(Clone, Copy, Debug)]
+pub struct Visit {
+    /// The link that takes this one's dead letters further, once the search has come here.
+    next: Option<usize>,
+    /// The entry of the search's queue at this position.
+    queued: usize,
+}
+
+impl Visit {
+    /// What the room is filled with.
+    pub const NONE: Self = Self { next: None, queued: 0 };
+}
+
+impl<'a> Link<'a> {
+    /// `number` is any that only this route has.
+    pub const fn new(number: usize, topic: &'a str, dead_letters: Option<&'a str>) -> Self {
+        let to = match dead_letters {
+            Some(name) => Some(Routed::new(0, name)),
+            None => None,
+        };
+        Self { number, from: Routed::new(0, topic), to }
+    }
+
+    /// The first mistake in the dead-letter topic of the route numbered `number`. Of the routes
+    /// that share a mistake, the last is blamed. `room` is as long as `links`.
+    pub const fn first_problem(
+        links: &[Self],
+        number: usize,
+        room: &mut [Visit],
+    ) -> Option<ConstProblem> {
+        let mut own = 0;
+        while links[own].number != number {
+            own += 1;
+        }
+        let Some(target) = &links[own].to else {
+            return None;
+        };
+        if let Some(problem) = illegal(target.name) {
+            return Some(problem);
+        }
+        if is_same(target, &links[own].from) {
+            return Some(
+                about(target)
+                    .text(" is the route's own topic, so a failed message would come back forever")
+                    .hint("name another topic"),
+            );
+        }
+        let mut other = 0;
+        while other < links.len() {
+            if collides(target, &links[other].from) {
+                return target.clash(&links[other].from);
+            }
+            if other < own
+                && let Some(earlier) = &links[other].to
+                && collides(target, earlier)
+            {
+                return target.clash(earlier);
+            }
+            other += 1;
+        }
+        match Self::way_back(links, own, target, room) {
+            Some(first) => Some(Self::cycle(links, own, first, room)),
+            None => None,
+        }
+    }
+
+    /// The first of a chain of earlier links from `target` to the topic of `own`. The search runs
+    /// backwards, so that `next` leads along the chain afterwards.
+    const fn way_back(
+        links: &[Self],
+        own: usize,
+        target: &Routed<'_>,
+        room: &mut [Visit],
+    ) -> Option<usize> {
+        let mut index = 0;
+        while index < own {
+            room[index].next = None;
+            index += 1;
+        }
+        room[0].queued = own;
+        let (mut head, mut tail) = (0, 1);
+        while head < tail {
+            let current = room[head].queued;
+            let mut feeder = 0;
+            while feeder < own {
+                if room[feeder].next.is_none()
+                    && let Some(to) = &links[feeder].to
+                    && is_same(to, &links[current].from)
+                {
+                    room[feeder].next = Some(current);
+                    if is_same(&links[feeder].from, target) {
+                        return Some(feeder);
+                    }
+                    room[tail].queued = feeder;
+                    tail += 1;
+                }
+                feeder += 1;
+            }
+            head += 1;
+        }
+        None
+    }
+
+    const fn cycle(links: &[Self], own: usize, first: usize, room: &[Visit]) -> ConstProblem {
+        let start = links[own].from.name;
+        let mut problem = about(&links[first].from).text(" closes a cycle: ").quote(start);
+        let (mut current, mut shown) = (first, 0);
+        while current != own
+            && let Some(next) = room[current].next
+        {
+            if shown == MOST_STEPS_SHOWN {
+                problem = problem.text(" -> ...");
+                break;
+            }
+            problem = problem.text(" -> ").quote(links[current].from.name);
+            (current, shown) = (next, shown + 1);
+        }
+        problem.text(" -> ").quote(start).hint(
+            "end the chain: name a topic that does not lead back, or leave one of these routes \
+             without a dead-letter topic",
+        )
+    }
+}
+
+const fn about(topic: &Routed<'_>) -> ConstProblem {
+    ConstProblem::new("dead-letter topic ").quote(topic.name)
+}
+
+const fn is_same(one: &Routed<'_>, other: &Routed<'_>) -> bool {
+    matches!(one.compare(other), Some(true))
+}
+
+const fn collides(one: &Routed<'_>, other: &Routed<'_>) -> bool {
+    matches!(one.compare(other), Some(false))
+}
