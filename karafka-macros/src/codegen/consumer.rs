@@ -3,7 +3,7 @@
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
-use syn::{Generics, Ident, Item, parse_quote};
+use syn::{Generics, Ident, Item, Type, parse_quote};
 
 use super::{Constructor, duration, with_constructor};
 use crate::ast::{Consumer, Decoded};
@@ -22,6 +22,7 @@ pub fn consumer(item: Item, consumer: &Consumer) -> TokenStream {
 fn declared(ident: &Ident, generics: &Generics, consumer: &Consumer) -> TokenStream {
     let (payload, format) = types(&consumer.payload, "Json");
     let (key, key_format) = types(&consumer.key, "Text");
+    let (metadata, metadata_format) = metadata_types(&consumer.offset_metadata);
     let manual_marking = consumer.manual_marking;
     let tick = match consumer.tick.map(duration) {
         Some(period) => quote!(::core::option::Option::Some(#period)),
@@ -30,12 +31,14 @@ fn declared(ident: &Ident, generics: &Generics, consumer: &Consumer) -> TokenStr
     let mut generics = generics.clone();
     // The struct need not repeat these bounds. Without parameters they are checked right here.
     if !generics.params.is_empty() {
-        generics.make_where_clause().predicates.extend::<[syn::WherePredicate; 5]>([
+        generics.make_where_clause().predicates.extend::<[syn::WherePredicate; 7]>([
             parse_quote!(Self: ::core::marker::Send + 'static),
             parse_quote!(#payload: 'static),
             parse_quote!(#key: 'static),
             parse_quote!(#format: ::karafka::Deserializer<#payload>),
             parse_quote!(#key_format: ::karafka::Deserializer<#key>),
+            parse_quote!(#metadata: 'static),
+            parse_quote!(#metadata_format: ::karafka::MetadataFormat<#metadata>),
         ]);
     }
     let (parameters, arguments, bounds) = generics.split_for_impl();
@@ -46,27 +49,34 @@ fn declared(ident: &Ident, generics: &Generics, consumer: &Consumer) -> TokenStr
             type Key = #key;
             type Format = #format;
             type KeyFormat = #key_format;
-            type Metadata = ::std::string::String;
-            type MetadataFormat = ::karafka::__private::DefaultMetadata;
+            type Metadata = #metadata;
+            type MetadataFormat = #metadata_format;
             const MANUAL_MARKING: bool = #manual_marking;
             const TICK: ::core::option::Option<::core::time::Duration> = #tick;
         }
     }
 }
 
-/// The decoded type and its format. A default format takes the place of the type in errors.
+/// The decoded type and its format.
 fn types(decoded: &Decoded, default_format: &str) -> (TokenStream, TokenStream) {
     let Some(ty) = &decoded.ty else {
         return (quote!(()), quote!(::karafka::__private::NoFormat));
     };
-    let format = decoded.format.as_ref().map_or_else(
-        || {
-            let last = ty.to_token_stream().into_iter().last();
-            let name =
-                Ident::new(default_format, last.map_or_else(Span::call_site, |it| it.span()));
-            quote_spanned!(ty.span()=> ::karafka::#name)
-        },
-        ToTokens::to_token_stream,
-    );
-    (ty.to_token_stream(), format)
+    (ty.to_token_stream(), format(decoded, ty, &[], default_format))
+}
+
+fn metadata_types(metadata: &Decoded) -> (TokenStream, TokenStream) {
+    let ty = metadata.ty.clone().unwrap_or_else(|| parse_quote!(::std::string::String));
+    (ty.to_token_stream(), format(metadata, &ty, &["__private"], "DefaultMetadata"))
+}
+
+/// The format that is written, or else a default that takes the place of the type in errors.
+fn format(decoded: &Decoded, ty: &Type, modules: &[&str], default: &str) -> TokenStream {
+    if let Some(written) = &decoded.format {
+        return written.to_token_stream();
+    }
+    let last = ty.to_token_stream().into_iter().last();
+    let name = Ident::new(default, last.map_or_else(Span::call_site, |it| it.span()));
+    let modules = modules.iter().map(|module| Ident::new(module, ty.span()));
+    quote_spanned!(ty.span()=> ::karafka::#(#modules::)*#name)
 }

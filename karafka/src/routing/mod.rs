@@ -26,18 +26,21 @@
 //! ```
 
 mod groups;
+pub(crate) mod marking;
 mod options;
 mod route;
 #[cfg(test)]
 mod tests;
+mod typed;
 
 use std::fmt;
 use std::sync::Arc;
 
 pub use groups::{ConsumerGroup, SubscriptionGroup};
-pub use karafka_rules::InitialOffset;
+pub use karafka_rules::{InitialOffset, OffsetMetadataStrategy, OnFailure};
 pub use options::RouteOptions;
 pub use route::Route;
+pub use typed::{LaneKey, TypedRoute};
 
 use self::route::Unbound;
 use crate::worker::Handler;

@@ -1,10 +1,9 @@
 //! The builder of one route.
 
-use std::any::type_name;
 use std::fmt;
 use std::sync::Arc;
 
-use super::RouteOptions;
+use super::{RouteOptions, TypedRoute};
 use crate::consumer::{Construct, Consumer};
 use crate::state::FromState;
 use crate::worker::{Handler, Parts};
@@ -39,14 +38,39 @@ impl<S: Send + Sync + 'static> Route<S> {
         C::KeyFormat: FromState<S>,
         C::MetadataFormat: FromState<S>,
     {
-        let bind = Box::new(|state: Arc<S>| {
+        Self::typed_with_init(topic, init).build()
+    }
+
+    /// As [`new`](Self::new), for a route that is to get a `by` or filters.
+    pub fn typed<C>(topic: impl AsRef<str>) -> TypedRoute<C, S>
+    where
+        C: Consumer,
+        <C::Payload as Then<C>>::Same: Construct<S>,
+        C::Format: FromState<S>,
+        C::KeyFormat: FromState<S>,
+        C::MetadataFormat: FromState<S>,
+    {
+        Self::typed_with_init(topic, C::construct)
+    }
+
+    /// As [`with_init`](Self::with_init), for a route that is to get a `by` or filters.
+    pub fn typed_with_init<C>(
+        topic: impl AsRef<str>,
+        init: impl Fn(&S) -> C + Send + Sync + 'static,
+    ) -> TypedRoute<C, S>
+    where
+        C: Consumer,
+        C::Format: FromState<S>,
+        C::KeyFormat: FromState<S>,
+        C::MetadataFormat: FromState<S>,
+    {
+        let parts = |state: Arc<S>| {
             let format = C::Format::from_state(&state);
             let key_format = C::KeyFormat::from_state(&state);
             let metadata_format = C::MetadataFormat::from_state(&state);
-            Parts::new(move || init(&state), format, key_format, metadata_format).into_handler()
-        });
-        let unbound = Unbound { consumer: type_name::<C>(), bind };
-        Self(karafka_rules::Route::new(topic.as_ref(), unbound))
+            Parts::new(move || init(&state), format, key_format, metadata_format)
+        };
+        TypedRoute::new(topic.as_ref(), Box::new(parts))
     }
 
     /// Sets options, in place of the defaults of its groups.
@@ -79,6 +103,13 @@ pub(super) struct Unbound<S> {
 }
 
 impl<S: Send + Sync + 'static> Unbound<S> {
+    pub(super) fn new(
+        consumer: &'static str,
+        bind: impl FnOnce(Arc<S>) -> Arc<dyn Handler> + Send + Sync + 'static,
+    ) -> Self {
+        Self { consumer, bind: Box::new(bind) }
+    }
+
     pub(super) fn bind(self, state: Arc<S>) -> Arc<dyn Handler> {
         (self.bind)(state)
     }

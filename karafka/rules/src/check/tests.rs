@@ -94,3 +94,82 @@ fn merging_reports_disagreement_and_hides_no_repeat() {
     merged.merge(table(&[("a", &["y"]), ("a", &["z"])]));
     assert_eq!(places(&merged), [Place::Group(1)]);
 }
+
+/// A consumer group for each route, given as its topic and its dead-letter topic.
+fn dead_lettering(routes: &[(&str, &str)]) -> Table<()> {
+    let groups = routes.iter().enumerate().map(|(number, (topic, target))| {
+        let mut group = ConsumerGroup::new(&number.to_string());
+        group.defaults.set(Setting::DeadLetterTopic, Value::Topic((*target).into()));
+        group.add_route(Route::new(topic, ()));
+        group
+    });
+    Table { groups: groups.collect() }
+}
+
+#[track_caller]
+fn assert_one_finding(table: &Table<()>, place: Place, part: &str) {
+    let found = findings(table, &Properties::default());
+    assert!(matches!(&found[..], [(at, text)] if *at == place && text.contains(part)), "{found:?}");
+}
+
+#[test]
+fn dead_letter_topics_may_be_shared_and_chained() {
+    let table = dead_lettering(&[("a", "b"), ("a", "c"), ("b", "d"), ("c", "d"), ("d", "e")]);
+    assert_eq!(places(&table), []);
+}
+
+#[test]
+fn a_dead_letter_topic_is_a_legal_name_of_its_own() {
+    for (routes, place, part) in [
+        (&[("a", "a b")][..], Place::Group(0), "has a character"),
+        (&[("a", "a")], Place::Route(0, 0, 0), "the route's own topic"),
+        (&[("a", "b.c"), ("b_c", "d")], Place::Route(0, 0, 0), "only in `.` against `_`"),
+        (&[("a", "c.d"), ("b", "c_d")], Place::Route(1, 0, 0), "only in `.` against `_`"),
+    ] {
+        assert_one_finding(&dead_lettering(routes), place, part);
+    }
+}
+
+#[test]
+fn a_cycle_is_found_past_dead_ends_and_reported_once() {
+    let table = dead_lettering(&[("b", "x"), ("c", "a"), ("y", "c"), ("b", "c"), ("a", "b")]);
+    assert_one_finding(&table, Place::Route(4, 0, 0), r#"cycle: "a" -> "b" -> "c" -> "a""#);
+}
+
+#[test]
+fn a_long_cycle_of_long_names_is_shown_with_a_gap() {
+    let names: Vec<_> = (0..100).map(|number| format!("{number:x<249}")).collect();
+    let routes: Vec<_> = (0..100).map(|at| (&*names[at], &*names[(at + 1) % 100])).collect();
+    assert_one_finding(&dead_lettering(&routes), Place::Route(99, 0, 0), " -> ... -> ");
+}
+
+#[test]
+fn manual_marking_refuses_even_an_inherited_dead_letter_topic() {
+    let mut table = dead_lettering(&[("a", "dead"), ("b", "dead")]);
+    table.groups[1].route_mut("b").unwrap().manual_marking = true;
+    assert_one_finding(&table, Place::Route(1, 0, 0), "`marking = manual`");
+}
+
+#[test]
+fn a_delay_must_end_before_the_expiry() {
+    let with_delay = |delay| {
+        let mut table = table(&[("a", &["x"])]);
+        for (setting, text) in [(Setting::Delay, delay), (Setting::Expire, "1m")] {
+            table.groups[0].defaults.set(setting, setting.parse(text).unwrap());
+        }
+        table
+    };
+    assert_eq!(places(&with_delay("59s 999ms")), []);
+    for delay in ["1m", "2m"] {
+        assert_one_finding(&with_delay(delay), Place::Group(0), "every message would be dropped");
+    }
+}
+
+#[test]
+fn half_a_feature_is_refused() {
+    for (setting, text) in [(Setting::MaxRetries, "0"), (Setting::ThrottlePer, "1m")] {
+        let mut table = table(&[("a", &["x"])]);
+        table.groups[0].defaults.set(setting, setting.parse(text).unwrap());
+        assert_one_finding(&table, Place::Group(0), "is set without");
+    }
+}

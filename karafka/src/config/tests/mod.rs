@@ -1,4 +1,5 @@
 mod environment;
+mod features;
 mod file;
 mod planning;
 

@@ -1,0 +1,104 @@
+//! The stage of a route's builder that still knows its consumer's type.
+
+use std::any::type_name;
+use std::fmt;
+use std::hash::Hash;
+use std::sync::Arc;
+
+use super::route::{Route, Unbound};
+use crate::consumer::Consumer;
+use crate::state::FromState;
+use crate::worker::Parts;
+use crate::{Filter, Message, Result};
+
+/// A route that can take what has to fit its consumer's payload and key. It comes from
+/// [`Route::typed`].
+///
+/// ```
+/// use karafka::prelude::*;
+/// use karafka::routing::{Route, RouteOptions};
+///
+/// #[derive(serde::Deserialize)]
+/// struct Order {
+///     customer: String,
+/// }
+///
+/// #[karafka::consumer(payload = Order)]
+/// struct Charge;
+///
+/// impl Consumer for Charge {
+///     async fn consume(&mut self, _: &Batch<Order>, _: &Ctx) -> karafka::Result {
+///         Ok(())
+///     }
+/// }
+///
+/// let route: Route = Route::typed::<Charge>("orders")
+///     .by(|message| Ok(message.payload()?.customer))
+///     .build()
+///     .options(RouteOptions::new().max_lanes(100));
+/// ```
+#[must_use]
+pub struct TypedRoute<C: Consumer, S = ()> {
+    topic: String,
+    has_lanes: bool,
+    parts: Assemble<C, S>,
+}
+
+type Assemble<C, S> = Box<dyn FnOnce(Arc<S>) -> Parts<C> + Send + Sync>;
+
+/// What [`TypedRoute::by`] may tell messages apart by: any type that is `Hash` and `Eq`.
+#[diagnostic::on_unimplemented(
+    message = "`by` cannot tell messages apart by `{Self}`",
+    label = "gives a key that is not `Hash` and `Eq`",
+    note = "give a string, an integer, a tuple of them, or a type with \
+            `#[derive(Hash, PartialEq, Eq)]`"
+)]
+pub trait LaneKey: Hash + Eq {}
+
+#[diagnostic::do_not_recommend]
+impl<T: Hash + Eq> LaneKey for T {}
+
+impl<C: Consumer, S: Send + Sync + 'static> TypedRoute<C, S> {
+    pub(super) fn new(topic: &str, parts: Assemble<C, S>) -> Self {
+        Self { topic: topic.to_owned(), has_lanes: false, parts }
+    }
+
+    /// Turns [virtual partitions](super::RouteOptions::virtual_partitions) on, with this in place
+    /// of the raw key: messages for which it gives equal values are handled in order.
+    pub fn by<H: LaneKey + 'static>(
+        self,
+        key: impl Fn(Message<'_, C::Payload, C::Key>) -> Result<H> + Send + Sync + 'static,
+    ) -> Self {
+        let Self { topic, parts, .. } = self;
+        Self { topic, has_lanes: true, parts: Box::new(|state| parts(state).by(key)) }
+    }
+
+    /// Adds a filter after those added so far. Each partition gets its own, built from the state.
+    pub fn filter<F>(self) -> Self
+    where
+        F: Filter<C::Payload, C::Key> + FromState<S>,
+    {
+        let parts = self.parts;
+        let parts =
+            |state: Arc<S>| parts(Arc::clone(&state)).filter(move || F::from_state(&state));
+        Self { parts: Box::new(parts), ..self }
+    }
+
+    /// The route, to give options to or to add to a group.
+    pub fn build(self) -> Route<S> {
+        let parts = self.parts;
+        let unbound = Unbound::new(type_name::<C>(), |state| parts(state).into_handler());
+        let mut route = karafka_rules::Route::new(&self.topic, unbound);
+        route.manual_marking = C::MANUAL_MARKING;
+        if self.has_lanes {
+            route.options.enable_lanes();
+        }
+        Route(route)
+    }
+}
+
+impl<C: Consumer, S> fmt::Debug for TypedRoute<C, S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("TypedRoute").field(&self.topic).field(&type_name::<C>()).finish()
+    }
+}
