@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use karafka_rules::{self as rules, Options, Place, Properties, Setting, Subject, Table, Value, Violation};
+use karafka_rules::{
+    self as rules, Options, Place, Properties, Setting, Subject, Table, Value, Violation,
+};
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote};
 
@@ -94,7 +96,9 @@ impl<'a> Mirror<'a> {
         let dead_letters = written.per_route.dead_letter_topic().map(|topic| &topic.value);
         if written.per_route.dead_letters.is_some() {
             let value = match dead_letters {
-                Some(Topic::Literal(name)) if !self.has_unknown_topics => Value::Topic(name.value()),
+                Some(Topic::Literal(name)) if !self.has_unknown_topics => {
+                    Value::Topic(name.value())
+                }
                 _ => UNREADABLE,
             };
             route.options.set(Setting::DeadLetterTopic, value);

@@ -5,8 +5,8 @@ use proc_macro2::TokenStream;
 use syn::{Attribute, Expr, Ident, LitStr, Meta};
 
 use super::arguments::{self, Pair};
-use super::{options, values};
 use super::vocabulary::{self, Host, Word};
+use super::{options, values};
 use crate::ast::{PerRoute, Property, RouteOption, Topic};
 use crate::diagnostics::Diagnostics;
 

@@ -12,7 +12,16 @@ use super::values;
 use crate::ast::{Consumer, Decoded};
 use crate::diagnostics::Diagnostics;
 
-const KEYS: &[&str] = &["payload", "key", "format", "key_format", "offset_metadata", "metadata_format", "marking", "tick"];
+const KEYS: &[&str] = &[
+    "payload",
+    "key",
+    "format",
+    "key_format",
+    "offset_metadata",
+    "metadata_format",
+    "marking",
+    "tick",
+];
 
 /// The value of an argument, before its key says which it should be.
 enum Argument {

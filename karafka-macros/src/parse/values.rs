@@ -44,7 +44,9 @@ fn word(value: &Expr) -> Option<String> {
 pub fn of_kind(kind: ValueKind, name: &str, example: &str, value: &Expr) -> Result<Value, Problem> {
     let (text, expected) = match kind {
         ValueKind::Count(..) => (number(value), "a literal number".into()),
-        ValueKind::Duration(..) => (string(value).map(LitStr::value), "a duration in quotes".into()),
+        ValueKind::Duration(..) => {
+            (string(value).map(LitStr::value), "a duration in quotes".into())
+        }
         ValueKind::Topic => (string(value).map(LitStr::value), "a name in quotes".into()),
         ValueKind::OneOf(_) => (word(value), format!("{kind}, without quotes")),
     };
@@ -62,13 +64,20 @@ pub fn of_kind(kind: ValueKind, name: &str, example: &str, value: &Expr) -> Resu
 }
 
 /// The topic in `attribute`. `literal` and `constant` are examples.
-pub fn topic(attribute: &str, literal: &str, constant: &str, value: &Expr) -> Result<Topic, Problem> {
+pub fn topic(
+    attribute: &str,
+    literal: &str,
+    constant: &str,
+    value: &Expr,
+) -> Result<Topic, Problem> {
     match (string(value), value) {
         (Some(name), _) => check_topic(&name.value()).map(|()| Topic::Literal(name.clone())),
         (None, Expr::Path(_) | Expr::Macro(_)) => Ok(Topic::Const(Box::new(value.clone()))),
         (None, _) => Err(Problem::new(
             format!("`{attribute}` takes a name in quotes, or a `const` of type `&str`"),
-            format!("write, for example, `#[{attribute}({literal})]` or `#[{attribute}({constant})]`"),
+            format!(
+                "write, for example, `#[{attribute}({literal})]` or `#[{attribute}({constant})]`"
+            ),
         )),
     }
 }

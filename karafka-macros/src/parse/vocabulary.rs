@@ -29,9 +29,16 @@ pub enum Host {
 
 impl Word {
     fn all() -> impl Iterator<Item = Self> {
-        [Self::ConsumerGroup, Self::SubscriptionGroup, Self::Kafka, Self::Topic, Self::Init, Self::Filter]
-            .into_iter()
-            .chain(Setting::ALL.map(Self::of))
+        [
+            Self::ConsumerGroup,
+            Self::SubscriptionGroup,
+            Self::Kafka,
+            Self::Topic,
+            Self::Init,
+            Self::Filter,
+        ]
+        .into_iter()
+        .chain(Setting::ALL.map(Self::of))
     }
 
     pub fn of(setting: Setting) -> Self {
@@ -76,7 +83,9 @@ impl Word {
             Self::Filter => "SkipTests, Deduplicate".to_owned(),
             Self::Options(_) => {
                 let examples = self.settings().map(|setting| match setting.key() {
-                    Some(key) if setting != Setting::DeadLetterTopic => format!("{key} = {}", setting.example()),
+                    Some(key) if setting != Setting::DeadLetterTopic => {
+                        format!("{key} = {}", setting.example())
+                    }
                     _ => setting.example().to_owned(),
                 });
                 examples.collect::<Vec<_>>().join(", ")
@@ -99,7 +108,9 @@ impl Word {
             Self::Kafka => "the module of a consumer group or a subscription group",
             Self::Topic => "a consumer struct, or a type alias of one",
             Self::Init => "the struct or type alias that has the `#[topic]`",
-            Self::Filter | Self::Options(_) => "the struct or type alias that has the `#[topic]`, or to a module",
+            Self::Filter | Self::Options(_) => {
+                "the struct or type alias that has the `#[topic]`, or to a module"
+            }
         };
         Problem::new(
             format!("`#[{}]` cannot stand here", self.name()),

@@ -1,6 +1,8 @@
 //! Applies settings to the route table, and traces a broken rule back to the settings behind it.
 
-use karafka_rules::{Place, Problem, Properties, Setting, Subject, Table, Violation, did_you_mean, quoted};
+use karafka_rules::{
+    Place, Problem, Properties, Setting, Subject, Table, Violation, did_you_mean, quoted,
+};
 
 use super::{Config, Entry, Key, Level, Mistake, environment};
 

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use karafka_rules::{Effective, Properties};
+use karafka_rules::{DeadLetterQueue, Effective, Properties, Throttle, VirtualPartitions};
 
 use super::*;
 use crate::consumer::{Construct, Declared};
@@ -337,4 +337,82 @@ fn a_builders_mistakes_get_the_macros_words() {
     }
     let located = r#"consumer group "billing", topic "orders": `batch.max` cannot be 0"#;
     assert!(violations[4].to_string().starts_with(located), "{}", violations[4]);
+}
+
+const DEAD: &str = "outside";
+
+#[karafka::routes]
+#[consumer_group("billing")]
+#[virtual_partitions(max = 100, on_failure = isolate)]
+#[dead_letter_queue(DEAD, max_retries = 3)]
+#[throttle(limit = 5)]
+#[expire("30d")]
+mod featured {
+    const DEAD: &str = "inside";
+
+    #[topic("orders")]
+    #[virtual_partitions]
+    type Orders = super::Sink;
+
+    #[topic("refunds")]
+    #[virtual_partitions(keys_per_call = 7, offset_metadata_strategy = current)]
+    #[dead_letter_queue(DEAD, max_retries = 0)]
+    #[offset_metadata(cache = false)]
+    #[throttle(per = "1m")]
+    #[delay("30s")]
+    type Refunds = super::Sink;
+}
+
+#[test]
+fn features_are_inherited_value_by_value() {
+    let table = featured::routes().bind(());
+    let lanes =
+        VirtualPartitions { max: 100, on_failure: OnFailure::Isolate, ..Default::default() };
+    let orders = Effective {
+        virtual_partitions: Some(lanes),
+        dead_letter_queue: Some(DeadLetterQueue { topic: "outside".into(), max_retries: Some(3) }),
+        throttle: Some(Throttle { limit: 5, per: Duration::from_secs(1) }),
+        expire: Some(Duration::from_secs(30 * 24 * 3600)),
+        ..Effective::default()
+    };
+    let refunds = Effective {
+        virtual_partitions: Some(VirtualPartitions {
+            keys_per_call: 7,
+            offset_metadata_strategy: OffsetMetadataStrategy::Current,
+            ..lanes
+        }),
+        dead_letter_queue: Some(DeadLetterQueue { topic: "inside".into(), max_retries: Some(0) }),
+        offset_metadata_cache: false,
+        throttle: Some(Throttle { limit: 5, per: Duration::from_secs(60) }),
+        delay: Some(Duration::from_secs(30)),
+        ..orders.clone()
+    };
+    assert_eq!(options(&table, "orders"), orders);
+    assert_eq!(options(&table, "refunds"), refunds);
+}
+
+#[test]
+fn a_by_turns_lanes_on() {
+    let route = Route::typed::<Sink>("keyed").by(|message| Ok(message.offset())).build();
+    let group = ConsumerGroup::new("billing")
+        .route(route.options(RouteOptions::new().batch_max(5)))
+        .route(Route::typed::<Sink>("plain").build());
+    let table = Routes::new().consumer_group(group).bind(());
+    assert_eq!(options(&table, "keyed").virtual_partitions, Some(VirtualPartitions::default()));
+    assert_eq!(options(&table, "plain").virtual_partitions, None);
+}
+
+#[test]
+fn the_builder_knows_how_a_consumer_marks() {
+    #[karafka::consumer(marking = manual)]
+    struct Buffer;
+    consumers!(Buffer);
+
+    let group = ConsumerGroup::new("billing")
+        .defaults(RouteOptions::new().dead_letter_queue("dead"))
+        .route(sink("orders"))
+        .route(Route::new::<Buffer>("refunds"));
+    let table = Routes::new().consumer_group(group).bind(());
+    let problems = table.check(&Properties::default()).into_iter().map(|found| found.problem);
+    assert_eq!(Vec::from_iter(problems), [karafka_rules::dead_letters::with_manual_marking()]);
 }

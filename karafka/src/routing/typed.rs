@@ -65,7 +65,7 @@ impl<C: Consumer, S: Send + Sync + 'static> TypedRoute<C, S> {
 
     /// Turns [virtual partitions](super::RouteOptions::virtual_partitions) on, with this in place
     /// of the raw key: messages for which it gives equal values are handled in order.
-    pub fn by<H: LaneKey + 'static>(
+    pub fn by<H: LaneKey>(
         self,
         key: impl Fn(Message<'_, C::Payload, C::Key>) -> Result<H> + Send + Sync + 'static,
     ) -> Self {
@@ -79,8 +79,7 @@ impl<C: Consumer, S: Send + Sync + 'static> TypedRoute<C, S> {
         F: Filter<C::Payload, C::Key> + FromState<S>,
     {
         let parts = self.parts;
-        let parts =
-            |state: Arc<S>| parts(Arc::clone(&state)).filter(move || F::from_state(&state));
+        let parts = |state: Arc<S>| parts(Arc::clone(&state)).filter(move || F::from_state(&state));
         Self { parts: Box::new(parts), ..self }
     }
 

@@ -2,7 +2,9 @@
 #![deny(warnings)]
 
 mod hygiene;
+mod module_defaults;
 mod shapes;
+mod shop;
 mod state;
 
 /// Asserts that a table routes exactly these topics.

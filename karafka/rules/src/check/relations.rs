@@ -126,8 +126,9 @@ impl<T> Checker<'_, T> {
     /// `levels` go from the route outwards. The nearer of two options is blamed.
     fn order(&mut self, levels: &[(Place, &Options)]) {
         let resolve = |setting: Setting| {
-            let written = (levels.iter().enumerate())
-                .find_map(|(distance, (_, options))| Some((distance, options.get(setting)?.clone())));
+            let written = (levels.iter().enumerate()).find_map(|(distance, (_, options))| {
+                Some((distance, options.get(setting)?.clone()))
+            });
             written
                 .or_else(|| Some((levels.len(), setting.get(&Effective::default())?)))
                 .filter(|(_, value)| setting.check(value).is_ok())
