@@ -27,7 +27,7 @@ struct OnlyNumbers;
 
 impl Filter<u64> for OnlyNumbers {
     fn decide(&mut self, _: Message<'_, u64>) -> karafka::Result<Decision> {
-        unimplemented!()
+        Ok(Decision::Pass)
     }
 }
 
@@ -35,7 +35,7 @@ struct NoComponent;
 
 impl Filter<Order> for NoComponent {
     fn decide(&mut self, _: Message<'_, Order>) -> karafka::Result<Decision> {
-        unimplemented!()
+        Ok(Decision::Pass)
     }
 }
 

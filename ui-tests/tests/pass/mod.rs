@@ -5,6 +5,7 @@ mod hygiene;
 mod module_defaults;
 mod shapes;
 mod shop;
+mod stages;
 mod state;
 
 /// Asserts that a table routes exactly these topics.

@@ -30,7 +30,7 @@ struct Any;
 
 impl<T, K> Filter<T, K> for Any {
     fn decide(&mut self, _: Message<'_, T, K>) -> karafka::Result<Decision> {
-        unimplemented!()
+        Ok(Decision::Pass)
     }
 }
 
