@@ -19,7 +19,7 @@ impl Consumer for Charge {
 }
 
 fn by_number(message: Message<'_, u64>) -> karafka::Result<u64> {
-    message.payload()
+    Ok(message.payload()?)
 }
 
 #[karafka::component]

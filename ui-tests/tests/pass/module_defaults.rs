@@ -35,7 +35,7 @@ impl<T, K> Filter<T, K> for Any {
 }
 
 fn by_payload<T>(message: Message<'_, T>) -> karafka::Result<T> {
-    message.payload()
+    Ok(message.payload()?)
 }
 
 const DEAD: &str = "dead";
