@@ -71,7 +71,7 @@ pub mod prelude {
 pub mod __private {
     pub use crate::consumer::{Construct, Declared};
     pub use crate::format::{DefaultMetadata, NoFormat};
-    pub use crate::routing::marking::{Marking, NoMarking};
+    pub use crate::routing::probe::{NoConsumer, Probe};
     pub use crate::state::DefaultField;
     pub use karafka_macros::{ComponentConstructor, ConsumerConstructor};
     pub use karafka_rules::dead_letters::{Link, Visit};

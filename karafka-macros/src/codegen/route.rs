@@ -32,7 +32,7 @@ pub fn builder(route: &Route, state: &TokenStream) -> TokenStream {
         quote_spanned!(consumer.span()=> #builder::#method::<#consumer>(#topic #(, #init)*));
     if !steps.is_empty() {
         built = quote!({
-            let #stage = #built;
+            let #stage = ::karafka::__private::Probe::<#consumer>::pass(#built);
             #(let #stage = #steps;)*
             #stage.build()
         });
@@ -45,6 +45,8 @@ pub fn builder(route: &Route, state: &TokenStream) -> TokenStream {
     let options = options(&calls).map(|options| quote!(.options(#options)));
     let check = marking_check(route);
     quote!({
+        #[allow(unused_imports)]
+        use ::karafka::__private::NoConsumer as _;
         #check
         let #stage = #built;
         #stage #options
@@ -72,12 +74,8 @@ fn marking_check(route: &Route) -> Option<TokenStream> {
     let at = if topic.levels_up == 0 { topic.value.span() } else { consumer.span() };
     let fail = quote_spanned!(at=> ::core::panic!(#problem));
     Some(quote! {
-        const _: () = {
-            #[allow(unused_imports)]
-            use ::karafka::__private::NoMarking as _;
-            if ::karafka::__private::Marking::<#consumer>::IS_MANUAL {
-                #fail
-            }
+        const _: () = if ::karafka::__private::Probe::<#consumer>::MARKS_MANUALLY {
+            #fail
         };
     })
 }

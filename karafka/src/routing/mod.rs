@@ -26,8 +26,8 @@
 //! ```
 
 mod groups;
-pub(crate) mod marking;
 mod options;
+pub(crate) mod probe;
 mod route;
 #[cfg(test)]
 mod tests;

@@ -13,7 +13,7 @@ mod app {
         type Misspelt = Sink;
 
         #[topic("a")]
-        #[dead_letter_queue("a.dlq")]
+        #[compression("zstd")]
         type Unknown = Sink;
 
         #[topic("b")]

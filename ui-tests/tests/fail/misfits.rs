@@ -72,6 +72,11 @@ mod app {
     #[virtual_partitions(by = |m| Ok(m.offset()))]
     #[dead_letter_queue("dead")]
     type NoConsumer = Total;
+
+    #[topic("f")]
+    #[filter(OnlyNumbers)]
+    #[karafka::consumer(payload = u64)]
+    struct WithoutImpl;
 }
 
 fn main() {

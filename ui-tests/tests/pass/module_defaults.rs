@@ -61,7 +61,7 @@ mod app {
             #[init(|()| Sink(std::marker::PhantomData))]
             type Words = Sink<String>;
 
-            // Neither closure would compile for a payload that is not `Hash`.
+            // Neither `by` above would compile for a payload that is not `Hash`.
             #[topic("prices")]
             #[virtual_partitions(by = key)]
             type Prices = Sink<f64>;

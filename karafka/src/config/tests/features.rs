@@ -54,6 +54,14 @@ fn every_source_changes_every_option_of_a_feature_that_the_route_has() {
 }
 
 #[test]
+fn the_sample_in_the_manual_is_right() {
+    let (_, rest) = include_str!("../../../../docs/settings.md").rsplit_once("```toml\n").unwrap();
+    let options = options_of_orders(from_file(rest.split_once("```").unwrap().0)).unwrap();
+    assert_eq!(options.virtual_partitions.unwrap().max, 64);
+    assert_eq!(options.dead_letter_queue.unwrap().topic, "staging.orders.dlq");
+}
+
+#[test]
 fn a_setting_does_not_add_a_feature() {
     for setting in Setting::ALL.into_iter().filter(|setting| setting.feature().is_some()) {
         let text = setting.example().trim_matches('"');
