@@ -31,8 +31,9 @@ pub fn builder(route: &Route, state: &TokenStream) -> TokenStream {
     let mut built =
         quote_spanned!(consumer.span()=> #builder::#method::<#consumer>(#topic #(, #init)*));
     if !steps.is_empty() {
+        let first = quote_spanned!(consumer.span()=> ::karafka::__private::Probe::<#consumer>::pass(#built));
         built = quote!({
-            let #stage = ::karafka::__private::Probe::<#consumer>::pass(#built);
+            let #stage = #first;
             #(let #stage = #steps;)*
             #stage.build()
         });
