@@ -87,6 +87,18 @@ mod manual {
     #[doc = include_str!("../../docs/consumers.md")]
     mod consumers {}
 
+    #[doc = include_str!("../../docs/virtual-partitions.md")]
+    mod virtual_partitions {}
+
+    #[doc = include_str!("../../docs/offset-metadata.md")]
+    mod offset_metadata {}
+
+    #[doc = include_str!("../../docs/dead-letters.md")]
+    mod dead_letters {}
+
+    #[doc = include_str!("../../docs/filters.md")]
+    mod filters {}
+
     #[doc = include_str!("../../docs/settings.md")]
     mod settings {}
 

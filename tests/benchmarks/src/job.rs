@@ -24,8 +24,16 @@ pub struct Job {
     pub topic: String,
     pub group: String,
     pub messages: u64,
-    /// Whether to read the clock when a message is handed over.
-    pub timed: bool,
+    pub work: Work,
+}
+
+/// What to do with each order, beyond decoding and counting it.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Work {
+    Nothing,
+    /// Read the clock when it is handed over.
+    Time,
+    Sleep,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -33,9 +41,11 @@ pub struct Outcome {
     pub count: u64,
     pub checksum: u64,
     pub out_of_order: u64,
-    /// From the first finished message to the last.
+    /// From the first finished message, or the start of the first sleep, to the last.
     pub seconds: f64,
     pub latencies_micros: Vec<u64>,
+    pub slept_seconds: f64,
+    pub busiest_key_seconds: f64,
     pub cpu_seconds: f64,
     pub peak_resident_bytes: u64,
 }
@@ -55,7 +65,7 @@ impl<'a> Run<'a> {
         broker: &Broker,
         topic: &'a Topic,
         messages: u64,
-        timed: bool,
+        work: Work,
     ) -> Result<Self> {
         let group = broker.group();
         let job = Job {
@@ -63,7 +73,7 @@ impl<'a> Run<'a> {
             topic: topic.name().to_owned(),
             group: group.id().to_owned(),
             messages,
-            timed,
+            work,
         };
         let sandbox = Sandbox::new()?;
         let mut command = contestant.command()?;

@@ -28,7 +28,7 @@ struct Arguments {
     /// Measured runs of each contestant
     #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
     rounds: u32,
-    /// Messages in each run [default: 4,000,000 for drain, 10,000 for latency]
+    /// Messages in each run [default: depends on the workload]
     #[arg(long, value_parser = clap::value_parser!(u64).range(1000..))]
     messages: Option<u64>,
     #[command(subcommand)]
@@ -54,10 +54,13 @@ fn main() -> Result<()> {
     }
 
     let broker = Broker::start(BrokerOptions { long_lived: true, ..BrokerOptions::default() })?;
-    let contestants = or_all(&arguments.contestant);
     for name in or_all(&arguments.workload) {
         let workload = name.prepare(&broker, arguments.messages);
-        println!("{}", measure(&*workload, contestants, arguments.rounds)?);
+        let mut contestants = workload.contestants().to_vec();
+        contestants.retain(|contestant| or_all(&arguments.contestant).contains(contestant));
+        if !contestants.is_empty() {
+            println!("{}", measure(&*workload, &contestants, arguments.rounds)?);
+        }
     }
     Ok(())
 }
@@ -69,9 +72,10 @@ fn or_all<T: ValueEnum>(chosen: &[T]) -> &[T] {
 fn measure(workload: &dyn Workload, contestants: &[Contestant], rounds: u32) -> Result<Report> {
     // Whoever came first would pay for the broker's compiler and for a cold page cache.
     eprintln!("{}: warming up", workload.title());
-    workload.run(Contestant::BASELINE)?;
+    let baseline = workload.contestants()[0];
+    workload.run(baseline)?;
 
-    let mut report = Report::new(workload.title(), contestants);
+    let mut report = Report::new(workload.title(), baseline, contestants);
     let mut turns = contestants.to_vec();
     for round in 1..=rounds {
         for &contestant in &turns {

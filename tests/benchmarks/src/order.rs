@@ -39,13 +39,14 @@ impl Order {
 /// The same orders in every run, with the totals that a contestant must arrive at.
 pub struct Orders {
     random: fastrand::Rng,
+    partitions: i32,
     pub count: u64,
     pub checksum: u64,
 }
 
 impl Orders {
-    pub fn new() -> Self {
-        Self { random: fastrand::Rng::with_seed(SEED), count: 0, checksum: 0 }
+    pub fn over(partitions: i32) -> Self {
+        Self { random: fastrand::Rng::with_seed(SEED), partitions, count: 0, checksum: 0 }
     }
 
     /// The next order, of any customer.
@@ -67,7 +68,7 @@ impl Orders {
         };
         self.checksum = self.checksum.wrapping_add(order.checksum());
         let json = serde_json::to_vec(&order).expect("an order is plain data");
-        RawRecord::new(customer as i32 % PARTITIONS, json).with_key(order.customer)
+        RawRecord::new(customer as i32 % self.partitions, json).with_key(order.customer)
     }
 }
 

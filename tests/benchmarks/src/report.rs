@@ -20,6 +20,7 @@ impl fmt::Display for Figure {
 /// The figures of one workload. The first of each run is the one that contestants are compared by.
 pub struct Report {
     title: String,
+    baseline: Contestant,
     rows: Vec<Row>,
 }
 
@@ -37,9 +38,9 @@ impl Row {
 }
 
 impl Report {
-    pub fn new(title: String, contestants: &[Contestant]) -> Self {
+    pub fn new(title: String, baseline: Contestant, contestants: &[Contestant]) -> Self {
         let rows = contestants.iter().map(|&contestant| Row { contestant, runs: Vec::new() });
-        Self { title, rows: rows.collect() }
+        Self { title, baseline, rows: rows.collect() }
     }
 
     pub fn add(&mut self, contestant: Contestant, figures: Vec<Figure>) {
@@ -52,7 +53,7 @@ impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let runs = &self.rows[0].runs;
         let columns = &runs[0];
-        let baseline = self.rows.iter().find(|row| row.contestant == Contestant::BASELINE);
+        let baseline = self.rows.iter().find(|row| row.contestant == self.baseline);
         let baseline = baseline.map(|row| quantile(&row.sorted(0), 0.5));
 
         writeln!(f, "\n{}: median (range) of {} rounds\n", self.title, runs.len())?;

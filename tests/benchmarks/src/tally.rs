@@ -1,36 +1,47 @@
 //! The work that every contestant does with an order.
 
-use std::time::Instant;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
 use karafka_tests::{cpu_time, peak_resident_bytes};
 
 use crate::job::Outcome;
 use crate::order::{CUSTOMERS, Order};
 
-/// What one thread or task has handled. It shares nothing, so it favours no design.
+/// How many messages may sleep at once, and for how long each does.
+pub const AT_ONCE: usize = 100;
+const SLEEP: Duration = Duration::from_millis(10);
+
+/// What one thread or task has handled. It takes no lock, so it favours no design.
 pub struct Tally {
     count: u64,
     checksum: u64,
     out_of_order: u64,
-    last_id_by_customer: Vec<u64>,
+    last_id_by_customer: Arc<[AtomicU64]>,
     latencies_micros: Vec<u64>,
-    first_finished: Option<Instant>,
+    /// Each with its customer, and as long as it really was.
+    sleeps: Vec<(usize, Duration)>,
+    began: Option<Instant>,
 }
 
 impl Default for Tally {
     fn default() -> Self {
-        Self {
-            count: 0,
-            checksum: 0,
-            out_of_order: 0,
-            last_id_by_customer: vec![0; CUSTOMERS],
-            latencies_micros: Vec::new(),
-            first_finished: None,
-        }
+        Self::new((0..CUSTOMERS).map(|_| AtomicU64::new(0)).collect())
     }
 }
 
 impl Tally {
+    fn new(last_id_by_customer: Arc<[AtomicU64]>) -> Self {
+        let (count, checksum, out_of_order, latencies_micros, sleeps, began) = Default::default();
+        Self { count, checksum, out_of_order, last_id_by_customer, latencies_micros, sleeps, began }
+    }
+
+    /// An empty tally that checks each customer's order together with this one.
+    pub fn sibling(&self) -> Self {
+        Self::new(self.last_id_by_customer.clone())
+    }
+
     pub fn count(&self) -> u64 {
         self.count
     }
@@ -40,25 +51,39 @@ impl Tally {
     pub fn record(&mut self, order: &Order, called_micros: Option<u64>) {
         self.count += 1;
         self.checksum = self.checksum.wrapping_add(order.checksum());
-        let last_id = &mut self.last_id_by_customer[order.customer_number()];
-        self.out_of_order += u64::from(order.id <= *last_id);
-        *last_id = order.id;
+        let last_id = &self.last_id_by_customer[order.customer_number()];
+        self.out_of_order += u64::from(order.id <= last_id.load(Relaxed));
+        last_id.store(order.id, Relaxed);
         if let Some(called) = called_micros.filter(|_| order.sent_micros != 0) {
             self.latencies_micros.push(called.saturating_sub(order.sent_micros));
         }
-        self.first_finished.get_or_insert_with(Instant::now);
+        self.began.get_or_insert_with(Instant::now);
+    }
+
+    pub async fn record_after_sleep(&mut self, order: &Order) {
+        let start = Instant::now();
+        self.began.get_or_insert(start);
+        tokio::time::sleep(SLEEP).await;
+        self.sleeps.push((order.customer_number(), start.elapsed()));
+        self.record(order, None);
     }
 }
 
 /// Sums the tallies of a process that has done its job.
 pub fn outcome(tallies: &[Tally], last_finished: Instant) -> Outcome {
-    let first_finished = tallies.iter().filter_map(|tally| tally.first_finished).min();
+    let began = tallies.iter().filter_map(|tally| tally.began).min();
+    let mut slept = vec![0.0; CUSTOMERS];
+    for (customer, sleep) in tallies.iter().flat_map(|tally| &tally.sleeps) {
+        slept[*customer] += sleep.as_secs_f64();
+    }
     Outcome {
         count: tallies.iter().map(|tally| tally.count).sum(),
         checksum: tallies.iter().fold(0, |sum, tally| sum.wrapping_add(tally.checksum)),
         out_of_order: tallies.iter().map(|tally| tally.out_of_order).sum(),
-        seconds: (last_finished - first_finished.unwrap_or(last_finished)).as_secs_f64(),
+        seconds: (last_finished - began.unwrap_or(last_finished)).as_secs_f64(),
         latencies_micros: tallies.iter().flat_map(|t| &t.latencies_micros).copied().collect(),
+        slept_seconds: slept.iter().sum(),
+        busiest_key_seconds: slept.into_iter().fold(0.0, f64::max),
         cpu_seconds: cpu_time().as_secs_f64(),
         peak_resident_bytes: peak_resident_bytes(),
     }

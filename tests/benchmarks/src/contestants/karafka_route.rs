@@ -1,70 +1,105 @@
-//! A typed route, as a user writes it.
+//! Typed routes, as a user writes them.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use karafka::Config;
 use karafka::prelude::*;
+use karafka::{Config, Routes};
 use tokio::sync::SetOnce;
 
-use crate::job::{Job, Outcome};
+use crate::job::{Job, Outcome, Work};
 use crate::order::{Order, now_micros};
 use crate::tally::{Tally, outcome};
 
-struct Progress {
-    timed: bool,
+pub struct Progress {
+    work: Work,
     remaining: AtomicU64,
     last_finished: SetOnce<Instant>,
+    /// Lanes check the order of a key together.
+    lanes_tally: Tally,
     tallies: Mutex<Vec<Tally>>,
+}
+
+#[karafka::consumer(payload = Order)]
+struct Count {
+    #[state]
+    progress: Arc<Progress>,
+    tally: Tally,
+}
+
+impl Count {
+    fn lane(progress: &Arc<Progress>) -> Self {
+        Self { progress: progress.clone(), tally: progress.lanes_tally.sibling() }
+    }
+}
+
+impl Consumer for Count {
+    async fn consume(&mut self, batch: &Batch<Order>, ctx: &Ctx) -> karafka::Result {
+        if self.progress.work == Work::Sleep {
+            for message in batch {
+                self.tally.record_after_sleep(&message.payload()?).await;
+                ctx.mark(message);
+            }
+        } else {
+            let called = (self.progress.work == Work::Time).then(now_micros);
+            for message in batch {
+                self.tally.record(&message.payload()?, called);
+            }
+        }
+        let count = batch.len() as u64;
+        if self.progress.remaining.fetch_sub(count, Ordering::Relaxed) <= count {
+            self.progress.last_finished.set(Instant::now())?;
+        }
+        Ok(())
+    }
+
+    async fn closed(&mut self, _: &Ctx, _: Closed) -> karafka::Result {
+        let fresh = self.tally.sibling();
+        let tally = std::mem::replace(&mut self.tally, fresh);
+        self.progress.tallies.lock().expect("no panic under the lock").push(tally);
+        Ok(())
+    }
 }
 
 #[karafka::routes(state = Arc<Progress>)]
 #[consumer_group("benchmark")]
-mod benchmark {
-    use super::*;
-
+pub mod plain {
     #[topic("orders")]
-    #[karafka::consumer(payload = Order)]
-    struct Count {
-        #[state]
-        progress: Arc<Progress>,
-        tally: Tally,
-    }
-
-    impl Consumer for Count {
-        async fn consume(&mut self, batch: &Batch<Order>, _: &Ctx) -> karafka::Result {
-            let called = self.progress.timed.then(now_micros);
-            for message in batch {
-                self.tally.record(&message.payload()?, called);
-            }
-            let count = batch.len() as u64;
-            if self.progress.remaining.fetch_sub(count, Ordering::Relaxed) <= count {
-                self.progress.last_finished.set(Instant::now())?;
-            }
-            Ok(())
-        }
-
-        async fn closed(&mut self, _: &Ctx, _: Closed) -> karafka::Result {
-            let tally = std::mem::take(&mut self.tally);
-            self.progress.tallies.lock().expect("no panic under the lock").push(tally);
-            Ok(())
-        }
-    }
+    type Orders = super::Count;
 }
 
-pub async fn with_defaults(job: &Job) -> anyhow::Result<Outcome> {
+#[karafka::routes(state = Arc<Progress>)]
+#[consumer_group("benchmark")]
+pub mod lanes {
+    #[topic("orders")]
+    #[virtual_partitions(max = 100)]
+    #[init(super::Count::lane)]
+    type Orders = super::Count;
+}
+
+#[karafka::routes(state = Arc<Progress>)]
+#[consumer_group("benchmark")]
+pub mod bulk_lanes {
+    #[topic("orders")]
+    #[virtual_partitions(keys_per_call = 500)]
+    #[init(super::Count::lane)]
+    type Orders = super::Count;
+}
+
+pub async fn run(routes: Routes<Arc<Progress>>, job: &Job) -> anyhow::Result<Outcome> {
     let progress = Arc::new(Progress {
-        timed: job.timed,
+        work: job.work,
         remaining: AtomicU64::new(job.messages),
         last_finished: SetOnce::new(),
+        lanes_tally: Tally::default(),
         tallies: Mutex::default(),
     });
     let config = Config::new()
         .brokers(&job.brokers)
         .rename_group("benchmark", &job.group)
         .rename_topic("benchmark", "orders", &job.topic);
-    let app = App::with_state(benchmark::routes(), progress.clone()).config(config).start().await?;
+    let app = App::with_state(routes, progress.clone()).config(config).start().await?;
 
     let last_finished = *progress.last_finished.wait().await;
     app.stop();

@@ -1,5 +1,6 @@
 //! Who competes. A new contestant is a variant here, and a module or a program of its own.
 
+mod hashed_tasks;
 mod karafka_route;
 mod rdkafka_loop;
 
@@ -19,16 +20,23 @@ pub enum Contestant {
     TunedLoop,
     /// A typed route with default settings
     Karafka,
+    /// The route with 16 lanes and `keys_per_call = 500`
+    BulkLanes,
+    /// The tuned loop, with keys hashed to 100 tasks
+    HashedTasks,
+    /// The route with 100 lanes
+    Lanes,
 }
 
 impl Contestant {
-    pub const BASELINE: Self = Self::TunedLoop;
-
     pub fn label(self) -> &'static str {
         match self {
             Self::Loop => "rdkafka loop, defaults",
             Self::TunedLoop => "rdkafka loop, tuned (baseline)",
             Self::Karafka => "karafka route, defaults",
+            Self::BulkLanes => "karafka route, 16 lanes of 500 keys",
+            Self::HashedTasks => "rdkafka, keys hashed to 100 tasks (baseline)",
+            Self::Lanes => "karafka route, 100 lanes",
         }
     }
 
@@ -46,7 +54,10 @@ impl Contestant {
         match self {
             Self::Loop => rdkafka_loop::with_defaults(job).await,
             Self::TunedLoop => rdkafka_loop::tuned(job).await,
-            Self::Karafka => karafka_route::with_defaults(job).await,
+            Self::Karafka => karafka_route::run(karafka_route::plain::routes(), job).await,
+            Self::BulkLanes => karafka_route::run(karafka_route::bulk_lanes::routes(), job).await,
+            Self::HashedTasks => hashed_tasks::run(job).await,
+            Self::Lanes => karafka_route::run(karafka_route::lanes::routes(), job).await,
         }
     }
 }

@@ -7,7 +7,7 @@ use futures_util::StreamExt;
 use rdkafka::consumer::{Consumer, StreamConsumer};
 use rdkafka::{ClientConfig, Message};
 
-use crate::job::{Job, Outcome};
+use crate::job::{Job, Outcome, Work};
 use crate::order::{Order, now_micros};
 use crate::tally::{Tally, outcome};
 
@@ -15,15 +15,19 @@ pub async fn with_defaults(job: &Job) -> Result<Outcome> {
     consume(job, config(job).create()?, false).await
 }
 
-/// Keeps librdkafka's queue filled, and stores an offset only once its message is handled.
 pub async fn tuned(job: &Job) -> Result<Outcome> {
-    let consumer = config(job)
+    consume(job, tuned_config(job).create()?, true).await
+}
+
+/// Keeps librdkafka's queue filled, and leaves the storing of offsets to the loop.
+pub fn tuned_config(job: &Job) -> ClientConfig {
+    let mut config = config(job);
+    config
         .set("fetch.queue.backoff.ms", "10")
         .set("fetch.wait.max.ms", "10")
         .set("fetch.max.bytes", "1048576")
-        .set("enable.auto.offset.store", "false")
-        .create()?;
-    consume(job, consumer, true).await
+        .set("enable.auto.offset.store", "false");
+    config
 }
 
 fn config(job: &Job) -> ClientConfig {
@@ -41,7 +45,7 @@ async fn consume(job: &Job, consumer: StreamConsumer, store_offsets: bool) -> Re
     let mut messages = consumer.stream();
     while tally.count() < job.messages {
         let message = messages.next().await.context("the stream ended")??;
-        let called = job.timed.then(now_micros);
+        let called = (job.work == Work::Time).then(now_micros);
         let order: Order = serde_json::from_slice(message.payload().unwrap_or_default())?;
         tally.record(&order, called);
         if store_offsets {

@@ -5,7 +5,7 @@ use karafka_tests::{Broker, Topic};
 
 use super::{Workload, with_costs};
 use crate::contestants::Contestant;
-use crate::job::Run;
+use crate::job::{Run, Work};
 use crate::order::{Orders, PARTITIONS};
 use crate::report::Figure;
 
@@ -18,13 +18,8 @@ pub struct Drain<'a> {
 impl<'a> Drain<'a> {
     pub fn new(broker: &'a Broker, messages: u64) -> Self {
         let topic = broker.topic(PARTITIONS);
-        // Batches close by count rather than by time, so the log is alike on every machine.
-        let writer = topic.writer(&[
-            ("compression.type", "lz4"),
-            ("batch.num.messages", "1000"),
-            ("linger.ms", "1000"),
-        ]);
-        let mut written = Orders::new();
+        let writer = topic.writer(&super::BACKLOG);
+        let mut written = Orders::over(PARTITIONS);
         (0..messages).for_each(|_| writer.write(&written.next(0)));
         writer.flush();
         Self { broker, topic, written }
@@ -36,8 +31,13 @@ impl Workload for Drain<'_> {
         format!("drain, {} messages", self.written.count)
     }
 
+    fn contestants(&self) -> &'static [Contestant] {
+        &[Contestant::TunedLoop, Contestant::Loop, Contestant::Karafka, Contestant::BulkLanes]
+    }
+
     fn run(&self, contestant: Contestant) -> Result<Vec<Figure>> {
-        let run = Run::start(contestant, self.broker, &self.topic, self.written.count, false)?;
+        let run =
+            Run::start(contestant, self.broker, &self.topic, self.written.count, Work::Nothing)?;
         let outcome = run.finish(&self.written)?;
         let value = outcome.count as f64 / outcome.seconds / 1e3;
         Ok(with_costs([Figure { unit: "thousand msg/s", decimals: 0, value }], &outcome))

@@ -8,7 +8,7 @@ use karafka_tests::Broker;
 
 use super::{Workload, with_costs};
 use crate::contestants::Contestant;
-use crate::job::Run;
+use crate::job::{Run, Work};
 use crate::order::{Orders, PARTITIONS, now_micros};
 use crate::report::{Figure, quantile};
 
@@ -30,6 +30,10 @@ impl Workload for Latency<'_> {
         format!("latency, {} messages", self.messages)
     }
 
+    fn contestants(&self) -> &'static [Contestant] {
+        &[Contestant::TunedLoop, Contestant::Loop, Contestant::Karafka]
+    }
+
     fn run(&self, contestant: Contestant) -> Result<Vec<Figure>> {
         let topic = self.broker.topic(PARTITIONS);
         let writer = topic.writer(&[
@@ -39,10 +43,11 @@ impl Workload for Latency<'_> {
             ("socket.nagle.disable", "true"),
         ]);
         // Once an untimed order on each partition is committed, the contestant is fetching them all.
-        let mut written = Orders::new();
+        let mut written = Orders::over(PARTITIONS);
         (0..PARTITIONS as usize).for_each(|customer| writer.write(&written.next_of(customer, 0)));
         writer.flush();
-        let run = Run::start(contestant, self.broker, &topic, written.count + self.messages, true)?;
+        let run =
+            Run::start(contestant, self.broker, &topic, written.count + self.messages, Work::Time)?;
         run.wait_until_caught_up();
 
         let mut due = Instant::now();

@@ -1,6 +1,7 @@
 //! What the contestants are given to do. A new workload is a module and a [`Name`].
 
 mod drain;
+mod keyed;
 mod latency;
 
 use anyhow::Result;
@@ -11,8 +12,16 @@ use crate::contestants::Contestant;
 use crate::job::Outcome;
 use crate::report::Figure;
 
+/// How a backlog is written. Batches close by count rather than by time, so the log is alike on
+/// every machine.
+const BACKLOG: [(&str, &str); 3] =
+    [("compression.type", "lz4"), ("batch.num.messages", "1000"), ("linger.ms", "1000")];
+
 pub trait Workload {
     fn title(&self) -> String;
+
+    /// Those that can do it. The first is the baseline.
+    fn contestants(&self) -> &'static [Contestant];
 
     /// Runs one contestant once. The headline figure comes first.
     fn run(&self, contestant: Contestant) -> Result<Vec<Figure>>;
@@ -24,6 +33,12 @@ pub enum Name {
     Drain,
     /// From the send to the start of the call, at 1,000 messages a second
     Latency,
+    /// One partition of messages that sleep, over 1,000 equally likely keys
+    KeyedUniform,
+    /// The same, with keys by Zipf 0.7
+    KeyedSkewed,
+    /// The same, with keys by Zipf 1.0
+    KeyedHot,
 }
 
 impl Name {
@@ -31,6 +46,9 @@ impl Name {
         match self {
             Self::Drain => Box::new(drain::Drain::new(broker, messages.unwrap_or(4_000_000))),
             Self::Latency => Box::new(latency::Latency::new(broker, messages.unwrap_or(10_000))),
+            Self::KeyedUniform => Box::new(keyed::Keyed::new(broker, &keyed::UNIFORM, messages)),
+            Self::KeyedSkewed => Box::new(keyed::Keyed::new(broker, &keyed::SKEWED, messages)),
+            Self::KeyedHot => Box::new(keyed::Keyed::new(broker, &keyed::HOT, messages)),
         }
     }
 }

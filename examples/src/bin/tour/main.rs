@@ -1,0 +1,24 @@
+//! Small apps that each show one feature, on a broker inside the process.
+//!
+//! ```text
+//! cargo run --bin tour -- lanes
+//! ```
+
+mod checkpoints;
+mod dead_letters;
+mod filters;
+mod lanes;
+mod stage;
+
+use anyhow::bail;
+
+#[tokio::main]
+async fn main() -> anyhow::Result<()> {
+    match std::env::args().nth(1).as_deref() {
+        Some("lanes") => lanes::run().await,
+        Some("checkpoints") => checkpoints::run().await,
+        Some("dead-letters") => dead_letters::run().await,
+        Some("filters") => filters::run().await,
+        _ => bail!("name one of: lanes, checkpoints, dead-letters, filters"),
+    }
+}

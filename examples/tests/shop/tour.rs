@@ -1,0 +1,35 @@
+//! Each stop of the tour shows what it says that it shows.
+
+use std::process::Command;
+
+/// The lines of its output that begin with `start`.
+fn lines_of(stop: &str, start: &str) -> Vec<String> {
+    let output = Command::new(env!("CARGO_BIN_EXE_tour")).arg(stop).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    let stdout = String::from_utf8(output.stdout).unwrap();
+    stdout.lines().filter_map(|line| Some(line.strip_prefix(start)?.to_owned())).collect()
+}
+
+#[test]
+fn lanes_keep_each_customer_in_order() {
+    let lines = lines_of("lanes", "c-");
+    assert_eq!(lines.iter().filter(|line| line.ends_with("[1, 2, 3, 4, 5]")).count(), 20);
+}
+
+#[test]
+fn the_checkpointed_total_survives_the_panic() {
+    assert_eq!(lines_of("checkpoints", "the broker has ").last().unwrap(), "Some(500)");
+}
+
+#[test]
+fn only_the_two_faulty_messages_are_dead_lettered() {
+    let mut letters = lines_of("dead-letters", "dead letter from offset ");
+    letters.sort();
+    assert_eq!(letters.iter().map(|letter| &letter[..2]).collect::<Vec<_>>(), ["1:", "3:"]);
+}
+
+#[test]
+fn filters_drop_the_stale_and_the_test_reminder() {
+    let reminded = lines_of("filters", "reminded ");
+    assert_eq!(reminded.iter().map(|line| &line[..3]).collect::<Vec<_>>(), ["c-2", "c-3", "c-4"]);
+}
