@@ -15,6 +15,8 @@ mod protocol;
 mod queue;
 mod ranges;
 mod retry;
+#[cfg(test)]
+mod simulation;
 mod tries;
 
 pub(crate) use budget::{Budget, Reservation};

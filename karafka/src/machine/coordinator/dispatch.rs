@@ -141,10 +141,9 @@ impl Coordinator {
     /// had messages since its last, or else on any one.
     fn announce_end(&mut self) {
         let handled = self.unprepared.is_empty() && self.ready.is_empty() && !self.has_jobs();
-        let Some(&any) = self.lanes.idle().last().filter(|_| self.at_end && handled) else {
-            return;
-        };
-        self.at_end = false;
+        let is_due = self.at_end && !self.is_end_announced && handled;
+        let Some(&any) = self.lanes.idle().last().filter(|_| is_due) else { return };
+        self.is_end_announced = true;
         let mut lanes = self.lanes.idle().to_vec();
         lanes.retain(|&lane| std::mem::take(&mut self.lanes[lane].awaits_eof));
         for lane in if lanes.is_empty() { vec![any] } else { lanes } {

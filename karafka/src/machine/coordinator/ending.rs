@@ -147,6 +147,8 @@ impl Coordinator {
                 let buffered = keyed.unfinished_of(lane, ledger);
                 keys.extend(keyed.put_back(lane, &buffered));
                 self.track(Step::Requeued, &buffered);
+                // No fetch will reach the end again, and `eofed` may be what empties the buffers.
+                self.is_end_announced = false;
             } else {
                 self.redeliver_all();
             }

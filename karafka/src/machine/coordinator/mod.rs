@@ -59,8 +59,10 @@ pub(crate) struct Coordinator {
     /// Reading began at the end of the log, and only a commit keeps a restart from beginning at a
     /// later end.
     needs_first_commit: bool,
-    /// The fetch is at the partition's end, and no instance has been told.
+    /// The fetch is at the partition's end.
     at_end: bool,
+    /// The instances have been told so, and no message has come back since.
+    is_end_announced: bool,
 
     unprepared: Queue,
     preparing: Option<Job>,
@@ -135,6 +137,7 @@ impl Coordinator {
             metadata_limit: envelope::LIMIT,
             needs_first_commit: false,
             at_end: false,
+            is_end_announced: false,
             unprepared: Queue::default(),
             preparing: None,
             waits_for_window: false,
@@ -201,7 +204,7 @@ impl Coordinator {
             return;
         };
         ledger.passed(offset);
-        self.at_end = true;
+        (self.at_end, self.is_end_announced) = (true, false);
         self.dispatch(now);
     }
 
@@ -266,7 +269,8 @@ impl Coordinator {
         self.closing() == Some(Closed::Lost)
     }
 
-    /// Gives up on the running jobs after `quiet` or `close`. Returns whether there were any.
+    /// Gives up on the running jobs and the open batches, after `quiet` or `close`. Returns
+    /// whether there were any jobs.
     pub fn cancel_jobs(&mut self) -> bool {
         let lanes = (0..self.lanes.iter().count())
             .filter_map(|lane| Some((Worker::Lane(lane), self.lanes.end(lane, Instance::Closed)?)));
@@ -276,6 +280,7 @@ impl Coordinator {
             self.actions.push_back(Action::Cancel(*worker));
             self.report(Event::Cancelled { partition: self.id.clone(), hook: job.work.hook() });
         }
+        self.batches.clear(&mut self.actions);
         !overdue.is_empty()
     }
 

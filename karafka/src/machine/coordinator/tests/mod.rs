@@ -1,5 +1,7 @@
 //! Single scenarios, stepped through by hand.
 
+mod interruptions;
+
 use std::collections::HashMap;
 use std::time::Duration;
 

@@ -1,0 +1,60 @@
+//! The real coordinator in a seeded, faulty world. `docs/simulation.md` has the commands.
+
+/// Prints a line of the trace, in a run that has one.
+macro_rules! trace {
+    ($world:expr, $($line:tt)*) => {
+        if $world.is_traced {
+            println!("{:>12.3?} {}", $world.now - $world.began, format_args!($($line)*));
+        }
+    };
+}
+
+mod broker;
+mod checker;
+mod consumer;
+mod feed;
+mod group;
+mod log;
+mod preparer;
+mod scenario;
+mod world;
+
+use std::ops::Range;
+use std::panic::catch_unwind;
+
+use self::world::World;
+
+const SEEDS_VARIABLE: &str = "SIMULATION_SEEDS";
+const FIXED_SEEDS: Range<u64> = 0..2000;
+/// A run of many seeds ends early once so many have failed.
+const MOST_FAILURES: usize = 10;
+
+fn chosen_seeds() -> Range<u64> {
+    let Ok(text) = std::env::var(SEEDS_VARIABLE) else { return FIXED_SEEDS };
+    let number = |part: &str| {
+        part.parse::<u64>().unwrap_or_else(|_| {
+            panic!("{SEEDS_VARIABLE} is `{text}`; give one seed, or a range such as `0..100000`")
+        })
+    };
+    match text.split_once("..") {
+        Some((start, end)) => number(start)..number(end),
+        None => number(&text)..number(&text) + 1,
+    }
+}
+
+#[test]
+fn the_promises_hold_for_every_seed() {
+    let seeds = chosen_seeds();
+    assert!(!seeds.is_empty(), "{SEEDS_VARIABLE} names no seed");
+    let is_traced = seeds.end - seeds.start == 1;
+    let failures = seeds.filter_map(|seed| {
+        let panic = catch_unwind(|| World::new(seed, is_traced).run()).err()?;
+        Some(format!(
+            "seed {seed}: {}\n  replay it with a trace: \
+             {SEEDS_VARIABLE}={seed} cargo test --workspace --lib simulation",
+            crate::text::panic_message(&*panic)
+        ))
+    });
+    let failures: Vec<_> = failures.take(MOST_FAILURES).collect();
+    assert!(failures.is_empty(), "\n{}", failures.join("\n"));
+}

@@ -1,0 +1,147 @@
+//! What a seed stands for: a route, a consumer's habits, and how often each fault strikes.
+
+use std::time::Duration;
+
+use fastrand::Rng;
+use karafka_rules::{
+    DeadLetterQueue, Effective, InitialOffset, OffsetMetadataStrategy, OnFailure, VirtualPartitions,
+};
+
+use crate::machine::Policy;
+
+/// One seed in so many has more messages than the window has offsets.
+const LONG_EVERY: u64 = 250;
+
+#[derive(Debug)]
+pub struct Scenario {
+    pub policy: Policy,
+    pub messages: usize,
+    pub is_long: bool,
+    pub marking: Marking,
+    /// A manual consumer empties its buffer at this size.
+    pub buffer_size: usize,
+    /// The length that checkpoints are padded to.
+    pub value_len: usize,
+    pub metadata_limit: usize,
+    pub largest_fetch: usize,
+    pub commit_interval: Duration,
+    pub faults_last: Duration,
+    pub faults: Faults,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Marking {
+    Never,
+    Each,
+    Through,
+    Checkpoint,
+    Mixed,
+}
+
+/// The chance of each, whenever there is an occasion for it.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Faults {
+    pub call_fails: f64,
+    pub hook_fails: f64,
+    pub prepare_fails: f64,
+    pub filter_holds: f64,
+    pub letter_fails: f64,
+    pub commit_fails: f64,
+    pub slowness: f64,
+    pub stray_mark: f64,
+    pub pause: f64,
+    pub seek: f64,
+    pub reset: f64,
+    pub shed: f64,
+    pub compaction: f64,
+    pub assignment_ends: f64,
+}
+
+pub fn pick<T: Copy>(random: &mut Rng, choices: &[T]) -> T {
+    choices[random.usize(..choices.len())]
+}
+
+pub fn millis(count: u64) -> Duration {
+    Duration::from_millis(count)
+}
+
+impl Scenario {
+    pub fn new(seed: u64, random: &mut Rng) -> Self {
+        use Marking::*;
+        let is_long = seed % LONG_EVERY == LONG_EVERY - 1;
+        let policy = policy(random, is_long);
+        let markings = [Never, Each, Through, Checkpoint, Mixed, Mixed];
+        let metadata_limit = pick(random, &[4096, 4096, 4096, 60, 30]);
+        Self {
+            messages: if is_long { random.usize(18_000..30_000) } else { random.usize(1..150) },
+            is_long,
+            marking: pick(random, &markings[usize::from(policy.manual_marking)..]),
+            buffer_size: pick(random, &[1, 4, 20, 5000]),
+            value_len: if metadata_limit == 4096 { pick(random, &[0, 0, 0, 1024]) } else { 0 },
+            metadata_limit,
+            largest_fetch: if is_long { 3000 } else { pick(random, &[1, 5, 20, 100]) },
+            commit_interval: millis(pick(random, &[10, 50, 500])),
+            faults_last: millis(random.u64(100..if is_long { 6000 } else { 2000 })),
+            faults: faults(random, if is_long { 0.05 } else { 1.0 }),
+            policy,
+        }
+    }
+}
+
+fn policy(random: &mut Rng, is_long: bool) -> Policy {
+    use OffsetMetadataStrategy::{Current, Exact};
+    let virtual_partitions = (random.u8(..3) > 0).then(|| VirtualPartitions {
+        max: pick(random, &[1, 2, 3, 8]),
+        keys_per_call: pick(random, if is_long { &[20, 500] } else { &[1, 1, 3, 500] }),
+        on_failure: pick(random, &[OnFailure::Collapse, OnFailure::Isolate]),
+        offset_metadata_strategy: pick(random, &[Exact, Exact, Current]),
+    });
+    let dead_letter_queue = random.bool().then(|| DeadLetterQueue {
+        topic: "letters".into(),
+        max_retries: pick(random, &[None, Some(0), Some(1), Some(3)]),
+    });
+    let batch_max = pick(random, if is_long { &[100, 500] } else { &[1, 3, 10, 500] });
+    let gathers = random.u8(..4) == 0;
+    let starts_at_end = !is_long && random.u8(..10) == 0;
+    let options = Effective {
+        initial_offset: if starts_at_end { InitialOffset::Latest } else { InitialOffset::Earliest },
+        batch_max,
+        batch_min: if gathers { random.usize(1..=batch_max) } else { 1 },
+        batch_wait: millis(if gathers { 30 } else { 0 }),
+        backoff: millis(pick(random, &[2, 20])),
+        max_backoff: millis(100),
+        virtual_partitions,
+        dead_letter_queue,
+        ..Effective::default()
+    };
+    let (manual_marking, filters) = (random.u8(..3) == 0, random.u8(..3) == 0);
+    Policy {
+        options,
+        manual_marking,
+        tick: (random.u8(..3) == 0).then(|| millis(pick(random, &[30, 200]))),
+        prepares: filters || virtual_partitions.is_some() || random.u8(..4) == 0,
+        filters,
+        reports_batches: random.bool(),
+    }
+}
+
+/// Each kind is left out of many runs, since one fault can undo what another has done.
+fn faults(random: &mut Rng, scale: f64) -> Faults {
+    let mut up_to = |most: f64| if random.bool() { most * random.f64() } else { 0.0 };
+    Faults {
+        call_fails: up_to(0.4) * scale,
+        hook_fails: up_to(0.3) * scale,
+        prepare_fails: up_to(0.1) * scale * scale,
+        filter_holds: up_to(0.1) * scale * scale,
+        letter_fails: up_to(0.7),
+        commit_fails: up_to(0.6),
+        slowness: up_to(0.2) * scale,
+        stray_mark: up_to(0.2),
+        pause: up_to(0.1) * scale,
+        seek: up_to(0.06) * scale * scale,
+        reset: up_to(0.01) * scale,
+        shed: up_to(0.6),
+        compaction: up_to(0.5),
+        assignment_ends: up_to(0.25) * scale.sqrt(),
+    }
+}
