@@ -100,13 +100,6 @@ impl Work {
             _ => &[],
         }
     }
-
-    pub fn take_messages(&mut self) -> Vec<Run> {
-        match self {
-            Self::Prepare(runs) => std::mem::take(runs).to_vec(),
-            _ => Vec::new(),
-        }
-    }
 }
 
 #[derive(Clone)]

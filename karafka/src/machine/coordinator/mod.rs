@@ -66,6 +66,8 @@ pub(crate) struct Coordinator {
 
     unprepared: Queue,
     preparing: Option<Job>,
+    /// That job's messages are being fetched again, so its end must not queue them.
+    is_preparing_superseded: bool,
     /// `unprepared` begins beyond the window.
     waits_for_window: bool,
     ready: Backlog,
@@ -140,6 +142,7 @@ impl Coordinator {
             is_end_announced: false,
             unprepared: Queue::default(),
             preparing: None,
+            is_preparing_superseded: false,
             waits_for_window: false,
             ready: Backlog::new(&policy),
             ready_since: now,

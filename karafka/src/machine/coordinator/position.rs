@@ -194,9 +194,10 @@ impl Coordinator {
         let first = ledger.commit_point();
         let Backlog::Plain(ready) = &mut self.ready else { return };
         let mut dropped = ready.take_all();
-        if let Some(job) = self.preparing.as_mut().filter(|job| job.epoch == self.epoch) {
-            // The job goes on, but its messages will not be queued when it ends.
-            dropped.extend(job.work.take_messages());
+        if let Some(job) = self.preparing.as_ref().filter(|job| job.epoch == self.epoch)
+            && !std::mem::replace(&mut self.is_preparing_superseded, true)
+        {
+            dropped.extend_from_slice(job.work.messages());
         }
         dropped.extend(self.unprepared.take_all());
         self.prepare_tries = Tries::default();

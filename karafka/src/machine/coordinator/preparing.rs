@@ -1,5 +1,6 @@
 //! The stage before the lanes: formats' `prepare`, filters and `by`, in offset order.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::Coordinator;
@@ -18,21 +19,33 @@ const AT_ONCE: usize = 500;
 impl Coordinator {
     pub(super) fn prepare(&mut self) {
         self.waits_for_window = false;
-        let Some(first) = self.unprepared.front().map(Run::first_offset) else { return };
         let is_held = self.holds.prepare.is_on() || self.holds.filter.is_on();
         if self.preparing.is_some() || is_held || self.policy.filters && !self.lane_is_waiting() {
             return;
         }
-        let most = if self.policy.filters { self.policy.options.batch_max } else { AT_ONCE };
-        let end = self.window_end().min(self.prepare_tries.end_before_suspects(first));
-        let runs: std::sync::Arc<[Run]> = self.unprepared.take(most, end).into();
-        if runs.is_empty() {
-            self.waits_for_window = true;
+        let Some(runs) = self.next_to_prepare() else {
+            self.waits_for_window = !self.unprepared.is_empty();
             return;
-        }
+        };
         let (work, attempt) = dead_letter(&self.prepare_tries, &runs)
             .unwrap_or_else(|| (Work::Prepare(runs.clone()), self.prepare_tries.attempt(&runs)));
+        self.is_preparing_superseded = false;
         self.run(Worker::Preparer, work, attempt);
+    }
+
+    fn next_to_prepare(&mut self) -> Option<Arc<[Run]>> {
+        let most = if self.policy.filters { self.policy.options.batch_max } else { AT_ONCE };
+        loop {
+            let first = self.unprepared.front()?.first_offset();
+            let end = self.window_end().min(self.prepare_tries.end_before_suspects(first));
+            let taken = Some(self.unprepared.take(most, end)).filter(|runs| !runs.is_empty())?;
+            // A message that was fetched again can be finished while it waits.
+            let runs = self.unfinished(&taken);
+            self.track(Step::Skipped, &Run::without(&taken, &runs));
+            if !runs.is_empty() {
+                return Some(runs.into());
+            }
+        }
     }
 
     /// Lanes work only below this offset, so that what they finish always fits in a commit.
@@ -60,6 +73,13 @@ impl Coordinator {
         outcome: Outcome,
         now: Instant,
     ) {
+        if self.is_preparing_superseded {
+            // A letter that was written must not be written again.
+            if let (Work::DeadLetter(runs, failure), Outcome::Done) = (&job.work, outcome) {
+                self.dead_lettered(runs, failure);
+            }
+            return;
+        }
         let mut rest = Queue::default();
         rest.put_back(job.work.messages().to_vec());
         match (&job.work, &outcome) {

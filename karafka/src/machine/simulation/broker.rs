@@ -1,6 +1,7 @@
 //! Commits and their answers, and reading them back.
 
 use super::checker::read_metadata;
+use super::scenario::Party;
 use super::world::World;
 use crate::machine::Commit;
 
@@ -30,7 +31,7 @@ impl World {
         trace!(self, "commits {} {:.80}", commit.offset, String::from_utf8_lossy(&commit.metadata));
         self.checker.commits(&self.log, &commit);
         self.assignment.committer.is_in_flight = true;
-        self.soon(|world| world.receive_commit(commit));
+        self.soon(Party::Commits, |world| world.receive_commit(commit));
     }
 
     fn receive_commit(&mut self, commit: Commit) {
@@ -46,7 +47,7 @@ impl World {
             self.checker.broker_stored();
             self.stored = Some(commit.clone());
         }
-        self.soon(move |world| world.answer_commit(commit, answer));
+        self.soon(Party::Commits, move |world| world.answer_commit(commit, answer));
     }
 
     fn answer_commit(&mut self, commit: Commit, answer: Answer) {
@@ -59,7 +60,7 @@ impl World {
         let stored = (answer == Answer::Stored).then_some(commit);
         self.update(|coordinator, now| coordinator.commit_ended(stored, now));
         if answer != Answer::Stored {
-            self.soon(Self::commit);
+            self.soon(Party::Commits, Self::commit);
         }
     }
 
@@ -72,9 +73,9 @@ impl World {
     /// What `fetch_offset_metadata` does. Nobody else writes, so it must change nothing.
     pub fn refresh_metadata(&mut self) {
         let in_step = self.assignment.coordinator.in_step();
-        self.soon(move |world| {
+        self.soon(Party::Commits, move |world| {
             let value = world.stored.as_ref().map(|commit| read_metadata(commit).value);
-            world.soon(move |world| {
+            world.soon(Party::Commits, move |world| {
                 trace!(world, "refreshes the value, {in_step:?}");
                 let value = value.unwrap_or_default();
                 world.update(|coordinator, _| coordinator.refresh(in_step, value.as_bytes()));

@@ -2,7 +2,7 @@
 
 use super::checker::Era;
 use super::log::Flaw;
-use super::scenario::{Marking, pick};
+use super::scenario::{Marking, Party, pick};
 use super::world::World;
 use crate::error::Error;
 use crate::event::{Cause, Failure};
@@ -56,7 +56,8 @@ impl World {
     }
 
     pub fn end_soon(&mut self, worker: Worker, ending: Ending) {
-        self.soon(move |world| {
+        let party = if worker == Worker::Preparer { Party::Preparer } else { Party::Lanes };
+        self.soon(party, move |world| {
             if !world.assignment.aborted.contains(&worker) {
                 trace!(world, "{worker:?} ends: {ending:?}");
                 world.checker.ended(&world.log, worker, &ending, world.now);

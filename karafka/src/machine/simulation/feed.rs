@@ -1,5 +1,6 @@
 //! Fetches and offset lookups. Orders take a while to be obeyed, so stale answers arrive.
 
+use super::scenario::Party;
 use super::world::World;
 use crate::chunk::Run;
 use crate::machine::{Fetch, Target, Ticket};
@@ -39,7 +40,7 @@ impl World {
         let (Move::Fetch(Fetch { ticket, .. }) | Move::Locate(ticket, _)) = order;
         self.assignment.feed.newest_ticket = ticket;
         self.assignment.feed.order = Some(order);
-        self.soon(Self::obey_order);
+        self.soon(Party::Fetches, Self::obey_order);
     }
 
     fn obey_order(&mut self) {
@@ -53,7 +54,7 @@ impl World {
             }
             Some(Move::Locate(ticket, target)) => {
                 feed.flow = Flow::Off;
-                self.soon(move |world| world.look_up(ticket, target));
+                self.soon(Party::Lookups, move |world| world.look_up(ticket, target));
             }
             None => {}
         }
@@ -65,7 +66,7 @@ impl World {
             Target::Offset(place) | Target::Time(place) => place.min(self.log.end),
             Target::End => self.log.end,
         };
-        self.soon(move |world| {
+        self.soon(Party::Lookups, move |world| {
             trace!(world, "located {offset} for {ticket:?}");
             if ticket == world.assignment.feed.newest_ticket {
                 world.checker.located(target, offset);
@@ -83,7 +84,7 @@ impl World {
 
     pub fn read_soon(&mut self) {
         if !std::mem::replace(&mut self.assignment.feed.is_reading, true) {
-            self.soon(Self::read);
+            self.soon(Party::Fetches, Self::read);
         }
     }
 

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::checker::Checker;
-use super::scenario::{Faults, millis, pick};
+use super::scenario::{Faults, Party, millis, pick};
 use super::world::{Assignment, World};
 use crate::event::Closed;
 use crate::machine::Coordinator;
@@ -22,7 +22,7 @@ pub struct Drain {
 impl World {
     pub fn begin_assignment(&mut self) {
         trace!(self, "ASSIGNED");
-        self.soon(Self::load_commit);
+        self.soon(Party::Lookups, Self::load_commit);
         self.after(ROUND, Self::make_round);
         self.commit_regularly();
         self.update(Coordinator::wake);

@@ -25,6 +25,8 @@ pub struct Scenario {
     pub metadata_limit: usize,
     pub largest_fetch: usize,
     pub commit_interval: Duration,
+    /// It takes ten times as long as the others, which makes the rare races with it common.
+    pub laggard: Option<Party>,
     pub faults_last: Duration,
     pub faults: Faults,
 }
@@ -36,6 +38,16 @@ pub enum Marking {
     Through,
     Checkpoint,
     Mixed,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Party {
+    Lanes,
+    Preparer,
+    Letters,
+    Fetches,
+    Lookups,
+    Commits,
 }
 
 /// The chance of each, whenever there is an occasion for it.
@@ -68,6 +80,8 @@ pub fn millis(count: u64) -> Duration {
 impl Scenario {
     pub fn new(seed: u64, random: &mut Rng) -> Self {
         use Marking::*;
+        use Party::*;
+        let parties = [Lanes, Preparer, Letters, Fetches, Lookups, Commits];
         let is_long = seed % LONG_EVERY == LONG_EVERY - 1;
         let policy = policy(random, is_long);
         let markings = [Never, Each, Through, Checkpoint, Mixed, Mixed];
@@ -81,6 +95,7 @@ impl Scenario {
             metadata_limit,
             largest_fetch: if is_long { 3000 } else { pick(random, &[1, 5, 20, 100]) },
             commit_interval: millis(pick(random, &[10, 50, 500])),
+            laggard: random.choice(parties).filter(|_| random.u8(..4) > 0),
             faults_last: millis(random.u64(100..if is_long { 6000 } else { 2000 })),
             faults: faults(random, if is_long { 0.05 } else { 1.0 }),
             policy,
@@ -90,7 +105,7 @@ impl Scenario {
 
 fn policy(random: &mut Rng, is_long: bool) -> Policy {
     use OffsetMetadataStrategy::{Current, Exact};
-    let virtual_partitions = (random.u8(..3) > 0).then(|| VirtualPartitions {
+    let virtual_partitions = (random.u8(..5) > 1).then(|| VirtualPartitions {
         max: pick(random, &[1, 2, 3, 8]),
         keys_per_call: pick(random, if is_long { &[20, 500] } else { &[1, 1, 3, 500] }),
         on_failure: pick(random, &[OnFailure::Collapse, OnFailure::Isolate]),
@@ -114,12 +129,12 @@ fn policy(random: &mut Rng, is_long: bool) -> Policy {
         dead_letter_queue,
         ..Effective::default()
     };
-    let (manual_marking, filters) = (random.u8(..3) == 0, random.u8(..3) == 0);
+    let (manual_marking, filters) = (random.bool(), random.u8(..3) == 0);
     Policy {
         options,
         manual_marking,
         tick: (random.u8(..3) == 0).then(|| millis(pick(random, &[30, 200]))),
-        prepares: filters || virtual_partitions.is_some() || random.u8(..4) == 0,
+        prepares: filters || virtual_partitions.is_some() || random.bool(),
         filters,
         reports_batches: random.bool(),
     }

@@ -11,7 +11,7 @@ use super::consumer::{Lane, Position};
 use super::feed::{Feed, Move};
 use super::group::Drain;
 use super::log::Log;
-use super::scenario::{Faults, Scenario, millis};
+use super::scenario::{Faults, Party, Scenario, millis};
 use crate::chunk::Run;
 use crate::event::PartitionId;
 use crate::machine::{Action, Commit, Coordinator, Job, Work, Worker};
@@ -132,8 +132,9 @@ impl World {
     }
 
     /// After a moment, or now and then after a long time.
-    pub fn soon(&mut self, step: impl FnOnce(&mut Self) + 'static) {
-        let longest = if self.chance(self.faults.slowness) { 400_000 } else { 5000 };
+    pub fn soon(&mut self, party: Party, step: impl FnOnce(&mut Self) + 'static) {
+        let usual = if self.scenario.laggard == Some(party) { 50_000 } else { 5000 };
+        let longest = if self.chance(self.faults.slowness) { 400_000 } else { usual };
         let wait = Duration::from_micros(self.random.u64(0..longest));
         self.after(wait, step);
     }
@@ -195,7 +196,12 @@ impl World {
         trace!(self, "  {worker:?} begins {hook:?} {offsets:?}, try {}{collapsed}", job.attempt);
         self.checker.began(&self.log, worker, &job, &offsets, self.now);
         let era = self.checker.era();
-        self.soon(move |world| match (worker, &job.work) {
+        let party = match (worker, &job.work) {
+            (_, Work::DeadLetter(..)) => Party::Letters,
+            (Worker::Preparer, _) => Party::Preparer,
+            (Worker::Lane(_), _) => Party::Lanes,
+        };
+        self.soon(party, move |world| match (worker, &job.work) {
             _ if world.assignment.aborted.contains(&worker) => {}
             (_, Work::DeadLetter(..)) => world.write_dead_letter(worker, &job),
             (Worker::Preparer, _) => world.prepare(&job, &offsets),

@@ -1,6 +1,6 @@
 //! Failures and revocations that arrive while something else is under way.
 
-use karafka_rules::VirtualPartitions;
+use karafka_rules::{DeadLetterQueue, VirtualPartitions};
 
 use super::*;
 
@@ -53,4 +53,39 @@ fn eofed_comes_again_after_a_lanes_buffer_was_redelivered() {
     assert_eq!(rig.offsets(LANE), [0, 1]);
     rig.end(LANE, Outcome::Done);
     assert_eq!(rig.hook(), Some(Hook::Eofed));
+}
+
+/// The preparer is dead-lettering message 1 when the lane loses its buffer, which has message 0.
+fn refetched_during_a_dead_letter() -> Rig {
+    let mut rig = Rig::reading(|policy| {
+        (policy.manual_marking, policy.prepares, policy.tick) = (true, true, Some(SECOND));
+        let queue = DeadLetterQueue { topic: "letters".into(), max_retries: None };
+        policy.options.dead_letter_queue = Some(queue);
+    });
+    rig.deliver(0..2);
+    let failure = rig.failure(Worker::Preparer, Cause::Error, Error::permanent("no"));
+    rig.end(Worker::Preparer, Ending { verdicts: vec![Verdict::Pass(KeyId(0))], ..failure.into() });
+    assert_eq!(rig.jobs[&Worker::Preparer].work.hook(), Hook::DeadLetter);
+    rig.end(LANE, Outcome::Done);
+    rig.deliver(2..3);
+    rig.wait(SECOND);
+    rig.fail(Cause::Error);
+    rig.deliver(0..3);
+    rig
+}
+
+#[test]
+fn a_dead_letter_that_fails_after_a_refetch_does_not_jump_the_queue() {
+    let mut rig = refetched_during_a_dead_letter();
+    let failure = rig.failure(Worker::Preparer, Cause::Error, Error::transient("away"));
+    rig.end(Worker::Preparer, failure);
+    rig.wait(2 * SECOND);
+    assert_eq!(rig.offsets(Worker::Preparer), [0, 1, 2]);
+}
+
+#[test]
+fn a_dead_letter_that_is_written_after_a_refetch_is_not_written_again() {
+    let mut rig = refetched_during_a_dead_letter();
+    rig.end(Worker::Preparer, Outcome::Done);
+    assert_eq!(rig.offsets(Worker::Preparer), [0, 2]);
 }
