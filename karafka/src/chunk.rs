@@ -185,10 +185,6 @@ impl Run {
 
     /// The messages of `all` that are not in `some`, which was taken from it.
     pub fn without(all: &[Self], some: &[Self]) -> Vec<Self> {
-        let count = |runs: &[Self]| runs.iter().map(Self::len).sum::<usize>();
-        if count(all) == count(some) {
-            return Vec::new();
-        }
         let starts = [0].into_iter().chain(some.iter().map(|run| run.last_offset() + 1));
         let ends = some.iter().map(Self::first_offset).chain([i64::MAX]);
         let between = starts.zip(ends);

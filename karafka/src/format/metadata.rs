@@ -29,6 +29,7 @@ pub trait MetadataFormat<M>: Send + Sync + 'static {
 #[derive(Debug, Default)]
 pub struct DefaultMetadata;
 
+#[diagnostic::do_not_recommend]
 impl<M: Serialize + DeserializeOwned + 'static> MetadataFormat<M> for DefaultMetadata {
     fn encode(&self, value: &M) -> Result<String> {
         match (value as &dyn Any).downcast_ref::<String>() {

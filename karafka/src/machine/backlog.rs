@@ -112,9 +112,12 @@ impl Backlog {
     }
 
     /// Frees the keys of which `lane` holds nothing unfinished.
-    pub fn settle(&mut self, lane: usize, ledger: &Ledger) {
-        if let Self::Keyed(keyed) = self {
-            keyed.settle(lane, ledger);
+    pub fn settle(&mut self, lane: usize, ledger: &Ledger, policy: &Policy) {
+        match self {
+            Self::Keyed(keyed) if policy.manual_marking => keyed.settle(lane, ledger),
+            // A call's messages are finished or put back when it ends, so there is no need to look.
+            Self::Keyed(keyed) => keyed.release_all(lane),
+            Self::Plain(_) => {}
         }
     }
 

@@ -9,6 +9,10 @@ use super::ledger::Ledger;
 use super::tries::{Standing, Tries};
 use crate::chunk::Run;
 
+/// Together these bound the spare queues of a partition to about 100 KiB.
+const SPARE_QUEUES: usize = 64;
+const SPARE_CAPACITY: usize = 64;
+
 /// A key, placed by the offset of its first queued message.
 type Head = (i64, KeyId);
 
@@ -29,8 +33,9 @@ impl Key {
         Some((self.owner.map(|(lane, _)| lane), first.first_offset()))
     }
 
-    fn release_one(&mut self) {
-        self.owner = self.owner.map(|(lane, held)| (lane, held - 1)).filter(|&(_, held)| held > 0);
+    fn release(&mut self, count: usize) {
+        self.owner =
+            self.owner.map(|(lane, held)| (lane, held - count)).filter(|&(_, held)| held > 0);
     }
 }
 
@@ -55,6 +60,8 @@ pub(super) struct Keyed {
     lanes: Vec<Holding>,
     waiting: BTreeSet<(Instant, KeyId)>,
     len: usize,
+    /// Emptied queues, so that a key that comes back does not grow a new one.
+    spare: Vec<VecDeque<Run>>,
 }
 
 impl Keyed {
@@ -148,7 +155,7 @@ impl Keyed {
         let ids = returned.into_iter().rev().map(|(id, run)| {
             self.change(id, |key| {
                 key.queue.push_front(run);
-                key.release_one();
+                key.release(1);
             });
             id
         });
@@ -164,12 +171,22 @@ impl Keyed {
         }
         let mut claims = std::mem::take(&mut holding.claims);
         for (id, _) in claims.extract_if(.., |(_, run)| !ledger.is_unfinished(run.first_offset())) {
-            self.change(id, Key::release_one);
+            self.change(id, |key| key.release(1));
         }
         self.lanes[lane].claims = claims;
     }
 
-    /// The same, after messages were taken that may have been finished long before.
+    /// Frees all of `lane`'s keys.
+    pub fn release_all(&mut self, lane: usize) {
+        let mut claims = std::mem::take(&mut self.holding(lane).claims);
+        for of_one_key in claims.chunk_by(|a, b| a.0 == b.0) {
+            self.change(of_one_key[0].0, |key| key.release(of_one_key.len()));
+        }
+        claims.clear();
+        self.lanes[lane].claims = claims;
+    }
+
+    /// Like [`settle`](Self::settle), after messages were taken that may have been finished long before.
     pub fn settle_anew(&mut self, lane: usize, ledger: &Ledger) {
         self.holding(lane).settled_at = None;
         self.settle(lane, ledger);
@@ -211,11 +228,17 @@ impl Keyed {
 
     /// Changes a key, and keeps the lists of heads in step with it.
     fn change<R>(&mut self, id: KeyId, change: impl FnOnce(&mut Key) -> R) -> R {
-        let key = self.keys.entry(id).or_default();
+        let key = self.keys.entry(id).or_insert_with(|| Key {
+            queue: self.spare.pop().unwrap_or_default(),
+            ..Key::default()
+        });
         let before = key.listing();
         let result = change(key);
         let after = key.listing();
         if key.queue.is_empty() && key.owner.is_none() && !key.waits {
+            if self.spare.len() < SPARE_QUEUES && key.queue.capacity() <= SPARE_CAPACITY {
+                self.spare.push(std::mem::take(&mut key.queue));
+            }
             self.keys.remove(&id);
         }
         if before != after {

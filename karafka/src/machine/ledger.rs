@@ -99,6 +99,27 @@ impl Ledger {
         self.cursor = self.cursor.min(offset);
     }
 
+    /// Finishes the messages of a call, which are in offset order.
+    pub fn finish_all(&mut self, runs: &[Run]) {
+        let offsets = runs.iter().flat_map(Run::offset_ranges);
+        match runs {
+            // A lane's call can be scattered over the whole window.
+            [.., last] if runs.len() > 32 => {
+                self.unfinished.remove_ascending(offsets);
+                self.finished_end = self.finished_end.max(last.last_offset() + 1);
+                self.changes += 1;
+            }
+            _ => offsets.for_each(|offsets| self.finish(offsets)),
+        }
+    }
+
+    /// Whether none of these messages is finished.
+    pub fn has_all_unfinished(&self, runs: &[Run]) -> bool {
+        let is_unfinished =
+            |offsets: Range<i64>| self.unfinished.within(offsets.clone()).next() == Some(offsets);
+        runs.iter().flat_map(Run::offset_ranges).all(is_unfinished)
+    }
+
     pub fn finish(&mut self, offsets: Range<i64>) {
         if self.unfinished.remove(offsets.clone()) {
             self.finished_end = self.finished_end.max(offsets.end);

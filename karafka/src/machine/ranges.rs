@@ -55,6 +55,27 @@ impl Ranges {
         changed
     }
 
+    /// Removes ascending ranges in one pass, where `remove` would shift the set for each.
+    pub fn remove_ascending(&mut self, gone: impl Iterator<Item = Range<i64>>) {
+        let mut gone = gone.peekable();
+        for _ in 0..self.0.len() {
+            let Some(mut range) = self.0.pop_front() else { break };
+            while let Some(next) = gone.peek().filter(|next| next.start < range.end) {
+                if next.start > range.start {
+                    self.0.push_back(range.start..next.start);
+                }
+                range.start = range.start.max(next.end);
+                if next.end > range.end {
+                    break;
+                }
+                gone.next();
+            }
+            if !range.is_empty() {
+                self.0.push_back(range);
+            }
+        }
+    }
+
     /// The index of the first range that holds `offset` or lies above it.
     fn ending_after(&self, offset: i64) -> usize {
         match self.0.front() {
@@ -79,7 +100,13 @@ mod tests {
             let range = start..start + random.i64(0..8);
             let expected: Vec<_> = plain.range(range.clone()).copied().collect();
             assert_eq!(ranges.within(range.clone()).flatten().collect::<Vec<_>>(), expected);
-            if random.bool() {
+            if random.u8(..10) == 0 {
+                let gone =
+                    (0..10).map(|tens| tens * 10 + random.i64(0..5)..tens * 10 + random.i64(5..11));
+                let gone: Vec<_> = gone.collect();
+                ranges.remove_ascending(gone.iter().cloned());
+                plain.retain(|offset| !gone.iter().any(|range| range.contains(offset)));
+            } else if random.bool() {
                 ranges.insert(range.clone());
                 plain.extend(range);
             } else {

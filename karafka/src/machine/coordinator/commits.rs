@@ -40,7 +40,7 @@ impl Coordinator {
 
     pub(super) fn finish_all(&mut self, runs: &[Run]) {
         if let Some(ledger) = &mut self.ledger {
-            runs.iter().flat_map(Run::offset_ranges).for_each(|offsets| ledger.finish(offsets));
+            ledger.finish_all(runs);
         }
         self.tries.forget(runs);
     }

@@ -121,13 +121,13 @@ impl Coordinator {
                 first,
                 &Bounds { policy, tries, free_lanes, collapsed_until },
             );
+            if self.ledger.as_ref()?.has_all_unfinished(&taken) {
+                return Some((lane, taken.into()));
+            }
             // A message can be marked while it waits for its retry.
             let runs = self.unfinished(&taken);
-            let skipped = Run::without(&taken, &runs);
-            self.track(Step::Skipped, &skipped);
-            if let (Backlog::Keyed(keyed), Some(ledger), false) =
-                (&mut self.ready, &self.ledger, skipped.is_empty())
-            {
+            self.track(Step::Skipped, &Run::without(&taken, &runs));
+            if let (Backlog::Keyed(keyed), Some(ledger)) = (&mut self.ready, &self.ledger) {
                 keyed.settle_anew(lane, ledger);
             }
             if !runs.is_empty() {

@@ -137,7 +137,7 @@ impl Coordinator {
         let mut first = again.first().map(Run::first_offset);
         let mut keys = if again.is_empty() { Vec::new() } else { self.ready.put_back(lane, again) };
         let ledger = self.ledger.as_ref()?;
-        self.ready.settle(lane, ledger);
+        self.ready.settle(lane, ledger, &self.policy);
         if let Some(held) = self.lanes[lane].forget_finished(ledger)
             && self.lanes[lane].instance == Instance::Missing
         {
