@@ -18,6 +18,8 @@ pub struct AppScript {
     pub groups: Vec<String>,
     /// What the consumers do.
     pub behaviour: Behaviour,
+    /// How many virtual partitions a route has, if any. A failure holds up only its own key.
+    pub lanes: Option<usize>,
 }
 
 /// What a consumer does with a batch.
@@ -29,6 +31,12 @@ pub enum Behaviour {
     Refuse(i64),
     /// Waits for the release, deaf to the stop signal, then takes whole batches.
     Hold,
+    /// Never gets past the message at this offset, and marks the others.
+    HangAt(i64),
+    /// Fails every call of partition 0 that begins at an even offset, and takes the other batches.
+    RefuseEven,
+    /// Counts the messages in the offset metadata and nowhere else, and panics now and then.
+    Count,
     /// Like `Work`, but stops at the release, takes no flags, and then notes its CPU load.
     WorkThenIdle,
 }

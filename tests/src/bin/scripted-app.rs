@@ -9,7 +9,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use karafka::prelude::*;
-use karafka::routing::{ConsumerGroup, Route, Routes};
+use karafka::routing::{
+    ConsumerGroup, OffsetMetadataStrategy, OnFailure, Route, RouteOptions, Routes,
+};
 use karafka_tests::app_script::{
     AppScript, Behaviour, JOURNAL_FILE, Note, RELEASE_FILE, SCRIPT_VARIABLE,
 };
@@ -87,6 +89,20 @@ impl Consumer for Scripted {
                     return Err("refused downstream".into());
                 }
             }
+            Behaviour::HangAt(offset) => {
+                for message in batch {
+                    if message.offset() == offset {
+                        std::future::pending::<()>().await;
+                    }
+                    self.finish(message, ctx)?;
+                }
+            }
+            Behaviour::RefuseEven => {
+                if ctx.partition() == 0 && batch.first().offset() % 2 == 0 {
+                    return Err("refused downstream".into());
+                }
+            }
+            Behaviour::Count => unreachable!("that is the part of `Counter`"),
             Behaviour::Hold => {
                 if !*self.stage.released.borrow() {
                     self.stage.note(&Note::Held(ctx.partition()));
@@ -107,6 +123,49 @@ impl Consumer for Scripted {
     }
 }
 
+#[karafka::consumer(offset_metadata = u64)]
+struct Counter {
+    count: u64,
+    has_siblings: bool,
+}
+
+impl Consumer for Counter {
+    async fn initialized(&mut self, ctx: &Ctx<u64>) -> karafka::Result {
+        self.count = ctx.offset_metadata().await?.unwrap_or(0);
+        Ok(())
+    }
+
+    async fn consume(&mut self, batch: &Batch, ctx: &Ctx<u64>) -> karafka::Result {
+        for message in batch {
+            ctx.check_stop()?;
+            sleep(Duration::from_millis(fastrand::u64(0..5))).await;
+            assert!(message.offset() % 50 != 7 || ctx.attempt() > 1, "a scripted panic");
+            let _turn = ctx.shared::<()>().await;
+            if self.has_siblings {
+                self.initialized(ctx).await?;
+            }
+            self.count += 1;
+            ctx.checkpoint(message, &self.count)?;
+        }
+        Ok(())
+    }
+}
+
+fn route(script: &AppScript) -> Route<Stage> {
+    let has_siblings = script.lanes.is_some();
+    let route = match script.behaviour {
+        Behaviour::Count => {
+            Route::with_init(&script.topic, move |_| Counter { count: 0, has_siblings })
+                .options(RouteOptions::new().backoff(Duration::from_millis(5)))
+        }
+        _ => Route::new::<Scripted>(&script.topic),
+    };
+    let Some(lanes) = script.lanes else { return route };
+    let options = RouteOptions::new().max_lanes(lanes).on_failure(OnFailure::Isolate);
+    // A count covers all that is finished, above the commit point too.
+    route.options(options.offset_metadata_strategy(OffsetMetadataStrategy::Current))
+}
+
 #[tokio::main(worker_threads = 2)]
 async fn main() -> ExitCode {
     let script = std::env::var(SCRIPT_VARIABLE).expect("a script from the test that runs this app");
@@ -120,8 +179,7 @@ async fn main() -> ExitCode {
     tokio::spawn(stage.clone().watch_memory_and_release());
 
     let routes = script.groups.iter().fold(Routes::new(), |routes, group| {
-        routes
-            .consumer_group(ConsumerGroup::new(group).route(Route::new::<Scripted>(&script.topic)))
+        routes.consumer_group(ConsumerGroup::new(group).route(route(&script)))
     });
     let app = App::with_state(routes, stage.clone());
     match script.behaviour {

@@ -58,6 +58,13 @@ impl Broker {
         started(Self::start(BrokerOptions::default()))
     }
 
+    /// Like [`private`](Self::private), with these settings, each as `name=value`.
+    #[track_caller]
+    pub fn private_with(settings: &[&str]) -> Self {
+        let settings = settings.iter().map(|&setting| setting.to_owned()).collect();
+        started(Self::start(BrokerOptions { settings, ..BrokerOptions::default() }))
+    }
+
     /// Starts a broker without data, and waits until it serves groups.
     pub fn start(options: BrokerOptions) -> Result<Self> {
         let port = options.port.unwrap_or(0);

@@ -1,13 +1,14 @@
 //! A consumer group's offsets, as the broker has them.
 
 use std::ffi::CString;
+use std::time::Duration;
 
 use rdkafka::TopicPartitionList;
 use rdkafka::bindings as sys;
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 
-use super::{REQUEST_TIMEOUT, bystander};
-use crate::{Topic, eventually, eventually_eq};
+use super::{REQUEST_TIMEOUT, bystander, client_config};
+use crate::{Topic, eventually, eventually_eq, fresh_name};
 
 /// What a group has stored for a partition.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -20,6 +21,7 @@ pub struct Commit {
 
 /// A consumer group, seen from outside.
 pub struct Group {
+    address: String,
     id: String,
     bystander: BaseConsumer,
 }
@@ -27,7 +29,7 @@ pub struct Group {
 impl Group {
     /// The group with this id on the broker at `address`.
     pub fn new(address: &str, id: &str) -> Self {
-        Self { id: id.to_owned(), bystander: bystander(address, id) }
+        Self { address: address.to_owned(), id: id.to_owned(), bystander: bystander(address, id) }
     }
 
     /// The id on the broker.
@@ -80,10 +82,35 @@ impl Group {
     /// Stores an offset, as an earlier program would have. The group must have no members.
     #[track_caller]
     pub fn commit(&self, topic: &Topic, partition: i32, offset: i64, metadata: &str) {
-        let list = topic.at(partition, offset);
-        list.elements()[0].set_metadata(metadata);
+        let list = entry(topic, partition, offset, metadata);
         eventually("a commit", || self.bystander.commit(&list, CommitMode::Sync));
     }
+
+    /// Stores an offset behind the back of the partition's owner. The broker takes that from any
+    /// member, so this joins the cooperative group for a moment, with a topic of its own.
+    #[track_caller]
+    pub fn commit_as_member(&self, topic: &Topic, partition: i32, offset: i64, metadata: &str) {
+        let own = Topic::create(&self.address, &fresh_name(), 1);
+        let member: BaseConsumer = client_config(&self.address)
+            .set("group.id", &self.id)
+            .set("enable.auto.commit", "false")
+            .set("partition.assignment.strategy", "cooperative-sticky")
+            .create()
+            .expect("valid consumer settings");
+        member.subscribe(&[own.name()]).expect("a subscription");
+        let list = entry(topic, partition, offset, metadata);
+        eventually_eq("a member's commit", true, || {
+            let _ = member.poll(Duration::from_millis(50));
+            member.assignment().is_ok_and(|assigned| assigned.count() > 0)
+                && member.commit(&list, CommitMode::Sync).is_ok()
+        });
+    }
+}
+
+fn entry(topic: &Topic, partition: i32, offset: i64, metadata: &str) -> TopicPartitionList {
+    let list = topic.at(partition, offset);
+    list.elements()[0].set_metadata(metadata);
+    list
 }
 
 /// rdkafka's own `fetch_group_list` does not see groups of the consumer protocol.

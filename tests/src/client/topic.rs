@@ -3,10 +3,12 @@
 use std::ops::Range;
 use std::time::Duration;
 
-use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
+use rdkafka::admin::{
+    AdminClient, AdminOptions, AlterConfig, NewTopic, ResourceSpecifier, TopicReplication,
+};
 use rdkafka::client::DefaultClientContext;
 use rdkafka::consumer::Consumer;
-use rdkafka::{Offset, TopicPartitionList};
+use rdkafka::{Message, Offset, TopicPartitionList};
 
 use super::{REQUEST_TIMEOUT, bystander, client_config};
 use crate::{DEADLINE, RawRecord, Writer, block_on, eventually, eventually_eq};
@@ -54,6 +56,12 @@ impl Topic {
         self.write(self.numbered(partition, count));
     }
 
+    /// Appends `count` numbered records, with the key that `key_of` gives for each offset.
+    #[track_caller]
+    pub fn produce_keyed(&self, partition: i32, count: i64, key_of: fn(i64) -> Option<i64>) {
+        self.write(self.numbered_with(partition, count, key_of));
+    }
+
     /// Appends `count` numbered records to every partition.
     #[track_caller]
     pub fn produce_to_each(&self, count: i64) {
@@ -82,22 +90,31 @@ impl Topic {
         Writer::new(&self.address, &self.name, properties)
     }
 
-    /// Everything that a partition holds. It must have no gaps, and header names in UTF-8.
+    /// Everything that a partition holds. It must not end with a transaction's marker.
     #[track_caller]
     pub fn read(&self, partition: i32) -> Vec<RawRecord> {
-        let retained = self.retained(partition);
+        let Range { start: mut next, end } = self.retained(partition);
         let consumer = bystander(&self.address, "reader");
-        consumer.assign(&self.at(partition, retained.start)).expect("an assignment");
-        retained
-            .map(|offset| {
-                eventually(&format!("offset {offset} of {}/{partition}", self.name), || {
-                    match consumer.poll(Duration::from_millis(100)) {
-                        Some(Ok(message)) => Ok(RawRecord::copy_of(&message)),
-                        other => Err(other.and_then(Result::err)),
-                    }
-                })
-            })
-            .collect()
+        consumer.assign(&self.at(partition, next)).expect("an assignment");
+        let mut records = Vec::new();
+        while next < end {
+            let message =
+                eventually(&format!("offset {next} of {}/{partition}", self.name), || {
+                    consumer.poll(Duration::from_millis(100)).ok_or(None)?.map_err(Some)
+                });
+            next = message.offset() + 1;
+            records.push(RawRecord::copy_of(&message));
+        }
+        records
+    }
+
+    /// Replaces the topic's own settings. The broker applies them a moment later.
+    #[track_caller]
+    pub fn configure(&self, settings: &[(&str, &str)]) {
+        let change = AlterConfig::new(ResourceSpecifier::Topic(&self.name));
+        let change = settings.iter().fold(change, |change, (name, value)| change.set(name, value));
+        let results = block_on(self.admin.alter_configs([&change], &admin_options()));
+        results.expect("an answer").remove(0).expect("changed settings");
     }
 
     /// The offset that the partition's next record will get.
@@ -142,9 +159,19 @@ impl Topic {
     }
 
     fn numbered(&self, partition: i32, count: i64) -> impl Iterator<Item = RawRecord> {
+        self.numbered_with(partition, count, |offset| Some(offset % KEYS))
+    }
+
+    fn numbered_with(
+        &self,
+        partition: i32,
+        count: i64,
+        key_of: fn(i64) -> Option<i64>,
+    ) -> impl Iterator<Item = RawRecord> {
         let first = self.end_offset(partition);
-        (first..first + count).map(move |offset| {
-            RawRecord::new(partition, offset.to_string()).with_key(format!("k{}", offset % KEYS))
+        (first..first + count).map(move |offset| RawRecord {
+            key: key_of(offset).map(|key| format!("k{key}").into()),
+            ..RawRecord::new(partition, offset.to_string())
         })
     }
 

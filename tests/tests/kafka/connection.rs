@@ -29,6 +29,7 @@ fn app_reading(brokers: &str, topic: &str) -> Process {
         topic: topic.to_owned(),
         groups: vec![fresh_name()],
         behaviour: Behaviour::Work,
+        lanes: None,
     };
     Process::start(brokers, &script, &[])
 }

@@ -4,7 +4,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use karafka::{Hook, StopError};
-use karafka_tests::app_script::{AppScript, Behaviour, Note};
+use karafka_tests::app_script::{Behaviour, Note};
 use karafka_tests::{Broker, Group, eventually, eventually_eq, fresh_name};
 
 use crate::support::{Gate, Member, NEVER, Process, Scene, TestApp, millis};
@@ -140,11 +140,7 @@ fn a_client_that_was_given_up_does_not_spin() {
     let mut broker = Broker::private();
     let scene = Scene::on(&broker, 1);
     scene.topic.produce(0, 1);
-    let script = AppScript {
-        topic: scene.topic.name().to_owned(),
-        groups: vec![scene.group.id().to_owned()],
-        behaviour: Behaviour::WorkThenIdle,
-    };
+    let script = scene.script(Behaviour::WorkThenIdle, None);
     let process = Process::start(&scene.address, &script, &[]);
     eventually_eq("the handled offsets", vec![vec![0]], || process.handled(0..1));
 

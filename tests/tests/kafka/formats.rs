@@ -8,7 +8,7 @@ use karafka::{Deserializer, FromState, Hook, Raw};
 use karafka_tests::app_script::Behaviour;
 use karafka_tests::{RawRecord, eventually_eq};
 
-use crate::support::{Gate, Member, Process, Scene, Setup, quick_config};
+use crate::support::{Gate, Member, Process, Scene, Setup};
 
 /// Two partitions of five messages. Offset 3 of partition 1 is not JSON.
 fn scene_with_a_bad_payload() -> Scene {
@@ -117,11 +117,8 @@ fn a_failing_prepare_is_retried_and_holds_back_its_message_and_those_behind_it()
     scene.topic.write(["\x01a", "\x01b", "\x02c", "\x01d"].map(|text| RawRecord::new(0, text)));
     let shop = Shop { registry: Gate::new(), decoded: Arc::default() };
     let decoded = || shop.decoded.lock().unwrap().concat();
-    let config = quick_config(&scene.address)
-        .rename_group("billing", scene.group.id())
-        .rename_topic("billing", "orders", scene.topic.name());
     let member =
-        Member::start(App::with_state(with_schemas::routes(), shop.clone()).config(config));
+        Member::start(App::with_state(with_schemas::routes(), shop.clone()).config(scene.config()));
 
     let failures = member.wait_for_failures(3);
     assert!(

@@ -6,7 +6,7 @@ use std::time::Duration;
 use karafka_tests::app_script::{AppScript, Behaviour, Note};
 use karafka_tests::{Broker, Group, MIB, RawRecord, Topic, eventually_within};
 
-use crate::support::Process;
+use crate::support::{Process, Scene};
 
 const GIB: u64 = 1024 * MIB;
 const BUDGET: &str = "--max-buffered=64MiB";
@@ -69,6 +69,34 @@ fn memory_levels_off_within_the_budget_when_records_are_highly_compressible() {
     assert!(measured.level_mib < LIMIT_MIB, "it levelled off at {} MiB", measured.level_mib);
 }
 
+#[test]
+fn a_partition_with_half_of_its_keys_failing_stops_fetching_while_its_sibling_moves() {
+    const ROUNDS: u64 = 8;
+    const PER_ROUND: u64 = 2048;
+    const MESSAGE_BYTES: usize = 16 * 1024;
+    let scene = Scene::new(2);
+    let script = scene.script(Behaviour::RefuseEven, Some(8));
+    let flags = ["--max-buffered=16MiB", "--commit-interval=50ms"].map(String::from);
+    let process = Process::start(&scene.address, &script, &flags);
+    let write_rounds = |rounds| {
+        for _ in 0..rounds {
+            let record =
+                |n| RawRecord::new(0, vec![b'x'; MESSAGE_BYTES]).with_key([(n % 16) as u8]);
+            scene.topic.write((0..PER_ROUND).map(record));
+            scene.topic.produce(1, 100);
+            scene.wait_for_no_lag_on(1);
+        }
+        wait_until_level(&process) / MIB
+    };
+
+    let (early, late) = (write_rounds(2), write_rounds(ROUNDS - 2));
+
+    // The failing keys alone have got 96 MiB more in between.
+    assert!(late < early + 24, "it grew from {early} to {late} MiB");
+    assert_eq!(scene.group.offsets(&scene.topic)[0], 0);
+    process.wait_for_log_line("refused downstream");
+}
+
 fn hold_then_drain(backlog: &Backlog) -> Measured {
     // Several of these at once would starve the other tests of CPU.
     static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
@@ -82,6 +110,7 @@ fn hold_then_drain(backlog: &Backlog) -> Measured {
         topic: topic.name().to_owned(),
         groups: groups.iter().map(|group| group.id().to_owned()).collect(),
         behaviour: Behaviour::Hold,
+        lanes: None,
     };
     let process = Process::start(&broker.address(), &script, &[BUDGET.to_owned()]);
 

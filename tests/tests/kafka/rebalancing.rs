@@ -10,6 +10,7 @@ use crate::support::{
 };
 
 under_each_setup![
+    with and without lanes:
     members_joining_and_leaving_repeat_nothing,
     members_stopping_at_the_same_time_repeat_nothing,
     the_commit_never_passes_an_unfinished_message_while_members_change,
@@ -86,7 +87,7 @@ fn committing_after_every_message_costs_no_assignment(setup: Setup) {
 
 fn members_stopping_at_the_same_time_repeat_nothing(setup: Setup) {
     let scene = Scene::new(6);
-    scene.topic.produce_to_each(2000);
+    scene.topic.produce_to_each(setup.backlog(2000));
     let app = scene.app().setup(setup).config(|config| config.commit_interval(NEVER)).slow();
     let members = [app.start(), app.start(), app.start()];
     scene.settle(&members.each_ref());
@@ -102,7 +103,7 @@ fn members_stopping_at_the_same_time_repeat_nothing(setup: Setup) {
 
 fn the_commit_never_passes_an_unfinished_message_while_members_change(setup: Setup) {
     let (scene, hurry) = (Scene::new(4), Gate::new());
-    scene.topic.produce_to_each(2500);
+    scene.topic.produce_to_each(setup.backlog(2500));
     let app = scene.app().setup(setup).config(|config| config.commit_interval(millis(10)));
     let app = app.consume(move |call, batch| {
         Box::pin(async move {
@@ -271,9 +272,12 @@ fn a_backoff_ends_with_its_assignment(setup: Setup) {
             })
         })
         .start();
-    member.wait_for_events("both partitions to fail", 2, |event| {
-        matches!(event, Event::Failed { .. }).then_some(())
-    });
+    for wanted in scene.topic.partitions() {
+        member.wait_for_events("each partition to fail", 1, |event| {
+            matches!(event, Event::Failed { partition, .. } if partition.partition() == wanted)
+                .then_some(())
+        });
+    }
 
     let partition = lend_a_partition(&scene, setup, &member, |partition| {
         cured.open();

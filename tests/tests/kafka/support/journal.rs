@@ -17,6 +17,8 @@ pub struct CallRecord {
     pub partition: i32,
     pub hook: Hook,
     pub attempt: u32,
+    pub collapsed: bool,
+    pub errors: Vec<String>,
     /// The batch of a `consume`.
     pub offsets: Vec<i64>,
     pub keys: Vec<Vec<u8>>,
@@ -171,6 +173,17 @@ impl Journal {
             if handled.len() >= expected.len() { Ok(handled) } else { Err(handled) }
         });
         assert_eq!(handled, expected, "the handled offsets of partition {partition}");
+    }
+
+    /// Like [`wait_for_handled`](Self::wait_for_handled) on partition 0, in any order.
+    #[track_caller]
+    pub fn wait_for_handled_in_any_order(self, expected: impl IntoIterator<Item = i64>) {
+        let expected: Vec<i64> = expected.into_iter().collect();
+        eventually(&format!("{} messages to be handled", expected.len()), || {
+            let count = self.handled(0).len();
+            if count >= expected.len() { Ok(()) } else { Err(count) }
+        });
+        assert_eq!(self.handled_sorted(0), expected, "the handled offsets");
     }
 
     /// How often each offset below `end` was handled.

@@ -147,6 +147,20 @@ impl Member {
         self.wait_for_events("failures", count, failure)
     }
 
+    /// Waits until a stall at `offset` is reported whose cause contains `text`.
+    #[track_caller]
+    pub fn wait_for_stall(&self, offset: i64, text: &str) {
+        eventually(&format!("a stall at {offset} because of {text:?}"), || {
+            let stalls = self.events(|event| match event {
+                Event::Stalled { offset, cause, .. } => Some((*offset, cause.clone())),
+                _ => None,
+            });
+            let found =
+                stalls.iter().any(|(at, cause)| *at == Some(offset) && cause.contains(text));
+            if found { Ok(()) } else { Err(stalls) }
+        });
+    }
+
     #[track_caller]
     pub fn assert_no_failures(&self) {
         let failures = self.failures();

@@ -28,8 +28,7 @@ impl Process {
         for (name, value) in setup.properties.iter().chain(session) {
             flags.extend(["-X".to_owned(), format!("{name}={value}")]);
         }
-        let (topic, groups) = (scene.topic.name().to_owned(), vec![scene.group.id().to_owned()]);
-        Self::start(&scene.address, &AppScript { topic, groups, behaviour }, &flags)
+        Self::start(&scene.address, &scene.script(behaviour, setup.lanes), &flags)
     }
 
     pub fn start(brokers: &str, script: &AppScript, flags: &[String]) -> Self {
@@ -85,6 +84,13 @@ impl Process {
         })
         .into_iter()
         .for_each(|(partition, offsets)| handled[partition as usize].extend(offsets));
+        handled
+    }
+
+    /// The offsets of the only partition that were handled, in ascending order.
+    pub fn handled_sorted(&self) -> Vec<i64> {
+        let mut handled = self.handled(0..1).remove(0);
+        handled.sort();
         handled
     }
 

@@ -1,10 +1,11 @@
 //! What one test plays on: a fresh topic, a fresh group and a journal.
 
-use karafka::Config;
+use karafka::{Config, Routes};
+use karafka_tests::app_script::{AppScript, Behaviour};
 use karafka_tests::{Broker, Group, Topic, eventually, eventually_eq, throughout};
 
 use super::journal::Journal;
-use super::{A_WHILE, Member, TestApp, millis, while_repeating};
+use super::{A_WHILE, Cast, Member, TestApp, millis, while_repeating};
 
 pub struct Scene {
     pub address: String,
@@ -32,6 +33,48 @@ impl Scene {
     /// An app with one route for the scene's topic, whose consumer handles every message.
     pub fn app(&self) -> TestApp {
         TestApp::new(&self.address, self.group.id(), self.topic.name(), self.journal)
+    }
+
+    /// Settings that point the route of `orders` in the group `billing` at this scene.
+    pub fn config(&self) -> Config {
+        quick_config(&self.address).rename_group("billing", self.group.id()).rename_topic(
+            "billing",
+            "orders",
+            self.topic.name(),
+        )
+    }
+
+    /// Like [`app`](Self::app), for a table that routes `orders` in the group `billing`.
+    pub fn declared(&self, table: fn() -> Routes<Cast>) -> TestApp {
+        self.app().table(table).config(|_| self.config())
+    }
+
+    /// What a process needs to join the scene's group.
+    pub fn script(&self, behaviour: Behaviour, lanes: Option<usize>) -> AppScript {
+        let (topic, groups) = (self.topic.name().to_owned(), vec![self.group.id().to_owned()]);
+        AppScript { topic, groups, behaviour, lanes }
+    }
+
+    /// The offset and the metadata that are stored for partition 0.
+    #[track_caller]
+    pub fn commit(&self) -> (i64, String) {
+        let commit = self.group.commits(&self.topic).remove(0);
+        commit.map_or_else(Default::default, |commit| (commit.offset, commit.metadata))
+    }
+
+    #[track_caller]
+    pub fn wait_for_commit(&self, offset: i64, metadata: &str) {
+        eventually_eq("the commit", (offset, metadata.to_owned()), || self.commit());
+    }
+
+    /// Waits for a commit of partition 0 at `offset`, whose finished ranges are written as `ranges`.
+    #[track_caller]
+    pub fn wait_for_ranges(&self, offset: i64, ranges: &str) {
+        eventually(&format!("a commit at {offset} with the ranges {ranges}"), || {
+            let commit = self.commit();
+            let has_ranges = commit.1.contains(&format!(":{offset}:{ranges}:"));
+            if commit.0 == offset && has_ranges { Ok(()) } else { Err(commit) }
+        });
     }
 
     /// Runs `main` while messages keep coming to every partition.

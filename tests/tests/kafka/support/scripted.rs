@@ -11,6 +11,7 @@ use super::journal::{CallRecord, Handled, Journal, RunningCall};
 
 /// Numbered records: the payload is the offset.
 pub type Numbers = Batch<i64, String>;
+pub type Number<'a> = Message<'a, i64, String>;
 pub type Step<'a, T = ()> = Pin<Box<dyn Future<Output = karafka::Result<T>> + Send + 'a>>;
 type ConsumeScript = dyn for<'a> Fn(Call<'a>, &'a Numbers) -> Step<'a> + Send + Sync;
 type HookScript<T = ()> = Option<Arc<dyn for<'a> Fn(Call<'a>) -> Step<'a, T> + Send + Sync>>;
@@ -38,7 +39,7 @@ pub struct Call<'a> {
 
 impl Call<'_> {
     /// Does a message's work, without marking it.
-    pub fn handle(&self, message: Message<'_, i64, String>) -> karafka::Result {
+    pub fn handle(&self, message: Number<'_>) -> karafka::Result {
         let offset = message.payload()?;
         assert_eq!(offset, message.offset(), "the payload belongs to another offset");
         self.journal.add_handled(Handled {
@@ -51,7 +52,7 @@ impl Call<'_> {
     }
 
     /// Does a message's work, and marks it.
-    pub fn finish(&self, message: Message<'_, i64, String>) -> karafka::Result {
+    pub fn finish(&self, message: Number<'_>) -> karafka::Result {
         self.handle(message)?;
         self.ctx.mark(message);
         Ok(())
@@ -101,6 +102,8 @@ impl Actor {
             partition: ctx.partition(),
             hook,
             attempt: ctx.attempt(),
+            collapsed: ctx.collapsed(),
+            errors: ctx.errors().iter().map(ToString::to_string).collect(),
             offsets: Vec::new(),
             keys: Vec::new(),
             reason: None,

@@ -1,13 +1,12 @@
 //! The variations under which a scenario must hold.
 
-use karafka::routing::RouteOptions;
-
 /// How the group rebalances, and how the route is configured.
 #[derive(Clone, Copy)]
 pub struct Setup {
     /// librdkafka properties.
     pub properties: &'static [(&'static str, &'static str)],
-    pub route: fn(RouteOptions) -> RouteOptions,
+    /// The most virtual partitions; `None` is a plain route.
+    pub lanes: Option<usize>,
 }
 
 /// A classic member learns of a rebalance at its next heartbeat.
@@ -21,7 +20,16 @@ impl Setup {
     pub const CONSUMER_PROTOCOL: Self = Self::plain(&[("group.protocol", "consumer")]);
 
     const fn plain(properties: &'static [(&'static str, &'static str)]) -> Self {
-        Self { properties, route: |route| route }
+        Self { properties, lanes: None }
+    }
+
+    pub const fn with_lanes(self, lanes: usize) -> Self {
+        Self { lanes: Some(lanes), ..self }
+    }
+
+    /// A backlog that takes as long as `messages` do on a plain route.
+    pub fn backlog(self, messages: i64) -> i64 {
+        messages * self.lanes.unwrap_or(1) as i64
     }
 
     /// Whether the client chooses its session timeout, rather than the broker.
@@ -30,22 +38,38 @@ impl Setup {
     }
 }
 
-/// Makes a test of each scenario, a `fn(Setup)`, for each setup.
+/// Makes a test of each scenario, a `fn(Setup)`, for each way to rebalance.
 macro_rules! under_each_setup {
-    ($($scenario:ident),* $(,)?) => {
-        $crate::support::under_each_setup!(@one cooperative, COOPERATIVE, $($scenario)*);
-        $crate::support::under_each_setup!(@one eager, EAGER, $($scenario)*);
-        $crate::support::under_each_setup!(@one consumer_protocol, CONSUMER_PROTOCOL, $($scenario)*);
+    (with and without lanes: $($scenario:ident),* $(,)?) => {
+        $crate::support::under_each_setup!($($scenario),*);
+        $crate::support::under_each_setup!(@one cooperative_lanes, Setup::COOPERATIVE.with_lanes(4), $($scenario)*);
+        $crate::support::under_each_setup!(@one eager_lanes, Setup::EAGER.with_lanes(4), $($scenario)*);
+        $crate::support::under_each_setup!(@one consumer_protocol_lanes, Setup::CONSUMER_PROTOCOL.with_lanes(4), $($scenario)*);
     };
-    (@one $module:ident, $setup:ident, $($scenario:ident)*) => {
+    ($($scenario:ident),* $(,)?) => {
+        $crate::support::under_each_setup!(@one cooperative, Setup::COOPERATIVE, $($scenario)*);
+        $crate::support::under_each_setup!(@one eager, Setup::EAGER, $($scenario)*);
+        $crate::support::under_each_setup!(@one consumer_protocol, Setup::CONSUMER_PROTOCOL, $($scenario)*);
+    };
+    (@one $module:ident, $setup:expr, $($scenario:ident)*) => {
         mod $module {
+            use $crate::support::Setup;
             $(
                 #[test]
                 fn $scenario() {
-                    super::$scenario($crate::support::Setup::$setup);
+                    super::$scenario($setup);
                 }
             )*
         }
     };
 }
 pub(crate) use under_each_setup;
+
+/// Makes a test of each scenario, a `fn(Setup)`, on a plain route, and one with virtual partitions.
+macro_rules! with_and_without_lanes {
+    ($($scenario:ident),* $(,)?) => {
+        $crate::support::under_each_setup!(@one plain, Setup::COOPERATIVE, $($scenario)*);
+        $crate::support::under_each_setup!(@one with_lanes, Setup::COOPERATIVE.with_lanes(8), $($scenario)*);
+    };
+}
+pub(crate) use with_and_without_lanes;

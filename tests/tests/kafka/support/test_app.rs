@@ -8,7 +8,7 @@ use karafka::{App, Config, Routes};
 
 use super::journal::Journal;
 use super::scripted::{
-    Automatic, AutomaticTicking, Call, Cast, Manual, ManualTicking, Numbers, Script, Step,
+    Automatic, AutomaticTicking, Call, Cast, Manual, ManualTicking, Number, Numbers, Script, Step,
 };
 use super::{Gate, Member, Setup, millis, quick_config};
 
@@ -20,6 +20,7 @@ pub struct TestApp {
     config: Config,
     setup: Setup,
     options: RouteOptions,
+    table: Option<fn() -> Routes<Cast>>,
     script: Script,
     manual_marking: bool,
     single_threaded: bool,
@@ -47,6 +48,7 @@ impl TestApp {
             config: quick_config(address),
             setup: Setup::COOPERATIVE,
             options: RouteOptions::new().backoff(millis(20)).max_backoff(millis(200)),
+            table: None,
             script: Script::default(),
             manual_marking: false,
             single_threaded: false,
@@ -79,6 +81,15 @@ impl TestApp {
 
     pub fn route(self, change: impl FnOnce(RouteOptions) -> RouteOptions) -> Self {
         Self { options: change(self.options), ..self }
+    }
+
+    pub fn lanes(self, lanes: usize) -> Self {
+        Self { setup: self.setup.with_lanes(lanes), ..self }
+    }
+
+    /// Runs these routes, in place of one with the options given here.
+    pub(super) fn table(self, table: fn() -> Routes<Cast>) -> Self {
+        Self { table: Some(table), ..self }
     }
 
     /// Makes the batches of a backlog this large, however it was fetched.
@@ -115,6 +126,45 @@ impl TestApp {
         })
     }
 
+    /// Does `step` for each message, and ends the call at its first error.
+    pub fn each(
+        self,
+        step: impl Fn(&Call<'_>, Number<'_>) -> karafka::Result + Send + Sync + 'static,
+    ) -> Self {
+        self.consume(move |call, batch| {
+            let result = batch.iter().try_for_each(|message| step(&call, message));
+            Box::pin(async { result })
+        })
+    }
+
+    /// Finishes each message, but those that `is_held` wait for `gate`, or for the stop signal.
+    pub fn holding(self, gate: Gate, is_held: fn(i64) -> bool) -> Self {
+        self.holding_then(gate, is_held, |call, message| call.finish(message))
+    }
+
+    /// Like [`holding`](Self::holding), with a `step` of the test's own.
+    pub fn holding_then(
+        self,
+        gate: Gate,
+        is_held: fn(i64) -> bool,
+        step: fn(&Call<'_>, Number<'_>) -> karafka::Result,
+    ) -> Self {
+        self.consume(move |call, batch| {
+            Box::pin(async move {
+                for message in batch {
+                    if is_held(message.offset()) {
+                        tokio::select! {
+                            () = gate.pass() => {}
+                            () = call.ctx.stopping() => return Ok(()),
+                        }
+                    }
+                    step(&call, message)?;
+                }
+                Ok(())
+            })
+        })
+    }
+
     /// Takes 20 ms for a message, marks each, and heeds the stop signal.
     pub fn slow(self) -> Self {
         self.consume(|call, batch| {
@@ -138,17 +188,21 @@ impl TestApp {
         })
     }
 
-    /// Starts one more member.
-    pub fn start(&self) -> Member {
+    fn built_routes(&self) -> Routes<Cast> {
         let route = match (self.manual_marking, self.script.tick.is_some()) {
             (false, false) => Route::new::<Automatic>(&self.topic),
             (false, true) => Route::new::<AutomaticTicking>(&self.topic),
             (true, false) => Route::new::<Manual>(&self.topic),
             (true, true) => Route::new::<ManualTicking>(&self.topic),
         };
-        let route = route.options((self.setup.route)(self.options.clone()));
-        let routes = Routes::new().consumer_group(ConsumerGroup::new(&self.group).route(route));
+        let lanes = self.setup.lanes.iter();
+        let options = lanes.fold(self.options.clone(), |options, &lanes| options.max_lanes(lanes));
+        Routes::new().consumer_group(ConsumerGroup::new(&self.group).route(route.options(options)))
+    }
 
+    /// Starts one more member.
+    pub fn start(&self) -> Member {
+        let routes = self.table.map_or_else(|| self.built_routes(), |table| table());
         let properties = self.setup.properties.iter();
         let config = properties.fold(self.config.clone(), |c, (name, value)| c.kafka(name, value));
         let member = self.journal.next_member();

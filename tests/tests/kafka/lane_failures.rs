@@ -1,0 +1,194 @@
+//! What a failure on one lane does to the others.
+
+use karafka::routing::OnFailure;
+use karafka::{Event, Hook};
+use karafka_tests::{RawRecord, eventually_eq, throughout};
+
+use crate::support::{A_WHILE, Automatic, Cast, Gate, Member, Scene, TestApp};
+
+#[karafka::routes(state = Cast)]
+#[consumer_group("billing")]
+#[retry(backoff = "20ms", max_backoff = "100ms")]
+mod isolating {
+    #[topic("orders")]
+    #[virtual_partitions(max = 2, on_failure = isolate)]
+    type Charge = super::Automatic;
+}
+
+#[karafka::routes(state = Cast)]
+#[consumer_group("billing")]
+#[retry(backoff = "20ms", max_backoff = "100ms")]
+mod by_payload {
+    #[topic("orders")]
+    #[virtual_partitions(by = |m| Ok(m.payload()?), on_failure = isolate)]
+    type Charge = super::Automatic;
+}
+
+/// Finishes each message, but fails at offset 3 until `cured` opens.
+fn failing_at_3(app: TestApp, cured: Gate) -> TestApp {
+    app.each(move |call, message| {
+        if message.offset() == 3 {
+            cured.check()?;
+        }
+        call.finish(message)
+    })
+}
+
+fn changes_of_width(member: &Member) -> Vec<&'static str> {
+    member.events(|event| match event {
+        Event::Collapsed { .. } => Some("collapsed"),
+        Event::FannedOut { .. } => Some("fanned out"),
+        _ => None,
+    })
+}
+
+#[test]
+fn a_collapse_runs_one_call_at_a_time_in_offset_order_for_one_batch_and_then_fans_out() {
+    let (scene, cured) = (Scene::new(1), Gate::new());
+    scene.topic.produce(0, 16);
+    let app = scene.app().lanes(4).route(|route| route.batch_max(50));
+    let member = failing_at_3(app, cured).start();
+    member.wait_for_failures(2);
+    scene.topic.produce(0, 184);
+    scene.assert_offsets_stop_at(&[3]);
+    let before = scene.journal.handled(0).len();
+    assert!(before < 16, "new messages were handed out");
+
+    cured.open();
+    scene.group.wait_for_no_lag(&scene.topic);
+    member.stop();
+
+    let calls = scene.journal.calls(Hook::Consume);
+    let collapsed = Vec::from_iter(calls.iter().filter(|call| call.collapsed));
+    assert!(collapsed.windows(2).all(|pair| pair[0].ended.unwrap() <= pair[1].started));
+    assert_eq!(collapsed.last().unwrap().offsets.last(), Some(&52));
+    let mut after = scene.journal.handled(0).split_off(before);
+    let fanned_out = after.split_off(53 - before);
+    assert!(after.is_sorted() && fanned_out.iter().all(|offset| *offset > 52), "{after:?}");
+    assert_eq!(changes_of_width(&member), ["collapsed", "fanned out"]);
+    scene.journal.assert_handled_once_in_order(&scene.topic);
+}
+
+#[test]
+fn a_collapse_waits_for_the_running_lanes_and_does_not_repeat_their_work() {
+    let (scene, gate) = (Scene::new(1), Gate::new());
+    scene.topic.produce(0, 2);
+    let member = scene
+        .app()
+        .lanes(2)
+        .holding_then(
+            gate,
+            |offset| offset == 0,
+            |call, message| match (message.offset(), call.ctx.attempt()) {
+                (1, 1) => Err("once".into()),
+                _ => call.handle(message),
+            },
+        )
+        .start();
+    member.wait_for_failures(1);
+    gate.wait_for_arrivals(1);
+
+    throughout(A_WHILE, || assert_eq!(scene.journal.batches().len(), 2));
+
+    gate.open();
+    scene.group.wait_for_no_lag(&scene.topic);
+    assert_eq!(scene.journal.batches()[2..], [[1]]);
+}
+
+#[test]
+fn errors_has_the_failures_of_all_lanes_until_the_recovery_is_over() {
+    let (scene, gate) = (Scene::new(1), Gate::new());
+    scene.topic.produce(0, 2);
+    let member = scene
+        .app()
+        .lanes(2)
+        .holding_then(
+            gate,
+            |_| true,
+            |call, message| match (message.offset(), call.ctx.attempt()) {
+                (offset @ 0..2, 1) => Err(format!("no {offset}").into()),
+                _ => call.handle(message),
+            },
+        )
+        .start();
+    gate.wait_for_arrivals(2);
+    gate.open();
+    eventually_eq("the changes of width", 2, || changes_of_width(&member).len());
+    scene.topic.produce(0, 1);
+
+    scene.group.wait_for_no_lag(&scene.topic);
+
+    let mut calls = scene.journal.calls(Hook::Consume);
+    calls.iter_mut().for_each(|call| call.errors.sort());
+    let seen = Vec::from_iter(calls.iter().map(|call| (call.collapsed, call.errors.join(", "))));
+    let (fresh, retry) = ((false, String::new()), (true, "no 0, no 1".to_owned()));
+    assert_eq!(seen, [fresh.clone(), fresh.clone(), retry, fresh]);
+}
+
+#[test]
+fn isolate_makes_only_the_failed_key_wait() {
+    let (scene, cured) = (Scene::new(1), Gate::new());
+    scene.topic.produce(0, 100);
+    let member = failing_at_3(scene.declared(isolating::routes), cured).start();
+    member.wait_for_failures(2);
+
+    scene.topic.produce(0, 900);
+
+    scene.journal.wait_for_handled_in_any_order((0..1000).filter(|offset| offset % 16 != 3));
+    scene.assert_offsets_stop_at(&[3]);
+    cured.open();
+    scene.group.wait_for_no_lag(&scene.topic);
+    scene.journal.assert_handled_once_in_order(&scene.topic);
+    assert!(scene.journal.all_calls().iter().all(|call| !call.collapsed));
+}
+
+#[test]
+fn a_failing_by_is_retried_and_holds_back_all_behind_its_message() {
+    let scene = Scene::new(1);
+    scene.topic.produce(0, 3);
+    scene.topic.write([RawRecord::new(0, "oops")]);
+    scene.topic.produce(0, 5);
+    let member = scene.declared(by_payload::routes).start();
+
+    let failures = member.wait_for_failures(3);
+
+    assert!(failures.iter().all(|f| (f.hook(), f.offset()) == (Hook::By, Some(3))), "{failures:?}");
+    scene.assert_offsets_stop_at(&[3]);
+    assert_eq!(scene.journal.handled_sorted(0), [0, 1, 2]);
+}
+
+#[test]
+fn under_manual_marking_a_failure_brings_back_what_its_lane_had_buffered() {
+    for on_failure in [OnFailure::Collapse, OnFailure::Isolate] {
+        let scene = Scene::new(1);
+        scene.topic.produce_keyed(0, 4, |offset| Some(offset % 2));
+        let app = scene.app().lanes(2).route(|route| route.on_failure(on_failure));
+        let member = app
+            .buffering_until_closed()
+            .consume(|call, batch| {
+                call.buffer.extend(batch.iter().map(|message| message.position()));
+                let fails = batch.last().offset() == 4 && call.ctx.errors().is_empty();
+                Box::pin(
+                    async move { if fails { Err("once".into()) } else { call.handle_all(batch) } },
+                )
+            })
+            .start();
+        scene.wait_until_all_is_handled();
+        let before = scene.journal.batches().len();
+        let owner =
+            scene.journal.calls(Hook::Consume).into_iter().find(|call| call.offsets[0] == 0);
+
+        scene.topic.produce_keyed(0, 1, |_| Some(0));
+        scene.wait_until_all_is_handled();
+        let mut lost = scene.journal.given_to_instance(owner.unwrap().instance);
+        lost.sort();
+        eventually_eq("the messages that came again", lost, || {
+            let mut again = scene.journal.batches()[before + 1..].concat();
+            again.sort();
+            again
+        });
+        member.stop();
+
+        assert_eq!(scene.commit(), (5, String::new()), "{on_failure:?}");
+    }
+}
