@@ -7,7 +7,7 @@ use tokio::sync::oneshot;
 
 use super::inbox::SlotId;
 use super::session::Session;
-use crate::client::{ClientError, Code, Entry};
+use crate::client::{Code, Entry};
 use crate::consumer::Host;
 use crate::event::Event;
 use crate::machine::Commit;
@@ -126,19 +126,19 @@ impl Session {
             let (partition, offset) = (slot.partition.id().clone(), commit.offset);
             let shrinks = code == Code::METADATA_TOO_LARGE
                 && slot.partition.update(|coordinator, _| coordinator.shrink_metadata(&commit));
-            let stored = (code == Code::OK).then_some(commit);
-            slot.partition.update(|coordinator, now| coordinator.commit_ended(stored, now));
-            if code == Code::OK {
+            let result = code.result().map(|()| commit).map_err(|error| error.with_fix());
+            let problem = result.as_ref().err().cloned();
+            slot.partition.update(|coordinator, now| coordinator.commit_ended(result, now));
+            let Some(message) = problem else {
                 self.listener.report(Event::Committed { partition, offset });
                 acknowledge(waiters);
                 continue;
-            }
+            };
             all_stored = false;
             slot.commit_waiters.extend(waiters);
             self.commits.hasten(id);
             let routine = shrinks || code.is_routine_for_commits();
             if routine || self.listener.is_news(code, &format!("commit {partition}")) {
-                let message = ClientError::from(code).with_fix();
                 self.listener.report(Event::CommitFailed { partition, offset, message, routine });
             }
             // For a partition that is not closing, the revocation that librdkafka raises does this.

@@ -59,10 +59,11 @@ impl Coordinator {
         Some(Commit { offset, metadata }).filter(|commit| self.stored.as_ref() != Some(commit))
     }
 
-    /// `stored` is the commit if it was acknowledged. A failed one may or may not have been written.
-    pub fn commit_ended(&mut self, stored: Option<Commit>, now: Instant) {
-        self.needs_first_commit &= stored.is_none();
-        self.stored = stored;
+    /// A commit that failed may or may not have been written.
+    pub fn commit_ended(&mut self, result: Result<Commit, String>, now: Instant) {
+        self.needs_first_commit &= result.is_err();
+        self.commit_problem = result.as_ref().err().cloned();
+        self.stored = result.ok();
         self.dispatch(now);
     }
 

@@ -53,6 +53,8 @@ pub(crate) struct Coordinator {
     ledger: Option<Ledger>,
     /// What the broker is known to have.
     stored: Option<Commit>,
+    /// Why the last commit failed.
+    commit_problem: Option<String>,
     checkpoints: Checkpoints,
     /// The most metadata that the broker is thought to take.
     metadata_limit: usize,
@@ -135,6 +137,7 @@ impl Coordinator {
             place: Place::default(),
             ledger: None,
             stored: None,
+            commit_problem: None,
             checkpoints: Checkpoints::new(strategy),
             metadata_limit: envelope::LIMIT,
             needs_first_commit: false,

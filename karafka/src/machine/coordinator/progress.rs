@@ -60,7 +60,10 @@ impl Coordinator {
         let is_filtered = self.holds.filter.is_on() && !is_pinned && !self.is_backing_off();
         let is_held = self.holds.pause.is_on() || self.holds.batch.is_on() || is_filtered;
         let means_to_wait = self.phase != Phase::Active || is_held && !self.has_jobs();
-        if commit_point != self.progress.commit_point || buffered || !has_work || means_to_wait {
+        let is_well =
+            commit_point != self.progress.commit_point || buffered || !has_work || means_to_wait;
+        // What the broker will not store is no progress to anyone else.
+        if is_well && self.commit_problem.is_none() {
             let last_failure = self.progress.last_failure.take().filter(|_| self.is_backing_off());
             self.progress = Progress { last_failure, commit_point, ..Progress::new(now) };
         }
@@ -83,6 +86,9 @@ impl Coordinator {
     }
 
     fn stall_cause(&self, fetch_problem: Option<&str>) -> String {
+        if let Some(problem) = &self.commit_problem {
+            return format!("its commit keeps failing: {problem}");
+        }
         let running = self.lanes.iter().filter_map(Lane::job).chain(&self.preparing);
         let first_offset =
             |job: &&Job| job.work.messages().first().map_or(i64::MAX, Run::first_offset);

@@ -57,7 +57,7 @@ impl World {
             self.checker.metadata_was_refused();
             self.update(|coordinator, _| coordinator.shrink_metadata(&commit));
         }
-        let stored = (answer == Answer::Stored).then_some(commit);
+        let stored = (answer == Answer::Stored).then_some(commit).ok_or_else(String::new);
         self.update(|coordinator, now| coordinator.commit_ended(stored, now));
         if answer != Answer::Stored {
             self.soon(Party::Commits, Self::commit);

@@ -261,9 +261,11 @@ fn a_start_at_the_latest_offset_hands_out_nothing_until_that_is_committed() {
     let (ticket, _) = rig.locate.unwrap();
     rig.input(|coordinator, now| coordinator.located(ticket, 7, now));
     rig.deliver(7..8);
-    rig.input(|coordinator, now| coordinator.commit_ended(None, now));
+    rig.input(|coordinator, now| coordinator.commit_ended(Err("refused".into()), now));
     assert_eq!((rig.hook(), rig.commit()), (None, Some(7)));
-    rig.input(|coordinator, now| coordinator.commit_ended(coordinator.uncommitted(), now));
+    rig.input(|coordinator, now| {
+        coordinator.commit_ended(Ok(coordinator.uncommitted().unwrap()), now)
+    });
     assert_eq!(rig.offsets(LANE), [7]);
 }
 
