@@ -22,6 +22,11 @@ pub(super) struct Commits {
     next_round: Instant,
     /// Partitions that should not wait for that.
     urgent: BTreeSet<SlotId>,
+    /// Those of a request with too much metadata. librdkafka does not say whose it was, so each goes
+    /// alone until it is stored.
+    suspects: BTreeSet<SlotId>,
+    /// The suspect that was sent last, while the others wait for their turn.
+    last_suspect: Option<SlotId>,
     in_flight: Vec<Sent>,
     retry_at: Instant,
     retry_wait: Duration,
@@ -39,6 +44,8 @@ impl Commits {
             interval,
             next_round: after(now, interval),
             urgent: BTreeSet::new(),
+            suspects: BTreeSet::new(),
+            last_suspect: None,
             in_flight: Vec::new(),
             retry_at: now,
             retry_wait: FIRST_RETRY_WAIT,
@@ -60,6 +67,18 @@ impl Commits {
         sent.for_each(|sent| sent.waiters.clear());
     }
 
+    /// Takes the partitions of the next request: each urgent suspect in turn, then all others.
+    fn take_urgent(&mut self) -> BTreeSet<SlotId> {
+        let first = self.last_suspect.map_or(0, |last| last + 1);
+        self.last_suspect =
+            self.suspects.range(first..).copied().find(|id| self.urgent.contains(id));
+        let is_next = |id: &SlotId| match self.last_suspect {
+            Some(suspect) => *id == suspect,
+            None => !self.suspects.contains(id),
+        };
+        self.urgent.extract_if(.., is_next).collect()
+    }
+
     /// When the next commit is to be sent. None is while one is in flight, whose result wakes us.
     pub fn next_deadline(&self) -> Option<Instant> {
         let due = if self.urgent.is_empty() { self.next_round } else { self.retry_at };
@@ -73,13 +92,13 @@ impl Session {
         if self.commits.next_deadline().is_none_or(|due| now < due) {
             return;
         }
-        let mut ids = std::mem::take(&mut self.commits.urgent);
         if now >= self.commits.next_round {
             self.commits.next_round = after(now, self.commits.interval);
-            ids.extend(self.slots.keys());
+            self.commits.urgent.extend(self.slots.keys());
+            self.commits.suspects.retain(|id| self.slots.contains_key(id));
         }
         let mut entries = Vec::new();
-        for id in ids {
+        for id in self.commits.take_urgent() {
             let Some(slot) = self.slots.get_mut(&id) else {
                 continue;
             };
@@ -114,9 +133,7 @@ impl Session {
     pub fn commit_ended(&mut self, code: Code, results: &[Entry], now: Instant) {
         let refused = results.iter().filter(|result| result.code != Code::OK);
         let refused: HashMap<_, _> = refused.map(|result| (result.key(), result.code)).collect();
-        // Only some partitions may have too much metadata, and the others are then stored.
-        let is_partial = code == Code::METADATA_TOO_LARGE && !refused.is_empty();
-        let code = if is_partial { Code::OK } else { code };
+        let was_alone = self.commits.in_flight.len() == 1;
         let mut all_stored = true;
         for Sent { slot: id, commit, waiters } in std::mem::take(&mut self.commits.in_flight) {
             let Some(slot) = self.slots.get_mut(&id) else {
@@ -124,20 +141,29 @@ impl Session {
             };
             let code = refused.get(&slot.entry(0).key()).copied().unwrap_or(code);
             let (partition, offset) = (slot.partition.id().clone(), commit.offset);
-            let shrinks = code == Code::METADATA_TOO_LARGE
+            let is_too_large = code == Code::METADATA_TOO_LARGE;
+            let shrinks = is_too_large
+                && was_alone
                 && slot.partition.update(|coordinator, _| coordinator.shrink_metadata(&commit));
             let result = code.result().map(|()| commit).map_err(|error| error.with_fix());
             let problem = result.as_ref().err().cloned();
             slot.partition.update(|coordinator, now| coordinator.commit_ended(result, now));
             let Some(message) = problem else {
+                self.commits.suspects.remove(&id);
                 self.listener.report(Event::Committed { partition, offset });
                 acknowledge(waiters);
                 continue;
             };
             all_stored = false;
             slot.commit_waiters.extend(waiters);
-            self.commits.hasten(id);
-            let routine = shrinks || code.is_routine_for_commits();
+            let routine = shrinks || is_too_large && !was_alone || code.is_routine_for_commits();
+            if is_too_large {
+                self.commits.suspects.insert(id);
+            }
+            // A value that cannot fit waits for the next round, so that it slows no other commit.
+            if routine || !is_too_large {
+                self.commits.hasten(id);
+            }
             if routine || self.listener.is_news(code, &format!("commit {partition}")) {
                 self.listener.report(Event::CommitFailed { partition, offset, message, routine });
             }
