@@ -64,6 +64,7 @@ impl Coordinator {
         self.needs_first_commit &= result.is_err();
         self.commit_problem = result.as_ref().err().cloned();
         self.stored = result.ok();
+        self.checkpoints_when_stored = self.checkpoints.count();
         self.dispatch(now);
     }
 
@@ -84,10 +85,14 @@ impl Coordinator {
 
     /// Take this before asking the broker for its value, to [`refresh`](Self::refresh) with.
     pub fn in_step(&self) -> Option<InStep> {
-        let stored = self.stored.as_ref()?;
+        // A value can change and change back, while a commit has the one in between.
+        let is_unchanged = self.checkpoints_when_stored == self.checkpoints.count();
+        let stored = self.stored.as_ref().filter(|_| is_unchanged)?;
         let is_stored =
             envelope::open(stored.offset, &stored.metadata).value == self.offset_metadata();
-        let is_last = self.checkpoints.first_ahead_of(stored.offset).is_none();
+        // After a seek back, the stored offset lies above checkpoints that it knows nothing of.
+        let lowest = self.commit_point().map_or(stored.offset, |point| point.min(stored.offset));
+        let is_last = self.checkpoints.first_ahead_of(lowest).is_none();
         (is_stored && is_last).then_some(InStep(self.checkpoints.count()))
     }
 

@@ -56,6 +56,8 @@ pub(crate) struct Coordinator {
     /// Why the last commit failed.
     commit_problem: Option<String>,
     checkpoints: Checkpoints,
+    /// How many of them had been given when the last commit ended.
+    checkpoints_when_stored: u64,
     /// The most metadata that the broker is thought to take.
     metadata_limit: usize,
     /// Reading began at the end of the log, and only a commit keeps a restart from beginning at a
@@ -139,6 +141,7 @@ impl Coordinator {
             stored: None,
             commit_problem: None,
             checkpoints: Checkpoints::new(strategy),
+            checkpoints_when_stored: 0,
             metadata_limit: envelope::LIMIT,
             needs_first_commit: false,
             at_end: false,

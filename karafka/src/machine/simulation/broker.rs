@@ -5,11 +5,6 @@ use super::scenario::Party;
 use super::world::World;
 use crate::machine::Commit;
 
-#[derive(Default)]
-pub struct Committer {
-    pub is_in_flight: bool,
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Answer {
     Stored,
@@ -24,13 +19,13 @@ impl World {
     }
 
     pub fn commit(&mut self) {
-        if self.assignment.committer.is_in_flight {
+        if self.assignment.is_committing {
             return;
         }
         let Some(commit) = self.assignment.coordinator.uncommitted() else { return };
         trace!(self, "commits {} {:.80}", commit.offset, String::from_utf8_lossy(&commit.metadata));
         self.checker.commits(&self.log, &commit);
-        self.assignment.committer.is_in_flight = true;
+        self.assignment.is_committing = true;
         self.soon(Party::Commits, |world| world.receive_commit(commit));
     }
 
@@ -52,7 +47,7 @@ impl World {
 
     fn answer_commit(&mut self, commit: Commit, answer: Answer) {
         trace!(self, "the commit of {} ends: {answer:?}", commit.offset);
-        self.assignment.committer.is_in_flight = false;
+        self.assignment.is_committing = false;
         if answer == Answer::TooLarge {
             self.checker.metadata_was_refused();
             self.update(|coordinator, _| coordinator.shrink_metadata(&commit));

@@ -159,7 +159,7 @@ impl World {
 
     fn checkpoint(&mut self, lane: usize, Position { epoch, era, offset }: Position) {
         self.checkpoints_given += 1;
-        let number = self.checkpoints_given;
+        let number = self.checkpoints_given % self.scenario.distinct_values;
         trace!(self, "Lane({lane}) checkpoints {offset} of {era:?} with v{number}");
         let value = format!("v{number}{}", ":".repeat(self.scenario.value_len.saturating_sub(7)));
         self.checker.checkpointed(&self.log, lane, era, offset, &value);

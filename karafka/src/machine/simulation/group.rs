@@ -105,7 +105,7 @@ impl World {
             self.commit();
         }
         let is_lost = self.assignment.coordinator.is_lost();
-        let is_committed = is_settled && !is_lost && !self.assignment.committer.is_in_flight;
+        let is_committed = is_settled && !is_lost && !self.assignment.is_committing;
         if is_committed {
             self.checker.drained(&self.log, self.stored.as_ref(), drain.has_cancelled);
         }

@@ -22,6 +22,8 @@ pub struct Scenario {
     pub buffer_size: usize,
     /// The length that checkpoints are padded to.
     pub value_len: usize,
+    /// After so many checkpoints, their values repeat.
+    pub distinct_values: u64,
     pub metadata_limit: usize,
     pub largest_fetch: usize,
     pub commit_interval: Duration,
@@ -92,6 +94,7 @@ impl Scenario {
             marking: pick(random, &markings[usize::from(policy.manual_marking)..]),
             buffer_size: pick(random, &[1, 4, 20, 5000]),
             value_len: if metadata_limit == 4096 { pick(random, &[0, 0, 0, 1024]) } else { 0 },
+            distinct_values: pick(random, &[2, u64::MAX, u64::MAX]),
             metadata_limit,
             largest_fetch: if is_long { 3000 } else { pick(random, &[1, 5, 20, 100]) },
             commit_interval: millis(pick(random, &[10, 50, 500])),

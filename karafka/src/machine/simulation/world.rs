@@ -5,7 +5,6 @@ use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 
-use super::broker::Committer;
 use super::checker::Checker;
 use super::consumer::{Lane, Position};
 use super::feed::{Feed, Move};
@@ -46,7 +45,7 @@ pub struct Assignment {
     pub number: u64,
     pub coordinator: Coordinator,
     pub feed: Feed,
-    pub committer: Committer,
+    pub is_committing: bool,
     pub lanes: Vec<Lane>,
     /// Positions that the instances share, and so may mark from anywhere.
     pub shared_positions: Vec<Position>,
@@ -65,7 +64,7 @@ impl Assignment {
             number,
             coordinator: Coordinator::new(id, scenario.policy.clone(), number, random.u64(..), now),
             feed: Feed::default(),
-            committer: Committer::default(),
+            is_committing: false,
             lanes: (0..scenario.policy.lanes()).map(|_| Lane::default()).collect(),
             shared_positions: Vec::new(),
             drain: None,

@@ -1,6 +1,7 @@
 //! Single scenarios, stepped through by hand.
 
 mod interruptions;
+mod refreshing;
 
 use std::collections::HashMap;
 use std::time::Duration;

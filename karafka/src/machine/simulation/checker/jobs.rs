@@ -71,6 +71,8 @@ impl Checker {
     fn check_call(&mut self, log: &Log, call: &Running, offsets: &[i64], now: Instant) {
         assert!(self.paused_until.is_none_or(|until| now >= until), "a call begins in a pause");
         assert!(!self.lacks_first_commit, "loss: a call begins before the start is committed");
+        let waits = |index| self.retry_at.get(index).is_some_and(|&at| now < at);
+        assert!(!call.indices.iter().any(waits), "{offsets:?} are retried before the backoff");
         assert!(offsets.len() <= self.policy.options.batch_max, "a batch is too large");
         let Some(lanes) = self.policy.options.virtual_partitions else { return };
         assert!(call.is_collapsed || call.keys.len() <= lanes.keys_per_call, "too many keys");
@@ -127,7 +129,7 @@ impl Checker {
         let drops_instance = matches!(&ending.outcome, Outcome::Failed(failure)
             if self.policy.manual_marking || failure.is_panic() || failure.is_timeout());
         if job.era == self.era {
-            self.settle(log, worker, &job, ending);
+            self.settle(log, worker, &job, ending, now);
         }
         if let Worker::Lane(lane) = worker {
             let has_failed = matches!(ending.outcome, Outcome::Failed(_) | Outcome::Stopped);
@@ -148,26 +150,29 @@ impl Checker {
         }
     }
 
-    fn settle(&mut self, log: &Log, worker: Worker, job: &Running, ending: &Ending) {
+    fn settle(&mut self, log: &Log, worker: Worker, job: &Running, ending: &Ending, now: Instant) {
         for (&index, verdict) in job.indices.iter().zip(&ending.verdicts) {
             if *verdict == Verdict::Drop {
                 self.messages.drop_by_filter(index);
             }
         }
+        let is_seeking = matches!(self.destination, Some(Destination::Seek(_)));
         match (&ending.outcome, job.hook) {
             (Outcome::Done, Hook::Consume) if self.policy.manual_marking => {}
             (Outcome::Done, Hook::Consume | Hook::DeadLetter) => {
                 job.indices.iter().for_each(|&index| self.messages.finish(index));
             }
-            (Outcome::StartAt(Some(offset)), _) => {
-                if !matches!(self.destination, Some(Destination::Seek(_))) {
-                    self.destination = Some(Destination::Start(Target::Offset(*offset)));
-                    self.lacks_first_commit = false;
-                }
+            (Outcome::StartAt(Some(offset)), _) if !is_seeking => {
+                self.destination = Some(Destination::Start(Target::Offset(*offset)));
+                self.lacks_first_commit = false;
             }
             (Outcome::Failed(failure), _) => {
                 self.note_evidence(log, job, failure, ending.verdicts.len());
                 if let Worker::Lane(lane) = worker {
+                    if failure.error().is_transient() {
+                        let at = now + self.policy.options.backoff;
+                        self.retry_at.extend(job.indices.iter().map(|&index| (index, at)));
+                    }
                     job.indices.iter().for_each(|&index| self.messages.take_back(index, lane));
                     self.lanes[lane].held.retain(|index| job.indices.binary_search(index).is_err());
                 }

@@ -34,6 +34,8 @@ pub struct Checker {
     lanes: Vec<Lane>,
     preparing: Option<Running>,
     evidence: HashMap<i64, Evidence>,
+    /// When the last transient failure of a message's call lets it be tried again, by its index.
+    retry_at: HashMap<usize, Instant>,
     values: Values,
     batches: BatchEvents,
     /// Where the next fetch must begin, if the position is not the coordinator's to choose.
@@ -74,6 +76,7 @@ impl Checker {
             lanes: (0..lanes.map_or(1, |lanes| lanes.max)).map(|_| Lane::default()).collect(),
             preparing: None,
             evidence: HashMap::new(),
+            retry_at: HashMap::new(),
             values: Values::new(policy, metadata.value),
             batches: BatchEvents::default(),
             destination: Some(destination),
@@ -100,6 +103,7 @@ impl Checker {
         self.values.end_era(self.messages.commit_bounds(log));
         self.lanes.iter_mut().for_each(|lane| lane.held.clear());
         self.evidence.clear();
+        self.retry_at.clear();
     }
 
     /// The broker has answered the newest lookup.
