@@ -50,6 +50,8 @@ pub enum Note {
     Handled(i32, std::ops::Range<i64>),
     /// This partition's consumer was closed as lost.
     Lost(i32),
+    /// Asking for the offset metadata after that gave this error.
+    NoMetadata(String),
     /// The percentage of a core that the process took after the app had stopped.
     IdleLoad(u32),
     /// A periodic sample of the process's resident set, in bytes.

@@ -118,6 +118,9 @@ impl Consumer for Scripted {
     async fn closed(&mut self, ctx: &Ctx, reason: Closed) -> karafka::Result {
         if reason == Closed::Lost {
             self.stage.note(&Note::Lost(ctx.partition()));
+            if let Err(error) = ctx.offset_metadata().await {
+                self.stage.note(&Note::NoMetadata(error.to_string()));
+            }
         }
         Ok(())
     }

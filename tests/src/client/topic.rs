@@ -108,13 +108,22 @@ impl Topic {
         records
     }
 
-    /// Replaces the topic's own settings. The broker applies them a moment later.
+    /// Replaces the topic's own settings. Write each value as the broker gives it back.
     #[track_caller]
     pub fn configure(&self, settings: &[(&str, &str)]) {
         let change = AlterConfig::new(ResourceSpecifier::Topic(&self.name));
         let change = settings.iter().fold(change, |change, (name, value)| change.set(name, value));
         let results = block_on(self.admin.alter_configs([&change], &admin_options()));
         results.expect("an answer").remove(0).expect("changed settings");
+        // The controller answers before the broker has them.
+        eventually_eq("the broker to have the settings", true, || {
+            let topic = ResourceSpecifier::Topic(&self.name);
+            let results = block_on(self.admin.describe_configs([&topic], &admin_options()));
+            let found = results.expect("an answer").remove(0).expect("the topic's settings");
+            settings.iter().all(|&(name, value)| {
+                found.get(name).is_some_and(|entry| entry.value.as_deref() == Some(value))
+            })
+        });
     }
 
     /// The offset that the partition's next record will get.

@@ -81,7 +81,7 @@ fn reading_goes_on_when_compaction_has_removed_the_committed_offset(setup: Setup
     scene.topic.configure(&[
         ("cleanup.policy", "compact"),
         ("segment.ms", "100"),
-        ("min.cleanable.dirty.ratio", "0"),
+        ("min.cleanable.dirty.ratio", "0.0"),
     ]);
     scene.topic.produce_keyed(0, 21, Some);
     scene.group.commit(&scene.topic, 0, 5, "");

@@ -4,11 +4,13 @@ use std::sync::{Arc, Mutex};
 
 use karafka::prelude::*;
 use karafka::{MetadataError, MetadataFormat, Routes};
-use karafka_tests::eventually_eq;
+use karafka_tests::app_script::{Behaviour, Note};
+use karafka_tests::{eventually, eventually_eq};
 use serde::{Deserialize, Serialize};
 
 use crate::support::{
-    Automatic, Call, Cast, Gate, Member, NEVER, Number, Scene, Setup, with_and_without_lanes,
+    Automatic, Call, Cast, Gate, Member, NEVER, Number, Process, Scene, Setup,
+    with_and_without_lanes,
 };
 
 with_and_without_lanes![a_checkpoint_that_cannot_fit_is_refused_with_its_size_and_the_limit];
@@ -241,6 +243,45 @@ fn a_fetch_trails_a_checkpoint_until_it_is_committed_and_does_not_undo_it() {
         .start();
 
     eventually_eq("the readings", "old new new".to_owned(), || readings.lock().unwrap().join(" "));
+}
+
+#[test]
+fn a_lost_partition_has_no_value_to_give() {
+    let scene = Scene::new(1);
+    scene.topic.produce(0, 1);
+    let mut sleeper = Process::member(&scene, Setup::COOPERATIVE, Behaviour::Work);
+    scene.group.wait_for_no_lag(&scene.topic);
+    sleeper.signal(libc::SIGSTOP);
+    let successor = scene.app().start();
+    scene.settle(&[&successor]);
+
+    sleeper.signal(libc::SIGCONT);
+
+    let error = eventually("the old owner to ask", || {
+        let errors = sleeper.notes(|note| match note {
+            Note::NoMetadata(error) => Some(error),
+            _ => None,
+        });
+        errors.into_iter().next().ok_or("no error")
+    });
+    assert!(error.contains("was revoked"), "{error}");
+}
+
+#[test]
+fn the_values_of_all_partitions_of_a_topic_come_with_one_request() {
+    let scene = Scene::new(12);
+    scene.topic.produce_to_each(5);
+    scene
+        .topic
+        .partitions()
+        .for_each(|partition| scene.group.commit(&scene.topic, partition, 1, "1"));
+    let flags = ["-X", "debug=protocol", "--commit-interval=50ms"].map(String::from);
+
+    let process = Process::start(&scene.address, &scene.script(Behaviour::Count, Some(4)), &flags);
+
+    scene.group.wait_for_no_lag(&scene.topic);
+    assert_eq!(scene.commit().1, "5");
+    assert_eq!(process.log_lines("Sent OffsetFetchRequest").len(), 1);
 }
 
 fn checkpoint_the_offset(call: &Call<'_>, message: Number<'_>) -> karafka::Result {

@@ -48,6 +48,9 @@ impl Process {
             }
         }
         command.env("KARAFKA_BROKERS", brokers);
+        if flags.iter().any(|flag| flag.starts_with("debug=")) {
+            command.env("RUST_LOG", "librdkafka=debug");
+        }
         Self { child: sandbox.spawn(&mut command).unwrap(), sandbox }
     }
 
@@ -103,9 +106,13 @@ impl Process {
     #[track_caller]
     pub fn wait_for_log_line(&self, text: &str) -> String {
         eventually(&format!("a log line with {text:?}"), || {
-            let log = self.read(LOG_FILE);
-            log.lines().find(|line| line.contains(text)).map(str::to_owned).ok_or("none")
+            self.log_lines(text).into_iter().next().ok_or("none")
         })
+    }
+
+    /// The lines of the log that contain `text`.
+    pub fn log_lines(&self, text: &str) -> Vec<String> {
+        self.read(LOG_FILE).lines().filter(|line| line.contains(text)).map(str::to_owned).collect()
     }
 
     fn read(&self, file: &str) -> String {
