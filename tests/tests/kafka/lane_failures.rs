@@ -34,6 +34,24 @@ fn failing_at_3(app: TestApp, cured: Gate) -> TestApp {
     })
 }
 
+/// Starts on two messages with a lane each. Those that `is_held` wait for `gate`, and those that
+/// `fails_once` then fail their first try.
+fn two_lanes(
+    scene: &Scene,
+    gate: Gate,
+    is_held: fn(i64) -> bool,
+    fails_once: fn(i64) -> bool,
+) -> Member {
+    scene.topic.produce(0, 2);
+    let app = scene.app().lanes(2).holding_then(gate, is_held, move |call, message| {
+        if fails_once(message.offset()) && call.ctx.attempt() == 1 {
+            return Err(format!("no {}", message.offset()).into());
+        }
+        call.handle(message)
+    });
+    app.start()
+}
+
 fn changes_of_width(member: &Member) -> Vec<&'static str> {
     member.events(|event| match event {
         Event::Collapsed { .. } => Some("collapsed"),
@@ -72,19 +90,7 @@ fn a_collapse_runs_one_call_at_a_time_in_offset_order_for_one_batch_and_then_fan
 #[test]
 fn a_collapse_waits_for_the_running_lanes_and_does_not_repeat_their_work() {
     let (scene, gate) = (Scene::new(1), Gate::new());
-    scene.topic.produce(0, 2);
-    let member = scene
-        .app()
-        .lanes(2)
-        .holding_then(
-            gate,
-            |offset| offset == 0,
-            |call, message| match (message.offset(), call.ctx.attempt()) {
-                (1, 1) => Err("once".into()),
-                _ => call.handle(message),
-            },
-        )
-        .start();
+    let member = two_lanes(&scene, gate, |offset| offset == 0, |offset| offset == 1);
     member.wait_for_failures(1);
     gate.wait_for_arrivals(1);
 
@@ -98,19 +104,7 @@ fn a_collapse_waits_for_the_running_lanes_and_does_not_repeat_their_work() {
 #[test]
 fn errors_has_the_failures_of_all_lanes_until_the_recovery_is_over() {
     let (scene, gate) = (Scene::new(1), Gate::new());
-    scene.topic.produce(0, 2);
-    let member = scene
-        .app()
-        .lanes(2)
-        .holding_then(
-            gate,
-            |_| true,
-            |call, message| match (message.offset(), call.ctx.attempt()) {
-                (offset @ 0..2, 1) => Err(format!("no {offset}").into()),
-                _ => call.handle(message),
-            },
-        )
-        .start();
+    let member = two_lanes(&scene, gate, |_| true, |offset| offset < 2);
     gate.wait_for_arrivals(2);
     gate.open();
     eventually_eq("the changes of width", 2, || changes_of_width(&member).len());

@@ -147,7 +147,7 @@ impl TestApp {
         self,
         gate: Gate,
         is_held: fn(i64) -> bool,
-        step: fn(&Call<'_>, Number<'_>) -> karafka::Result,
+        step: impl Fn(&Call<'_>, Number<'_>) -> karafka::Result + Copy + Send + Sync + 'static,
     ) -> Self {
         self.consume(move |call, batch| {
             Box::pin(async move {
