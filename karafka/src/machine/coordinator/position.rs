@@ -183,6 +183,8 @@ impl Coordinator {
     fn read_from(&mut self, offset: i64, from_start: bool) {
         self.place = Place::Reading;
         self.ledger = Some(Ledger::starting_at(offset, &[]));
+        // It is empty, but may remember the old ledger's count of changes.
+        self.ready = Backlog::new(&self.policy);
         self.fetch(offset, from_start);
     }
 

@@ -1,13 +1,13 @@
-//! Failures and revocations that arrive while something else is under way.
+//! Failures, seeks and revocations that arrive while something else is under way.
 
 use karafka_rules::{DeadLetterQueue, VirtualPartitions};
 
 use super::*;
 
-fn one_lane(policy: &mut Policy) {
+fn lanes(policy: &mut Policy, max: usize) {
     policy.prepares = true;
     policy.options.virtual_partitions = Some(VirtualPartitions {
-        max: 1,
+        max,
         keys_per_call: 1,
         on_failure: Default::default(),
         offset_metadata_strategy: Default::default(),
@@ -39,7 +39,7 @@ fn a_batch_that_a_revocation_cuts_short_is_reported_as_finished() {
 #[test]
 fn eofed_comes_again_after_a_lanes_buffer_was_redelivered() {
     let mut rig = Rig::reading(|policy| {
-        one_lane(policy);
+        lanes(policy, 1);
         policy.manual_marking = true;
     });
     rig.deliver(0..2);
@@ -88,4 +88,32 @@ fn a_dead_letter_that_is_written_after_a_refetch_is_not_written_again() {
     let mut rig = refetched_during_a_dead_letter();
     rig.end(Worker::Preparer, Outcome::Done);
     assert_eq!(rig.offsets(Worker::Preparer), [0, 2]);
+}
+
+#[test]
+fn a_job_that_ends_during_a_seek_leaves_no_key_with_its_lane() {
+    let mut rig = Rig::reading(|policy| {
+        lanes(policy, 2);
+        (policy.manual_marking, policy.options.batch_max) = (true, 1);
+    });
+    let other = Worker::Lane(1);
+    rig.deliver(0..2);
+    let verdicts = vec![Verdict::Pass(KeyId(0)), Verdict::Pass(KeyId(1))];
+    rig.end(Worker::Preparer, Ending { verdicts, ..Outcome::Done.into() });
+    rig.end(other, Outcome::Done);
+    rig.mark(0);
+    let requests = Requests { seek: Some(Target::Time(0)), ..Requests::default() };
+    rig.end(LANE, Ending { requests, ..Outcome::Done.into() });
+    rig.end(other, Outcome::Done);
+    let (ticket, _) = rig.locate.unwrap();
+    rig.input(|coordinator, now| coordinator.located(ticket, 0, now));
+
+    // As many messages finish as before the seek, and then the lane loses its instance.
+    rig.deliver(0..2);
+    rig.pass_all();
+    rig.mark(0);
+    rig.end(other, Outcome::Done);
+    rig.end(other, rig.failure(other, Cause::Panic, "no".into()));
+    rig.wait(2 * SECOND);
+    assert_eq!(rig.offsets(LANE), [1]);
 }

@@ -93,7 +93,10 @@ impl Checker {
         let value = &metadata.value;
         assert!(self.values.allowed_at(offset).contains(value), "the last value is {value:.9}");
 
-        let is_finished = |index| self.messages.state(index) == State::Finished;
+        // What the broker no longer has cannot come again.
+        let is_finished = |index: usize| {
+            self.messages.state(index) == State::Finished && !log.messages[index].is_compacted
+        };
         let is_behind = log.indices(offset..offset + 1).any(is_finished);
         assert!(!is_behind, "repeat: the last commit stops at {offset}, which is finished");
         if self.was_metadata_refused {
