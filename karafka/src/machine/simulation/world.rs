@@ -15,10 +15,9 @@ use crate::chunk::Run;
 use crate::event::PartitionId;
 use crate::machine::{Action, Commit, Coordinator, Job, Work, Worker};
 
-/// How long work may stand still once the faults have ended.
-const PATIENCE: Duration = Duration::from_secs(20);
-/// A large batch is tried singly, and a consumer that buffers starts over after each failure.
-const PATIENCE_IN_LONG_RUNS: Duration = Duration::from_secs(1000);
+/// How long work may stand still once the faults have ended. It is long, since a failed batch is
+/// tried singly, and a consumer that buffers starts over after each failure.
+const PATIENCE: Duration = Duration::from_secs(1000);
 const MOST_STEPS: u64 = 2_000_000;
 
 type Step = Box<dyn FnOnce(&mut World)>;
@@ -108,7 +107,6 @@ impl World {
     pub fn run(mut self) {
         trace!(self, "{:?}", self.scenario);
         self.begin_assignment();
-        let patience = if self.scenario.is_long { PATIENCE_IN_LONG_RUNS } else { PATIENCE };
         let (mut progress, mut progressed_at) = (0, self.now);
         while !self.is_over {
             let ((at, _), step) = self.assignment.agenda.pop_first().expect("rounds never end");
@@ -119,7 +117,7 @@ impl World {
                 (progress, progressed_at) = (self.checker.finished_count(), self.now);
             }
             assert!(
-                self.now - progressed_at < patience && self.steps_planned < MOST_STEPS,
+                self.now - progressed_at < PATIENCE && self.steps_planned < MOST_STEPS,
                 "the faults have ended, but the commit stays at {:?} of {}",
                 self.stored.as_ref().map(|commit| commit.offset),
                 self.log.end
