@@ -68,17 +68,24 @@ impl<T, K> Batch<T, K> {
     #[inline]
     pub(super) fn note_decoding<V>(&self, raw: &Raw, result: Result<V>) -> Result<V, DecodeError> {
         let result = result.map_err(|error| DecodeError::new(raw, error));
-        if result.is_err() || self.has_undecodable.load(Relaxed) {
-            let offset = raw.chunk.offset(raw.index);
-            let mut noted = lock(&self.undecodable);
-            *noted = match &result {
-                Err(error) => Some((offset, error.blame())),
-                // A consumer that went on to another message has dealt with the failure.
-                Ok(_) => noted.filter(|&(failed, _)| failed == offset),
-            };
-            self.has_undecodable.store(noted.is_some(), Relaxed);
+        match &result {
+            Err(error) => {
+                *lock(&self.undecodable) = Some((error.offset(), error.blame()));
+                self.has_undecodable.store(true, Relaxed);
+            }
+            Ok(_) => self.forget_undecodable(),
         }
         result
+    }
+
+    /// A consumer that goes on to decode or to wait has dealt with the failure, so its next error
+    /// is another one.
+    #[inline]
+    pub(crate) fn forget_undecodable(&self) {
+        if self.has_undecodable.load(Relaxed) {
+            *lock(&self.undecodable) = None;
+            self.has_undecodable.store(false, Relaxed);
+        }
     }
 
     pub(crate) fn undecodable(&self) -> Option<(i64, Blame)> {

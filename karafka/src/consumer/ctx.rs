@@ -74,7 +74,9 @@ impl<M> Ctx<M> {
 
     /// Commits the marks so far, and returns when the broker has them.
     ///
-    /// A refused commit is retried for as long as the partition is owned.
+    /// A refused commit is retried for as long as the partition is owned. Marks ahead of an
+    /// unfinished message are left out if they do not fit in the commit's metadata, or lie at or
+    /// behind a checkpoint that the `exact` strategy cannot commit yet.
     pub async fn commit(&self) -> Result<(), Revoked> {
         self.host.commit().await.map_err(|_| Revoked(self.host.id().clone()))
     }

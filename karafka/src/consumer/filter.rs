@@ -20,7 +20,7 @@ pub enum Decision {
 /// Passes, drops or holds each message of a partition, in offset order.
 ///
 /// `T` and `K` are the consumer's `payload` and `key` types. One is built from the app's state for
-/// each assigned partition, and again after it panics.
+/// each assigned partition, and again after it panics or before it would see a message twice.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a filter for this consumer's messages",
     label = "not a filter",

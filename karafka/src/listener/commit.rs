@@ -157,6 +157,14 @@ impl Session {
             all_stored = false;
             slot.commit_waiters.extend(waiters);
             let routine = shrinks || is_too_large && !was_alone || code.is_routine_for_commits();
+            if shrinks && self.listener.is_news(code, "ranges") {
+                tracing::warn!(
+                    target: "karafka",
+                    listener = self.listener.id.to_string(),
+                    "the broker takes too little metadata for all finished ranges, so finished \
+                     messages may be delivered again; set its `offset.metadata.max.bytes` to 4096"
+                );
+            }
             if is_too_large {
                 self.commits.suspects.insert(id);
             }

@@ -12,17 +12,22 @@ pub(super) struct Checkpoints {
     given_at: Option<i64>,
     /// Those that the commit point had not passed when last looked at.
     pending: BTreeMap<i64, Vec<u8>>,
-    given: u64,
+    any_given: bool,
 }
 
 impl Checkpoints {
     pub fn new(strategy: OffsetMetadataStrategy) -> Self {
-        Self { strategy, value: Vec::new(), given_at: None, pending: BTreeMap::new(), given: 0 }
+        Self {
+            strategy,
+            value: Vec::new(),
+            given_at: None,
+            pending: BTreeMap::new(),
+            any_given: false,
+        }
     }
 
-    /// How many have been given.
-    pub fn count(&self) -> u64 {
-        self.given
+    pub fn any_given(&self) -> bool {
+        self.any_given
     }
 
     /// Takes the value that the broker has.
@@ -32,7 +37,7 @@ impl Checkpoints {
 
     /// `commit_point` is the one after the message has been finished.
     pub fn give(&mut self, offset: i64, value: Vec<u8>, commit_point: i64) {
-        self.given += 1;
+        self.any_given = true;
         if self.strategy == OffsetMetadataStrategy::Current {
             self.value = value;
         } else if self.given_at <= Some(offset) {
@@ -58,7 +63,7 @@ impl Checkpoints {
         self.given_at = None;
     }
 
-    pub fn settle(&mut self, commit_point: i64) {
+    fn settle(&mut self, commit_point: i64) {
         while let Some(first) = self.pending.first_entry().filter(|e| *e.key() < commit_point) {
             (self.given_at, self.value) = (Some(*first.key()), first.remove());
         }

@@ -39,11 +39,6 @@ impl Ledger {
         self.unfinished.first().is_some()
     }
 
-    /// Whether a message behind the first unfinished one is finished.
-    pub fn is_overtaken(&self) -> bool {
-        self.finished_end > self.commit_point()
-    }
-
     /// The offsets between the commit point and `end` that need no delivery. Empty unless one of
     /// them is a finished message, since gaps alone are not worth storing.
     pub fn finished_below(&self, end: i64) -> Vec<Range<i64>> {

@@ -21,6 +21,13 @@ impl SendError {
         &self.topic
     }
 
+    pub(crate) fn blames_record(&self) -> bool {
+        matches!(
+            self.cause.code,
+            Code::MESSAGE_TOO_LARGE | Code::INVALID_ARGUMENT | Code::INVALID_RECORD
+        )
+    }
+
     fn fix(&self) -> &'static str {
         match self.cause.code {
             code if code.is_unknown_topic() => "; create the topic, or correct its name",

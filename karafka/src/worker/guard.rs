@@ -9,10 +9,12 @@ use std::time::Duration;
 use tracing::{Instrument, Span};
 
 use crate::chunk::Run;
+use crate::consumer::{MetadataError, Revoked};
 use crate::error::{Blame, Error};
 use crate::event::{Cause, Failure, PartitionId};
 use crate::format::DecodeError;
 use crate::machine::{Job, Outcome};
+use crate::producer::SendError;
 use crate::text::panic_message;
 
 /// Runs `call` in its span, and makes a failure of a panic.
@@ -50,9 +52,17 @@ pub(super) fn failure(job: &Job, cause: Cause, error: Error) -> Failure {
     Failure::new(job.work.hook(), job.attempt, cause, error)
 }
 
-/// Names the message behind `error`, if one did not decode.
+/// Names the message behind `error`, if one did not decode, and clears the messages of the runtime's
+/// own errors.
 pub(super) fn blame(job: &Job, error: Error, undecodable: Option<(i64, Blame)>) -> Failure {
     let in_chain = error.downcast_ref::<DecodeError>().map(|e| (e.offset(), e.blame()));
+    let is_ours = error.chain().any(|cause| {
+        cause.is::<MetadataError>()
+            || cause.is::<Revoked>()
+            || cause.downcast_ref::<SendError>().is_some_and(|error| !error.blames_record())
+    });
+    let error =
+        if is_ours && error.blame() == Blame::Unknown { Error::transient(error) } else { error };
     match in_chain.or(undecodable) {
         // What the consumer calls transient stays so, whatever else happened in the call.
         Some((offset, blame)) if !error.is_transient() => {

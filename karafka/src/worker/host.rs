@@ -7,7 +7,7 @@ use tokio::sync::oneshot;
 use super::Partition;
 use crate::consumer::{Answer, Host, Position, SharedValues};
 use crate::event::PartitionId;
-use crate::machine::{Coordinator, Policy, envelope};
+use crate::machine::{Policy, envelope};
 use crate::producer::Producer;
 use crate::sync::Signal;
 
@@ -63,12 +63,12 @@ impl Host for Partition {
 
     fn fetch_metadata(&self) -> Answer<'_> {
         Box::pin(async {
-            let in_step = self.if_owned(Coordinator::in_step)?;
+            self.if_owned(|_| ())?;
             let commit = self.ask_listener(|orders| &mut orders.metadata_waiters).await.ok()?;
             let value =
                 commit.as_ref().map(|commit| envelope::open(commit.offset, &commit.metadata).value);
             let value = value.unwrap_or_default();
-            self.update(|coordinator, _| coordinator.refresh(in_step, value));
+            self.update(|coordinator, _| coordinator.refresh(value));
             self.if_owned(|_| value.to_vec())
         })
     }

@@ -1,5 +1,7 @@
 //! The task that owns a consumer instance.
 
+use std::future::poll_fn;
+use std::pin::pin;
 use std::sync::Arc;
 
 use super::{Jobs, Partition, Parts, dead_letter, guard};
@@ -107,7 +109,15 @@ impl<M: 'static> Call<'_, M> {
         };
         let batch = Batch::new(runs.clone(), self.job.epoch, parts.clone());
         let timeout = self.partition.policy().options.timeout;
-        match guard::within(timeout, self.job, instance.consume(&batch, self.ctx)).await {
+        let mut call = pin!(instance.consume(&batch, self.ctx));
+        let call = poll_fn(|context| {
+            let poll = call.as_mut().poll(context);
+            if poll.is_pending() {
+                batch.forget_undecodable();
+            }
+            poll
+        });
+        match guard::within(timeout, self.job, call).await {
             Ok(Ok(())) if self.ctx.saw_stop() => Outcome::Stopped,
             Ok(Ok(())) => Outcome::Done,
             Ok(Err(error)) => {

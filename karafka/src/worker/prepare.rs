@@ -21,6 +21,7 @@ pub(super) async fn work<C: Consumer>(
     let mut preparer = Preparer {
         filters: Vec::new(),
         passed: None,
+        last_decided: None,
         throttle: partition.policy().options.throttle.map(Window::new),
         hook: Hook::Prepare,
         verdicts: Vec::new(),
@@ -32,8 +33,7 @@ pub(super) async fn work<C: Consumer>(
         if let (Outcome::Failed(failure), Work::Prepare(_)) = (&mut outcome, &job.work) {
             failure.hook = preparer.hook;
             if failure.is_panic() && failure.hook == Hook::Filter {
-                guard::discard(std::mem::take(&mut preparer.filters));
-                preparer.passed = None;
+                preparer.drop_filters();
             }
         }
         drop(job);
@@ -48,6 +48,7 @@ struct Preparer<C: Consumer> {
     filters: Vec<BoxFilter<C::Payload, C::Key>>,
     /// How many of them have passed this message, which they are not asked about again.
     passed: Option<(Position, usize)>,
+    last_decided: Option<Position>,
     throttle: Option<Window>,
     /// The step that is running.
     hook: Hook,
@@ -87,6 +88,15 @@ impl<C: Consumer> Preparer<C> {
 
     async fn prepare_all(&mut self, job: &Job, runs: &Arc<[Run]>) -> Outcome {
         let batch = Batch::new(runs.clone(), job.epoch, self.parts.clone());
+        let first = batch.first().position();
+        // A filter that remembers what it has seen must not take these for duplicates.
+        if self
+            .last_decided
+            .take_if(|last| last.epoch != first.epoch || last.offset >= first.offset)
+            .is_some()
+        {
+            self.drop_filters();
+        }
         self.verdicts.reserve(batch.len());
         for message in &batch {
             let verdict = match self.prepare(job, message).await {
@@ -99,7 +109,7 @@ impl<C: Consumer> Preparer<C> {
                     return Outcome::Failed(guard::blame(job, error, undecodable));
                 }
             };
-            self.passed = None;
+            (self.passed, self.last_decided) = (None, Some(message.position()));
             self.verdicts.push(verdict);
         }
         Outcome::Done
@@ -135,6 +145,11 @@ impl<C: Consumer> Preparer<C> {
             throttle.admit(Instant::now())?;
         }
         Ok(key.unwrap_or_default())
+    }
+
+    fn drop_filters(&mut self) {
+        guard::discard(std::mem::take(&mut self.filters));
+        self.passed = None;
     }
 
     fn ask_filters(&mut self, message: Message<'_, C::Payload, C::Key>) -> Result<(), Refusal> {

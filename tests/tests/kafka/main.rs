@@ -13,6 +13,7 @@ mod finished_ranges;
 mod formats;
 mod harness;
 mod hooks;
+mod innocence;
 mod lane_failures;
 mod lanes;
 mod marks;

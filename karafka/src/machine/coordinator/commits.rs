@@ -7,14 +7,11 @@ use super::position::Place;
 use crate::chunk::Run;
 use crate::machine::{Commit, Epoch, envelope};
 
-/// A moment at which the broker had the latest checkpoint.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct InStep(u64);
-
 impl Coordinator {
     pub fn mark(&mut self, epoch: Epoch, offset: i64) {
         if let Some(ledger) = self.ledger.as_mut().filter(|_| epoch == self.epoch) {
             ledger.finish(offset..offset + 1);
+            self.progress.highest_mark = self.progress.highest_mark.max(Some(offset));
         }
     }
 
@@ -64,7 +61,6 @@ impl Coordinator {
         self.needs_first_commit &= result.is_err();
         self.commit_problem = result.as_ref().err().cloned();
         self.stored = result.ok();
-        self.checkpoints_when_stored = self.checkpoints.count();
         self.dispatch(now);
     }
 
@@ -83,23 +79,10 @@ impl Coordinator {
         self.checkpoints.value_at(self.commit_point().unwrap_or(0))
     }
 
-    /// Take this before asking the broker for its value, to [`refresh`](Self::refresh) with.
-    pub fn in_step(&self) -> Option<InStep> {
-        // A value can change and change back, while a commit has the one in between.
-        let is_unchanged = self.checkpoints_when_stored == self.checkpoints.count();
-        let stored = self.stored.as_ref().filter(|_| is_unchanged)?;
-        let is_stored =
-            envelope::open(stored.offset, &stored.metadata).value == self.offset_metadata();
-        // After a seek back, the stored offset lies above checkpoints that it knows nothing of.
-        let lowest = self.commit_point().map_or(stored.offset, |point| point.min(stored.offset));
-        let is_last = self.checkpoints.first_ahead_of(lowest).is_none();
-        (is_stored && is_last).then_some(InStep(self.checkpoints.count()))
-    }
-
-    /// Takes the broker's value, unless a newer checkpoint has been given.
-    pub fn refresh(&mut self, asked: Option<InStep>, value: &[u8]) {
-        if asked == Some(InStep(self.checkpoints.count())) {
-            self.checkpoints.settle(i64::MAX);
+    /// Takes the broker's value, unless a checkpoint has been given: only the owner commits, so the
+    /// broker has nothing newer than that.
+    pub fn refresh(&mut self, value: &[u8]) {
+        if !self.checkpoints.any_given() {
             self.checkpoints.load(value);
         }
     }

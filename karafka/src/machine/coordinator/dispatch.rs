@@ -106,7 +106,9 @@ impl Coordinator {
                 self.end_recovery();
                 continue;
             }
-            if self.ready.len() < options.batch_min && self.tries.standing(first) == Standing::Fresh
+            if self.ready.len() < options.batch_min
+                && !self.is_released
+                && self.tries.standing(first) == Standing::Fresh
             {
                 let due = after(front.chunk.arrived().max(self.ready_since), options.batch_wait);
                 if now < due {
@@ -115,6 +117,7 @@ impl Coordinator {
                 }
             }
             self.holds.batch = Default::default();
+            self.is_released = self.policy.lanes() > 1;
             let (policy, tries, free_lanes) = (&self.policy, &self.tries, self.lanes.free());
             let taken = self.ready.take(
                 lane,

@@ -56,8 +56,6 @@ pub(crate) struct Coordinator {
     /// Why the last commit failed.
     commit_problem: Option<String>,
     checkpoints: Checkpoints,
-    /// How many of them had been given when the last commit ended.
-    checkpoints_when_stored: u64,
     /// The most metadata that the broker is thought to take.
     metadata_limit: usize,
     /// Reading began at the end of the log, and only a commit keeps a restart from beginning at a
@@ -77,6 +75,8 @@ pub(crate) struct Coordinator {
     ready: Backlog,
     /// When `ready` last stopped being empty.
     ready_since: Instant,
+    /// What is in `ready` has waited for `batch.min` once, and is being shared among the lanes.
+    is_released: bool,
     lanes: Lanes,
     /// Calls of an earlier epoch may be running, on keys that are no longer on record.
     has_void_calls: bool,
@@ -141,7 +141,6 @@ impl Coordinator {
             stored: None,
             commit_problem: None,
             checkpoints: Checkpoints::new(strategy),
-            checkpoints_when_stored: 0,
             metadata_limit: envelope::LIMIT,
             needs_first_commit: false,
             at_end: false,
@@ -152,6 +151,7 @@ impl Coordinator {
             waits_for_window: false,
             ready: Backlog::new(&policy),
             ready_since: now,
+            is_released: false,
             lanes: Lanes::up_to(policy.lanes()),
             has_void_calls: false,
             active_at: now,

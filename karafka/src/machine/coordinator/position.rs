@@ -83,7 +83,10 @@ impl Coordinator {
     pub fn shed(&mut self) {
         // Whatever is dropped must lie above whatever is kept, a running `Prepare` included.
         let mut dropped = Vec::new();
-        if let (Backlog::Plain(ready), None) = (&mut self.ready, &self.preparing) {
+        // What has passed the filters stays, or they would judge it twice.
+        if let (Backlog::Plain(ready), None, false) =
+            (&mut self.ready, &self.preparing, self.policy.filters)
+        {
             dropped = ready.take_later_chunks();
         }
         dropped.extend(match dropped.is_empty() {
@@ -165,6 +168,7 @@ impl Coordinator {
     /// Voids all that is queued, held or running.
     fn begin_epoch(&mut self) {
         self.epoch.seeks += 1;
+        self.progress.highest_mark = None;
         self.unprepared.take_all();
         self.ready = Backlog::new(&self.policy);
         self.has_void_calls = true;

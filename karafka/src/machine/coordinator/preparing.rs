@@ -138,7 +138,7 @@ impl Coordinator {
 
     pub(super) fn make_ready(&mut self, key: KeyId, run: Run, now: Instant) {
         if self.ready.is_empty() {
-            self.ready_since = now;
+            (self.ready_since, self.is_released) = (now, false);
         }
         self.ready.push(key, run);
     }

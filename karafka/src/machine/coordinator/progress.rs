@@ -14,6 +14,8 @@ pub(super) struct Progress {
     /// A call has returned `Ok` under manual marking.
     pub buffered: bool,
     pub last_failure: Option<Failure>,
+    /// The highest offset that was marked by itself in this epoch.
+    pub highest_mark: Option<i64>,
     /// The same, between the last two checks.
     was_buffering: bool,
     commit_point: Option<i64>,
@@ -27,6 +29,7 @@ impl Progress {
             buffered: false,
             was_buffering: false,
             last_failure: None,
+            highest_mark: None,
             commit_point: None,
             since: now,
             reported: now,
@@ -47,9 +50,9 @@ impl Coordinator {
     ) -> Duration {
         let commit_point = self.commit_point();
         // Filling a buffer is progress, unless emptying it fails or leaves a message behind.
-        let is_pinned = self.ledger.as_ref().is_some_and(|ledger| {
-            ledger.is_overtaken() || ledger.has_unfinished() && self.progress.last_failure.is_some()
-        });
+        let has_unfinished = self.ledger.as_ref().is_some_and(Ledger::has_unfinished);
+        let is_pinned =
+            self.has_skipped_a_mark() || has_unfinished && self.progress.last_failure.is_some();
         self.progress.was_buffering = std::mem::take(&mut self.progress.buffered);
         let buffered = self.progress.was_buffering && !is_pinned;
         let has_work = self.queued() > 0
@@ -65,7 +68,9 @@ impl Coordinator {
         // What the broker will not store is no progress to anyone else.
         if is_well && self.commit_problem.is_none() {
             let last_failure = self.progress.last_failure.take().filter(|_| self.is_backing_off());
-            self.progress = Progress { last_failure, commit_point, ..Progress::new(now) };
+            let progress = &mut self.progress;
+            (progress.last_failure, progress.commit_point) = (last_failure, commit_point);
+            (progress.since, progress.reported) = (now, now);
         }
         let duration = now - self.progress.since;
         if now - self.progress.reported >= stall_after {
@@ -78,6 +83,11 @@ impl Coordinator {
             });
         }
         duration
+    }
+
+    /// Lanes overtake each other all the time, and one that skips a mark fills the window instead.
+    fn has_skipped_a_mark(&self) -> bool {
+        self.policy.lanes() == 1 && self.progress.highest_mark > self.commit_point()
     }
 
     fn is_backing_off(&self) -> bool {
@@ -95,13 +105,17 @@ impl Coordinator {
         let running = running.min_by_key(first_offset);
         // A call that returns and buffers is not the cause.
         let running = running.filter(|_| !self.progress.was_buffering);
-        match (&self.progress.last_failure, running, fetch_problem) {
+        // Another lane's failure is not why a first try at the commit point hangs.
+        let holds_commit =
+            |job: &Job| job.attempt == 1 && Some(first_offset(&job)) <= self.commit_point();
+        let hangs = self.policy.lanes() > 1 && running.is_some_and(holds_commit);
+        match (self.progress.last_failure.as_ref().filter(|_| !hangs), running, fetch_problem) {
             (Some(failure), ..) => format!("{} keeps failing: {failure}", failure.hook),
             (_, Some(_), _) if self.policy.options.max_in_flight.is_some() => {
                 "a call has not returned, or waits for its turn under `max_in_flight`".to_owned()
             }
             (_, Some(job), _) => format!("{} has not returned", job.work.hook()),
-            _ if self.ledger.as_ref().is_some_and(Ledger::is_overtaken) => {
+            _ if self.has_skipped_a_mark() => {
                 "this message was handed out and never marked, though later ones were".to_owned()
             }
             _ if self.needs_first_commit => "the broker has not taken the first commit".to_owned(),

@@ -67,13 +67,12 @@ impl World {
 
     /// What `fetch_offset_metadata` does. Nobody else writes, so it must change nothing.
     pub fn refresh_metadata(&mut self) {
-        let in_step = self.assignment.coordinator.in_step();
         self.soon(Party::Commits, move |world| {
             let value = world.stored.as_ref().map(|commit| read_metadata(commit).value);
             world.soon(Party::Commits, move |world| {
-                trace!(world, "refreshes the value, {in_step:?}");
+                trace!(world, "refreshes the value");
                 let value = value.unwrap_or_default();
-                world.update(|coordinator, _| coordinator.refresh(in_step, value.as_bytes()));
+                world.update(|coordinator, _| coordinator.refresh(value.as_bytes()));
             });
         });
     }

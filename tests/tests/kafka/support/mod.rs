@@ -21,7 +21,7 @@ pub use self::gate::Gate;
 pub use self::member::Member;
 pub use self::process::Process;
 pub use self::scene::{Scene, quick_config};
-pub use self::scripted::{Automatic, Call, Cast, Number, Numbers};
+pub use self::scripted::{Automatic, Call, Cast, Manual, Number, Numbers};
 pub use self::setup::Setup;
 pub(crate) use self::setup::{under_each_setup, with_and_without_lanes};
 pub use self::test_app::TestApp;

@@ -302,3 +302,20 @@ fn a_buffer_that_is_filled_is_progress_unless_its_flush_fails_or_skips_a_message
     assert!(stalls_after(|rig| rig.mark(1)).unwrap().contains("never marked"));
     assert!(stalls_after(|rig| rig.fail(Cause::Error)).unwrap().contains("keeps failing"));
 }
+
+#[test]
+fn messages_that_have_passed_the_filters_are_not_shed() {
+    let mut rig = Rig::reading(|policy| (policy.prepares, policy.filters) = (true, true));
+    let pass =
+        |count| Ending { verdicts: vec![Verdict::Pass(KeyId(0)); count], ..Outcome::Done.into() };
+    rig.deliver(0..1);
+    rig.end(Worker::Preparer, pass(1));
+    rig.deliver(1..2);
+    rig.deliver(2..3);
+    rig.end(LANE, Outcome::Done);
+    rig.end(Worker::Preparer, pass(2));
+    rig.fail(Cause::Error);
+    rig.input(|coordinator, _| coordinator.shed());
+    rig.wait(2 * SECOND);
+    assert_eq!(rig.offsets(LANE), [1, 2]);
+}

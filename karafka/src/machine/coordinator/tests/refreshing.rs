@@ -12,7 +12,7 @@ impl Rig {
     }
 
     fn refresh(&mut self, brokers_value: &str) {
-        self.coordinator.refresh(self.coordinator.in_step(), brokers_value.as_bytes());
+        self.coordinator.refresh(brokers_value.as_bytes());
     }
 }
 

@@ -1,0 +1,78 @@
+//! A message that is not at fault is neither dead-lettered nor dropped.
+
+use std::collections::HashSet;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use karafka::{Decision, Filter, Message};
+use karafka_tests::{Broker, RawRecord};
+
+use crate::support::{Cast, Manual, Scene, TestApp, millis};
+
+/// The app fails five times, and dead-letters nothing.
+fn assert_holds(scene: &Scene, app: TestApp) {
+    let letters = Broker::shared().topic(1);
+    let member = app.route(|route| route.dead_letter_queue(letters.name())).start();
+    member.wait_for_failures(5);
+    assert_eq!(letters.end_offset(0), 0);
+    assert_eq!(scene.commit().0, 0);
+}
+
+#[test]
+fn a_decode_error_that_the_consumer_dealt_with_is_not_blamed_for_its_next_error() {
+    let scene = Scene::new(1);
+    let writer = scene.topic.writer(&[]);
+    writer.write(&RawRecord::new(0, "not a number"));
+    writer.flush();
+    let app = scene.app().consume(|_, batch| {
+        Box::pin(async move {
+            let _falls_back_to = batch.first().payload().unwrap_or(0);
+            tokio::time::sleep(millis(1)).await;
+            Err("the database is down".into())
+        })
+    });
+    assert_holds(&scene, app);
+}
+
+#[test]
+fn a_checkpoint_that_is_refused_is_not_the_messages_fault() {
+    let scene = Scene::new(1);
+    scene.topic.produce(0, 3);
+    let app = scene.app().route(|route| route.max_retries(0));
+    let app = app.each(|call, message| Ok(call.ctx.checkpoint(message, &"x".repeat(5000))?));
+    assert_holds(&scene, app);
+}
+
+#[karafka::component]
+struct DropsRepeats {
+    seen: HashSet<i64>,
+}
+
+impl<T, K> Filter<T, K> for DropsRepeats {
+    fn decide(&mut self, message: Message<'_, T, K>) -> karafka::Result<Decision> {
+        Ok(if self.seen.insert(message.offset()) { Decision::Pass } else { Decision::Drop })
+    }
+}
+
+#[karafka::routes(state = Cast)]
+#[consumer_group("billing")]
+mod deduplicating {
+    #[topic("orders")]
+    #[filter(super::DropsRepeats)]
+    type Archive = super::Manual;
+}
+
+#[test]
+fn a_filter_does_not_take_a_lost_buffer_for_repeats() {
+    let scene = Scene::new(1);
+    scene.topic.produce(0, 5);
+    let has_failed = AtomicBool::new(false);
+    let app =
+        scene.declared(deduplicating::routes).each(move |call, message| match message.offset() {
+            4 if !has_failed.swap(true, Ordering::Relaxed) => Err("the flush failed".into()),
+            _ if has_failed.load(Ordering::Relaxed) => call.finish(message),
+            _ => Ok(()),
+        });
+    let _member = app.start();
+    scene.group.wait_for_no_lag(&scene.topic);
+    assert_eq!(scene.journal.handled_sorted(0), [0, 1, 2, 3, 4]);
+}
