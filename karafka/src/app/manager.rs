@@ -17,6 +17,7 @@ use crate::worker::{Services, Tenures};
 
 pub(super) fn start(plan: Plan, handlers: Vec<EventHandler>) -> Result<AppHandle, StartError> {
     let runtime = Handle::try_current().map_err(StartError::failed)?;
+    check_acknowledgements(&plan)?;
     let (cluster, embedded) = connect(&plan)?;
     let services = Arc::new(Services {
         reporter: Reporter::start(handlers, runtime.clone()).map_err(StartError::failed)?,
@@ -62,6 +63,19 @@ fn connect(plan: &Plan) -> Result<(Cluster, Option<EmbeddedBroker>), StartError>
             tracing::info!(target: "karafka", address, "embedded broker started; it stores nothing");
             Ok((Cluster::embedded(&broker), Some(broker)))
         }
+    }
+}
+
+/// A message is finished when its dead letter is acknowledged, so there must be acknowledgements.
+fn check_acknowledgements(plan: &Plan) -> Result<(), StartError> {
+    let mut routes = plan.subscriptions.iter().flat_map(|subscription| &subscription.routes);
+    let is_unacknowledged =
+        plan.producer.get("request.required.acks").is_some_and(|acks| acks == "0");
+    match routes.find(|route| is_unacknowledged && route.options.dead_letter_queue.is_some()) {
+        Some(Route { topic, .. }) => Err(StartError::failed(format!(
+            "with `acks=0` the dead letters of `{topic}` could be lost; remove that property"
+        ))),
+        None => Ok(()),
     }
 }
 

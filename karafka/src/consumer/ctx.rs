@@ -138,6 +138,8 @@ impl<M> Ctx<M> {
 
     /// Locks the one `T` that all instances share during this assignment of the partition. It starts
     /// as `Default`, and outlives failures and panics.
+    ///
+    /// Locking it again while holding the lock waits for ever, and waiting counts against `timeout`.
     pub async fn shared<T: Default + Send + 'static>(&self) -> Shared<T> {
         self.host.shared().lock().await
     }

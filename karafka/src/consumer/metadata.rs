@@ -30,8 +30,8 @@ pub enum MetadataError {
     },
     /// The stored text is not a value of this consumer's.
     #[error(
-        "the stored offset metadata \"{}\" does not decode: {source}; commit the offset again \
-         without it, or read it with a `metadata_format` of your own",
+        "the stored offset metadata \"{}\" does not decode (commit the offset again without it, \
+         or read it with a `metadata_format` of your own): {source}",
         Escaped(.text)
     )]
     #[non_exhaustive]

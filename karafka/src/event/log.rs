@@ -2,7 +2,7 @@
 
 use tracing::{Level, debug, error, info, warn};
 
-use super::{Closed, Event};
+use super::{Closed, Event, Hook};
 use crate::text::Escaped;
 
 /// Logs with the three fields that name a partition.
@@ -77,6 +77,12 @@ pub(super) fn log(event: &Event) {
         }
         Event::Collapsed { partition } => about!(info, partition, "collapsed to one lane"),
         Event::FannedOut { partition } => about!(info, partition, "fanned out again"),
+        Event::Cancelled { partition, hook: Hook::DeadLetter } => about!(
+            warn,
+            partition,
+            "the dead-letter topic did not answer before the deadline, so the message will be \
+             delivered again; check that the topic's brokers are up"
+        ),
         Event::Cancelled { partition, hook } => about!(
             warn,
             partition,

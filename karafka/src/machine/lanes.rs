@@ -47,9 +47,14 @@ impl Lane {
     /// Drops what has been finished from the front of its holdings, and gives the first offset that
     /// it still holds.
     pub fn forget_finished(&mut self, ledger: &Ledger) -> Option<i64> {
-        // One message that is never marked must not keep all behind it on record.
+        // One message that is never marked must not keep each later batch on record.
         if self.held.len() >= 1024 && self.held.len().is_power_of_two() {
-            self.held.retain(|offsets| ledger.first_unfinished_in(offsets.clone()).is_some());
+            for next in std::mem::take(&mut self.held) {
+                match self.held.back_mut() {
+                    Some(last) if last.end == next.start => last.end = next.end,
+                    _ => self.held.push_back(next),
+                }
+            }
         }
         loop {
             match ledger.first_unfinished_in(self.held.front()?.clone()) {

@@ -3,7 +3,9 @@
 use std::collections::HashSet;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use karafka::{Decision, Filter, Message};
+use karafka::prelude::*;
+use karafka::routing::{ConsumerGroup, Route, RouteOptions, Routes};
+use karafka::{Config, Decision, Filter};
 use karafka_tests::{Broker, RawRecord};
 
 use crate::support::{Cast, Manual, Scene, TestApp, millis};
@@ -75,4 +77,23 @@ fn a_filter_does_not_take_a_lost_buffer_for_repeats() {
     let _member = app.start();
     scene.group.wait_for_no_lag(&scene.topic);
     assert_eq!(scene.journal.handled_sorted(0), [0, 1, 2, 3, 4]);
+}
+
+#[tokio::test]
+async fn dead_letters_without_acknowledgements_are_refused() {
+    let route =
+        Route::new::<Sink>("orders").options(RouteOptions::new().dead_letter_queue("letters"));
+    let routes = Routes::new().consumer_group(ConsumerGroup::new("billing").route(route));
+    let config = Config::new().embedded().kafka("enable.idempotence", false).kafka("acks", 0);
+    let error = App::new(routes).config(config).start().await.unwrap_err();
+    assert!(error.to_string().contains("`acks=0`"), "{error}");
+}
+
+#[karafka::consumer]
+struct Sink;
+
+impl Consumer for Sink {
+    async fn consume(&mut self, _: &Batch, _: &Ctx) -> karafka::Result {
+        Ok(())
+    }
 }
