@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use karafka_rules::Effective;
+use karafka_rules::{Effective, Multiplexing};
 
 use crate::worker::Handler;
 
@@ -43,6 +43,7 @@ pub(crate) struct Subscription {
     pub name: Option<String>,
     /// The user's properties that apply to a consumer, with all scopes merged.
     pub properties: Properties,
+    pub multiplexing: Multiplexing,
     pub routes: Vec<Route>,
 }
 

@@ -77,6 +77,25 @@ pub struct Throttle {
     pub per: Duration,
 }
 
+/// How many connections a subscription group has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Multiplexing {
+    /// The fewest.
+    pub min: usize,
+    /// The most.
+    pub max: usize,
+    /// How many it starts with.
+    pub boot: usize,
+    /// How long the consumer group must have been steady before the number changes.
+    pub scale_delay: Duration,
+}
+
+impl Default for Multiplexing {
+    fn default() -> Self {
+        Self { min: 1, max: 1, boot: 1, scale_delay: Duration::from_secs(60) }
+    }
+}
+
 /// Every option of one route, with a value.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Effective {

@@ -54,8 +54,8 @@ mod value;
 pub use check::{Place, Subject, Violation};
 pub use duration::{format_duration, parse_duration};
 pub use effective::{
-    DeadLetterQueue, Effective, InitialOffset, OffsetMetadataStrategy, OnFailure, Throttle,
-    VirtualPartitions,
+    DeadLetterQueue, Effective, InitialOffset, Multiplexing, OffsetMetadataStrategy, OnFailure,
+    Throttle, VirtualPartitions,
 };
 pub use model::{Connection, ConsumerGroup, Route, SubscriptionGroup, Table};
 pub use names::{check_group_id, check_subscription_name, check_topic};
