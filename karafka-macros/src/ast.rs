@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use karafka_rules::{Setting, Value};
+use karafka_rules::{MultiplexingKey, Setting, Value};
 use proc_macro2::TokenStream;
 use quote::ToTokens;
 use syn::{Expr, Ident, LitStr, Member, Type};
@@ -47,6 +47,22 @@ pub struct Group {
     pub name: Option<LitStr>,
     pub defaults: Vec<RouteOption>,
     pub properties: Vec<Property>,
+    pub multiplexing: Option<Multiplexing>,
+}
+
+#[derive(Clone)]
+pub struct Multiplexing {
+    /// The attribute's name.
+    pub name: Ident,
+    pub options: Vec<MultiplexingOption>,
+}
+
+#[derive(Clone)]
+pub struct MultiplexingOption {
+    pub key: MultiplexingKey,
+    /// `None` after an error.
+    pub value: Option<Value>,
+    pub tokens: TokenStream,
 }
 
 pub struct Route {

@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 
 use karafka_rules::{
-    self as rules, Options, Place, Properties, Setting, Subject, Table, Value, Violation,
+    self as rules, MultiplexingOptions, Options, Place, Properties, Setting, Subject, Table, Value,
+    Violation,
 };
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote};
 
-use crate::ast::{Child, Group, Module, Property, Route, RouteOption, Topic};
+use crate::ast::{Child, Group, Module, MultiplexingOption, Property, Route, RouteOption, Topic};
 use crate::diagnostics::Diagnostics;
 
 /// No setting takes this value, and the rules pass over such values.
@@ -35,6 +36,7 @@ struct Site<'a> {
     options: &'a [RouteOption],
     dead_letters: Option<&'a Topic>,
     properties: &'a [Property],
+    multiplexing: &'a [MultiplexingOption],
     /// Its `cfg` predicates, and those of the modules around it.
     cfg: Vec<&'a TokenStream>,
 }
@@ -54,6 +56,7 @@ impl<'a> Mirror<'a> {
         if let Some(written) = &module.consumer_group {
             let mut group = rules::ConsumerGroup::new(&name(written));
             (group.defaults, group.properties) = (options(&written.defaults), properties(written));
+            group.multiplexing.declared = multiplexing(written);
             place = Place::Group(self.table.groups.len());
             self.table.groups.push(group);
             self.sites.insert(place, Site::of_group(written, &cfg));
@@ -61,6 +64,7 @@ impl<'a> Mirror<'a> {
         if let (Some(written), Place::Group(g)) = (&module.subscription_group, place) {
             let mut group = rules::SubscriptionGroup::new(Some(&name(written)));
             (group.defaults, group.properties) = (options(&written.defaults), properties(written));
+            group.multiplexing.declared = multiplexing(written);
             let siblings = &mut self.table.groups[g].subscriptions;
             place = Place::Subscription(g, siblings.len());
             siblings.push(group);
@@ -109,6 +113,7 @@ impl<'a> Mirror<'a> {
             options: &written.options,
             dead_letters,
             properties: &[],
+            multiplexing: &[],
             cfg: outer_cfg.iter().copied().chain(&written.cfg).collect(),
         };
         self.sites.insert(Place::Route(g, s, siblings.len()), site);
@@ -140,6 +145,7 @@ impl<'a> Site<'a> {
             options: &group.defaults,
             dead_letters: None,
             properties: &group.properties,
+            multiplexing: group.multiplexing.as_ref().map_or(&[], |it| &it.options),
             cfg: cfg.to_vec(),
         }
     }
@@ -150,6 +156,9 @@ impl<'a> Site<'a> {
             Subject::Option(Setting::DeadLetterTopic) => Some(self.dead_letters?.to_token_stream()),
             Subject::Option(setting) => {
                 Some(self.options.iter().find(|option| option.setting == setting)?.tokens.clone())
+            }
+            Subject::Multiplexing(key) => {
+                Some(self.multiplexing.iter().find(|option| option.key == key)?.tokens.clone())
             }
             Subject::Property(index) => Some(self.properties.get(index)?.name.to_token_stream()),
         }
@@ -166,6 +175,11 @@ fn options(written: &[RouteOption]) -> Options {
         options.set(option.setting, option.value.clone().unwrap_or(UNREADABLE));
     }
     options
+}
+
+fn multiplexing(group: &Group) -> Option<MultiplexingOptions> {
+    let options = group.multiplexing.as_ref()?.options.iter();
+    Some(options.map(|option| (option.key, option.value.clone().unwrap_or(UNREADABLE))).collect())
 }
 
 fn properties(group: &Group) -> Properties {

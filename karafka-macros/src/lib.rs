@@ -29,6 +29,7 @@ use crate::diagnostics::Diagnostics;
 /// | `#[consumer_group("id")]` | Required around every route. |
 /// | `#[subscription_group("name")]` | Its topics get a connection of their own. |
 /// | `#[kafka("name" = value)]` | librdkafka properties for the group's connections. |
+/// | `#[multiplexing(max = 4, min = 1, boot = 2, scale_delay = "60s")]` | Several connections for each subscription group. Unless written, `min` is `max`, and `boot` half of `max` and at least `min`. |
 ///
 /// | on a consumer struct, or an alias of one | |
 /// |---|---|

@@ -87,22 +87,27 @@ pub fn options(calls: &[TokenStream]) -> Option<TokenStream> {
 }
 
 pub fn option_calls(options: &[RouteOption]) -> Vec<TokenStream> {
+    let calls = options.iter().filter_map(|option| {
+        let method = Ident::new(option.setting.method(), Span::call_site());
+        let value = value(option.value.as_ref()?);
+        Some(quote!(.#method(#value)))
+    });
+    calls.collect()
+}
+
+/// The argument of a builder's method.
+pub fn value(value: &Value) -> TokenStream {
     let variant = |ty: TokenStream, value: &dyn std::fmt::Debug| {
         let variant = format_ident!("{}", format!("{value:?}"));
         quote!(::karafka::routing::#ty::#variant)
     };
-    let calls = options.iter().filter_map(|option| {
-        let method = Ident::new(option.setting.method(), Span::call_site());
-        let value = match option.value.as_ref()? {
-            Value::Count(count) => Literal::u64_unsuffixed(*count).into_token_stream(),
-            Value::Duration(length) => duration(*length),
-            Value::Topic(name) => name.to_token_stream(),
-            Value::Switch(switch) => switch.to_token_stream(),
-            Value::InitialOffset(offset) => variant(quote!(InitialOffset), offset),
-            Value::OnFailure(then) => variant(quote!(OnFailure), then),
-            Value::Strategy(strategy) => variant(quote!(OffsetMetadataStrategy), strategy),
-        };
-        Some(quote!(.#method(#value)))
-    });
-    calls.collect()
+    match value {
+        Value::Count(count) => Literal::u64_unsuffixed(*count).into_token_stream(),
+        Value::Duration(length) => duration(*length),
+        Value::Topic(name) => name.to_token_stream(),
+        Value::Switch(switch) => switch.to_token_stream(),
+        Value::InitialOffset(offset) => variant(quote!(InitialOffset), offset),
+        Value::OnFailure(then) => variant(quote!(OnFailure), then),
+        Value::Strategy(strategy) => variant(quote!(OffsetMetadataStrategy), strategy),
+    }
 }

@@ -4,6 +4,7 @@
 //! may keep them private. So each module gets a function that adds its own routes to the builder
 //! that it is given, and calls those of its child modules.
 
+use karafka_rules::MultiplexingKey;
 use proc_macro2::{Span, TokenStream};
 use quote::{ToTokens, quote};
 use syn::visit_mut::VisitMut;
@@ -11,7 +12,7 @@ use syn::{Ident, Item, ItemMod, Type};
 
 use super::scope::LevelsDown;
 use super::{cfg, const_topics, route};
-use crate::ast::{Child, Group, Module};
+use crate::ast::{Child, Group, Module, Multiplexing};
 
 /// The builder that a module's function adds to.
 #[derive(Clone, Copy, PartialEq)]
@@ -142,5 +143,19 @@ fn group_builder(group: &Group, builder: &str) -> TokenStream {
         let (name, value) = (&property.name, &property.value);
         quote!(.kafka(#name, #value))
     });
-    quote!(::karafka::routing::#builder::new(#name) #defaults #(#properties)*)
+    let multiplexing = group.multiplexing.as_ref().and_then(multiplexing_call);
+    quote!(::karafka::routing::#builder::new(#name) #defaults #(#properties)* #multiplexing)
+}
+
+/// `None` after an error that leaves no `max`.
+fn multiplexing_call(Multiplexing { options, .. }: &Multiplexing) -> Option<TokenStream> {
+    let (max, others): (Vec<_>, Vec<_>) =
+        options.iter().partition(|option| option.key == MultiplexingKey::Max);
+    let max = route::value(max.first()?.value.as_ref()?);
+    let calls = others.iter().filter_map(|option| {
+        let method = Ident::new(option.key.key(), Span::call_site());
+        let value = route::value(option.value.as_ref()?);
+        Some(quote!(.#method(#value)))
+    });
+    Some(quote!(.multiplexing(::karafka::routing::Multiplexing::new(#max) #(#calls)*)))
 }

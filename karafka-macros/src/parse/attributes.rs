@@ -7,7 +7,7 @@ use syn::{Attribute, Expr, Ident, LitStr, Meta};
 use super::arguments::{self, Pair};
 use super::vocabulary::{self, Host, Word};
 use super::{options, values};
-use crate::ast::{PerRoute, Property, RouteOption, Topic};
+use crate::ast::{Multiplexing, PerRoute, Property, RouteOption, Topic};
 use crate::diagnostics::Diagnostics;
 
 /// An attribute that is present. Its value is `None` after an error.
@@ -26,6 +26,7 @@ pub struct Attributes {
     pub options: Vec<RouteOption>,
     pub per_route: PerRoute,
     pub properties: Vec<Property>,
+    pub multiplexing: Option<Multiplexing>,
     /// Those of our attributes that may stand here.
     pub names: Vec<(Word, Ident)>,
     /// Those that may not, or that stand inside a `cfg_attr`.
@@ -99,6 +100,10 @@ impl Attributes {
                 self.init = Some(Written { name, value });
             }
             Word::Kafka => self.properties = properties(attribute, diagnostics),
+            Word::Multiplexing => {
+                let options = options::multiplexing(attribute, diagnostics);
+                self.multiplexing = Some(Multiplexing { name, options });
+            }
             Word::Filter => self.per_route.filters = options::filters(attribute, diagnostics),
             Word::Options(_) => {
                 let options = options::read(word, attribute, &mut self.per_route, diagnostics);
@@ -121,6 +126,7 @@ fn repeated(word: Word) -> Problem {
         }
         Word::Kafka => "put all the properties into one attribute",
         Word::Filter => "put all the filters into one attribute, in their order",
+        Word::Multiplexing => "put all the options into one attribute",
         _ if word.settings().count() > 1 => "put all the options into one attribute",
         _ => "keep one of them",
     };

@@ -1,6 +1,6 @@
-//! Reads the attributes that set a route's options.
+//! Reads the attributes that set a route's options, or a group's multiplexing.
 
-use karafka_rules::{Problem, Setting};
+use karafka_rules::{MultiplexingKey, Problem, Setting};
 use proc_macro2::TokenStream;
 use quote::ToTokens;
 use syn::parse::{ParseStream, Parser};
@@ -10,7 +10,7 @@ use syn::{Attribute, Expr, Meta, Token, Type};
 use super::arguments::{self, Named};
 use super::values;
 use super::vocabulary::Word;
-use crate::ast::{DeadLetters, PerRoute, RouteOption, Scoped};
+use crate::ast::{DeadLetters, MultiplexingOption, PerRoute, RouteOption, Scoped};
 use crate::diagnostics::Diagnostics;
 
 const BY: &str = "by";
@@ -44,6 +44,29 @@ pub fn filters(attribute: &Attribute, diagnostics: &mut Diagnostics) -> Vec<Scop
         Problem::new("`filter` takes types that implement `Filter`, with commas between", hint)
     });
     diagnostics.accept(tokens, types).into_iter().flatten().map(Scoped::here).collect()
+}
+
+pub fn multiplexing(
+    attribute: &Attribute,
+    diagnostics: &mut Diagnostics,
+) -> Vec<MultiplexingOption> {
+    let (name, usage) = (Word::Multiplexing.name(), Word::Multiplexing.usage());
+    let tokens = arguments::of(attribute, &usage, diagnostics).unwrap_or_default();
+    let keys = MultiplexingKey::ALL.map(MultiplexingKey::key);
+    let mut named = Named::<Expr>::parse(tokens, name, &keys, &usage, diagnostics);
+    let options = MultiplexingKey::ALL.into_iter().filter_map(|key| {
+        let written = named.take(key.key()).map(|(_, value)| value);
+        let value = written.as_ref().and_then(|written| {
+            let value = values::of_kind(key.kind(), key.name(), key.example(), written);
+            diagnostics.accept(written, value)
+        });
+        (written.is_some() || named.is_garbled).then(|| MultiplexingOption {
+            key,
+            value,
+            tokens: written.into_token_stream(),
+        })
+    });
+    options.collect()
 }
 
 fn virtual_partitions(

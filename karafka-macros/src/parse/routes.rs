@@ -9,7 +9,7 @@ use syn::{Attribute, Generics, Ident, Item, ItemMod, LitStr, Type, parse_quote};
 use super::arguments::Named;
 use super::attributes::{Attributes, Written};
 use super::vocabulary::{self, Host, Word};
-use crate::ast::{Child, Group, Module, PerRoute, Property, Route, RouteOption};
+use crate::ast::{Child, Group, Module, Multiplexing, PerRoute, Property, Route, RouteOption};
 use crate::diagnostics::Diagnostics;
 
 /// The type of the table's state.
@@ -53,6 +53,7 @@ struct Surroundings {
     /// From the modules since the nearest group.
     options: Vec<RouteOption>,
     properties: Vec<Property>,
+    multiplexing: Option<Multiplexing>,
     /// From all modules.
     per_route: PerRoute,
 }
@@ -74,6 +75,7 @@ impl Surroundings {
             name: name.value,
             defaults: mem::take(&mut self.options),
             properties: mem::take(&mut self.properties),
+            multiplexing: self.multiplexing.take(),
         }
     }
 }
@@ -89,6 +91,7 @@ impl Reader<'_> {
         around.is_excused |= own.refused.contains(&Word::ConsumerGroup);
         around.add_options(mem::take(&mut own.options));
         around.add_properties(mem::take(&mut own.properties));
+        around.multiplexing = own.multiplexing.take().or(around.multiplexing);
         around.per_route.add(mem::take(&mut own.per_route));
         around.per_route.enter_module();
         let is_group = own.consumer_group.is_some() || own.subscription_group.is_some();
@@ -195,6 +198,17 @@ impl Reader<'_> {
         let is_excused = around.is_excused || own.refused.contains(&Word::ConsumerGroup);
         if !around.in_consumer_group && !is_excused {
             self.diagnostics.report(&topic.name, outside_group("route"));
+        }
+        // A group would have taken it, so it stands on a plain module inside one.
+        if let Some(Multiplexing { name, .. }) = &around.multiplexing
+            && around.in_consumer_group
+            && !is_excused
+        {
+            self.diagnostics.error(
+                name,
+                "`#[multiplexing]` sets up connections, and this module has none of its own",
+                "move it to the group's module, or add `#[subscription_group(\"name\")]` here",
+            );
         }
         if !generics.params.is_empty() {
             self.diagnostics.error(

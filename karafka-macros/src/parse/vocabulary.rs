@@ -12,6 +12,7 @@ pub enum Word {
     ConsumerGroup,
     SubscriptionGroup,
     Kafka,
+    Multiplexing,
     Topic,
     Init,
     Filter,
@@ -33,6 +34,7 @@ impl Word {
             Self::ConsumerGroup,
             Self::SubscriptionGroup,
             Self::Kafka,
+            Self::Multiplexing,
             Self::Topic,
             Self::Init,
             Self::Filter,
@@ -61,6 +63,7 @@ impl Word {
             Self::ConsumerGroup => "consumer_group",
             Self::SubscriptionGroup => "subscription_group",
             Self::Kafka => "kafka",
+            Self::Multiplexing => "multiplexing",
             Self::Topic => "topic",
             Self::Init => "init",
             Self::Filter => "filter",
@@ -78,6 +81,7 @@ impl Word {
             Self::ConsumerGroup => "\"billing\"".to_owned(),
             Self::SubscriptionGroup => "\"urgent\"".to_owned(),
             Self::Kafka => "\"session.timeout.ms\" = 10000".to_owned(),
+            Self::Multiplexing => "max = 4, min = 1".to_owned(),
             Self::Topic => "\"orders\"".to_owned(),
             Self::Init => "|state| Charge::new(state)".to_owned(),
             Self::Filter => "SkipTests, Deduplicate".to_owned(),
@@ -96,7 +100,9 @@ impl Word {
 
     pub fn fits(self, host: Host) -> bool {
         match self {
-            Self::ConsumerGroup | Self::SubscriptionGroup | Self::Kafka => host == Host::Module,
+            Self::ConsumerGroup | Self::SubscriptionGroup | Self::Kafka | Self::Multiplexing => {
+                host == Host::Module
+            }
             Self::Topic | Self::Init => host == Host::Type,
             Self::Filter | Self::Options(_) => true,
         }
@@ -105,7 +111,9 @@ impl Word {
     pub fn misplaced(self) -> Problem {
         let home = match self {
             Self::ConsumerGroup | Self::SubscriptionGroup => "an inline module around the routes",
-            Self::Kafka => "the module of a consumer group or a subscription group",
+            Self::Kafka | Self::Multiplexing => {
+                "the module of a consumer group or a subscription group"
+            }
             Self::Topic => "a consumer struct, or a type alias of one",
             Self::Init => "the struct or type alias that has the `#[topic]`",
             Self::Filter | Self::Options(_) => {

@@ -43,6 +43,7 @@ pub mod dead_letters;
 mod duration;
 mod effective;
 mod model;
+mod multiplexing;
 mod names;
 mod options;
 mod problem;
@@ -58,6 +59,7 @@ pub use effective::{
     Throttle, VirtualPartitions,
 };
 pub use model::{Connection, ConsumerGroup, Route, SubscriptionGroup, Table};
+pub use multiplexing::{MultiplexingKey, MultiplexingLevel, MultiplexingOptions};
 pub use names::{check_group_id, check_subscription_name, check_topic};
 pub use options::Options;
 pub use problem::{Problem, closest, did_you_mean, one_of, quoted};

@@ -3,7 +3,10 @@
 use std::collections::BTreeMap;
 use std::mem;
 
-use crate::{Effective, Options, Problem, Properties, Scope, did_you_mean, quoted};
+use crate::{
+    Effective, Multiplexing, MultiplexingLevel, Options, Problem, Properties, Scope, did_you_mean,
+    quoted,
+};
 
 /// All routes of an app.
 #[derive(Clone, Debug, PartialEq)]
@@ -22,6 +25,8 @@ pub struct ConsumerGroup<T> {
     pub defaults: Options,
     /// For all of its connections.
     pub properties: Properties,
+    /// For its own topics, and the subscription groups that declare none.
+    pub multiplexing: MultiplexingLevel,
     /// The routes that stand directly in the group are in the one without a name.
     pub subscriptions: Vec<SubscriptionGroup<T>>,
 }
@@ -35,6 +40,8 @@ pub struct SubscriptionGroup<T> {
     pub defaults: Options,
     /// These win over the consumer group's.
     pub properties: Properties,
+    /// This wins over the consumer group's.
+    pub multiplexing: MultiplexingLevel,
     /// In the order of their declaration.
     pub routes: Vec<Route<T>>,
 }
@@ -61,6 +68,8 @@ pub struct Connection<'a, T> {
     pub name: Option<&'a str>,
     /// What applies to a consumer, by canonical name. The values may be secrets.
     pub properties: BTreeMap<String, String>,
+    /// How many of these connections to run.
+    pub multiplexing: Multiplexing,
     /// Each route with all of its options.
     pub routes: Vec<(&'a Route<T>, Effective)>,
 }
@@ -97,6 +106,7 @@ impl<T> Table<T> {
                         .into_iter()
                         .flat_map(|level| level.for_client(Scope::Consumer))
                         .collect(),
+                    multiplexing: subscription.multiplexing.effective(&group.multiplexing),
                     routes: subscription.routes.iter().map(|r| (r, effective(r))).collect(),
                 });
             }
@@ -105,7 +115,8 @@ impl<T> Table<T> {
     }
 
     /// Adds the groups of `other`, uniting those of one id, and in them the subscription groups of
-    /// one name. Every route keeps its options. Properties are pooled, since connections are shared.
+    /// one name. Every route keeps its options, and every subscription group its multiplexing.
+    /// Properties are pooled, since connections are shared.
     pub fn merge(&mut self, other: Self) {
         unite(&mut self.groups, other.groups, |group| group.id.clone(), ConsumerGroup::absorb);
     }
@@ -145,6 +156,7 @@ impl<T> ConsumerGroup<T> {
             declared_id: id.to_owned(),
             defaults: Options::default(),
             properties: Properties::default(),
+            multiplexing: MultiplexingLevel::default(),
             subscriptions: Vec::new(),
         }
     }
@@ -203,14 +215,17 @@ impl<T> ConsumerGroup<T> {
         let name = |subscription: &SubscriptionGroup<T>| subscription.name.clone();
         unite(&mut self.subscriptions, other.subscriptions, name, |ours, theirs| {
             ours.properties.pool(theirs.properties);
+            ours.multiplexing.pool(theirs.multiplexing);
             ours.routes.extend(theirs.routes);
         });
     }
 
-    /// Moves the defaults into the routes, so that they do not reach routes that join later.
+    /// Moves the defaults to where they apply, so that they do not reach what joins later.
     fn hand_defaults_down(&mut self) {
         let outer = mem::take(&mut self.defaults);
+        let multiplexing = self.multiplexing.declared.take();
         for subscription in &mut self.subscriptions {
+            subscription.multiplexing.inherit(multiplexing.as_ref());
             let mut defaults = mem::take(&mut subscription.defaults);
             defaults.inherit(&outer);
             for route in &mut subscription.routes {
@@ -220,9 +235,9 @@ impl<T> ConsumerGroup<T> {
     }
 
     fn map<U>(self, convert: &mut impl FnMut(T) -> U) -> ConsumerGroup<U> {
-        let Self { id, declared_id, defaults, properties, subscriptions } = self;
+        let Self { id, declared_id, defaults, properties, multiplexing, subscriptions } = self;
         let subscriptions = subscriptions.into_iter().map(|each| each.map(convert)).collect();
-        ConsumerGroup { id, declared_id, defaults, properties, subscriptions }
+        ConsumerGroup { id, declared_id, defaults, properties, multiplexing, subscriptions }
     }
 }
 
@@ -233,14 +248,15 @@ impl<T> SubscriptionGroup<T> {
             name: name.map(str::to_owned),
             defaults: Options::default(),
             properties: Properties::default(),
+            multiplexing: MultiplexingLevel::default(),
             routes: Vec::new(),
         }
     }
 
     fn map<U>(self, convert: &mut impl FnMut(T) -> U) -> SubscriptionGroup<U> {
-        let Self { name, defaults, properties, routes } = self;
+        let Self { name, defaults, properties, multiplexing, routes } = self;
         let routes = routes.into_iter().map(|route| route.map(convert)).collect();
-        SubscriptionGroup { name, defaults, properties, routes }
+        SubscriptionGroup { name, defaults, properties, multiplexing, routes }
     }
 }
 

@@ -3,7 +3,9 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use karafka_rules::{ConsumerGroup, Problem, Property, Setting, Table, closest, one_of};
+use karafka_rules::{
+    ConsumerGroup, MultiplexingKey, Problem, Property, Setting, Table, closest, one_of,
+};
 
 use super::app::APP_SETTINGS;
 use super::key::{GROUPS, KAFKA, VARIABLE_PREFIX, variable_for};
@@ -81,9 +83,11 @@ fn group_key<T>(name: &str, table: &Table<T>) -> Result<Option<Key>, Problem> {
             .map(|group| variable_for(&[GROUPS, group.declared_id(), ""]))
             .collect();
         format!(
-            "write {}, and then `NAME`, `KAFKA_<PROPERTY>`, `TOPICS_<TOPIC>_NAME`, \
-             `TOPICS_<TOPIC>_<OPTION>` or `SUBSCRIPTION_GROUPS_<NAME>_KAFKA_<PROPERTY>`, with the \
-             names that the routes declare",
+            "write {}, and then `NAME`, `KAFKA_<PROPERTY>`, `MULTIPLEXING_<OPTION>`, \
+             `TOPICS_<TOPIC>_NAME`, `TOPICS_<TOPIC>_<OPTION>`, \
+             `SUBSCRIPTION_GROUPS_<NAME>_KAFKA_<PROPERTY>` or \
+             `SUBSCRIPTION_GROUPS_<NAME>_MULTIPLEXING_<OPTION>`, with the names that the \
+             routes declare",
             one_of(&Vec::from_iter(prefixes.iter().map(String::as_str)))
         )
     })
@@ -97,8 +101,13 @@ fn keys_of_group<T>(group: &ConsumerGroup<T>) -> Vec<Key> {
     let id = || group.declared_id().to_owned();
     let mut keys = vec![Key::GroupName(id())];
     keys.extend(properties(Level::Group(id())));
+    let multiplexing = |name: Option<&String>| {
+        MultiplexingKey::ALL.map(|key| Key::Multiplexing(id(), name.cloned(), key))
+    };
+    keys.extend(multiplexing(None));
     for name in group.subscriptions.iter().flat_map(|each| &each.name) {
         keys.extend(properties(Level::Subscription(id(), name.clone())));
+        keys.extend(multiplexing(Some(name)));
     }
     for route in group.routes() {
         let topic = || route.declared_topic().to_owned();

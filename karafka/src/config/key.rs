@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use karafka_rules::{Problem, Property, Setting, check_group_id, check_topic};
+use karafka_rules::{MultiplexingKey, Problem, Property, Setting, check_group_id, check_topic};
 
 use super::app::{AppSetting, AppValues};
 use crate::text::Escaped;
@@ -14,6 +14,8 @@ pub(crate) enum Key {
     /// A librdkafka property, by the name or alias that was written.
     Property(Level, String),
     GroupName(String),
+    /// Of a consumer group, or of the subscription group that is named.
+    Multiplexing(String, Option<String>, MultiplexingKey),
     TopicName(String, String),
     RouteOption(String, String, Setting),
     /// A variable about a group. Only the routes can tell where the names in it end.
@@ -30,6 +32,7 @@ pub(crate) enum Level {
 
 // The words of the file's layout.
 pub(super) const KAFKA: &str = "kafka";
+pub(super) const MULTIPLEXING: &str = "multiplexing";
 pub(super) const GROUPS: &str = "groups";
 pub(super) const SUBSCRIPTION_GROUPS: &str = "subscription_groups";
 pub(super) const TOPICS: &str = "topics";
@@ -49,6 +52,7 @@ impl Key {
             Self::Property(Level::App, name) => Property::settable(name)?.check_value(name, text),
             Self::Property(_, name) => Property::settable_on_group(name)?.check_value(name, text),
             Self::GroupName(_) => check_group_id(text),
+            Self::Multiplexing(.., key) => key.parse(text).map(drop),
             Self::TopicName(..) => check_topic(text),
             Self::RouteOption(.., setting) => setting.parse(text).map(drop),
             Self::GroupVariable(_) => Ok(()),
@@ -91,6 +95,10 @@ impl Key {
                 vec![GROUPS, group, SUBSCRIPTION_GROUPS, subscription, KAFKA, name]
             }
             Self::GroupName(group) => vec![GROUPS, group, NAME],
+            Self::Multiplexing(group, None, key) => vec![GROUPS, group, key.name()],
+            Self::Multiplexing(group, Some(subscription), key) => {
+                vec![GROUPS, group, SUBSCRIPTION_GROUPS, subscription, key.name()]
+            }
             Self::TopicName(group, topic) => vec![GROUPS, group, TOPICS, topic, NAME],
             Self::RouteOption(group, topic, setting) => {
                 vec![GROUPS, group, TOPICS, topic, setting.name()]

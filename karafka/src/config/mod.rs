@@ -20,7 +20,7 @@ use std::fmt::{self, Display};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use karafka_rules::{Problem, Setting, format_duration};
+use karafka_rules::{MultiplexingKey, Problem, Setting, format_duration};
 
 pub(crate) use app::AppSetting;
 pub use error::ConfigError;
@@ -178,6 +178,31 @@ impl Config {
         self.with("subscription_group_kafka", key, value)
     }
 
+    /// Changes one value of the [multiplexing](crate::routing::Multiplexing) of the consumer group
+    /// declared as `group`: `"max"`, `"min"`, `"boot"` or `"scale_delay"`, with a value such as `4`
+    /// or `"30s"`. It does not reach a subscription group that declares its own.
+    pub fn group_multiplexing(
+        self,
+        group: impl AsRef<str>,
+        option: impl AsRef<str>,
+        value: impl Display,
+    ) -> Self {
+        self.with_multiplexing("group_multiplexing", group.as_ref(), None, option.as_ref(), value)
+    }
+
+    /// As [`group_multiplexing`](Self::group_multiplexing), for one subscription group.
+    pub fn subscription_group_multiplexing(
+        self,
+        group: impl AsRef<str>,
+        subscription_group: impl AsRef<str>,
+        option: impl AsRef<str>,
+        value: impl Display,
+    ) -> Self {
+        const METHOD: &str = "subscription_group_multiplexing";
+        let subscription = Some(subscription_group.as_ref());
+        self.with_multiplexing(METHOD, group.as_ref(), subscription, option.as_ref(), value)
+    }
+
     /// Changes an option of the route declared for `topic` in `group`. Option and value are
     /// written as in the file: `"batch.max"` and `100`, or `"retry.backoff"` and `"2s"`.
     ///
@@ -198,6 +223,26 @@ impl Config {
             }
             Err(problem) => {
                 self.refuse(&Source::Code(METHOD), problem);
+                self
+            }
+        }
+    }
+
+    fn with_multiplexing(
+        mut self,
+        method: &'static str,
+        group: &str,
+        subscription: Option<&str>,
+        option: &str,
+        value: impl Display,
+    ) -> Self {
+        match MultiplexingKey::named(option) {
+            Ok(key) => {
+                let key = Key::Multiplexing(group.into(), subscription.map(Into::into), key);
+                self.with(method, key, value)
+            }
+            Err(problem) => {
+                self.refuse(&Source::Code(method), problem);
                 self
             }
         }

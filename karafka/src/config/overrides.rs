@@ -65,6 +65,16 @@ fn apply<T>(entry: &Entry, table: &mut Table<T>) -> Result<Place, Problem> {
             table.groups[g].subscriptions[s].properties.set(name, text);
             Ok(Place::Subscription(g, s))
         }
+        Key::Multiplexing(group, None, key) => {
+            let g = find_group(table, group)?;
+            table.groups[g].multiplexing.overrides.insert(*key, key.parse(text)?);
+            Ok(Place::Group(g))
+        }
+        Key::Multiplexing(group, Some(subscription), key) => {
+            let (g, s) = find_subscription(table, group, subscription)?;
+            table.groups[g].subscriptions[s].multiplexing.overrides.insert(*key, key.parse(text)?);
+            Ok(Place::Subscription(g, s))
+        }
         Key::TopicName(group, topic) => {
             let route = table.group_mut(group)?.route_mut(topic)?;
             route.topic.clone_from(text);
@@ -118,7 +128,7 @@ fn find_subscription<T>(
     let names = || (table.groups[g].subscriptions.iter()).map(|each| each.name.as_deref());
     let s = names().position(|each| each == Some(name)).ok_or_else(|| {
         let hint = match Vec::from_iter(names().flatten()).as_slice() {
-            [] => "it has none: set the property on the consumer group".to_owned(),
+            [] => "it has none: set this on the consumer group".to_owned(),
             names => did_you_mean(name, names),
         };
         let (group, name) = (quoted(group), quoted(name));
@@ -154,9 +164,12 @@ impl Applied {
             (Subject::Option(_), Key::RouteOption(.., setting)) => {
                 place == violation.place && mentions(setting.name())
             }
-            (Subject::Property(_), Key::Property(_, name)) => {
+            (Subject::Property(_) | Subject::Multiplexing(_), Key::Property(_, name)) => {
                 (encloses(place, violation.place) || encloses(violation.place, place))
                     && mentions(name)
+            }
+            (Subject::Property(_) | Subject::Multiplexing(_), Key::Multiplexing(.., key)) => {
+                encloses(place, violation.place) && mentions(key.name())
             }
             _ => false,
         };

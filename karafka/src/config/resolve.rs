@@ -29,7 +29,7 @@ impl Config {
 
         let subscriptions = (connections.into_iter())
             .map(|connection| Subscription {
-                multiplexing: Default::default(),
+                multiplexing: connection.multiplexing,
                 group: connection.group.to_owned(),
                 name: connection.name.map(str::to_owned),
                 properties: fitted(connection.properties, &brokers),

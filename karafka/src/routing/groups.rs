@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::route::Unbound;
-use super::{Route, RouteOptions};
+use super::{Multiplexing, Route, RouteOptions};
 
 /// Routes that share a Kafka group id, and with it their committed offsets.
 #[must_use]
@@ -24,6 +24,13 @@ impl<S> ConsumerGroup<S> {
     /// Sets a librdkafka property for all of its connections.
     pub fn kafka(mut self, property: impl AsRef<str>, value: impl fmt::Display) -> Self {
         self.0.properties.push(property.as_ref(), &value.to_string());
+        self
+    }
+
+    /// Sets the number of connections for its own routes, and for each subscription group that
+    /// sets none. It replaces that of an earlier call.
+    pub fn multiplexing(mut self, multiplexing: Multiplexing) -> Self {
+        self.0.multiplexing.declared = Some(multiplexing.0);
         self
     }
 
@@ -59,6 +66,13 @@ impl<S> SubscriptionGroup<S> {
     /// Sets a librdkafka property for its connection, in place of the consumer group's value.
     pub fn kafka(mut self, property: impl AsRef<str>, value: impl fmt::Display) -> Self {
         self.0.properties.push(property.as_ref(), &value.to_string());
+        self
+    }
+
+    /// Sets its number of connections. It takes nothing from the consumer group's multiplexing, or
+    /// from an earlier call.
+    pub fn multiplexing(mut self, multiplexing: Multiplexing) -> Self {
+        self.0.multiplexing.declared = Some(multiplexing.0);
         self
     }
 

@@ -26,6 +26,7 @@
 //! ```
 
 mod groups;
+mod multiplexing;
 mod options;
 pub(crate) mod probe;
 mod route;
@@ -38,6 +39,7 @@ use std::sync::Arc;
 
 pub use groups::{ConsumerGroup, SubscriptionGroup};
 pub use karafka_rules::{InitialOffset, OffsetMetadataStrategy, OnFailure};
+pub use multiplexing::Multiplexing;
 pub use options::RouteOptions;
 pub use route::Route;
 pub use typed::{LaneKey, TypedRoute};
@@ -71,6 +73,9 @@ impl<S: Send + Sync + 'static> Routes<S> {
     /// Consumer groups with one id become one group, and so do their subscription groups with one
     /// name. Each route keeps its options, since a table's defaults do not reach the other's
     /// routes. The librdkafka properties of both hold for the united group, and may not disagree.
+    ///
+    /// Each subscription group keeps its [`Multiplexing`]. One that both tables have takes it from
+    /// the table that gives one; if both do, they may not disagree.
     pub fn merge(mut self, other: Self) -> Self {
         self.table.merge(other.table);
         self

@@ -35,6 +35,7 @@ impl Consumer for Revenue {
 #[karafka::routes(state = Pool)]
 mod app {
     #[consumer_group("billing")]
+    #[multiplexing(min = 1, max = 4)]
     mod billing {
         use crate::pass::shop::*;
 

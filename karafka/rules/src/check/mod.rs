@@ -1,6 +1,7 @@
 //! The rules that a route table must pass, for the macro and the start-up check alike.
 
 mod dead_letters;
+mod multiplexing;
 mod relations;
 #[cfg(test)]
 mod tests;
@@ -8,7 +9,7 @@ mod values;
 
 use std::fmt;
 
-use crate::{Problem, Properties, Setting, Table, quoted};
+use crate::{MultiplexingKey, Problem, Properties, Setting, Table, quoted};
 
 /// A level of a [`Table`], by the indexes that lead to it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -30,6 +31,8 @@ pub enum Subject {
     Name,
     /// An option that it sets.
     Option(Setting),
+    /// An option of its multiplexing.
+    Multiplexing(MultiplexingKey),
     /// Its property at this index.
     Property(usize),
 }

@@ -41,6 +41,7 @@ pub(super) fn check<T>(checker: &mut Checker<'_, T>) {
     checker.groups();
     checker.topics();
     checker.dead_letters();
+    checker.multiplexing();
     for (g, group) in checker.table.groups.iter().enumerate() {
         checker.repeated_properties(Place::Group(g), &group.properties);
         for (s, subscription) in group.subscriptions.iter().enumerate() {

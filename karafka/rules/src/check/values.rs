@@ -2,7 +2,8 @@
 
 use super::{Checker, Place, Subject};
 use crate::{
-    Options, Problem, Properties, Property, check_group_id, check_subscription_name, check_topic,
+    MultiplexingLevel, Options, Problem, Properties, Property, check_group_id,
+    check_subscription_name, check_topic,
 };
 
 pub(super) fn check<T>(checker: &mut Checker<'_, T>) {
@@ -11,6 +12,7 @@ pub(super) fn check<T>(checker: &mut Checker<'_, T>) {
         let place = Place::Group(g);
         checker.name(place, check_group_id(&group.id));
         checker.options(place, &group.defaults);
+        checker.multiplexing_ranges(place, &group.multiplexing);
         checker.properties(place, &group.properties, Property::settable_on_group);
         for (s, subscription) in group.subscriptions.iter().enumerate() {
             let place = Place::Subscription(g, s);
@@ -18,6 +20,7 @@ pub(super) fn check<T>(checker: &mut Checker<'_, T>) {
                 checker.name(place, check_subscription_name(name));
             }
             checker.options(place, &subscription.defaults);
+            checker.multiplexing_ranges(place, &subscription.multiplexing);
             checker.properties(place, &subscription.properties, Property::settable_on_group);
             for (r, route) in subscription.routes.iter().enumerate() {
                 let place = Place::Route(g, s, r);
@@ -39,6 +42,14 @@ impl<T> Checker<'_, T> {
         for (setting, value) in options.iter() {
             if let Err(problem) = setting.check(value) {
                 self.report(place, Subject::Option(setting), problem);
+            }
+        }
+    }
+
+    fn multiplexing_ranges(&mut self, place: Place, level: &MultiplexingLevel) {
+        for (key, value) in level.values() {
+            if let Err(problem) = key.check(value) {
+                self.report(place, Subject::Multiplexing(*key), problem);
             }
         }
     }

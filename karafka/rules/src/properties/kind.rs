@@ -50,6 +50,13 @@ impl Kind {
     }
 }
 
+/// librdkafka takes any text as a static member's id, but Kafka's rule is that of topic names.
+pub(super) fn instance_id_correction(value: &str) -> Option<String> {
+    let is_legal = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
+    let fits = (1..=249).contains(&value.len()) && value.chars().all(is_legal);
+    (!fits).then(|| "write 1 to 249 of the characters A-Z, a-z, 0-9, `.`, `_` and `-`".to_owned())
+}
+
 /// Stricter than librdkafka, which reads `10s` as 10 and `010` as 8.
 fn integer(value: &str) -> Option<i32> {
     value.parse().ok().filter(|number: &i32| number.to_string() == value)

@@ -12,6 +12,9 @@ use self::catalog::{ALIASES, PROPERTIES};
 use self::kind::Kind;
 use crate::{Problem, closest, quoted};
 
+/// The property that turns static membership on.
+pub(crate) const INSTANCE_ID: &str = "group.instance.id";
+
 /// The clients that a property applies to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Scope {
@@ -80,8 +83,12 @@ impl Property {
         if value.contains('\0') {
             return Err(Problem::new(format!("the value of `{name}` has a NUL byte"), "remove it"));
         }
+        let correction = match self.name {
+            INSTANCE_ID => kind::instance_id_correction(value),
+            _ => self.kind.correction(value),
+        };
         // Any text is a valid secret, so none is quoted here.
-        match self.kind.correction(value) {
+        match correction {
             Some(hint) => Err(Problem::new(format!("`{name}` cannot be {}", quoted(value)), hint)),
             None => Ok(()),
         }
@@ -117,6 +124,9 @@ impl Property {
             }
             "enable.partition.eof" => {
                 (OWNED, "remove it; a consumer's `eofed` is called at the end of a partition")
+            }
+            "statistics.interval.ms" => {
+                (OWNED, "remove it; karafka reads the statistics to tell when a group is steady")
             }
             "metadata.broker.list" => {
                 (OWNED, "use the `brokers` setting: `--brokers host:port` or `KARAFKA_BROKERS`")

@@ -1,12 +1,12 @@
 //! Which key of the file sets what. This is a stored format: a change that an existing file would
 //! notice needs a new `VERSION`.
 
-use karafka_rules::{Problem, Property, Setting, closest, did_you_mean, quoted};
+use karafka_rules::{MultiplexingKey, Problem, Property, Setting, closest, did_you_mean, quoted};
 use toml::de::{DeTable, DeValue};
 
 use super::Lines;
 use crate::config::app::{self, APP_SETTINGS};
-use crate::config::key::{GROUPS, KAFKA, NAME, SUBSCRIPTION_GROUPS, TOPICS};
+use crate::config::key::{GROUPS, KAFKA, MULTIPLEXING, NAME, SUBSCRIPTION_GROUPS, TOPICS};
 use crate::config::{AppSetting, Config, Key, Level};
 
 const VERSION_KEY: &str = "version";
@@ -97,6 +97,7 @@ impl Reader {
             match item.name.as_str() {
                 NAME => self.set(item, Key::GroupName(id())),
                 KAFKA => self.properties(item, &Level::Group(id())),
+                MULTIPLEXING => self.multiplexing(item, &group.name, None),
                 TOPICS => {
                     for topic in &self.table(item) {
                         self.route(&group.name, topic);
@@ -107,7 +108,10 @@ impl Reader {
                         self.subscription_group(&group.name, subscription);
                     }
                 }
-                _ => self.unknown(item, &[NAME, KAFKA, TOPICS, SUBSCRIPTION_GROUPS], Some(group)),
+                _ => {
+                    let known = [NAME, KAFKA, MULTIPLEXING, TOPICS, SUBSCRIPTION_GROUPS];
+                    self.unknown(item, &known, Some(group));
+                }
             }
         }
     }
@@ -117,7 +121,27 @@ impl Reader {
         for item in &self.table(subscription) {
             match item.name.as_str() {
                 KAFKA => self.properties(item, &level),
-                _ => self.unknown(item, &[KAFKA], Some(subscription)),
+                MULTIPLEXING => self.multiplexing(item, group, Some(&subscription.name)),
+                _ => self.unknown(item, &[KAFKA, MULTIPLEXING], Some(subscription)),
+            }
+        }
+    }
+
+    fn multiplexing(&mut self, table: &Item<'_>, group: &str, subscription: Option<&str>) {
+        if !table.value.is_table() {
+            let message = format!("{} is not a table", quoted(MULTIPLEXING));
+            return self.refuse(table, Problem::new(message, "write `multiplexing.max = 4`"));
+        }
+        for item in &self.table(table) {
+            match MultiplexingKey::named(&item.name) {
+                Ok(key) => {
+                    let subscription = subscription.map(str::to_owned);
+                    self.set(item, Key::Multiplexing(group.to_owned(), subscription, key));
+                }
+                Err(_) => {
+                    let known = MultiplexingKey::ALL.map(MultiplexingKey::key);
+                    self.unknown(item, &known, Some(table));
+                }
             }
         }
     }
