@@ -1,6 +1,7 @@
 mod environment;
 mod features;
 mod file;
+mod multiplexing;
 mod planning;
 
 use std::sync::Arc;
