@@ -47,7 +47,9 @@ pub use consumer::{
     Shared, Stopping,
 };
 pub use error::{Error, Result};
-pub use event::{Closed, Event, Failure, Hook, ListenerId, ListenerState, PartitionId};
+pub use event::{
+    Closed, Event, Failure, Hook, ListenerId, ListenerState, PartitionId, ScaleReason,
+};
 pub use format::{DecodeError, Deserializer, Json, MetadataFormat, Raw, Text};
 pub use header::{Header, Headers};
 pub use karafka_macros::{FromState, component, consumer, routes};
@@ -71,6 +73,8 @@ pub mod prelude {
 pub mod __private {
     pub use crate::consumer::{Construct, Declared};
     pub use crate::format::{DefaultMetadata, NoFormat};
+    #[cfg(feature = "fault-injection")]
+    pub use crate::listener::Fault;
     pub use crate::routing::probe::{NoConsumer, Probe};
     pub use crate::state::DefaultField;
     pub use karafka_macros::{ComponentConstructor, ConsumerConstructor};

@@ -18,6 +18,8 @@ pub struct AppHandle {
     pub(super) control: Arc<Control>,
     pub(super) services: Arc<Services>,
     pub(super) result: watch::Receiver<Option<Result<(), StopError>>>,
+    #[cfg(feature = "fault-injection")]
+    pub(super) listeners: Vec<Arc<crate::listener::Listener>>,
 }
 
 impl AppHandle {
@@ -57,6 +59,15 @@ impl AppHandle {
     }
 }
 
+#[cfg(feature = "fault-injection")]
+impl AppHandle {
+    /// Breaks the listener at this index of the [`status`](Self::status). Not a stable API.
+    #[doc(hidden)]
+    pub fn inject(&self, listener: usize, fault: crate::listener::Fault) {
+        self.listeners[listener].inject(fault);
+    }
+}
+
 impl Drop for AppHandle {
     fn drop(&mut self) {
         self.stop();
@@ -77,7 +88,8 @@ pub struct Status {
 }
 
 impl Status {
-    /// One for each connection, in the order of the route table.
+    /// One for each connection that the app may have, running or not, in the order of the route
+    /// table.
     pub fn listeners(&self) -> &[ListenerStatus] {
         &self.listeners
     }

@@ -1,17 +1,20 @@
 //! Builds an app's listeners from its plan, and sees its stop through.
 
+use std::collections::BTreeMap;
+use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
 use tokio::runtime::Handle;
 use tokio::sync::watch;
 
 use super::AppHandle;
+use super::scaling::{GroupScaling, Multiplex, pace};
 use crate::client::{Cluster, EmbeddedBroker};
 use crate::event::{EventHandler, Reporter};
-use crate::listener::{Control, Listener};
+use crate::listener::{Control, Listener, Surroundings};
 use crate::machine::Budget;
 use crate::outcome::{StartError, StopError};
-use crate::plan::{Brokers, Plan, Route};
+use crate::plan::{Brokers, Plan, Route, Subscription};
 use crate::producer::Producer;
 use crate::worker::{Services, Tenures};
 
@@ -27,29 +30,77 @@ pub(super) fn start(plan: Plan, handlers: Vec<EventHandler>) -> Result<AppHandle
         runtime,
     });
     let control = Arc::new(Control::new(plan.limits));
-    let budget = plan.limits.max_buffered / plan.subscriptions.len().max(1);
-    let listeners = plan.subscriptions.into_iter().map(|subscription| {
-        Listener::new(subscription, &cluster, budget, services.clone(), control.clone())
-    });
-    let listeners = listeners.collect::<Result<Vec<_>, _>>()?;
+    let connections: usize = plan.subscriptions.iter().map(|s| s.multiplexing.max).sum();
+    let surroundings = Surroundings {
+        cluster,
+        // Not the random source that users can seed: two processes must never share a name.
+        process: format!("{:012x}", RandomState::new().hash_one(std::process::id()) >> 16),
+        budget: plan.limits.max_buffered / connections.max(1),
+        services: services.clone(),
+        control: control.clone(),
+    };
+    let groups = build_groups(plan.subscriptions, &surroundings)?;
+    let multiplexes = groups.iter().flatten();
+    let listeners: Vec<_> = multiplexes.flat_map(|multiplex| multiplex.listeners.clone()).collect();
 
     let (finished, result) = watch::channel(None);
-    let handle = AppHandle { control: control.clone(), services: services.clone(), result };
+    let handle = AppHandle {
+        control: control.clone(),
+        services: services.clone(),
+        result,
+        #[cfg(feature = "fault-injection")]
+        listeners: listeners.clone(),
+    };
     let sentinel = Sentinel(control.clone());
     let sentinel = services.runtime.spawn(async move {
         let _dropped_with_the_runtime = sentinel;
         std::future::pending::<()>().await;
     });
     // A thread, so that a stop keeps its deadline while every tokio thread is blocked.
-    let manager = std::thread::Builder::new().name("karafka-manager".into()).spawn(move || {
-        let result = see_stop_through(&control, &services);
-        drop((embedded, services));
+    spawn("karafka-manager", move || {
+        let result = see_stop_through(&control, &services, &listeners);
+        drop((embedded, services, listeners));
         finished.send_replace(Some(result));
         sentinel.abort();
-    });
-    manager.map_err(StartError::failed)?;
-    listeners.into_iter().for_each(Listener::start);
+    })?;
+    groups.into_iter().try_for_each(|multiplexes| start_group(multiplexes, &surroundings))?;
     Ok(handle)
+}
+
+/// The subscription groups of each consumer group.
+fn build_groups(
+    subscriptions: Vec<Subscription>,
+    surroundings: &Surroundings,
+) -> Result<Vec<Vec<Multiplex>>, StartError> {
+    let all: Vec<_> = subscriptions.iter().map(|s| (s.group.clone(), s.multiplexing)).collect();
+    let mut groups = BTreeMap::<String, Vec<Multiplex>>::new();
+    for subscription in subscriptions {
+        let (group, limits) = (subscription.group.clone(), subscription.multiplexing);
+        let statistics = pace(all.iter().filter(|(id, _)| *id == group).map(|(_, limits)| *limits));
+        let listeners = Listener::all_of(subscription, statistics, surroundings)?;
+        groups.entry(group).or_default().push(Multiplex { limits, listeners });
+    }
+    Ok(groups.into_values().collect())
+}
+
+fn start_group(multiplexes: Vec<Multiplex>, surroundings: &Surroundings) -> Result<(), StartError> {
+    for Multiplex { limits, listeners } in &multiplexes {
+        listeners.iter().take(limits.boot).for_each(Listener::start);
+    }
+    let Some(pace) = pace(multiplexes.iter().map(|multiplex| multiplex.limits)) else {
+        return Ok(());
+    };
+    let scaling = GroupScaling {
+        process: surroundings.process.clone(),
+        multiplexes,
+        control: surroundings.control.clone(),
+        takes_census: !surroundings.cluster.is_embedded,
+    };
+    spawn("karafka-scaling", move || scaling.run(pace))
+}
+
+fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<(), StartError> {
+    std::thread::Builder::new().name(name.into()).spawn(work).map(drop).map_err(StartError::failed)
 }
 
 fn connect(plan: &Plan) -> Result<(Cluster, Option<EmbeddedBroker>), StartError> {
@@ -84,8 +135,13 @@ fn topics_of(route: &Route) -> impl Iterator<Item = &str> {
     dead_letters.chain([&*route.topic])
 }
 
-fn see_stop_through(control: &Control, services: &Services) -> Result<(), StopError> {
+fn see_stop_through(
+    control: &Control,
+    services: &Services,
+    listeners: &[Arc<Listener>],
+) -> Result<(), StopError> {
     let deadline = control.wait_for_listeners();
+    listeners.iter().for_each(|listener| listener.stop_if_pending());
     if let unanswered @ 1.. = services.producer.close(deadline) {
         control.note_unclean(format!("the broker has not acknowledged {unanswered} sent records"));
     }

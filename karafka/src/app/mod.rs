@@ -2,6 +2,7 @@
 
 mod handle;
 mod manager;
+mod scaling;
 
 use std::fmt;
 

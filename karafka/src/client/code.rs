@@ -36,6 +36,7 @@ codes! {
     RESOLVE = RD_KAFKA_RESP_ERR__RESOLVE,
     STALE_MEMBER_EPOCH = RD_KAFKA_RESP_ERR_STALE_MEMBER_EPOCH,
     TRANSPORT = RD_KAFKA_RESP_ERR__TRANSPORT,
+    UNRELEASED_INSTANCE_ID = RD_KAFKA_RESP_ERR_UNRELEASED_INSTANCE_ID,
     UNKNOWN_MEMBER_ID = RD_KAFKA_RESP_ERR_UNKNOWN_MEMBER_ID,
     UNKNOWN_PARTITION = RD_KAFKA_RESP_ERR__UNKNOWN_PARTITION,
     UNKNOWN_TOPIC = RD_KAFKA_RESP_ERR__UNKNOWN_TOPIC,
@@ -110,15 +111,22 @@ impl ClientError {
     /// # Safety
     /// `error` must be null, or an error object that the caller owns.
     pub(super) unsafe fn take(error: *mut ffi::rd_kafka_error_t) -> Result<(), Self> {
+        // SAFETY: the object is null, or live and ours, and it is read before it is freed.
+        unsafe { Self::read(error).inspect_err(|_| ffi::rd_kafka_error_destroy(error)) }
+    }
+
+    /// # Safety
+    /// `error` must be null, which means success, or a live error object.
+    pub(super) unsafe fn read(error: *const ffi::rd_kafka_error_t) -> Result<(), Self> {
         if error.is_null() {
             return Ok(());
         }
-        // SAFETY: the object is live and ours, and its text is copied before it is freed.
+        // SAFETY: the object is live, and its text is copied.
         unsafe {
-            let text = ffi::string_at(ffi::rd_kafka_error_string(error));
-            let code = ffi::rd_kafka_error_code(error);
-            ffi::rd_kafka_error_destroy(error);
-            Err(Self { code, text })
+            Err(Self::new(
+                ffi::rd_kafka_error_code(error),
+                ffi::string_at(ffi::rd_kafka_error_string(error)),
+            ))
         }
     }
 }

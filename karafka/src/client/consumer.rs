@@ -27,6 +27,8 @@ pub(crate) enum Notice {
     /// The result of the commit in flight, for the whole request and for each partition.
     Committed(Code, Vec<Entry>),
     Error(ClientError),
+    /// By its statistics, the member has been steady for this long.
+    Steady(Duration),
     /// The client is of no more use.
     Fatal(ClientError),
 }
@@ -77,6 +79,11 @@ impl ConsumerClient {
                     Some(fatal) => Notice::Fatal(fatal),
                     None => Notice::Error(error),
                 },
+                ffi::RD_KAFKA_EVENT_STATS => {
+                    // SAFETY: the event is live, and its text is copied.
+                    let json = unsafe { ffi::string_at(ffi::rd_kafka_event_stats(event.ptr())) };
+                    Notice::Steady(super::statistics::steady_for(&json))
+                }
                 _ => continue,
             });
         }
@@ -211,6 +218,13 @@ impl ConsumerClient {
         let (client, events) = (self.native.ptr(), self.events.ptr());
         // SAFETY: the handle and the queue are live, and the error object is ours.
         unsafe { ClientError::take(ffi::rd_kafka_consumer_close_queue(client, events)) }
+    }
+
+    #[cfg(feature = "fault-injection")]
+    pub fn raise_fatal_error(&self) {
+        let code = ffi::rd_kafka_resp_err_t::RD_KAFKA_RESP_ERR__FAIL;
+        // SAFETY: the handle is live, and the reason is copied.
+        unsafe { ffi::rd_kafka_test_fatal_error(self.native.ptr(), code, c"injected".as_ptr()) };
     }
 
     pub fn has_left(&self) -> bool {

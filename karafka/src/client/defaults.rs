@@ -11,7 +11,7 @@ const KIB: usize = 1024;
 #[derive(Clone, Debug)]
 pub(crate) struct Cluster {
     pub addresses: String,
-    is_embedded: bool,
+    pub is_embedded: bool,
 }
 
 impl Cluster {

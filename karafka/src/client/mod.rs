@@ -6,6 +6,7 @@
 
 #![allow(unsafe_code)]
 
+mod admin;
 mod code;
 mod consumer;
 mod defaults;
@@ -17,7 +18,9 @@ mod native;
 mod producer;
 mod queries;
 mod queue;
+mod statistics;
 
+pub(crate) use admin::AdminClient;
 pub(crate) use code::{ClientError, Code};
 pub(crate) use consumer::{ConsumerClient, Notice};
 pub(crate) use defaults::Cluster;

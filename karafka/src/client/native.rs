@@ -19,7 +19,9 @@ unsafe impl Sync for Native {}
 
 impl Native {
     pub fn consumer(properties: &Properties) -> Result<Arc<Self>, ClientError> {
-        let events = ffi::RD_KAFKA_EVENT_REBALANCE | ffi::RD_KAFKA_EVENT_OFFSET_COMMIT;
+        let events = ffi::RD_KAFKA_EVENT_REBALANCE
+            | ffi::RD_KAFKA_EVENT_OFFSET_COMMIT
+            | ffi::RD_KAFKA_EVENT_STATS;
         Self::new(ffi::rd_kafka_type_t::RD_KAFKA_CONSUMER, properties, events)
     }
 

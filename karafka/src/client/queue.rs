@@ -44,6 +44,17 @@ impl Queue {
         Self { queue, wake: None, _client: client.clone() }
     }
 
+    /// A new queue, for the results of requests.
+    pub(super) fn private(client: &Arc<Native>) -> Self {
+        // SAFETY: the handle is live.
+        let queue = NonNull::new(unsafe { ffi::rd_kafka_queue_new(client.ptr()) });
+        Self {
+            queue: queue.expect("it aborts rather than fail"),
+            wake: None,
+            _client: client.clone(),
+        }
+    }
+
     /// Splits a partition's queue off the consumer's.
     pub(super) fn partition(client: &Arc<Native>, topic: &CStr, partition: i32) -> Option<Self> {
         // SAFETY: the handle and the name are live.

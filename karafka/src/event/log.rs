@@ -2,7 +2,7 @@
 
 use tracing::{Level, debug, error, info, warn};
 
-use super::{Closed, Event, Hook};
+use super::{Closed, Event, Hook, ScaleReason};
 use crate::text::Escaped;
 
 /// Logs with the three fields that name a partition.
@@ -28,6 +28,30 @@ pub(super) fn log(event: &Event) {
         Event::ListenerChanged { listener, state } => {
             info!(target: "karafka", listener = listener.to_string(), ?state, "listener changed");
         }
+        Event::FetchLoopStarted { listener } => {
+            debug!(target: "karafka", listener = listener.to_string(), "fetch loop started");
+        }
+        Event::FetchLoopEnded { listener } => {
+            debug!(target: "karafka", listener = listener.to_string(), "fetch loop ended");
+        }
+        Event::Scaled { listener, reason } => {
+            let change = match reason {
+                ScaleReason::Sharing => {
+                    "adding a connection: one holds several partitions of a topic"
+                }
+                ScaleReason::Idle => "removing a connection: it holds no partition",
+                ScaleReason::Yielding => {
+                    "removing a connection: another process holds no partition"
+                }
+            };
+            info!(target: "karafka", listener = listener.to_string(), "{change}");
+        }
+        Event::TopicRecreated { listener, topic } => warn!(
+            target: "karafka",
+            listener = listener.to_string(),
+            topic,
+            "the topic `{topic}` was deleted and created again; it is read from its start"
+        ),
         Event::ClientError { listener, message } => {
             warn!(target: "karafka", listener = listener.to_string(), "{}", Escaped(message));
         }

@@ -11,7 +11,7 @@ use std::time::Duration;
 pub(crate) use failure::Cause;
 pub use failure::Failure;
 pub(crate) use reporter::{EventHandler, Reporter};
-pub use subject::{Closed, Hook, ListenerId, ListenerState, PartitionId};
+pub use subject::{Closed, Hook, ListenerId, ListenerState, PartitionId, ScaleReason};
 
 /// Something that happened in the runtime. Each event is also a `tracing` log line.
 ///
@@ -26,6 +26,34 @@ pub enum Event {
         listener: ListenerId,
         /// Its new state.
         state: ListenerState,
+    },
+    /// A listener is about to poll a new client.
+    #[non_exhaustive]
+    FetchLoopStarted {
+        /// The listener.
+        listener: ListenerId,
+    },
+    /// A listener is done with a client, after a stop, a fatal error or a panic.
+    #[non_exhaustive]
+    FetchLoopEnded {
+        /// The listener.
+        listener: ListenerId,
+    },
+    /// Multiplexing is starting or stopping a listener.
+    #[non_exhaustive]
+    Scaled {
+        /// The listener.
+        listener: ListenerId,
+        /// Which of the two, and why.
+        reason: ScaleReason,
+    },
+    /// A topic was deleted and created again. It is read from its start, with a new client.
+    #[non_exhaustive]
+    TopicRecreated {
+        /// The listener.
+        listener: ListenerId,
+        /// The topic's name.
+        topic: String,
     },
     /// A listener's client has a problem, such as a broker that it cannot reach. It keeps trying.
     /// One problem is reported at most twice a minute.

@@ -43,6 +43,7 @@ impl fmt::Display for PartitionId {
 pub struct ListenerId {
     pub(crate) group: Arc<str>,
     pub(crate) subscription_group: Option<Arc<str>>,
+    pub(crate) connection: usize,
 }
 
 impl ListenerId {
@@ -55,12 +56,18 @@ impl ListenerId {
     pub fn subscription_group(&self) -> Option<&str> {
         self.subscription_group.as_deref()
     }
+
+    /// Which of the subscription group's connections it is, from 0.
+    pub fn connection(&self) -> usize {
+        self.connection
+    }
 }
 
 impl fmt::Display for ListenerId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.group)?;
-        self.subscription_group.iter().try_for_each(|name| write!(f, "/{name}"))
+        self.subscription_group.iter().try_for_each(|name| write!(f, "/{name}"))?;
+        write!(f, "#{}", self.connection)
     }
 }
 
@@ -70,7 +77,7 @@ impl fmt::Display for ListenerId {
 pub enum ListenerState {
     /// It has not been started.
     Pending,
-    /// It is building its client.
+    /// It is building its client, or waiting to build another after a failure.
     Starting,
     /// It takes part in the group and hands out messages.
     Running,
@@ -80,7 +87,7 @@ pub enum ListenerState {
     Quiet,
     /// It is leaving the group.
     Stopping,
-    /// Its client is closed.
+    /// Its client is closed. Multiplexing may start it again.
     Stopped,
 }
 
@@ -94,6 +101,18 @@ pub enum Closed {
     Lost,
     /// The app is stopping. Marks are still committed.
     Shutdown,
+}
+
+/// Why a subscription group's number of connections changes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ScaleReason {
+    /// One is added, since a connection holds several partitions of a topic.
+    Sharing,
+    /// One is removed, since it has held nothing for `scale_delay`.
+    Idle,
+    /// One is removed, since another process holds nothing.
+    Yielding,
 }
 
 /// A step in handling a partition that can fail.

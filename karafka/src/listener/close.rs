@@ -4,8 +4,8 @@ use std::ops::Deref;
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
-use super::control::{Deadlines, Order};
 use super::drain::Drain;
+use super::order::{Deadlines, Order};
 use super::session::Session;
 use crate::client::{ClientError, ConsumerClient};
 use crate::event::{Closed, ListenerState};
@@ -19,6 +19,8 @@ const DISPOSAL_WAIT: Duration = Duration::from_secs(2);
 pub(super) struct Ending {
     /// The order that has been passed on to the partitions.
     pub order: Order,
+    /// A stop of this client alone, after which the listener builds another.
+    pub own_order: Order,
     drain: Option<Drain>,
     is_leaving: bool,
     breakdown: Option<ClientError>,
@@ -32,7 +34,7 @@ impl Ending {
 
 impl Session {
     pub fn obey_order(&mut self) {
-        let order = self.listener.control.order();
+        let order = self.listener.control.order(&self.listener.id).and(self.ending.own_order);
         if order == std::mem::replace(&mut self.ending.order, order) {
             return;
         }
@@ -44,13 +46,18 @@ impl Session {
                 self.drain_all(deadlines);
             }
             Order::Stop { drain, .. } => {
-                slots.for_each(|slot| slot.partition.close(Closed::Shutdown));
+                slots.for_each(|slot| slot.partition.close(self.reason_to_close()));
                 self.drain_all(drain);
             }
         }
         if self.listener.state() == ListenerState::Running {
             self.listener.enter(ListenerState::Quieting);
         }
+    }
+
+    /// For the consumers, a listener that stops alone only moves their partitions.
+    pub fn reason_to_close(&self) -> Closed {
+        if self.listener.control.is_stopping() { Closed::Shutdown } else { Closed::Revoked }
     }
 
     /// The client is of no more use, and its partitions are lost with it.
@@ -93,7 +100,8 @@ impl Session {
             return None;
         };
         if !self.ending.is_leaving {
-            if now < drain.commit && !self.listener.control.group_is_quiet(self.listener.id.group())
+            if now < drain.commit
+                && self.listener.control.group_is_still_working(self.listener.id.group())
             {
                 self.turn_by(drain.commit);
                 return None;

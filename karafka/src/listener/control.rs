@@ -1,11 +1,13 @@
 //! What an app tells its listeners, and what they tell it.
 
-use std::collections::BTreeSet;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::inbox::Inbox;
-use crate::event::{ListenerId, ListenerState, PartitionId};
+use super::order::{Deadlines, Order};
+use super::post::{ListenerStatus, Post};
+use crate::event::{ListenerId, ListenerState};
+use crate::machine::Connection;
 use crate::outcome::StopError;
 use crate::plan::Limits;
 use crate::sync::lock;
@@ -13,70 +15,6 @@ use crate::time::after;
 
 /// What a forced stop still spends on committing the marks so far and leaving the group.
 const FORCED_STOP: Duration = Duration::from_secs(1);
-
-/// The two deadlines of a drain.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Deadlines {
-    /// For the calls.
-    pub cancel: Instant,
-    /// For the commit of what they finished.
-    pub commit: Instant,
-}
-
-impl Deadlines {
-    pub fn within(total: Duration, now: Instant) -> Self {
-        let for_commit = (total / 5).min(Duration::from_secs(2));
-        Self { cancel: after(now, total - for_commit), commit: after(now, total) }
-    }
-
-    fn earliest(self, other: Self) -> Self {
-        Self { cancel: self.cancel.min(other.cancel), commit: self.commit.min(other.commit) }
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) enum Order {
-    #[default]
-    Run,
-    Quiet(Deadlines),
-    Stop {
-        drain: Deadlines,
-        leave_by: Instant,
-    },
-}
-
-/// A listener, as other threads see it.
-struct Post {
-    id: ListenerId,
-    inbox: Arc<Inbox>,
-    state: ListenerState,
-    partitions: BTreeSet<PartitionId>,
-}
-
-/// A listener's state at one moment.
-#[derive(Clone, Debug)]
-pub struct ListenerStatus {
-    id: ListenerId,
-    state: ListenerState,
-    partitions: Vec<PartitionId>,
-}
-
-impl ListenerStatus {
-    /// Which listener this is.
-    pub fn id(&self) -> &ListenerId {
-        &self.id
-    }
-
-    /// Where it is in its life.
-    pub fn state(&self) -> ListenerState {
-        self.state
-    }
-
-    /// The partitions that it holds, in order.
-    pub fn partitions(&self) -> &[PartitionId] {
-        &self.partitions
-    }
-}
 
 pub(crate) struct Control {
     pub(super) limits: Limits,
@@ -99,12 +37,8 @@ impl Control {
     }
 
     pub fn quiet(&self) {
-        let deadlines = Deadlines::within(self.limits.drain_timeout, Instant::now());
-        self.change(|shared| {
-            if shared.order == Order::Run {
-                shared.order = Order::Quiet(deadlines);
-            }
-        });
+        let quiet = Order::Quiet(Deadlines::within(self.limits.drain_timeout, Instant::now()));
+        self.change(|shared| shared.order = shared.order.and(quiet));
     }
 
     pub fn stop(&self) {
@@ -116,7 +50,7 @@ impl Control {
         self.stop_within(Duration::ZERO, FORCED_STOP);
     }
 
-    pub(super) fn fail(&self, reason: String) {
+    pub fn fail(&self, reason: String) {
         lock(&self.shared).problem = Some(StopError::Failed { reason });
         self.stop();
     }
@@ -126,21 +60,38 @@ impl Control {
         lock(&self.shared).problem.get_or_insert(StopError::Forced { reason });
     }
 
-    /// A second stop can only bring the deadlines forward.
     fn stop_within(&self, for_calls: Duration, total: Duration) {
         let now = Instant::now();
-        // One margin is for leaving the group, and one for reporting the result.
-        let margin = (total / 10).min(Duration::from_millis(250));
-        let mut drain = Deadlines::within(total - 2 * margin, now);
-        drain.cancel = drain.cancel.min(after(now, for_calls));
-        let (mut leave_by, deadline) = (after(now, total - margin), after(now, total));
+        let (stop, deadline) = (Order::stop(for_calls, total, now), after(now, total));
         self.change(|shared| {
-            if let Order::Stop { drain: earlier, leave_by: earlier_leave } = shared.order {
-                (drain, leave_by) = (drain.earliest(earlier), leave_by.min(earlier_leave));
-            }
-            shared.order = Order::Stop { drain, leave_by };
+            shared.order = shared.order.and(stop);
             shared.deadline = Some(shared.deadline.map_or(deadline, |d| d.min(deadline)));
         });
+    }
+
+    /// Stops one listener, while the app goes on.
+    pub fn retire(&self, id: &ListenerId) {
+        let stop = self.orderly_stop();
+        self.change(|shared| shared.post(id).order = stop);
+    }
+
+    pub(super) fn orderly_stop(&self) -> Order {
+        Order::stop(self.limits.drain_timeout, self.limits.shutdown_timeout, Instant::now())
+    }
+
+    pub fn is_running(&self) -> bool {
+        lock(&self.shared).order == Order::Run
+    }
+
+    pub(super) fn is_stopping(&self) -> bool {
+        lock(&self.shared).order.is_stop()
+    }
+
+    /// Sleeps for `time`, unless the app is told to go quiet or to stop. Returns whether it runs.
+    pub fn keeps_running_for(&self, time: Duration) -> bool {
+        let is_running = |shared: &mut Shared| shared.order == Order::Run;
+        let woken = self.changed.wait_timeout_while(lock(&self.shared), time, is_running);
+        is_running(&mut woken.unwrap_or_else(PoisonError::into_inner).0)
     }
 
     /// Blocks until a stop has ended every listener or reached its deadline, and gives that
@@ -148,7 +99,7 @@ impl Control {
     pub fn wait_for_listeners(&self) -> Instant {
         let mut shared = lock(&self.shared);
         loop {
-            let running = shared.posts.iter().find(|post| post.state != ListenerState::Stopped);
+            let running = shared.posts.iter().find(|post| post.is_active);
             let left = shared.deadline.map(|d| d.saturating_duration_since(Instant::now()));
             match (shared.deadline, running) {
                 (Some(deadline), None) => return deadline,
@@ -170,47 +121,57 @@ impl Control {
     }
 
     pub fn listeners(&self) -> Vec<ListenerStatus> {
-        let status = |post: &Post| ListenerStatus {
-            id: post.id.clone(),
-            state: post.state,
-            partitions: post.partitions.iter().cloned().collect(),
-        };
-        lock(&self.shared).posts.iter().map(status).collect()
+        lock(&self.shared).posts.iter().map(Post::status).collect()
     }
 
-    pub(super) fn order(&self) -> Order {
-        lock(&self.shared).order
+    /// A listener as a scaler sees it, unless it is pending or has stopped.
+    pub fn connection(
+        &self,
+        id: &ListenerId,
+        subscription: usize,
+        interval: Duration,
+    ) -> Option<Connection> {
+        self.with_post(id, |post| {
+            post.is_active.then(|| post.connection(subscription, interval, Instant::now()))
+        })
+    }
+
+    pub(super) fn order(&self, id: &ListenerId) -> Order {
+        let mut shared = lock(&self.shared);
+        shared.order.and(shared.post(id).order)
     }
 
     pub(super) fn register(&self, id: ListenerId, inbox: Arc<Inbox>) {
-        let (state, partitions) = (ListenerState::Pending, BTreeSet::new());
-        lock(&self.shared).posts.push(Post { id, inbox, state, partitions });
+        lock(&self.shared).posts.push(Post::new(id, inbox));
     }
 
-    pub(super) fn state(&self, id: &ListenerId) -> ListenerState {
-        lock(&self.shared).post(id).state
+    /// Claims the right to start a listener's thread, which a stop then waits for.
+    pub(super) fn activate(&self, id: &ListenerId) -> bool {
+        let mut shared = lock(&self.shared);
+        let may_start = shared.order == Order::Run && !shared.post(id).is_active;
+        if may_start {
+            let post = shared.post(id);
+            (post.is_active, post.order) = (true, Order::Run);
+        }
+        may_start
+    }
+
+    pub(super) fn with_post<R>(&self, id: &ListenerId, access: impl FnOnce(&mut Post) -> R) -> R {
+        access(lock(&self.shared).post(id))
     }
 
     pub(super) fn set_state(&self, id: &ListenerId, state: ListenerState) {
-        self.change(|shared| shared.post(id).state = state);
+        self.change(|shared| shared.post(id).enter(state));
     }
 
-    pub(super) fn set_holds(&self, id: &ListenerId, partition: &PartitionId, holds: bool) {
-        let mut shared = lock(&self.shared);
-        let partitions = &mut shared.post(id).partitions;
-        if holds {
-            partitions.insert(partition.clone());
-        } else {
-            partitions.remove(partition);
-        }
-    }
-
-    /// Whether no listener of this consumer group would take over another's work.
-    pub(super) fn group_is_quiet(&self, group: &str) -> bool {
-        use ListenerState::{Quiet, Stopped, Stopping};
+    /// Whether, in a stop of the app, a listener of this consumer group could still take over
+    /// another's work.
+    pub(super) fn group_is_still_working(&self, group: &str) -> bool {
+        use ListenerState::{Quiet, Stopping};
         let shared = lock(&self.shared);
-        let mut posts = shared.posts.iter().filter(|post| post.id.group() == group);
-        posts.all(|post| matches!(post.state, Quiet | Stopping | Stopped))
+        let mut posts =
+            shared.posts.iter().filter(|post| post.is_active && post.id.group() == group);
+        shared.order.is_stop() && posts.any(|post| !matches!(post.state, Quiet | Stopping))
     }
 
     fn change(&self, change: impl FnOnce(&mut Shared)) {

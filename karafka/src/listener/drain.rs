@@ -3,8 +3,8 @@
 
 use std::time::Instant;
 
-use super::control::Deadlines;
 use super::inbox::SlotId;
+use super::order::Deadlines;
 use super::session::Session;
 use crate::consumer::Host;
 use crate::event::Closed;
@@ -62,7 +62,7 @@ impl Session {
             undone = undone.or(Some(reason));
         }
         let is_over = drain.remaining.is_empty() || overdue.is_some();
-        undone.into_iter().for_each(|reason| self.note_if_stopping(reason));
+        undone.into_iter().for_each(|reason| self.listener.note_if_app_stops(reason));
         is_over
     }
 
@@ -77,14 +77,7 @@ impl Session {
         self.commits.hang_up(id);
         if had_more {
             let reason = format!("{} was lost before its last commit", slot.partition.id());
-            self.note_if_stopping(reason);
-        }
-    }
-
-    /// Makes the app's stop an unclean one, if it is stopping.
-    fn note_if_stopping(&self, reason: String) {
-        if self.listener.is_stopping() {
-            self.listener.control.note_unclean(reason);
+            self.listener.note_if_app_stops(reason);
         }
     }
 }

@@ -12,11 +12,13 @@ use super::slot::Slot;
 use crate::client::{ClientError, Code, ConsumerClient, Entry};
 use crate::event::Event;
 use crate::machine::{Commit, Target, Ticket};
+use crate::sync::lock;
 use crate::worker::Partition;
 
 const FIRST_TIMEOUT: Duration = Duration::from_secs(2);
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(16);
 const RETRY_WAIT: Duration = Duration::from_millis(200);
+const TOPIC_ID_INTERVAL: Duration = Duration::from_secs(5);
 const TOPIC_RECHECK: Duration = Duration::from_secs(1);
 
 /// A question about one partition. The answer goes straight to its coordinator.
@@ -43,6 +45,7 @@ enum Errand {
     Commits(Vec<Question<Askers>>),
     Offsets(Vec<Question<(Ticket, Target)>>),
     Topic { name: Arc<str>, was_missing: bool },
+    TopicIds,
 }
 
 /// The thread ends after its current errand once this is dropped.
@@ -59,6 +62,7 @@ impl Lookups {
         std::thread::Builder::new().name("karafka-lookup".into()).spawn(|| runner.run())?;
         let lookups = Self { errands, topics };
         lookups.check_topics();
+        lookups.send(Errand::TopicIds);
         Ok(lookups)
     }
 
@@ -136,7 +140,16 @@ impl Runner {
             return;
         };
         let (again, wait) = match errand {
+            Errand::TopicIds => {
+                self.listener.check_topic_ids(&self.client, FIRST_TIMEOUT);
+                (vec![Errand::TopicIds], TOPIC_ID_INTERVAL)
+            }
             Errand::Commits(questions) => {
+                // A deletion usually brings a new assignment, which must not start in the new topic
+                // as if it were the old one.
+                if questions.iter().any(|question| question.detail.is_empty()) {
+                    self.listener.check_topic_ids(&self.client, FIRST_TIMEOUT);
+                }
                 (halves(self.load(questions, timeout), Errand::Commits), RETRY_WAIT)
             }
             Errand::Offsets(questions) => {
@@ -165,7 +178,9 @@ impl Runner {
             let Some(stored) = commits.remove(&question.entry.key()) else {
                 return true;
             };
-            let commit = Commit { offset: stored.offset, metadata: stored.metadata };
+            let is_recreated = lock(&self.listener.topic_ids).recreated.contains(&*stored.topic);
+            let offset = if is_recreated { stored.offset.max(0) } else { stored.offset };
+            let commit = Commit { offset, metadata: stored.metadata };
             let commit = Some(commit).filter(|commit| commit.offset >= 0);
             if let Some(partition) = question.partition.upgrade() {
                 partition.load(commit.clone());

@@ -5,38 +5,53 @@ mod close;
 mod commit;
 mod control;
 mod drain;
+#[cfg(feature = "fault-injection")]
+mod faults;
 mod feed;
+mod identity;
 mod inbox;
+mod life;
 mod lookup;
+mod order;
+mod post;
 mod rebalance;
+mod recreation;
 mod session;
 mod slot;
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 pub(crate) use control::Control;
-pub use control::ListenerStatus;
+#[cfg(feature = "fault-injection")]
+pub use faults::Fault;
+pub(crate) use identity::process_of;
+pub use post::ListenerStatus;
 
-use self::control::Order;
 use self::inbox::Inbox;
-use self::session::Session;
+use self::recreation::TopicIds;
 use crate::client::{ClientError, Cluster, Code, ConsumerClient};
 use crate::event::{Event, ListenerId, ListenerState};
 use crate::outcome::StartError;
 use crate::plan::{Properties, Subscription};
 use crate::sync::lock;
-use crate::text::panic_message;
 use crate::time::Throttle;
 use crate::worker::{Route, Services};
 
-const FIRST_REBUILD_WAIT: Duration = Duration::from_secs(1);
-const LONGEST_REBUILD_WAIT: Duration = Duration::from_secs(30);
+/// What all listeners of an app are built with.
+pub(crate) struct Surroundings {
+    pub cluster: Cluster,
+    /// Tells this app's members of a group from those of other processes.
+    pub process: String,
+    /// One connection's part of `max_buffered`.
+    pub budget: usize,
+    pub services: Arc<Services>,
+    pub control: Arc<Control>,
+}
 
-/// What outlasts a listener's clients.
+/// What outlasts a listener's clients, and its stops.
 pub(crate) struct Listener {
-    id: ListenerId,
+    pub id: ListenerId,
     properties: Properties,
     addresses: String,
     routes: Vec<Arc<Route>>,
@@ -44,96 +59,75 @@ pub(crate) struct Listener {
     control: Arc<Control>,
     inbox: Arc<Inbox>,
     problems: Mutex<Throttle<(Code, String)>>,
+    topic_ids: Mutex<TopicIds>,
+    #[cfg(feature = "fault-injection")]
+    fault: Mutex<Option<Fault>>,
 }
 
 impl Listener {
-    /// `budget` is this connection's part of `max_buffered`.
-    pub fn new(
+    /// All that a subscription group may have, none of them started. They share its routes, and so
+    /// each `max_in_flight`. `statistics` is how often their clients report.
+    pub fn all_of(
         subscription: Subscription,
-        cluster: &Cluster,
-        budget: usize,
-        services: Arc<Services>,
-        control: Arc<Control>,
-    ) -> Result<Self, StartError> {
-        let Subscription { group, name, properties, routes } = subscription;
-        let properties = cluster.consumer(&group, &properties, budget);
+        statistics: Option<Duration>,
+        surroundings: &Surroundings,
+    ) -> Result<Vec<Arc<Self>>, StartError> {
+        let Surroundings { cluster, process, budget, services, control } = surroundings;
+        let Subscription { group, name, properties, multiplexing, routes } = subscription;
+        let mut properties = cluster.consumer(&group, &properties, *budget);
+        properties.insert(
+            "statistics.interval.ms".into(),
+            statistics.unwrap_or_default().as_millis().to_string(),
+        );
         ConsumerClient::check(&properties).map_err(StartError::refused)?;
         let routes =
             routes.into_iter().map(|route| Arc::new(Route::new(route, &services.reporter)));
-        let listener = Self {
-            id: ListenerId { group: group.into(), subscription_group: name.map(Arc::from) },
-            properties,
-            addresses: cluster.addresses.clone(),
-            routes: routes.collect(),
-            services,
-            control,
-            inbox: Arc::default(),
-            problems: Mutex::default(),
-        };
-        listener.control.register(listener.id.clone(), listener.inbox.clone());
-        Ok(listener)
-    }
-
-    pub fn start(self) {
-        let listener = Arc::new(self);
-        let runner = listener.clone();
-        let thread = std::thread::Builder::new().name("karafka-listener".into());
-        if let Err(error) = thread.spawn(move || runner.run()) {
-            listener.control.fail(format!("cannot start a listener's thread: {error}"));
-            listener.enter(ListenerState::Stopped);
-        }
-    }
-
-    /// Serves with one client after another, until a stop.
-    fn run(self: Arc<Self>) {
-        let mut wait = FIRST_REBUILD_WAIT;
-        while !self.is_stopping() {
-            self.enter(ListenerState::Starting);
-            let began = Instant::now();
-            let served = catch_unwind(AssertUnwindSafe(|| Session::open(self.clone())?.serve()));
-            let error = match served {
-                Ok(Ok(())) => break,
-                Ok(Err(error)) => error,
-                Err(panic) => {
-                    let text = format!("the listener panicked: {}", panic_message(&*panic));
-                    ClientError::new(Code::FAILED, text)
-                }
+        let routes: Vec<_> = routes.collect();
+        let (group, subscription_group) = (Arc::<str>::from(group), name.map(Arc::<str>::from));
+        let listener = |connection| {
+            let id = ListenerId {
+                group: group.clone(),
+                subscription_group: subscription_group.clone(),
+                connection,
             };
-            if began.elapsed() > LONGEST_REBUILD_WAIT {
-                wait = FIRST_REBUILD_WAIT;
-            }
-            self.recover_from(&error, wait);
-            wait = (wait * 2).min(LONGEST_REBUILD_WAIT);
-        }
-        self.enter(ListenerState::Stopped);
+            let (mut properties, inbox) = (properties.clone(), Arc::<Inbox>::default());
+            identity::assign(&mut properties, &id, process);
+            control.register(id.clone(), inbox.clone());
+            Arc::new(Self {
+                id,
+                properties,
+                addresses: cluster.addresses.clone(),
+                routes: routes.clone(),
+                services: services.clone(),
+                control: control.clone(),
+                inbox,
+                problems: Mutex::default(),
+                topic_ids: Mutex::default(),
+                #[cfg(feature = "fault-injection")]
+                fault: Mutex::default(),
+            })
+        };
+        Ok((0..multiplexing.max).map(listener).collect())
     }
 
-    fn recover_from(&self, error: &ClientError, wait: Duration) {
-        if error.code == Code::FENCED_INSTANCE_ID {
-            let id = self.properties.get("group.instance.id").map_or("", String::as_str);
-            return self.control.fail(format!(
-                "another member of the group `{}` has the static id `{id}`; give each process a \
-                 `group.instance.id` of its own",
-                self.id.group()
-            ));
-        }
-        if self.is_stopping() {
-            return self.control.note_unclean(error.text.clone());
-        }
-        let message = format!("{error}; a new client starts in {}s", wait.as_secs());
-        self.report(Event::ClientError { listener: self.id.clone(), message });
-        let until = Instant::now() + wait;
-        while Instant::now() < until && !self.is_stopping() {
-            self.inbox.wait(until);
-        }
+    pub fn properties(&self) -> &Properties {
+        &self.properties
     }
 
+    /// Whether it has been told to stop, alone or with the app.
     fn is_stopping(&self) -> bool {
-        matches!(self.control.order(), Order::Stop { .. })
+        self.control.order(&self.id).is_stop()
+    }
+
+    /// Makes the app's stop an unclean one, if it is stopping.
+    fn note_if_app_stops(&self, reason: String) {
+        if self.control.is_stopping() {
+            self.control.note_unclean(reason);
+        }
     }
 
     fn state(&self) -> ListenerState {
-        self.control.state(&self.id)
+        self.control.with_post(&self.id, |post| post.state)
     }
 
     fn enter(&self, state: ListenerState) {
@@ -144,7 +138,7 @@ impl Listener {
         }
     }
 
-    fn report(&self, event: Event) {
+    pub fn report(&self, event: Event) {
         self.services.reporter.report(event);
     }
 

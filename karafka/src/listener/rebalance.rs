@@ -4,11 +4,11 @@
 use std::collections::BTreeSet;
 use std::time::Instant;
 
-use super::control::{Deadlines, Order};
 use super::drain::Drain;
 use super::feed::Flow;
 use super::inbox::SlotId;
 use super::lookup::Question;
+use super::order::{Deadlines, Order};
 use super::session::Session;
 use super::slot::Slot;
 use crate::client::{ClientError, Entry};
@@ -112,7 +112,7 @@ impl Session {
                 new.for_each(|slot| slot.partition.wake());
             }
             Order::Quiet(_) => new.for_each(|slot| slot.partition.quiet()),
-            Order::Stop { .. } => new.for_each(|slot| slot.partition.close(Closed::Shutdown)),
+            Order::Stop { .. } => new.for_each(|slot| slot.partition.close(self.reason_to_close())),
         }
     }
 

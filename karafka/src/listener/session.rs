@@ -14,7 +14,6 @@ use super::rebalance::Rebalance;
 use super::slot::Slot;
 use crate::client::{ClientError, Code, ConsumerClient, Entry, Notice};
 use crate::consumer::Host;
-use crate::event::ListenerState;
 use crate::worker::Move;
 
 /// How often all partitions are looked over. The loop turns at least this often, which keeps the
@@ -76,10 +75,12 @@ impl Session {
 
     /// Returns after a stop, or with the error that made the client useless.
     pub fn serve(mut self) -> Result<(), ClientError> {
-        self.listener.enter(ListenerState::Running);
         loop {
             self.woken = self.listener.inbox.wait(self.next_turn);
             let now = Instant::now();
+            #[cfg(feature = "fault-injection")]
+            self.suffer_injected_fault();
+            self.restart_recreated_topics();
             self.obey_order();
             self.read_notices(now);
             self.rebalance(now);
@@ -125,6 +126,10 @@ impl Session {
                     self.lookups.check_topics()
                 }
                 Notice::Error(error) => self.listener.report_problem("", &error),
+                Notice::Steady(steady_for) => {
+                    let Listener { control, id, .. } = &*self.listener;
+                    control.with_post(id, |post| post.statistics = Some((now, steady_for)));
+                }
                 Notice::Fatal(error) => self.break_down(error, now),
             }
         }

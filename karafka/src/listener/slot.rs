@@ -32,7 +32,7 @@ impl Slot {
         topic: Arc<str>,
         queue: Queue,
     ) -> Self {
-        listener.control.set_holds(&listener.id, partition.id(), true);
+        listener.control.with_post(&listener.id, |post| post.set_holds(partition.id(), true));
         listener.report(Event::Assigned { partition: partition.id().clone() });
         let (feed, alarm, commit_waiters) = Default::default();
         Self { listener, partition, topic, queue, feed, alarm, commit_waiters }
@@ -50,7 +50,7 @@ impl Drop for Slot {
         // What is left in the queue would pin its fetch responses until the next assignment.
         while !self.queue.read().emptied_queue() {}
         let (listener, partition) = (&self.listener, self.partition.id().clone());
-        listener.control.set_holds(&listener.id, &partition, false);
+        listener.control.with_post(&listener.id, |post| post.set_holds(&partition, false));
         listener.report(Event::Revoked { partition, reason: reason.unwrap_or(Closed::Lost) });
     }
 }

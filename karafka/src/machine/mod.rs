@@ -15,6 +15,7 @@ mod protocol;
 mod queue;
 mod ranges;
 mod retry;
+mod scaling;
 #[cfg(test)]
 mod simulation;
 mod tries;
@@ -25,6 +26,7 @@ pub(crate) use protocol::{
     Action, Commit, Ending, Epoch, Fetch, Job, KeyId, Outcome, Policy, Requests, Target, Ticket,
     Verdict, Work, Worker,
 };
+pub(crate) use scaling::{Census, Change, Connection, Member, Scaler};
 
 /// How many offsets above the commit point lanes may work on. As a bitmap, they fit in a commit's
 /// metadata beside a value of [`LANE_CHECKPOINT_LIMIT`] bytes.

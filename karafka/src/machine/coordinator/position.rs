@@ -79,6 +79,14 @@ impl Coordinator {
         }
     }
 
+    /// The topic is a new one under the old name, so nothing that is known of its offsets holds.
+    pub fn start_over(&mut self) {
+        self.begin_epoch();
+        self.checkpoints.load(&[]);
+        self.stored = None;
+        self.read_from(0, true);
+    }
+
     /// Drops most queued payloads, to be fetched again when there is a use for them.
     pub fn shed(&mut self) {
         // Whatever is dropped must lie above whatever is kept, a running `Prepare` included.

@@ -1,0 +1,110 @@
+//! The thread that starts and stops one consumer group's connections, as its scaler decides.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use karafka_rules::Multiplexing;
+
+use crate::client::{AdminClient, ClientError};
+use crate::event::{Event, ScaleReason};
+use crate::listener::{Control, Listener, process_of};
+use crate::machine::{Census, Change, Connection, Member, Scaler};
+use crate::text::Escaped;
+use crate::time::Throttle;
+
+/// A subscription group's listeners, by number: `max` of them, running or not.
+pub(super) struct Multiplex {
+    pub limits: Multiplexing,
+    pub listeners: Vec<Arc<Listener>>,
+}
+
+/// How often a consumer group with these subscription groups is looked at, unless all are fixed.
+pub(super) fn pace(limits: impl Iterator<Item = Multiplexing>) -> Option<Duration> {
+    let shortest = limits.filter(|limits| limits.min < limits.max).map(|l| l.scale_delay).min()?;
+    Some((shortest / 4).clamp(Duration::from_millis(25), Duration::from_secs(5)))
+}
+
+pub(super) struct GroupScaling {
+    pub process: String,
+    pub multiplexes: Vec<Multiplex>,
+    pub control: Arc<Control>,
+    /// The embedded broker cannot describe a group.
+    pub takes_census: bool,
+}
+
+impl GroupScaling {
+    /// Returns when the app goes quiet or stops.
+    pub fn run(self, pace: Duration) {
+        let limits: Vec<_> = self.multiplexes.iter().map(|multiplex| multiplex.limits).collect();
+        let mut scaler =
+            Scaler::new(self.process.clone(), &limits, fastrand::u64(..), Instant::now());
+        let (mut admin, mut problems) = (None, Throttle::default());
+        while self.control.keeps_running_for(pace) {
+            if !scaler.wants_census(&self.connections(pace), Instant::now()) {
+                continue;
+            }
+            let census = self.census(&mut admin).unwrap_or_else(|error| {
+                if self.control.is_running() && problems.admits(error.code, Instant::now()) {
+                    tracing::warn!(
+                        target: "karafka",
+                        group = self.any_listener().id.group(),
+                        "cannot read the group's members, so no connection is given up for another \
+                         process; this needs the right to describe the group: {}",
+                        Escaped(&error.text)
+                    );
+                }
+                Census::Unknown
+            });
+            if let Some(change) = scaler.decide(&self.connections(pace), &census, Instant::now()) {
+                self.apply(change);
+            }
+        }
+    }
+
+    fn any_listener(&self) -> &Listener {
+        &self.multiplexes[0].listeners[0]
+    }
+
+    fn connections(&self, pace: Duration) -> Vec<Connection> {
+        let of_multiplex = self.multiplexes.iter().enumerate().flat_map(|(index, multiplex)| {
+            let listeners = multiplex.listeners.iter();
+            listeners.filter_map(move |listener| self.control.connection(&listener.id, index, pace))
+        });
+        of_multiplex.collect()
+    }
+
+    fn census(&self, admin: &mut Option<AdminClient>) -> Result<Census, ClientError> {
+        if !self.takes_census {
+            return Ok(Census::Unknown);
+        }
+        let listener = self.any_listener();
+        let admin = match admin {
+            Some(admin) => admin,
+            None => admin.insert(AdminClient::new(listener.properties())?),
+        };
+        let Some(members) = admin.members(listener.id.group(), || self.control.is_running())?
+        else {
+            return Ok(Census::Rebalancing);
+        };
+        let ours = members.iter().filter_map(|member| {
+            self.multiplexes.iter().enumerate().find_map(|(subscription, multiplex)| {
+                let name = multiplex.listeners[0].id.subscription_group();
+                let process = process_of(&member.client_id, name)?.to_owned();
+                Some(Member { process, subscription, partitions: member.partitions })
+            })
+        });
+        Ok(Census::Stable(ours.collect()))
+    }
+
+    fn apply(&self, Change { subscription, number, reason }: Change) {
+        if !self.control.is_running() {
+            return;
+        }
+        let listener = &self.multiplexes[subscription].listeners[number];
+        listener.report(Event::Scaled { listener: listener.id.clone(), reason });
+        match reason {
+            ScaleReason::Sharing => listener.start(),
+            ScaleReason::Idle | ScaleReason::Yielding => self.control.retire(&listener.id),
+        }
+    }
+}

@@ -1,0 +1,31 @@
+//! Lets tests break a listener, which nothing that an app can do does reliably.
+
+use super::session::Session;
+use crate::sync::lock;
+
+/// What is to go wrong in the listener's next turn.
+#[derive(Clone, Copy, Debug)]
+pub enum Fault {
+    /// Its client reports a fatal error.
+    Fatal,
+    /// Its thread panics.
+    Panic,
+}
+
+impl super::Listener {
+    pub fn inject(&self, fault: Fault) {
+        *lock(&self.fault) = Some(fault);
+        self.inbox.wake();
+    }
+}
+
+impl Session {
+    pub fn suffer_injected_fault(&self) {
+        let fault = lock(&self.listener.fault).take();
+        match fault {
+            Some(Fault::Fatal) => self.client.raise_fatal_error(),
+            Some(Fault::Panic) => panic!("injected"),
+            None => {}
+        }
+    }
+}

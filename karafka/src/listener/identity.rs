@@ -1,0 +1,68 @@
+//! The names under which a connection is known to the brokers.
+
+use std::fmt::Write;
+
+use crate::event::ListenerId;
+use crate::plan::Properties;
+
+/// Gives a connection ids of its own, which stay the same whenever it starts.
+pub(super) fn assign(properties: &mut Properties, id: &ListenerId, process: &str) {
+    let (name, number) = (id.subscription_group().unwrap_or_default(), id.connection());
+    let client = properties.entry("client.id".into()).or_default();
+    *client = format!("{client}~{process}~{}~{number}", plain(name));
+    if let Some(instance) = properties.get_mut("group.instance.id") {
+        // An app with one connection has the id just as it was given.
+        let _ = match (name, number) {
+            ("", 0) => Ok(()),
+            ("", _) => write!(instance, ".{number}"),
+            _ => write!(instance, ".{}.{number}", plain(name)),
+        };
+    }
+}
+
+/// The process of the member with this `client.id`, if it serves this subscription group.
+pub(crate) fn process_of<'a>(
+    client_id: &'a str,
+    subscription_group: Option<&str>,
+) -> Option<&'a str> {
+    let mut parts = client_id.rsplit('~').skip(1);
+    (parts.next()? == plain(subscription_group.unwrap_or_default())).then(|| parts.next())?
+}
+
+/// Spells a name in the characters that a static id may have, keeping different names apart.
+fn plain(name: &str) -> String {
+    let spell = |byte: u8| match byte.is_ascii_alphanumeric() || byte == b'-' {
+        true => char::from(byte).to_string(),
+        false => format!("_{byte:02x}"),
+    };
+    name.bytes().map(spell).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn ids(name: Option<&str>, connection: usize) -> [String; 2] {
+        let given = [("client.id", "my~shop"), ("group.instance.id", "pod-1")];
+        let mut properties =
+            Properties::from(given.map(|(name, value)| (name.into(), value.into())));
+        let id = ListenerId {
+            group: "billing".into(),
+            subscription_group: name.map(Into::into),
+            connection,
+        };
+        assign(&mut properties, &id, "p");
+        given.map(|(name, _)| properties[name].clone())
+    }
+
+    /// Running members of other releases have these ids too.
+    #[test]
+    fn each_connection_has_its_own_ids_and_the_client_id_tells_its_process() {
+        assert_eq!(ids(None, 0), ["my~shop~p~~0", "pod-1"]);
+        assert_eq!(ids(None, 2), ["my~shop~p~~2", "pod-1.2"]);
+        assert_eq!(ids(Some("a~ b"), 0), ["my~shop~p~a_7e_20b~0", "pod-1.a_7e_20b.0"]);
+        assert_eq!(process_of(&ids(Some("a~ b"), 1)[0], Some("a~ b")), Some("p"));
+        assert_eq!(process_of(&ids(Some("slow"), 1)[0], None), None);
+        assert_eq!(process_of("rdkafka", None), None);
+    }
+}

@@ -1,0 +1,51 @@
+//! Notices a topic that was deleted and created again. Its offsets then mean other messages, yet
+//! the broker accepts them, and librdkafka may skip messages or stall without a word.
+
+use std::collections::{HashMap, HashSet};
+use std::time::Duration;
+
+use super::Listener;
+use super::session::Session;
+use crate::client::ConsumerClient;
+use crate::event::Event;
+use crate::sync::lock;
+
+#[derive(Default)]
+pub(super) struct TopicIds {
+    pub known: HashMap<String, [i64; 2]>,
+    /// Those that have changed, until the listener has dealt with them.
+    pub changed: Vec<String>,
+    /// Those that have ever changed. `initial_offset` does not apply to them.
+    pub recreated: HashSet<String>,
+}
+
+impl Listener {
+    /// Blocks. A failure is left for the next time: other errors say what is wrong.
+    pub(super) fn check_topic_ids(&self, client: &ConsumerClient, timeout: Duration) {
+        let topics = self.routes.iter().map(|route| &*route.topic);
+        let Ok(current) = client.topic_ids(topics, timeout) else { return };
+        let mut ids = lock(&self.topic_ids);
+        for (topic, id) in current {
+            if ids.known.insert(topic.clone(), id).is_some_and(|known| known != id) {
+                ids.recreated.insert(topic.clone());
+                ids.changed.push(topic);
+                self.inbox.wake();
+            }
+        }
+    }
+}
+
+impl Session {
+    /// Commits the start of each recreated topic, so that whoever gets a partition next reads it
+    /// all, and then ends this client, whose idea of the topic cannot be trusted.
+    pub fn restart_recreated_topics(&mut self) {
+        let changed = std::mem::take(&mut lock(&self.listener.topic_ids).changed);
+        for topic in changed {
+            let slots = self.slots.values().filter(|slot| *slot.topic == *topic);
+            slots.for_each(|slot| slot.partition.update(|coordinator, _| coordinator.start_over()));
+            self.listener
+                .report(Event::TopicRecreated { listener: self.listener.id.clone(), topic });
+            self.ending.own_order = self.ending.own_order.and(self.listener.control.orderly_stop());
+        }
+    }
+}
