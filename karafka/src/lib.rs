@@ -103,6 +103,9 @@ mod manual {
     #[doc = include_str!("../../docs/filters.md")]
     mod filters {}
 
+    #[doc = include_str!("../../docs/multiplexing.md")]
+    mod multiplexing {}
+
     #[doc = include_str!("../../docs/settings.md")]
     mod settings {}
 

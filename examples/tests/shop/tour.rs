@@ -33,3 +33,8 @@ fn filters_drop_the_stale_and_the_test_reminder() {
     let reminded = lines_of("filters", "reminded ");
     assert_eq!(reminded.iter().map(|line| &line[..3]).collect::<Vec<_>>(), ["c-2", "c-3", "c-4"]);
 }
+
+#[test]
+fn multiplexing_grows_to_one_connection_for_each_partition() {
+    assert_eq!(lines_of("multiplexing", "Sharing: "), ["billing#1", "billing#2", "billing#3"]);
+}

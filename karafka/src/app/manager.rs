@@ -35,7 +35,8 @@ pub(super) fn start(plan: Plan, handlers: Vec<EventHandler>) -> Result<AppHandle
         cluster,
         // Not the random source that users can seed: two processes must never share a name.
         process: format!("{:012x}", RandomState::new().hash_one(std::process::id()) >> 16),
-        budget: plan.limits.max_buffered / connections.max(1),
+        // Smaller fetches would take back what a few more connections gain.
+        budget: plan.limits.max_buffered / connections.div_ceil(4).max(1),
         services: services.clone(),
         control: control.clone(),
     };

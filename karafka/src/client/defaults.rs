@@ -23,7 +23,7 @@ impl Cluster {
         Self { addresses: broker.address(), is_embedded: true }
     }
 
-    /// `budget` is this connection's part of `max_buffered`.
+    /// `budget` is the memory that this connection's fetches are sized for.
     pub fn consumer(&self, group: &str, user: &Properties, budget: usize) -> Properties {
         let mut properties = Layers(user.clone());
         let number = |name: &str| user.get(name).and_then(|value| value.parse::<usize>().ok());

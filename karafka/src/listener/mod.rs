@@ -43,7 +43,7 @@ pub(crate) struct Surroundings {
     pub cluster: Cluster,
     /// Tells this app's members of a group from those of other processes.
     pub process: String,
-    /// One connection's part of `max_buffered`.
+    /// The memory that a connection's fetches are sized for.
     pub budget: usize,
     pub services: Arc<Services>,
     pub control: Arc<Control>,

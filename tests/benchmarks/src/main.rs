@@ -3,6 +3,7 @@
 mod contestants;
 mod job;
 mod order;
+mod proxy;
 mod report;
 mod tally;
 mod workloads;
@@ -53,9 +54,10 @@ fn main() -> Result<()> {
         eprintln!("This is a debug build, whose figures mean nothing: add --release.");
     }
 
-    let broker = Broker::start(BrokerOptions { long_lived: true, ..BrokerOptions::default() })?;
+    let nearby = Broker::start(BrokerOptions { long_lived: true, ..BrokerOptions::default() })?;
     for name in or_all(&arguments.workload) {
-        let workload = name.prepare(&broker, arguments.messages);
+        let own = name.own_broker()?;
+        let workload = name.prepare(own.as_ref().unwrap_or(&nearby), arguments.messages);
         let mut contestants = workload.contestants().to_vec();
         contestants.retain(|contestant| or_all(&arguments.contestant).contains(contestant));
         if !contestants.is_empty() {

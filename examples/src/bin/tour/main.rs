@@ -8,6 +8,7 @@ mod checkpoints;
 mod dead_letters;
 mod filters;
 mod lanes;
+mod multiplexing;
 mod stage;
 
 use anyhow::bail;
@@ -19,6 +20,7 @@ async fn main() -> anyhow::Result<()> {
         Some("checkpoints") => checkpoints::run().await,
         Some("dead-letters") => dead_letters::run().await,
         Some("filters") => filters::run().await,
-        _ => bail!("name one of: lanes, checkpoints, dead-letters, filters"),
+        Some("multiplexing") => multiplexing::run().await,
+        _ => bail!("name one of: lanes, checkpoints, dead-letters, filters, multiplexing"),
     }
 }

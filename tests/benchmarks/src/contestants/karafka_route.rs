@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use karafka::prelude::*;
+use karafka::routing::{ConsumerGroup, Multiplexing, Route};
 use karafka::{Config, Routes};
 use tokio::sync::SetOnce;
 
@@ -85,6 +86,11 @@ pub mod bulk_lanes {
     #[virtual_partitions(keys_per_call = 500)]
     #[init(super::Count::lane)]
     type Orders = super::Count;
+}
+
+pub fn multiplexed(connections: usize) -> Routes<Arc<Progress>> {
+    let group = ConsumerGroup::new("benchmark").multiplexing(Multiplexing::new(connections));
+    Routes::new().consumer_group(group.route(Route::new::<Count>("orders")))
 }
 
 pub async fn run(routes: Routes<Arc<Progress>>, job: &Job) -> anyhow::Result<Outcome> {

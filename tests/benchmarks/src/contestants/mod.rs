@@ -26,6 +26,10 @@ pub enum Contestant {
     HashedTasks,
     /// The route with 100 lanes
     Lanes,
+    /// The route with two connections
+    TwoConnections,
+    /// The route with four connections
+    FourConnections,
 }
 
 impl Contestant {
@@ -37,6 +41,8 @@ impl Contestant {
             Self::BulkLanes => "karafka route, 16 lanes of 500 keys",
             Self::HashedTasks => "rdkafka, keys hashed to 100 tasks (baseline)",
             Self::Lanes => "karafka route, 100 lanes",
+            Self::TwoConnections => "karafka route, 2 connections",
+            Self::FourConnections => "karafka route, 4 connections",
         }
     }
 
@@ -56,6 +62,8 @@ impl Contestant {
             Self::TunedLoop => rdkafka_loop::tuned(job).await,
             Self::Karafka => karafka_route::run(karafka_route::plain::routes(), job).await,
             Self::BulkLanes => karafka_route::run(karafka_route::bulk_lanes::routes(), job).await,
+            Self::TwoConnections => karafka_route::run(karafka_route::multiplexed(2), job).await,
+            Self::FourConnections => karafka_route::run(karafka_route::multiplexed(4), job).await,
             Self::HashedTasks => hashed_tasks::run(job).await,
             Self::Lanes => karafka_route::run(karafka_route::lanes::routes(), job).await,
         }

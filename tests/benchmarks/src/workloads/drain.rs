@@ -9,30 +9,40 @@ use crate::job::{Run, Work};
 use crate::order::{Orders, PARTITIONS};
 use crate::report::Figure;
 
+pub const CONTESTANTS: &[Contestant] =
+    &[Contestant::TunedLoop, Contestant::Loop, Contestant::Karafka, Contestant::BulkLanes];
+
 pub struct Drain<'a> {
+    name: &'static str,
+    contestants: &'static [Contestant],
     broker: &'a Broker,
     topic: Topic,
     written: Orders,
 }
 
 impl<'a> Drain<'a> {
-    pub fn new(broker: &'a Broker, messages: u64) -> Self {
+    pub fn new(
+        name: &'static str,
+        contestants: &'static [Contestant],
+        broker: &'a Broker,
+        messages: Option<u64>,
+    ) -> Self {
         let topic = broker.topic(PARTITIONS);
         let writer = topic.writer(&super::BACKLOG);
         let mut written = Orders::over(PARTITIONS);
-        (0..messages).for_each(|_| writer.write(&written.next(0)));
+        (0..messages.unwrap_or(4_000_000)).for_each(|_| writer.write(&written.next(0)));
         writer.flush();
-        Self { broker, topic, written }
+        Self { name, contestants, broker, topic, written }
     }
 }
 
 impl Workload for Drain<'_> {
     fn title(&self) -> String {
-        format!("drain, {} messages", self.written.count)
+        format!("{}, {} messages", self.name, self.written.count)
     }
 
     fn contestants(&self) -> &'static [Contestant] {
-        &[Contestant::TunedLoop, Contestant::Loop, Contestant::Karafka, Contestant::BulkLanes]
+        self.contestants
     }
 
     fn run(&self, contestant: Contestant) -> Result<Vec<Figure>> {

@@ -1,5 +1,6 @@
 //! What the contestants are given to do. A new workload is a module and a [`Name`].
 
+mod connections;
 mod drain;
 mod keyed;
 mod latency;
@@ -8,6 +9,7 @@ use anyhow::Result;
 use clap::ValueEnum;
 use karafka_tests::{Broker, MIB};
 
+use self::drain::Drain;
 use crate::contestants::Contestant;
 use crate::job::Outcome;
 use crate::report::Figure;
@@ -39,12 +41,22 @@ pub enum Name {
     KeyedSkewed,
     /// The same, with keys by Zipf 1.0
     KeyedHot,
+    /// Drain, through a proxy that adds 20 ms, with 1, 2 and 4 connections
+    Connections,
 }
 
 impl Name {
+    /// The broker of a workload that cannot use the common one.
+    pub fn own_broker(self) -> Result<Option<Broker>> {
+        matches!(self, Self::Connections).then(connections::distant_broker).transpose()
+    }
+
     pub fn prepare(self, broker: &Broker, messages: Option<u64>) -> Box<dyn Workload + '_> {
         match self {
-            Self::Drain => Box::new(drain::Drain::new(broker, messages.unwrap_or(4_000_000))),
+            Self::Drain => Box::new(Drain::new("drain", drain::CONTESTANTS, broker, messages)),
+            Self::Connections => {
+                Box::new(Drain::new("connections", connections::CONTESTANTS, broker, messages))
+            }
             Self::Latency => Box::new(latency::Latency::new(broker, messages.unwrap_or(10_000))),
             Self::KeyedUniform => Box::new(keyed::Keyed::new(broker, &keyed::UNIFORM, messages)),
             Self::KeyedSkewed => Box::new(keyed::Keyed::new(broker, &keyed::SKEWED, messages)),

@@ -1,0 +1,25 @@
+//! The drain of a broker that is far away, over one connection and over several.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use karafka_tests::{Broker, BrokerOptions, HeldPort};
+
+use crate::contestants::Contestant;
+use crate::proxy;
+
+const ROUND_TRIP: Duration = Duration::from_millis(20);
+
+pub const CONTESTANTS: &[Contestant] =
+    &[Contestant::Karafka, Contestant::TwoConnections, Contestant::FourConnections];
+
+/// A broker that tells its clients to come through a proxy.
+pub fn distant_broker() -> Result<Broker> {
+    let address = HeldPort::new()?.address();
+    let settings = vec![
+        format!("advertised.listeners=PLAINTEXT://{}", proxy::start(address, ROUND_TRIP)?),
+        // All connections are in the first assignment, so that no rebalance is measured.
+        "group.initial.rebalance.delay.ms=1000".into(),
+    ];
+    Broker::start(BrokerOptions { port: Some(address.port()), settings, long_lived: true })
+}
