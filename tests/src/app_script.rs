@@ -12,10 +12,12 @@ pub const RELEASE_FILE: &str = "release";
 /// What the app consumes, and how.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct AppScript {
-    /// The topic of every route.
+    /// The topic of the route.
     pub topic: String,
-    /// Each group has one route, on a connection of its own.
-    pub groups: Vec<String>,
+    /// The consumer group.
+    pub group: String,
+    /// How many connections it has, at all times.
+    pub connections: usize,
     /// What the consumers do.
     pub behaviour: Behaviour,
     /// How many virtual partitions a route has, if any. A failure holds up only its own key.

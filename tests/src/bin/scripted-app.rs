@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use karafka::prelude::*;
 use karafka::routing::{
-    ConsumerGroup, OffsetMetadataStrategy, OnFailure, Route, RouteOptions, Routes,
+    ConsumerGroup, Multiplexing, OffsetMetadataStrategy, OnFailure, Route, RouteOptions, Routes,
 };
 use karafka_tests::app_script::{
     AppScript, Behaviour, JOURNAL_FILE, Note, RELEASE_FILE, SCRIPT_VARIABLE,
@@ -181,8 +181,11 @@ async fn main() -> ExitCode {
     };
     tokio::spawn(stage.clone().watch_memory_and_release());
 
-    let routes = script.groups.iter().fold(Routes::new(), |routes, group| {
-        routes.consumer_group(ConsumerGroup::new(group).route(route(&script)))
+    let group = ConsumerGroup::new(&script.group).route(route(&script));
+    let multiplexing = Multiplexing::new(script.connections).min(script.connections);
+    let routes = Routes::new().consumer_group(match script.connections {
+        1 => group,
+        _ => group.multiplexing(multiplexing),
     });
     let app = App::with_state(routes, stage.clone());
     match script.behaviour {

@@ -1,6 +1,6 @@
 //! A consumer group's offsets, as the broker has them.
 
-use std::ffi::CString;
+use std::ffi::{CStr, CString, c_char};
 use std::time::Duration;
 
 use rdkafka::TopicPartitionList;
@@ -17,6 +17,19 @@ pub struct Commit {
     pub offset: i64,
     /// The text beside it; empty if there is none.
     pub metadata: String,
+}
+
+/// A member of a group, as the broker describes it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct GroupMember {
+    /// It lasts as long as the membership.
+    pub id: String,
+    /// Its `client.id`.
+    pub client_id: String,
+    /// Its `group.instance.id`; empty if it has none.
+    pub static_id: String,
+    /// How many partitions it has.
+    pub partitions: usize,
 }
 
 /// A consumer group, seen from outside.
@@ -75,8 +88,22 @@ impl Group {
     /// Waits until the broker calls the group stable, with this many members.
     #[track_caller]
     pub fn wait_for_members(&self, count: usize) {
-        let members = || stable_member_count(&self.bystander, &self.id);
+        let members = || stable_members(&self.bystander, &self.id).map(|members| members.len());
         eventually_eq("the members of the stable group", Some(count), members);
+    }
+
+    /// Waits until the group is stable with `count` members that each have some of the
+    /// `partitions`, and all of them together. Gives them in the order of their client ids.
+    #[track_caller]
+    pub fn wait_for_sharing(&self, count: usize, partitions: usize) -> Vec<GroupMember> {
+        eventually(&format!("{count} members to share {partitions} partitions"), || {
+            let mut members = stable_members(&self.bystander, &self.id).unwrap_or_default();
+            members.sort_by(|a, b| a.client_id.cmp(&b.client_id));
+            let shares = members.iter().map(|member| member.partitions);
+            let is_shared =
+                shares.clone().all(|share| share > 0) && shares.sum::<usize>() == partitions;
+            if members.len() == count && is_shared { Ok(members) } else { Err(members) }
+        })
     }
 
     /// Stores an offset, as an earlier program would have. The group must have no members.
@@ -115,7 +142,7 @@ fn entry(topic: &Topic, partition: i32, offset: i64, metadata: &str) -> TopicPar
 
 /// rdkafka's own `fetch_group_list` does not see groups of the consumer protocol.
 #[allow(unsafe_code)]
-fn stable_member_count(consumer: &BaseConsumer, id: &str) -> Option<usize> {
+fn stable_members(consumer: &BaseConsumer, id: &str) -> Option<Vec<GroupMember>> {
     const STABLE: sys::rd_kafka_consumer_group_state_t =
         sys::rd_kafka_consumer_group_state_t::RD_KAFKA_CONSUMER_GROUP_STATE_STABLE;
     let id = CString::new(id).expect("a group id without NUL");
@@ -124,6 +151,7 @@ fn stable_member_count(consumer: &BaseConsumer, id: &str) -> Option<usize> {
     // SAFETY: `consumer` outlives the queue, and the request copies `id`. The request's own timeout
     // ends the poll with an event, which is this request's result since the queue has no other
     // use. The description is read only if there is one, and before its event is destroyed.
+    // Its texts are null or end with NUL, and each member has an assignment with a list.
     unsafe {
         let queue = sys::rd_kafka_queue_new(client);
         let mut ids = [id.as_ptr()];
@@ -132,11 +160,26 @@ fn stable_member_count(consumer: &BaseConsumer, id: &str) -> Option<usize> {
         let result = sys::rd_kafka_event_DescribeConsumerGroups_result(event);
         let mut described = 0;
         let groups = sys::rd_kafka_DescribeConsumerGroups_result_groups(result, &mut described);
+        let text = |text: *const c_char| match text.is_null() {
+            true => String::new(),
+            false => CStr::from_ptr(text).to_string_lossy().into_owned(),
+        };
+        let member = |index| {
+            let member = sys::rd_kafka_ConsumerGroupDescription_member(*groups, index);
+            let assignment = sys::rd_kafka_MemberDescription_assignment(member);
+            GroupMember {
+                id: text(sys::rd_kafka_MemberDescription_consumer_id(member)),
+                client_id: text(sys::rd_kafka_MemberDescription_client_id(member)),
+                static_id: text(sys::rd_kafka_MemberDescription_group_instance_id(member)),
+                partitions: (*sys::rd_kafka_MemberAssignment_partitions(assignment)).cnt as usize,
+            }
+        };
         let count = (described == 1
             && sys::rd_kafka_ConsumerGroupDescription_state(*groups) == STABLE)
             .then(|| sys::rd_kafka_ConsumerGroupDescription_member_count(*groups));
+        let members = count.map(|count| (0..count).map(member).collect());
         sys::rd_kafka_event_destroy(event);
         sys::rd_kafka_queue_destroy(queue);
-        count
+        members
     }
 }

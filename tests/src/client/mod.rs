@@ -12,7 +12,7 @@ use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::{ClientConfig, TopicPartitionList};
 
-pub use self::group::{Commit, Group};
+pub use self::group::{Commit, Group, GroupMember};
 pub use self::record::RawRecord;
 pub use self::topic::Topic;
 pub use self::writer::Writer;

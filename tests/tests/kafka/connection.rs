@@ -27,7 +27,8 @@ fn a_missing_topic_is_reported_and_read_once_it_is_created(setup: Setup) {
 fn app_reading(brokers: &str, topic: &str) -> Process {
     let script = AppScript {
         topic: topic.to_owned(),
-        groups: vec![fresh_name()],
+        group: fresh_name(),
+        connections: 1,
         behaviour: Behaviour::Work,
         lanes: None,
     };

@@ -4,7 +4,7 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use karafka_tests::app_script::{AppScript, Behaviour, Note};
-use karafka_tests::{Broker, Group, MIB, RawRecord, Topic, eventually_within};
+use karafka_tests::{Broker, MIB, RawRecord, Topic, eventually_within};
 
 use crate::support::{Process, Scene};
 
@@ -19,7 +19,6 @@ struct Backlog {
     bytes: u64,
     message_bytes: usize,
     compression: &'static str,
-    /// Each reads the whole topic.
     connections: usize,
 }
 
@@ -58,8 +57,7 @@ fn a_gibibyte_behind_stuck_consumers_stays_within_the_budget() {
 
 #[test]
 fn four_connections_share_one_budget() {
-    hold_then_drain(&Backlog { bytes: GIB / 4, connections: 4, ..PLAIN })
-        .assert_peak_within_limit();
+    hold_then_drain(&Backlog { connections: 4, ..PLAIN }).assert_peak_within_limit();
 }
 
 /// librdkafka inflates a whole fetch response before anyone can count it, so the peak is higher.
@@ -104,35 +102,41 @@ fn hold_then_drain(backlog: &Backlog) -> Measured {
 
     let broker = Broker::private();
     let topic = broker.topic(backlog.partitions);
-    let per_partition = fill(&topic, backlog);
-    let groups: Vec<Group> = (0..backlog.connections).map(|_| broker.group()).collect();
+    let group = broker.group();
     let script = AppScript {
         topic: topic.name().to_owned(),
-        groups: groups.iter().map(|group| group.id().to_owned()).collect(),
+        group: group.id().to_owned(),
+        connections: backlog.connections,
         behaviour: Behaviour::Hold,
         lanes: None,
     };
-    let process = Process::start(&broker.address(), &script, &[BUDGET.to_owned()]);
+    let start = || Process::start(&broker.address(), &script, &[BUDGET.to_owned()]);
+    // Held calls would be cancelled by the rebalances in which several connections join.
+    let early = (backlog.connections > 1).then(start);
+    if early.is_some() {
+        group.wait_for_sharing(backlog.connections, topic.partitions().len());
+    }
+    let per_partition = fill(&topic, backlog);
+    let process = early.unwrap_or_else(start);
 
     eventually_within(BULK_DEADLINE, "the first call of every partition", || {
         let held = process.held();
-        if held == topic.partitions().len() * groups.len() { Ok(()) } else { Err(held) }
+        if held == topic.partitions().len() { Ok(()) } else { Err(held) }
     });
     let level = wait_until_level(&process);
 
     process.release();
     let ends = vec![per_partition; topic.partitions().len()];
-    for group in &groups {
-        eventually_within(BULK_DEADLINE, "the backlog to drain", || {
-            std::thread::sleep(Duration::from_millis(200));
-            let offsets = group.offsets(&topic);
-            if offsets == ends { Ok(()) } else { Err(offsets.iter().sum::<i64>()) }
-        });
-    }
-    for (partition, mut handled) in process.handled(topic.partitions()).into_iter().enumerate() {
-        handled.sort();
-        let expected = (0..per_partition).flat_map(|offset| vec![offset; groups.len()]);
-        assert!(handled.into_iter().eq(expected), "partition {partition} has gaps or repeats");
+    eventually_within(BULK_DEADLINE, "the backlog to drain", || {
+        std::thread::sleep(Duration::from_millis(200));
+        let offsets = group.offsets(&topic);
+        if offsets == ends { Ok(()) } else { Err(offsets.iter().sum::<i64>()) }
+    });
+    for (partition, handled) in process.handled(topic.partitions()).into_iter().enumerate() {
+        assert!(
+            handled.into_iter().eq(0..per_partition),
+            "partition {partition} has gaps or repeats"
+        );
     }
 
     let (_, peak) = *samples(&process).last().unwrap();

@@ -6,6 +6,7 @@
 
 mod gate;
 mod journal;
+mod listeners;
 mod member;
 mod process;
 mod scene;

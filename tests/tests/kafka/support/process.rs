@@ -4,11 +4,12 @@ use std::fs::{self, File};
 use std::ops::Range;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::thread;
+use std::time::Duration;
 
 use karafka_tests::app_script::{
     AppScript, Behaviour, JOURNAL_FILE, Note, RELEASE_FILE, SCRIPT_VARIABLE,
 };
-use karafka_tests::{Sandbox, eventually, send_signal};
+use karafka_tests::{DEADLINE, Sandbox, eventually, eventually_within, send_signal};
 
 use super::{Scene, Setup};
 
@@ -23,9 +24,19 @@ pub struct Process {
 impl Process {
     /// Starts a member of the scene's group, whose crash the group soon notices.
     pub fn member(scene: &Scene, setup: Setup, behaviour: Behaviour) -> Self {
+        Self::member_with(scene, setup, behaviour, &[])
+    }
+
+    /// Like [`member`](Self::member), with further librdkafka properties.
+    pub fn member_with(
+        scene: &Scene,
+        setup: Setup,
+        behaviour: Behaviour,
+        properties: &[(&str, &str)],
+    ) -> Self {
         let mut flags = vec!["--commit-interval=50ms".to_owned()];
         let session = setup.is_classic().then_some(&("session.timeout.ms", "6000"));
-        for (name, value) in setup.properties.iter().chain(session) {
+        for (name, value) in setup.properties.iter().chain(session).chain(properties) {
             flags.extend(["-X".to_owned(), format!("{name}={value}")]);
         }
         Self::start(&scene.address, &scene.script(behaviour, setup.lanes), &flags)
@@ -63,7 +74,14 @@ impl Process {
     #[track_caller]
     pub fn end_with(&mut self, signal: i32) -> ExitStatus {
         self.signal(signal);
-        eventually("the process to end", || self.child.try_wait().unwrap().ok_or("it still runs"))
+        self.wait_for_end(DEADLINE)
+    }
+
+    #[track_caller]
+    pub fn wait_for_end(&mut self, limit: Duration) -> ExitStatus {
+        eventually_within(limit, "the process to end", || {
+            self.child.try_wait().unwrap().ok_or("it still runs")
+        })
     }
 
     /// Lets the held calls go on.

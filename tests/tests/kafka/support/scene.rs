@@ -51,8 +51,8 @@ impl Scene {
 
     /// What a process needs to join the scene's group.
     pub fn script(&self, behaviour: Behaviour, lanes: Option<usize>) -> AppScript {
-        let (topic, groups) = (self.topic.name().to_owned(), vec![self.group.id().to_owned()]);
-        AppScript { topic, groups, behaviour, lanes }
+        let (topic, group) = (self.topic.name().to_owned(), self.group.id().to_owned());
+        AppScript { topic, group, connections: 1, behaviour, lanes }
     }
 
     /// The offset and the metadata that are stored for partition 0.

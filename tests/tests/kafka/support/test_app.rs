@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::sync::Arc;
 
-use karafka::routing::{ConsumerGroup, Route, RouteOptions};
+use karafka::routing::{ConsumerGroup, Multiplexing, Route, RouteOptions};
 use karafka::{App, Config, Routes};
 
 use super::journal::Journal;
@@ -20,6 +20,7 @@ pub struct TestApp {
     config: Config,
     setup: Setup,
     options: RouteOptions,
+    multiplexing: Option<Multiplexing>,
     table: Option<fn() -> Routes<Cast>>,
     script: Script,
     manual_marking: bool,
@@ -48,6 +49,7 @@ impl TestApp {
             config: quick_config(address),
             setup: Setup::COOPERATIVE,
             options: RouteOptions::new().backoff(millis(20)).max_backoff(millis(200)),
+            multiplexing: None,
             table: None,
             script: Script::default(),
             manual_marking: false,
@@ -85,6 +87,15 @@ impl TestApp {
 
     pub fn lanes(self, lanes: usize) -> Self {
         Self { setup: self.setup.with_lanes(lanes), ..self }
+    }
+
+    pub fn multiplexing(self, multiplexing: Multiplexing) -> Self {
+        Self { multiplexing: Some(multiplexing), ..self }
+    }
+
+    /// A fixed number of connections.
+    pub fn connections(self, count: usize) -> Self {
+        self.multiplexing(Multiplexing::new(count).min(count))
     }
 
     /// Runs these routes, in place of one with the options given here.
@@ -197,7 +208,9 @@ impl TestApp {
         };
         let lanes = self.setup.lanes.iter();
         let options = lanes.fold(self.options.clone(), |options, &lanes| options.max_lanes(lanes));
-        Routes::new().consumer_group(ConsumerGroup::new(&self.group).route(route.options(options)))
+        let group = ConsumerGroup::new(&self.group).route(route.options(options));
+        let multiplexing = self.multiplexing.iter().cloned();
+        Routes::new().consumer_group(multiplexing.fold(group, ConsumerGroup::multiplexing))
     }
 
     /// Starts one more member.

@@ -1,0 +1,109 @@
+//! A topic that is deleted and created again under a running app.
+
+use std::collections::BTreeSet;
+use std::fs;
+
+use karafka::Event;
+use karafka_tests::app_script::Behaviour;
+use karafka_tests::{Broker, eventually};
+
+use crate::support::{Process, Scene, Setup, under_each_setup};
+
+const OLD_RECORDS: usize = 100;
+const REPORT: &str = "created again";
+
+under_each_setup![
+    a_recreated_topic_is_reported_and_read_from_its_start,
+    a_shorter_topic_that_was_swapped_in_unseen_is_read_from_its_start,
+    a_longer_topic_that_was_swapped_in_unseen_is_read_from_its_start,
+];
+
+fn recreate(broker: &Broker, mut scene: Scene, records: i64) -> Scene {
+    let (name, partitions) = (scene.topic.name().to_owned(), scene.topic.partitions().end);
+    scene.topic.delete();
+    scene.topic = broker.named_topic(&name, partitions);
+    scene.topic.produce_to_each(records);
+    scene
+}
+
+/// Repeats are allowed, since the app may read on before it notices.
+#[track_caller]
+fn wait_for_no_gaps(records: i64, handled: impl Fn() -> Vec<i64>) {
+    eventually("every new record to be handled", || {
+        let new = BTreeSet::from_iter(handled().split_off(OLD_RECORDS));
+        let missing = Vec::from_iter((0..records).filter(|offset| !new.contains(offset)));
+        if missing.is_empty() { Ok(()) } else { Err(missing) }
+    });
+}
+
+fn a_recreated_topic_is_reported_and_read_from_its_start(setup: Setup) {
+    let scene = Scene::new(2);
+    let member = scene.app().setup(setup).connections(2).start();
+    member.wait_for_shares(&[1, 1]);
+    scene.topic.produce_to_each(OLD_RECORDS as i64);
+    scene.group.wait_for_no_lag(&scene.topic);
+
+    let scene = recreate(Broker::shared(), scene, 10);
+
+    let reported = member.wait_for_events("the report", 1, |event| match event {
+        Event::TopicRecreated { topic, .. } => Some(topic.clone()),
+        _ => None,
+    });
+    assert_eq!(reported[0], scene.topic.name());
+    for partition in scene.topic.partitions() {
+        wait_for_no_gaps(10, || scene.journal.handled(partition));
+    }
+    scene.group.wait_for_no_lag(&scene.topic);
+}
+
+fn a_shorter_topic_that_was_swapped_in_unseen_is_read_from_its_start(setup: Setup) {
+    swap_unseen(Broker::shared(), Scene::new(1), setup, 10);
+}
+
+fn a_longer_topic_that_was_swapped_in_unseen_is_read_from_its_start(setup: Setup) {
+    swap_unseen(Broker::shared(), Scene::new(1), setup, 200);
+}
+
+#[test]
+fn a_recreated_topic_is_read_from_its_start_though_the_old_leader_epoch_was_higher() {
+    let mut broker = Broker::private();
+    let setups = [Setup::COOPERATIVE, Setup::CONSUMER_PROTOCOL];
+    let runs = setups.into_iter().flat_map(|setup| [(setup, 10), (setup, 200)]);
+    let runs = Vec::from_iter(runs.map(|run| (Scene::on(&broker, 1), run)));
+    broker.restart();
+
+    std::thread::scope(|scope| {
+        for (scene, (setup, records)) in runs {
+            let broker = &broker;
+            scope.spawn(move || {
+                wait_for_raised_leader_epoch(broker, &scene);
+                swap_unseen(broker, scene, setup, records);
+            });
+        }
+    });
+}
+
+fn wait_for_raised_leader_epoch(broker: &Broker, scene: &Scene) {
+    let file = format!("data/{}-0/leader-epoch-checkpoint", scene.topic.name());
+    eventually("a leader epoch above 0", || {
+        // A version, a count, and then each epoch with its first offset.
+        let text = fs::read_to_string(broker.folder().join(&file)).unwrap_or_default();
+        if text.lines().skip(2).any(|line| !line.starts_with("0 ")) { Ok(()) } else { Err(text) }
+    });
+}
+
+/// The app is suspended from before the deletion until the new topic has its records.
+fn swap_unseen(broker: &Broker, scene: Scene, setup: Setup, records: i64) {
+    scene.topic.produce(0, OLD_RECORDS as i64);
+    let mut process = Process::member(&scene, setup, Behaviour::Work);
+    scene.group.wait_for_no_lag(&scene.topic);
+
+    process.signal(libc::SIGSTOP);
+    let scene = recreate(broker, scene, records);
+    process.signal(libc::SIGCONT);
+
+    let line = process.wait_for_log_line(REPORT);
+    assert!(line.contains(scene.topic.name()), "{line}");
+    wait_for_no_gaps(records, || process.handled(0..1).remove(0));
+    scene.group.wait_for_no_lag(&scene.topic);
+}
