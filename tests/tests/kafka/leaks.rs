@@ -59,6 +59,8 @@ fn a_thousand_starts_and_stops_leak_no_threads_descriptors_or_memory() {
     let mut command = Command::new(std::env::current_exe().unwrap());
     command.args(["--exact", std::thread::current().name().unwrap(), "--nocapture"]);
     command.env(ALONE, "1").stdout(log.try_clone().unwrap()).stderr(log);
+    // Freed blocks in a thread's cache would count as used.
+    command.env("GLIBC_TUNABLES", "glibc.malloc.tcache_count=0");
     let mut child = sandbox.spawn(&mut command).unwrap();
 
     let status = eventually_within(10 * DEADLINE, "the cycles to end", || {
