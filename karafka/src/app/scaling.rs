@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use karafka_rules::Multiplexing;
 
-use crate::client::{AdminClient, ClientError};
+use crate::client::{AdminClient, ClientError, Code};
 use crate::event::{Event, ScaleReason};
 use crate::listener::{Control, Listener, process_of};
 use crate::machine::{Census, Change, Connection, Member, Scaler};
@@ -44,16 +44,16 @@ impl GroupScaling {
                 continue;
             }
             let census = self.census(&mut admin).unwrap_or_else(|error| {
+                let is_denied = matches!(error.code, Code::GROUP_AUTHORIZATION_FAILED | Code::UNSUPPORTED_FEATURE);
                 if self.control.is_running() && problems.admits(error.code, Instant::now()) {
-                    tracing::warn!(
-                        target: "karafka",
-                        group = self.any_listener().id.group(),
-                        "cannot read the group's members, so no connection is given up for another \
-                         process; this needs the right to describe the group: {}",
-                        Escaped(&error.text)
-                    );
+                    let effect = match is_denied {
+                        true => "no connection is given up for another process; allow `Describe` on it",
+                        false => "the number of connections stays as it is for now",
+                    };
+                    let (group, cause) = (self.any_listener().id.group(), Escaped(&error.text));
+                    tracing::warn!(target: "karafka", group, "cannot describe the group ({cause}), so {effect}");
                 }
-                Census::Unknown
+                if is_denied { Census::Unknown } else { Census::Rebalancing }
             });
             if let Some(change) = scaler.decide(&self.connections(pace), &census, Instant::now()) {
                 self.apply(change);

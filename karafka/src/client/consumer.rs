@@ -36,6 +36,8 @@ pub(crate) enum Notice {
 pub(crate) struct ConsumerClient {
     events: Queue,
     pub(super) native: Arc<Native>,
+    /// It has no static id, and uses the classic protocol.
+    is_classic_dynamic: bool,
 }
 
 impl ConsumerClient {
@@ -46,7 +48,10 @@ impl ConsumerClient {
         wake: impl Fn() + Send + Sync + 'static,
     ) -> Result<Self, ClientError> {
         let native = Native::consumer(properties)?;
-        let client = Self { events: Queue::events(&native).waking(wake), native };
+        let is_classic_dynamic =
+            super::is_classic(properties) && !properties.contains_key("group.instance.id");
+        let client =
+            Self { events: Queue::events(&native).waking(wake), native, is_classic_dynamic };
         let topics: Vec<_> = topics.into_iter().map(|t| Entry::new(t.into(), -1, -1)).collect();
         // SAFETY: the handle and the list are live, and the list is copied.
         unsafe { ffi::rd_kafka_subscribe(client.native.ptr(), List::new(&topics).ptr()) }
@@ -216,6 +221,12 @@ impl ConsumerClient {
     /// Begins to leave the group. Keep polling and answering until [`has_left`](Self::has_left).
     pub fn leave(&self) -> Result<(), ClientError> {
         let (client, events) = (self.native.ptr(), self.events.ptr());
+        // A cooperative member that closes while it holds nothing does not tell the group, whose
+        // next rebalance then waits a session timeout for it. One that unsubscribes does.
+        if self.is_classic_dynamic && self.holds_nothing() {
+            // SAFETY: the handle is live.
+            unsafe { ffi::rd_kafka_unsubscribe(client) };
+        }
         // SAFETY: the handle and the queue are live, and the error object is ours.
         unsafe { ClientError::take(ffi::rd_kafka_consumer_close_queue(client, events)) }
     }
@@ -225,6 +236,19 @@ impl ConsumerClient {
         let code = ffi::rd_kafka_resp_err_t::RD_KAFKA_RESP_ERR__FAIL;
         // SAFETY: the handle is live, and the reason is copied.
         unsafe { ffi::rd_kafka_test_fatal_error(self.native.ptr(), code, c"injected".as_ptr()) };
+    }
+
+    fn holds_nothing(&self) -> bool {
+        let mut list = ptr::null_mut();
+        // SAFETY: the handle is live. The list stays null on failure, and is otherwise ours.
+        unsafe {
+            ffi::rd_kafka_assignment(self.native.ptr(), &raw mut list);
+            let is_empty = list.as_ref().is_some_and(|list| list.cnt == 0);
+            if !list.is_null() {
+                ffi::rd_kafka_topic_partition_list_destroy(list);
+            }
+            is_empty
+        }
     }
 
     pub fn has_left(&self) -> bool {

@@ -28,7 +28,7 @@ impl Cluster {
         let mut properties = Layers(user.clone());
         let number = |name: &str| user.get(name).and_then(|value| value.parse::<usize>().ok());
 
-        if user.get("group.protocol").is_none_or(|name| name.eq_ignore_ascii_case("classic")) {
+        if is_classic(user) {
             properties.default("partition.assignment.strategy", "cooperative-sticky");
             if self.is_embedded {
                 // Each rebalance of the mock lasts a session timeout.
@@ -87,6 +87,11 @@ impl Cluster {
         properties.set("bootstrap.servers", &self.addresses);
         properties.0
     }
+}
+
+/// Whether a consumer with these properties uses the classic group protocol.
+pub(crate) fn is_classic(properties: &Properties) -> bool {
+    properties.get("group.protocol").is_none_or(|name| name.eq_ignore_ascii_case("classic"))
 }
 
 /// The same properties, for a client that connects nowhere.

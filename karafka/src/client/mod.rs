@@ -23,7 +23,7 @@ mod statistics;
 pub(crate) use admin::AdminClient;
 pub(crate) use code::{ClientError, Code};
 pub(crate) use consumer::{ConsumerClient, Notice};
-pub(crate) use defaults::Cluster;
+pub(crate) use defaults::{Cluster, is_classic};
 pub(crate) use embedded::EmbeddedBroker;
 pub(crate) use fetched::{Fetched, Item};
 pub(crate) use list::Entry;

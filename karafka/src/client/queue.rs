@@ -147,8 +147,8 @@ impl RawEvent<'_> {
             ffi::rd_kafka_event_log(self.ptr(), &raw mut facility, &raw mut text, &raw mut level);
             (ffi::string_at(facility), ffi::string_at(text))
         };
-        // Failed connections and offset resets have events of their own, which say more.
-        let reported = matches!(&*facility, "FAIL" | "OFFSET" | "COMMITFAIL");
+        // These have events of their own, which say more.
+        let reported = matches!(&*facility, "FAIL" | "FATAL" | "OFFSET" | "COMMITFAIL");
         let text = Escaped(&text);
         match level {
             ..=4 if !reported => warn!(target: "librdkafka", facility, "{text}"),

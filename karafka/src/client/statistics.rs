@@ -33,7 +33,10 @@ pub(super) fn steady_for(json: &str) -> Duration {
     let Ok(Statistics { cgrp, brokers }) = serde_json::from_str(json) else {
         return Duration::ZERO;
     };
-    if cgrp.state != "up" || cgrp.join_state != "steady" {
+    // Under `group.protocol=consumer`, a member that has never had a partition stays in `init`.
+    let has_joined =
+        cgrp.join_state == "steady" || cgrp.join_state == "init" && cgrp.rebalance_cnt == 0;
+    if cgrp.state != "up" || !has_joined {
         return Duration::ZERO;
     }
     // Before the first rebalance its age stays 0.

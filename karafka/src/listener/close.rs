@@ -74,7 +74,7 @@ impl Session {
 
     fn drain_all(&mut self, deadlines: Deadlines) {
         self.woken.extend(self.slots.keys());
-        self.ending.drain = Some(Drain::new(self.slot_ids(), deadlines));
+        self.ending.drain = Some(self.begin_drain(self.slot_ids(), deadlines));
     }
 
     fn slot_ids(&self) -> Vec<super::inbox::SlotId> {

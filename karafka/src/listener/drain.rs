@@ -1,35 +1,58 @@
 //! Waits for partitions to end their calls and commit: the step that revoking, quieting and
 //! stopping share.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::inbox::SlotId;
 use super::order::Deadlines;
 use super::session::Session;
 use crate::consumer::Host;
 use crate::event::Closed;
+use crate::sync::lock;
+
+/// How long a drain waits for the check of the topics' ids.
+const LONGEST_CHECK: Duration = Duration::from_secs(2);
 
 pub(super) struct Drain {
     /// Those that have not yet both settled and committed.
     remaining: Vec<SlotId>,
     deadlines: Deadlines,
     has_cancelled: bool,
+    /// The topics' ids are being checked. Whoever comes next would trust a last commit that has an
+    /// old topic's offsets.
+    checking_since: Option<Instant>,
 }
 
 impl Drain {
-    /// The partitions must have been told to go quiet or to close.
-    pub fn new(slots: Vec<SlotId>, deadlines: Deadlines) -> Self {
-        Self { remaining: slots, deadlines, has_cancelled: false }
-    }
-
     pub fn next_deadline(&self) -> Instant {
-        if self.has_cancelled { self.deadlines.commit } else { self.deadlines.cancel }
+        match self.checking_since {
+            Some(since) => self.deadlines.cancel.min(since + LONGEST_CHECK),
+            None if self.has_cancelled => self.deadlines.commit,
+            None => self.deadlines.cancel,
+        }
     }
 }
 
 impl Session {
+    /// The partitions must have been told to go quiet or to close.
+    pub fn begin_drain(&self, slots: Vec<SlotId>, deadlines: Deadlines) -> Drain {
+        let checking_since = (!slots.is_empty()).then(Instant::now);
+        if checking_since.is_some() {
+            self.lookups.check_topic_ids();
+        }
+        Drain { remaining: slots, deadlines, has_cancelled: false, checking_since }
+    }
+
     /// Returns whether the drain is over.
     pub fn advance_drain(&mut self, drain: &mut Drain, now: Instant) -> bool {
+        if let Some(since) = drain.checking_since {
+            if now < drain.next_deadline()
+                && !lock(&self.listener.topic_ids).are_checked_since(since)
+            {
+                return false;
+            }
+            drain.checking_since = None;
+        }
         let cancels = !drain.has_cancelled && now >= drain.deadlines.cancel;
         drain.has_cancelled |= cancels;
         let unanswered = self.commits.unanswered();

@@ -1,22 +1,33 @@
 //! The names under which a connection is known to the brokers.
 
+use std::collections::BTreeSet;
 use std::fmt::Write;
 
 use crate::event::ListenerId;
 use crate::plan::Properties;
 
 /// Gives a connection ids of its own, which stay the same whenever it starts.
-pub(super) fn assign(properties: &mut Properties, id: &ListenerId, process: &str) {
+pub(super) fn assign<'a>(
+    properties: &mut Properties,
+    id: &ListenerId,
+    process: &str,
+    topics: impl Iterator<Item = &'a str>,
+) {
+    let is_classic = crate::client::is_classic(properties);
     let (name, number) = (id.subscription_group().unwrap_or_default(), id.connection());
     let client = properties.entry("client.id".into()).or_default();
     *client = format!("{client}~{process}~{}~{number}", plain(name));
     if let Some(instance) = properties.get_mut("group.instance.id") {
-        // An app with one connection has the id just as it was given.
         let _ = match (name, number) {
             ("", 0) => Ok(()),
             ("", _) => write!(instance, ".{number}"),
             _ => write!(instance, ".{}.{number}", plain(name)),
         };
+        // The classic protocol gives a known id its old partitions back, whatever it subscribes to.
+        if is_classic {
+            let topics = Vec::from_iter(topics.collect::<BTreeSet<_>>()).join(",");
+            let _ = write!(instance, ".{:08x}", crc32fast::hash(topics.as_bytes()));
+        }
     }
 }
 
@@ -51,8 +62,23 @@ mod tests {
             subscription_group: name.map(Into::into),
             connection,
         };
-        assign(&mut properties, &id, "p");
+        properties.insert("group.protocol".into(), "consumer".into());
+        assign(&mut properties, &id, "p", ["orders"].into_iter());
         given.map(|(name, _)| properties[name].clone())
+    }
+
+    #[test]
+    fn a_classic_static_id_changes_with_the_set_of_topics_alone() {
+        let instance = |topics: &[&str]| {
+            let mut properties = Properties::from([("group.instance.id".into(), "pod".into())]);
+            let id =
+                ListenerId { group: "billing".into(), subscription_group: None, connection: 0 };
+            assign(&mut properties, &id, "p", topics.iter().copied());
+            properties["group.instance.id"].clone()
+        };
+        assert_eq!(instance(&["orders"]), "pod.e52ffdee");
+        assert_eq!(instance(&["a", "b"]), instance(&["b", "a"]));
+        assert_ne!(instance(&["a", "b"]), instance(&["a"]));
     }
 
     /// Running members of other releases have these ids too.

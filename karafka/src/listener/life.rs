@@ -31,6 +31,8 @@ impl Listener {
         }
         // A topic that was created anew while it was stopped is no news to its siblings.
         lock(&self.topic_ids).known.clear();
+        // Here, so that `Stopped` is a change even if a stop comes before the thread runs.
+        self.enter(ListenerState::Starting);
         let this = self.clone();
         let thread = std::thread::Builder::new().name("karafka-listener".into());
         if let Err(error) = thread.spawn(move || this.run()) {
@@ -85,11 +87,11 @@ impl Listener {
 
     fn recover_from(&self, error: &ClientError, failures: &mut Failures) {
         let now = Instant::now();
+        let id = self.properties.get("group.instance.id").map_or("", String::as_str);
         let is_unreleased = error.code == Code::UNRELEASED_INSTANCE_ID;
         failures.unreleased_since = is_unreleased.then(|| failures.unreleased_since.unwrap_or(now));
         let is_taken = failures.unreleased_since.is_some_and(|since| now - since >= UNRELEASED_FOR);
         if is_taken || error.code == Code::FENCED_INSTANCE_ID {
-            let id = self.properties.get("group.instance.id").map_or("", String::as_str);
             return self.control.fail(format!(
                 "another member of the group `{}` has the static id `{id}`; give each process a \
                  `group.instance.id` of its own",
@@ -103,7 +105,13 @@ impl Listener {
         let wait = if is_unreleased { FIRST_REBUILD_WAIT } else { failures.wait };
         failures.wait = (wait * 2).min(LONGEST_REBUILD_WAIT);
         if !is_unreleased || self.is_news(error.code, "") {
-            let message = format!("{error}; a new client starts in {}s", wait.as_secs());
+            let message = match is_unreleased {
+                true => format!(
+                    "the static id `{id}` is still in use; trying for {}s, in case its holder has crashed",
+                    UNRELEASED_FOR.as_secs()
+                ),
+                false => format!("{error}; a new client starts in {}s", wait.as_secs()),
+            };
             self.report(Event::ClientError { listener: self.id.clone(), message });
         }
         while Instant::now() < now + wait && !self.is_stopping() {

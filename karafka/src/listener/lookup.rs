@@ -62,7 +62,7 @@ impl Lookups {
         std::thread::Builder::new().name("karafka-lookup".into()).spawn(|| runner.run())?;
         let lookups = Self { errands, topics };
         lookups.check_topics();
-        lookups.send(Errand::TopicIds);
+        lookups.check_topic_ids();
         Ok(lookups)
     }
 
@@ -84,6 +84,11 @@ impl Lookups {
         for name in &self.topics {
             self.send(Errand::Topic { name: name.clone(), was_missing: false });
         }
+    }
+
+    /// Checks them now, and then at intervals.
+    pub fn check_topic_ids(&self) {
+        self.send(Errand::TopicIds);
     }
 
     fn send(&self, errand: Errand) {
@@ -122,6 +127,9 @@ impl Runner {
     }
 
     fn accept(&mut self, errand: Errand, at: Instant) {
+        if matches!(errand, Errand::TopicIds) {
+            self.agenda.retain(|planned| !matches!(planned.errand, Errand::TopicIds));
+        }
         let planned = Planned { errand, at, timeout: FIRST_TIMEOUT };
         let Errand::Topic { name, .. } = &planned.errand else {
             // Partitions wait for these, and nothing waits for a topic's check.
@@ -178,7 +186,7 @@ impl Runner {
             let Some(stored) = commits.remove(&question.entry.key()) else {
                 return true;
             };
-            let is_recreated = lock(&self.listener.topic_ids).recreated.contains(&*stored.topic);
+            let is_recreated = lock(&self.listener.recreated).contains(&*stored.topic);
             let offset = if is_recreated { stored.offset.max(0) } else { stored.offset };
             let commit = Commit { offset, metadata: stored.metadata };
             let commit = Some(commit).filter(|commit| commit.offset >= 0);

@@ -19,6 +19,7 @@ mod recreation;
 mod session;
 mod slot;
 
+use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -60,6 +61,8 @@ pub(crate) struct Listener {
     inbox: Arc<Inbox>,
     problems: Mutex<Throttle<(Code, String)>>,
     topic_ids: Mutex<TopicIds>,
+    /// The topics that it or a sibling saw created anew. `initial_offset` does not apply to them.
+    recreated: Arc<Mutex<HashSet<String>>>,
     #[cfg(feature = "fault-injection")]
     fault: Mutex<Option<Fault>>,
 }
@@ -84,6 +87,7 @@ impl Listener {
             routes.into_iter().map(|route| Arc::new(Route::new(route, &services.reporter)));
         let routes: Vec<_> = routes.collect();
         let (group, subscription_group) = (Arc::<str>::from(group), name.map(Arc::<str>::from));
+        let recreated = Arc::<Mutex<HashSet<String>>>::default();
         let listener = |connection| {
             let id = ListenerId {
                 group: group.clone(),
@@ -91,7 +95,12 @@ impl Listener {
                 connection,
             };
             let (mut properties, inbox) = (properties.clone(), Arc::<Inbox>::default());
-            identity::assign(&mut properties, &id, process);
+            identity::assign(
+                &mut properties,
+                &id,
+                process,
+                routes.iter().map(|route| &*route.topic),
+            );
             control.register(id.clone(), inbox.clone());
             Arc::new(Self {
                 id,
@@ -103,6 +112,7 @@ impl Listener {
                 inbox,
                 problems: Mutex::default(),
                 topic_ids: Mutex::default(),
+                recreated: recreated.clone(),
                 #[cfg(feature = "fault-injection")]
                 fault: Mutex::default(),
             })

@@ -42,7 +42,7 @@ impl Session {
             }
         }
         let deadlines = Deadlines::within(self.listener.control.limits.drain_timeout, now);
-        let drain = Drain::new(slots.clone(), deadlines);
+        let drain = self.begin_drain(slots.clone(), deadlines);
         self.rebalances.push_back(Rebalance::Revoke { partitions, slots, drain });
     }
 

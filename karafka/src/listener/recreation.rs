@@ -1,8 +1,8 @@
 //! Notices a topic that was deleted and created again. Its offsets then mean other messages, yet
 //! the broker accepts them, and librdkafka may skip messages or stall without a word.
 
-use std::collections::{HashMap, HashSet};
-use std::time::Duration;
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
 
 use super::Listener;
 use super::session::Session;
@@ -15,23 +15,31 @@ pub(super) struct TopicIds {
     pub known: HashMap<String, [i64; 2]>,
     /// Those that have changed, until the listener has dealt with them.
     pub changed: Vec<String>,
-    /// Those that have ever changed. `initial_offset` does not apply to them.
-    pub recreated: HashSet<String>,
+    /// When the last check that has ended began.
+    checked_at: Option<Instant>,
+}
+
+impl TopicIds {
+    /// Whether a check has been made since `time`, and what it found has been dealt with.
+    pub fn are_checked_since(&self, time: Instant) -> bool {
+        self.checked_at >= Some(time) && self.changed.is_empty()
+    }
 }
 
 impl Listener {
     /// Blocks. A failure is left for the next time: other errors say what is wrong.
     pub(super) fn check_topic_ids(&self, client: &ConsumerClient, timeout: Duration) {
-        let topics = self.routes.iter().map(|route| &*route.topic);
-        let Ok(current) = client.topic_ids(topics, timeout) else { return };
+        let (topics, began) = (self.routes.iter().map(|route| &*route.topic), Instant::now());
+        let current = client.topic_ids(topics, timeout).unwrap_or_default();
         let mut ids = lock(&self.topic_ids);
         for (topic, id) in current {
             if ids.known.insert(topic.clone(), id).is_some_and(|known| known != id) {
-                ids.recreated.insert(topic.clone());
+                lock(&self.recreated).insert(topic.clone());
                 ids.changed.push(topic);
-                self.inbox.wake();
             }
         }
+        ids.checked_at = Some(began);
+        self.inbox.wake();
     }
 }
 

@@ -106,6 +106,11 @@ impl Group {
         })
     }
 
+    /// How many members it has, or 0 while it is rebalancing.
+    pub fn member_count(&self) -> usize {
+        stable_members(&self.bystander, &self.id).unwrap_or_default().len()
+    }
+
     /// Stores an offset, as an earlier program would have. The group must have no members.
     #[track_caller]
     pub fn commit(&self, topic: &Topic, partition: i32, offset: i64, metadata: &str) {

@@ -175,3 +175,20 @@ fn a_blocking_call_keeps_its_partition_from_starting_on_another_connection(setup
     scene.journal.assert_handled_below(&[21, 21]);
     scene.journal.assert_no_key_ran_twice_at_once();
 }
+
+#[test]
+fn a_member_that_holds_nothing_leaves_the_group_when_it_stops() {
+    let scene = Scene::new(1);
+    // Far longer than the test waits, so that only a leave can end the membership.
+    let app = scene.app().setup(Setup::COOPERATIVE).kafka("session.timeout.ms", 280_000);
+    let owner = app.start();
+    owner.wait_for_shares(&[1]);
+    let idle = app.start();
+    eventually_eq("the members", 2, || scene.group.member_count());
+    // It must have had its empty assignment, too.
+    throughout(A_WHILE, || assert_eq!(idle.listener_states(), [Running]));
+
+    idle.stop();
+
+    scene.group.wait_for_sharing(1, 1);
+}

@@ -83,6 +83,25 @@ fn a_recreated_topic_is_read_from_its_start_though_the_old_leader_epoch_was_high
     });
 }
 
+#[test]
+fn a_stop_right_after_the_swap_leaves_the_new_topic_to_be_read_from_its_start() {
+    let (scene, setup) = (Scene::new(1), Setup::COOPERATIVE);
+    scene.topic.produce(0, OLD_RECORDS as i64);
+    let mut first = Process::member(&scene, setup, Behaviour::Work);
+    scene.group.wait_for_no_lag(&scene.topic);
+
+    first.signal(libc::SIGSTOP);
+    let scene = recreate(Broker::shared(), scene, 200);
+    first.signal(libc::SIGTERM);
+    assert!(first.end_with(libc::SIGCONT).success());
+
+    first.wait_for_log_line(REPORT);
+    let second = Process::member(&scene, setup, Behaviour::Work);
+    wait_for_no_gaps(200, || {
+        [first.handled(0..1).remove(0), second.handled(0..1).remove(0)].concat()
+    });
+}
+
 fn wait_for_raised_leader_epoch(broker: &Broker, scene: &Scene) {
     let file = format!("data/{}-0/leader-epoch-checkpoint", scene.topic.name());
     eventually("a leader epoch above 0", || {

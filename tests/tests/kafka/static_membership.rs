@@ -1,11 +1,12 @@
 //! Members with a `group.instance.id`.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use karafka::ListenerState::Stopped;
 use karafka::StopError;
 use karafka_tests::app_script::Behaviour;
-use karafka_tests::{GroupMember, eventually_within};
+use karafka_tests::{Broker, GroupMember, eventually_within};
 
 use crate::support::{Process, Scene, Setup, under_each_setup};
 
@@ -19,6 +20,7 @@ fn each_connection_has_a_static_id_of_its_own_that_survives_a_restart(setup: Set
     let scene = Scene::new(3);
     let app = scene.app().setup(setup).connections(3).kafka(STATIC_ID, "pod-7");
 
+    let mut first_ids = None;
     for _ in 0..2 {
         let member = app.start();
         member.wait_for_shares(&[1; 3]);
@@ -27,11 +29,31 @@ fn each_connection_has_a_static_id_of_its_own_that_survives_a_restart(setup: Set
 
         let members = scene.group.wait_for_sharing(3, 3);
         let ids = members.into_iter().map(|GroupMember { static_id, .. }| static_id);
-        assert_eq!(Vec::from_iter(ids), ["pod-7", "pod-7.1", "pod-7.2"]);
+        let ids = Vec::from_iter(ids);
+        assert_eq!(first_ids.get_or_insert_with(|| ids.clone()), &ids);
+        // The classic protocol's ids end in a dot and a checksum of eight digits.
+        let suffix = if setup.is_classic() { 9 } else { 0 };
+        let stems = BTreeSet::from_iter(ids.iter().map(|id| &id[..id.len() - suffix]));
+        assert_eq!(Vec::from_iter(stems), ["pod-7", "pod-7.1", "pod-7.2"]);
         member.stop();
     }
 
     scene.journal.assert_handled_once_in_order(&scene.topic);
+}
+
+#[test]
+fn a_classic_member_that_restarts_with_another_topic_reads_that() {
+    let (scene, other) = (Scene::new(1), Broker::shared().topic(1));
+    let app = scene.app().setup(Setup::COOPERATIVE).kafka(STATIC_ID, "pod-7");
+    let app = app.kafka("session.timeout.ms", 5000);
+    let member = app.start();
+    member.wait_for_shares(&[1]);
+    member.stop();
+
+    other.produce(0, 3);
+    let _member = app.topic(other.name()).start();
+
+    scene.group.wait_for_no_lag(&other);
 }
 
 #[test]
@@ -83,7 +105,7 @@ fn a_process_that_loses_its_static_id_names_it_and_exits_with_1() {
     let winner = start();
 
     assert_eq!(loser.wait_for_end(CLASH_DEADLINE).code(), Some(1));
-    loser.wait_for_log_line("static id `pod-7`");
+    loser.wait_for_log_line("static id `pod-7.");
     scene.topic.produce(0, 3);
     scene.group.wait_for_no_lag(&scene.topic);
     assert_eq!(winner.handled_sorted(), [0, 1, 2]);
