@@ -17,6 +17,8 @@ mod ranges;
 mod retry;
 mod scaling;
 #[cfg(test)]
+mod seeds;
+#[cfg(test)]
 mod simulation;
 mod tries;
 

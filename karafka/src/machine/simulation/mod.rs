@@ -23,29 +23,15 @@ use std::ops::Range;
 use std::panic::catch_unwind;
 
 use self::world::World;
+use crate::machine::seeds::{SEEDS_VARIABLE, chosen_seeds};
 
-const SEEDS_VARIABLE: &str = "SIMULATION_SEEDS";
 const FIXED_SEEDS: Range<u64> = 0..2000;
 /// A run of many seeds ends early once so many have failed.
 const MOST_FAILURES: usize = 10;
 
-fn chosen_seeds() -> Range<u64> {
-    let Ok(text) = std::env::var(SEEDS_VARIABLE) else { return FIXED_SEEDS };
-    let number = |part: &str| {
-        part.parse::<u64>().unwrap_or_else(|_| {
-            panic!("{SEEDS_VARIABLE} is `{text}`; give one seed, or a range such as `0..100000`")
-        })
-    };
-    match text.split_once("..") {
-        Some((start, end)) => number(start)..number(end),
-        None => number(&text)..number(&text) + 1,
-    }
-}
-
 #[test]
 fn the_promises_hold_for_every_seed() {
-    let seeds = chosen_seeds();
-    assert!(!seeds.is_empty(), "{SEEDS_VARIABLE} names no seed");
+    let seeds = chosen_seeds(FIXED_SEEDS);
     let is_traced = seeds.end - seeds.start == 1;
     let failures = seeds.filter_map(|seed| {
         let panic = catch_unwind(|| World::new(seed, is_traced).run()).err()?;

@@ -1,31 +1,17 @@
 //! The fleet settles, and fairly. `docs/simulation.md` has the commands.
 
-use std::ops::Range;
 use std::panic::catch_unwind;
 
 use super::ONE_TO_FOUR;
 use super::fleet::{Case, Fleet, MINUTE};
 use super::group::{Assignor, Notice, Time};
+use crate::machine::seeds::{SEEDS_VARIABLE, chosen_seeds};
 
-const SEEDS_VARIABLE: &str = "SIMULATION_SEEDS";
 /// So many seeds in a row cover every case once.
 const CASES: u64 = 24;
 const HOUR: Time = 60 * MINUTE;
 const THIRD_HOUR: Time = 2 * HOUR;
 const END: Time = 5 * HOUR;
-
-fn chosen_seeds() -> Range<u64> {
-    let Ok(text) = std::env::var(SEEDS_VARIABLE) else { return 0..CASES };
-    let number = |part: &str| {
-        part.parse::<u64>().unwrap_or_else(|_| {
-            panic!("{SEEDS_VARIABLE} is `{text}`; give one seed, or a range such as `0..240`")
-        })
-    };
-    match text.split_once("..") {
-        Some((start, end)) => number(start)..number(end),
-        None => number(&text)..number(&text) + 1,
-    }
-}
 
 fn case_of(seed: u64) -> Case {
     let index = (seed % CASES) as usize;
@@ -79,8 +65,7 @@ fn run(seed: u64, is_traced: bool) -> Time {
 
 #[test]
 fn fifty_processes_settle_after_a_rolling_restart() {
-    let seeds = chosen_seeds();
-    assert!(!seeds.is_empty(), "{SEEDS_VARIABLE} names no seed");
+    let seeds = chosen_seeds(0..CASES);
     let is_traced = seeds.end - seeds.start == 1;
     let (mut latest, mut failures) = ([None; CASES as usize], Vec::new());
     for seed in seeds {
