@@ -11,6 +11,7 @@ use crate::client::{Code, Entry};
 use crate::consumer::Host;
 use crate::event::Event;
 use crate::machine::Commit;
+use crate::sync::lock;
 use crate::time::after;
 
 const FIRST_RETRY_WAIT: Duration = Duration::from_millis(20);
@@ -28,6 +29,7 @@ pub(super) struct Commits {
     /// The suspect that was sent last, while the others wait for their turn.
     last_suspect: Option<SlotId>,
     in_flight: Vec<Sent>,
+    sent_at: Instant,
     retry_at: Instant,
     retry_wait: Duration,
 }
@@ -47,6 +49,7 @@ impl Commits {
             suspects: BTreeSet::new(),
             last_suspect: None,
             in_flight: Vec::new(),
+            sent_at: now,
             retry_at: now,
             retry_wait: FIRST_RETRY_WAIT,
         }
@@ -118,6 +121,7 @@ impl Session {
         if entries.is_empty() {
             return;
         }
+        self.commits.sent_at = Instant::now();
         // librdkafka would send it all the same, and a broker takes it if the group is empty.
         let sent = match self.client.assignment_lost() {
             true => Err(Code::UNKNOWN_MEMBER_ID.into()),
@@ -150,6 +154,7 @@ impl Session {
             slot.partition.update(|coordinator, now| coordinator.commit_ended(result, now));
             let Some(message) = problem else {
                 self.commits.suspects.remove(&id);
+                lock(&self.listener.recreated).committed(&partition, self.commits.sent_at);
                 self.listener.report(Event::Committed { partition, offset });
                 acknowledge(waiters);
                 continue;

@@ -10,6 +10,7 @@ use tokio::sync::oneshot;
 use super::Listener;
 use super::slot::Slot;
 use crate::client::{ClientError, Code, ConsumerClient, Entry};
+use crate::consumer::Host;
 use crate::event::Event;
 use crate::machine::{Commit, Target, Ticket};
 use crate::sync::lock;
@@ -186,12 +187,16 @@ impl Runner {
             let Some(stored) = commits.remove(&question.entry.key()) else {
                 return true;
             };
-            let is_recreated = lock(&self.listener.recreated).contains(&*stored.topic);
-            let offset = if is_recreated { stored.offset.max(0) } else { stored.offset };
-            let commit = Commit { offset, metadata: stored.metadata };
-            let commit = Some(commit).filter(|commit| commit.offset >= 0);
-            if let Some(partition) = question.partition.upgrade() {
-                partition.load(commit.clone());
+            let Some(partition) = question.partition.upgrade() else { return false };
+            let recreated = lock(&self.listener.recreated);
+            let is_suspect = recreated.is_suspect(partition.id());
+            let commit = Some(Commit { offset: stored.offset, metadata: stored.metadata })
+                .filter(|commit| commit.offset >= 0 && !is_suspect)
+                .or(recreated.start_of(&stored.topic));
+            drop(recreated);
+            partition.load(commit.clone());
+            if is_suspect {
+                partition.update(|coordinator, _| coordinator.forget_stored());
             }
             question.detail.drain(..).for_each(|asker| _ = asker.send(commit.clone()));
             false

@@ -19,7 +19,6 @@ mod recreation;
 mod session;
 mod slot;
 
-use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -30,7 +29,7 @@ pub(crate) use identity::process_of;
 pub use post::ListenerStatus;
 
 use self::inbox::Inbox;
-use self::recreation::TopicIds;
+use self::recreation::{Recreated, TopicIds};
 use crate::client::{ClientError, Cluster, Code, ConsumerClient};
 use crate::event::{Event, ListenerId, ListenerState};
 use crate::outcome::StartError;
@@ -61,8 +60,8 @@ pub(crate) struct Listener {
     inbox: Arc<Inbox>,
     problems: Mutex<Throttle<(Code, String)>>,
     topic_ids: Mutex<TopicIds>,
-    /// The topics that it or a sibling saw created anew. `initial_offset` does not apply to them.
-    recreated: Arc<Mutex<HashSet<String>>>,
+    /// Shared with its siblings.
+    recreated: Arc<Mutex<Recreated>>,
     #[cfg(feature = "fault-injection")]
     fault: Mutex<Option<Fault>>,
 }
@@ -87,7 +86,7 @@ impl Listener {
             routes.into_iter().map(|route| Arc::new(Route::new(route, &services.reporter)));
         let routes: Vec<_> = routes.collect();
         let (group, subscription_group) = (Arc::<str>::from(group), name.map(Arc::<str>::from));
-        let recreated = Arc::<Mutex<HashSet<String>>>::default();
+        let recreated = Arc::<Mutex<Recreated>>::default();
         let listener = |connection| {
             let id = ListenerId {
                 group: group.clone(),

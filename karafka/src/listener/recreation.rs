@@ -1,14 +1,47 @@
 //! Notices a topic that was deleted and created again. Its offsets then mean other messages, yet
 //! the broker accepts them, and librdkafka may skip messages or stall without a word.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::time::{Duration, Instant};
 
 use super::Listener;
 use super::session::Session;
 use crate::client::ConsumerClient;
-use crate::event::Event;
+use crate::consumer::Host;
+use crate::event::{Event, PartitionId};
+use crate::machine::Commit;
 use crate::sync::lock;
+
+/// How long a partition's commit stays suspect. After that another process has had the partition
+/// for so long that the commit is likely to be its own.
+const SUSPECT_FOR: Duration = Duration::from_secs(120);
+
+/// What the listeners of a subscription group know of topics that were created anew.
+#[derive(Default)]
+pub(super) struct Recreated {
+    topics: HashSet<String>,
+    /// The partitions that were held when that was noticed, and the time. The old topic's offsets
+    /// may stand committed for them: the commit that replaces those is not made if they are lost.
+    suspects: HashMap<PartitionId, Instant>,
+}
+
+impl Recreated {
+    pub fn is_suspect(&self, partition: &PartitionId) -> bool {
+        self.suspects.get(partition).is_some_and(|since| since.elapsed() < SUSPECT_FOR)
+    }
+
+    /// Where a partition starts that has no commit. `initial_offset` does not apply to a new topic.
+    pub fn start_of(&self, topic: &str) -> Option<Commit> {
+        self.topics.contains(topic).then(Commit::default)
+    }
+
+    /// The broker has acknowledged a commit that was sent at this time.
+    pub fn committed(&mut self, partition: &PartitionId, sent_at: Instant) {
+        if self.suspects.get(partition).is_some_and(|since| sent_at > *since) {
+            self.suspects.remove(partition);
+        }
+    }
+}
 
 #[derive(Default)]
 pub(super) struct TopicIds {
@@ -34,7 +67,7 @@ impl Listener {
         let mut ids = lock(&self.topic_ids);
         for (topic, id) in current {
             if ids.known.insert(topic.clone(), id).is_some_and(|known| known != id) {
-                lock(&self.recreated).insert(topic.clone());
+                lock(&self.recreated).topics.insert(topic.clone());
                 ids.changed.push(topic);
             }
         }
@@ -49,8 +82,11 @@ impl Session {
     pub fn restart_recreated_topics(&mut self) {
         let changed = std::mem::take(&mut lock(&self.listener.topic_ids).changed);
         for topic in changed {
-            let slots = self.slots.values().filter(|slot| *slot.topic == *topic);
-            slots.for_each(|slot| slot.partition.update(|coordinator, _| coordinator.start_over()));
+            for slot in self.slots.values().filter(|slot| *slot.topic == *topic) {
+                slot.partition.update(|coordinator, _| coordinator.start_over());
+                let id = slot.partition.id().clone();
+                lock(&self.listener.recreated).suspects.insert(id, Instant::now());
+            }
             self.listener
                 .report(Event::TopicRecreated { listener: self.listener.id.clone(), topic });
             self.ending.own_order = self.ending.own_order.and(self.listener.control.orderly_stop());

@@ -177,7 +177,7 @@ pub(crate) struct Fetch {
 }
 
 /// What the broker stores for a partition.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Commit {
     pub offset: i64,
     pub metadata: Vec<u8>,

@@ -29,6 +29,7 @@ mod rebalancing;
 mod recovery;
 mod recreated_topics;
 mod routing;
+mod stale_commits;
 mod static_membership;
 mod stopping;
 mod support;

@@ -5,7 +5,7 @@ use std::fs;
 
 use karafka::Event;
 use karafka_tests::app_script::Behaviour;
-use karafka_tests::{Broker, eventually};
+use karafka_tests::{Broker, eventually, eventually_eq};
 
 use crate::support::{Process, Scene, Setup, under_each_setup};
 
@@ -16,6 +16,7 @@ under_each_setup![
     a_recreated_topic_is_reported_and_read_from_its_start,
     a_shorter_topic_that_was_swapped_in_unseen_is_read_from_its_start,
     a_longer_topic_that_was_swapped_in_unseen_is_read_from_its_start,
+    an_old_offset_that_was_committed_for_a_lost_partition_skips_nothing,
 ];
 
 fn recreate(broker: &Broker, mut scene: Scene, records: i64) -> Scene {
@@ -62,6 +63,22 @@ fn a_shorter_topic_that_was_swapped_in_unseen_is_read_from_its_start(setup: Setu
 
 fn a_longer_topic_that_was_swapped_in_unseen_is_read_from_its_start(setup: Setup) {
     swap_unseen(Broker::shared(), Scene::new(1), setup, 200);
+}
+
+/// The member cannot replace that commit, since the group has dropped it by the time it knows.
+fn an_old_offset_that_was_committed_for_a_lost_partition_skips_nothing(setup: Setup) {
+    let scene = Scene::new(1);
+    scene.topic.produce(0, OLD_RECORDS as i64);
+    let mut process = Process::member(&scene, setup, Behaviour::Work);
+    scene.group.wait_for_no_lag(&scene.topic);
+
+    process.signal(libc::SIGSTOP);
+    eventually_eq("the members", 0, || scene.group.member_count());
+    let scene = recreate(Broker::shared(), scene, 200);
+    scene.group.commit(&scene.topic, 0, OLD_RECORDS as i64, "");
+    process.signal(libc::SIGCONT);
+
+    wait_for_no_gaps(200, || process.handled(0..1).remove(0));
 }
 
 #[test]

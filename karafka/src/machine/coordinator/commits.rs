@@ -64,6 +64,11 @@ impl Coordinator {
         self.dispatch(now);
     }
 
+    /// The broker has another commit than the one that was loaded.
+    pub fn forget_stored(&mut self) {
+        self.stored = None;
+    }
+
     /// The broker takes less metadata than `refused` has. Returns whether the next commit can have
     /// less: ranges can be left out, but an offset without its value would be a wrong result.
     pub fn shrink_metadata(&mut self, refused: &Commit) -> bool {

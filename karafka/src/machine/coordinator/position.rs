@@ -133,7 +133,7 @@ impl Coordinator {
             }
             (None, None, _) => {
                 // Having no commit is as good as this one.
-                self.stored = Some(Commit { offset: 0, metadata: Vec::new() });
+                self.stored = Some(Commit::default());
                 self.read_from(0, true);
             }
         }

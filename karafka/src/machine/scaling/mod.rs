@@ -60,6 +60,8 @@ struct Subscription {
     on_trial: Option<usize>,
     doublings: u32,
     next_addition: Instant,
+    /// The partitions that the process held when it last added a connection.
+    held_at_addition: usize,
     /// The censuses in a row in which another process held nothing.
     unanswered: usize,
 }
@@ -81,6 +83,7 @@ impl Scaler {
             on_trial: None,
             doublings: 0,
             next_addition: now,
+            held_at_addition: 0,
             unanswered: 0,
         };
         let subscriptions = limits.iter().map(subscription).collect();
@@ -122,22 +125,27 @@ impl Scaler {
     }
 
     fn is_due(&self, index: usize, connections: &[Connection], now: Instant) -> bool {
-        let Subscription { limits, next_census, next_addition, .. } = &self.subscriptions[index];
+        let subscription @ Subscription { limits, next_census, .. } = &self.subscriptions[index];
         let steady_for =
             connections.iter().map(|c| c.steady_for).fold(now - self.last_change, Duration::min);
-        let mut own = connections.iter().filter(|connection| connection.subscription == index);
-        let count = own.clone().count();
-        let could_add = count < limits.max && now >= *next_addition && own.any(|c| c.could_share);
-        steady_for >= limits.scale_delay && now >= *next_census && (count > limits.min || could_add)
+        let own: Vec<_> = connections.iter().filter(|c| c.subscription == index).collect();
+        let could_change = own.len() > limits.min || subscription.could_add(&own, now);
+        steady_for >= limits.scale_delay && now >= *next_census && could_change
     }
 }
 
 impl Subscription {
+    /// Twice the partitions mean that others have left, so earlier failures say nothing any more.
+    fn could_add(&self, own: &[&Connection], now: Instant) -> bool {
+        let has_waited = now >= self.next_addition || held(own) >= 2 * self.held_at_addition;
+        own.len() < self.limits.max && has_waited && own.iter().any(|c| c.could_share)
+    }
+
     /// An addition that won nothing makes the next one wait longer, so that it does not flap.
     fn judge_trial(&mut self, own: &[&Connection], jitter: f64, now: Instant) {
         let Some(number) = self.on_trial.take() else { return };
         if own.iter().any(|c| c.number == number) && own.iter().all(|c| c.partitions > 0) {
-            self.doublings = 0;
+            (self.doublings, self.next_addition) = (0, now);
         } else {
             self.doublings = (self.doublings + 1).min(MOST_DOUBLINGS);
             let delay = self.limits.scale_delay * (1 << self.doublings);
@@ -164,9 +172,10 @@ impl Subscription {
             ));
         }
         let anyone_is_idle = lightest.partitions == 0 || members.iter().any(|m| m.partitions == 0);
-        if anyone_is_idle || now < self.next_addition || !own.iter().any(|c| c.could_share) {
+        if anyone_is_idle || !self.could_add(own, now) {
             return None;
         }
+        self.held_at_addition = held(own);
         self.on_trial = (0..self.limits.max).find(|&number| own.iter().all(|c| c.number != number));
         Some((self.on_trial?, ScaleReason::Sharing))
     }
@@ -188,4 +197,8 @@ impl Subscription {
         });
         ahead.count() < idle * self.unanswered
     }
+}
+
+fn held(connections: &[&Connection]) -> usize {
+    connections.iter().map(|connection| connection.partitions).sum()
 }

@@ -68,7 +68,7 @@ impl Drop for RunningCall {
 }
 
 impl Journal {
-    pub(super) fn new() -> Self {
+    pub fn new() -> Self {
         Self(Box::leak(Box::default()))
     }
 

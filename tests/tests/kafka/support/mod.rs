@@ -19,6 +19,7 @@ use std::thread;
 use std::time::Duration;
 
 pub use self::gate::Gate;
+pub use self::journal::Journal;
 pub use self::member::Member;
 pub use self::process::Process;
 pub use self::scene::{Scene, quick_config};

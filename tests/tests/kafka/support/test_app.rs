@@ -41,7 +41,7 @@ macro_rules! hook_scripts {
 }
 
 impl TestApp {
-    pub(super) fn new(address: &str, group: &str, topic: &str, journal: Journal) -> Self {
+    pub fn new(address: &str, group: &str, topic: &str, journal: Journal) -> Self {
         Self {
             group: group.to_owned(),
             topic: topic.to_owned(),

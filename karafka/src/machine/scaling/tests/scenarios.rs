@@ -268,6 +268,19 @@ fn the_delay_differs_between_processes() {
 }
 
 #[test]
+fn twice_the_partitions_end_the_wait_after_additions_that_won_nothing() {
+    let mut scene = Scene::new(&[2]);
+    scene.expect(DELAY, 1, Sharing);
+    (0..5).for_each(|_| _ = scene.fail_trial());
+    scene.hold(0, &[2, 0]);
+    scene.expect(DELAY, 1, Idle);
+    scene.hold(0, &[3]);
+    scene.expect_nothing();
+    scene.hold(0, &[4]);
+    scene.expect(SECOND, 1, Sharing);
+}
+
+#[test]
 fn an_addition_that_wins_resets_the_delay() {
     let mut scene = Scene::new(&[2]);
     scene.expect(DELAY, 1, Sharing);
