@@ -34,6 +34,7 @@ mod plan;
 mod producer;
 mod record;
 pub mod routing;
+mod scheduler;
 mod state;
 mod sync;
 mod text;

@@ -127,6 +127,10 @@ pub struct Effective {
     pub delay: Option<Duration>,
     /// How old a message may be before it is dropped.
     pub expire: Option<Duration>,
+    /// Whether what a call sends and the offsets it consumed commit together.
+    pub transactional: bool,
+    /// Whether the built-in scheduler reads the topic. Such a route is also transactional.
+    pub is_scheduler: bool,
 }
 
 impl Default for Effective {
@@ -146,6 +150,8 @@ impl Default for Effective {
             throttle: None,
             delay: None,
             expire: None,
+            transactional: false,
+            is_scheduler: false,
         }
     }
 }

@@ -56,6 +56,8 @@ pub struct Route<T> {
     pub options: Options,
     /// Whether its consumer has `marking = manual`.
     pub manual_marking: bool,
+    /// Whether the built-in scheduler reads the topic, in place of a user's consumer.
+    pub is_scheduler: bool,
     /// What the route carries.
     pub consumer: T,
 }
@@ -205,6 +207,10 @@ impl<T> ConsumerGroup<T> {
         let mut options = route.options.clone();
         options.inherit(&subscription.defaults);
         options.inherit(&self.defaults);
+        if route.is_scheduler {
+            let retry = options.for_scheduler().effective();
+            return Effective { transactional: true, is_scheduler: true, ..retry };
+        }
         options.effective()
     }
 
@@ -228,8 +234,9 @@ impl<T> ConsumerGroup<T> {
             subscription.multiplexing.inherit(multiplexing.as_ref());
             let mut defaults = mem::take(&mut subscription.defaults);
             defaults.inherit(&outer);
+            let for_scheduler = defaults.for_scheduler();
             for route in &mut subscription.routes {
-                route.options.inherit(&defaults);
+                route.options.inherit(if route.is_scheduler { &for_scheduler } else { &defaults });
             }
         }
     }
@@ -268,6 +275,7 @@ impl<T> Route<T> {
             declared_topic: topic.to_owned(),
             options: Options::default(),
             manual_marking: false,
+            is_scheduler: false,
             consumer,
         }
     }
@@ -278,7 +286,8 @@ impl<T> Route<T> {
     }
 
     fn map<U>(self, convert: &mut impl FnMut(T) -> U) -> Route<U> {
-        let Self { topic, declared_topic, options, manual_marking, consumer } = self;
-        Route { topic, declared_topic, options, manual_marking, consumer: convert(consumer) }
+        let Self { topic, declared_topic, options, manual_marking, is_scheduler, consumer } = self;
+        let consumer = convert(consumer);
+        Route { topic, declared_topic, options, manual_marking, is_scheduler, consumer }
     }
 }

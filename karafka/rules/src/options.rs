@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use crate::{DeadLetterQueue, Effective, Setting, Throttle, Value, VirtualPartitions};
+use crate::{DeadLetterQueue, Effective, Setting, Throttle, Value, VirtualPartitions, scheduler};
 
 const DEFAULT_THROTTLE_PER: Duration = Duration::from_secs(1);
 
@@ -13,6 +13,8 @@ pub struct Options {
     values: BTreeMap<Setting, Value>,
     /// Apart from the values, since lanes can be asked for without giving any.
     has_lanes: bool,
+    /// No [`Setting`], so that only the code can change it.
+    is_transactional: bool,
 }
 
 impl Options {
@@ -25,6 +27,18 @@ impl Options {
     /// Turns virtual partitions on, as setting any of their options does.
     pub fn enable_lanes(&mut self) {
         self.has_lanes = true;
+    }
+
+    /// Turns transactions on.
+    pub fn enable_transactions(&mut self) {
+        self.is_transactional = true;
+    }
+
+    /// The part of these options that applies to a scheduler.
+    pub(crate) fn for_scheduler(&self) -> Self {
+        let mut values = self.values.clone();
+        values.retain(|setting, _| scheduler::takes(*setting));
+        Self { values, ..Self::default() }
     }
 
     /// The value that this level gives the option.
@@ -40,6 +54,7 @@ impl Options {
     /// Takes from `outer` what this level does not set.
     pub fn inherit(&mut self, outer: &Self) {
         self.has_lanes |= outer.has_lanes;
+        self.is_transactional |= outer.is_transactional;
         for (setting, value) in outer.iter() {
             self.values.entry(setting).or_insert_with(|| value.clone());
         }
@@ -83,6 +98,7 @@ impl Options {
             virtual_partitions: self.has_lanes.then_some(lanes),
             dead_letter_queue: topic.map(|topic| DeadLetterQueue { topic, max_retries }),
             throttle: limit.map(|limit| Throttle { limit, per }),
+            transactional: self.is_transactional,
             ..options
         }
     }

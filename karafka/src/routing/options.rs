@@ -130,6 +130,13 @@ impl RouteOptions {
         self.with(Setting::Expire, Value::Duration(age))
     }
 
+    /// Commits what a call sends and the offsets it consumed together, or not at all. It cannot go
+    /// with manual marking or [virtual partitions](Self::virtual_partitions).
+    pub fn transactional(mut self) -> Self {
+        self.0.enable_transactions();
+        self
+    }
+
     fn with(mut self, setting: Setting, value: Value) -> Self {
         self.0.set(setting, value);
         self

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::{RouteOptions, TypedRoute};
 use crate::consumer::{Construct, Consumer};
+use crate::scheduler;
 use crate::state::FromState;
 use crate::worker::{Handler, Parts};
 
@@ -71,6 +72,18 @@ impl<S: Send + Sync + 'static> Route<S> {
             Parts::new(move || init(&state), format, key_format, metadata_format)
         };
         TypedRoute::new(topic.as_ref(), Box::new(parts))
+    }
+
+    /// Routes a schedules topic to the built-in scheduler.
+    ///
+    /// Its only options are [`backoff`](RouteOptions::backoff) and
+    /// [`max_backoff`](RouteOptions::max_backoff), for schedules whose target refuses them. The
+    /// other defaults of its groups do not apply to it.
+    pub fn scheduled_messages(topic: impl AsRef<str>) -> Self {
+        let unbound = Unbound::new("scheduler", |_| scheduler::handler());
+        let mut route = karafka_rules::Route::new(topic.as_ref(), unbound);
+        route.is_scheduler = true;
+        Self(route)
     }
 
     /// Sets options, in place of the defaults of its groups.
