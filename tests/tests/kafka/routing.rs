@@ -114,6 +114,6 @@ fn every_route_of_a_table_gets_its_topic_on_the_declared_connection() {
     }));
     assert_eq!(
         Vec::from_iter(listeners),
-        ["routing-billing", "routing-billing/slow", "routing-reports"]
+        ["routing-billing#0", "routing-billing/slow#0", "routing-reports#0"]
     );
 }
