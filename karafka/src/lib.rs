@@ -34,6 +34,7 @@ mod plan;
 mod producer;
 mod record;
 pub mod routing;
+mod schedule;
 mod scheduler;
 mod state;
 mod sync;
@@ -44,19 +45,20 @@ mod worker;
 pub use app::{App, AppHandle, Status};
 pub use config::{Config, ConfigError};
 pub use consumer::{
-    Batch, Consumer, Ctx, Decision, Filter, Message, Messages, MetadataError, Position, Revoked,
-    Shared, Stopping,
+    Batch, CommitError, Consumer, Ctx, Decision, Filter, Message, Messages, MetadataError,
+    Position, Revoked, Shared, Stopping,
 };
 pub use error::{Error, Result};
 pub use event::{
     Closed, Event, Failure, Hook, ListenerId, ListenerState, PartitionId, ScaleReason,
+    SchedulerProblem, SchedulerState,
 };
 pub use format::{DecodeError, Deserializer, Json, MetadataFormat, Raw, Text};
 pub use header::{Header, Headers};
 pub use karafka_macros::{FromState, component, consumer, routes};
 pub use listener::ListenerStatus;
 pub use outcome::{StartError, StopError};
-pub use producer::{Delivery, Producer, SendError};
+pub use producer::{Delivery, Producer, SendError, Transaction, TransactionError};
 pub use record::{EncodeError, Record};
 pub use routing::Routes;
 pub use state::FromState;
@@ -106,6 +108,12 @@ mod manual {
 
     #[doc = include_str!("../../docs/multiplexing.md")]
     mod multiplexing {}
+
+    #[doc = include_str!("../../docs/transactions.md")]
+    mod transactions {}
+
+    #[doc = include_str!("../../docs/scheduled-messages.md")]
+    mod scheduled_messages {}
 
     #[doc = include_str!("../../docs/settings.md")]
     mod settings {}

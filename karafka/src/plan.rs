@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use karafka_rules::{Effective, Multiplexing};
+use karafka_rules::{Effective, Multiplexing, SchedulerTopics};
 
 use crate::worker::Handler;
 
@@ -17,6 +17,12 @@ pub(crate) struct Plan {
     /// The user's properties that apply to a producer.
     pub producer: Properties,
     pub subscriptions: Vec<Subscription>,
+}
+
+impl Plan {
+    pub fn routes(&self) -> impl Iterator<Item = &Route> {
+        self.subscriptions.iter().flat_map(|subscription| &subscription.routes)
+    }
 }
 
 pub(crate) enum Brokers {
@@ -52,4 +58,17 @@ pub(crate) struct Route {
     pub topic: String,
     pub options: Effective,
     pub handler: Arc<dyn Handler>,
+}
+
+impl Route {
+    /// Its own, and those that the runtime writes to for it.
+    pub fn topics(&self) -> Vec<String> {
+        let mut topics = vec![self.topic.clone()];
+        topics.extend(self.options.dead_letter_queue.iter().map(|queue| queue.topic.clone()));
+        if self.options.is_scheduler {
+            let SchedulerTopics { store, states, invalid } = SchedulerTopics::of(&self.topic);
+            topics.extend([store, states, invalid]);
+        }
+        topics
+    }
 }

@@ -1,9 +1,50 @@
 //! Small tools for sharing state between threads and tasks.
 
+use std::hash::{BuildHasher, RandomState};
+use std::ops::{Deref, DerefMut};
+use std::pin::Pin;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use tokio::sync::Notify;
+
+pub(crate) type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
+
+/// A name that no other process has. It does not come from the random source that users can seed.
+pub(crate) fn unique_name() -> String {
+    format!("{:012x}", RandomState::new().hash_one(std::process::id()) >> 16)
+}
+
+/// Owns what can block without a limit when it is dropped, and drops it on another thread.
+pub(crate) struct Detached<T: Send + 'static>(Option<T>);
+
+impl<T: Send> Detached<T> {
+    pub fn new(value: T) -> Self {
+        Self(Some(value))
+    }
+}
+
+impl<T: Send> Deref for Detached<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        self.0.as_ref().expect("it is taken only on drop")
+    }
+}
+
+impl<T: Send> DerefMut for Detached<T> {
+    fn deref_mut(&mut self) -> &mut T {
+        self.0.as_mut().expect("it is taken only on drop")
+    }
+}
+
+impl<T: Send> Drop for Detached<T> {
+    fn drop(&mut self) {
+        let value = self.0.take();
+        // Without a new thread, the closure is dropped here, which is the next best.
+        let _ = std::thread::Builder::new().name("karafka-close".into()).spawn(|| drop(value));
+    }
+}
 
 /// Locks `mutex` even if a holder panicked: stopping must still work afterwards.
 pub(crate) fn lock<T: ?Sized>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

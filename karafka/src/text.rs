@@ -29,6 +29,11 @@ pub(crate) fn shortened(mut text: String, limit: usize) -> String {
     text
 }
 
+/// The start of bytes that are meant to be text. It still has to be escaped.
+pub(crate) fn excerpt(bytes: &[u8]) -> String {
+    shortened(String::from_utf8_lossy(&bytes[..bytes.len().min(256)]).into_owned(), 200)
+}
+
 /// The message of a caught panic.
 pub(crate) fn panic_message(panic: &(dyn Any + Send)) -> &str {
     let owned = || panic.downcast_ref::<String>().map(String::as_str);

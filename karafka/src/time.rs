@@ -7,6 +7,9 @@ use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 /// Longer than any process lives, and short enough to add to any `Instant`.
 const FOREVER: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 
+/// The last millisecond of the year 9999.
+pub(crate) const LATEST: i64 = 253_402_300_799_999;
+
 pub(crate) fn after(now: Instant, wait: Duration) -> Instant {
     now + wait.min(FOREVER)
 }
@@ -21,6 +24,17 @@ pub(crate) fn to_millis(time: SystemTime) -> Option<i64> {
     time.duration_since(UNIX_EPOCH).ok()?.as_millis().try_into().ok()
 }
 
+/// The present, as a Kafka timestamp.
+pub(crate) fn wall_millis() -> i64 {
+    to_millis(SystemTime::now()).unwrap_or(0).min(LATEST)
+}
+
+/// A Kafka timestamp in UTC, as in `2031-05-09T09:00:00.000Z`.
+pub(crate) fn rfc3339(millis: i64) -> String {
+    let time = from_millis(millis.clamp(0, LATEST)).unwrap_or(UNIX_EPOCH);
+    humantime::format_rfc3339_millis(time).to_string()
+}
+
 /// Lets each kind of problem be reported at a bounded rate.
 pub(crate) struct Throttle<K>(HashMap<K, Instant>);
 
@@ -29,6 +43,9 @@ impl<K: Hash + Eq> Throttle<K> {
 
     /// Whether `problem` is due for a report, which it then counts as made.
     pub fn admits(&mut self, problem: K, now: Instant) -> bool {
+        if self.0.len() == self.0.capacity() {
+            self.0.retain(|_, due| now < *due);
+        }
         let due = self.0.entry(problem).or_insert(now);
         let admitted = now >= *due;
         if admitted {

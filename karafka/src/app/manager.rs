@@ -1,7 +1,6 @@
 //! Builds an app's listeners from its plan, and sees its stop through.
 
 use std::collections::BTreeMap;
-use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
 use tokio::runtime::Handle;
@@ -9,22 +8,25 @@ use tokio::sync::watch;
 
 use super::AppHandle;
 use super::scaling::{GroupScaling, Multiplex, pace};
-use crate::client::{Cluster, EmbeddedBroker};
+use crate::client::{Cluster, EmbeddedBroker, ProducerClient, transactional};
 use crate::event::{EventHandler, Reporter};
 use crate::listener::{Control, Listener, Surroundings};
 use crate::machine::Budget;
 use crate::outcome::{StartError, StopError};
-use crate::plan::{Brokers, Plan, Route, Subscription};
+use crate::plan::{Brokers, Plan, Properties, Route, Subscription};
 use crate::producer::Producer;
+use crate::sync::unique_name;
 use crate::worker::{Services, Tenures};
 
 pub(super) fn start(plan: Plan, handlers: Vec<EventHandler>) -> Result<AppHandle, StartError> {
     let runtime = Handle::try_current().map_err(StartError::failed)?;
     check_acknowledgements(&plan)?;
     let (cluster, embedded) = connect(&plan)?;
+    let producer = cluster.producer(&plan.producer);
+    check_transactions(&plan, &producer)?;
     let services = Arc::new(Services {
         reporter: Reporter::start(handlers, runtime.clone()).map_err(StartError::failed)?,
-        producer: Producer::on_first_use(cluster.producer(&plan.producer))?,
+        producer: Producer::on_first_use(producer.clone())?,
         budget: Budget::new(plan.limits.max_buffered),
         tenures: Tenures::default(),
         runtime,
@@ -33,8 +35,8 @@ pub(super) fn start(plan: Plan, handlers: Vec<EventHandler>) -> Result<AppHandle
     let connections: usize = plan.subscriptions.iter().map(|s| s.multiplexing.max).sum();
     let surroundings = Surroundings {
         cluster,
-        // Not the random source that users can seed: two processes must never share a name.
-        process: format!("{:012x}", RandomState::new().hash_one(std::process::id()) >> 16),
+        process: unique_name(),
+        producer,
         // Smaller fetches would take back what a few more connections gain.
         budget: plan.limits.max_buffered / connections.div_ceil(4).max(1),
         services: services.clone(),
@@ -108,8 +110,8 @@ fn connect(plan: &Plan) -> Result<(Cluster, Option<EmbeddedBroker>), StartError>
     match &plan.brokers {
         Brokers::Addresses(addresses) => Ok((Cluster::at(addresses.clone()), None)),
         Brokers::Embedded => {
-            let routes = plan.subscriptions.iter().flat_map(|subscription| &subscription.routes);
-            let broker = EmbeddedBroker::start(routes.flat_map(topics_of))
+            let topics: Vec<_> = plan.routes().flat_map(Route::topics).collect();
+            let broker = EmbeddedBroker::start(topics.iter().map(String::as_str))
                 .map_err(|error| StartError::failed(format!("the embedded broker: {error}")))?;
             let address = broker.address();
             tracing::info!(target: "karafka", address, "embedded broker started; it stores nothing");
@@ -120,10 +122,10 @@ fn connect(plan: &Plan) -> Result<(Cluster, Option<EmbeddedBroker>), StartError>
 
 /// A message is finished when its dead letter is acknowledged, so there must be acknowledgements.
 fn check_acknowledgements(plan: &Plan) -> Result<(), StartError> {
-    let mut routes = plan.subscriptions.iter().flat_map(|subscription| &subscription.routes);
     let is_unacknowledged =
         plan.producer.get("request.required.acks").is_some_and(|acks| acks == "0");
-    match routes.find(|route| is_unacknowledged && route.options.dead_letter_queue.is_some()) {
+    match plan.routes().find(|route| is_unacknowledged && route.options.dead_letter_queue.is_some())
+    {
         Some(Route { topic, .. }) => Err(StartError::failed(format!(
             "with `acks=0` the dead letters of `{topic}` could be lost; remove that property"
         ))),
@@ -131,9 +133,23 @@ fn check_acknowledgements(plan: &Plan) -> Result<(), StartError> {
     }
 }
 
-fn topics_of(route: &Route) -> impl Iterator<Item = &str> {
-    let dead_letters = route.options.dead_letter_queue.iter().map(|queue| &*queue.topic);
-    dead_letters.chain([&*route.topic])
+fn check_transactions(plan: &Plan, producer: &Properties) -> Result<(), StartError> {
+    let routes: Vec<_> = plan.routes().filter(|route| route.options.transactional).collect();
+    if routes.is_empty() {
+        return Ok(());
+    }
+    for Route { topic, options, .. } in
+        routes.iter().filter(|_| matches!(plan.brokers, Brokers::Embedded))
+    {
+        let what = if options.is_scheduler { "dispatch each schedule" } else { "commit each call" };
+        tracing::warn!(
+            target: "karafka",
+            topic,
+            "the embedded broker has no transactions, so it cannot {what} of `{topic}` exactly \
+             once: readers see aborted records too. Use `--brokers` for that guarantee"
+        );
+    }
+    ProducerClient::check(&transactional(producer, "karafka")).map_err(StartError::refused)
 }
 
 fn see_stop_through(

@@ -21,7 +21,10 @@ codes! {
     OK = RD_KAFKA_RESP_ERR_NO_ERROR,
     ALL_BROKERS_DOWN = RD_KAFKA_RESP_ERR__ALL_BROKERS_DOWN,
     ASSIGN_PARTITIONS = RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS,
+    CORRUPT_MESSAGE = RD_KAFKA_RESP_ERR_INVALID_MSG,
     FAILED = RD_KAFKA_RESP_ERR__FAIL,
+    FATAL = RD_KAFKA_RESP_ERR__FATAL,
+    FENCED = RD_KAFKA_RESP_ERR__FENCED,
     FENCED_INSTANCE_ID = RD_KAFKA_RESP_ERR_FENCED_INSTANCE_ID,
     FENCED_MEMBER_EPOCH = RD_KAFKA_RESP_ERR_FENCED_MEMBER_EPOCH,
     GROUP_AUTHORIZATION_FAILED = RD_KAFKA_RESP_ERR_GROUP_AUTHORIZATION_FAILED,
@@ -29,20 +32,29 @@ codes! {
     ILLEGAL_GENERATION = RD_KAFKA_RESP_ERR_ILLEGAL_GENERATION,
     INVALID_ARGUMENT = RD_KAFKA_RESP_ERR__INVALID_ARG,
     INVALID_RECORD = RD_KAFKA_RESP_ERR_INVALID_RECORD,
+    INVALID_TIMESTAMP = RD_KAFKA_RESP_ERR_INVALID_TIMESTAMP,
     MESSAGE_TIMED_OUT = RD_KAFKA_RESP_ERR__MSG_TIMED_OUT,
     MESSAGE_TOO_LARGE = RD_KAFKA_RESP_ERR_MSG_SIZE_TOO_LARGE,
     METADATA_TOO_LARGE = RD_KAFKA_RESP_ERR_OFFSET_METADATA_TOO_LARGE,
+    NOT_OPEN = RD_KAFKA_RESP_ERR__NOT_CONFIGURED,
     PARTITION_EOF = RD_KAFKA_RESP_ERR__PARTITION_EOF,
+    PURGED = RD_KAFKA_RESP_ERR__PURGE_QUEUE,
+    PURGED_IN_FLIGHT = RD_KAFKA_RESP_ERR__PURGE_INFLIGHT,
     QUEUE_FULL = RD_KAFKA_RESP_ERR__QUEUE_FULL,
     REBALANCE_IN_PROGRESS = RD_KAFKA_RESP_ERR_REBALANCE_IN_PROGRESS,
+    RECORD_LIST_TOO_LARGE = RD_KAFKA_RESP_ERR_RECORD_LIST_TOO_LARGE,
     RESOLVE = RD_KAFKA_RESP_ERR__RESOLVE,
     STALE_MEMBER_EPOCH = RD_KAFKA_RESP_ERR_STALE_MEMBER_EPOCH,
+    TIMED_OUT = RD_KAFKA_RESP_ERR__TIMED_OUT,
+    TOPIC_ALREADY_EXISTS = RD_KAFKA_RESP_ERR_TOPIC_ALREADY_EXISTS,
     TRANSPORT = RD_KAFKA_RESP_ERR__TRANSPORT,
     UNRELEASED_INSTANCE_ID = RD_KAFKA_RESP_ERR_UNRELEASED_INSTANCE_ID,
     UNKNOWN_MEMBER_ID = RD_KAFKA_RESP_ERR_UNKNOWN_MEMBER_ID,
     UNKNOWN_PARTITION = RD_KAFKA_RESP_ERR__UNKNOWN_PARTITION,
     UNKNOWN_TOPIC = RD_KAFKA_RESP_ERR__UNKNOWN_TOPIC,
     UNKNOWN_TOPIC_OR_PARTITION = RD_KAFKA_RESP_ERR_UNKNOWN_TOPIC_OR_PART,
+    UNSTABLE_OFFSET_COMMIT = RD_KAFKA_RESP_ERR_UNSTABLE_OFFSET_COMMIT,
+    WRONG_STATE = RD_KAFKA_RESP_ERR__STATE,
 }
 
 impl Code {
@@ -59,6 +71,19 @@ impl Code {
                 | Self::STALE_MEMBER_EPOCH
                 | Self::FENCED_MEMBER_EPOCH
         )
+    }
+
+    /// Whether a record that failed like this only shared the fate of its transaction.
+    pub fn follows_from_transaction(self) -> bool {
+        matches!(
+            self,
+            Self::PURGED | Self::PURGED_IN_FLIGHT | Self::WRONG_STATE | Self::FATAL | Self::FENCED
+        )
+    }
+
+    /// Whether a question about a commit may have failed like this for an open transaction.
+    pub fn is_waiting_for_transaction(self) -> bool {
+        matches!(self, Self::TIMED_OUT | Self::UNSTABLE_OFFSET_COMMIT)
     }
 
     pub fn is_unreachable(self) -> bool {
@@ -82,12 +107,26 @@ impl ClientError {
         Self { code, text: text.into() }
     }
 
+    pub fn invalid(why: impl ToString) -> Self {
+        Self::new(Code::INVALID_ARGUMENT, why.to_string())
+    }
+
+    /// Says what it concerns.
+    pub fn about(self, subject: &str) -> Self {
+        Self { text: format!("{subject}: {self}"), ..self }
+    }
+
     /// The text, and what to do about it where librdkafka's words would mislead.
     pub fn with_fix(&self) -> String {
-        const FIXES: [(&str, &str); 5] = [
+        const FIXES: [(&str, &str); 6] = [
             (
                 "Offset metadata string too large",
                 "store smaller checkpoints, or raise the broker's `offset.metadata.max.bytes`",
+            ),
+            (
+                "fenced by a newer instance",
+                "another member has taken the partition over, or the transaction outlasted \
+                 `transaction.timeout.ms`",
             ),
             ("mechanism GSSAPI", "set `sasl.mechanism` to PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512"),
             (
@@ -143,8 +182,7 @@ impl From<Code> for ClientError {
 
 /// `what` names the text in the error, which never quotes it: it may be a secret.
 pub(super) fn c_string(text: &str, what: &str) -> Result<CString, ClientError> {
-    CString::new(text)
-        .map_err(|_| ClientError::new(Code::INVALID_ARGUMENT, format!("{what} contains a NUL")))
+    CString::new(text).map_err(|_| ClientError::invalid(format!("{what} contains a NUL")))
 }
 
 #[cfg(test)]

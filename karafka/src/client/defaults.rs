@@ -1,5 +1,7 @@
 //! The properties that the runtime sets, beneath and above the user's.
 
+use std::time::Duration;
+
 use karafka_rules::Property;
 
 use super::EmbeddedBroker;
@@ -87,6 +89,50 @@ impl Cluster {
         properties.set("bootstrap.servers", &self.addresses);
         properties.0
     }
+}
+
+/// A producer's properties, for one that writes in transactions under this id.
+pub(crate) fn transactional(producer: &Properties, id: &str) -> Properties {
+    let mut properties = Layers(producer.clone());
+    // A broker turns away the start of a transaction while it finishes the one before.
+    properties.default("retry.backoff.ms", 2);
+    properties.default("transaction.timeout.ms", 60_000);
+    // librdkafka refuses longer waits than the transaction's, which may suit other producers.
+    let longest = millis(&properties.0, "transaction.timeout.ms");
+    for name in ["message.timeout.ms", "socket.timeout.ms"] {
+        if millis(&properties.0, name) > longest {
+            properties.0.remove(name);
+        }
+    }
+    properties.set("transactional.id", id);
+    properties.0
+}
+
+/// After how long a transactional producer gives up on a request.
+pub(crate) fn request_timeout(properties: &Properties) -> Duration {
+    let derived = || Some(millis(properties, "transaction.timeout.ms")?.saturating_sub(100));
+    Duration::from_millis(
+        millis(properties, "socket.timeout.ms").or_else(derived).unwrap_or(60_000),
+    )
+}
+
+/// After how long without work a partition's transactional producer is closed.
+pub(crate) fn idle_after(producer: &Properties) -> Duration {
+    let set = millis(producer, "connections.max.idle.ms").filter(|&millis| millis > 0);
+    Duration::from_millis(set.unwrap_or(60_000))
+}
+
+fn millis(properties: &Properties, name: &str) -> Option<u64> {
+    properties.get(name)?.parse().ok()
+}
+
+/// A consumer's properties, for a client that stays out of its group.
+pub(super) fn without_group(consumer: &Properties) -> Properties {
+    let mut properties = consumer.clone();
+    properties.retain(|name, _| {
+        !matches!(&**name, "group.id" | "group.instance.id" | "statistics.interval.ms")
+    });
+    properties
 }
 
 /// Whether a consumer with these properties uses the classic group protocol.

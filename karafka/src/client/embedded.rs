@@ -5,11 +5,8 @@ use std::sync::Arc;
 
 use super::code::c_string;
 use super::native::Native;
-use super::{ClientError, Code, ffi};
+use super::{ClientError, Code, TopicShape, ffi};
 use crate::plan::Properties;
-
-/// The same number that the mock gives a topic that a producer creates.
-const PARTITIONS: i32 = 4;
 
 pub(crate) struct EmbeddedBroker {
     cluster: NonNull<ffi::rd_kafka_mock_cluster_t>,
@@ -20,6 +17,10 @@ pub(crate) struct EmbeddedBroker {
 unsafe impl Send for EmbeddedBroker {}
 
 impl EmbeddedBroker {
+    /// The shape of all its topics: that of one that a producer creates by writing to it.
+    pub const TOPIC: TopicShape =
+        TopicShape { id: [0, 0], partitions: 4, replication: 1, is_online: true };
+
     pub fn start<'a>(topics: impl IntoIterator<Item = &'a str>) -> Result<Self, ClientError> {
         // Nothing reads the host's queue, so it must not collect log lines.
         let host = Native::producer(&Properties::from([("log_level".into(), "0".into())]))?;
@@ -37,7 +38,12 @@ impl EmbeddedBroker {
             // It fails only for a topic that exists, which is as good.
             // SAFETY: the cluster and the name are live, and the name is copied.
             unsafe {
-                ffi::rd_kafka_mock_topic_create(cluster.as_ptr(), topic.as_ptr(), PARTITIONS, 1)
+                ffi::rd_kafka_mock_topic_create(
+                    cluster.as_ptr(),
+                    topic.as_ptr(),
+                    Self::TOPIC.partitions,
+                    1,
+                )
             };
         }
         Ok(broker)

@@ -18,6 +18,8 @@ unsafe extern "C" {
     pub fn rd_kafka_error_code(error: *const rd_kafka_error_t) -> Code;
     pub fn rd_kafka_event_error(event: *mut rd_kafka_event_t) -> Code;
     pub fn rd_kafka_fatal_error(client: Client, text: *mut c_char, size: usize) -> Code;
+    pub fn rd_kafka_topic_result_error(result: *const rd_kafka_topic_result_t) -> Code;
+    pub fn rd_kafka_ConfigResource_error(resource: *const rd_kafka_ConfigResource_t) -> Code;
     pub fn rd_kafka_subscribe(client: Client, topics: List) -> Code;
     pub fn rd_kafka_assign(client: Client, partitions: List) -> Code;
     pub fn rd_kafka_committed(client: Client, partitions: List, timeout_ms: c_int) -> Code;

@@ -25,7 +25,7 @@ pub(crate) struct Acknowledged {
     pub offset: i64,
 }
 
-type OnResult = Box<dyn FnOnce(Result<Acknowledged, ClientError>) + Send>;
+pub(crate) type OnResult = Box<dyn FnOnce(Result<Acknowledged, ClientError>) + Send>;
 
 pub(crate) struct ProducerClient(Arc<Shared>);
 
@@ -47,16 +47,25 @@ struct Shared {
     /// How many callers want nothing to linger.
     hurry: AtomicUsize,
     dropped: AtomicBool,
+    broken_connections: AtomicUsize,
 }
 
 impl ProducerClient {
     pub fn new(properties: &Properties) -> Result<Self, ClientError> {
         let native = Native::producer(properties)?;
-        let (unanswered, hurry, dropped) = Default::default();
+        let (unanswered, hurry, dropped, broken_connections) = Default::default();
         let events = Queue::events(&native);
         let kilobytes = properties.get("queue.buffering.max.kbytes").and_then(|n| n.parse().ok());
         let capacity = kilobytes.unwrap_or(1_usize << 20).saturating_mul(1024);
-        let shared = Arc::new(Shared { events, native, capacity, unanswered, hurry, dropped });
+        let shared = Arc::new(Shared {
+            events,
+            native,
+            capacity,
+            unanswered,
+            hurry,
+            dropped,
+            broken_connections,
+        });
         let collector = shared.clone();
         std::thread::Builder::new()
             .name("karafka-producer".into())
@@ -72,6 +81,15 @@ impl ProducerClient {
 
     pub fn is_broken(&self) -> bool {
         self.0.native.fatal_error().is_some()
+    }
+
+    pub(super) fn ptr(&self) -> *mut ffi::rd_kafka_t {
+        self.0.native.ptr()
+    }
+
+    /// How many it has reported so far.
+    pub fn broken_connections(&self) -> usize {
+        self.0.broken_connections.load(SeqCst)
     }
 
     pub fn unanswered(&self) -> usize {
@@ -164,10 +182,15 @@ impl Shared {
                 // SAFETY: the handle is live. While this call lasts, nothing lingers.
                 None if hurries => _ = unsafe { ffi::rd_kafka_flush(self.native.ptr(), 2) },
                 Some(event) if event.kind() == ffi::RD_KAFKA_EVENT_DR => self.answer(event),
-                Some(event) if problems.admits(event.error().code, Instant::now()) => {
-                    tracing::warn!(target: "karafka", "producer: {}", Escaped(&event.error().text));
+                Some(event) => {
+                    let error = event.error();
+                    let is_broken = error.code.is_unreachable() || error.code == Code::TIMED_OUT;
+                    self.broken_connections.fetch_add(is_broken.into(), SeqCst);
+                    if problems.admits(error.code, Instant::now()) {
+                        tracing::warn!(target: "karafka", "producer: {}", Escaped(&error.text));
+                    }
                 }
-                _ => {}
+                None => {}
             }
         }
     }

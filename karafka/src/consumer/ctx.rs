@@ -1,22 +1,19 @@
 //! A call's link to the runtime.
 
 use std::fmt;
-use std::pin::Pin;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
-
-use tokio::sync::oneshot;
 
 use super::{Position, Shared, SharedValues};
 use crate::event::{Failure, PartitionId};
 use crate::format::MetadataFormat;
 use crate::machine::{Job, Policy, Requests, Target};
-use crate::producer::Producer;
-use crate::sync::{Signal, lock};
+use crate::producer::{Producer, TransactionError};
+use crate::sync::{BoxFuture, Signal, lock};
 
 /// The user's stored value, which is empty if there is none; `None` if the partition is gone.
-pub(crate) type Answer<'a> = Pin<Box<dyn Future<Output = Option<Vec<u8>>> + Send + 'a>>;
+pub(crate) type Answer<'a> = BoxFuture<'a, Option<Vec<u8>>>;
 
 /// The assigned partition that a call runs for.
 pub(crate) trait Host: Send + Sync {
@@ -31,8 +28,7 @@ pub(crate) trait Host: Send + Sync {
     fn checkpoint(&self, lane: usize, position: Position, value: Vec<u8>);
     fn cached_metadata(&self) -> Answer<'_>;
     fn fetch_metadata(&self) -> Answer<'_>;
-    /// Answers once the broker has the marks so far, and hangs up if it never will.
-    fn commit(&self) -> oneshot::Receiver<()>;
+    fn commit(&self) -> BoxFuture<'_, Result<(), CommitError>>;
 }
 
 /// What a call can ask of the runtime: marks and commits, the stop signal, pauses and seeks.
@@ -77,8 +73,11 @@ impl<M> Ctx<M> {
     /// A refused commit is retried for as long as the partition is owned. Marks ahead of an
     /// unfinished message are left out if they do not fit in the commit's metadata, or lie at or
     /// behind a checkpoint that the `exact` strategy cannot commit yet.
-    pub async fn commit(&self) -> Result<(), Revoked> {
-        self.host.commit().await.map_err(|_| Revoked(self.host.id().clone()))
+    ///
+    /// On a transactional route it commits the records so far too, and the rest of the call is
+    /// another transaction. It does nothing there while a marked message follows an unmarked one.
+    pub async fn commit(&self) -> Result<(), CommitError> {
+        self.host.commit().await
     }
 
     /// Fails once the partition is being revoked, or the app is going quiet or stopping.
@@ -166,7 +165,8 @@ impl<M> Ctx<M> {
         lock(&self.requests).seek = Some(millis.map_or(Target::End, Target::Time));
     }
 
-    /// The app's producer.
+    /// The app's producer. On a transactional route, it writes in this call's transaction, and
+    /// refuses records once the call has ended.
     pub fn producer(&self) -> &Producer {
         self.host.producer()
     }
@@ -197,4 +197,16 @@ pub struct Stopping(());
 /// The partition no longer belongs to this process.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{0} was revoked; its next owner continues from the last commit")]
-pub struct Revoked(pub(super) PartitionId);
+pub struct Revoked(pub(crate) PartitionId);
+
+/// Why [`Ctx::commit`] failed.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum CommitError {
+    /// The partition is no longer this process's.
+    #[error(transparent)]
+    Revoked(#[from] Revoked),
+    /// The call's transaction failed, so the call counts as failed whatever it returns.
+    #[error(transparent)]
+    Transaction(#[from] TransactionError),
+}

@@ -11,7 +11,7 @@ mod shared;
 pub(crate) use batch::Codec;
 pub use batch::{Batch, Messages};
 pub(crate) use ctx::{Answer, Host};
-pub use ctx::{Ctx, Revoked, Stopping};
+pub use ctx::{CommitError, Ctx, Revoked, Stopping};
 pub use declared::{Construct, Declared};
 pub use filter::{Decision, Filter};
 pub use message::{Message, Position};

@@ -145,6 +145,21 @@ pub(super) fn log(event: &Event) {
             duration.as_secs(),
             Escaped(cause)
         ),
+        Event::SchedulerChanged { partition, state } => {
+            about!(info, partition, ?state, "scheduler changed")
+        }
+        Event::Dispatched { partition, count, lateness } => {
+            about!(
+                debug,
+                partition,
+                count,
+                lateness_ms = lateness.as_millis() as u64,
+                "dispatched"
+            );
+        }
+        Event::SchedulerProblem { partition, problem, message } => {
+            about!(warn, partition, ?problem, "{}", Escaped(message));
+        }
         Event::EventsDropped { count } => {
             warn!(target: "karafka", count, "the `on_event` handlers are too slow, and missed events");
         }

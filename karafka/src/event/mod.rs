@@ -11,7 +11,10 @@ use std::time::Duration;
 pub(crate) use failure::Cause;
 pub use failure::Failure;
 pub(crate) use reporter::{EventHandler, Reporter};
-pub use subject::{Closed, Hook, ListenerId, ListenerState, PartitionId, ScaleReason};
+pub use subject::{
+    Closed, Hook, ListenerId, ListenerState, PartitionId, ScaleReason, SchedulerProblem,
+    SchedulerState,
+};
 
 /// Something that happened in the runtime. Each event is also a `tracing` log line.
 ///
@@ -215,6 +218,34 @@ pub enum Event {
         duration: Duration,
         /// What it is waiting for.
         cause: String,
+    },
+    /// A partition's scheduler entered a state.
+    #[non_exhaustive]
+    SchedulerChanged {
+        /// The partition of the schedules topic.
+        partition: PartitionId,
+        /// Its new state.
+        state: SchedulerState,
+    },
+    /// A scheduler has committed the dispatch of schedules.
+    #[non_exhaustive]
+    Dispatched {
+        /// The partition of the schedules topic.
+        partition: PartitionId,
+        /// How many.
+        count: usize,
+        /// The time from the earliest one's due time until now.
+        lateness: Duration,
+    },
+    /// A scheduler cannot dispatch some schedules, or none for now. It has lost none.
+    #[non_exhaustive]
+    SchedulerProblem {
+        /// The partition of the schedules topic.
+        partition: PartitionId,
+        /// The kind of problem.
+        problem: SchedulerProblem,
+        /// What it concerns, and what may fix it.
+        message: String,
     },
     /// The event handlers fell too far behind, and missed events. The log has them all.
     #[non_exhaustive]

@@ -115,6 +115,34 @@ pub enum ScaleReason {
     Yielding,
 }
 
+/// Where a partition's scheduler is in its life.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum SchedulerState {
+    /// It is reading its store, and dispatches nothing.
+    Loading,
+    /// It dispatches schedules as they come due.
+    Loaded,
+    /// It has given the partition up.
+    Stopped,
+}
+
+/// What keeps schedules from being dispatched.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum SchedulerProblem {
+    /// A record is no envelope, and was set aside.
+    Invalid,
+    /// An envelope is of a newer version. Its id is held back.
+    UnknownVersion,
+    /// A target topic is missing, or refused a record. The schedule is tried again.
+    Refused,
+    /// Dispatching waits for an open transaction on the schedules topic, or for its backlog.
+    Waiting,
+    /// The schedules topic has another number of partitions than its store. Dispatching waits.
+    PartitionsChanged,
+}
+
 /// A step in handling a partition that can fail.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -139,6 +167,8 @@ pub enum Hook {
     Eofed,
     /// [`Consumer::closed`](crate::Consumer::closed).
     Closed,
+    /// The work of a `#[scheduled_messages]` route.
+    Scheduler,
 }
 
 impl fmt::Display for Hook {
@@ -154,6 +184,7 @@ impl fmt::Display for Hook {
             Self::Tick => "tick",
             Self::Eofed => "eofed",
             Self::Closed => "closed",
+            Self::Scheduler => "the scheduler",
         })
     }
 }

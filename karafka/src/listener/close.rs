@@ -9,6 +9,7 @@ use super::order::{Deadlines, Order};
 use super::session::Session;
 use crate::client::{ClientError, ConsumerClient};
 use crate::event::{Closed, ListenerState};
+use crate::sync::Detached;
 
 /// librdkafka raises no event when a client has left its group.
 const LEAVE_POLL: Duration = Duration::from_millis(5);
@@ -131,16 +132,15 @@ impl Session {
     }
 }
 
-/// Owns a client, and drops it on another thread, since that can block without a limit.
 pub(super) struct Connection {
-    client: Option<Arc<ConsumerClient>>,
+    client: Arc<ConsumerClient>,
     /// Hung up when the client is gone, or is left to a lookup that still waits for a broker.
     disposed: Option<mpsc::Sender<()>>,
 }
 
 impl Connection {
-    pub fn new(client: Arc<ConsumerClient>) -> Self {
-        Self { client: Some(client), disposed: None }
+    pub fn new(client: Arc<ConsumerClient>) -> Detached<Self> {
+        Detached::new(Self { client, disposed: None })
     }
 }
 
@@ -148,14 +148,6 @@ impl Deref for Connection {
     type Target = ConsumerClient;
 
     fn deref(&self) -> &ConsumerClient {
-        self.client.as_ref().expect("it is taken only on drop")
-    }
-}
-
-impl Drop for Connection {
-    fn drop(&mut self) {
-        let in_order = (self.client.take(), self.disposed.take());
-        // Without a new thread, the closure is dropped here, which is the next best.
-        let _ = std::thread::Builder::new().name("karafka-close".into()).spawn(|| drop(in_order));
+        &self.client
     }
 }

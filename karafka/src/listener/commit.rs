@@ -105,6 +105,10 @@ impl Session {
             let Some(slot) = self.slots.get_mut(&id) else {
                 continue;
             };
+            if slot.partition.is_transactional() {
+                slot.partition.commit_alone();
+                continue;
+            }
             let waiters = std::mem::take(&mut slot.commit_waiters);
             match slot.partition.inspect(|c| (c.uncommitted(), c.is_lost())) {
                 (Some(commit), _) => {

@@ -21,17 +21,21 @@ const LONGEST_TIMEOUT: Duration = Duration::from_secs(16);
 const RETRY_WAIT: Duration = Duration::from_millis(200);
 const TOPIC_ID_INTERVAL: Duration = Duration::from_secs(5);
 const TOPIC_RECHECK: Duration = Duration::from_secs(1);
+const CANNOT_LOAD: &str = "cannot read the group's offsets";
 
 /// A question about one partition. The answer goes straight to its coordinator.
 pub(super) struct Question<T> {
     partition: Weak<Partition>,
     entry: Entry,
+    is_transactional: bool,
     detail: T,
 }
 
 impl<T> Question<T> {
     pub fn about(slot: &Slot, detail: T) -> Self {
-        Self { partition: Arc::downgrade(&slot.partition), entry: slot.entry(-1), detail }
+        let (partition, is_transactional) =
+            (Arc::downgrade(&slot.partition), slot.partition.is_transactional());
+        Self { partition, entry: slot.entry(-1), is_transactional, detail }
     }
 
     fn is_open(&self) -> bool {
@@ -179,10 +183,24 @@ impl Runner {
         timeout: Duration,
     ) -> Vec<Question<Askers>> {
         questions.retain(Question::is_open);
-        let entries = questions.iter().map(|question| question.entry.clone());
-        let mut commits = self.ask("cannot read the group's offsets", entries, |entries| {
+        let plain = questions.iter().filter(|question| !question.is_transactional);
+        let mut commits = self.ask(CANNOT_LOAD, plain.map(|it| it.entry.clone()), |entries| {
             self.client.committed(entries, timeout)
         });
+        // An open transaction's offsets block the whole request that asks for them.
+        for question in questions.iter().filter(|question| question.is_transactional) {
+            let answer = self.ask(CANNOT_LOAD, [question.entry.clone()].into_iter(), |entry| {
+                match self.client.committed(entry, timeout / 4) {
+                    Err(error) if error.code.is_waiting_for_transaction() => Ok(Vec::new()),
+                    answer => answer,
+                }
+            });
+            if answer.is_empty() {
+                question.partition.upgrade().inspect(|partition| partition.fence_former_owner());
+                break;
+            }
+            commits.extend(answer);
+        }
         questions.retain_mut(|question| {
             let Some(stored) = commits.remove(&question.entry.key()) else {
                 return true;

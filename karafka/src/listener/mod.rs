@@ -12,6 +12,7 @@ mod identity;
 mod inbox;
 mod life;
 mod lookup;
+mod membership;
 mod order;
 mod post;
 mod rebalance;
@@ -30,7 +31,7 @@ pub use post::ListenerStatus;
 
 use self::inbox::Inbox;
 use self::recreation::{Recreated, TopicIds};
-use crate::client::{ClientError, Cluster, Code, ConsumerClient};
+use crate::client::{ClientError, Cluster, Code, ConsumerClient, KafkaStorage};
 use crate::event::{Event, ListenerId, ListenerState};
 use crate::outcome::StartError;
 use crate::plan::{Properties, Subscription};
@@ -45,6 +46,8 @@ pub(crate) struct Surroundings {
     pub process: String,
     /// The memory that a connection's fetches are sized for.
     pub budget: usize,
+    /// What a producer is built with.
+    pub producer: Properties,
     pub services: Arc<Services>,
     pub control: Arc<Control>,
 }
@@ -53,6 +56,7 @@ pub(crate) struct Surroundings {
 pub(crate) struct Listener {
     pub id: ListenerId,
     properties: Properties,
+    producer: Properties,
     addresses: String,
     routes: Vec<Arc<Route>>,
     services: Arc<Services>,
@@ -74,7 +78,7 @@ impl Listener {
         statistics: Option<Duration>,
         surroundings: &Surroundings,
     ) -> Result<Vec<Arc<Self>>, StartError> {
-        let Surroundings { cluster, process, budget, services, control } = surroundings;
+        let Surroundings { cluster, process, budget, producer, services, control } = surroundings;
         let Subscription { group, name, properties, multiplexing, routes } = subscription;
         let mut properties = cluster.consumer(&group, &properties, *budget);
         properties.insert(
@@ -82,9 +86,9 @@ impl Listener {
             statistics.unwrap_or_default().as_millis().to_string(),
         );
         ConsumerClient::check(&properties).map_err(StartError::refused)?;
-        let routes =
-            routes.into_iter().map(|route| Arc::new(Route::new(route, &services.reporter)));
-        let routes: Vec<_> = routes.collect();
+        let storage = Arc::new(KafkaStorage::new(properties.clone(), cluster.is_embedded));
+        let route = |route| Arc::new(Route::new(route, &services.reporter, storage.clone()));
+        let routes: Vec<_> = routes.into_iter().map(route).collect();
         let (group, subscription_group) = (Arc::<str>::from(group), name.map(Arc::<str>::from));
         let recreated = Arc::<Mutex<Recreated>>::default();
         let listener = |connection| {
@@ -104,6 +108,7 @@ impl Listener {
             Arc::new(Self {
                 id,
                 properties,
+                producer: producer.clone(),
                 addresses: cluster.addresses.clone(),
                 routes: routes.clone(),
                 services: services.clone(),

@@ -98,7 +98,8 @@ impl Session {
         let queue = self.client.partition_queue(&entry.topic, entry.partition, wake.clone())?;
         let topic = route.topic.clone();
         let id = PartitionId::new(listener.id.group.clone(), topic.clone(), entry.partition);
-        let partition = Partition::new(id, route.clone(), listener.services.clone(), wake);
+        let (services, group) = (listener.services.clone(), self.membership.clone());
+        let partition = Partition::new(id, route.clone(), services, group, wake);
         self.slots.insert(slot, Slot::new(listener, partition, topic, queue));
         Ok(())
     }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::Listener;
 use super::session::Session;
-use crate::client::ConsumerClient;
+use crate::client::{ConsumerClient, TopicId};
 use crate::consumer::Host;
 use crate::event::{Event, PartitionId};
 use crate::machine::Commit;
@@ -45,7 +45,7 @@ impl Recreated {
 
 #[derive(Default)]
 pub(super) struct TopicIds {
-    pub known: HashMap<String, [i64; 2]>,
+    pub known: HashMap<String, TopicId>,
     /// Those that have changed, until the listener has dealt with them.
     pub changed: Vec<String>,
     /// When the last check that has ended began.

@@ -10,10 +10,12 @@ use super::commit::Commits;
 use super::feed::Flow;
 use super::inbox::SlotId;
 use super::lookup::{Lookups, Question};
+use super::membership::Membership;
 use super::rebalance::Rebalance;
 use super::slot::Slot;
-use crate::client::{ClientError, Code, ConsumerClient, Entry, Notice};
+use crate::client::{ClientError, Code, ConsumerClient, Entry, Notice, idle_after};
 use crate::consumer::Host;
+use crate::sync::Detached;
 use crate::worker::Move;
 
 /// How often all partitions are looked over. The loop turns at least this often, which keeps the
@@ -32,6 +34,7 @@ pub(super) struct Session {
     pub commits: Commits,
     pub ending: Ending,
     pub lookups: Lookups,
+    pub membership: Arc<Membership>,
     /// The partitions to attend to in this turn.
     pub woken: Vec<SlotId>,
     /// At most one for each slot.
@@ -43,7 +46,7 @@ pub(super) struct Session {
     /// When the loop must turn again at the latest. Gathered anew in each turn.
     next_turn: Instant,
     /// Declared last, since the slots' queues must be gone before it.
-    pub client: Connection,
+    pub client: Detached<Connection>,
 }
 
 impl Session {
@@ -62,6 +65,7 @@ impl Session {
             commits: Commits::new(listener.control.limits.commit_interval, now),
             ending: Ending::default(),
             lookups,
+            membership: Membership::new(listener.clone(), &client),
             woken: Vec::new(),
             alarms: BTreeSet::new(),
             waiting: BTreeSet::new(),
@@ -118,7 +122,8 @@ impl Session {
         while let Some(notice) = self.client.poll() {
             match notice {
                 Notice::Assign(partitions) => {
-                    self.rebalances.push_back(Rebalance::Assign(partitions))
+                    self.membership.confirm(now);
+                    self.rebalances.push_back(Rebalance::Assign(partitions));
                 }
                 Notice::Revoke { partitions, lost } => self.begin_revocation(partitions, lost, now),
                 Notice::Committed(code, results) => self.commit_ended(code, &results, now),
@@ -231,7 +236,12 @@ impl Session {
         self.next_round = now + ROUND;
         let pool_is_short = self.listener.services.budget.pool_is_short();
         let stall_after = self.listener.control.limits.stall_after;
+        let idle_writer = idle_after(&self.listener.producer);
         for (&id, slot) in &mut self.slots {
+            // A scheduler's schedules are good only for as long as its writer has the store.
+            if slot.partition.is_transactional() && !slot.partition.policy().options.is_scheduler {
+                slot.partition.close_writer_if_unused(idle_writer);
+            }
             let problem = slot.fetch_problem();
             let reservation = slot.partition.reservation();
             slot.feed.is_stuck = slot.partition.update(|coordinator, now| {

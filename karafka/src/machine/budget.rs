@@ -14,11 +14,13 @@ pub(crate) struct Budget {
     limit: usize,
     used: Arc<AtomicUsize>,
     partitions: AtomicUsize,
+    allowances: AtomicUsize,
 }
 
 impl Budget {
     pub fn new(limit: usize) -> Arc<Self> {
-        Arc::new(Self { limit, used: Arc::default(), partitions: AtomicUsize::new(0) })
+        let (used, partitions, allowances) = Default::default();
+        Arc::new(Self { limit, used, partitions, allowances })
     }
 
     pub fn used(&self) -> usize {
@@ -31,6 +33,11 @@ impl Budget {
             budget: self.clone(),
             source: Source::new(partition, bookkeeping, self.used.clone()),
         }
+    }
+
+    pub fn allow(self: &Arc<Self>) -> Allowance {
+        self.allowances.fetch_add(1, Relaxed);
+        Allowance { budget: self.clone(), held: 0 }
     }
 
     fn pool(&self) -> usize {
@@ -83,6 +90,31 @@ impl Reservation {
 impl Drop for Reservation {
     fn drop(&mut self) {
         self.budget.partitions.fetch_sub(1, Relaxed);
+    }
+}
+
+/// One scheduler's claim on the budget. All of them share a quarter, which comes out of the pool.
+#[derive(Debug)]
+pub(crate) struct Allowance {
+    budget: Arc<Budget>,
+    held: usize,
+}
+
+impl Allowance {
+    pub fn bytes(&self) -> usize {
+        self.budget.limit / 4 / self.budget.allowances.load(Relaxed).max(1)
+    }
+
+    pub fn hold(&mut self, bytes: usize) {
+        self.budget.used.fetch_add(bytes, Relaxed);
+        self.budget.used.fetch_sub(std::mem::replace(&mut self.held, bytes), Relaxed);
+    }
+}
+
+impl Drop for Allowance {
+    fn drop(&mut self) {
+        self.hold(0);
+        self.budget.allowances.fetch_sub(1, Relaxed);
     }
 }
 

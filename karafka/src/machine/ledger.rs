@@ -7,7 +7,7 @@ use crate::chunk::Run;
 
 /// Tracks delivered offsets only, so that gaps in the log need no finishing. It holds no payloads:
 /// those may be dropped and fetched again.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Ledger {
     unfinished: Ranges,
     /// Every offset below it has been delivered at some time, or does not exist.

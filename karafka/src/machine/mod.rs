@@ -20,14 +20,16 @@ mod scaling;
 mod seeds;
 #[cfg(test)]
 mod simulation;
+pub(crate) mod timetable;
 mod tries;
 
-pub(crate) use budget::{Budget, Reservation};
-pub(crate) use coordinator::Coordinator;
+pub(crate) use budget::{Allowance, Budget, Reservation};
+pub(crate) use coordinator::{Claim, Coordinator, Void};
 pub(crate) use protocol::{
     Action, Commit, Ending, Epoch, Fetch, Job, KeyId, Outcome, Policy, Requests, Target, Ticket,
     Verdict, Work, Worker,
 };
+pub(crate) use retry::Backoff;
 pub(crate) use scaling::{Census, Change, Connection, Member, Scaler};
 
 /// How many offsets above the commit point lanes may work on. As a bitmap, they fit in a commit's

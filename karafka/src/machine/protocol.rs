@@ -41,7 +41,9 @@ impl Policy {
 
     /// Whether an instance can no longer be trusted after this outcome.
     pub fn discards_instance(&self, outcome: &Outcome) -> bool {
-        matches!(outcome, Outcome::Failed(failure) if self.manual_marking || failure.cause != Cause::Error)
+        // Its buffer, or what it remembers of an aborted call, no longer fits the commit.
+        let always = self.manual_marking || self.options.transactional;
+        matches!(outcome, Outcome::Failed(failure) if always || failure.cause != Cause::Error)
     }
 }
 
@@ -156,6 +158,8 @@ impl From<Outcome> for Ending {
 pub(crate) struct Requests {
     pub pause: Option<Duration>,
     pub seek: Option<Target>,
+    /// Brings the next `tick` forward.
+    pub tick_within: Option<Duration>,
 }
 
 /// A place in the log.

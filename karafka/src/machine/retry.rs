@@ -9,7 +9,7 @@ use crate::event::Failure;
 use crate::time::after;
 
 /// Exponential backoff with jitter.
-pub(super) struct Backoff {
+pub(crate) struct Backoff {
     first: Duration,
     longest: Duration,
     random: fastrand::Rng,
@@ -27,7 +27,11 @@ impl Backoff {
             // A `Retry-After: 0` must not become a busy loop.
             return wait.max(self.first.min(Duration::from_millis(100)));
         }
-        let doublings = failure.attempt.saturating_sub(1).min(31);
+        self.after_attempt(failure.attempt)
+    }
+
+    pub fn after_attempt(&mut self, attempt: u32) -> Duration {
+        let doublings = attempt.saturating_sub(1).min(31);
         let wait = self.first.saturating_mul(1 << doublings).min(self.longest);
         // Partitions that failed together should not all come back together.
         let spread = wait / 5;
@@ -45,6 +49,11 @@ impl Hold {
     /// Makes it last for at least `wait`.
     pub fn extend(&mut self, now: Instant, wait: Duration) {
         self.0 = self.0.max(Some(after(now, wait)));
+    }
+
+    /// Makes it last for at most `wait`.
+    pub fn shorten(&mut self, now: Instant, wait: Duration) {
+        self.0 = self.0.min(Some(after(now, wait)));
     }
 
     pub fn expire(&mut self, now: Instant) {

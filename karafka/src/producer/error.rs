@@ -1,4 +1,4 @@
-//! Why a record was not written.
+//! Why a record was not written, or a transaction not committed.
 
 use crate::client::{ClientError, Code};
 use crate::text::{Escaped, shortened};
@@ -24,8 +24,18 @@ impl SendError {
     pub(crate) fn blames_record(&self) -> bool {
         matches!(
             self.cause.code,
-            Code::MESSAGE_TOO_LARGE | Code::INVALID_ARGUMENT | Code::INVALID_RECORD
+            Code::MESSAGE_TOO_LARGE
+                | Code::RECORD_LIST_TOO_LARGE
+                | Code::INVALID_ARGUMENT
+                | Code::INVALID_RECORD
+                | Code::INVALID_TIMESTAMP
+                | Code::CORRUPT_MESSAGE
         )
+    }
+
+    /// Whether it is more than the effect of a transaction's failure.
+    pub(crate) fn is_own(&self) -> bool {
+        !self.cause.code.follows_from_transaction()
     }
 
     fn fix(&self) -> &'static str {
@@ -38,7 +48,36 @@ impl SendError {
             Code::MESSAGE_TIMED_OUT => {
                 "; check that the brokers can be reached. The record may have been written"
             }
+            _ if !self.is_own() => "; its transaction has failed, or its producer has stopped",
             _ => "",
         }
+    }
+}
+
+/// A transaction could not begin, or was not committed as far as is known.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error(
+    "the transaction {}: {}",
+    if *.may_have_committed { "may or may not be committed" } else { "is not committed" },
+    Escaped(&.cause.with_fix())
+)]
+pub struct TransactionError {
+    pub(crate) cause: ClientError,
+    may_have_committed: bool,
+}
+
+impl TransactionError {
+    pub(crate) fn aborted(cause: ClientError) -> Self {
+        Self { cause, may_have_committed: false }
+    }
+
+    pub(crate) fn unknown(cause: ClientError) -> Self {
+        Self { cause, may_have_committed: true }
+    }
+
+    /// Whether the outcome is unknown, as after a timeout: all records are committed, or none.
+    /// Otherwise none is, and they can be sent again without a duplicate.
+    pub fn may_have_committed(&self) -> bool {
+        self.may_have_committed
     }
 }

@@ -1,15 +1,26 @@
 //! Sends records.
 
 mod error;
+mod outlet;
+mod schedule;
+mod scope;
+mod transaction;
+mod writer;
 
 use std::fmt;
 use std::sync::{Arc, Mutex, OnceLock};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use tokio::sync::{Notify, oneshot};
+use tokio::time::timeout_at;
 
-pub use error::SendError;
+pub use error::{SendError, TransactionError};
+pub(crate) use outlet::Outlet;
+pub(crate) use scope::Scope;
+pub use transaction::Transaction;
+pub(crate) use writer::{KafkaWriter, Member, Writer};
 
+use self::outlet::KafkaOutlet;
 use crate::client::{Acknowledged, ClientError, Cluster, Code, ProducerClient};
 use crate::config::Config;
 use crate::outcome::StartError;
@@ -25,9 +36,7 @@ use crate::sync::lock;
 pub struct Producer(Arc<Inner>);
 
 struct Inner {
-    properties: Properties,
-    /// Built on first use, and again after a fatal error.
-    client: Mutex<Option<Arc<ProducerClient>>>,
+    outlet: Arc<dyn Outlet>,
     since_flush: Mutex<Arc<Stretch>>,
     answers: Arc<Answers>,
 }
@@ -100,8 +109,12 @@ impl Producer {
     /// An app that never sends opens no connection, and needs no right to write.
     pub(crate) fn on_first_use(properties: Properties) -> Result<Self, StartError> {
         ProducerClient::check(&properties).map_err(StartError::refused)?;
-        let (client, since_flush, answers) = Default::default();
-        Ok(Self(Arc::new(Inner { properties, client, since_flush, answers })))
+        Ok(Self::through(Arc::new(KafkaOutlet::new(properties))))
+    }
+
+    pub(crate) fn through(outlet: Arc<dyn Outlet>) -> Self {
+        let (since_flush, answers) = Default::default();
+        Self(Arc::new(Inner { outlet, since_flush, answers }))
     }
 
     /// Sends a record, and returns when the broker has it. It waits while the queue is full.
@@ -139,7 +152,35 @@ impl Producer {
         for receipt in receipts {
             results.push(receipt.read().await);
         }
-        results.into_iter().chain(refusal).collect()
+        // One failure ends a transaction, and takes the records before it along.
+        let is_cause =
+            |result: &Result<_, SendError>| result.as_ref().is_err_and(SendError::is_own);
+        results.extend(refusal);
+        match results.iter().position(is_cause) {
+            Some(cause) => results.swap_remove(cause).map(|_| Vec::new()),
+            None => results.into_iter().collect(),
+        }
+    }
+
+    /// Sends records in order, and gives each one's result, if it has one by `deadline`.
+    pub(crate) async fn send_each(
+        &self,
+        records: Vec<Record>,
+        deadline: tokio::time::Instant,
+    ) -> Vec<Option<Result<Delivery, SendError>>> {
+        let mut receipts = Vec::with_capacity(records.len());
+        for record in records {
+            receipts.push(timeout_at(deadline, self.enqueue(record)).await.ok());
+        }
+        let mut results = Vec::with_capacity(receipts.len());
+        for receipt in receipts {
+            results.push(match receipt {
+                Some(Ok(receipt)) => timeout_at(deadline, receipt.read()).await.ok(),
+                Some(Err(error)) => Some(Err(error)),
+                None => None,
+            });
+        }
+        results
     }
 
     /// Waits for the broker's answer to every record queued so far, by any clone.
@@ -151,7 +192,7 @@ impl Producer {
         let ended = std::mem::replace(&mut *lock(&self.0.since_flush), next.clone());
         let _ = ended.ended.set((flush, next));
         drop(ended);
-        let _hurry = lock(&self.0.client).clone().map(ProducerClient::hurry);
+        let _hurry = self.0.outlet.hurry();
         let _ = all_answered.await;
         lock(&self.0.answers.unheard).take().map_or(Ok(()), Err)
     }
@@ -159,14 +200,7 @@ impl Producer {
     /// Blocks until every record is answered or `deadline` has come, and closes the connection.
     /// Gives the number of records that were not answered.
     pub(crate) fn close(&self, deadline: Instant) -> usize {
-        let Some(client) = lock(&self.0.client).take() else {
-            return 0;
-        };
-        let _hurry = client.clone().hurry();
-        while client.unanswered() > 0 && Instant::now() < deadline {
-            std::thread::sleep(Duration::from_millis(2));
-        }
-        client.unanswered()
+        self.0.outlet.close(deadline)
     }
 
     async fn enqueue(&self, record: Record) -> Result<Receipt<'_>, SendError> {
@@ -175,14 +209,20 @@ impl Producer {
             match self.try_enqueue(&record) {
                 Ok(receipt) => return Ok(receipt),
                 Err(error) if error.code == Code::QUEUE_FULL => room.await,
+                Err(error) if error.code == Code::NOT_OPEN => {
+                    self.0
+                        .outlet
+                        .open()
+                        .await
+                        .map_err(|error| SendError::new(&record.topic, error))?;
+                }
                 Err(error) => return Err(SendError::new(&record.topic, error)),
             }
         }
     }
 
     fn try_enqueue(&self, record: &Record) -> Result<Receipt<'_>, ClientError> {
-        let timestamp =
-            check(record).map_err(|why| ClientError::new(Code::INVALID_ARGUMENT, why))?;
+        let timestamp = check(record).map_err(ClientError::invalid)?;
         let (sender, result) = oneshot::channel();
         let (topic, answers) = (record.topic.clone(), self.0.answers.clone());
         let stretch = lock(&self.0.since_flush).clone();
@@ -196,16 +236,8 @@ impl Producer {
             answers.room.notify_waiters();
             drop(stretch);
         };
-        self.client()?.send(record, timestamp, Box::new(on_result))?;
+        self.0.outlet.send(record, timestamp, Box::new(on_result))?;
         Ok(Receipt { result, answers: &self.0.answers })
-    }
-
-    fn client(&self) -> Result<Arc<ProducerClient>, ClientError> {
-        let mut client = lock(&self.0.client);
-        match &*client {
-            Some(client) if !client.is_broken() => Ok(client.clone()),
-            _ => Ok(client.insert(Arc::new(ProducerClient::new(&self.0.properties)?)).clone()),
-        }
     }
 }
 

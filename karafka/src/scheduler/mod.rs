@@ -1,9 +1,193 @@
-//! The built-in scheduler.
+//! The `#[scheduled_messages]` route. `docs/scheduled-messages.md` has its design and formats.
+//!
+//! The schedules topic is an inbox. Each partition's scheduler copies it into a compacted store,
+//! keeps what is due soon in a timetable, and retires each schedule in its dispatch's transaction.
+
+mod dispatch;
+mod inbox;
+mod load;
+pub(crate) mod report;
+mod shift;
+pub(crate) mod store;
+mod topics;
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use crate::worker::Handler;
+use karafka_rules::{Effective, SchedulerTopics};
+use tokio::sync::Semaphore;
+
+use self::report::{Report, Reports};
+use self::shift::Shift;
+use crate::client::Storage;
+use crate::consumer::Host;
+use crate::error::{Error, Result};
+use crate::event::{Cause, Event, Hook, PartitionId, SchedulerProblem, SchedulerState};
+use crate::machine::{Ending, Job, Outcome, Policy, Requests, Target, Work, Worker};
+use crate::sync::BoxFuture;
+use crate::worker::{Handler, Jobs, Partition, guard};
+
+/// The longest sleep, and so the time that it takes to notice a jump of the clock.
+const HEARTBEAT: Duration = Duration::from_secs(1);
+/// Each reader has a client and its buffers, and two fill as many cores as a load should take.
+const READERS: usize = 2;
 
 pub(crate) fn handler() -> Arc<dyn Handler> {
-    todo!()
+    Arc::new(Scheduler { readers: Arc::new(Semaphore::new(READERS)) })
+}
+
+struct Scheduler {
+    readers: Arc<Semaphore>,
+}
+
+impl Handler for Scheduler {
+    fn policy(&self, options: Effective) -> Policy {
+        let options = Effective { batch_max: 5000, ..options };
+        Policy { options, tick: Some(HEARTBEAT), ..Policy::default() }
+    }
+
+    fn work(
+        self: Arc<Self>,
+        partition: Arc<Partition>,
+        worker: Worker,
+        mut jobs: Jobs,
+    ) -> BoxFuture<'static, ()> {
+        Box::pin(async move {
+            let mut lane = Lane::new(partition.clone(), self.readers.clone());
+            while let Some(job) = jobs.recv().await {
+                let mut requests = Requests::default();
+                let work = lane.run(&job, &mut requests);
+                let mut outcome = guard::catching(partition.id(), &job, work).await;
+                if let Outcome::Failed(failure) = &mut outcome {
+                    failure.hook = Hook::Scheduler;
+                    lane.shift.take_if(|_| failure.is_panic());
+                }
+                drop(job);
+                partition.ended(worker, Ending { requests, ..outcome.into() });
+            }
+            lane.stop().await;
+        })
+    }
+}
+
+/// What a partition's scheduler works with.
+struct Place {
+    partition: Arc<Partition>,
+    topics: SchedulerTopics,
+    readers: Arc<Semaphore>,
+}
+
+impl Place {
+    fn id(&self) -> &PartitionId {
+        self.partition.id()
+    }
+
+    fn storage(&self) -> &dyn Storage {
+        &*self.partition.route.storage
+    }
+
+    fn tell(&self, event: Event) {
+        self.partition.services.reporter.report(event);
+    }
+
+    fn complain(&self, problem: SchedulerProblem, message: String) {
+        self.tell(Event::SchedulerProblem { partition: self.id().clone(), problem, message });
+    }
+}
+
+struct Lane {
+    place: Arc<Place>,
+    allowance: crate::machine::Allowance,
+    shift: Option<Shift>,
+    state: Option<SchedulerState>,
+    reports: Reports,
+}
+
+impl Lane {
+    fn new(partition: Arc<Partition>, readers: Arc<Semaphore>) -> Self {
+        let topics = SchedulerTopics::of(partition.id().topic());
+        let reports = Reports::start(partition.services.producer.clone(), topics.states.clone());
+        let allowance = partition.services.budget.allow();
+        let place = Arc::new(Place { partition, topics, readers });
+        Self { place, allowance, shift: None, state: None, reports }
+    }
+
+    async fn run(&mut self, job: &Job, requests: &mut Requests) -> Outcome {
+        let partition = self.place.partition.clone();
+        let _turn = partition.turn_to_transact().await;
+        let result = match &job.work {
+            Work::StartOffset => return Outcome::StartAt(None),
+            Work::Initialize => partition.unless_stopped(self.load(requests)).await,
+            Work::Close(_) => None,
+            _ => Some(self.serve(job, requests).await),
+        };
+        self.allowance.hold(self.shift.as_ref().map_or(0, Shift::bytes));
+        match result {
+            Some(Ok(())) => Outcome::Done,
+            Some(Err(error)) if partition.is_owned() => {
+                Outcome::Failed(guard::failure(job, Cause::Error, Error::transient(error)))
+            }
+            _ => {
+                self.stop().await;
+                Outcome::Stopped
+            }
+        }
+    }
+
+    /// Also follows each failure, after which the schedules in memory are mostly still good.
+    async fn load(&mut self, requests: &mut Requests) -> Result {
+        if self.shift.as_ref().is_some_and(Shift::is_current) {
+            return Ok(());
+        }
+        self.shift = None;
+        self.allowance.hold(0);
+        let inbox = topics::prepare(&self.place).await?;
+        self.enter(SchedulerState::Loading);
+        let shift = Shift::begin(self.place.clone(), inbox, &self.allowance).await?;
+        // The group's commit can expire or be reset, and the store's position cannot.
+        requests.seek = Some(Target::Offset(shift.position));
+        requests.tick_within = Some(Duration::ZERO);
+        self.shift = Some(shift);
+        self.enter(SchedulerState::Loaded);
+        Ok(())
+    }
+
+    async fn serve(&mut self, job: &Job, requests: &mut Requests) -> Result {
+        let shift = (self.shift.as_mut().filter(|shift| shift.is_current()))
+            .ok_or("its producer was fenced or cut off, so it reads its store again")?;
+        shift.timetable.set_budget(self.allowance.bytes());
+        requests.tick_within = Some(match &job.work {
+            Work::Consume(runs) => shift.copy(runs, job.epoch).await.map(|()| Duration::ZERO)?,
+            Work::Tick => shift.tick().await?,
+            _ => Duration::ZERO,
+        });
+        if self.reports.is_due() {
+            self.report();
+        }
+        Ok(())
+    }
+
+    fn enter(&mut self, state: SchedulerState) {
+        if self.state.replace(state) != Some(state) {
+            self.place.tell(Event::SchedulerChanged { partition: self.place.id().clone(), state });
+            self.report();
+        }
+    }
+
+    fn report(&mut self) {
+        let partition = &self.place.partition;
+        // A new owner's report must stand.
+        if let Some(state) = self.state.filter(|_| !partition.inspect(|it| it.is_lost())) {
+            let progress = self.shift.as_ref().map(Shift::progress);
+            self.reports.send(Report::new(partition.id().partition(), state, progress));
+        }
+    }
+
+    async fn stop(&mut self) {
+        if self.state.is_some() {
+            self.enter(SchedulerState::Stopped);
+        }
+        self.shift = None;
+        self.reports.finish().await;
+    }
 }

@@ -1,6 +1,6 @@
 //! Writes a message to its route's dead-letter topic. `docs/dead-letters.md` has the format.
 
-use super::{Partition, guard};
+use super::guard;
 use crate::chunk::{Parts, Run};
 use crate::consumer::Host;
 use crate::error::Error;
@@ -13,22 +13,22 @@ use crate::text::shortened;
 /// Small, so that a message that fitted its own topic is likely to fit this one.
 const ERROR_LIMIT: usize = 400;
 
-pub(super) async fn write(
-    partition: &Partition,
-    job: &Job,
-    run: &Run,
-    reason: &Failure,
-) -> Outcome {
-    let queue = partition.policy().options.dead_letter_queue.as_ref();
+pub(super) async fn write(host: &dyn Host, job: &Job, run: &Run, reason: &Failure) -> Outcome {
+    let queue = host.policy().options.dead_letter_queue.as_ref();
     let topic = &queue.expect("only a route with a dead-letter topic has dead letters").topic;
-    let record = letter(topic, partition.id(), run.chunk.get(run.indices.start), reason);
-    match partition.producer().send(record).await {
+    let record = letter(topic, host.id(), run.chunk.get(run.indices.start), reason);
+    match host.producer().send(record).await {
         Ok(_) => Outcome::Done,
         Err(error) => Outcome::Failed(guard::failure(job, Cause::Error, Error::transient(error))),
     }
 }
 
-fn letter(topic: &str, source: &PartitionId, message: Parts<'_>, reason: &Failure) -> Record {
+pub(crate) fn letter(
+    topic: &str,
+    source: &PartitionId,
+    message: Parts<'_>,
+    reason: &Failure,
+) -> Record {
     let added = [
         ("karafka-source-topic", source.topic().to_owned()),
         ("karafka-source-partition", source.partition().to_string()),

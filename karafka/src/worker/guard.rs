@@ -9,16 +9,16 @@ use std::time::Duration;
 use tracing::{Instrument, Span};
 
 use crate::chunk::Run;
-use crate::consumer::{MetadataError, Revoked};
+use crate::consumer::{CommitError, MetadataError};
 use crate::error::{Blame, Error};
 use crate::event::{Cause, Failure, PartitionId};
 use crate::format::DecodeError;
 use crate::machine::{Job, Outcome};
-use crate::producer::SendError;
+use crate::producer::{SendError, TransactionError};
 use crate::text::panic_message;
 
 /// Runs `call` in its span, and makes a failure of a panic.
-pub(super) async fn catching(
+pub(crate) async fn catching(
     partition: &PartitionId,
     job: &Job,
     call: impl Future<Output = Outcome>,
@@ -48,7 +48,7 @@ pub(super) async fn within<T>(
     })
 }
 
-pub(super) fn failure(job: &Job, cause: Cause, error: Error) -> Failure {
+pub(crate) fn failure(job: &Job, cause: Cause, error: Error) -> Failure {
     Failure::new(job.work.hook(), job.attempt, cause, error)
 }
 
@@ -58,7 +58,8 @@ pub(super) fn blame(job: &Job, error: Error, undecodable: Option<(i64, Blame)>) 
     let in_chain = error.downcast_ref::<DecodeError>().map(|e| (e.offset(), e.blame()));
     let is_ours = error.chain().any(|cause| {
         cause.is::<MetadataError>()
-            || cause.is::<Revoked>()
+            || cause.is::<CommitError>()
+            || cause.is::<TransactionError>()
             || cause.downcast_ref::<SendError>().is_some_and(|error| !error.blames_record())
     });
     let error =

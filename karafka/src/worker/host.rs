@@ -2,14 +2,12 @@
 
 use std::time::{Duration, Instant};
 
-use tokio::sync::oneshot;
-
 use super::Partition;
-use crate::consumer::{Answer, Host, Position, SharedValues};
+use crate::consumer::{Answer, CommitError, Host, Position, Revoked, SharedValues};
 use crate::event::PartitionId;
 use crate::machine::{Policy, envelope};
 use crate::producer::Producer;
-use crate::sync::Signal;
+use crate::sync::{BoxFuture, Signal};
 
 impl Host for Partition {
     fn id(&self) -> &PartitionId {
@@ -48,8 +46,9 @@ impl Host for Partition {
         self.finish(|coordinator| coordinator.checkpoint(lane, epoch, offset, value));
     }
 
-    fn commit(&self) -> oneshot::Receiver<()> {
-        self.ask_listener(|orders| &mut orders.commit_waiters)
+    fn commit(&self) -> BoxFuture<'_, Result<(), CommitError>> {
+        let stored = self.ask_listener(|orders| &mut orders.commit_waiters);
+        Box::pin(async { stored.await.map_err(|_| Revoked(self.id.clone()).into()) })
     }
 
     fn cached_metadata(&self) -> Answer<'_> {

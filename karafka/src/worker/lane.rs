@@ -4,6 +4,7 @@ use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::Arc;
 
+use super::transaction::Transaction;
 use super::{Jobs, Partition, Parts, dead_letter, guard};
 use crate::chunk::Run;
 use crate::consumer::{Batch, Consumer, Ctx, Host};
@@ -19,14 +20,23 @@ pub(super) async fn work<C: Consumer>(
 ) {
     let mut lane = Lane { instance: None, parts, partition: partition.clone() };
     while let Some(job) = jobs.recv().await {
-        let ctx = Ctx::new(partition.clone(), lane.parts.metadata_format.clone(), index, &job);
-        let outcome = guard::catching(partition.id(), &job, lane.run(&job, &ctx)).await;
+        let (outcome, requests) = {
+            let transaction = Transaction::of(&partition, &job);
+            let host = transaction.clone().map_or(partition.clone() as Arc<dyn Host>, |host| host);
+            let ctx = Ctx::new(host.clone(), lane.parts.metadata_format.clone(), index, &job);
+            let work = guard::catching(partition.id(), &job, lane.run(&job, &*host, &ctx));
+            let outcome = match &transaction {
+                Some(transaction) => transaction.around(&job, work).await,
+                None => work.await,
+            };
+            (outcome, ctx.requests())
+        };
         if matches!(job.work, Work::Close(_)) || partition.policy().discards_instance(&outcome) {
             guard::discard(lane.instance.take());
         }
         // Frees the payloads first, so that the budget is current when the end is handled.
         drop(job);
-        partition.ended(Worker::Lane(index), Ending { requests: ctx.requests(), ..outcome.into() });
+        partition.ended(Worker::Lane(index), Ending { requests, ..outcome.into() });
         if !jobs.is_empty() {
             // A consumer that never waits would otherwise keep its thread from other tasks.
             tokio::task::yield_now().await;
@@ -42,7 +52,7 @@ struct Lane<C: Consumer> {
 }
 
 impl<C: Consumer> Lane<C> {
-    async fn run(&mut self, job: &Job, ctx: &Ctx<C::Metadata>) -> Outcome {
+    async fn run(&mut self, job: &Job, host: &dyn Host, ctx: &Ctx<C::Metadata>) -> Outcome {
         let Self { instance, parts, partition } = self;
         if instance.is_none() && partition.unless_stopped(partition.begin_tenure()).await.is_none()
         {
@@ -54,9 +64,7 @@ impl<C: Consumer> Lane<C> {
             Work::Initialize => call.hook(instance.initialized(ctx)).await,
             Work::StartOffset => call.run(instance.start_offset(ctx), start_at).await,
             Work::Consume(runs) => call.consume(instance, parts, runs).await,
-            Work::DeadLetter(runs, reason) => {
-                dead_letter::write(partition, job, &runs[0], reason).await
-            }
+            Work::DeadLetter(runs, reason) => dead_letter::write(host, job, &runs[0], reason).await,
             Work::Tick => call.hook(instance.tick(ctx)).await,
             Work::Eof => call.hook(instance.eofed(ctx)).await,
             Work::Close(reason) => call.hook(instance.closed(ctx, *reason)).await,

@@ -9,7 +9,8 @@ use tokio::sync::{SemaphorePermit, mpsc, oneshot};
 use tokio::task::AbortHandle;
 
 use super::tenure::Tenure;
-use super::{Route, Services};
+use super::transactor::Transactor;
+use super::{Group, Route, Services};
 use crate::consumer::SharedValues;
 use crate::event::{Closed, PartitionId};
 use crate::machine::{
@@ -25,8 +26,8 @@ use crate::sync::{Signal, lock};
 /// held across the user's code or a call into librdkafka.
 pub(crate) struct Partition {
     pub(super) id: PartitionId,
-    pub(super) route: Arc<Route>,
-    pub(super) services: Arc<Services>,
+    pub route: Arc<Route>,
+    pub services: Arc<Services>,
     pub(super) shared: SharedValues,
     /// Raised once the group's commit is known.
     pub(super) loaded: Signal,
@@ -35,6 +36,8 @@ pub(crate) struct Partition {
     reservation: Reservation,
     pub(super) stop: Signal,
     tenure: Tenure,
+    /// Unused unless the route is transactional.
+    pub(super) transactor: Transactor,
     wake_listener: Box<dyn Fn() + Send + Sync>,
     state: Mutex<State>,
 }
@@ -81,6 +84,7 @@ impl Partition {
         id: PartitionId,
         route: Arc<Route>,
         services: Arc<Services>,
+        group: Arc<dyn Group>,
         wake_listener: impl Fn() + Send + Sync + 'static,
     ) -> Arc<Self> {
         static ASSIGNMENTS: AtomicU64 = AtomicU64::new(0);
@@ -103,6 +107,7 @@ impl Partition {
             reservation: services.budget.reserve(id.clone(), route.policy.bookkeeping()),
             stop: Signal::default(),
             tenure: services.tenures.next(&id),
+            transactor: Transactor::new(group),
             wake_listener: Box::new(wake_listener),
             state: Mutex::new(state),
             id,
@@ -224,6 +229,16 @@ impl Partition {
             // Their `Drop` is the user's code.
             self.services.runtime.spawn(async { drop(values) });
         }
+        drop(state);
+        self.transactor.end_chores();
+    }
+
+    pub fn is_owned(&self) -> bool {
+        self.if_owned(|_| ()).is_some()
+    }
+
+    pub(super) fn wake_listener(&self) {
+        (self.wake_listener)();
     }
 
     pub fn is_released(&self) -> bool {
@@ -266,7 +281,7 @@ impl Partition {
         (!state.released && !state.coordinator.is_lost()).then(|| look(&state.coordinator))
     }
 
-    pub(super) fn ended(&self, worker: Worker, ending: Ending) {
+    pub fn ended(&self, worker: Worker, ending: Ending) {
         self.update(|coordinator, now| coordinator.ended(worker, ending, now));
     }
 
@@ -282,7 +297,7 @@ impl Partition {
         }
     }
 
-    pub(super) async fn unless_stopped<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+    pub async fn unless_stopped<T>(&self, work: impl Future<Output = T>) -> Option<T> {
         tokio::select! {
             biased;
             () = self.stop.raised() => None,

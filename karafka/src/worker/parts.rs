@@ -1,7 +1,6 @@
 //! A route's consumer with everything that depends on its types, and the erasure of those.
 
 use std::hash::{BuildHasher, Hash, RandomState};
-use std::pin::Pin;
 use std::sync::Arc;
 
 use karafka_rules::Effective;
@@ -11,6 +10,7 @@ use crate::consumer::{Codec, Consumer, Filter, Message};
 use crate::error::Result;
 use crate::format::{Deserializer, MetadataFormat, Raw};
 use crate::machine::{KeyId, Policy, Worker};
+use crate::sync::BoxFuture;
 
 type By<T, K> = Box<dyn Fn(Message<'_, T, K>) -> Result<KeyId> + Send + Sync>;
 pub(super) type BoxFilter<T, K> = Box<dyn Filter<T, K>>;
@@ -26,7 +26,7 @@ pub(crate) trait Handler: Send + Sync {
         partition: Arc<Partition>,
         worker: Worker,
         jobs: Jobs,
-    ) -> Pin<Box<dyn Future<Output = ()> + Send>>;
+    ) -> BoxFuture<'static, ()>;
 }
 
 pub(crate) struct Parts<C: Consumer> {
@@ -97,7 +97,7 @@ impl<C: Consumer> Handler for Parts<C> {
         partition: Arc<Partition>,
         worker: Worker,
         jobs: Jobs,
-    ) -> Pin<Box<dyn Future<Output = ()> + Send>> {
+    ) -> BoxFuture<'static, ()> {
         match worker {
             Worker::Preparer => Box::pin(prepare::work(self, partition, jobs)),
             Worker::Lane(lane) => Box::pin(lane::work(self, partition, lane, jobs)),

@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use super::filters::{self, Stop, Window};
 use super::parts::BoxFilter;
+use super::transaction::Transaction;
 use super::{Jobs, Partition, Parts, dead_letter, guard};
 use crate::chunk::Run;
 use crate::consumer::{Batch, Consumer, Decision, Host, Message, Position};
@@ -74,9 +75,12 @@ impl<C: Consumer> Preparer<C> {
     async fn run(&mut self, job: &Job) -> Outcome {
         let partition = self.partition.clone();
         match &job.work {
-            Work::DeadLetter(runs, reason) => {
-                dead_letter::write(&partition, job, &runs[0], reason).await
-            }
+            Work::DeadLetter(runs, reason) => match Transaction::of(&partition, job) {
+                Some(host) => {
+                    host.around(job, dead_letter::write(&*host, job, &runs[0], reason)).await
+                }
+                None => dead_letter::write(&*partition, job, &runs[0], reason).await,
+            },
             // Nothing that it prepares would be handed out after the stop signal.
             Work::Prepare(runs) => partition
                 .unless_stopped(self.prepare_all(job, runs))

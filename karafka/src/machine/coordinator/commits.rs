@@ -5,6 +5,7 @@ use std::time::Instant;
 use super::Coordinator;
 use super::position::Place;
 use crate::chunk::Run;
+use crate::machine::ledger::Ledger;
 use crate::machine::{Commit, Epoch, envelope};
 
 impl Coordinator {
@@ -45,15 +46,21 @@ impl Coordinator {
     /// What should be committed now, unless the broker has it already.
     pub fn uncommitted(&self) -> Option<Commit> {
         let ledger = self.ledger.as_ref().filter(|_| !self.is_lost())?;
+        Some(self.commit_of(ledger, None)).filter(|commit| self.stored.as_ref() != Some(commit))
+    }
+
+    /// `value` stands in for the checkpoints that have been given.
+    pub(super) fn commit_of(&self, ledger: &Ledger, value: Option<&[u8]>) -> Commit {
         let offset = ledger.commit_point();
         let end = match self.place {
             Place::Reading => self.checkpoints.first_ahead_of(offset).unwrap_or(i64::MAX),
             // A seek is under way.
             _ => offset,
         };
-        let (finished, value) = (ledger.finished_below(end), self.checkpoints.value_at(offset));
-        let metadata = envelope::seal(offset, &finished, value, self.metadata_limit);
-        Some(Commit { offset, metadata }).filter(|commit| self.stored.as_ref() != Some(commit))
+        let value = value.unwrap_or(self.checkpoints.value_at(offset));
+        let metadata =
+            envelope::seal(offset, &ledger.finished_below(end), value, self.metadata_limit);
+        Commit { offset, metadata }
     }
 
     /// A commit that failed may or may not have been written.
@@ -61,10 +68,11 @@ impl Coordinator {
         self.needs_first_commit &= result.is_err();
         self.commit_problem = result.as_ref().err().cloned();
         self.stored = result.ok();
+        self.confirmed = self.stored.clone().or(self.confirmed.take());
         self.dispatch(now);
     }
 
-    /// The broker has another commit than the one that was loaded.
+    /// The broker may have another commit than the last known one.
     pub fn forget_stored(&mut self) {
         self.stored = None;
     }

@@ -1,6 +1,6 @@
 //! What follows from a job's end.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::Coordinator;
 use super::recovery::Setback;
@@ -35,6 +35,10 @@ impl Coordinator {
         }
         if let Some(duration) = requests.pause {
             self.holds.pause.extend(now, duration);
+        }
+        if let Some(wait) = requests.tick_within {
+            // Never at once, or no batch would get a turn.
+            self.holds.tick.shorten(now, wait.max(Duration::from_micros(1)));
         }
         if let Some(target) = requests.seek.filter(|_| may_seek) {
             self.seek(target);

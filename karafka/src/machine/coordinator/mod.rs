@@ -9,9 +9,12 @@ mod progress;
 mod recovery;
 #[cfg(test)]
 mod tests;
+mod transactions;
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
+
+pub(crate) use transactions::{Claim, Void};
 
 use self::position::Place;
 use self::progress::Progress;
@@ -53,6 +56,8 @@ pub(crate) struct Coordinator {
     ledger: Option<Ledger>,
     /// What the broker is known to have.
     stored: Option<Commit>,
+    /// The last commit that it was known to have, even if one has failed since.
+    confirmed: Option<Commit>,
     /// Why the last commit failed.
     commit_problem: Option<String>,
     checkpoints: Checkpoints,
@@ -139,6 +144,7 @@ impl Coordinator {
             place: Place::default(),
             ledger: None,
             stored: None,
+            confirmed: None,
             commit_problem: None,
             checkpoints: Checkpoints::new(strategy),
             metadata_limit: envelope::LIMIT,

@@ -44,13 +44,18 @@ impl Coordinator {
     pub fn loaded(&mut self, commit: Option<Commit>, now: Instant) {
         if let Place::Undecided { committed: committed @ None, .. } = &mut self.place {
             *committed = Some(commit.as_ref().map(|commit| commit.offset));
-            if let Some(Commit { offset, metadata }) = &commit {
-                self.checkpoints.load(envelope::open(*offset, metadata).value);
-            }
-            self.stored = commit;
+            self.adopt(commit);
             self.decide_start();
         }
         self.dispatch(now);
+    }
+
+    /// Takes what the broker has.
+    pub(super) fn adopt(&mut self, commit: Option<Commit>) {
+        if let Some(Commit { offset, metadata }) = &commit {
+            self.checkpoints.load(envelope::open(*offset, metadata).value);
+        }
+        (self.confirmed, self.stored) = (commit.clone(), commit);
     }
 
     pub fn located(&mut self, ticket: Ticket, offset: i64, now: Instant) {
@@ -139,7 +144,7 @@ impl Coordinator {
         }
     }
 
-    fn resume_at(&mut self, offset: i64) {
+    pub(super) fn resume_at(&mut self, offset: i64) {
         let metadata = self.stored.as_ref().map_or(&[][..], |stored| &stored.metadata);
         let finished = envelope::open(offset, metadata).finished;
         if finished.is_empty() {
@@ -174,7 +179,7 @@ impl Coordinator {
     }
 
     /// Voids all that is queued, held or running.
-    fn begin_epoch(&mut self) {
+    pub(super) fn begin_epoch(&mut self) {
         self.epoch.seeks += 1;
         self.progress.highest_mark = None;
         self.unprepared.take_all();

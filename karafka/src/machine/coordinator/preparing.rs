@@ -23,6 +23,14 @@ impl Coordinator {
         if self.preparing.is_some() || is_held || self.policy.filters && !self.lane_is_waiting() {
             return;
         }
+        // A letter's transaction can finish its message only by an offset that passes it.
+        if self.policy.options.transactional
+            && let Some(first) = self.unprepared.front().map(Run::first_offset)
+            && self.prepare_tries.sentence(first).is_some()
+            && self.commit_point() < Some(first)
+        {
+            return;
+        }
         let Some(runs) = self.next_to_prepare() else {
             self.waits_for_window = !self.unprepared.is_empty();
             return;

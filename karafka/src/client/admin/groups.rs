@@ -1,0 +1,66 @@
+//! Questions about consumer groups.
+
+use std::time::Duration;
+
+use super::AdminClient;
+use super::request::{Operation, Request, only};
+use crate::client::code::c_string;
+use crate::client::{ClientError, ffi};
+
+/// librdkafka can abort the process when a request to a group's coordinator fails just as that
+/// broker goes away. So this is long, and the request is made only when the brokers have been steady.
+const GROUP_TIMEOUT: Duration = Duration::from_secs(60);
+
+pub(crate) struct GroupMember {
+    pub client_id: String,
+    pub partitions: usize,
+}
+
+impl AdminClient {
+    /// The group's members, or `None` while it is rebalancing. It blocks, but gives up once
+    /// `is_wanted` is false.
+    pub fn members(
+        &self,
+        group: &str,
+        is_wanted: impl Fn() -> bool,
+    ) -> Result<Option<Vec<GroupMember>>, ClientError> {
+        let group = c_string(group, "a group")?;
+        let operation = Operation::RD_KAFKA_ADMIN_OP_DESCRIBECONSUMERGROUPS;
+        let request = Request::send(self.client(), operation, GROUP_TIMEOUT, |call| {
+            let names = &mut group.as_ptr();
+            // SAFETY: all pointers are live for the call, which copies the name.
+            unsafe {
+                ffi::rd_kafka_DescribeConsumerGroups(
+                    call.client,
+                    names,
+                    1,
+                    call.options,
+                    call.results,
+                )
+            }
+        });
+        let event = request.wait(is_wanted)?;
+        // SAFETY: the event is this request's result, and owns all that is read from it here.
+        unsafe {
+            let result = ffi::rd_kafka_event_DescribeConsumerGroups_result(event.ptr());
+            let group =
+                only(|count| ffi::rd_kafka_DescribeConsumerGroups_result_groups(result, count))?;
+            ClientError::read(ffi::rd_kafka_ConsumerGroupDescription_error(group))?;
+            let stable = ffi::rd_kafka_consumer_group_state_t::RD_KAFKA_CONSUMER_GROUP_STATE_STABLE;
+            let member = |index| {
+                let member = ffi::rd_kafka_ConsumerGroupDescription_member(group, index);
+                let held = ffi::rd_kafka_MemberAssignment_partitions(
+                    ffi::rd_kafka_MemberDescription_assignment(member),
+                );
+                GroupMember {
+                    client_id: ffi::string_at(ffi::rd_kafka_MemberDescription_client_id(member)),
+                    partitions: held.as_ref().map_or(0, |list| list.cnt.try_into().unwrap_or(0)),
+                }
+            };
+            let members =
+                (0..ffi::rd_kafka_ConsumerGroupDescription_member_count(group)).map(member);
+            Ok((ffi::rd_kafka_ConsumerGroupDescription_state(group) == stable)
+                .then(|| members.collect()))
+        }
+    }
+}

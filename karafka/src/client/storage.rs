@@ -1,0 +1,111 @@
+//! Topics as a place to keep things, for the scheduler.
+
+use std::sync::OnceLock;
+
+use super::admin::{TopicSettings, TopicShape};
+use super::{AdminClient, ClientError, EmbeddedBroker, ReaderClient};
+use crate::chunk::Parts;
+use crate::plan::Properties;
+use crate::sync::{BoxFuture, Detached};
+
+pub(crate) type Reply<'a, T> = BoxFuture<'a, Result<T, ClientError>>;
+
+pub(crate) trait Storage: Send + Sync {
+    /// `None` if the topic does not exist.
+    fn describe<'a>(&'a self, topic: &'a str) -> Reply<'a, Option<TopicShape>>;
+    /// Empty where topics have none.
+    fn settings<'a>(&'a self, topic: &'a str) -> Reply<'a, TopicSettings>;
+    /// A topic that exists already is no error.
+    fn create<'a>(
+        &'a self,
+        topic: &'a str,
+        shape: TopicShape,
+        settings: &'a TopicSettings,
+    ) -> Reply<'a, ()>;
+    /// The high watermark, which lies beyond transactions that are still open.
+    fn end_offset<'a>(&'a self, topic: &'a str, partition: i32) -> Reply<'a, i64>;
+    fn reader(&self, topic: &str, partition: i32) -> Result<Box<dyn Reader>, ClientError>;
+}
+
+/// Reads a partition's committed messages, from its start.
+pub(crate) trait Reader: Send {
+    /// Shows `visit` each message up to `end` that it has not seen, and perhaps some beyond.
+    fn read_to<'a>(
+        &'a mut self,
+        end: i64,
+        visit: &'a mut (dyn FnMut(Parts<'_>) + Send),
+    ) -> Reply<'a, ()>;
+}
+
+/// Connects on first use.
+pub(crate) struct KafkaStorage {
+    consumer: Properties,
+    is_embedded: bool,
+    admin: OnceLock<Detached<AdminClient>>,
+}
+
+impl KafkaStorage {
+    pub fn new(mut consumer: Properties, is_embedded: bool) -> Self {
+        consumer.insert("isolation.level".into(), "read_committed".into());
+        Self { consumer, is_embedded, admin: OnceLock::new() }
+    }
+
+    fn admin(&self) -> Result<&AdminClient, ClientError> {
+        match self.admin.get() {
+            Some(admin) => Ok(admin),
+            None => {
+                let admin = Detached::new(AdminClient::new(&self.consumer)?);
+                Ok(self.admin.get_or_init(|| admin))
+            }
+        }
+    }
+}
+
+impl Storage for KafkaStorage {
+    fn describe<'a>(&'a self, topic: &'a str) -> Reply<'a, Option<TopicShape>> {
+        Box::pin(async move {
+            match self.is_embedded {
+                true => Ok(Some(EmbeddedBroker::TOPIC)),
+                false => self.admin()?.describe_topic(topic).await,
+            }
+        })
+    }
+
+    fn settings<'a>(&'a self, topic: &'a str) -> Reply<'a, TopicSettings> {
+        Box::pin(async move {
+            match self.is_embedded {
+                true => Ok(TopicSettings::new()),
+                false => self.admin()?.topic_settings(topic).await,
+            }
+        })
+    }
+
+    fn create<'a>(
+        &'a self,
+        topic: &'a str,
+        shape: TopicShape,
+        settings: &'a TopicSettings,
+    ) -> Reply<'a, ()> {
+        Box::pin(async move {
+            self.admin()?.create_topic(topic, shape.partitions, shape.replication, settings).await
+        })
+    }
+
+    fn end_offset<'a>(&'a self, topic: &'a str, partition: i32) -> Reply<'a, i64> {
+        Box::pin(async move { self.admin()?.end_offset(topic, partition).await })
+    }
+
+    fn reader(&self, topic: &str, partition: i32) -> Result<Box<dyn Reader>, ClientError> {
+        Ok(Box::new(Detached::new(ReaderClient::new(&self.consumer, topic, partition)?)))
+    }
+}
+
+impl Reader for Detached<ReaderClient> {
+    fn read_to<'a>(
+        &'a mut self,
+        end: i64,
+        visit: &'a mut (dyn FnMut(Parts<'_>) + Send),
+    ) -> Reply<'a, ()> {
+        Box::pin(ReaderClient::read_to(self, end, visit))
+    }
+}

@@ -1,0 +1,98 @@
+//! librdkafka's calls for transactions. They block.
+
+use std::ptr::NonNull;
+use std::time::Duration;
+
+use super::list::List;
+use super::{ClientError, Code, ConsumerClient, Entry, ProducerClient, ffi};
+
+/// Who a member is at one moment. The broker refuses offsets under an outdated one.
+pub(crate) struct Credentials(NonNull<ffi::rd_kafka_consumer_group_metadata_t>);
+
+impl ConsumerClient {
+    /// Fails unless it is a member of its group, as far as it knows.
+    pub fn credentials(&self) -> Result<Credentials, ClientError> {
+        // SAFETY: the handle is live, and the result is null or ours.
+        let credentials = unsafe { ffi::rd_kafka_consumer_group_metadata(self.native.ptr()) };
+        // A broker would take offsets without a generation from anyone.
+        let is_member = |credentials: &Credentials| {
+            let ptr = credentials.0.as_ptr();
+            // SAFETY: the object is live, and its text is copied.
+            unsafe {
+                ffi::rd_kafka_consumer_group_metadata_generation_id(ptr) > 0
+                    && !ffi::string_at(ffi::rd_kafka_consumer_group_metadata_member_id(ptr))
+                        .is_empty()
+            }
+        };
+        (NonNull::new(credentials).map(Credentials))
+            .filter(|credentials| is_member(credentials) && !self.assignment_lost())
+            .ok_or(Code::UNKNOWN_MEMBER_ID.into())
+    }
+}
+
+impl Drop for Credentials {
+    fn drop(&mut self) {
+        // SAFETY: the object is ours.
+        unsafe { ffi::rd_kafka_consumer_group_metadata_destroy(self.0.as_ptr()) }
+    }
+}
+
+/// A commit that did not succeed.
+pub(crate) struct CommitFailure {
+    pub error: ClientError,
+    /// The transaction had failed before, so nothing is committed.
+    pub is_certain: bool,
+}
+
+impl ProducerClient {
+    /// Fences earlier producers with this id, and ends their open transaction.
+    pub fn init_transactions(&self, timeout: Duration) -> Result<(), ClientError> {
+        // SAFETY: the handle is live, and the error object is ours.
+        unsafe {
+            ClientError::take(ffi::rd_kafka_init_transactions(self.ptr(), ffi::millis(timeout)))
+        }
+    }
+
+    pub fn begin_transaction(&self) -> Result<(), ClientError> {
+        // SAFETY: the handle is live, and the error object is ours.
+        unsafe { ClientError::take(ffi::rd_kafka_begin_transaction(self.ptr())) }
+    }
+
+    /// What has made the open transaction fail, if anything has.
+    pub fn transaction_failure(&self) -> Option<ClientError> {
+        // librdkafka tells only by refusing a call, and this one is always refused.
+        self.begin_transaction().err().filter(|error| error.code != Code::WRONG_STATE)
+    }
+
+    pub fn send_offset(
+        &self,
+        offset: Entry,
+        member: &Credentials,
+        timeout: Duration,
+    ) -> Result<(), ClientError> {
+        let (list, member) = (List::new(&[offset]), member.0.as_ptr());
+        // SAFETY: all pointers are live for the call, and the error object is ours.
+        unsafe {
+            let timeout = ffi::millis(timeout);
+            let error =
+                ffi::rd_kafka_send_offsets_to_transaction(self.ptr(), list.ptr(), member, timeout);
+            ClientError::take(error)
+        }
+    }
+
+    pub fn commit_transaction(&self, timeout: Duration) -> Result<(), CommitFailure> {
+        // SAFETY: the handle is live, and the error object is null or ours.
+        unsafe {
+            let error = ffi::rd_kafka_commit_transaction(self.ptr(), ffi::millis(timeout));
+            let is_certain = !error.is_null() && ffi::rd_kafka_error_txn_requires_abort(error) != 0;
+            ClientError::take(error).map_err(|error| CommitFailure { error, is_certain })
+        }
+    }
+
+    pub fn abort_transaction(&self, timeout: Duration) -> Result<(), ClientError> {
+        // SAFETY: the handle is live, and the error object is ours.
+        unsafe {
+            ClientError::take(ffi::rd_kafka_abort_transaction(self.ptr(), ffi::millis(timeout)))
+        }
+    }
+}

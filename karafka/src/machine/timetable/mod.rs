@@ -1,0 +1,113 @@
+//! Which schedules of one partition are to be dispatched, and when.
+
+mod census;
+mod shelf;
+#[cfg(test)]
+mod simulation;
+
+use std::time::Duration;
+
+pub(crate) use census::Counts;
+pub(crate) use shelf::{Change, Schedule, Shelf};
+
+pub(crate) const DAY: i64 = 24 * 3600 * 1000;
+/// The most schedules, and about the most bytes, of one dispatch.
+const AT_ONCE: (usize, usize) = (2000, 4 << 20);
+
+/// Two readings in milliseconds, of which only `wall` can jump.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Clocks {
+    /// Since 1970.
+    pub wall: i64,
+    pub steady: i64,
+}
+
+#[derive(Debug)]
+pub(crate) enum Step {
+    /// Nothing is due for this long.
+    Sleep(Duration),
+    /// Answered by [`Timetable::watermark`].
+    AskWatermark,
+    /// The inbox has yet to be read up to this offset, and has been waited for this long.
+    AwaitInbox(i64, Duration),
+    /// They stay on the shelf until a change removes or postpones them.
+    Dispatch(Vec<Schedule>),
+}
+
+/// Whatever the broker had acknowledged by `taken` lies below `offset` in the inbox.
+#[derive(Clone, Copy)]
+struct Watermark {
+    offset: i64,
+    taken: Clocks,
+}
+
+pub(crate) struct Timetable {
+    shelf: Shelf,
+    watermark: Option<Watermark>,
+}
+
+impl Timetable {
+    /// `shelf` must have seen the whole store.
+    pub fn new(shelf: Shelf) -> Self {
+        Self { shelf, watermark: None }
+    }
+
+    pub fn shelf(&self) -> &Shelf {
+        &self.shelf
+    }
+
+    /// Takes a change that the store has committed.
+    pub fn apply(&mut self, id: &[u8], change: Change<'_>) {
+        self.shelf.apply(id, change);
+    }
+
+    pub fn set_budget(&mut self, bytes: usize) {
+        self.shelf.set_budget(bytes);
+    }
+
+    /// `asked` is the time before the question was sent.
+    pub fn watermark(&mut self, offset: i64, asked: Clocks) {
+        self.watermark = Some(Watermark { offset, taken: asked });
+    }
+
+    /// `inbox_read` is the offset below which all of the inbox has been applied.
+    pub fn next_step(&mut self, inbox_read: Option<i64>, now: Clocks) -> Step {
+        let first = self.shelf.first_due().unwrap_or(i64::MAX);
+        // After a jump backwards, the watermark is older than its time says. The 1 is for rounding.
+        let covered_until =
+            |taken: Clocks| taken.wall.min(now.wall - (now.steady - taken.steady - 1).max(0));
+        self.watermark = self.watermark.filter(|mark| first <= covered_until(mark.taken));
+        match self.watermark {
+            None if first > now.wall => Step::Sleep(millis(first.saturating_sub(now.wall))),
+            None => Step::AskWatermark,
+            Some(Watermark { offset, taken }) if inbox_read < Some(offset) => {
+                Step::AwaitInbox(offset, millis(now.steady - taken.steady))
+            }
+            Some(Watermark { taken, .. }) => {
+                let (until, mut bytes) = (covered_until(taken), 0);
+                let due = self.shelf.schedules().take(AT_ONCE.0).take_while(|schedule| {
+                    let has_room = bytes < AT_ONCE.1;
+                    bytes += schedule.envelope.len();
+                    has_room && schedule.due <= until
+                });
+                Step::Dispatch(due.collect())
+            }
+        }
+    }
+
+    /// An empty shelf for what lies behind the horizon, once it is time to fill one.
+    pub fn next_shelf(&self, now: Clocks) -> Option<Shelf> {
+        let is_near = self.shelf.horizon() < now.wall + DAY / 2;
+        (is_near && self.shelf.is_half_empty()).then(|| self.shelf.successor(now.wall + DAY))
+    }
+
+    /// `next` must have seen the whole store, up to the last change that came from the inbox.
+    /// Returns false if the horizon has moved since it was begun, which leaves it useless.
+    pub fn extend(&mut self, next: Shelf) -> bool {
+        self.shelf.absorb(next)
+    }
+}
+
+fn millis(count: i64) -> Duration {
+    Duration::from_millis(count.max(0).cast_unsigned())
+}

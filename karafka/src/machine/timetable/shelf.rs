@@ -1,0 +1,166 @@
+//! The schedules that are due within a stretch of time, in bounded memory.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use super::DAY;
+use super::census::{Census, Counts};
+
+/// What the maps and the allocator spend on a schedule.
+const OVERHEAD: usize = 240;
+
+/// Orders schedules. With the id, a horizon can part any number that are due at one time.
+type Place = (i64, Arc<[u8]>);
+
+/// What a record of the store does to its id.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Change<'a> {
+    Set {
+        due: i64,
+        refusals: u32,
+        envelope: &'a [u8],
+    },
+    /// Its envelope cannot be read, so nothing is dispatched for it.
+    Hold,
+    Remove,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Schedule {
+    pub id: Arc<[u8]>,
+    /// Its own time, or that of its next try.
+    pub due: i64,
+    /// How often its target has refused it.
+    pub refusals: u32,
+    pub envelope: Arc<[u8]>,
+}
+
+/// Has every live schedule from `start` up to `horizon`. The horizon comes nearer whenever they
+/// outgrow the budget; what lies behind it is only counted.
+pub(crate) struct Shelf {
+    start: Place,
+    horizon: Place,
+    budget: usize,
+    bytes: usize,
+    schedules: BTreeMap<Place, (u32, Arc<[u8]>)>,
+    due_of: HashMap<Arc<[u8]>, i64>,
+    per_day: BTreeMap<i64, u64>,
+    others: Census,
+}
+
+impl Shelf {
+    /// For all that is due before `horizon`.
+    pub fn new(horizon: i64, budget: usize) -> Self {
+        let (schedules, due_of, per_day, others) = Default::default();
+        let (start, horizon) = ((i64::MIN, Arc::default()), (horizon, Arc::default()));
+        Self { start, horizon, budget, bytes: 0, schedules, due_of, per_day, others }
+    }
+
+    pub(super) fn successor(&self, horizon: i64) -> Self {
+        Self {
+            start: self.horizon.clone(),
+            ..Self::new(horizon, self.budget.saturating_sub(self.bytes))
+        }
+    }
+
+    /// Changes must come in the store's order.
+    pub fn apply(&mut self, id: &[u8], change: Change<'_>) {
+        if let Some((id, due)) = self.due_of.remove_entry(id) {
+            self.remove(&(due, id));
+        }
+        match change {
+            Change::Set { due, .. } if (due, id) >= (self.horizon.0, &self.horizon.1) => {
+                return self.others.set(id, Some(due));
+            }
+            Change::Hold => return self.others.set(id, None),
+            _ => self.others.remove(id),
+        }
+        if let Change::Set { due, refusals, envelope } = change
+            && (due, id) >= (self.start.0, &self.start.1)
+        {
+            self.insert((due, id.into()), refusals, envelope.into());
+            self.fit_budget();
+        }
+    }
+
+    pub(super) fn absorb(&mut self, next: Self) -> bool {
+        if next.start != self.horizon {
+            return false;
+        }
+        (self.horizon, self.others) = (next.horizon, next.others);
+        drop(next.due_of);
+        for (place, (refusals, envelope)) in next.schedules {
+            self.insert(place, refusals, envelope);
+        }
+        self.fit_budget();
+        true
+    }
+
+    pub(super) fn set_budget(&mut self, bytes: usize) {
+        self.budget = bytes;
+        self.fit_budget();
+    }
+
+    pub(super) fn is_half_empty(&self) -> bool {
+        self.bytes <= self.budget / 2
+    }
+
+    pub(super) fn first_due(&self) -> Option<i64> {
+        self.schedules.first_key_value().map(|((due, _), _)| *due)
+    }
+
+    /// The earliest first.
+    pub fn schedules(&self) -> impl Iterator<Item = Schedule> {
+        self.schedules.iter().map(|((due, id), (refusals, envelope))| Schedule {
+            id: id.clone(),
+            due: *due,
+            refusals: *refusals,
+            envelope: envelope.clone(),
+        })
+    }
+
+    pub fn horizon(&self) -> i64 {
+        self.horizon.0
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// Of all live schedules, behind the horizon too.
+    pub fn counts(&self) -> Counts {
+        self.others.added_to(self.per_day.clone())
+    }
+
+    /// Keeps one schedule whatever its size, so that there is always progress.
+    fn fit_budget(&mut self) {
+        while self.bytes > self.budget
+            && self.schedules.len() > 1
+            && let Some(last) = self.schedules.last_key_value().map(|(place, _)| place.clone())
+        {
+            self.due_of.remove(&last.1);
+            self.remove(&last);
+            self.others.set(&last.1, Some(last.0));
+            self.horizon = last;
+        }
+        if self.due_of.capacity() > 1024 + 8 * self.due_of.len() {
+            self.due_of.shrink_to_fit();
+        }
+    }
+
+    fn insert(&mut self, place: Place, refusals: u32, envelope: Arc<[u8]>) {
+        self.bytes += OVERHEAD + place.1.len() + envelope.len();
+        *self.per_day.entry(place.0 / DAY).or_default() += 1;
+        self.due_of.insert(place.1.clone(), place.0);
+        self.schedules.insert(place, (refusals, envelope));
+    }
+
+    fn remove(&mut self, place: &Place) {
+        let Some((_, envelope)) = self.schedules.remove(place) else { return };
+        self.bytes -= OVERHEAD + place.1.len() + envelope.len();
+        let day = place.0 / DAY;
+        if let Some(count @ 2..) = self.per_day.remove(&day) {
+            self.per_day.insert(day, count - 1);
+        }
+    }
+}

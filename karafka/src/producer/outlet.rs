@@ -1,0 +1,114 @@
+//! What stands behind a [`Producer`](super::Producer).
+
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use super::writer::{KafkaWriter, Writer};
+use crate::client::{ClientError, Hurry, OnResult, ProducerClient, Reply};
+use crate::plan::Properties;
+use crate::record::Record;
+use crate::sync::{lock, unique_name};
+
+/// How many producers of ended transactions are kept for the next ones.
+const SPARE_WRITERS: usize = 4;
+
+pub(crate) trait Outlet: Send + Sync {
+    /// Queues a copy of `record`. Unless this fails, `on_result` is called exactly once.
+    fn send(
+        &self,
+        record: &Record,
+        timestamp: Option<i64>,
+        on_result: OnResult,
+    ) -> Result<(), ClientError>;
+
+    /// Cures the error `NOT_OPEN` of `send`.
+    fn open(&self) -> Reply<'_, ()> {
+        Box::pin(async { Ok(()) })
+    }
+
+    /// Makes queued records leave without waiting out `linger.ms`.
+    fn hurry(&self) -> Option<Hurry> {
+        None
+    }
+
+    /// Blocks until every record is answered or `deadline` has come, and closes the connection.
+    /// Gives the number of records that were not answered.
+    fn close(&self, _deadline: Instant) -> usize {
+        0
+    }
+
+    /// A writer that nobody else uses, for one transaction.
+    fn lend_writer(&self) -> Reply<'_, Arc<dyn Writer>>;
+
+    fn take_back(&self, _writer: Arc<dyn Writer>) {}
+}
+
+/// Writes to a cluster, outside transactions.
+pub(super) struct KafkaOutlet {
+    properties: Properties,
+    /// Built on first use, and again after a fatal error.
+    client: Mutex<Option<Arc<ProducerClient>>>,
+    spare_writers: Mutex<Vec<Arc<dyn Writer>>>,
+}
+
+impl KafkaOutlet {
+    pub fn new(properties: Properties) -> Self {
+        Self { properties, client: Mutex::default(), spare_writers: Mutex::default() }
+    }
+
+    fn client(&self) -> Result<Arc<ProducerClient>, ClientError> {
+        let mut client = lock(&self.client);
+        match &*client {
+            Some(client) if !client.is_broken() => Ok(client.clone()),
+            _ => Ok(client.insert(Arc::new(ProducerClient::new(&self.properties)?)).clone()),
+        }
+    }
+}
+
+impl Outlet for KafkaOutlet {
+    fn send(
+        &self,
+        record: &Record,
+        timestamp: Option<i64>,
+        on_result: OnResult,
+    ) -> Result<(), ClientError> {
+        self.client()?.send(record, timestamp, on_result)
+    }
+
+    fn hurry(&self) -> Option<Hurry> {
+        lock(&self.client).clone().map(ProducerClient::hurry)
+    }
+
+    fn close(&self, deadline: Instant) -> usize {
+        lock(&self.spare_writers).clear();
+        let Some(client) = lock(&self.client).take() else {
+            return 0;
+        };
+        let _hurry = client.clone().hurry();
+        while client.unanswered() > 0 && Instant::now() < deadline {
+            std::thread::sleep(Duration::from_millis(2));
+        }
+        client.unanswered()
+    }
+
+    fn lend_writer(&self) -> Reply<'_, Arc<dyn Writer>> {
+        Box::pin(async {
+            let spare =
+                std::iter::from_fn(|| lock(&self.spare_writers).pop()).find(|w| w.is_usable());
+            match spare {
+                Some(writer) => Ok(writer),
+                None => {
+                    let id = format!("karafka:producer:{}", unique_name());
+                    Ok(Arc::new(KafkaWriter::connect(&self.properties, &id, None).await?) as _)
+                }
+            }
+        })
+    }
+
+    fn take_back(&self, writer: Arc<dyn Writer>) {
+        let mut spare = lock(&self.spare_writers);
+        if spare.len() < SPARE_WRITERS && writer.is_usable() {
+            spare.push(writer);
+        }
+    }
+}

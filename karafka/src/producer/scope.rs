@@ -1,0 +1,152 @@
+//! The outlet of a producer whose records belong to a transaction.
+
+use std::sync::{Arc, Mutex};
+
+use super::{Outlet, Producer, TransactionError, Writer};
+use crate::client::{ClientError, Code, Entry, OnResult, Reply};
+use crate::record::Record;
+use crate::sync::lock;
+
+/// Gives the writer, when a transaction is first needed.
+type Source = Box<dyn Fn() -> Reply<'static, Arc<dyn Writer>> + Send + Sync>;
+
+/// Owns a transaction, and aborts it when dropped. Its producer then refuses all records.
+pub(crate) struct Scope {
+    shared: Arc<Shared>,
+    producer: Producer,
+}
+
+struct Shared {
+    source: Source,
+    /// Held while a record is queued, so that none slips into a transaction that is ending.
+    state: Mutex<State>,
+    /// Held while a transaction begins or ends.
+    turn: tokio::sync::Mutex<()>,
+}
+
+enum State {
+    Unopened,
+    Open(Arc<dyn Writer>),
+    Committing,
+    Over(TransactionError),
+}
+
+impl Scope {
+    pub fn new(
+        source: impl Fn() -> Reply<'static, Arc<dyn Writer>> + Send + Sync + 'static,
+    ) -> Self {
+        let (state, turn) = (Mutex::new(State::Unopened), Default::default());
+        let shared = Arc::new(Shared { source: Box::new(source), state, turn });
+        Self { producer: Producer::through(shared.clone()), shared }
+    }
+
+    pub fn of(writer: &Arc<dyn Writer>) -> Self {
+        let writer = writer.clone();
+        Self::new(move || Box::pin(std::future::ready(Ok(writer.clone()))))
+    }
+
+    pub fn producer(&self) -> &Producer {
+        &self.producer
+    }
+
+    /// Whether anything has been sent, or has failed, since the last commit.
+    pub fn is_used(&self) -> bool {
+        !matches!(*lock(&self.shared.state), State::Unopened)
+    }
+
+    pub async fn begin(&self) -> Result<(), TransactionError> {
+        let _turn = self.shared.turn.lock().await;
+        self.shared.begin().await.map(drop)
+    }
+
+    /// After a success, the next record begins another transaction.
+    pub async fn commit(&self, offset: Option<Entry>) -> Result<(), TransactionError> {
+        let _turn = self.shared.turn.lock().await;
+        let writer = self.shared.begin().await?;
+        *lock(&self.shared.state) = State::Committing;
+        let result = writer.commit(offset).await;
+        let mut state = lock(&self.shared.state);
+        if matches!(*state, State::Committing) {
+            *state = result.clone().map_or_else(State::Over, |()| State::Unopened);
+        }
+        result
+    }
+
+    /// Takes effect at once. The future gives what had made the transaction fail, if anything had.
+    pub fn abort(&self) -> impl Future<Output = Option<ClientError>> + Send + use<> {
+        let text = "this producer belongs to a transaction that has ended; on a transactional \
+                    route, use the `ctx.producer()` of the call that is running";
+        let over = State::Over(TransactionError::aborted(ClientError::new(Code::FAILED, text)));
+        let aborted = match std::mem::replace(&mut *lock(&self.shared.state), over) {
+            State::Open(writer) => Some(writer.abort()),
+            _ => None,
+        };
+        async { aborted?.await }
+    }
+}
+
+impl Drop for Scope {
+    fn drop(&mut self) {
+        drop(self.abort());
+    }
+}
+
+impl Shared {
+    /// The caller has the turn.
+    async fn begin(&self) -> Result<Arc<dyn Writer>, TransactionError> {
+        if let Some(writer) = lock(&self.state).writer()? {
+            return Ok(writer);
+        }
+        let begun = async {
+            let writer = (self.source)().await?;
+            writer.begin().await.map(|()| writer)
+        };
+        let begun = begun.await.map_err(TransactionError::aborted);
+        let mut state = lock(&self.state);
+        // It may have been aborted meanwhile.
+        state.writer()?;
+        *state = begun.clone().map_or_else(State::Over, State::Open);
+        begun
+    }
+}
+
+impl State {
+    /// For whoever has the turn.
+    fn writer(&self) -> Result<Option<Arc<dyn Writer>>, TransactionError> {
+        match self {
+            Self::Unopened => Ok(None),
+            Self::Open(writer) => Ok(Some(writer.clone())),
+            Self::Committing => Err(TransactionError::unknown(ClientError::new(
+                Code::FAILED,
+                "its commit was cancelled",
+            ))),
+            Self::Over(error) => Err(error.clone()),
+        }
+    }
+}
+
+impl Outlet for Shared {
+    fn send(
+        &self,
+        record: &Record,
+        timestamp: Option<i64>,
+        on_result: OnResult,
+    ) -> Result<(), ClientError> {
+        match &*lock(&self.state) {
+            State::Open(writer) => writer.send(record, timestamp, on_result),
+            _ => Err(Code::NOT_OPEN.into()),
+        }
+    }
+
+    fn open(&self) -> Reply<'_, ()> {
+        Box::pin(async {
+            let _turn = self.turn.lock().await;
+            self.begin().await.map(drop).map_err(|error| error.cause)
+        })
+    }
+
+    fn lend_writer(&self) -> Reply<'_, Arc<dyn Writer>> {
+        let text = "this producer is in a transaction already; send with it as it is";
+        Box::pin(async move { Err(ClientError::invalid(text)) })
+    }
+}

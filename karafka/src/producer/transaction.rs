@@ -1,0 +1,75 @@
+//! A transaction of the user's own.
+
+use std::fmt;
+use std::ops::Deref;
+use std::sync::Arc;
+
+use super::{Producer, Scope, TransactionError, Writer};
+
+/// Records that a `read_committed` reader sees all at once, or never.
+///
+/// Send with it as with any [`Producer`]. Dropping it aborts it.
+///
+/// ```
+/// use karafka::{Producer, Record};
+///
+/// async fn transfer(producer: &Producer) -> karafka::Result {
+///     let transaction = producer.transaction().await?;
+///     transaction.send(Record::new("debits").key("c-7").payload("1250")).await?;
+///     transaction.send(Record::new("credits").key("c-9").payload("1250")).await?;
+///     Ok(transaction.commit().await?)
+/// }
+/// ```
+#[must_use = "dropping a transaction aborts it"]
+pub struct Transaction {
+    scope: Scope,
+    writer: Arc<dyn Writer>,
+    lender: Producer,
+}
+
+impl Producer {
+    /// Begins a transaction. Any number can be open at once.
+    ///
+    /// It commits no offsets, and its id is a random one. To consume and produce exactly once, use a
+    /// `#[transactional]` route, whose `ctx.producer()` is in a transaction already.
+    pub async fn transaction(&self) -> Result<Transaction, TransactionError> {
+        let writer = self.0.outlet.lend_writer().await.map_err(TransactionError::aborted)?;
+        let transaction = Transaction { scope: Scope::of(&writer), writer, lender: self.clone() };
+        transaction.scope.begin().await?;
+        Ok(transaction)
+    }
+}
+
+impl Transaction {
+    /// Waits for the records, and commits them. It fails if the broker has refused any of them.
+    pub async fn commit(self) -> Result<(), TransactionError> {
+        self.scope.commit(None).await
+    }
+
+    /// Discards the records, and waits until that is done or has timed out.
+    pub async fn abort(self) {
+        self.scope.abort().await;
+    }
+}
+
+impl Deref for Transaction {
+    type Target = Producer;
+
+    fn deref(&self) -> &Producer {
+        self.scope.producer()
+    }
+}
+
+impl Drop for Transaction {
+    fn drop(&mut self) {
+        // First, or it could end the transaction of the writer's next user.
+        drop(self.scope.abort());
+        self.lender.0.outlet.take_back(self.writer.clone());
+    }
+}
+
+impl fmt::Debug for Transaction {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Transaction").finish_non_exhaustive()
+    }
+}

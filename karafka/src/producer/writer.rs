@@ -1,0 +1,227 @@
+//! A producer that writes in transactions, one after the other.
+
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, mpsc};
+use std::time::Duration;
+
+use tokio::sync::oneshot;
+
+use super::TransactionError;
+use crate::client::{self, ClientError, Code, Credentials, Entry, OnResult, ProducerClient, Reply};
+use crate::plan::Properties;
+use crate::record::Record;
+use crate::sync::BoxFuture;
+
+/// How long one step of a transaction may take.
+const LONGEST_STEP: Duration = Duration::from_secs(15);
+
+/// A step is under way once it is called for, whether or not its future is awaited.
+pub(crate) trait Writer: Send + Sync {
+    /// Aborts a transaction that was left open.
+    fn begin(&self) -> Reply<'static, ()>;
+
+    /// As [`Outlet::send`](super::Outlet::send).
+    fn send(
+        &self,
+        record: &Record,
+        timestamp: Option<i64>,
+        on_result: OnResult,
+    ) -> Result<(), ClientError>;
+
+    /// Commits the records, and `offset` for the writer's group. Dropping the future leaves the
+    /// outcome unknown.
+    fn commit(&self, offset: Option<Entry>) -> BoxFuture<'static, Result<(), TransactionError>>;
+
+    /// Gives what had made the transaction fail, if anything had.
+    fn abort(&self) -> BoxFuture<'static, Option<ClientError>>;
+
+    /// False once it is fenced, or an outcome is unknown. Only a new writer with the same id can
+    /// then tell what is committed.
+    fn is_usable(&self) -> bool;
+}
+
+/// Gives the credentials of the member whose offsets a writer commits, while it owns them.
+pub(crate) type Member = Box<dyn Fn() -> Result<Credentials, ClientError> + Send>;
+
+type Step = Box<dyn FnOnce(&mut Clerk) + Send>;
+
+pub(crate) struct KafkaWriter {
+    client: Arc<ProducerClient>,
+    steps: mpsc::Sender<Step>,
+    is_spoilt: Arc<AtomicBool>,
+}
+
+impl KafkaWriter {
+    /// Fences earlier writers with this id.
+    pub async fn connect(
+        producer: &Properties,
+        id: &str,
+        member: Option<Member>,
+    ) -> Result<Self, ClientError> {
+        let properties = client::transactional(producer, id);
+        let client = Arc::new(ProducerClient::new(&properties)?);
+        let ((steps, inbox), is_spoilt) = (mpsc::channel::<Step>(), Arc::<AtomicBool>::default());
+        // Shorter than a request's, so that librdkafka never repeats one that timed out.
+        let timeout = LONGEST_STEP.min(client::request_timeout(&properties).mul_f64(0.9));
+        let mut clerk = Clerk {
+            client: client.clone(),
+            member,
+            timeout,
+            is_open: false,
+            is_spoilt: is_spoilt.clone(),
+        };
+        let work = move || {
+            inbox.iter().for_each(|step| step(&mut clerk));
+            clerk.abort();
+        };
+        let thread = std::thread::Builder::new().name("karafka-transactions".into());
+        thread.spawn(work).map_err(|error| ClientError::new(Code::FAILED, error.to_string()))?;
+        let writer = Self { client, steps, is_spoilt };
+        let initialized = writer.run(|clerk| clerk.client.init_transactions(LONGEST_STEP));
+        initialized.await?.map_err(|error| error.about(&format!("transactional id `{id}`")))?;
+        Ok(writer)
+    }
+
+    /// Whether the group takes this offset. Nothing is committed.
+    pub async fn offer(&self, offset: Entry) -> Result<(), ClientError> {
+        let offered = self.run(|clerk| {
+            let offered = clerk.begin().and_then(|()| clerk.send_offset(offset));
+            clerk.abort();
+            offered
+        });
+        offered.await?
+    }
+
+    fn run<T: Send + 'static>(
+        &self,
+        step: impl FnOnce(&mut Clerk) -> T + Send + 'static,
+    ) -> Reply<'static, T> {
+        let (done, result) = oneshot::channel();
+        // If the thread is gone, so is `done`.
+        let _ = self.steps.send(Box::new(|clerk| _ = done.send(step(clerk))));
+        Box::pin(async {
+            result.await.map_err(|_| ClientError::new(Code::FAILED, "the producer stopped"))
+        })
+    }
+}
+
+impl Writer for KafkaWriter {
+    fn begin(&self) -> Reply<'static, ()> {
+        let begun = self.run(Clerk::begin);
+        Box::pin(async { begun.await? })
+    }
+
+    fn send(
+        &self,
+        record: &Record,
+        timestamp: Option<i64>,
+        on_result: OnResult,
+    ) -> Result<(), ClientError> {
+        self.client.send(record, timestamp, on_result)
+    }
+
+    fn commit(&self, offset: Option<Entry>) -> BoxFuture<'static, Result<(), TransactionError>> {
+        let mut unheard = SpoilOnDrop(Some(self.is_spoilt.clone()));
+        let committed = self.run(|clerk| clerk.commit(offset));
+        Box::pin(async move {
+            let result = committed.await.map_err(TransactionError::unknown)?;
+            unheard.disarm();
+            result
+        })
+    }
+
+    fn abort(&self) -> BoxFuture<'static, Option<ClientError>> {
+        let aborted = self.run(Clerk::abort);
+        Box::pin(async { aborted.await.unwrap_or_else(Some) })
+    }
+
+    fn is_usable(&self) -> bool {
+        !self.is_spoilt.load(SeqCst) && !self.client.is_broken()
+    }
+}
+
+struct SpoilOnDrop(Option<Arc<AtomicBool>>);
+
+impl SpoilOnDrop {
+    fn disarm(&mut self) {
+        self.0 = None;
+    }
+}
+
+impl Drop for SpoilOnDrop {
+    fn drop(&mut self) {
+        self.0.iter().for_each(|is_spoilt| is_spoilt.store(true, SeqCst));
+    }
+}
+
+/// Makes the calls that block, on a thread of its own: tokio would wait for its pool at shutdown.
+struct Clerk {
+    client: Arc<ProducerClient>,
+    member: Option<Member>,
+    timeout: Duration,
+    is_open: bool,
+    is_spoilt: Arc<AtomicBool>,
+}
+
+impl Clerk {
+    fn begin(&mut self) -> Result<(), ClientError> {
+        self.abort();
+        if self.is_spoilt.load(SeqCst) {
+            return Err(ClientError::new(
+                Code::FAILED,
+                "the producer's last transaction did not end",
+            ));
+        }
+        self.client.begin_transaction().inspect_err(|_| self.spoil())?;
+        self.is_open = true;
+        Ok(())
+    }
+
+    fn commit(&mut self, offset: Option<Entry>) -> Result<(), TransactionError> {
+        let ready = self.client.transaction_failure().map_or(Ok(()), Err);
+        if let Err(error) = ready.and_then(|()| offset.map_or(Ok(()), |it| self.send_offset(it))) {
+            self.abort();
+            return Err(TransactionError::aborted(error));
+        }
+        let Err(failure) = self.end(|client, timeout| client.commit_transaction(timeout)) else {
+            return Ok(());
+        };
+        if failure.is_certain {
+            let _ = self.client.abort_transaction(self.timeout);
+            return Err(TransactionError::aborted(failure.error));
+        }
+        Err(TransactionError::unknown(failure.error))
+    }
+
+    fn send_offset(&self, offset: Entry) -> Result<(), ClientError> {
+        let member = self.member.as_ref().ok_or(Code::UNKNOWN_MEMBER_ID)?;
+        self.client.send_offset(offset, &member()?, self.timeout)
+    }
+
+    fn abort(&mut self) -> Option<ClientError> {
+        if !self.is_open {
+            return None;
+        }
+        let failure = self.client.transaction_failure();
+        failure.or(self.end(|client, timeout| client.abort_transaction(timeout)).err())
+    }
+
+    /// The broker cannot tell a late request to end one transaction from a request to end the next.
+    /// So after any that may have been sent twice, only a new writer with a new epoch goes on.
+    fn end<E>(
+        &mut self,
+        end: impl FnOnce(&ProducerClient, Duration) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let broken_connections = self.client.broken_connections();
+        let result = end(&self.client, self.timeout);
+        self.is_open = false;
+        if result.is_err() || self.client.broken_connections() != broken_connections {
+            self.spoil();
+        }
+        result
+    }
+
+    fn spoil(&self) {
+        self.is_spoilt.store(true, SeqCst);
+    }
+}

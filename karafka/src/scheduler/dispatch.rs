@@ -1,0 +1,219 @@
+//! Sends due schedules to their targets, and postpones those that a target refuses.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::shift::Shift;
+use crate::error::Result;
+use crate::event::{Event, SchedulerProblem};
+use crate::machine::timetable::{Change, Schedule};
+use crate::producer::{Scope, SendError};
+use crate::schedule::Envelope;
+use crate::text::excerpt;
+use crate::time::{LATEST, wall_millis};
+
+/// How long what is known of a target holds.
+const KNOWN_FOR: Duration = Duration::from_secs(1);
+/// The same, once it has failed a transaction, which takes much longer to find out.
+const SHUNNED_FOR: Duration = Duration::from_secs(10);
+/// How long a target may take to acknowledge.
+const PATIENCE: Duration = Duration::from_secs(5);
+/// How long the search for the records at fault may keep later schedules waiting.
+const LONGEST_SEARCH: Duration = Duration::from_secs(1);
+
+pub(super) struct Target {
+    until: Instant,
+    /// Its number of partitions, or why nothing can be sent to it.
+    partitions: Result<i32, String>,
+}
+
+/// Why a transaction was aborted.
+struct Refusal {
+    /// For each schedule, whether it may be the cause.
+    suspects: Vec<bool>,
+    reason: String,
+    /// The fault lies with single records, not with their whole topic.
+    blames_records: bool,
+}
+
+fn envelope(schedule: &Schedule) -> Envelope<'_> {
+    Envelope::open(&schedule.envelope).expect("only sound envelopes are put on a shelf")
+}
+
+impl Shift {
+    pub async fn dispatch(&mut self, due: Vec<Schedule>) -> Result {
+        let began = Instant::now();
+        self.targets.retain(|_, target| target.until > began);
+        let (mut fresh, mut retried, mut refused) = (Vec::new(), Vec::new(), Vec::new());
+        for schedule in due {
+            match self.check_target(&schedule).await {
+                Ok(()) if schedule.refusals == 0 => fresh.push(schedule),
+                Ok(()) => retried.push(schedule),
+                Err(reason) => refused.push(self.refuse(schedule, &reason)),
+            }
+        }
+        // One refused record aborts its whole transaction, so failed groups are split.
+        let mut groups = VecDeque::from([fresh, retried]);
+        let mut failed_at = None::<Instant>;
+        while let Some(group) = groups.pop_front() {
+            if group.is_empty() {
+                continue;
+            }
+            if let Some(refusal) = self.send(&group).await? {
+                let may_search =
+                    failed_at.get_or_insert_with(Instant::now).elapsed() < LONGEST_SEARCH;
+                refused.extend(self.split(group, &refusal, may_search, &mut groups));
+            }
+        }
+        self.postpone(&refused).await
+    }
+
+    /// A record for a topic that is missing would take seconds to fail.
+    async fn check_target(&mut self, schedule: &Schedule) -> Result<(), String> {
+        let Envelope { topic, partition, .. } = envelope(schedule);
+        if !self.targets.contains_key(topic) {
+            let partitions = match self.place.storage().describe(topic).await {
+                Ok(Some(shape)) if shape.is_online => Ok(shape.partitions),
+                Ok(Some(_)) => Err(format!("a partition of `{topic}` has no leader")),
+                Ok(None) => Err(format!(
+                    "the topic `{topic}` does not exist; create it, or cancel the schedule"
+                )),
+                Err(error) => Err(format!("cannot describe `{topic}`: {error}")),
+            };
+            self.targets
+                .insert(topic.to_owned(), Target { until: Instant::now() + KNOWN_FOR, partitions });
+        }
+        match (self.targets[topic].partitions.clone()?, partition) {
+            (count, Some(partition)) if partition >= count => Err(format!(
+                "`{topic}` has no partition {partition}; add it, or cancel the schedule"
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    /// Dispatches and retires all of `group`, or none.
+    async fn send(&mut self, group: &[Schedule]) -> Result<Option<Refusal>> {
+        let scope = Scope::of(&self.writer);
+        scope.begin().await?;
+        let records = group.iter().map(|schedule| envelope(schedule).record());
+        let tombstones = group.iter().map(|schedule| self.store().record(&schedule.id, None));
+        let records = records.chain(tombstones).collect();
+        let results = scope.producer().send_each(records, Instant::now() + PATIENCE).await;
+        if !results.iter().all(|result| matches!(result, Some(Ok(_)))) {
+            let cause = scope.abort().await.map(|error| error.with_fix());
+            if !self.is_current() {
+                return Err(format!("its transaction failed: {}", cause.unwrap_or_default()).into());
+            }
+            let errors =
+                results.into_iter().take(group.len()).map(|result| result.map(Result::err));
+            return Ok(Some(Refusal::new(&errors.collect::<Vec<_>>(), cause)));
+        }
+        scope.commit(None).await?;
+        group.iter().for_each(|schedule| self.timetable.apply(&schedule.id, Change::Remove));
+        self.dispatched += group.len() as u64;
+        let lateness =
+            Duration::from_millis((wall_millis() - envelope(&group[0]).due).max(0) as u64);
+        self.place.tell(Event::Dispatched {
+            partition: self.place.id().clone(),
+            count: group.len(),
+            lateness,
+        });
+        Ok(None)
+    }
+
+    /// Queues the parts of a failed group that are worth another try now, and gives the others.
+    fn split(
+        &mut self,
+        group: Vec<Schedule>,
+        refusal: &Refusal,
+        may_search: bool,
+        groups: &mut VecDeque<Vec<Schedule>>,
+    ) -> Vec<Schedule> {
+        let (mut others, mut by_topic) = (Vec::new(), BTreeMap::<String, Vec<_>>::new());
+        for (schedule, is_suspect) in group.into_iter().zip(&refusal.suspects) {
+            match is_suspect {
+                true => {
+                    by_topic.entry(envelope(&schedule).topic.to_owned()).or_default().push(schedule)
+                }
+                false => others.push(schedule),
+            }
+        }
+        groups.push_front(others);
+        // Whole topics are always told apart: there are few, and each is then shunned.
+        let Some(mut only) = (by_topic.len() == 1).then(|| by_topic.first_entry()).flatten() else {
+            groups.extend(by_topic.into_values());
+            return Vec::new();
+        };
+        if !refusal.blames_records {
+            let target = Target {
+                until: Instant::now() + SHUNNED_FOR,
+                partitions: Err(refusal.reason.clone()),
+            };
+            self.targets.insert(only.key().clone(), target);
+        } else if let half @ 1.. = only.get().len() / 2
+            && may_search
+        {
+            groups.extend([only.get_mut().split_off(half), only.remove()].into_iter().rev());
+            return Vec::new();
+        }
+        only.remove().into_iter().map(|schedule| self.refuse(schedule, &refusal.reason)).collect()
+    }
+
+    /// Gives the schedule with the time of its next try.
+    fn refuse(&mut self, schedule: Schedule, reason: &str) -> Schedule {
+        let refusals = schedule.refusals.saturating_add(1);
+        let wait = self.backoff.after_attempt(refusals);
+        if self.complaints.admits(envelope(&schedule).topic.to_owned(), Instant::now().into_std()) {
+            let (id, seconds) = (excerpt(&schedule.id), wait.as_secs_f32());
+            let message = format!("the schedule `{id}` is tried again in {seconds:.1}s: {reason}");
+            self.place.complain(SchedulerProblem::Refused, message);
+        }
+        Schedule {
+            due: (wall_millis() + wait.as_millis() as i64).min(LATEST),
+            refusals,
+            ..schedule
+        }
+    }
+
+    /// In the store, so that refused schedules need no memory, and keep no others from getting any.
+    async fn postpone(&mut self, refused: &[Schedule]) -> Result {
+        if refused.is_empty() {
+            return Ok(());
+        }
+        let scope = Scope::of(&self.writer);
+        let records = refused.iter().map(|schedule| self.store().postponed(schedule));
+        let written = scope.producer().send_all(records).await?;
+        scope.commit(None).await?;
+        self.written_to = written.last().map_or(0, |last| last.offset() + 1);
+        for Schedule { id, due, refusals, envelope } in refused {
+            self.timetable.apply(id, Change::Set { due: *due, refusals: *refusals, envelope });
+        }
+        Ok(())
+    }
+}
+
+impl Refusal {
+    /// Each schedule has `None` if it was not answered, and otherwise its error, if any.
+    fn new(errors: &[Option<Option<SendError>>], cause: Option<String>) -> Self {
+        let own =
+            |error: &Option<Option<SendError>>| error.clone().flatten().filter(SendError::is_own);
+        let first = errors.iter().find_map(own);
+        let mut suspects: Vec<_> = match first {
+            Some(_) => errors.iter().map(|error| own(error).is_some()).collect(),
+            None => errors.iter().map(Option::is_none).collect(),
+        };
+        // A topic that may not be written fails the transaction before any record is sent.
+        if !suspects.contains(&true) {
+            suspects.fill(true);
+        }
+        let blames_records = first.as_ref().is_some_and(SendError::blames_record);
+        let reason = first.map(|error| error.to_string()).or(cause);
+        Self {
+            suspects,
+            blames_records,
+            reason: reason.unwrap_or("its broker does not answer".into()),
+        }
+    }
+}

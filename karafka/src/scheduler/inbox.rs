@@ -1,0 +1,72 @@
+//! Copies the schedules topic into the store.
+
+use super::shift::Shift;
+use super::store::{Position, change_of};
+use crate::chunk::{Parts, Run};
+use crate::error::Result;
+use crate::event::{Cause, Failure, Hook, SchedulerProblem};
+use crate::machine::{Claim, Epoch};
+use crate::producer::Scope;
+use crate::schedule::{Envelope, Flaw};
+use crate::text::excerpt;
+use crate::worker::dead_letter::letter;
+
+impl Shift {
+    pub async fn copy(&mut self, runs: &[Run], epoch: Epoch) -> Result {
+        let messages = || runs.iter().flat_map(|run| run.indices.clone().map(|i| run.chunk.get(i)));
+        let offsets = runs[0].first_offset()..runs[runs.len() - 1].last_offset() + 1;
+        let (place, store) = (&self.place, self.store());
+        let record = |message: Parts<'_>| match self.flaw_of(&message) {
+            Some(Flaw::Invalid(why)) => {
+                let reason = Failure::new(Hook::Scheduler, 1, Cause::Error, why.into());
+                letter(&place.topics.invalid, place.id(), message, &reason)
+            }
+            _ => store.record(message.key.unwrap_or_default(), message.value),
+        };
+        let position = store.position(Position { inbox: self.inbox_id, offset: offsets.end });
+        let scope = Scope::of(&self.writer);
+        let written = scope.producer().send_all(messages().map(record).chain([position])).await?;
+        let claim = Claim { epoch, offsets: offsets.clone(), checkpoint: None };
+        place.partition.transact(&scope, Some(claim)).await?;
+
+        self.position = offsets.end;
+        self.written_to = written.last().map_or(0, |position| position.offset() + 1);
+        messages().for_each(|message| self.take(message));
+        Ok(())
+    }
+
+    fn flaw_of(&self, message: &Parts<'_>) -> Option<Flaw> {
+        if message.key.is_none_or(<[u8]>::is_empty) {
+            return Some(Flaw::Invalid("it has no key, which is the schedule's id"));
+        }
+        let topics = &self.place.topics;
+        match Envelope::open(message.value?) {
+            Ok(Envelope { topic, .. }) if topic == topics.store || topic == topics.states => {
+                Some(Flaw::Invalid("its topic is one that only the scheduler may write to"))
+            }
+            opened => opened.err(),
+        }
+    }
+
+    fn take(&mut self, message: Parts<'_>) {
+        let (id, flaw) = (message.key.unwrap_or_default(), self.flaw_of(&message));
+        if !matches!(flaw, Some(Flaw::Invalid(_))) {
+            self.timetable.apply(id, change_of(message.value));
+        }
+        let Some(flaw) = flaw else { return };
+        let (problem, effect) = match flaw {
+            Flaw::Invalid(_) => (
+                SchedulerProblem::Invalid,
+                format!("is set aside in `{}`", self.place.topics.invalid),
+            ),
+            Flaw::UnknownVersion(_) => {
+                let effect =
+                    "holds its id back until the scheduler is upgraded, or the id is written again";
+                (SchedulerProblem::UnknownVersion, effect.to_owned())
+            }
+        };
+        let (offset, id) = (message.offset, excerpt(id));
+        self.place
+            .complain(problem, format!("the schedule `{id}` at offset {offset} {effect}: {flaw}"));
+    }
+}

@@ -1,0 +1,99 @@
+//! Reads a store onto a shelf.
+
+use std::sync::Arc;
+
+use tokio::sync::OwnedSemaphorePermit;
+use tokio::task::JoinHandle;
+
+use super::Place;
+use super::store::{self, Position, Stored};
+use crate::chunk::Parts;
+use crate::client::{ClientError, Reader, Storage};
+use crate::error::Result;
+use crate::machine::timetable::Shelf;
+
+/// One pass over a partition of a store, which can go on as the store grows.
+pub(crate) struct Scan {
+    pub shelf: Shelf,
+    /// The inner `None` is one that cannot be read.
+    position: Option<Option<Position>>,
+    topic: String,
+    reader: Box<dyn Reader>,
+}
+
+impl Scan {
+    /// Reads all that the store has now.
+    pub async fn run(
+        storage: &dyn Storage,
+        topic: &str,
+        partition: i32,
+        shelf: Shelf,
+    ) -> Result<Self> {
+        let cannot_read = |error| cannot_read(topic, error);
+        let end = storage.end_offset(topic, partition).await.map_err(cannot_read)?;
+        let reader = storage.reader(topic, partition).map_err(cannot_read)?;
+        let mut scan = Self { shelf, position: None, topic: topic.to_owned(), reader };
+        scan.read_to(end).await?;
+        Ok(scan)
+    }
+
+    pub(super) async fn read_to(&mut self, end: i64) -> Result {
+        let Self { shelf, position, topic, reader } = self;
+        let mut visit = |message: Parts<'_>| match store::read(message) {
+            Stored::Change(id, change) => shelf.apply(id, change),
+            Stored::Position(read) => *position = Some(read),
+        };
+        Ok(reader.read_to(end, &mut visit).await.map_err(|error| cannot_read(topic, error))?)
+    }
+
+    /// `None` if nothing has been copied yet.
+    pub(super) fn position(&self) -> Result<Option<Position>> {
+        let unreadable = || {
+            let fix = "run the release that wrote it, and let nothing else write to it";
+            format!("`{}` is not a store that this release can read; {fix}", self.topic).into()
+        };
+        self.position.map(|position| position.ok_or_else(unreadable)).transpose()
+    }
+}
+
+fn cannot_read(topic: &str, error: ClientError) -> ClientError {
+    error.about(&format!("cannot read `{topic}`"))
+}
+
+impl Place {
+    /// `shelf` is called when it is this partition's turn to read, which lasts as the permit does.
+    pub(super) async fn scan(
+        &self,
+        shelf: impl FnOnce() -> Shelf,
+    ) -> Result<(Scan, OwnedSemaphorePermit)> {
+        let turn = self.readers.clone().acquire_owned().await?;
+        let scan = Scan::run(self.storage(), &self.topics.store, self.id().partition(), shelf());
+        Ok((scan.await?, turn))
+    }
+}
+
+/// A scan beside the dispatching. Dropping it ends it.
+pub(super) struct Reload(JoinHandle<Result<(Scan, OwnedSemaphorePermit)>>);
+
+impl Reload {
+    pub fn begin(place: Arc<Place>, shelf: Shelf) -> Self {
+        Self(tokio::spawn(async move { place.scan(|| shelf).await }))
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.0.is_finished()
+    }
+
+    /// Gives the shelf, once it has caught up with `end` too.
+    pub async fn finish(mut self, end: i64) -> Result<Shelf> {
+        let (mut scan, _turn) = (&mut self.0).await??;
+        scan.read_to(end).await?;
+        Ok(scan.shelf)
+    }
+}
+
+impl Drop for Reload {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
+}

@@ -1,0 +1,167 @@
+//! A scheduler's work under one writer. Any other writer of the store fences that one, so what is
+//! in memory matches the store for exactly as long as it is usable.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::dispatch::Target;
+use super::load::Reload;
+use super::report::Progress;
+use super::store::Store;
+use super::{HEARTBEAT, Place, topics};
+use crate::client::{TopicId, TopicShape};
+use crate::consumer::Host;
+use crate::error::Result;
+use crate::event::SchedulerProblem;
+use crate::machine::timetable::{Clocks, DAY, Shelf, Step, Timetable};
+use crate::machine::{Allowance, Backoff};
+use crate::producer::Writer;
+use crate::time::{Throttle, wall_millis};
+
+/// How often a reload, or an inbox that ends in transaction markers, is looked at.
+const POLL: Duration = Duration::from_millis(20);
+/// How long dispatching waits for the inbox before that is reported.
+const LONG_WAIT: Duration = Duration::from_secs(2);
+/// The brokers need about this long to finish a transaction, and make one that begins sooner wait
+/// for 20 ms.
+const BETWEEN_TRANSACTIONS: Duration = Duration::from_millis(3);
+
+pub(super) struct Shift {
+    pub place: Arc<Place>,
+    pub writer: Arc<dyn Writer>,
+    pub timetable: Timetable,
+    pub inbox_id: TopicId,
+    /// The offset in the inbox after the last message that was copied.
+    pub position: i64,
+    /// The offset in the store after the last change that can lie behind the horizon.
+    pub written_to: i64,
+    pub targets: HashMap<String, Target>,
+    pub backoff: Backoff,
+    pub complaints: Throttle<String>,
+    pub dispatched: u64,
+    reload: Option<Reload>,
+    reloads: u64,
+    began: Instant,
+    checked_at: Instant,
+}
+
+impl Shift {
+    pub async fn begin(
+        place: Arc<Place>,
+        inbox: TopicShape,
+        allowance: &Allowance,
+    ) -> Result<Self> {
+        // First, so that no former owner writes behind the reader's back.
+        let writer = place.partition.writer().await?;
+        let (scan, _) = place.scan(|| Shelf::new(wall_millis() + DAY, allowance.bytes())).await?;
+        // The offsets of an inbox that was created anew begin again.
+        let position = scan.position()?.filter(|position| position.inbox == inbox.id);
+        Ok(Self {
+            writer,
+            timetable: Timetable::new(scan.shelf),
+            inbox_id: inbox.id,
+            position: position.map_or(0, |position| position.offset),
+            written_to: 0,
+            targets: HashMap::new(),
+            backoff: Backoff::new(&place.partition.policy().options, fastrand::u64(..)),
+            complaints: Throttle::default(),
+            dispatched: 0,
+            reload: None,
+            reloads: 0,
+            began: Instant::now(),
+            checked_at: Instant::now(),
+            place,
+        })
+    }
+
+    pub fn is_current(&self) -> bool {
+        self.writer.is_usable()
+    }
+
+    pub fn store(&self) -> Store<'_> {
+        Store { topic: &self.place.topics.store, partition: self.place.id().partition() }
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.timetable.shelf().bytes()
+    }
+
+    pub fn progress(&self) -> Progress {
+        let (shelf, partition) = (self.timetable.shelf(), &self.place.partition);
+        let inbox_offset = partition.inspect(|it| it.finished_below()).unwrap_or(self.position);
+        Progress::new(inbox_offset, shelf.horizon(), &shelf.counts(), self.dispatched, self.reloads)
+    }
+
+    /// Does what is due, and gives the time until more may be.
+    pub async fn tick(&mut self) -> Result<Duration> {
+        self.move_horizon().await?;
+        let wait = loop {
+            let inbox_read =
+                self.place.partition.inspect(|coordinator| coordinator.finished_below());
+            match self.timetable.next_step(inbox_read, self.clocks()) {
+                Step::Sleep(wait) => {
+                    break self.check_partitions(5 * HEARTBEAT).await.map(|()| wait)?;
+                }
+                Step::AskWatermark => self.ask_watermark().await?,
+                Step::AwaitInbox(end, waited) => {
+                    self.report_wait(end, waited);
+                    break POLL;
+                }
+                Step::Dispatch(due) => {
+                    self.check_partitions(HEARTBEAT).await?;
+                    self.dispatch(due).await?;
+                    break BETWEEN_TRANSACTIONS;
+                }
+            }
+        };
+        Ok(if self.reload.is_some() { wait.min(POLL) } else { wait })
+    }
+
+    fn clocks(&self) -> Clocks {
+        Clocks { wall: wall_millis(), steady: self.began.elapsed().as_millis() as i64 }
+    }
+
+    async fn ask_watermark(&mut self) -> Result {
+        let (id, asked) = (self.place.id(), self.clocks());
+        let end = self.place.storage().end_offset(id.topic(), id.partition()).await;
+        let end = end.map_err(|error| error.about(&format!("cannot find the end of {id}")))?;
+        self.timetable.watermark(end, asked);
+        Ok(())
+    }
+
+    fn report_wait(&mut self, end: i64, waited: Duration) {
+        if waited >= LONG_WAIT && self.complaints.admits(String::new(), Instant::now().into_std()) {
+            let message = format!(
+                "due schedules have waited {}s for {} to be read up to offset {end}, in case they \
+                 are cancelled there: it has a backlog, or a producer's transaction is still open",
+                waited.as_secs(),
+                self.place.id()
+            );
+            self.place.complain(SchedulerProblem::Waiting, message);
+        }
+    }
+
+    async fn check_partitions(&mut self, interval: Duration) -> Result {
+        if self.checked_at.elapsed() >= interval {
+            let inbox = topics::describe(self.place.storage(), self.place.id().topic()).await?;
+            topics::check_partitions(&self.place, inbox).await?;
+            self.checked_at = Instant::now();
+        }
+        Ok(())
+    }
+
+    async fn move_horizon(&mut self) -> Result {
+        if let Some(reload) = self.reload.take_if(|reload| reload.has_ended()) {
+            let next = reload.finish(self.written_to).await?;
+            self.reloads += u64::from(self.timetable.extend(next));
+        }
+        if self.reload.is_none() {
+            let next = self.timetable.next_shelf(self.clocks());
+            self.reload = next.map(|shelf| Reload::begin(self.place.clone(), shelf));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,197 @@
+//! The producer of a transactional route's partition: its life, and the commits that it makes.
+//!
+//! Two things keep a former owner out. Its offsets carry credentials that were taken while it held
+//! the partition, which the broker refuses once the partition has moved. And the new owner's writer
+//! has the same id, so it ends whatever the former one left open.
+
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use tokio::sync::MutexGuard;
+use tokio::task::AbortHandle;
+
+use super::Partition;
+use crate::client::{ClientError, Code, Entry, Reply};
+use crate::consumer::{CommitError, Revoked};
+use crate::event::{Event, PartitionId};
+use crate::machine::{Claim, Void};
+use crate::producer::{Scope, TransactionError, Writer};
+use crate::sync::lock;
+
+/// How old the group's word that a partition is ours may be, when nothing has gone wrong.
+const TRUSTED_FOR: Duration = Duration::from_secs(2);
+const FIRST_RETRY_WAIT: Duration = Duration::from_millis(20);
+const LONGEST_RETRY_WAIT: Duration = Duration::from_secs(5);
+
+/// The connection that holds a partition, as the partition's transactions need it.
+pub(crate) trait Group: Send + Sync {
+    /// Builds the partition's writer, which fences all earlier ones. So it first makes sure that the
+    /// group has acknowledged this member at `confirmed_since` or later.
+    fn writer(
+        &self,
+        partition: Arc<Partition>,
+        confirmed_since: Instant,
+    ) -> Reply<'_, Arc<dyn Writer>>;
+
+    /// The broker has taken offsets that were sent at this time.
+    fn committed(&self, partition: &PartitionId, sent_at: Instant);
+}
+
+pub(super) struct Transactor {
+    group: Arc<dyn Group>,
+    /// Held by whoever may have a transaction open.
+    turn: tokio::sync::Mutex<()>,
+    /// With the time of its last use. One that is unusable stays until it has been replaced.
+    writer: tokio::sync::Mutex<Option<(Arc<dyn Writer>, Instant)>>,
+    /// A new writer has found another commit than was known, and no instance has been told.
+    has_moved: AtomicBool,
+    /// The task that commits alone, and the one that fences.
+    chores: [Mutex<Option<AbortHandle>>; 2],
+}
+
+impl Transactor {
+    pub fn new(group: Arc<dyn Group>) -> Self {
+        let (turn, writer, has_moved, chores) = Default::default();
+        Self { group, turn, writer, has_moved, chores }
+    }
+
+    pub fn end_chores(&self) {
+        self.chores.iter().filter_map(|chore| lock(chore).take()).for_each(|chore| chore.abort());
+    }
+}
+
+impl Partition {
+    pub fn is_transactional(&self) -> bool {
+        self.route.policy.options.transactional
+    }
+
+    /// Waits until no other transaction of this partition can be open.
+    pub async fn turn_to_transact(&self) -> MutexGuard<'_, ()> {
+        self.transactor.turn.lock().await
+    }
+
+    /// Builds one if need be. The partition then stands where the group's commit says.
+    pub async fn writer(self: &Arc<Self>) -> Result<Arc<dyn Writer>, ClientError> {
+        let (mut current, now) = (self.transactor.writer.lock().await, Instant::now());
+        let confirmed_since = match &mut *current {
+            Some((writer, used_at)) if writer.is_usable() => {
+                *used_at = now;
+                return Ok(writer.clone());
+            }
+            Some(_) => now,
+            None => now.checked_sub(TRUSTED_FOR).unwrap_or(now),
+        };
+        let writer = self.transactor.group.writer(self.clone(), confirmed_since).await?;
+        let commit = self.ask_listener(|orders| &mut orders.metadata_waiters).await;
+        let commit = commit.map_err(|_| Code::UNKNOWN_MEMBER_ID)?;
+        if self.update(|coordinator, now| coordinator.reconcile(commit, now)) {
+            self.transactor.has_moved.store(true, SeqCst);
+        }
+        *current = Some((writer.clone(), now));
+        Ok(writer)
+    }
+
+    /// Whether the broker may have a commit that the coordinator does not know of.
+    pub(super) async fn is_in_doubt(&self) -> bool {
+        self.transactor.writer.lock().await.as_ref().is_some_and(|(writer, _)| !writer.is_usable())
+    }
+
+    /// Whether a new writer has moved the partition since this was last asked.
+    pub(super) fn take_move(&self) -> bool {
+        self.transactor.has_moved.swap(false, SeqCst)
+    }
+
+    /// A transaction that begins with its first record. It is for whoever has the turn.
+    pub(super) fn scope(self: &Arc<Self>) -> Scope {
+        // The user may keep the scope's producer, which must not keep the assignment.
+        let this = Arc::downgrade(self);
+        Scope::new(move || {
+            let this = this.upgrade();
+            Box::pin(async { this.ok_or(Code::UNKNOWN_MEMBER_ID)?.writer().await })
+        })
+    }
+
+    /// Commits the scope's records together with the offset that follows from `claim`.
+    pub async fn transact(&self, scope: &Scope, claim: Option<Claim>) -> Result<(), CommitError> {
+        scope.begin().await?;
+        let commit = match self.if_owned(|coordinator| coordinator.commit_with(claim.as_ref())) {
+            Some(Ok(Some(commit))) => commit,
+            Some(Ok(None)) => return Ok(scope.commit(None).await?),
+            Some(Err(Void)) => return Err(moved().into()),
+            None => return Err(Revoked(self.id.clone()).into()),
+        };
+        let (partition, offset, sent_at) = (self.id.clone(), commit.offset, Instant::now());
+        let entry = Entry::new(partition.topic().into(), partition.partition(), offset);
+        let result = scope.commit(Some(Entry { metadata: commit.metadata.clone(), ..entry })).await;
+        self.update(|coordinator, now| match &result {
+            Ok(()) => coordinator.transacted(claim, commit, now),
+            Err(error) if error.may_have_committed() => coordinator.forget_stored(),
+            Err(error) if error.cause.code == Code::METADATA_TOO_LARGE => {
+                coordinator.shrink_metadata(&commit);
+            }
+            Err(_) => {}
+        });
+        result?;
+        self.transactor.group.committed(&partition, sent_at);
+        self.services.reporter.report(Event::Committed { partition, offset });
+        Ok(())
+    }
+
+    /// Commits what no call has: what filters dropped, transaction markers, and a new position.
+    pub fn commit_alone(self: &Arc<Self>) {
+        if self.inspect(|coordinator| coordinator.uncommitted().is_some()) {
+            self.begin_chore(0, self.clone().commit_until_stored());
+        }
+    }
+
+    async fn commit_until_stored(self: Arc<Self>) {
+        let mut wait = FIRST_RETRY_WAIT;
+        loop {
+            let turn = self.turn_to_transact().await;
+            let Some(commit) = self.inspect(|coordinator| coordinator.uncommitted()) else { break };
+            let result = self.transact(&self.scope(), None).await;
+            let Err(CommitError::Transaction(error)) = result else { break };
+            let (partition, message) = (self.id.clone(), error.to_string());
+            self.update(|coordinator, now| coordinator.commit_ended(Err(message.clone()), now));
+            drop(turn);
+            let (offset, routine) = (commit.offset, error.cause.code.is_routine_for_commits());
+            self.services.reporter.report(Event::CommitFailed {
+                partition,
+                offset,
+                message,
+                routine,
+            });
+            tokio::time::sleep(wait).await;
+            wait = (wait * 2).min(LONGEST_RETRY_WAIT);
+        }
+        self.wake_listener();
+    }
+
+    /// Ends a former owner's open transaction, whose offsets keep the commit from being read.
+    pub fn fence_former_owner(self: &Arc<Self>) {
+        let this = self.clone();
+        // If it fails, so does the next try at reading, which calls this again.
+        self.begin_chore(1, async move { _ = this.writer().await });
+    }
+
+    pub fn close_writer_if_unused(&self, time: Duration) {
+        let Transactor { turn, writer, .. } = &self.transactor;
+        if let (Ok(_turn), Ok(mut writer)) = (turn.try_lock(), writer.try_lock()) {
+            writer.take_if(|(writer, used_at)| writer.is_usable() && used_at.elapsed() >= time);
+        }
+    }
+
+    /// Unless it is running already.
+    fn begin_chore(&self, index: usize, work: impl Future<Output = ()> + Send + 'static) {
+        let mut chore = lock(&self.transactor.chores[index]);
+        if chore.as_ref().is_none_or(AbortHandle::is_finished) && !self.is_released() {
+            *chore = Some(self.services.runtime.spawn(work).abort_handle());
+        }
+    }
+}
+
+pub(super) fn moved() -> TransactionError {
+    let text = "the partition's offset has changed meanwhile, and reading continues there";
+    TransactionError::aborted(ClientError::new(Code::FAILED, text))
+}
