@@ -73,6 +73,8 @@ pub struct Route {
     pub cfg: Vec<TokenStream>,
     /// `None` after an error.
     pub topic: Option<Topic>,
+    /// Whether it has `#[scheduled_messages]`, so that `consumer` is only a marker.
+    pub is_scheduler: bool,
     pub init: Option<Expr>,
     pub options: Vec<RouteOption>,
     pub per_route: PerRoute,
@@ -100,7 +102,10 @@ impl ToTokens for Topic {
 /// against each route's types or topic.
 #[derive(Clone, Default)]
 pub struct PerRoute {
-    pub has_lanes: bool,
+    /// The name of the nearest `#[virtual_partitions]`.
+    pub lanes: Option<Scoped<Ident>>,
+    /// The name of the nearest `#[transactional]`.
+    pub transactional: Option<Scoped<Ident>>,
     /// `Some(None)` is `by = key`.
     pub by: Option<Option<Scoped<Expr>>>,
     pub dead_letters: Option<DeadLetters>,
@@ -126,17 +131,24 @@ impl<T> Scoped<T> {
     pub fn here(value: T) -> Self {
         Self { value, levels_up: 0 }
     }
+
+    /// The code, if it is written on the route itself.
+    pub fn own(&self) -> Option<&T> {
+        (self.levels_up == 0).then_some(&self.value)
+    }
 }
 
 impl PerRoute {
     pub fn add(&mut self, nearer: Self) {
-        self.has_lanes |= nearer.has_lanes;
+        self.lanes = nearer.lanes.or(self.lanes.take());
+        self.transactional = nearer.transactional.or(self.transactional.take());
         self.by = nearer.by.or(self.by.take());
         self.dead_letters = nearer.dead_letters.or(self.dead_letters.take());
         self.filters.extend(nearer.filters);
     }
 
     pub fn enter_module(&mut self) {
+        self.lanes.iter_mut().chain(&mut self.transactional).for_each(|name| name.levels_up += 1);
         self.by.iter_mut().flatten().for_each(|by| by.levels_up += 1);
         self.filters.iter_mut().for_each(|filter| filter.levels_up += 1);
         if let Some(DeadLetters::To(topic)) = &mut self.dead_letters {

@@ -8,8 +8,11 @@ use karafka_rules::{
 };
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote};
+use syn::Ident;
 
-use crate::ast::{Child, Group, Module, MultiplexingOption, Property, Route, RouteOption, Topic};
+use crate::ast::{
+    Child, Group, Module, MultiplexingOption, Property, Route, RouteOption, Scoped, Topic,
+};
 use crate::diagnostics::Diagnostics;
 
 /// No setting takes this value, and the rules pass over such values.
@@ -35,6 +38,8 @@ struct Site<'a> {
     name: Option<TokenStream>,
     options: &'a [RouteOption],
     dead_letters: Option<&'a Topic>,
+    /// What to blame if a route cannot be transactional.
+    transactional: Option<&'a Ident>,
     properties: &'a [Property],
     multiplexing: &'a [MultiplexingOption],
     /// Its `cfg` predicates, and those of the modules around it.
@@ -97,6 +102,16 @@ impl<'a> Mirror<'a> {
         // The rules pass over an illegal name such as the empty one.
         let mut route = rules::Route::new(&topic.map(|it| it.value()).unwrap_or_default(), ());
         route.options = options(&written.options);
+        route.is_scheduler = written.is_scheduler;
+        let (transactional, lanes) = (&written.per_route.transactional, &written.per_route.lanes);
+        if transactional.is_some() {
+            route.options.enable_transactions();
+        }
+        if lanes.is_some() {
+            route.options.enable_lanes();
+        }
+        // A module's attribute may suit its other routes.
+        let own_attribute = transactional.iter().chain(lanes).find_map(Scoped::own);
         let dead_letters = written.per_route.dead_letter_topic().map(|topic| &topic.value);
         if written.per_route.dead_letters.is_some() {
             let value = match dead_letters {
@@ -112,6 +127,7 @@ impl<'a> Mirror<'a> {
             name: topic.map(ToTokens::to_token_stream),
             options: &written.options,
             dead_letters,
+            transactional: own_attribute.or(Some(&written.consumer)),
             properties: &[],
             multiplexing: &[],
             cfg: outer_cfg.iter().copied().chain(&written.cfg).collect(),
@@ -144,6 +160,7 @@ impl<'a> Site<'a> {
             name: group.name.as_ref().map(ToTokens::to_token_stream),
             options: &group.defaults,
             dead_letters: None,
+            transactional: None,
             properties: &group.properties,
             multiplexing: group.multiplexing.as_ref().map_or(&[], |it| &it.options),
             cfg: cfg.to_vec(),
@@ -157,6 +174,7 @@ impl<'a> Site<'a> {
             Subject::Option(setting) => {
                 Some(self.options.iter().find(|option| option.setting == setting)?.tokens.clone())
             }
+            Subject::Transactional => Some(self.transactional?.to_token_stream()),
             Subject::Multiplexing(key) => {
                 Some(self.multiplexing.iter().find(|option| option.key == key)?.tokens.clone())
             }

@@ -36,6 +36,10 @@ use crate::diagnostics::Diagnostics;
 /// | `#[topic("orders")]`, `#[topic(ORDERS)]` | Makes it a route. |
 /// | `#[init(\|state\| ...)]` | Builds its instances. |
 ///
+/// | on a unit struct | |
+/// |---|---|
+/// | `#[scheduled_messages("schedules")]` | Routes the topic to the built-in scheduler, whose only option is `#[retry]`. |
+///
 /// | on a route, or on a module as a default | unless written |
 /// |---|---|
 /// | `#[initial_offset(latest)]` | `earliest` |
@@ -50,6 +54,7 @@ use crate::diagnostics::Diagnostics;
 /// | `#[throttle(limit = 100, per = "1m")]` | no limit; with one, `"1s"` |
 /// | `#[delay("30s")]`, `#[expire("1h")]` | none |
 /// | `#[filter(A, B)]` | none; those of enclosing modules come first |
+/// | `#[transactional]` | off |
 #[proc_macro_attribute]
 pub fn routes(arguments: TokenStream, item: TokenStream) -> TokenStream {
     expand(item, |mut item: Item, diagnostics| {
@@ -135,6 +140,13 @@ pub fn topic(_: TokenStream, item: TokenStream) -> TokenStream {
 #[proc_macro_attribute]
 pub fn consumer_group(_: TokenStream, item: TokenStream) -> TokenStream {
     stray("consumer_group", item)
+}
+
+/// Runs only where `#[karafka::routes]` has not taken the attribute, to say so.
+#[doc(hidden)]
+#[proc_macro_attribute]
+pub fn scheduled_messages(_: TokenStream, item: TokenStream) -> TokenStream {
+    stray("scheduled_messages", item)
 }
 
 fn constructor(item: TokenStream, constructor: Constructor) -> TokenStream {

@@ -68,7 +68,7 @@ pub mod prelude {
     pub use crate::{App, Batch, Closed, Consumer, Ctx, Error, Message, Record};
     // So that these attributes, outside a route table, can say where they belong.
     #[doc(hidden)]
-    pub use karafka_macros::{consumer_group, topic};
+    pub use karafka_macros::{consumer_group, scheduled_messages, topic};
 }
 
 /// For the macros' output only. Nothing in here is stable.

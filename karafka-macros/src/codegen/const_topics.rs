@@ -115,7 +115,8 @@ fn source_checks(root: &Module) -> TokenStream {
             continue;
         };
         let (number, cfg, name) = (route.number, cfg(predicates), value(route, Role::Source));
-        let entry = quote!(#cfg (#number, __Routed::new(#group, #name)));
+        let is_scheduler = route.is_scheduler;
+        let entry = quote!(#cfg (#number, __Routed::new(#group, #name).scheduler(#is_scheduler)));
         match topic {
             Topic::Literal(_) => literals.push(entry),
             Topic::Const(written) => {
@@ -150,7 +151,8 @@ fn dead_letter_checks(root: &Module) -> TokenStream {
             Some(name) => quote!(::core::option::Option::Some(#name)),
             None => quote!(::core::option::Option::None),
         };
-        links.push(quote!(#cfg __Link::new(#number, #source, #target)));
+        let is_scheduler = route.is_scheduler;
+        links.push(quote!(#cfg __Link::new(#number, #source, #target).scheduler(#is_scheduler)));
         if let Some(topic) = route.per_route.dead_letter_topic() {
             let room = quote!(&mut [::karafka::__private::Visit::NONE; __LINKS.len()]);
             let search = quote!(__Link::first_problem(__LINKS, #number, #room));

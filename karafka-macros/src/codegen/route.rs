@@ -1,6 +1,6 @@
 //! The builder calls of one route.
 
-use karafka_rules::Value;
+use karafka_rules::{Problem, Value, dead_letters, transactions};
 use proc_macro2::{Literal, Span, TokenStream};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::Ident;
@@ -8,7 +8,7 @@ use syn::spanned::Spanned;
 
 use super::const_topics::{self, Role};
 use super::{duration, scope};
-use crate::ast::{PerRoute, Route, RouteOption};
+use crate::ast::{PerRoute, Route, RouteOption, Scoped};
 
 pub fn builder(route: &Route, state: &TokenStream) -> TokenStream {
     let consumer = &route.consumer;
@@ -19,6 +19,14 @@ pub fn builder(route: &Route, state: &TokenStream) -> TokenStream {
         token
     });
     let builder = quote_spanned!(consumer.span()=> ::karafka::routing::Route::<#(#state)*>);
+    if route.is_scheduler {
+        let options = options(&option_calls(&route.options)).map(|it| quote!(.options(#it)));
+        // Nothing else uses the marker, which would count as dead code.
+        return quote!({
+            let _ = #consumer;
+            #builder::scheduled_messages(#topic) #options
+        });
+    }
     let stage = Ident::new("__route", Span::call_site());
     let steps = typed_steps(&route.per_route, &stage);
     let method = match (steps.is_empty(), &route.init) {
@@ -40,15 +48,21 @@ pub fn builder(route: &Route, state: &TokenStream) -> TokenStream {
     }
 
     let mut calls = option_calls(&route.options);
-    calls.extend(route.per_route.has_lanes.then(|| quote!(.virtual_partitions())));
+    calls.extend(route.per_route.lanes.as_ref().map(|_| quote!(.virtual_partitions())));
+    calls.extend(route.per_route.transactional.as_ref().map(|_| quote!(.transactional())));
     let dead_letters = const_topics::value(route, Role::DeadLetters);
     calls.extend(dead_letters.map(|topic| quote!(.dead_letter_queue(#topic))));
     let options = options(&calls).map(|options| quote!(.options(#options)));
-    let check = marking_check(route);
+    let checks = [
+        (route.per_route.dead_letter_topic())
+            .map(|topic| marking_check(consumer, topic, dead_letters::with_manual_marking())),
+        (route.per_route.transactional.as_ref())
+            .map(|name| marking_check(consumer, name, transactions::with_manual_marking())),
+    ];
     quote!({
         #[allow(unused_imports)]
         use ::karafka::__private::NoConsumer as _;
-        #check
+        #(#checks)*
         let #stage = #built;
         #stage #options
     })
@@ -67,18 +81,16 @@ fn typed_steps(per_route: &PerRoute, stage: &Ident) -> Vec<TokenStream> {
 }
 
 /// Only the compiler can see how the consumer behind an alias marks.
-fn marking_check(route: &Route) -> Option<TokenStream> {
-    let topic = route.per_route.dead_letter_topic()?;
-    let consumer = &route.consumer;
-    let problem = karafka_rules::dead_letters::with_manual_marking().to_string();
+fn marking_check(consumer: &Ident, cause: &Scoped<impl Spanned>, problem: Problem) -> TokenStream {
+    let problem = problem.to_string();
     // A module's attribute may suit its other routes.
-    let at = if topic.levels_up == 0 { topic.value.span() } else { consumer.span() };
+    let at = cause.own().map_or(consumer.span(), Spanned::span);
     let fail = quote_spanned!(at=> ::core::panic!(#problem));
-    Some(quote! {
+    quote! {
         const _: () = if ::karafka::__private::Probe::<#consumer>::MARKS_MANUALLY {
             #fail
         };
-    })
+    }
 }
 
 /// A `RouteOptions` with these calls, unless there are none.

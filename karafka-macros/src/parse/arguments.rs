@@ -158,6 +158,18 @@ pub fn of(
     }
 }
 
+/// Reports the arguments of an attribute that takes none.
+pub fn none(attribute: &Attribute, usage: &str, diagnostics: &mut Diagnostics) {
+    let at = match &attribute.meta {
+        Meta::Path(_) => return,
+        Meta::List(list) if list.tokens.is_empty() => list.to_token_stream(),
+        Meta::List(list) => list.tokens.clone(),
+        Meta::NameValue(pair) => pair.value.to_token_stream(),
+    };
+    let message = format!("`{}` takes no arguments", attribute.path().to_token_stream());
+    diagnostics.error(at, message, format!("write just `{usage}`"));
+}
+
 /// The only argument of an attribute.
 pub fn single(attribute: &Attribute, usage: &str, diagnostics: &mut Diagnostics) -> Option<Expr> {
     let tokens = of(attribute, usage, diagnostics)?;

@@ -7,7 +7,7 @@ use syn::{Attribute, Expr, Ident, LitStr, Meta};
 use super::arguments::{self, Pair};
 use super::vocabulary::{self, Host, Word};
 use super::{options, values};
-use crate::ast::{Multiplexing, PerRoute, Property, RouteOption, Topic};
+use crate::ast::{Multiplexing, PerRoute, Property, RouteOption, Scoped, Topic};
 use crate::diagnostics::Diagnostics;
 
 /// An attribute that is present. Its value is `None` after an error.
@@ -22,6 +22,7 @@ pub struct Attributes {
     pub consumer_group: Option<Written<LitStr>>,
     pub subscription_group: Option<Written<LitStr>>,
     pub topic: Option<Written<Topic>>,
+    pub scheduled_messages: Option<Written<Topic>>,
     pub init: Option<Written<Expr>>,
     pub options: Vec<RouteOption>,
     pub per_route: PerRoute,
@@ -38,6 +39,11 @@ impl Attributes {
         let mut taken = Self::default();
         from.retain(|attribute| !taken.claim(attribute, host, diagnostics));
         taken
+    }
+
+    /// Whether an attribute that makes a route has been refused.
+    pub fn lost_its_topic(&self) -> bool {
+        self.refused.iter().any(|word| word.makes_a_route())
     }
 
     /// Reads the attribute, and gives whether it is ours to remove.
@@ -93,7 +99,16 @@ impl Attributes {
                 self.subscription_group = Some(Written { name, value });
             }
             Word::Topic => {
-                self.topic = Some(Written { name, value: topic(attribute, diagnostics) })
+                let value = topic(word, "orders", attribute, diagnostics);
+                self.topic = Some(Written { name, value });
+            }
+            Word::ScheduledMessages => {
+                let value = topic(word, "schedules", attribute, diagnostics);
+                self.scheduled_messages = Some(Written { name, value });
+            }
+            Word::Transactional => {
+                arguments::none(attribute, &word.usage(), diagnostics);
+                self.per_route.transactional = Some(Scoped::here(name));
             }
             Word::Init => {
                 let value = arguments::single(attribute, &word.usage(), diagnostics);
@@ -124,6 +139,7 @@ fn repeated(word: Word) -> Problem {
         Word::Topic => {
             "give the other topic an alias: `#[topic(\"other\")] type Other = TheConsumer;`"
         }
+        Word::ScheduledMessages => "give the other topic a unit struct of its own",
         Word::Kafka => "put all the properties into one attribute",
         Word::Filter => "put all the filters into one attribute, in their order",
         Word::Multiplexing => "put all the options into one attribute",
@@ -150,9 +166,15 @@ fn group_name(
     diagnostics.accept(value, verdict)
 }
 
-fn topic(attribute: &Attribute, diagnostics: &mut Diagnostics) -> Option<Topic> {
-    let value = arguments::single(attribute, &Word::Topic.usage(), diagnostics)?;
-    let verdict = values::topic("topic", "\"orders\"", "ORDERS", &value);
+fn topic(
+    word: Word,
+    example: &str,
+    attribute: &Attribute,
+    diagnostics: &mut Diagnostics,
+) -> Option<Topic> {
+    let value = arguments::single(attribute, &word.usage(), diagnostics)?;
+    let verdict =
+        values::topic(word.name(), &format!("{example:?}"), &example.to_uppercase(), &value);
     diagnostics.accept(value, verdict)
 }
 

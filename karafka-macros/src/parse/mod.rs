@@ -8,6 +8,7 @@ mod consumer;
 mod fields;
 mod options;
 mod routes;
+mod scheduler;
 mod values;
 mod vocabulary;
 

@@ -75,7 +75,7 @@ fn virtual_partitions(
     per_route: &mut PerRoute,
     diagnostics: &mut Diagnostics,
 ) -> Vec<RouteOption> {
-    per_route.has_lanes = true;
+    per_route.lanes = attribute.path().get_ident().cloned().map(Scoped::here);
     let tokens = match &attribute.meta {
         Meta::Path(_) => TokenStream::new(),
         Meta::List(list) => list.tokens.clone(),

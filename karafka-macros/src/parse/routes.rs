@@ -3,11 +3,13 @@
 use std::mem;
 
 use karafka_rules::Problem;
+use karafka_rules::scheduler::takes;
 use proc_macro2::TokenStream;
-use syn::{Attribute, Generics, Ident, Item, ItemMod, LitStr, Type, parse_quote};
+use syn::{Ident, Item, ItemMod, ItemStruct, ItemType, LitStr, Type, parse_quote};
 
 use super::arguments::Named;
 use super::attributes::{Attributes, Written};
+use super::scheduler;
 use super::vocabulary::{self, Host, Word};
 use crate::ast::{Child, Group, Module, Multiplexing, PerRoute, Property, Route, RouteOption};
 use crate::diagnostics::Diagnostics;
@@ -88,6 +90,7 @@ struct Reader<'a> {
 impl Reader<'_> {
     fn module(&mut self, item: &mut ItemMod, mut around: Surroundings) -> Module {
         let mut own = Attributes::take(&mut item.attrs, Host::Module, self.diagnostics);
+        let is_misplaced_route = own.lost_its_topic();
         around.is_excused |= own.refused.contains(&Word::ConsumerGroup);
         around.add_options(mem::take(&mut own.options));
         around.add_properties(mem::take(&mut own.properties));
@@ -117,7 +120,7 @@ impl Reader<'_> {
         for (position, item) in items.enumerate() {
             module.children.extend(self.item(position, item, &around));
         }
-        if own.refused.contains(&Word::Topic) {
+        if is_misplaced_route {
             module.children.push(self.placeholder(item.ident.clone()));
         }
         if module.children.is_empty()
@@ -171,29 +174,28 @@ impl Reader<'_> {
                     || module.subscription_group.is_some();
                 return matters.then(|| Child::Module(position, Box::new(module)));
             }
-            Item::Struct(item) => self.route(&mut item.attrs, &item.ident, &item.generics, around),
-            Item::Type(item) => self.route(&mut item.attrs, &item.ident, &item.generics, around),
-            _ => None,
+            _ => self.route(item, around),
         };
         let had_topic = vocabulary::misplaced_attributes(item, self.diagnostics);
         child.or_else(|| had_topic.then(|| self.placeholder(parse_quote!(misplaced))))
     }
 
-    fn route(
-        &mut self,
-        attributes: &mut Vec<Attribute>,
-        consumer: &Ident,
-        generics: &Generics,
-        around: &Surroundings,
-    ) -> Option<Child> {
-        let own = Attributes::take(attributes, Host::Type, self.diagnostics);
-        let Some(topic) = own.topic else {
-            if !own.refused.contains(&Word::Topic) {
+    fn route(&mut self, item: &mut Item, around: &Surroundings) -> Option<Child> {
+        let (Item::Struct(ItemStruct { attrs, ident, generics, .. })
+        | Item::Type(ItemType { attrs, ident, generics, .. })) = item
+        else {
+            return None;
+        };
+        let (consumer, parameters) = (ident.clone(), generics.params.clone());
+        let mut own = Attributes::take(attrs, Host::Type, self.diagnostics);
+        let is_scheduler = own.scheduled_messages.is_some();
+        let Some(topic) = own.scheduled_messages.take().or(own.topic.take()) else {
+            if !own.lost_its_topic() {
                 let (_, name) = own.names.first()?;
                 let message = format!("`#[{name}]` is for routes, and `{consumer}` has no topic");
                 self.diagnostics.error(name, message, "add `#[topic(\"name\")]`");
             }
-            return Some(self.placeholder(consumer.clone()));
+            return Some(self.placeholder(consumer));
         };
         let is_excused = around.is_excused || own.refused.contains(&Word::ConsumerGroup);
         if !around.in_consumer_group && !is_excused {
@@ -210,30 +212,39 @@ impl Reader<'_> {
                 "move it to the group's module, or add `#[subscription_group(\"name\")]` here",
             );
         }
-        if !generics.params.is_empty() {
-            self.diagnostics.error(
-                &generics.params,
-                format!("`{consumer}` is generic, and a route needs one type"),
-                format!(
-                    "move `#[topic]` to an alias: `#[topic(..)] type Orders = {consumer}<Order>;`"
-                ),
-            );
-        }
         let mut options = around.clone();
         options.add_options(own.options);
-        options.per_route.add(own.per_route);
-        let has_constructor = !own.refused.contains(&Word::Init)
-            && own.init.as_ref().is_none_or(|init| init.value.is_some());
+        let is_sound = if is_scheduler {
+            options.options.retain(|option| takes(option.setting));
+            options.per_route = PerRoute::default();
+            scheduler::attributes(&own.names, self.diagnostics);
+            scheduler::marker(item, &consumer, self.diagnostics)
+        } else {
+            options.per_route.add(own.per_route);
+            if !parameters.is_empty() {
+                self.diagnostics.error(
+                    &parameters,
+                    format!("`{consumer}` is generic, and a route needs one type"),
+                    format!(
+                        "move `#[topic]` to an alias: `#[topic(..)] type Orders = {consumer}<Order>;`"
+                    ),
+                );
+            }
+            parameters.is_empty()
+                && !own.refused.contains(&Word::Init)
+                && own.init.as_ref().is_none_or(|init| init.value.is_some())
+        };
         Some(Child::Route(Box::new(Route {
             number: self.next_number(),
-            consumer: consumer.clone(),
+            consumer,
             cfg: own.cfg,
             // Its topic would be compared with those of a group that it was not meant for.
             topic: topic.value.filter(|_| around.in_consumer_group && !is_excused),
+            is_scheduler,
             init: own.init.and_then(|init| init.value),
             options: options.options,
             per_route: options.per_route,
-            is_buildable: around.in_consumer_group && generics.params.is_empty() && has_constructor,
+            is_buildable: around.in_consumer_group && is_sound,
         })))
     }
 
@@ -244,6 +255,7 @@ impl Reader<'_> {
             consumer,
             cfg: Vec::new(),
             topic: None,
+            is_scheduler: false,
             init: None,
             options: Vec::new(),
             per_route: PerRoute::default(),

@@ -14,8 +14,10 @@ pub enum Word {
     Kafka,
     Multiplexing,
     Topic,
+    ScheduledMessages,
     Init,
     Filter,
+    Transactional,
     /// The attribute of one or more [`Setting`]s.
     Options(&'static str),
 }
@@ -36,8 +38,10 @@ impl Word {
             Self::Kafka,
             Self::Multiplexing,
             Self::Topic,
+            Self::ScheduledMessages,
             Self::Init,
             Self::Filter,
+            Self::Transactional,
         ]
         .into_iter()
         .chain(Setting::ALL.map(Self::of))
@@ -65,6 +69,8 @@ impl Word {
             Self::Kafka => "kafka",
             Self::Multiplexing => "multiplexing",
             Self::Topic => "topic",
+            Self::ScheduledMessages => "scheduled_messages",
+            Self::Transactional => "transactional",
             Self::Init => "init",
             Self::Filter => "filter",
             Self::Options(name) => name,
@@ -83,6 +89,8 @@ impl Word {
             Self::Kafka => "\"session.timeout.ms\" = 10000".to_owned(),
             Self::Multiplexing => "max = 4, min = 1".to_owned(),
             Self::Topic => "\"orders\"".to_owned(),
+            Self::ScheduledMessages => "\"schedules\"".to_owned(),
+            Self::Transactional => return "#[transactional]".to_owned(),
             Self::Init => "|state| Charge::new(state)".to_owned(),
             Self::Filter => "SkipTests, Deduplicate".to_owned(),
             Self::Options(_) => {
@@ -98,13 +106,17 @@ impl Word {
         format!("#[{}({arguments})]", self.name())
     }
 
+    pub fn makes_a_route(self) -> bool {
+        matches!(self, Self::Topic | Self::ScheduledMessages)
+    }
+
     pub fn fits(self, host: Host) -> bool {
         match self {
             Self::ConsumerGroup | Self::SubscriptionGroup | Self::Kafka | Self::Multiplexing => {
                 host == Host::Module
             }
-            Self::Topic | Self::Init => host == Host::Type,
-            Self::Filter | Self::Options(_) => true,
+            Self::Topic | Self::ScheduledMessages | Self::Init => host == Host::Type,
+            Self::Filter | Self::Transactional | Self::Options(_) => true,
         }
     }
 
@@ -115,8 +127,9 @@ impl Word {
                 "the module of a consumer group or a subscription group"
             }
             Self::Topic => "a consumer struct, or a type alias of one",
+            Self::ScheduledMessages => "a unit struct, such as `struct Schedules;`",
             Self::Init => "the struct or type alias that has the `#[topic]`",
-            Self::Filter | Self::Options(_) => {
+            Self::Filter | Self::Transactional | Self::Options(_) => {
                 "the struct or type alias that has the `#[topic]`, or to a module"
             }
         };
@@ -128,7 +141,7 @@ impl Word {
 }
 
 /// Whether the last segment of the attribute's path is `name`.
-fn ends_in(attribute: &Attribute, name: &str) -> bool {
+pub fn ends_in(attribute: &Attribute, name: &str) -> bool {
     attribute.path().segments.last().is_some_and(|segment| segment.ident == name)
 }
 
@@ -170,12 +183,12 @@ impl<F: FnMut(Word, &Attribute)> VisitMut for Sweep<F> {
     }
 }
 
-/// Reports and removes our attributes in an item of a table that can have none. Gives whether a
-/// `#[topic]` was among them.
+/// Reports and removes our attributes in an item of a table that can have none. Gives whether one
+/// of them would have made it a route.
 pub fn misplaced_attributes(item: &mut Item, diagnostics: &mut Diagnostics) -> bool {
     let mut had_topic = false;
     Sweep(|word: Word, attribute: &Attribute| {
-        had_topic |= word == Word::Topic;
+        had_topic |= word.makes_a_route();
         diagnostics.report(attribute.path(), word.misplaced());
     })
     .visit_item_mut(item);
@@ -185,6 +198,8 @@ pub fn misplaced_attributes(item: &mut Item, diagnostics: &mut Diagnostics) -> b
 fn outside_table(name: &str) -> Problem {
     let hint = if name == Word::ConsumerGroup.name() {
         "write `#[karafka::routes]` above it, or on an inline module around it"
+    } else if name == Word::ScheduledMessages.name() {
+        "move the struct into that module"
     } else {
         "move the item into that module, or route it from there: \
          `#[topic(\"orders\")] type Orders = path::to::TheConsumer;`"

@@ -1,8 +1,8 @@
 //! The rules for dead-letter topics. Like those of [`topic`](crate::topic) they are `const fn`s,
 //! so that the compiler can apply them to a `const`.
 
-use crate::Problem;
 use crate::topic::{ConstProblem, Routed, illegal};
+use crate::{Problem, scheduler};
 
 /// A longer cycle is shown with a gap, so that its wording fits a [`ConstProblem`].
 const MOST_STEPS_SHOWN: usize = 6;
@@ -48,6 +48,11 @@ impl<'a> Link<'a> {
         Self { number, from: Routed::new(0, topic), to }
     }
 
+    /// Says whether the route is a scheduler's.
+    pub const fn scheduler(self, is_scheduler: bool) -> Self {
+        Self { from: self.from.scheduler(is_scheduler), ..self }
+    }
+
     /// The first mistake in the dead-letter topic of the route numbered `number`. Of the routes
     /// that share a mistake, the last is blamed. `room` is as long as `links`.
     pub const fn first_problem(
@@ -67,13 +72,18 @@ impl<'a> Link<'a> {
         }
         if is_same(target, &links[own].from) {
             return Some(
-                about(target)
+                ConstProblem::about_dead_letters(target.name)
                     .text(" is the route's own topic, so a failed message would come back forever")
                     .hint("name another topic"),
             );
         }
         let mut other = 0;
         while other < links.len() {
+            if links[other].from.is_scheduler
+                && let Some(problem) = scheduler::refuses_dead_letters(&links[other].from, target)
+            {
+                return Some(problem);
+            }
             if collides(target, &links[other].from) {
                 return target.clash(&links[other].from);
             }
@@ -130,7 +140,9 @@ impl<'a> Link<'a> {
 
     const fn cycle(links: &[Self], own: usize, first: usize, room: &[Visit]) -> ConstProblem {
         let start = links[own].from.name;
-        let mut problem = about(&links[first].from).text(" closes a cycle: ").quote(start);
+        let mut problem = ConstProblem::about_dead_letters(links[first].from.name)
+            .text(" closes a cycle: ")
+            .quote(start);
         let (mut current, mut shown) = (first, 0);
         while current != own
             && let Some(next) = room[current].next
@@ -147,10 +159,6 @@ impl<'a> Link<'a> {
              without a dead-letter topic",
         )
     }
-}
-
-const fn about(topic: &Routed<'_>) -> ConstProblem {
-    ConstProblem::new("dead-letter topic ").quote(topic.name)
 }
 
 const fn is_same(one: &Routed<'_>, other: &Routed<'_>) -> bool {

@@ -51,6 +51,7 @@ mod properties;
 pub mod scheduler;
 mod setting;
 pub mod topic;
+pub mod transactions;
 mod value;
 
 pub use check::{Place, Subject, Violation};

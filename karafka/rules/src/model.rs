@@ -207,11 +207,9 @@ impl<T> ConsumerGroup<T> {
         let mut options = route.options.clone();
         options.inherit(&subscription.defaults);
         options.inherit(&self.defaults);
-        if route.is_scheduler {
-            let retry = options.for_scheduler().effective();
-            return Effective { transactional: true, is_scheduler: true, ..retry };
-        }
-        options.effective()
+        let options = route.applicable(&options).effective();
+        let is_scheduler = route.is_scheduler;
+        Effective { transactional: options.transactional || is_scheduler, is_scheduler, ..options }
     }
 
     fn absorb(&mut self, mut other: Self) {
@@ -234,9 +232,8 @@ impl<T> ConsumerGroup<T> {
             subscription.multiplexing.inherit(multiplexing.as_ref());
             let mut defaults = mem::take(&mut subscription.defaults);
             defaults.inherit(&outer);
-            let for_scheduler = defaults.for_scheduler();
             for route in &mut subscription.routes {
-                route.options.inherit(if route.is_scheduler { &for_scheduler } else { &defaults });
+                route.options.inherit(&route.applicable(&defaults));
             }
         }
     }
@@ -283,6 +280,11 @@ impl<T> Route<T> {
     /// The topic in the code, by which the settings address the route.
     pub fn declared_topic(&self) -> &str {
         &self.declared_topic
+    }
+
+    /// The part of `options` that this route can take.
+    pub(crate) fn applicable(&self, options: &Options) -> Options {
+        if self.is_scheduler { options.for_scheduler() } else { options.clone() }
     }
 
     fn map<U>(self, convert: &mut impl FnMut(T) -> U) -> Route<U> {

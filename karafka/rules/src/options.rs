@@ -34,6 +34,11 @@ impl Options {
         self.is_transactional = true;
     }
 
+    /// Whether lanes are on although no option of theirs is set.
+    pub(crate) fn has_bare_lanes(&self) -> bool {
+        self.has_lanes && !self.values.keys().any(|it| it.feature() == Some(Setting::MaxLanes))
+    }
+
     /// The part of these options that applies to a scheduler.
     pub(crate) fn for_scheduler(&self) -> Self {
         let mut values = self.values.clone();

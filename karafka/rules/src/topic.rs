@@ -3,10 +3,10 @@
 //! A macro cannot see the value of the `const` in `#[topic(ORDERS)]`, so it has the compiler run
 //! these. Literals and the start-up check go through the same functions, and get the same words.
 
-use crate::Problem;
 use crate::problem::LONGEST_QUOTE;
+use crate::{Problem, scheduler};
 
-const LONGEST_NAME: usize = 249;
+pub(crate) const LONGEST_NAME: usize = 249;
 
 /// Holds the longest wording: two quotes in which every byte is escaped, and a hint.
 const CAPACITY: usize = 1024;
@@ -24,8 +24,12 @@ impl ConstProblem {
         Self { ascii: [0; CAPACITY], len: 0 }.text(text)
     }
 
-    const fn about(topic: &str) -> Self {
+    pub(crate) const fn about(topic: &str) -> Self {
         Self::new("topic ").quote(topic)
+    }
+
+    pub(crate) const fn about_dead_letters(topic: &str) -> Self {
+        Self::new("dead-letter topic ").quote(topic)
     }
 
     const fn push(&mut self, byte: u8) {
@@ -120,6 +124,23 @@ const fn fold(byte: u8) -> u8 {
     if byte == b'.' { b'_' } else { byte }
 }
 
+/// Whether the two names are identical, if they are one name to Kafka.
+pub(crate) const fn compare(ours: &[u8], theirs: &[u8]) -> Option<bool> {
+    if ours.len() != theirs.len() {
+        return None;
+    }
+    let mut identical = true;
+    let mut index = 0;
+    while index < ours.len() {
+        if fold(ours[index]) != fold(theirs[index]) {
+            return None;
+        }
+        identical &= ours[index] == theirs[index];
+        index += 1;
+    }
+    Some(identical)
+}
+
 /// A topic as one consumer group routes it.
 #[derive(Clone, Copy, Debug)]
 pub struct Routed<'a> {
@@ -127,6 +148,7 @@ pub struct Routed<'a> {
     pub(crate) name: &'a str,
     /// Of the folded name. Constant evaluation is slow, so most pairs are told apart by this.
     hash: u64,
+    pub(crate) is_scheduler: bool,
 }
 
 impl<'a> Routed<'a> {
@@ -138,31 +160,29 @@ impl<'a> Routed<'a> {
             hash = hash.wrapping_mul(131).wrapping_add(fold(*byte) as u64);
             bytes = rest;
         }
-        Self { group, name, hash }
+        Self { group, name, hash, is_scheduler: false }
+    }
+
+    /// Says whether the built-in scheduler reads it.
+    pub const fn scheduler(self, is_scheduler: bool) -> Self {
+        Self { is_scheduler, ..self }
     }
 
     /// Whether the two names are identical, if they are one name to Kafka.
     pub(crate) const fn compare(&self, other: &Routed<'_>) -> Option<bool> {
-        if self.hash != other.hash || self.name.len() != other.name.len() {
+        if self.hash != other.hash {
             return None;
         }
-        let (ours, theirs) = (self.name.as_bytes(), other.name.as_bytes());
-        let mut identical = true;
-        let mut index = 0;
-        while index < ours.len() {
-            if fold(ours[index]) != fold(theirs[index]) {
-                return None;
-            }
-            identical &= ours[index] == theirs[index];
-            index += 1;
-        }
-        Some(identical)
+        compare(self.name.as_bytes(), other.name.as_bytes())
     }
 
     /// Why this route cannot stand in one table with `other`, if it cannot.
     pub const fn clash(&self, other: &Routed<'_>) -> Option<ConstProblem> {
         let Some(identical) = self.compare(other) else {
-            return None;
+            return match scheduler::intrusion(self, other) {
+                None => scheduler::intrusion(other, self),
+                problem => problem,
+            };
         };
         if !identical {
             Some(
@@ -177,6 +197,12 @@ impl<'a> Routed<'a> {
                 ConstProblem::about(self.name)
                     .text(" is routed twice in one consumer group")
                     .hint("remove one route, or move it to a consumer group of its own"),
+            )
+        } else if self.is_scheduler && other.is_scheduler {
+            Some(
+                ConstProblem::about(self.name)
+                    .text(" has two schedulers, which would both dispatch each schedule")
+                    .hint("remove one `#[scheduled_messages]`, or give it a topic of its own"),
             )
         } else {
             None
@@ -194,10 +220,14 @@ impl<'a> Routed<'a> {
         if let Some(problem) = illegal(route.name) {
             return Some(problem);
         }
+        if let Some(problem) = scheduler::too_long(route) {
+            return Some(problem);
+        }
         let mut earlier = 0;
         while earlier < own {
-            if routes[earlier].1.hash == route.hash
-                && let Some(problem) = route.clash(&routes[earlier].1)
+            let other = &routes[earlier].1;
+            if (other.hash == route.hash || other.is_scheduler || route.is_scheduler)
+                && let Some(problem) = route.clash(other)
             {
                 return Some(problem);
             }

@@ -100,7 +100,8 @@ fn require_feature<T>(table: &Table<T>, place: Place, setting: Setting) -> Resul
     let group = &table.groups[g];
     let (subscription, attribute) = (&group.subscriptions[s], setting.attribute());
     let route = &subscription.routes[r];
-    if feature.get(&group.effective(subscription, route)).is_some() {
+    // The check refuses it for a scheduler, with a better hint.
+    if route.is_scheduler || feature.get(&group.effective(subscription, route)).is_some() {
         return Ok(());
     }
     let (topic, group) = (quoted(route.declared_topic()), quoted(group.declared_id()));
@@ -154,15 +155,17 @@ impl Applied {
     pub fn blame(&self, violation: Violation) -> Mistake {
         let mentions = |name: &str| violation.problem.message.contains(&format!("`{name}"));
         let has_a_part = |place: Place, entry: &Entry| match (violation.subject, &entry.key) {
+            (Subject::Option(_), Key::RouteOption(.., setting))
+                if place == violation.place && mentions(setting.name()) =>
+            {
+                true
+            }
             (
                 Subject::Option(Setting::DeadLetterTopic),
                 Key::TopicName(..) | Key::RouteOption(.., Setting::DeadLetterTopic),
             ) => violation.problem.message.contains(&quoted(&entry.text)),
             (Subject::Name, Key::GroupName(_) | Key::TopicName(..)) => {
                 place == violation.place || violation.clashes_with.contains(&place)
-            }
-            (Subject::Option(_), Key::RouteOption(.., setting)) => {
-                place == violation.place && mentions(setting.name())
             }
             (Subject::Property(_) | Subject::Multiplexing(_), Key::Property(_, name)) => {
                 (encloses(place, violation.place) || encloses(violation.place, place))

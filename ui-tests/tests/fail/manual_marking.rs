@@ -1,4 +1,4 @@
-// Manual marking with a dead-letter topic, the route's own or a module's.
+// Manual marking with a dead-letter topic or transactions, the route's own or a module's.
 
 use karafka::prelude::*;
 
@@ -21,6 +21,16 @@ mod app {
     #[dead_letter_queue("dead")]
     mod guarded {
         #[topic("refunds")]
+        type Inherited = crate::Buffer;
+    }
+
+    #[topic("payments")]
+    #[transactional]
+    type OwnTransactions = crate::Buffer;
+
+    #[transactional]
+    mod atomic {
+        #[topic("payouts")]
         type Inherited = crate::Buffer;
     }
 }

@@ -3,6 +3,7 @@
 
 mod hygiene;
 mod module_defaults;
+mod schedulers;
 mod shapes;
 mod shop;
 mod stages;

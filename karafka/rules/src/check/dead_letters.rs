@@ -1,6 +1,6 @@
 //! Applies the rules for dead-letter topics to a table.
 
-use super::{Checker, Place, Subject};
+use super::{Checker, Subject};
 use crate::dead_letters::{Link, Visit, with_manual_marking};
 use crate::{Setting, check_topic};
 
@@ -10,21 +10,18 @@ impl<T> Checker<'_, T> {
     /// The route is blamed even where it inherits the topic, which may suit its neighbours.
     pub(super) fn dead_letters(&mut self) {
         let mut routes = Vec::new();
-        for (g, group) in self.table.groups.iter().enumerate() {
-            for (s, subscription) in group.subscriptions.iter().enumerate() {
-                for (r, route) in subscription.routes.iter().enumerate() {
-                    let place = Place::Route(g, s, r);
-                    let queue = group.effective(subscription, route).dead_letter_queue;
-                    if route.manual_marking && queue.is_some() {
-                        self.report(place, SUBJECT, with_manual_marking());
-                    }
-                    let target = queue.map(|it| it.topic).filter(|it| check_topic(it).is_ok());
-                    routes.push((place, &route.topic, target));
-                }
+        for (place, route, options) in self.routes() {
+            let queue = options.dead_letter_queue;
+            if route.manual_marking && queue.is_some() {
+                self.report(place, SUBJECT, with_manual_marking());
             }
+            let target = queue.map(|it| it.topic).filter(|it| check_topic(it).is_ok());
+            routes.push((place, route, target));
         }
         let links: Vec<_> = (routes.iter().enumerate())
-            .map(|(number, (_, topic, target))| Link::new(number, topic, target.as_deref()))
+            .map(|(number, (_, route, target))| {
+                Link::new(number, &route.topic, target.as_deref()).scheduler(route.is_scheduler)
+            })
             .collect();
         let mut room = vec![Visit::NONE; links.len()];
         for (number, (place, ..)) in routes.iter().enumerate() {

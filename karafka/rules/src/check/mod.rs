@@ -3,13 +3,15 @@
 mod dead_letters;
 mod multiplexing;
 mod relations;
+mod scheduler;
 #[cfg(test)]
 mod tests;
+mod transactions;
 mod values;
 
 use std::fmt;
 
-use crate::{MultiplexingKey, Problem, Properties, Setting, Table, quoted};
+use crate::{Effective, MultiplexingKey, Problem, Properties, Route, Setting, Table, quoted};
 
 /// A level of a [`Table`], by the indexes that lead to it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -31,6 +33,8 @@ pub enum Subject {
     Name,
     /// An option that it sets.
     Option(Setting),
+    /// That it is transactional.
+    Transactional,
     /// An option of its multiplexing.
     Multiplexing(MultiplexingKey),
     /// Its property at this index.
@@ -105,7 +109,24 @@ struct Checker<'a, T> {
     violations: Vec<Violation>,
 }
 
-impl<T> Checker<'_, T> {
+impl<'a, T> Checker<'a, T> {
+    /// Every route of the table, with all of its options.
+    fn routes(&self) -> Vec<(Place, &'a Route<T>, Effective)> {
+        let mut routes = Vec::new();
+        for (g, group) in self.table.groups.iter().enumerate() {
+            for (s, subscription) in group.subscriptions.iter().enumerate() {
+                for (r, route) in subscription.routes.iter().enumerate() {
+                    routes.push((
+                        Place::Route(g, s, r),
+                        route,
+                        group.effective(subscription, route),
+                    ));
+                }
+            }
+        }
+        routes
+    }
+
     fn report(&mut self, place: Place, subject: Subject, problem: Problem) {
         self.report_clash(place, subject, Vec::new(), problem);
     }

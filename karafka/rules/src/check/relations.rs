@@ -3,7 +3,9 @@
 
 use super::{Checker, Place, Subject};
 use crate::topic::Routed;
-use crate::{Effective, Options, Problem, Properties, Property, Setting, check_topic, quoted};
+use crate::{
+    Effective, Options, Problem, Properties, Property, Setting, check_topic, quoted, scheduler,
+};
 
 /// What the broker decides under `group.protocol=consumer`, and what to do instead.
 const CLASSIC_ONLY: [(&str, &str); 4] = [
@@ -42,6 +44,8 @@ pub(super) fn check<T>(checker: &mut Checker<'_, T>) {
     checker.topics();
     checker.dead_letters();
     checker.multiplexing();
+    checker.transactions();
+    checker.scheduler_options();
     for (g, group) in checker.table.groups.iter().enumerate() {
         checker.repeated_properties(Place::Group(g), &group.properties);
         for (s, subscription) in group.subscriptions.iter().enumerate() {
@@ -54,9 +58,9 @@ pub(super) fn check<T>(checker: &mut Checker<'_, T>) {
             ]);
             for (r, route) in subscription.routes.iter().enumerate() {
                 let levels = [
-                    (Place::Route(g, s, r), &route.options),
-                    (place, &subscription.defaults),
-                    (Place::Group(g), &group.defaults),
+                    (Place::Route(g, s, r), &route.applicable(&route.options)),
+                    (place, &route.applicable(&subscription.defaults)),
+                    (Place::Group(g), &route.applicable(&group.defaults)),
                 ];
                 checker.order(&levels);
                 checker.incomplete_features(&levels);
@@ -110,7 +114,12 @@ impl<T> Checker<'_, T> {
                     if check_topic(&route.topic).is_err() {
                         continue;
                     }
-                    let (place, routed) = (Place::Route(g, s, r), Routed::new(g, &route.topic));
+                    let place = Place::Route(g, s, r);
+                    let routed = Routed::new(g, &route.topic).scheduler(route.is_scheduler);
+                    if let Some(problem) = scheduler::too_long(&routed) {
+                        self.report(place, Subject::Name, problem.into());
+                        continue;
+                    }
                     let (others, problems): (Vec<_>, Vec<_>) = earlier
                         .iter()
                         .filter_map(|(at, other)| Some((*at, Problem::from(routed.clash(other)?))))

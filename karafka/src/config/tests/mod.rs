@@ -3,6 +3,7 @@ mod features;
 mod file;
 mod multiplexing;
 mod planning;
+mod transactions;
 
 use std::sync::Arc;
 

@@ -1,0 +1,23 @@
+//! Refuses the options that a scheduler's route cannot have.
+
+use super::{Checker, Subject};
+use crate::Setting;
+use crate::scheduler::{takes, without_option};
+
+impl<T> Checker<'_, T> {
+    /// Only the route's own count: its groups' defaults may be meant for its neighbours.
+    pub(super) fn scheduler_options(&mut self) {
+        for (place, route, _) in self.routes().into_iter().filter(|it| it.1.is_scheduler) {
+            for (setting, _) in route.options.iter().filter(|(setting, _)| !takes(*setting)) {
+                self.report(place, Subject::Option(setting), without_option(setting.name()));
+            }
+            if route.options.has_bare_lanes() {
+                let lanes = Setting::MaxLanes;
+                self.report(place, Subject::Option(lanes), without_option(lanes.attribute()));
+            }
+            if route.options.effective().transactional {
+                self.report(place, Subject::Transactional, without_option("transactional"));
+            }
+        }
+    }
+}
