@@ -41,13 +41,17 @@ fn client_config(address: &str) -> ClientConfig {
 
 /// A consumer that never subscribes, and so never joins `group`.
 fn bystander(address: &str, group: &str) -> BaseConsumer {
-    client_config(address)
+    bystander_config(address, group).create().expect("valid consumer settings")
+}
+
+fn bystander_config(address: &str, group: &str) -> ClientConfig {
+    let mut config = client_config(address);
+    config
         .set("group.id", group)
         .set("enable.auto.commit", "false")
         .set("isolation.level", "read_uncommitted")
-        .set("fetch.wait.max.ms", "50")
-        .create()
-        .expect("valid consumer settings")
+        .set("fetch.wait.max.ms", "50");
+    config
 }
 
 /// Asking for an offset makes the broker create and load the topic that groups are kept in.

@@ -7,10 +7,11 @@ use rdkafka::admin::{
     AdminClient, AdminOptions, AlterConfig, NewTopic, ResourceSpecifier, TopicReplication,
 };
 use rdkafka::client::DefaultClientContext;
-use rdkafka::consumer::Consumer;
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::KafkaError;
 use rdkafka::{Message, Offset, TopicPartitionList};
 
-use super::{REQUEST_TIMEOUT, bystander, client_config};
+use super::{REQUEST_TIMEOUT, bystander, bystander_config, client_config};
 use crate::{DEADLINE, RawRecord, Writer, block_on, eventually, eventually_eq};
 
 /// Numbered records cycle through this many keys.
@@ -106,6 +107,27 @@ impl Topic {
             records.push(RawRecord::copy_of(&message));
         }
         records
+    }
+
+    /// What a `read_committed` reader gets from a partition now. It stops at an open transaction,
+    /// and a commit shows a moment after it was acknowledged.
+    #[track_caller]
+    pub fn read_committed(&self, partition: i32) -> Vec<RawRecord> {
+        let consumer: BaseConsumer = bystander_config(&self.address, "reader")
+            .set("isolation.level", "read_committed")
+            .set("enable.partition.eof", "true")
+            .create()
+            .expect("valid consumer settings");
+        consumer
+            .assign(&self.at(partition, self.retained(partition).start))
+            .expect("an assignment");
+        let next = || match consumer.poll(Duration::from_millis(100)).ok_or(None)? {
+            Ok(message) => Ok(Some(RawRecord::copy_of(&message))),
+            Err(KafkaError::PartitionEOF(_)) => Ok(None),
+            Err(error) => Err(Some(error)),
+        };
+        let what = format!("the end of {}/{partition}", self.name);
+        std::iter::from_fn(|| eventually(&what, next)).collect()
     }
 
     /// Replaces the topic's own settings. Write each value as the broker gives it back.
