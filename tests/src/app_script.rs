@@ -39,6 +39,8 @@ pub enum Behaviour {
     RefuseEven,
     /// Counts the messages in the offset metadata and nowhere else, and panics now and then.
     Count,
+    /// Is the scheduler of the topic.
+    Schedule,
     /// Like `Work`, but stops at the release, takes no flags, and then notes its CPU load.
     WorkThenIdle,
 }

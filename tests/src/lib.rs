@@ -12,7 +12,7 @@ mod usage;
 mod wait;
 
 pub use broker::{Broker, BrokerOptions};
-pub use client::{Commit, Group, GroupMember, RawRecord, Topic, Writer, fresh_name};
+pub use client::{Commit, Follower, Group, GroupMember, RawRecord, Topic, Writer, fresh_name};
 pub use port::HeldPort;
 pub use sandbox::{Sandbox, send_signal};
 pub use usage::{MIB, cpu_time, peak_resident_bytes, resident_bytes};

@@ -103,6 +103,7 @@ impl Consumer for Scripted {
                 }
             }
             Behaviour::Count => unreachable!("that is the part of `Counter`"),
+            Behaviour::Schedule => unreachable!("that route has no consumer"),
             Behaviour::Hold => {
                 if !*self.stage.released.borrow() {
                     self.stage.note(&Note::Held(ctx.partition()));
@@ -161,6 +162,7 @@ fn route(script: &AppScript) -> Route<Stage> {
             Route::with_init(&script.topic, move |_| Counter { count: 0, has_siblings })
                 .options(RouteOptions::new().backoff(Duration::from_millis(5)))
         }
+        Behaviour::Schedule => Route::scheduled_messages(&script.topic),
         _ => Route::new::<Scripted>(&script.topic),
     };
     let Some(lanes) = script.lanes else { return route };

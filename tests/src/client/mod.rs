@@ -1,5 +1,6 @@
 //! Topics, groups and records through plain rdkafka clients.
 
+mod follower;
 mod group;
 mod record;
 mod topic;
@@ -12,6 +13,7 @@ use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::{ClientConfig, TopicPartitionList};
 
+pub use self::follower::Follower;
 pub use self::group::{Commit, Group, GroupMember};
 pub use self::record::RawRecord;
 pub use self::topic::Topic;

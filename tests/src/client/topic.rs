@@ -33,7 +33,13 @@ impl Topic {
         let new = NewTopic::new(name, partitions, TopicReplication::Fixed(1));
         let results = block_on(admin.create_topics([&new], &admin_options()));
         results.expect("an answer").remove(0).expect("a new topic");
+        Self::existing(address, name, partitions)
+    }
 
+    /// A topic that something else creates. It waits for that.
+    #[track_caller]
+    pub fn existing(address: &str, name: &str, partitions: i32) -> Self {
+        let admin = client_config(address).create().expect("valid settings");
         let writer = Writer::new(address, name, &[("linger.ms", "1")]);
         let topic = Self { address: address.into(), name: name.into(), partitions, admin, writer };
         // The controller answers before the broker leads the partitions.
@@ -139,13 +145,31 @@ impl Topic {
         results.expect("an answer").remove(0).expect("changed settings");
         // The controller answers before the broker has them.
         eventually_eq("the broker to have the settings", true, || {
-            let topic = ResourceSpecifier::Topic(&self.name);
-            let results = block_on(self.admin.describe_configs([&topic], &admin_options()));
-            let found = results.expect("an answer").remove(0).expect("the topic's settings");
-            settings.iter().all(|&(name, value)| {
-                found.get(name).is_some_and(|entry| entry.value.as_deref() == Some(value))
-            })
+            settings.iter().all(|&(name, value)| self.setting(name).as_deref() == Some(value))
         });
+    }
+
+    /// The value of a setting, be it the topic's own or the broker's default.
+    #[track_caller]
+    pub fn setting(&self, name: &str) -> Option<String> {
+        let topic = ResourceSpecifier::Topic(&self.name);
+        let results = block_on(self.admin.describe_configs([&topic], &admin_options()));
+        let found = results.expect("an answer").remove(0).expect("the topic's settings");
+        found.get(name)?.value.clone()
+    }
+
+    /// Adds partitions, up to this many in all.
+    #[track_caller]
+    pub fn grow_to(&mut self, partitions: i32) {
+        let more = rdkafka::admin::NewPartitions::new(&self.name, partitions as usize);
+        let results = block_on(self.admin.create_partitions([&more], &admin_options()));
+        results.expect("an answer").remove(0).expect("more partitions");
+        // The controller answers before the broker leads them.
+        eventually_eq("the broker to know the partitions", Some(partitions as usize), || {
+            let metadata = self.admin.inner().fetch_metadata(Some(&self.name), REQUEST_TIMEOUT);
+            Some(metadata.ok()?.topics()[0].partitions().len())
+        });
+        *self = Self::existing(&self.address, &self.name, partitions);
     }
 
     /// The offset that the partition's next record will get.

@@ -10,6 +10,7 @@ mod listeners;
 mod member;
 mod process;
 mod scene;
+pub mod scheduling;
 mod scripted;
 mod setup;
 mod test_app;

@@ -1,0 +1,196 @@
+//! The topics that a scheduler keeps, and what it loads from them.
+
+use std::collections::BTreeMap;
+
+use karafka_tests::{Broker, Follower, RawRecord, Topic, eventually, eventually_eq};
+
+use crate::support::scheduling::{HOUR, Scheduling, cancellation, id_of, now};
+
+#[test]
+fn the_scheduler_creates_its_topics_with_their_settings() {
+    let stage = Scheduling::new(2);
+    stage.scene.topic.configure(&[
+        ("max.message.bytes", "3000000"),
+        ("retention.ms", "600000"),
+        ("unclean.leader.election.enable", "true"),
+    ]);
+    let member = stage.start();
+    for (suffix, name, value) in [
+        ("store", "cleanup.policy", "compact"),
+        ("store", "unclean.leader.election.enable", "false"),
+        ("store", "max.message.bytes", "6000000"),
+        ("states", "cleanup.policy", "compact"),
+        ("invalid", "cleanup.policy", "delete"),
+        ("invalid", "retention.ms", "-1"),
+    ] {
+        assert_eq!(stage.own_topic(suffix).setting(name).unwrap(), value, "{name} of {suffix}");
+    }
+    member.wait_until_loaded();
+    member.assert_no_failures();
+}
+
+#[test]
+fn an_unsafe_store_is_refused_until_it_is_mended() {
+    const COMPACT: (&str, &str) = ("cleanup.policy", "compact");
+    let mut stage = Scheduling::new(1);
+    let store = Broker::shared().named_topic(&format!("{}.store", stage.inbox()), 1);
+    stage.write([stage.schedule("a", 1)]);
+    let member = stage.start();
+    member.wait_for_failure_with("cleanup.policy=delete");
+    for (name, value) in [
+        ("cleanup.policy", "compact,delete"),
+        ("unclean.leader.election.enable", "true"),
+        ("delete.retention.ms", "100"),
+    ] {
+        store.configure(&Vec::from_iter(BTreeMap::from([COMPACT, (name, value)])));
+        member.wait_for_failure_with(&format!("{name}={value}"));
+    }
+    assert_eq!(store.end_offsets(), [0]);
+
+    store.configure(&[COMPACT]);
+    stage.assert_sent(&["a"]);
+}
+
+/// The ids of the records with a value, in order. The position has the empty id.
+fn values_in(stage: &Scheduling, store: &Topic, position: i64) -> Vec<String> {
+    let (mut reader, end) = (Follower::new(&stage.scene.address, store), format!(":{position}"));
+    let is_last =
+        |record: &RawRecord| record.payload.as_ref().is_some_and(|it| it.ends_with(end.as_bytes()));
+    eventually_eq("the last position", true, || reader.records().iter().any(is_last));
+    let mut ids =
+        Vec::from_iter(reader.records().iter().filter(|it| it.payload.is_some()).map(id_of));
+    ids.sort();
+    ids
+}
+
+#[test]
+fn reschedules_that_race_with_their_dispatch_survive_compaction_and_a_restart() {
+    let mut stage = Scheduling::new(1);
+    let first = stage.start();
+    first.wait_until_loaded();
+    let store = stage.own_topic("store");
+    store.configure(&[
+        ("cleanup.policy", "compact"),
+        ("segment.ms", "100"),
+        ("min.cleanable.dirty.ratio", "0.0"),
+    ]);
+
+    // Each reschedule is written as its id comes due: before, while or after that is dispatched.
+    let (ids, later) = (Vec::from_iter((100..200).map(|id| id.to_string())), now() + HOUR);
+    stage.write([stage.schedule("retired", 1), stage.schedule("cancelled", later)]);
+    stage.sent.wait_for(1);
+    for id in &ids {
+        stage.write([stage.schedule(id, 1)]);
+        stage.write([stage.schedule(id, later)]);
+    }
+    stage.write([cancellation("cancelled")]);
+    let live = Vec::from_iter([String::new()].into_iter().chain(ids.clone()));
+    eventually("the cleaner to leave only live schedules", || {
+        // Only a write rolls the segment, and the cleaner leaves the last one alone.
+        stage.write([cancellation("unknown")]);
+        let mut left = values_in(&stage, &store, stage.scene.topic.end_offset(0));
+        left.dedup_by(|next, first| next.is_empty() && first.is_empty());
+        if left == live { Ok(()) } else { Err(left) }
+    });
+    first.stop();
+
+    let dispatched = Vec::from_iter(stage.sent.records().iter().map(id_of));
+    assert!(dispatched[1..].is_sorted_by(|one, next| one < next), "{dispatched:?}");
+    let second = stage.start();
+    stage.write([stage.schedule("last", 1)]);
+    stage.assert_sent(&Vec::from_iter(dispatched.iter().map(|id| &**id).chain(["last"])));
+    assert_eq!(stage.last_report(&second)["pending"], ids.len());
+}
+
+#[test]
+fn a_small_budget_brings_the_horizon_near_and_loses_or_repeats_nothing() {
+    let mut stage = Scheduling::new(1);
+    let start = now() + 1000;
+    // Half are due at one time, which is many times what fits in memory.
+    let due = |id: i64| if id % 2 == 0 { start } else { start + id / 2 };
+    let mut expected = BTreeMap::from_iter((0..6000).map(|id| (id.to_string(), due(id))));
+    stage.write(expected.iter().map(|(id, due)| stage.schedule(id, *due)));
+    stage.write((0..2000).map(|id| stage.schedule(&format!("moved {id}"), start + HOUR + id)));
+    let member = stage.start_with(stage.scene.group.id(), |config| config.max_buffered(1 << 20));
+
+    // These cross the horizon while it moves.
+    for id in 0..100 {
+        stage.sent.wait_for(id * 50);
+        let (moved, due) = (format!("moved {id}"), now() + 100);
+        stage.write([stage.schedule(&moved, due), cancellation(&format!("moved {}", id + 100))]);
+        expected.insert(moved, due);
+    }
+    stage.assert_sent_on_time(expected.into_iter().collect());
+    let report = stage.last_report(&member);
+    assert!(report["reloads"].as_u64() >= Some(5), "{report}");
+    assert_eq!(report["pending"], 1800);
+    member.assert_no_failures();
+}
+
+#[test]
+fn a_renamed_or_reset_group_repeats_and_skips_nothing() {
+    let mut stage = Scheduling::new(1);
+    stage.write([stage.schedule("a", 1)]);
+    let first = stage.start();
+    stage.sent.wait_for(1);
+    first.stop();
+
+    let renamed = Broker::shared().group();
+    let second = stage.start_with(renamed.id(), |config| config);
+    renamed.wait_for_no_lag(&stage.scene.topic);
+    stage.assert_sent(&["a"]);
+    second.stop();
+
+    stage.write([stage.schedule("b", 1)]);
+    renamed.commit(&stage.scene.topic, 0, 2, "");
+    let _third = stage.start_with(renamed.id(), |config| config);
+    stage.assert_sent(&["a", "b"]);
+}
+
+#[test]
+fn an_inbox_whose_copied_records_have_expired_goes_on() {
+    let mut stage = Scheduling::new(1);
+    stage.write(["gone", "too"].map(|id| stage.schedule(id, 1)));
+    stage.scene.topic.delete_records_before(0, 2);
+    let first = stage.start();
+    stage.write([stage.schedule("a", 1)]);
+    stage.sent.wait_for(1);
+    stage.write([stage.schedule("b", now() + 1500)]);
+    stage.wait_until_copied();
+    first.stop();
+
+    stage.scene.topic.delete_records_before(0, 4);
+    let _member = stage.start();
+    stage.assert_sent(&["a", "b"]);
+}
+
+#[test]
+fn an_inbox_that_is_created_anew_is_read_from_its_start() {
+    let mut stage = Scheduling::new(1);
+    stage.write(["a", "b"].map(|id| stage.schedule(id, 1)));
+    let _member = stage.start();
+    stage.sent.wait_for(2);
+
+    let inbox = stage.inbox().to_owned();
+    Topic::existing(&stage.scene.address, &inbox, 1).delete();
+    stage.scene.topic = Broker::shared().named_topic(&inbox, 1);
+    stage.write(["c", "d", "e"].map(|id| stage.schedule(id, 1)));
+    stage.assert_sent(&["a", "b", "c", "d", "e"]);
+}
+
+#[test]
+fn a_store_that_is_deleted_while_in_use_is_filled_again_from_the_inbox() {
+    let mut stage = Scheduling::new(2);
+    let pending = |partition| RawRecord { partition, ..stage.schedule("pending", now() + HOUR) };
+    stage.write([0, 1].map(pending));
+    let _member = stage.start();
+    stage.wait_until_copied();
+
+    stage.own_topic("store").delete();
+    stage.write([stage.schedule("a", 1)]);
+    stage.assert_sent(&["a"]);
+    let mut store = stage.follow("store");
+    eventually_eq("the pending schedules in the store", 2, || {
+        store.records().iter().filter(|record| id_of(record) == "pending").count()
+    });
+}
