@@ -15,8 +15,8 @@ pub(crate) struct Envelope<'a> {
     pub due: i64,
     pub topic: &'a str,
     pub partition: Option<i32>,
-    timestamp: Option<SystemTime>,
-    key: Option<&'a [u8]>,
+    pub timestamp: Option<SystemTime>,
+    pub key: Option<&'a [u8]>,
     payload: Option<&'a [u8]>,
     headers: Fields<'a>,
 }

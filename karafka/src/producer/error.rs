@@ -21,6 +21,10 @@ impl SendError {
         &self.topic
     }
 
+    pub(crate) fn code(&self) -> Code {
+        self.cause.code
+    }
+
     pub(crate) fn blames_record(&self) -> bool {
         matches!(
             self.cause.code,

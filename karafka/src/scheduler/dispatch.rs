@@ -5,11 +5,12 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::refusal::{Refusal, envelope};
 use super::shift::Shift;
 use crate::error::Result;
 use crate::event::{Event, SchedulerProblem};
 use crate::machine::timetable::{Change, Schedule};
-use crate::producer::{Scope, SendError};
+use crate::producer::Scope;
 use crate::schedule::Envelope;
 use crate::text::excerpt;
 use crate::time::{LATEST, wall_millis};
@@ -27,19 +28,6 @@ pub(super) struct Target {
     until: Instant,
     /// Its number of partitions, or why nothing can be sent to it.
     partitions: Result<i32, String>,
-}
-
-/// Why a transaction was aborted.
-struct Refusal {
-    /// For each schedule, whether it may be the cause.
-    suspects: Vec<bool>,
-    reason: String,
-    /// The fault lies with single records, not with their whole topic.
-    blames_records: bool,
-}
-
-fn envelope(schedule: &Schedule) -> Envelope<'_> {
-    Envelope::open(&schedule.envelope).expect("only sound envelopes are put on a shelf")
 }
 
 impl Shift {
@@ -61,7 +49,11 @@ impl Shift {
             if group.is_empty() {
                 continue;
             }
-            if let Some(refusal) = self.send(&group).await? {
+            let mut refusal = self.send(&group).await?;
+            if refusal.as_ref().is_some_and(Refusal::follows_from_an_earlier_one) {
+                refusal = self.send(&group).await?;
+            }
+            if let Some(refusal) = refusal {
                 let may_search =
                     failed_at.get_or_insert_with(Instant::now).elapsed() < LONGEST_SEARCH;
                 refused.extend(self.split(group, &refusal, may_search, &mut groups));
@@ -102,9 +94,10 @@ impl Shift {
         let records = records.chain(tombstones).collect();
         let results = scope.producer().send_each(records, Instant::now() + PATIENCE).await;
         if !results.iter().all(|result| matches!(result, Some(Ok(_)))) {
-            let cause = scope.abort().await.map(|error| error.with_fix());
+            let cause = scope.abort().await;
             if !self.is_current() {
-                return Err(format!("its transaction failed: {}", cause.unwrap_or_default()).into());
+                let cause = cause.map_or("it did not end".into(), |error| error.with_fix());
+                return Err(format!("its transaction failed: {cause}").into());
             }
             let errors =
                 results.into_iter().take(group.len()).map(|result| result.map(Result::err));
@@ -142,7 +135,7 @@ impl Shift {
         }
         groups.push_front(others);
         // Whole topics are always told apart: there are few, and each is then shunned.
-        let Some(mut only) = (by_topic.len() == 1).then(|| by_topic.first_entry()).flatten() else {
+        let Some(only) = (by_topic.len() == 1).then(|| by_topic.first_entry()).flatten() else {
             groups.extend(by_topic.into_values());
             return Vec::new();
         };
@@ -152,10 +145,8 @@ impl Shift {
                 partitions: Err(refusal.reason.clone()),
             };
             self.targets.insert(only.key().clone(), target);
-        } else if let half @ 1.. = only.get().len() / 2
-            && may_search
-        {
-            groups.extend([only.get_mut().split_off(half), only.remove()].into_iter().rev());
+        } else if only.get().len() > 1 && may_search {
+            groups.extend(refusal.divide(only.remove()));
             return Vec::new();
         }
         only.remove().into_iter().map(|schedule| self.refuse(schedule, &refusal.reason)).collect()
@@ -191,29 +182,5 @@ impl Shift {
             self.timetable.apply(id, Change::Set { due: *due, refusals: *refusals, envelope });
         }
         Ok(())
-    }
-}
-
-impl Refusal {
-    /// Each schedule has `None` if it was not answered, and otherwise its error, if any.
-    fn new(errors: &[Option<Option<SendError>>], cause: Option<String>) -> Self {
-        let own =
-            |error: &Option<Option<SendError>>| error.clone().flatten().filter(SendError::is_own);
-        let first = errors.iter().find_map(own);
-        let mut suspects: Vec<_> = match first {
-            Some(_) => errors.iter().map(|error| own(error).is_some()).collect(),
-            None => errors.iter().map(Option::is_none).collect(),
-        };
-        // A topic that may not be written fails the transaction before any record is sent.
-        if !suspects.contains(&true) {
-            suspects.fill(true);
-        }
-        let blames_records = first.as_ref().is_some_and(SendError::blames_record);
-        let reason = first.map(|error| error.to_string()).or(cause);
-        Self {
-            suspects,
-            blames_records,
-            reason: reason.unwrap_or("its broker does not answer".into()),
-        }
     }
 }

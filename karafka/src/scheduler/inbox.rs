@@ -1,5 +1,7 @@
 //! Copies the schedules topic into the store.
 
+use tokio::time::Instant;
+
 use super::shift::Shift;
 use super::store::{Position, change_of};
 use crate::chunk::{Parts, Run};
@@ -23,13 +25,16 @@ impl Shift {
             }
             _ => store.record(message.key.unwrap_or_default(), message.value),
         };
-        let position = store.position(Position { inbox: self.inbox_id, offset: offsets.end });
-        let scope = Scope::of(&self.writer);
-        let written = scope.producer().send_all(messages().map(record).chain([position])).await?;
+        let position = store.position(Position { inbox: self.layout.inbox, offset: offsets.end });
+        let (scope, began) = (Scope::of(&self.writer), Instant::now());
+        let written = scope.producer().send_all(messages().map(record).chain([position]));
+        // Beside the write, so that it takes no time. A position is only good for these very topics.
+        let (written, ()) =
+            tokio::try_join!(async { Ok(written.await?) }, place.check_layout(self.layout))?;
         let claim = Claim { epoch, offsets: offsets.clone(), checkpoint: None };
         place.partition.transact(&scope, Some(claim)).await?;
 
-        self.position = offsets.end;
+        (self.position, self.checked_at) = (offsets.end, began);
         self.written_to = written.last().map_or(0, |position| position.offset() + 1);
         messages().for_each(|message| self.take(message));
         Ok(())

@@ -6,6 +6,7 @@
 mod dispatch;
 mod inbox;
 mod load;
+mod refusal;
 pub(crate) mod report;
 mod shift;
 pub(crate) mod store;
@@ -136,14 +137,20 @@ impl Lane {
 
     /// Also follows each failure, after which the schedules in memory are mostly still good.
     async fn load(&mut self, requests: &mut Requests) -> Result {
-        if self.shift.as_ref().is_some_and(Shift::is_current) {
+        if let Some(shift) = self.shift.as_ref().filter(|shift| shift.is_current())
+            && self.place.has_layout(shift.layout).await?
+        {
             return Ok(());
         }
         self.shift = None;
         self.allowance.hold(0);
-        let inbox = topics::prepare(&self.place).await?;
+        // The first report must wait for its topic.
+        if self.state.is_some() {
+            self.enter(SchedulerState::Loading);
+        }
+        let layout = topics::prepare(&self.place).await?;
         self.enter(SchedulerState::Loading);
-        let shift = Shift::begin(self.place.clone(), inbox, &self.allowance).await?;
+        let shift = Shift::begin(self.place.clone(), layout, &self.allowance).await?;
         // The group's commit can expire or be reset, and the store's position cannot.
         requests.seek = Some(Target::Offset(shift.position));
         requests.tick_within = Some(Duration::ZERO);

@@ -11,8 +11,8 @@ use super::dispatch::Target;
 use super::load::Reload;
 use super::report::Progress;
 use super::store::Store;
-use super::{HEARTBEAT, Place, topics};
-use crate::client::{TopicId, TopicShape};
+use super::topics::Layout;
+use super::{HEARTBEAT, Place};
 use crate::consumer::Host;
 use crate::error::Result;
 use crate::event::SchedulerProblem;
@@ -33,7 +33,7 @@ pub(super) struct Shift {
     pub place: Arc<Place>,
     pub writer: Arc<dyn Writer>,
     pub timetable: Timetable,
-    pub inbox_id: TopicId,
+    pub layout: Layout,
     /// The offset in the inbox after the last message that was copied.
     pub position: i64,
     /// The offset in the store after the last change that can lie behind the horizon.
@@ -45,24 +45,21 @@ pub(super) struct Shift {
     reload: Option<Reload>,
     reloads: u64,
     began: Instant,
-    checked_at: Instant,
+    /// When the layout was last found unchanged.
+    pub checked_at: Instant,
 }
 
 impl Shift {
-    pub async fn begin(
-        place: Arc<Place>,
-        inbox: TopicShape,
-        allowance: &Allowance,
-    ) -> Result<Self> {
+    pub async fn begin(place: Arc<Place>, layout: Layout, allowance: &Allowance) -> Result<Self> {
         // First, so that no former owner writes behind the reader's back.
         let writer = place.partition.writer().await?;
         let (scan, _) = place.scan(|| Shelf::new(wall_millis() + DAY, allowance.bytes())).await?;
         // The offsets of an inbox that was created anew begin again.
-        let position = scan.position()?.filter(|position| position.inbox == inbox.id);
+        let position = scan.position()?.filter(|position| position.inbox == layout.inbox);
         Ok(Self {
             writer,
             timetable: Timetable::new(scan.shelf),
-            inbox_id: inbox.id,
+            layout,
             position: position.map_or(0, |position| position.offset),
             written_to: 0,
             targets: HashMap::new(),
@@ -103,7 +100,7 @@ impl Shift {
                 self.place.partition.inspect(|coordinator| coordinator.finished_below());
             match self.timetable.next_step(inbox_read, self.clocks()) {
                 Step::Sleep(wait) => {
-                    break self.check_partitions(5 * HEARTBEAT).await.map(|()| wait)?;
+                    break self.check_layout(5 * HEARTBEAT).await.map(|()| wait)?;
                 }
                 Step::AskWatermark => self.ask_watermark().await?,
                 Step::AwaitInbox(end, waited) => {
@@ -111,7 +108,7 @@ impl Shift {
                     break POLL;
                 }
                 Step::Dispatch(due) => {
-                    self.check_partitions(HEARTBEAT).await?;
+                    self.check_layout(HEARTBEAT).await?;
                     self.dispatch(due).await?;
                     break BETWEEN_TRANSACTIONS;
                 }
@@ -144,10 +141,9 @@ impl Shift {
         }
     }
 
-    async fn check_partitions(&mut self, interval: Duration) -> Result {
+    async fn check_layout(&mut self, interval: Duration) -> Result {
         if self.checked_at.elapsed() >= interval {
-            let inbox = topics::describe(self.place.storage(), self.place.id().topic()).await?;
-            topics::check_partitions(&self.place, inbox).await?;
+            self.place.check_layout(self.layout).await?;
             self.checked_at = Instant::now();
         }
         Ok(())

@@ -3,15 +3,42 @@
 use std::time::Duration;
 
 use super::Place;
-use crate::client::{Storage, TopicSettings, TopicShape};
+use crate::client::{Storage, TopicId, TopicSettings, TopicShape};
 use crate::error::Result;
 use crate::event::SchedulerProblem;
 
 /// A reader that is slower than this would miss tombstones, and dispatch their schedules again.
 const SHORTEST_TOMBSTONE_LIFE_MS: i64 = 60_000;
 
-/// Gives the shape of the inbox.
-pub(super) async fn prepare(place: &Place) -> Result<TopicShape> {
+/// What a scheduler has loaded from. If any of it changes, its memory and position are void.
+#[derive(Clone, Copy)]
+pub(super) struct Layout {
+    pub inbox: TopicId,
+    store: TopicId,
+    partitions: i32,
+}
+
+impl Place {
+    pub(super) async fn has_layout(&self, layout: Layout) -> Result<bool> {
+        let is_same = async |topic, id| -> Result<bool> {
+            let shape = find(self.storage(), topic).await?;
+            Ok(shape.is_some_and(|shape| (shape.id, shape.partitions) == (id, layout.partitions)))
+        };
+        let inbox = is_same(self.id().topic(), layout.inbox);
+        Ok(tokio::try_join!(inbox, is_same(&self.topics.store, layout.store))? == (true, true))
+    }
+
+    pub(super) async fn check_layout(&self, layout: Layout) -> Result {
+        if self.has_layout(layout).await? {
+            return Ok(());
+        }
+        let (inbox, store) = (self.id().topic(), &self.topics.store);
+        Err(format!("`{inbox}` or `{store}` was deleted or got more partitions, so it loads again")
+            .into())
+    }
+}
+
+pub(super) async fn prepare(place: &Place) -> Result<Layout> {
     let (storage, topics) = (place.storage(), &place.topics);
     let inbox = describe(storage, place.id().topic()).await?;
     let compacted = [("cleanup.policy", "compact"), ("segment.ms", "3600000")];
@@ -27,14 +54,14 @@ pub(super) async fn prepare(place: &Place) -> Result<TopicShape> {
     provide(place, &topics.states, single, &compacted).await?;
     provide(place, &topics.invalid, single, &kept).await?;
     check_store(&topics.store, &settings(storage, &topics.store).await?)?;
-    check_partitions(place, inbox).await?;
-    Ok(inbox)
+    let store = describe(storage, &topics.store).await?;
+    check_partitions(place, store.partitions, inbox.partitions)?;
+    Ok(Layout { inbox: inbox.id, store: store.id, partitions: inbox.partitions })
 }
 
 /// With another number of partitions, an id goes to another partition than its schedule did.
-pub(super) async fn check_partitions(place: &Place, inbox: TopicShape) -> Result {
+fn check_partitions(place: &Place, ours: i32, theirs: i32) -> Result {
     let (topic, store) = (place.id().topic(), &place.topics.store);
-    let (ours, theirs) = (describe(place.storage(), store).await?.partitions, inbox.partitions);
     if ours == theirs {
         return Ok(());
     }
@@ -49,10 +76,13 @@ pub(super) async fn check_partitions(place: &Place, inbox: TopicShape) -> Result
     Err(message.into())
 }
 
-pub(super) async fn describe(storage: &dyn Storage, topic: &str) -> Result<TopicShape> {
+async fn find(storage: &dyn Storage, topic: &str) -> Result<Option<TopicShape>> {
     let shape = storage.describe(topic).await;
-    let shape = shape.map_err(|error| error.about(&format!("cannot describe `{topic}`")))?;
-    Ok(shape.ok_or_else(|| format!("the topic `{topic}` does not exist"))?)
+    Ok(shape.map_err(|error| error.about(&format!("cannot describe `{topic}`")))?)
+}
+
+async fn describe(storage: &dyn Storage, topic: &str) -> Result<TopicShape> {
+    Ok(find(storage, topic).await?.ok_or_else(|| format!("the topic `{topic}` does not exist"))?)
 }
 
 async fn settings(storage: &dyn Storage, topic: &str) -> Result<TopicSettings> {

@@ -1,0 +1,71 @@
+//! Finds the schedules to blame for an aborted transaction. Brokers refuse whole batches.
+
+use crate::client::{ClientError, Code};
+use crate::machine::timetable::Schedule;
+use crate::producer::SendError;
+use crate::schedule::Envelope;
+
+/// Why a transaction was aborted.
+pub(super) struct Refusal {
+    /// For each schedule, whether it may be the cause.
+    pub suspects: Vec<bool>,
+    pub reason: String,
+    /// The fault lies with single records, not with their whole topic.
+    pub blames_records: bool,
+    code: Option<Code>,
+}
+
+pub(super) fn envelope(schedule: &Schedule) -> Envelope<'_> {
+    Envelope::open(&schedule.envelope).expect("only sound envelopes are put on a shelf")
+}
+
+impl Refusal {
+    /// Each schedule has `None` if it was not answered, and otherwise its error, if any.
+    pub fn new(errors: &[Option<Option<SendError>>], cause: Option<ClientError>) -> Self {
+        let own =
+            |error: &Option<Option<SendError>>| error.clone().flatten().filter(SendError::is_own);
+        let first = errors.iter().find_map(own);
+        let mut suspects: Vec<_> = match first {
+            Some(_) => errors.iter().map(|error| own(error).is_some()).collect(),
+            None => errors.iter().map(Option::is_none).collect(),
+        };
+        // A topic that may not be written fails the transaction before any record is sent.
+        if !suspects.contains(&true) {
+            suspects.fill(true);
+        }
+        let blames_records = first.as_ref().is_some_and(SendError::blames_record);
+        let (code, reason) = (first.map(|error| (error.code(), error.to_string())))
+            .or(cause.map(|error| (error.code, error.with_fix())))
+            .unzip();
+        Self {
+            suspects,
+            blames_records,
+            code,
+            reason: reason.unwrap_or("its broker does not answer".into()),
+        }
+    }
+
+    /// A refused batch leaves a gap in its partition's sequence numbers, so the next one there is
+    /// refused too, in whatever transaction. Aborting that one closes the gap.
+    pub fn follows_from_an_earlier_one(&self) -> bool {
+        self.code == Some(Code::OUT_OF_ORDER)
+    }
+
+    /// Parts two or more suspects, the less likely first. A step of this search can take half a
+    /// second, so it halves them only if nothing tells them apart.
+    pub fn divide(&self, suspects: Vec<Schedule>) -> [Vec<Schedule>; 2] {
+        let largest = suspects.iter().map(|it| it.envelope.len()).max().unwrap_or(0);
+        let is_likely = |schedule: &Schedule| match self.code {
+            Some(Code::INVALID_TIMESTAMP) => envelope(schedule).timestamp.is_some(),
+            // A compacted topic wants a key.
+            Some(Code::INVALID_RECORD | Code::CORRUPT_MESSAGE) => envelope(schedule).key.is_none(),
+            _ => schedule.envelope.len() > largest / 2,
+        };
+        let (mut likely, mut others): (Vec<_>, Vec<_>) = suspects.into_iter().partition(is_likely);
+        if likely.is_empty() || others.is_empty() {
+            others.append(&mut likely);
+            likely = others.split_off(others.len() / 2);
+        }
+        [others, likely]
+    }
+}
