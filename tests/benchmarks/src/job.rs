@@ -28,12 +28,14 @@ pub struct Job {
 }
 
 /// What to do with each order, beyond decoding and counting it.
-#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Work {
     Nothing,
     /// Read the clock when it is handed over.
     Time,
     Sleep,
+    /// Write it to the same partition of this topic.
+    CopyTo(String),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -89,19 +91,27 @@ impl<'a> Run<'a> {
     }
 
     /// Waits for the end, and checks that the contestant really did the work.
-    pub fn finish(self, written: &Orders) -> Result<Outcome> {
+    pub fn finish(mut self, written: &Orders) -> Result<Outcome> {
         let label = self.contestant.label();
         self.verified_outcome(written).with_context(|| format!("the run of `{label}` is void"))
     }
 
-    fn verified_outcome(mut self, written: &Orders) -> Result<Outcome> {
+    /// Waits for the end, and leaves the checks to the caller.
+    pub fn outcome(mut self) -> Result<Outcome> {
+        self.wait()
+    }
+
+    fn wait(&mut self) -> Result<Outcome> {
         let status = eventually_within(RUN_DEADLINE, "the contestant to end", || {
             self.process.try_wait().transpose().ok_or("it still runs")
         })?;
         ensure!(status.success(), "it ended with {status}");
         let printed = fs::read(self.sandbox.folder().join(OUTCOME_FILE))?;
-        let outcome: Outcome = serde_json::from_slice(&printed)?;
+        Ok(serde_json::from_slice(&printed)?)
+    }
 
+    fn verified_outcome(&mut self, written: &Orders) -> Result<Outcome> {
+        let outcome = self.wait()?;
         let Outcome { count, checksum, out_of_order, .. } = outcome;
         ensure!(count == written.count, "it handled {count} of {} orders", written.count);
         ensure!(checksum == written.checksum, "its checksum is wrong");

@@ -3,6 +3,7 @@
 mod contestants;
 mod job;
 mod order;
+mod output;
 mod proxy;
 mod report;
 mod tally;

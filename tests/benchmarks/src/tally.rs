@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use karafka_tests::{cpu_time, peak_resident_bytes};
 
 use crate::job::Outcome;
-use crate::order::{CUSTOMERS, Order};
+use crate::order::{CUSTOMERS, Order, Orders};
 
 /// How many messages may sleep at once, and for how long each does.
 pub const AT_ONCE: usize = 100;
@@ -44,6 +44,11 @@ impl Tally {
 
     pub fn count(&self) -> u64 {
         self.count
+    }
+
+    /// Whether it has seen each of these once, in each customer's order.
+    pub fn has_exactly(&self, orders: &Orders) -> bool {
+        (self.count, self.checksum, self.out_of_order) == (orders.count, orders.checksum, 0)
     }
 
     /// `called_micros` is when the contestant got the message, if the job is timed.

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use karafka::prelude::*;
-use karafka::routing::{ConsumerGroup, Multiplexing, Route};
+use karafka::routing::{ConsumerGroup, Multiplexing, Route, RouteOptions};
 use karafka::{Config, Routes};
 use tokio::sync::SetOnce;
 
@@ -47,6 +47,14 @@ impl Consumer for Count {
             for message in batch {
                 self.tally.record(&message.payload()?, called);
             }
+        }
+        if let Work::CopyTo(topic) = &self.progress.work {
+            let copy = |message: Message<'_, Order>| {
+                let record = Record::new(topic).partition(message.partition());
+                let record = record.key(message.raw_key().unwrap_or_default());
+                record.payload(message.raw_payload().unwrap_or_default())
+            };
+            ctx.producer().send_all(batch.iter().map(copy)).await?;
         }
         let count = batch.len() as u64;
         if self.progress.remaining.fetch_sub(count, Ordering::Relaxed) <= count {
@@ -93,9 +101,14 @@ pub fn multiplexed(connections: usize) -> Routes<Arc<Progress>> {
     Routes::new().consumer_group(group.route(Route::new::<Count>("orders")))
 }
 
+pub fn transactional(options: RouteOptions) -> Routes<Arc<Progress>> {
+    let route = Route::new::<Count>("orders").options(options.transactional());
+    Routes::new().consumer_group(ConsumerGroup::new("benchmark").route(route))
+}
+
 pub async fn run(routes: Routes<Arc<Progress>>, job: &Job) -> anyhow::Result<Outcome> {
     let progress = Arc::new(Progress {
-        work: job.work,
+        work: job.work.clone(),
         remaining: AtomicU64::new(job.messages),
         last_finished: SetOnce::new(),
         lanes_tally: Tally::default(),

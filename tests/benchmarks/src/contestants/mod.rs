@@ -3,12 +3,14 @@
 mod hashed_tasks;
 mod karafka_route;
 mod rdkafka_loop;
+mod scheduler;
 
 use std::env;
 use std::process::Command;
 
 use anyhow::Result;
 use clap::ValueEnum;
+use karafka::routing::RouteOptions;
 
 use crate::job::{Job, Outcome};
 
@@ -30,6 +32,14 @@ pub enum Contestant {
     TwoConnections,
     /// The route with four connections
     FourConnections,
+    /// The route, sending each message on
+    Copy,
+    /// The same in transactions
+    TransactionalCopy,
+    /// The same with `#[batch(max = 10000)]`
+    LargeTransactions,
+    /// A `#[scheduled_messages]` route
+    Scheduler,
 }
 
 impl Contestant {
@@ -43,6 +53,10 @@ impl Contestant {
             Self::Lanes => "karafka route, 100 lanes",
             Self::TwoConnections => "karafka route, 2 connections",
             Self::FourConnections => "karafka route, 4 connections",
+            Self::Copy => "karafka route, no transactions (baseline)",
+            Self::TransactionalCopy => "karafka route, transactional",
+            Self::LargeTransactions => "karafka route, transactional, batches of 10,000",
+            Self::Scheduler => "karafka scheduler, defaults",
         }
     }
 
@@ -60,10 +74,20 @@ impl Contestant {
         match self {
             Self::Loop => rdkafka_loop::with_defaults(job).await,
             Self::TunedLoop => rdkafka_loop::tuned(job).await,
-            Self::Karafka => karafka_route::run(karafka_route::plain::routes(), job).await,
+            Self::Karafka | Self::Copy => {
+                karafka_route::run(karafka_route::plain::routes(), job).await
+            }
             Self::BulkLanes => karafka_route::run(karafka_route::bulk_lanes::routes(), job).await,
             Self::TwoConnections => karafka_route::run(karafka_route::multiplexed(2), job).await,
             Self::FourConnections => karafka_route::run(karafka_route::multiplexed(4), job).await,
+            Self::TransactionalCopy => {
+                karafka_route::run(karafka_route::transactional(RouteOptions::new()), job).await
+            }
+            Self::LargeTransactions => {
+                let options = RouteOptions::new().batch_max(10_000);
+                karafka_route::run(karafka_route::transactional(options), job).await
+            }
+            Self::Scheduler => scheduler::run(job).await,
             Self::HashedTasks => hashed_tasks::run(job).await,
             Self::Lanes => karafka_route::run(karafka_route::lanes::routes(), job).await,
         }

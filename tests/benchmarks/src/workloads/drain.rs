@@ -15,9 +15,9 @@ pub const CONTESTANTS: &[Contestant] =
 pub struct Drain<'a> {
     name: &'static str,
     contestants: &'static [Contestant],
-    broker: &'a Broker,
+    pub broker: &'a Broker,
     topic: Topic,
-    written: Orders,
+    pub written: Orders,
 }
 
 impl<'a> Drain<'a> {
@@ -34,6 +34,13 @@ impl<'a> Drain<'a> {
         writer.flush();
         Self { name, contestants, broker, topic, written }
     }
+
+    pub fn run_with(&self, contestant: Contestant, work: Work) -> Result<Vec<Figure>> {
+        let run = Run::start(contestant, self.broker, &self.topic, self.written.count, work)?;
+        let outcome = run.finish(&self.written)?;
+        let value = outcome.count as f64 / outcome.seconds / 1e3;
+        Ok(with_costs([Figure { unit: "thousand msg/s", decimals: 0, value }], &outcome))
+    }
 }
 
 impl Workload for Drain<'_> {
@@ -46,10 +53,6 @@ impl Workload for Drain<'_> {
     }
 
     fn run(&self, contestant: Contestant) -> Result<Vec<Figure>> {
-        let run =
-            Run::start(contestant, self.broker, &self.topic, self.written.count, Work::Nothing)?;
-        let outcome = run.finish(&self.written)?;
-        let value = outcome.count as f64 / outcome.seconds / 1e3;
-        Ok(with_costs([Figure { unit: "thousand msg/s", decimals: 0, value }], &outcome))
+        self.run_with(contestant, Work::Nothing)
     }
 }

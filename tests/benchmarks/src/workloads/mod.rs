@@ -4,6 +4,8 @@ mod connections;
 mod drain;
 mod keyed;
 mod latency;
+mod schedules;
+mod transactions;
 
 use anyhow::Result;
 use clap::ValueEnum;
@@ -43,6 +45,10 @@ pub enum Name {
     KeyedHot,
     /// Drain, through a proxy that adds 20 ms, with 1, 2 and 4 connections
     Connections,
+    /// Drain's input, copied to another topic
+    Transactions,
+    /// Lateness and time to load, with a million pending and 1,000 due each second
+    Schedules,
 }
 
 impl Name {
@@ -57,6 +63,11 @@ impl Name {
             Self::Connections => {
                 Box::new(Drain::new("connections", connections::CONTESTANTS, broker, messages))
             }
+            Self::Transactions => {
+                let input = Drain::new("transactions", transactions::CONTESTANTS, broker, messages);
+                Box::new(transactions::Transactions(input))
+            }
+            Self::Schedules => Box::new(schedules::Schedules::new(broker, messages)),
             Self::Latency => Box::new(latency::Latency::new(broker, messages.unwrap_or(10_000))),
             Self::KeyedUniform => Box::new(keyed::Keyed::new(broker, &keyed::UNIFORM, messages)),
             Self::KeyedSkewed => Box::new(keyed::Keyed::new(broker, &keyed::SKEWED, messages)),
