@@ -99,6 +99,13 @@ impl Shift {
                 let cause = cause.map_or("it did not end".into(), |error| error.with_fix());
                 return Err(format!("its transaction failed: {cause}").into());
             }
+            // In an outage, no target is to blame, and none should be shunned once it is over.
+            if results.iter().skip(group.len()).all(Option::is_none)
+                && !results.iter().any(|result| matches!(result, Some(Err(_))))
+            {
+                let store = &self.place.topics.store;
+                return Err(format!("a dispatch got no answer from the broker of `{store}`").into());
+            }
             let errors =
                 results.into_iter().take(group.len()).map(|result| result.map(Result::err));
             return Ok(Some(Refusal::new(&errors.collect::<Vec<_>>(), cause)));

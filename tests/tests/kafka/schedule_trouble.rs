@@ -153,3 +153,31 @@ fn added_partitions_stop_the_dispatching_until_the_store_has_as_many() {
     store.grow_to(2);
     stage.assert_sent(&["a"]);
 }
+
+#[test]
+fn refused_schedules_that_outgrow_the_budget_leave_room_for_others() {
+    let (mut stage, missing) = (Scheduling::new(1), fresh_name());
+    stage.write((0..3000).map(|id| schedule_to(&missing, &id.to_string(), 1)));
+    stage.write([stage.schedule("other", now() + 1000)]);
+    let _member = stage.start_with(stage.scene.group.id(), |config| config.max_buffered(1 << 20));
+    stage.sent.wait_for(1);
+
+    stage.sent = Follower::new(&stage.scene.address, &Broker::shared().named_topic(&missing, 1));
+    stage.assert_sent_on_time((0..3000).map(|id| (id.to_string(), 1)).collect());
+}
+
+#[test]
+fn a_record_that_does_not_fit_in_the_store_waits_until_it_does() {
+    let mut stage = Scheduling::new(1);
+    let store = Broker::shared().named_topic(&format!("{}.store", stage.inbox()), 1);
+    store.configure(&[("cleanup.policy", "compact"), ("max.message.bytes", "20000")]);
+    let member = stage.start();
+    stage.write([stage.schedule("a", 1)]);
+    stage.sent.wait_for(1);
+    let large = RawRecord::new(0, noise(50_000)).with_key("large");
+    stage.write([RawRecord::new(0, envelope(1, stage.target.name(), &large)).with_key("large")]);
+    member.wait_for_failure_with("max.message.bytes");
+
+    store.configure(&[("cleanup.policy", "compact")]);
+    stage.assert_sent(&["a", "large"]);
+}
