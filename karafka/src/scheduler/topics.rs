@@ -132,7 +132,8 @@ async fn provide(place: &Place, topic: &str, shape: TopicShape, own: &[(&str, &s
 fn check_store(store: &str, settings: &TopicSettings) -> Result<(), String> {
     let lives_long =
         |millis: &str| millis.parse().is_ok_and(|it: i64| it >= SHORTEST_TOMBSTONE_LIFE_MS);
-    let rules: [(&str, &dyn Fn(&str) -> bool, &str, &str); 3] = [
+    type IsSafe<'a> = &'a dyn Fn(&str) -> bool;
+    let rules: [(&str, IsSafe<'_>, &str, &str); 3] = [
         (
             "cleanup.policy",
             &|policy| policy == "compact",
