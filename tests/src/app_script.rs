@@ -9,6 +9,16 @@ pub const JOURNAL_FILE: &str = "journal";
 /// In the app's working folder: once it exists, held calls go on.
 pub const RELEASE_FILE: &str = "release";
 
+/// Where the copies of a topic's messages go, each to the partition of its original.
+pub fn copy_topic(topic: &str) -> String {
+    format!("{topic}.copies")
+}
+
+/// The payload of a copy: the original's number, and how many have been copied with it.
+pub fn copy_of(number: i64, count: u64) -> String {
+    format!("{number}#{count}")
+}
+
 /// What the app consumes, and how.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct AppScript {
@@ -41,6 +51,12 @@ pub enum Behaviour {
     Count,
     /// Is the scheduler of the topic.
     Schedule,
+    /// On a transactional route, sends each message's [`copy_of`] to the [`copy_topic`], in batches
+    /// of at most 5, and counts in the offset metadata.
+    Copy {
+        /// The call with this offset waits for the release, with its records sent.
+        hold_at: i64,
+    },
     /// Like `Work`, but stops at the release, takes no flags, and then notes its CPU load.
     WorkThenIdle,
 }

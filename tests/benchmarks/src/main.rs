@@ -4,7 +4,6 @@ mod contestants;
 mod job;
 mod order;
 mod output;
-mod proxy;
 mod report;
 mod tally;
 mod workloads;

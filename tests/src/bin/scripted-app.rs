@@ -13,7 +13,7 @@ use karafka::routing::{
     ConsumerGroup, Multiplexing, OffsetMetadataStrategy, OnFailure, Route, RouteOptions, Routes,
 };
 use karafka_tests::app_script::{
-    AppScript, Behaviour, JOURNAL_FILE, Note, RELEASE_FILE, SCRIPT_VARIABLE,
+    AppScript, Behaviour, JOURNAL_FILE, Note, RELEASE_FILE, SCRIPT_VARIABLE, copy_of, copy_topic,
 };
 use karafka_tests::{cpu_time, peak_resident_bytes, resident_bytes};
 use tokio::sync::watch;
@@ -31,6 +31,14 @@ impl Stage {
     fn note(&self, note: &Note) {
         let line = serde_json::to_string(note).expect("a note is plain data") + "\n";
         (&*self.journal).write_all(line.as_bytes()).expect("a writable journal");
+    }
+
+    async fn hold(&self, partition: i32) -> karafka::Result {
+        if !*self.released.borrow() {
+            self.note(&Note::Held(partition));
+            self.released.subscribe().wait_for(|released| *released).await?;
+        }
+        Ok(())
     }
 
     async fn note_idle_load(&self) {
@@ -102,13 +110,10 @@ impl Consumer for Scripted {
                     return Err("refused downstream".into());
                 }
             }
-            Behaviour::Count => unreachable!("that is the part of `Counter`"),
             Behaviour::Schedule => unreachable!("that route has no consumer"),
+            Behaviour::Count | Behaviour::Copy { .. } => unreachable!("another consumer's part"),
             Behaviour::Hold => {
-                if !*self.stage.released.borrow() {
-                    self.stage.note(&Note::Held(ctx.partition()));
-                    self.stage.released.subscribe().wait_for(|released| *released).await?;
-                }
+                self.stage.hold(ctx.partition()).await?;
                 let first = batch.first().offset();
                 self.handled(ctx, first..first + batch.len() as i64);
             }
@@ -155,6 +160,40 @@ impl Consumer for Counter {
     }
 }
 
+#[karafka::consumer(payload = i64, offset_metadata = u64)]
+struct Copier {
+    stage: Stage,
+    hold_at: i64,
+    count: u64,
+}
+
+impl Consumer for Copier {
+    async fn initialized(&mut self, ctx: &Ctx<u64>) -> karafka::Result {
+        self.count = ctx.offset_metadata().await?.unwrap_or(0);
+        Ok(())
+    }
+
+    async fn consume(&mut self, batch: &Batch<i64>, ctx: &Ctx<u64>) -> karafka::Result {
+        for message in batch {
+            self.count += 1;
+            let record = Record::new(copy_topic(ctx.topic())).partition(ctx.partition());
+            ctx.producer().send(record.payload(copy_of(message.payload()?, self.count))).await?;
+            ctx.checkpoint(message, &self.count)?;
+        }
+        if batch.iter().any(|message| message.offset() == self.hold_at) {
+            self.stage.hold(ctx.partition()).await?;
+        }
+        Ok(())
+    }
+
+    async fn closed(&mut self, ctx: &Ctx<u64>, reason: Closed) -> karafka::Result {
+        if reason == Closed::Lost {
+            self.stage.note(&Note::Lost(ctx.partition()));
+        }
+        Ok(())
+    }
+}
+
 fn route(script: &AppScript) -> Route<Stage> {
     let has_siblings = script.lanes.is_some();
     let route = match script.behaviour {
@@ -163,6 +202,11 @@ fn route(script: &AppScript) -> Route<Stage> {
                 .options(RouteOptions::new().backoff(Duration::from_millis(5)))
         }
         Behaviour::Schedule => Route::scheduled_messages(&script.topic),
+        Behaviour::Copy { hold_at } => {
+            let build = move |stage: &Stage| Copier { stage: stage.clone(), hold_at, count: 0 };
+            let options = RouteOptions::new().batch_max(5).backoff(Duration::from_millis(5));
+            Route::with_init(&script.topic, build).options(options.transactional())
+        }
         _ => Route::new::<Scripted>(&script.topic),
     };
     let Some(lanes) = script.lanes else { return route };

@@ -37,3 +37,7 @@ mod stale_commits;
 mod static_membership;
 mod stopping;
 mod support;
+mod transaction_handovers;
+mod transaction_outcomes;
+mod transactional_routes;
+mod transactions;

@@ -3,10 +3,9 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use karafka_tests::{Broker, BrokerOptions, HeldPort};
+use karafka_tests::{Broker, BrokerOptions, HeldPort, Proxy};
 
 use crate::contestants::Contestant;
-use crate::proxy;
 
 const ROUND_TRIP: Duration = Duration::from_millis(20);
 
@@ -16,8 +15,10 @@ pub const CONTESTANTS: &[Contestant] =
 /// A broker that tells its clients to come through a proxy.
 pub fn distant_broker() -> Result<Broker> {
     let address = HeldPort::new()?.address();
+    let proxy = Proxy::start(address)?;
+    proxy.delay(ROUND_TRIP);
     let settings = vec![
-        format!("advertised.listeners=PLAINTEXT://{}", proxy::start(address, ROUND_TRIP)?),
+        format!("advertised.listeners=PLAINTEXT://{}", proxy.address()),
         // All connections are in the first assignment, so that no rebalance is measured.
         "group.initial.rebalance.delay.ms=1000".into(),
     ];

@@ -34,6 +34,8 @@ pub struct Call<'a> {
     pub instance: usize,
     /// The instance's own memory, for scripts that mark later.
     pub buffer: &'a mut Vec<Position>,
+    /// More of it, for scripts that count.
+    pub count: &'a mut u64,
     journal: Journal,
 }
 
@@ -86,11 +88,17 @@ pub struct Actor {
     cast: Cast,
     instance: usize,
     buffer: Vec<Position>,
+    count: u64,
 }
 
 impl FromState<Cast> for Actor {
     fn from_state(cast: &Cast) -> Self {
-        Self { cast: cast.clone(), instance: cast.journal.next_instance(), buffer: Vec::new() }
+        Self {
+            cast: cast.clone(),
+            instance: cast.journal.next_instance(),
+            buffer: Vec::new(),
+            count: 0,
+        }
     }
 }
 
@@ -117,7 +125,17 @@ impl Actor {
     fn call<'a>(&'a mut self, ctx: &'a Ctx) -> (&'a Script, Call<'a>) {
         let Cast { script, journal, member } = &self.cast;
         let (member, journal, instance) = (*member, *journal, self.instance);
-        (script, Call { ctx, member, instance, buffer: &mut self.buffer, journal })
+        (
+            script,
+            Call {
+                ctx,
+                member,
+                instance,
+                buffer: &mut self.buffer,
+                count: &mut self.count,
+                journal,
+            },
+        )
     }
 
     async fn consume(&mut self, batch: &Numbers, ctx: &Ctx) -> karafka::Result {

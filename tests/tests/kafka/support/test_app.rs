@@ -99,7 +99,7 @@ impl TestApp {
     }
 
     /// Runs these routes, in place of one with the options given here.
-    pub(super) fn table(self, table: fn() -> Routes<Cast>) -> Self {
+    pub fn table(self, table: fn() -> Routes<Cast>) -> Self {
         Self { table: Some(table), ..self }
     }
 

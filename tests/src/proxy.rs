@@ -1,0 +1,222 @@
+//! A loopback proxy that plays a bad network between clients and one broker.
+
+use std::io::{self, Read, Write};
+use std::net::{Ipv4Addr, Shutdown, SocketAddr, TcpListener, TcpStream};
+use std::sync::{Arc, Mutex, Weak, mpsc};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use crate::eventually;
+
+const METADATA: i16 = 3;
+const FIND_COORDINATOR: i16 = 10;
+const JOIN_GROUP: i16 = 11;
+const INIT_PRODUCER_ID: i16 = 22;
+const END_TXN: i16 = 26;
+const CONSUMER_GROUP_HEARTBEAT: i16 = 68;
+
+/// Forwards until the process ends. It puts its own address in the broker's answers, so clients
+/// that start here stay here, and others can use the same broker undisturbed.
+#[derive(Clone)]
+pub struct Proxy(Arc<Shared>);
+
+struct Shared {
+    address: SocketAddr,
+    broker: SocketAddr,
+    round_trip: Mutex<Duration>,
+    clients: Mutex<Vec<Weak<TcpStream>>>,
+    traps: Mutex<Vec<Trap>>,
+}
+
+/// The requests that a [`Trap`] catches.
+#[derive(Clone, Copy, Debug)]
+pub enum Request {
+    /// The next one that commits a transaction.
+    NextCommit,
+    /// The next one by which a producer starts.
+    NextInit,
+    /// All by which a member could join its group again.
+    EveryJoin,
+}
+
+/// Holds requests or their answers up, and all that follows them on their connections.
+#[derive(Clone)]
+pub struct Trap {
+    request: Request,
+    holds_answer: bool,
+    state: Arc<Mutex<TrapState>>,
+}
+
+#[derive(Default)]
+struct TrapState {
+    caught: usize,
+    answered: usize,
+    is_released: bool,
+}
+
+/// What the way back knows of a request: its API, and who caught it.
+type Sent = (i16, Option<Trap>);
+
+impl Proxy {
+    /// Listens on a free loopback port, for the plaintext broker at `broker`.
+    pub fn start(broker: SocketAddr) -> io::Result<Self> {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+        let (address, (round_trip, clients, traps)) = (listener.local_addr()?, Default::default());
+        let proxy = Self(Arc::new(Shared { address, broker, round_trip, clients, traps }));
+        let this = proxy.clone();
+        // A client that cannot be connected sees its connection close, and tries again.
+        thread::spawn(move || listener.incoming().flatten().for_each(|it| _ = this.connect(it)));
+        Ok(proxy)
+    }
+
+    /// The `host:port` for clients.
+    pub fn address(&self) -> String {
+        self.0.address.to_string()
+    }
+
+    /// Adds this to each round trip from now on, and no limit on bandwidth.
+    pub fn delay(&self, round_trip: Duration) {
+        *self.0.round_trip.lock().unwrap() = round_trip;
+    }
+
+    /// Closes the clients' connections. What they have sent is still on its way to the broker.
+    pub fn cut(&self) {
+        let clients = std::mem::take(&mut *self.0.clients.lock().unwrap());
+        clients.iter().filter_map(|it| it.upgrade()).for_each(|it| _ = it.shutdown(Shutdown::Both));
+    }
+
+    /// Keeps requests from the broker. They arrive at the release, even if their client is gone.
+    pub fn hold(&self, request: Request) -> Trap {
+        self.set(Trap { request, holds_answer: false, state: Arc::default() })
+    }
+
+    /// Lets requests through, and keeps their answers from the client.
+    pub fn hold_answer(&self, request: Request) -> Trap {
+        self.set(Trap { request, holds_answer: true, state: Arc::default() })
+    }
+
+    fn set(&self, trap: Trap) -> Trap {
+        self.0.traps.lock().unwrap().push(trap.clone());
+        trap
+    }
+
+    fn connect(&self, client: TcpStream) -> io::Result<()> {
+        let (client, broker) = (Arc::new(client), Arc::new(TcpStream::connect(self.0.broker)?));
+        client.set_nodelay(true)?;
+        broker.set_nodelay(true)?;
+        self.0.clients.lock().unwrap().push(Arc::downgrade(&client));
+        let (sent, unanswered) = mpsc::channel::<Sent>();
+
+        let this = self.clone();
+        self.forward(client.clone(), broker.clone(), move |request| {
+            let api = i16::from_be_bytes([request[4], request[5]]);
+            let traps = this.0.traps.lock().unwrap().clone();
+            let trap = traps.into_iter().find(|trap| trap.catches(api, request));
+            let _ = sent.send((api, trap.clone()));
+            trap.iter().filter(|trap| !trap.holds_answer).for_each(Trap::wait_for_release);
+        });
+        // Answers come in the order of their requests. Clients with `acks=0` would upset that.
+        let (theirs, ours) = (endpoint(self.0.broker), endpoint(self.0.address));
+        self.forward(broker, client, move |answer| {
+            let Ok((api, trap)) = unanswered.recv() else { return };
+            if matches!(api, METADATA | FIND_COORDINATOR) {
+                replace(answer, &theirs, &ours);
+            }
+            trap.iter().for_each(|trap| trap.state.lock().unwrap().answered += 1);
+            trap.iter().for_each(Trap::wait_for_release);
+        });
+        Ok(())
+    }
+
+    fn forward(
+        &self,
+        from: Arc<TcpStream>,
+        to: Arc<TcpStream>,
+        mut pass: impl FnMut(&mut [u8]) + Send + 'static,
+    ) {
+        let (this, (sender, in_transit)) = (self.clone(), mpsc::channel());
+        thread::spawn(move || {
+            while let Ok((began, frame)) = read_frame(&from)
+                && sender.send((began + *this.0.round_trip.lock().unwrap() / 2, frame)).is_ok()
+            {
+            }
+        });
+        thread::spawn(move || {
+            let _ = in_transit.iter().try_for_each(|(due, mut frame): (Instant, Vec<u8>)| {
+                thread::sleep(due.saturating_duration_since(Instant::now()));
+                pass(&mut frame);
+                (&*to).write_all(&frame)
+            });
+            // Only this way, so that a late request is still answered.
+            let _ = to.shutdown(Shutdown::Write);
+        });
+    }
+}
+
+impl Trap {
+    /// Waits until it has caught a request.
+    #[track_caller]
+    pub fn wait_for_catch(&self) {
+        self.wait_for("a request to be caught", |state| state.caught > 0);
+    }
+
+    /// Waits until the broker has answered all that was caught.
+    #[track_caller]
+    pub fn wait_for_answers(&self) {
+        self.wait_for("the answers", |state| state.caught > 0 && state.answered == state.caught);
+    }
+
+    /// Lets what was caught go on, and catches no more.
+    pub fn release(&self) {
+        self.state.lock().unwrap().is_released = true;
+    }
+
+    #[track_caller]
+    fn wait_for(&self, what: &str, is_met: fn(&TrapState) -> bool) {
+        eventually(what, || is_met(&self.state.lock().unwrap()).then_some(()).ok_or(self.request));
+    }
+
+    fn wait_for_release(&self) {
+        while !self.state.lock().unwrap().is_released {
+            thread::sleep(Duration::from_millis(10));
+        }
+    }
+
+    fn catches(&self, api: i16, request: &[u8]) -> bool {
+        let mut state = self.state.lock().unwrap();
+        let catches = !state.is_released
+            && match self.request {
+                // In the versions that librdkafka speaks, the last byte tells a commit from an abort.
+                Request::NextCommit => {
+                    state.caught == 0 && api == END_TXN && request.ends_with(&[1])
+                }
+                Request::NextInit => state.caught == 0 && api == INIT_PRODUCER_ID,
+                Request::EveryJoin => matches!(api, JOIN_GROUP | CONSUMER_GROUP_HEARTBEAT),
+            };
+        state.caught += usize::from(catches);
+        catches
+    }
+}
+
+/// A request or an answer with its length, and when it began to arrive.
+fn read_frame(mut from: &TcpStream) -> io::Result<(Instant, Vec<u8>)> {
+    let mut length = [0; 4];
+    from.read_exact(&mut length)?;
+    let (began, mut frame) = (Instant::now(), vec![0; 4 + u32::from_be_bytes(length) as usize]);
+    frame[..4].copy_from_slice(&length);
+    from.read_exact(&mut frame[4..])?;
+    Ok((began, frame))
+}
+
+/// A host and a port, as the protocol writes them.
+fn endpoint(address: SocketAddr) -> Vec<u8> {
+    [address.ip().to_string().as_bytes(), &i32::from(address.port()).to_be_bytes()].concat()
+}
+
+fn replace(mut bytes: &mut [u8], old: &[u8], new: &[u8]) {
+    while let Some(at) = bytes.windows(old.len()).position(|window| window == old) {
+        let (found, rest) = bytes[at..].split_at_mut(old.len());
+        found.copy_from_slice(new);
+        bytes = rest;
+    }
+}
