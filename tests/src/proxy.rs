@@ -49,7 +49,8 @@ pub struct Trap {
 
 #[derive(Default)]
 struct TrapState {
-    caught: usize,
+    /// The connection of each request.
+    caught: Vec<Weak<TcpStream>>,
     answered: usize,
     is_released: bool,
 }
@@ -81,8 +82,7 @@ impl Proxy {
 
     /// Closes the clients' connections. What they have sent is still on its way to the broker.
     pub fn cut(&self) {
-        let clients = std::mem::take(&mut *self.0.clients.lock().unwrap());
-        clients.iter().filter_map(|it| it.upgrade()).for_each(|it| _ = it.shutdown(Shutdown::Both));
+        close(&std::mem::take(&mut *self.0.clients.lock().unwrap()));
     }
 
     /// Keeps requests from the broker. They arrive at the release, even if their client is gone.
@@ -107,11 +107,11 @@ impl Proxy {
         self.0.clients.lock().unwrap().push(Arc::downgrade(&client));
         let (sent, unanswered) = mpsc::channel::<Sent>();
 
-        let this = self.clone();
+        let (this, sender) = (self.clone(), Arc::downgrade(&client));
         self.forward(client.clone(), broker.clone(), move |request| {
             let api = i16::from_be_bytes([request[4], request[5]]);
             let traps = this.0.traps.lock().unwrap().clone();
-            let trap = traps.into_iter().find(|trap| trap.catches(api, request));
+            let trap = traps.into_iter().find(|trap| trap.catches(api, request, &sender));
             let _ = sent.send((api, trap.clone()));
             trap.iter().filter(|trap| !trap.holds_answer).for_each(Trap::wait_for_release);
         });
@@ -157,13 +157,18 @@ impl Trap {
     /// Waits until it has caught a request.
     #[track_caller]
     pub fn wait_for_catch(&self) {
-        self.wait_for("a request to be caught", |state| state.caught > 0);
+        self.wait_for("a request to be caught", |state| !state.caught.is_empty());
     }
 
     /// Waits until the broker has answered all that was caught.
     #[track_caller]
     pub fn wait_for_answers(&self) {
-        self.wait_for("the answers", |state| state.caught > 0 && state.answered == state.caught);
+        self.wait_for("the answers", |state| state.answered >= state.caught.len().max(1));
+    }
+
+    /// Like [`Proxy::cut`], for only the connections that it holds up.
+    pub fn cut(&self) {
+        close(&self.state.lock().unwrap().caught);
     }
 
     /// Lets what was caught go on, and catches no more.
@@ -182,20 +187,24 @@ impl Trap {
         }
     }
 
-    fn catches(&self, api: i16, request: &[u8]) -> bool {
+    fn catches(&self, api: i16, request: &[u8], sender: &Weak<TcpStream>) -> bool {
         let mut state = self.state.lock().unwrap();
         let catches = !state.is_released
             && match self.request {
                 // In the versions that librdkafka speaks, the last byte tells a commit from an abort.
                 Request::NextCommit => {
-                    state.caught == 0 && api == END_TXN && request.ends_with(&[1])
+                    state.caught.is_empty() && api == END_TXN && request.ends_with(&[1])
                 }
-                Request::NextInit => state.caught == 0 && api == INIT_PRODUCER_ID,
+                Request::NextInit => state.caught.is_empty() && api == INIT_PRODUCER_ID,
                 Request::EveryJoin => matches!(api, JOIN_GROUP | CONSUMER_GROUP_HEARTBEAT),
             };
-        state.caught += usize::from(catches);
+        state.caught.extend(catches.then(|| sender.clone()));
         catches
     }
+}
+
+fn close(clients: &[Weak<TcpStream>]) {
+    clients.iter().filter_map(Weak::upgrade).for_each(|it| _ = it.shutdown(Shutdown::Both));
 }
 
 /// A request or an answer with its length, and when it began to arrive.

@@ -87,6 +87,11 @@ impl Code {
         matches!(self, Self::TIMED_OUT | Self::UNSTABLE_OFFSET_COMMIT)
     }
 
+    pub fn is_from_broker(self) -> bool {
+        // -1 is the broker's "unknown error", and librdkafka's own codes are below it.
+        self.0 >= -1 && self != Self::OK
+    }
+
     pub fn is_unreachable(self) -> bool {
         matches!(self, Self::TRANSPORT | Self::RESOLVE | Self::ALL_BROKERS_DOWN)
     }

@@ -10,6 +10,7 @@ mod admin;
 mod code;
 mod consumer;
 mod defaults;
+mod doubt;
 mod embedded;
 mod fetched;
 mod ffi;

@@ -5,12 +5,13 @@ use std::ptr::{self, NonNull};
 use std::sync::Arc;
 
 use super::code::c_string;
+use super::doubt::Doubt;
 use super::ffi::{self, ErrorText};
 use super::{ClientError, Code};
 use crate::plan::Properties;
 
 /// Owns an `rd_kafka_t`. Its queues hold an `Arc` of it, as they must be freed first.
-pub(super) struct Native(NonNull<ffi::rd_kafka_t>);
+pub(super) struct Native(NonNull<ffi::rd_kafka_t>, Doubt);
 
 // SAFETY: librdkafka's handles are made to be used from any thread, and from several at once.
 unsafe impl Send for Native {}
@@ -34,7 +35,12 @@ impl Native {
         properties: &Properties,
         events: c_int,
     ) -> Result<Arc<Self>, ClientError> {
+        let doubt = Doubt::default();
         let conf = Conf::new();
+        if properties.contains_key("transactional.id") {
+            // SAFETY: `conf` is live, and `doubt` is dropped after it, or after the handle.
+            unsafe { doubt.watch(conf.0) };
+        }
         for (name, value) in properties {
             conf.set(name, value)?;
         }
@@ -52,11 +58,15 @@ impl Native {
         std::mem::forget(conf);
         // SAFETY: the handle is live; null stands for its main queue.
         unsafe { ffi::rd_kafka_set_log_queue(handle.as_ptr(), ptr::null_mut()) };
-        Ok(Arc::new(Self(handle)))
+        Ok(Arc::new(Self(handle, doubt)))
     }
 
     pub fn ptr(&self) -> *mut ffi::rd_kafka_t {
         self.0.as_ptr()
+    }
+
+    pub fn is_in_doubt(&self) -> bool {
+        self.1.is_raised()
     }
 
     /// The error after which this client is of no more use, if there was one.

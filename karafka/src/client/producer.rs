@@ -47,25 +47,18 @@ struct Shared {
     /// How many callers want nothing to linger.
     hurry: AtomicUsize,
     dropped: AtomicBool,
-    broken_connections: AtomicUsize,
+    has_gap: AtomicBool,
 }
 
 impl ProducerClient {
     pub fn new(properties: &Properties) -> Result<Self, ClientError> {
         let native = Native::producer(properties)?;
-        let (unanswered, hurry, dropped, broken_connections) = Default::default();
+        let (unanswered, hurry, dropped, has_gap) = Default::default();
         let events = Queue::events(&native);
         let kilobytes = properties.get("queue.buffering.max.kbytes").and_then(|n| n.parse().ok());
         let capacity = kilobytes.unwrap_or(1_usize << 20).saturating_mul(1024);
-        let shared = Arc::new(Shared {
-            events,
-            native,
-            capacity,
-            unanswered,
-            hurry,
-            dropped,
-            broken_connections,
-        });
+        let shared =
+            Arc::new(Shared { events, native, capacity, unanswered, hurry, dropped, has_gap });
         let collector = shared.clone();
         std::thread::Builder::new()
             .name("karafka-producer".into())
@@ -87,9 +80,15 @@ impl ProducerClient {
         self.0.native.ptr()
     }
 
-    /// How many it has reported so far.
-    pub fn broken_connections(&self) -> usize {
-        self.0.broken_connections.load(SeqCst)
+    /// Whether a request for a transaction's offsets or end has ever gone unanswered.
+    pub fn is_in_doubt(&self) -> bool {
+        self.0.native.is_in_doubt()
+    }
+
+    /// Whether a broker has ever refused a record. In transactions, librdkafka then leaves a gap in
+    /// the partition's sequence numbers, which fails the next one that writes there.
+    pub fn has_gap(&self) -> bool {
+        self.0.has_gap.load(SeqCst)
     }
 
     pub fn unanswered(&self) -> usize {
@@ -184,8 +183,6 @@ impl Shared {
                 Some(event) if event.kind() == ffi::RD_KAFKA_EVENT_DR => self.answer(event),
                 Some(event) => {
                     let error = event.error();
-                    let is_broken = error.code.is_unreachable() || error.code == Code::TIMED_OUT;
-                    self.broken_connections.fetch_add(is_broken.into(), SeqCst);
                     if problems.admits(error.code, Instant::now()) {
                         tracing::warn!(target: "karafka", "producer: {}", Escaped(&error.text));
                     }
@@ -205,7 +202,11 @@ impl Shared {
                 let report = report.as_ptr();
                 let written =
                     Acknowledged { partition: (*report).partition, offset: (*report).offset };
-                let result = ffi::code_at(&raw const (*report).err).result().map(|()| written);
+                let code = ffi::code_at(&raw const (*report).err);
+                if code.is_from_broker() && !code.is_unknown_topic() {
+                    self.has_gap.store(true, SeqCst);
+                }
+                let result = code.result().map(|()| written);
                 answers.push((Box::from_raw((*report)._private.cast::<OnResult>()), result));
             }
         }

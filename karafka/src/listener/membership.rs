@@ -94,6 +94,8 @@ impl Group for Membership {
             let (id, properties) = self.identity(&partition);
             let writer =
                 KafkaWriter::connect(&properties, &id, Some(self.member(&partition))).await?;
+            // A scheduler would have to load its store again for a new writer.
+            let writer = writer.outlasting_refusals(partition.policy().options.is_scheduler);
             Ok(Arc::new(writer) as Arc<dyn Writer>)
         })
     }

@@ -216,9 +216,14 @@ impl Producer {
                         .await
                         .map_err(|error| SendError::new(&record.topic, error))?;
                 }
-                Err(error) => return Err(SendError::new(&record.topic, error)),
+                Err(error) => return Err(self.refuse(&record.topic, error)),
             }
         }
+    }
+
+    fn refuse(&self, topic: &str, error: ClientError) -> SendError {
+        self.0.outlet.refused(&error);
+        SendError::new(topic, error)
     }
 
     fn try_enqueue(&self, record: &Record) -> Result<Receipt<'_>, ClientError> {

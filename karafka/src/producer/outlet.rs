@@ -26,6 +26,9 @@ pub(crate) trait Outlet: Send + Sync {
         Box::pin(async { Ok(()) })
     }
 
+    /// A record was refused before it was queued.
+    fn refused(&self, _error: &ClientError) {}
+
     /// Makes queued records leave without waiting out `linger.ms`.
     fn hurry(&self) -> Option<Hurry> {
         None

@@ -41,7 +41,7 @@ impl Producer {
         keyed: Record,
         payload: Result<Option<Vec<u8>>, String>,
     ) -> Result<Delivery, SendError> {
-        let refusal = |why: &str| SendError::new(&keyed.topic, ClientError::invalid(why));
+        let refusal = |why: &str| self.refuse(&keyed.topic, ClientError::invalid(why));
         if keyed.key.as_ref().is_none_or(Vec::is_empty) {
             return Err(refusal("a schedule's id is empty; give it one that you can cancel it by"));
         }

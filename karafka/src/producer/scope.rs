@@ -1,6 +1,6 @@
 //! The outlet of a producer whose records belong to a transaction.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use super::{Outlet, Producer, TransactionError, Writer};
 use crate::client::{ClientError, Code, Entry, OnResult, Reply};
@@ -22,6 +22,8 @@ struct Shared {
     state: Mutex<State>,
     /// Held while a transaction begins or ends.
     turn: tokio::sync::Mutex<()>,
+    /// The first record that was not queued, without which the others must not be committed.
+    refusal: OnceLock<ClientError>,
 }
 
 enum State {
@@ -35,8 +37,8 @@ impl Scope {
     pub fn new(
         source: impl Fn() -> Reply<'static, Arc<dyn Writer>> + Send + Sync + 'static,
     ) -> Self {
-        let (state, turn) = (Mutex::new(State::Unopened), Default::default());
-        let shared = Arc::new(Shared { source: Box::new(source), state, turn });
+        let (state, (turn, refusal)) = (Mutex::new(State::Unopened), Default::default());
+        let shared = Arc::new(Shared { source: Box::new(source), state, turn, refusal });
         Self { producer: Producer::through(shared.clone()), shared }
     }
 
@@ -51,7 +53,7 @@ impl Scope {
 
     /// Whether anything has been sent, or has failed, since the last commit.
     pub fn is_used(&self) -> bool {
-        !matches!(*lock(&self.shared.state), State::Unopened)
+        !matches!(*lock(&self.shared.state), State::Unopened) || self.shared.refusal.get().is_some()
     }
 
     pub async fn begin(&self) -> Result<(), TransactionError> {
@@ -63,6 +65,10 @@ impl Scope {
     pub async fn commit(&self, offset: Option<Entry>) -> Result<(), TransactionError> {
         let _turn = self.shared.turn.lock().await;
         let writer = self.shared.begin().await?;
+        if let Some(refusal) = self.shared.refusal.get() {
+            // A record is also refused because its transaction has failed, for a better reason.
+            return Err(TransactionError::aborted(self.abort().await.unwrap_or(refusal.clone())));
+        }
         *lock(&self.shared.state) = State::Committing;
         let result = writer.commit(offset).await;
         let mut state = lock(&self.shared.state);
@@ -136,6 +142,10 @@ impl Outlet for Shared {
             State::Open(writer) => writer.send(record, timestamp, on_result),
             _ => Err(Code::NOT_OPEN.into()),
         }
+    }
+
+    fn refused(&self, error: &ClientError) {
+        self.refusal.get_or_init(|| error.clone().about("a record was refused"));
     }
 
     fn open(&self) -> Reply<'_, ()> {

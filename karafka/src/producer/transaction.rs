@@ -41,7 +41,7 @@ impl Producer {
 }
 
 impl Transaction {
-    /// Waits for the records, and commits them. It fails if the broker has refused any of them.
+    /// Waits for the records, and commits them. It fails if any of them was refused.
     pub async fn commit(self) -> Result<(), TransactionError> {
         self.scope.commit(None).await
     }

@@ -36,7 +36,7 @@ pub(crate) trait Writer: Send + Sync {
     fn abort(&self) -> BoxFuture<'static, Option<ClientError>>;
 
     /// False once it is fenced, or an outcome is unknown. Only a new writer with the same id can
-    /// then tell what is committed.
+    /// then tell what is committed. Also false once its next transaction is bound to fail.
     fn is_usable(&self) -> bool;
 }
 
@@ -49,6 +49,7 @@ pub(crate) struct KafkaWriter {
     client: Arc<ProducerClient>,
     steps: mpsc::Sender<Step>,
     is_spoilt: Arc<AtomicBool>,
+    outlasts_refusals: bool,
 }
 
 impl KafkaWriter {
@@ -76,10 +77,16 @@ impl KafkaWriter {
         };
         let thread = std::thread::Builder::new().name("karafka-transactions".into());
         thread.spawn(work).map_err(|error| ClientError::new(Code::FAILED, error.to_string()))?;
-        let writer = Self { client, steps, is_spoilt };
+        let writer = Self { client, steps, is_spoilt, outlasts_refusals: false };
         let initialized = writer.run(|clerk| clerk.client.init_transactions(LONGEST_STEP));
         initialized.await?.map_err(|error| error.about(&format!("transactional id `{id}`")))?;
         Ok(writer)
+    }
+
+    /// Keeps it usable after a broker has refused a record. The next transaction that writes to that
+    /// partition then fails with a sequence error, whose abort cures it.
+    pub fn outlasting_refusals(self, outlasts_refusals: bool) -> Self {
+        Self { outlasts_refusals, ..self }
     }
 
     /// Whether the group takes this offset. Nothing is committed.
@@ -136,7 +143,8 @@ impl Writer for KafkaWriter {
     }
 
     fn is_usable(&self) -> bool {
-        !self.is_spoilt.load(SeqCst) && !self.client.is_broken()
+        let is_sound = self.outlasts_refusals || !self.client.has_gap();
+        is_sound && !self.is_spoilt.load(SeqCst) && !self.client.is_broken()
     }
 }
 
@@ -186,7 +194,8 @@ impl Clerk {
         let Err(failure) = self.end(|client, timeout| client.commit_transaction(timeout)) else {
             return Ok(());
         };
-        if failure.is_certain {
+        // An earlier copy of the request may have succeeded.
+        if failure.is_certain && !self.client.is_in_doubt() {
             let _ = self.client.abort_transaction(self.timeout);
             return Err(TransactionError::aborted(failure.error));
         }
@@ -212,10 +221,9 @@ impl Clerk {
         &mut self,
         end: impl FnOnce(&ProducerClient, Duration) -> Result<(), E>,
     ) -> Result<(), E> {
-        let broken_connections = self.client.broken_connections();
         let result = end(&self.client, self.timeout);
         self.is_open = false;
-        if result.is_err() || self.client.broken_connections() != broken_connections {
+        if result.is_err() || self.client.is_in_doubt() {
             self.spoil();
         }
         result

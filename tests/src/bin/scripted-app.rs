@@ -185,13 +185,6 @@ impl Consumer for Copier {
         }
         Ok(())
     }
-
-    async fn closed(&mut self, ctx: &Ctx<u64>, reason: Closed) -> karafka::Result {
-        if reason == Closed::Lost {
-            self.stage.note(&Note::Lost(ctx.partition()));
-        }
-        Ok(())
-    }
 }
 
 fn route(script: &AppScript) -> Route<Stage> {

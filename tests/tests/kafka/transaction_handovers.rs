@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use karafka::{Closed, Hook};
-use karafka_tests::app_script::{Behaviour, Note};
+use karafka_tests::app_script::Behaviour;
 use karafka_tests::{Request, eventually, eventually_eq, throughout};
 
 use crate::support::{A_WHILE, Copying, Gate, NEVER, Process, Setup, millis, under_each_setup};
@@ -106,9 +106,8 @@ fn a_member_that_wakes_inside_its_transaction_does_not_fence_the_new_owner(setup
     sleeper.release();
     sleeper.signal(libc::SIGCONT);
     eventually("the old owner to give up", || {
-        let is_lost = !sleeper.notes(|note| (note == Note::Lost(0)).then_some(())).is_empty();
-        let is_refused = !sleeper.log_lines("does not confirm this member").is_empty();
-        if is_lost || is_refused { Ok(()) } else { Err("it has not") }
+        let signs = ["lost; its next owner", "does not confirm this member"];
+        signs.into_iter().find(|sign| !sleeper.log_lines(sign).is_empty()).ok_or("it has not")
     });
     throughout(A_WHILE, || assert_eq!(copying.visible(0), [""; 0]));
     gate.open();

@@ -7,7 +7,6 @@ use crate::support::{A_WHILE, Copying, Gate, Member};
 /// Ten messages, of which the first five have been sent, and have their commit in `trap`.
 struct Trouble {
     copying: Copying,
-    proxy: Proxy,
     member: Member,
     trap: Trap,
     /// The second call waits here, inside its transaction.
@@ -24,7 +23,7 @@ fn trouble(set_trap: fn(&Proxy, Request) -> Trap, socket_timeout_ms: u32) -> Tro
     let trap = set_trap(&proxy, Request::NextCommit);
     first_call.open();
     trap.wait_for_catch();
-    Trouble { copying, proxy, member, trap, next_call }
+    Trouble { copying, member, trap, next_call }
 }
 
 impl Trouble {
@@ -59,7 +58,7 @@ fn a_commit_that_arrives_after_its_timeout_does_not_end_the_next_transaction() {
 fn a_commit_that_outlives_its_connection_does_not_end_the_next_transaction() {
     let trouble = trouble(Proxy::hold, 30_000);
 
-    trouble.proxy.cut();
+    trouble.trap.cut();
 
     trouble.assert_late_commit_is_harmless();
 }

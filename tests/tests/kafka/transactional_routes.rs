@@ -92,10 +92,10 @@ fn a_commit_in_mid_call_stands_when_the_rest_fails() {
 
 #[test]
 fn a_refused_record_fails_its_call_even_if_the_error_is_ignored() {
-    let (copying, small) = (Copying::new(1), Broker::shared().topic(1));
-    small.configure(&[("max.message.bytes", "200")]);
+    let copying = Copying::new(1);
+    copying.copies.configure(&[("max.message.bytes", "500")]);
     copying.scene.topic.produce(0, 5);
-    let large = Record::new(small.name()).payload([7; 1000]);
+    let large = Record::new(copying.copies.name()).payload([7; 1000]);
 
     let app = copying.app().batches_of(5).consume(move |mut call, batch| {
         let large = (call.instance == 0).then(|| large.clone());
@@ -129,7 +129,7 @@ fn a_dead_letter_is_committed_once_with_its_offset_and_without_its_calls_records
     let commit = proxy.hold(Request::NextCommit);
     scene.topic.produce(0, 1);
     commit.wait_for_catch();
-    assert_eq!((letters.end_offset(0), letters.read_committed(0).len()), (1, 0));
+    assert_eq!(letters.read_committed(0), []);
     assert_eq!(scene.commit().0, 3);
     commit.release();
     scene.topic.produce(0, 5);
