@@ -185,7 +185,7 @@ impl World {
             let targets = [Target::Offset(place), Target::Time(place), Target::End];
             targets[pick(&mut self.random, &[0, 0, 0, 1, 1, 2])]
         });
-        Requests { pause, seek }
+        Requests { pause, seek, tick_within: None }
     }
 
     /// Without a dead-letter topic, a flaw is a fault like any other, and ends with them.

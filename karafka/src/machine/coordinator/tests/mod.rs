@@ -185,7 +185,7 @@ fn a_seek_voids_queued_messages_late_fetches_and_old_marks() {
     rig.deliver(0..5);
     rig.deliver(5..9);
     let (old_epoch, old_ticket) = (rig.coordinator.epoch, rig.fetch.unwrap().ticket);
-    let requests = Requests { seek: Some(Target::Offset(2)), pause: None };
+    let requests = Requests { seek: Some(Target::Offset(2)), ..Requests::default() };
     rig.end(LANE, Ending { requests, ..Outcome::Done.into() });
     rig.input(|coordinator, now| coordinator.fetched(old_ticket, Run::at(9..12, now), now));
     assert_eq!(rig.hook(), None);
@@ -198,7 +198,7 @@ fn a_seek_voids_queued_messages_late_fetches_and_old_marks() {
 fn a_seek_past_what_was_fetched_asks_the_broker_first() {
     let mut rig = Rig::reading(|_| ());
     rig.deliver(0..5);
-    let requests = Requests { seek: Some(Target::Offset(i64::MAX)), pause: None };
+    let requests = Requests { seek: Some(Target::Offset(i64::MAX)), ..Requests::default() };
     rig.end(LANE, Ending { requests, ..Outcome::Done.into() });
     assert_eq!(rig.commit(), Some(5));
     let (ticket, _) = rig.locate.unwrap();
@@ -250,7 +250,7 @@ fn a_stall_is_reported_with_its_cause_and_a_pause_is_none() {
     assert_eq!(failed, ["consume keeps failing: no funds"]);
     assert_eq!(stalls_after(|_| Outcome::Done.into()), ["consume has not returned"]);
     let paused = stalls_after(|_| {
-        let requests = Requests { pause: Some(Duration::MAX), seek: None };
+        let requests = Requests { pause: Some(Duration::MAX), ..Requests::default() };
         Ending { requests, ..Outcome::Done.into() }
     });
     assert_eq!(paused, [""; 0]);
@@ -276,7 +276,7 @@ fn the_seek_of_a_call_that_takes_its_buffer_with_it_is_ignored() {
     rig.deliver(0..4);
     rig.end(LANE, Outcome::Done);
     rig.deliver(4..6);
-    let requests = Requests { seek: Some(Target::Offset(4)), pause: None };
+    let requests = Requests { seek: Some(Target::Offset(4)), ..Requests::default() };
     rig.end(LANE, Ending { requests, ..rig.failure(LANE, Cause::Error, "no".into()).into() });
     assert_eq!((rig.fetch.unwrap().offset, rig.commit()), (0, None));
 }
