@@ -98,10 +98,11 @@ impl Timetable {
     /// An empty shelf for what lies behind the horizon, once it is time to fill one.
     pub fn next_shelf(&self, now: Clocks) -> Option<Shelf> {
         let is_near = self.shelf.horizon() < now.wall + DAY / 2;
-        (is_near && self.shelf.is_half_empty()).then(|| self.shelf.successor(now.wall + DAY))
+        (is_near && self.shelf.has_room()).then(|| self.shelf.successor(now.wall + DAY))
     }
 
-    /// `next` must have seen the whole store, up to the last change that came from the inbox.
+    /// `next` must have seen the whole store, up to its last change of any kind: after compaction,
+    /// a retirement can be all that shows that an older schedule of its id was replaced.
     /// Returns false if the horizon has moved since it was begun, which leaves it useless.
     pub fn extend(&mut self, next: Shelf) -> bool {
         self.shelf.absorb(next)
@@ -110,4 +111,20 @@ impl Timetable {
 
 fn millis(count: i64) -> Duration {
     Duration::from_millis(count.max(0).cast_unsigned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_schedule_that_does_not_fit_is_not_reloaded_until_there_is_room() {
+        let now = Clocks { wall: 0, steady: 0 };
+        let mut timetable = Timetable::new(Shelf::new(DAY, 2000));
+        timetable.apply(b"small", Change::Set { due: 10, refusals: 0, envelope: &[0; 10] });
+        timetable.apply(b"large", Change::Set { due: 20, refusals: 0, envelope: &[0; 3000] });
+        assert!(timetable.next_shelf(now).is_none());
+        timetable.apply(b"small", Change::Remove);
+        assert!(timetable.next_shelf(now).is_some());
+    }
 }

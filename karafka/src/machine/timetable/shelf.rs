@@ -40,6 +40,8 @@ pub(crate) struct Schedule {
 pub(crate) struct Shelf {
     start: Place,
     horizon: Place,
+    /// The bytes of the schedule at the horizon, if it is there for want of room.
+    next_size: usize,
     budget: usize,
     bytes: usize,
     schedules: BTreeMap<Place, (u32, Arc<[u8]>)>,
@@ -53,10 +55,11 @@ impl Shelf {
     pub fn new(horizon: i64, budget: usize) -> Self {
         let (schedules, due_of, per_day, others) = Default::default();
         let (start, horizon) = ((i64::MIN, Arc::default()), (horizon, Arc::default()));
-        Self { start, horizon, budget, bytes: 0, schedules, due_of, per_day, others }
+        Self { start, horizon, next_size: 0, budget, bytes: 0, schedules, due_of, per_day, others }
     }
 
-    pub(super) fn successor(&self, horizon: i64) -> Self {
+    /// An empty one for what follows, with the budget that this one leaves.
+    pub fn successor(&self, horizon: i64) -> Self {
         Self {
             start: self.horizon.clone(),
             ..Self::new(horizon, self.budget.saturating_sub(self.bytes))
@@ -87,7 +90,7 @@ impl Shelf {
         if next.start != self.horizon {
             return false;
         }
-        (self.horizon, self.others) = (next.horizon, next.others);
+        (self.horizon, self.next_size, self.others) = (next.horizon, next.next_size, next.others);
         drop(next.due_of);
         for (place, (refusals, envelope)) in next.schedules {
             self.insert(place, refusals, envelope);
@@ -96,13 +99,14 @@ impl Shelf {
         true
     }
 
-    pub(super) fn set_budget(&mut self, bytes: usize) {
+    pub fn set_budget(&mut self, bytes: usize) {
         self.budget = bytes;
         self.fit_budget();
     }
 
-    pub(super) fn is_half_empty(&self) -> bool {
-        self.bytes <= self.budget / 2
+    /// Whether a reload is worth it. One whose first schedule cannot be kept would only be repeated.
+    pub(super) fn has_room(&self) -> bool {
+        self.bytes == 0 || self.bytes + self.next_size.max(self.budget / 2) <= self.budget
     }
 
     pub(super) fn first_due(&self) -> Option<i64> {
@@ -139,9 +143,10 @@ impl Shelf {
             && let Some(last) = self.schedules.last_key_value().map(|(place, _)| place.clone())
         {
             self.due_of.remove(&last.1);
+            let before = self.bytes;
             self.remove(&last);
             self.others.set(&last.1, Some(last.0));
-            self.horizon = last;
+            (self.horizon, self.next_size) = (last, before - self.bytes);
         }
         if self.due_of.capacity() > 1024 + 8 * self.due_of.len() {
             self.due_of.shrink_to_fit();
