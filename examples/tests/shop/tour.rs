@@ -38,3 +38,15 @@ fn filters_drop_the_stale_and_the_test_reminder() {
 fn multiplexing_grows_to_one_connection_for_each_partition() {
     assert_eq!(lines_of("multiplexing", "Sharing: "), ["billing#1", "billing#2", "billing#3"]);
 }
+
+#[test]
+fn each_order_is_booked_once_through_a_transaction() {
+    assert_eq!(lines_of("transactions", "booked "), ["120", "240", "360"]);
+}
+
+#[test]
+fn the_replaced_and_the_cancelled_reminder_are_not_sent() {
+    let mut reminded = lines_of("schedules", "reminded ");
+    reminded.sort();
+    assert_eq!(reminded, ["c-1 after 4 s", "c-3 after 3 s"]);
+}

@@ -9,7 +9,9 @@ mod dead_letters;
 mod filters;
 mod lanes;
 mod multiplexing;
+mod schedules;
 mod stage;
+mod transactions;
 
 use anyhow::bail;
 
@@ -21,6 +23,11 @@ async fn main() -> anyhow::Result<()> {
         Some("dead-letters") => dead_letters::run().await,
         Some("filters") => filters::run().await,
         Some("multiplexing") => multiplexing::run().await,
-        _ => bail!("name one of: lanes, checkpoints, dead-letters, filters, multiplexing"),
+        Some("transactions") => transactions::run().await,
+        Some("schedules") => schedules::run().await,
+        _ => bail!(
+            "name one of: lanes, checkpoints, dead-letters, filters, multiplexing, transactions, \
+             schedules"
+        ),
     }
 }
