@@ -59,6 +59,12 @@ impl<S: Send + Sync + 'static> App<S> {
         let plan = self.config.unwrap_or_default().plan(self.routes.bind(self.state))?;
         manager::start(plan, self.handlers)
     }
+
+    /// What it would run, for the commands that look at that.
+    #[cfg(feature = "cli")]
+    pub(crate) fn plan(self) -> Result<crate::plan::Plan, crate::ConfigError> {
+        self.config.unwrap_or_default().plan(self.routes.bind(self.state))
+    }
 }
 
 impl<S> fmt::Debug for App<S> {

@@ -8,6 +8,7 @@ use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{Arg, ArgAction, ArgMatches, value_parser};
 use karafka_rules::{Problem, Property};
 
+use super::schedules;
 use crate::config::{APP_SETTINGS, AppSetting, Config, Key, Level, Source};
 use crate::text::Escaped;
 
@@ -21,14 +22,34 @@ key of the file (commit_interval). Flags win over variables, and variables over 
 Signals: INT or TERM stops, a second one forces the stop, TSTP takes no more work.
 Exit codes: 0 clean, 1 failed, 2 wrong usage or settings, 3 forced.";
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Debug)]
 pub(super) enum Command {
     Server,
+    Schedules(schedules::Request),
 }
 
-impl Command {
-    const ALL: [(Self, &str, &str); 1] =
-        [(Self::Server, "server", "Consume until stopped (the default command)")];
+/// The arguments of a command, and those of each subcommand below it.
+#[derive(Clone, Copy)]
+pub(super) struct Levels<'a>(&'a ArgMatches);
+
+impl<'a> Levels<'a> {
+    fn iter(self) -> impl Iterator<Item = &'a ArgMatches> {
+        std::iter::successors(Some(self.0), |level| Some(level.subcommand()?.1))
+    }
+
+    /// Every value of a flag, at the levels that have it.
+    pub fn all<T: Clone + Send + Sync + 'static>(self, id: &str) -> Vec<T> {
+        let values = self.iter().filter_map(|level| level.try_get_many::<T>(id).ok()?);
+        values.flatten().cloned().collect()
+    }
+
+    pub fn last<T: Clone + Send + Sync + 'static>(self, id: &str) -> Option<T> {
+        self.all(id).pop()
+    }
+
+    pub fn is_set(self, id: &str) -> bool {
+        self.all(id).contains(&true)
+    }
 }
 
 /// What the arguments ask for.
@@ -45,12 +66,9 @@ impl Invocation {
         let matches = (grammar().try_get_matches_from(&arguments))
             .map_err(|error| safe_to_show(error, &arguments))?;
         let mut invocation = Self { command: Command::Server, file: None, flags: Config::new() };
-        invocation.read_flags(&matches);
-        for (command, name, _) in Command::ALL {
-            if let Some(matches) = matches.subcommand_matches(name) {
-                invocation.command = command;
-                invocation.read_flags(matches);
-            }
+        Levels(&matches).iter().for_each(|level| invocation.read_flags(level));
+        if let Some((schedules::NAME, matches)) = matches.subcommand() {
+            invocation.command = Command::Schedules(schedules::Request::read(Levels(matches)));
         }
         Ok(invocation)
     }
@@ -100,10 +118,13 @@ fn flag_name(setting: &AppSetting) -> String {
 /// The flags are repeated on each command and not `global`, with which clap would drop a `-X`
 /// before the command in favour of one behind it.
 fn grammar() -> clap::Command {
-    let with_flags = |command: clap::Command| command.args(flags()).after_help(AFTER_HELP);
-    let commands =
-        Command::ALL.map(|(_, name, about)| with_flags(clap::Command::new(name).about(about)));
-    with_flags(clap::Command::new("app").about("A Kafka app")).subcommands(commands)
+    fn with_flags(command: clap::Command) -> clap::Command {
+        let command = command.next_help_heading("Settings").args(flags());
+        command.after_help(AFTER_HELP).mut_subcommands(with_flags)
+    }
+    let server = clap::Command::new("server").about("Consume until stopped (the default command)");
+    let app = clap::Command::new("app").about("A Kafka app");
+    with_flags(app.subcommands([server, schedules::grammar()]))
 }
 
 fn flags() -> Vec<Arg> {
@@ -201,7 +222,7 @@ mod tests {
              --stall-after 5s --max-buffered 6MiB --log-format json --config other.toml",
         )
         .unwrap();
-        assert_eq!(invocation.command, Command::Server);
+        assert!(matches!(invocation.command, Command::Server));
         assert_eq!(invocation.file, Some("other.toml".into()));
         let values = invocation.flags.app_values();
         assert_eq!(values.brokers.as_deref(), Some("a:1"));
@@ -227,6 +248,10 @@ mod tests {
         for (line, expected) in [
             ("--broker a:1", "a similar argument exists: '--brokers'"),
             ("serve", "a similar subcommand exists: 'server'"),
+            ("schedules --timeout 5", "the duration \"5\" has no unit"),
+            ("schedules --timeout 0s", "above zero"),
+            ("schedules --yes", "unexpected argument '--yes'"),
+            ("schedules cancel", "<ID>"),
             ("--http :80", "unexpected argument '--http'"),
             ("--stall-after 5", "--stall-after: the duration \"5\" has no unit"),
             ("--embedded --brokers a:1", "both set; see --brokers"),
@@ -251,6 +276,7 @@ mod tests {
             "-X sasl.password =hunter2",
             "server -Xsasl.password=my hunter2",
             "-X hunter2",
+            "schedules -X sasl.password=my hunter2",
             "--sasl.password=hunter2",
             "sasl.password=hunter2",
             "-X linger.ms=1 sasl.password=hunter2",

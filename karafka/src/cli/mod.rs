@@ -1,12 +1,21 @@
 //! An app's command line.
 //!
-//! To add a command, give it a row in `Command::ALL` and an arm in [`App::cli`]. It gets the flags
-//! for settings without further work.
+//! To add a command, give it a place in `grammar` and `Invocation::parse`, and an arm in
+//! [`App::cli`]. It gets the flags for settings without further work. `schedules` shows the use of
+//! the shared parts.
 
 mod arguments;
+mod clients;
+mod confirmation;
+mod deadline;
+mod error;
 mod logging;
+mod output;
+mod schedules;
+mod selection;
 mod server;
 mod signals;
+mod table;
 
 use std::process::ExitCode;
 
@@ -27,6 +36,8 @@ impl<S: Send + Sync + 'static> App<S> {
     /// Runs the app as a program: reads its arguments, `karafka.toml` and the environment, sets up
     /// logging, and serves until a signal stops it. Return the result from `main`.
     ///
+    /// Other commands, which `--help` lists, look at the cluster and end without consuming.
+    ///
     /// Settings given with [`App::config`] are the weakest: the file, the environment and the
     /// flags each win over those before. Logs go to standard error, filtered by `RUST_LOG`, unless
     /// a `tracing` subscriber is installed already.
@@ -37,7 +48,7 @@ impl<S: Send + Sync + 'static> App<S> {
     /// | exit code | meaning |
     /// |---|---|
     /// | 0 | A clean stop: everything finished is committed. |
-    /// | 1 | The app failed. |
+    /// | 1 | The app or the command failed. |
     /// | 2 | Wrong arguments, settings or routes. |
     /// | 3 | The stop was forced, by a second signal or by the shutdown timeout. |
     ///
@@ -54,6 +65,10 @@ impl<S: Send + Sync + 'static> App<S> {
                 let log = logging::install(config.app_values().log_format);
                 match invocation.command {
                     Command::Server => server::run(self.config(config), log).await,
+                    Command::Schedules(request) => error::conclude(
+                        schedules::run(self.config(config).plan(), request).await,
+                        log,
+                    ),
                 }
             }
             Err(message) => {

@@ -12,9 +12,10 @@ use tokio::time::timeout;
 use tracing::{info, warn};
 
 use super::Exit;
+use super::error::conclude;
 use super::logging::Log;
 use super::signals::{Request, Signals};
-use crate::{App, AppHandle, StartError, StopError};
+use crate::{App, AppHandle, StopError};
 
 /// How long `main` may take to return after a failure.
 const AFTER_FAILURE: Duration = Duration::from_secs(5);
@@ -29,13 +30,7 @@ pub(super) async fn run<S: Send + Sync + 'static>(app: App<S>, log: Log) -> Exit
         log.fatal(format_args!("cannot listen for signals: {error}"));
         return Exit::Failed;
     }
-    let outcome = app.start().await.map_err(|error| {
-        log.fatal(&error);
-        match error {
-            StartError::Config(_) | StartError::Refused { .. } => Exit::BadUsage,
-            _ => Exit::Failed,
-        }
-    });
+    let outcome = app.start().await.map_err(|error| conclude(Err(error.into()), log));
     // Either channel breaks only if the supervisor panicked.
     let _ = started.send(outcome);
     await_end.await.unwrap_or(Exit::Failed)

@@ -1,4 +1,4 @@
-//! Reads one partition from its start, outside any group.
+//! Reads one partition, outside any group.
 
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
@@ -21,6 +21,8 @@ pub(crate) struct ReaderClient {
     partition: i32,
     /// Everything below it has been read.
     position: i64,
+    /// Whether it has met the end of what is committed.
+    has_met_end: bool,
     arrived: Arc<Notify>,
     messages: Queue,
     events: Queue,
@@ -32,6 +34,16 @@ unsafe impl Send for ReaderClient {}
 impl ReaderClient {
     /// Connects as a consumer with these properties would.
     pub fn new(consumer: &Properties, topic: &str, partition: i32) -> Result<Self, ClientError> {
+        Self::starting_at(consumer, topic, partition, 0)
+    }
+
+    /// `position` must not be negative.
+    pub fn starting_at(
+        consumer: &Properties,
+        topic: &str,
+        partition: i32,
+        position: i64,
+    ) -> Result<Self, ClientError> {
         let native = Native::consumer(&super::defaults::without_group(consumer))?;
         let (name, arrived) = (c_string(topic, "a topic")?, Arc::<Notify>::default());
         let wake = arrived.clone();
@@ -41,11 +53,17 @@ impl ReaderClient {
             unsafe { ffi::rd_kafka_topic_new(native.ptr(), name.as_ptr(), ptr::null_mut()) };
         let topic = NonNull::new(topic).ok_or(Code::INVALID_ARGUMENT)?;
         let events = Queue::events(&native);
-        let reader = Self { topic, partition, position: 0, arrived, messages, events };
+        let reader =
+            Self { topic, partition, position, has_met_end: false, arrived, messages, events };
         // A log that starts later is read from its start, by `auto.offset.reset`.
         // SAFETY: the topic and the queue are live.
         let started = unsafe {
-            ffi::rd_kafka_consume_start_queue(topic.as_ptr(), partition, 0, reader.messages.ptr())
+            ffi::rd_kafka_consume_start_queue(
+                topic.as_ptr(),
+                partition,
+                position,
+                reader.messages.ptr(),
+            )
         };
         if started == 0 { Ok(reader) } else { Err(Code::UNKNOWN_PARTITION.into()) }
     }
@@ -56,10 +74,32 @@ impl ReaderClient {
         end: i64,
         visit: &mut (dyn FnMut(Parts<'_>) + Send),
     ) -> Result<(), ClientError> {
-        while self.position < end {
+        self.read_until(end, false, visit).await
+    }
+
+    /// The same, but it does not wait for a transaction that is open. Returns whether it got there.
+    #[cfg(feature = "cli")]
+    pub async fn read_towards(
+        &mut self,
+        end: i64,
+        visit: &mut (dyn FnMut(Parts<'_>) + Send),
+    ) -> Result<bool, ClientError> {
+        self.read_until(end, true, visit).await.map(|()| self.position >= end)
+    }
+
+    async fn read_until(
+        &mut self,
+        end: i64,
+        or_stable_end: bool,
+        visit: &mut (dyn FnMut(Parts<'_>) + Send),
+    ) -> Result<(), ClientError> {
+        let is_done = |it: &Self| it.position >= end || (or_stable_end && it.has_met_end);
+        while !is_done(self) {
             if self.read_some(visit)? {
                 tokio::task::yield_now().await;
-            } else if tokio::time::timeout(PATIENCE, self.arrived.notified()).await.is_err() {
+            } else if !is_done(self)
+                && tokio::time::timeout(PATIENCE, self.arrived.notified()).await.is_err()
+            {
                 let text = format!(
                     "nothing has come after offset {} of {end}; its broker is away, or a transaction is open",
                     self.position
@@ -80,7 +120,10 @@ impl ReaderClient {
                     visit(message);
                     message.offset + 1
                 }
-                Item::End(offset) => offset,
+                Item::End(offset) => {
+                    self.has_met_end = true;
+                    offset
+                }
                 Item::Error(error) => return Err(error),
             };
             if position < self.position {

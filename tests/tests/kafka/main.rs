@@ -33,6 +33,7 @@ mod schedule_faults;
 mod schedule_store;
 mod schedule_trouble;
 mod schedules;
+mod schedules_command;
 mod stale_commits;
 mod static_membership;
 mod stopping;

@@ -1,0 +1,87 @@
+//! Clients that connect as the app would, and join no group.
+
+use super::error::{CommandError, Result};
+use crate::chunk::Parts;
+use crate::client::{
+    ClientError, Cluster, Code, ConsumerClient, KafkaStorage, ReaderClient, Storage, TopicShape,
+};
+use crate::plan::{Brokers, Plan, Properties, Subscription};
+use crate::sync::Detached;
+use crate::{Producer, StartError};
+
+pub(super) struct Clients<'a> {
+    plan: &'a Plan,
+    cluster: Cluster,
+}
+
+impl<'a> Clients<'a> {
+    pub fn of(plan: &'a Plan) -> Result<Self> {
+        match &plan.brokers {
+            Brokers::Addresses(addresses) => {
+                Ok(Self { plan, cluster: Cluster::at(addresses.clone()) })
+            }
+            Brokers::Embedded => Err(CommandError::usage(
+                "the embedded broker lives and ends with one process, so this command would find \
+                 it empty",
+                "pass `--brokers host:port` in place of `--embedded`",
+            )),
+        }
+    }
+
+    pub fn producer(&self) -> Result<Producer> {
+        Ok(Producer::on_first_use(self.cluster.producer(&self.plan.producer))?)
+    }
+
+    /// With the properties of this subscription group.
+    pub fn topics(&self, subscription: &Subscription) -> Result<Topics> {
+        let (group, budget) = (&subscription.group, self.plan.limits.max_buffered);
+        let mut properties = self.cluster.consumer(group, &subscription.properties, budget);
+        properties.insert("isolation.level".into(), "read_committed".into());
+        ConsumerClient::check(&properties).map_err(StartError::refused)?;
+        Ok(Topics { storage: KafkaStorage::new(properties.clone(), false), properties })
+    }
+}
+
+/// Looks at topics.
+pub(super) struct Topics {
+    storage: KafkaStorage,
+    properties: Properties,
+}
+
+impl Topics {
+    /// `None` if it does not exist.
+    pub async fn describe(&self, topic: &str) -> Result<Option<TopicShape>> {
+        self.storage.describe(topic).await.map_err(|error| cannot_read(topic, &error))
+    }
+
+    /// The high watermark.
+    pub async fn end_offset(&self, topic: &str, partition: i32) -> Result<i64> {
+        self.storage.end_offset(topic, partition).await.map_err(|error| cannot_read(topic, &error))
+    }
+
+    /// Shows `visit` the committed records at `offsets`, and perhaps some beyond. Returns false if
+    /// an open transaction hides some of them.
+    pub async fn read(
+        &self,
+        topic: &str,
+        partition: i32,
+        offsets: std::ops::Range<i64>,
+        mut visit: impl FnMut(Parts<'_>) + Send,
+    ) -> Result<bool> {
+        if offsets.is_empty() {
+            return Ok(true);
+        }
+        let reader = ReaderClient::starting_at(&self.properties, topic, partition, offsets.start);
+        let mut reader = Detached::new(reader.map_err(|error| cannot_read(topic, &error))?);
+        let outcome = reader.read_towards(offsets.end, &mut visit).await;
+        outcome.map_err(|error| cannot_read(topic, &error))
+    }
+}
+
+fn cannot_read(topic: &str, error: &ClientError) -> CommandError {
+    let fix = match error.code.is_unreachable() || error.code == Code::TIMED_OUT {
+        true => "check that the brokers can be reached with these settings",
+        false => "check that the topic is online, and that this app may describe and read it",
+    };
+    CommandError::failed(format!("cannot read `{topic}`: {}", error.with_fix()), fix)
+}

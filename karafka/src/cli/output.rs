@@ -1,0 +1,78 @@
+//! Standard output, as text or with `--json`.
+
+use std::io::{self, ErrorKind, Write};
+
+use clap::{Arg, ArgAction};
+use serde::Serialize;
+
+use super::arguments::Levels;
+use super::error::{CommandError, Result};
+use crate::text::is_unsafe_to_show;
+
+const FLAG: &str = "json";
+
+/// A command's result.
+pub(super) trait View: Serialize {
+    /// Whole lines, with everything from users and brokers escaped.
+    fn text(&self) -> String;
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Output {
+    is_json: bool,
+}
+
+impl Output {
+    pub fn flag() -> Arg {
+        Arg::new(FLAG).long(FLAG).action(ArgAction::SetTrue).help("Print one line of JSON")
+    }
+
+    pub fn read(arguments: Levels<'_>) -> Self {
+        Self { is_json: arguments.is_set(FLAG) }
+    }
+
+    pub fn show(self, view: &impl View) -> Result {
+        print(&if self.is_json { json_line(view) } else { view.text() })
+    }
+
+    /// Left out of JSON.
+    pub fn narrate(self, text: &str) -> Result {
+        if self.is_json { Ok(()) } else { print(text) }
+    }
+}
+
+/// serde escapes only what JSON requires, which leaves characters that drive a terminal.
+fn json_line(value: &impl Serialize) -> String {
+    let mut line = String::new();
+    for c in serde_json::to_string(value).expect("a view's keys are strings").chars() {
+        match is_unsafe_to_show(c) {
+            true => line += &format!("\\u{:04x}", u32::from(c)),
+            false => line.push(c),
+        }
+    }
+    line + "\n"
+}
+
+/// A reader that has gone, such as `head`, is no failure.
+fn print(text: &str) -> Result {
+    let mut stdout = io::stdout().lock();
+    match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(CommandError::failed(
+            format!("cannot write to standard output: {error}"),
+            "send the output elsewhere",
+        )),
+        _ => Ok(()),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn json_keeps_its_meaning_and_cannot_drive_a_terminal() {
+        let text = "é\x1b\u{9b}\u{202e}";
+        assert_eq!(json_line(&text), "\"é\\u001b\\u009b\\u202e\"\n");
+        assert_eq!(serde_json::from_str::<String>(&json_line(&text)).unwrap(), text);
+    }
+}

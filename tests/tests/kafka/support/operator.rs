@@ -1,0 +1,105 @@
+//! Runs `operated_app` as an operator would, with fresh names for its groups and topics.
+
+use std::fs::{self, File};
+use std::process::{Child, Command, Stdio};
+
+use karafka_tests::{Sandbox, eventually, fresh_name};
+use serde_json::Value;
+
+/// Each group of the app, with its topics.
+const TABLE: [(&str, &[&str]); 2] =
+    [("billing", &["orders"]), ("timers", &["reminders", "expiries"])];
+
+pub struct Operator {
+    sandbox: Sandbox,
+    prefix: String,
+}
+
+/// A command that has ended.
+#[derive(Debug)]
+pub struct Ran {
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Operator {
+    /// Writes the app's `karafka.toml`. It creates no topic.
+    pub fn new(brokers: &str) -> Self {
+        let (sandbox, prefix) = (Sandbox::new().unwrap(), fresh_name());
+        let mut file = format!("brokers = [\"{brokers}\"]\n");
+        for (group, topics) in TABLE {
+            file += &format!("groups.{group}.name = \"{prefix}-{group}\"\n");
+            for topic in topics {
+                file += &format!("groups.{group}.topics.{topic}.name = \"{prefix}-{topic}\"\n");
+            }
+        }
+        file += &format!(
+            "groups.billing.topics.orders.dead_letter_queue.topic = \"{prefix}-orders.dlq\"\n"
+        );
+        fs::write(sandbox.folder().join("karafka.toml"), file).unwrap();
+        Self { sandbox, prefix }
+    }
+
+    /// What a group or a topic of the code is called on the broker.
+    pub fn name(&self, declared: &str) -> String {
+        format!("{}-{declared}", self.prefix)
+    }
+
+    /// It is killed with the operator.
+    pub fn serve(&self) -> Child {
+        self.sandbox.spawn(app().stderr(self.file("server.log"))).unwrap()
+    }
+
+    pub fn run(&self, arguments: &[&str]) -> Ran {
+        let ran = self.run_into(arguments, self.file("stdout").into());
+        Ran { stdout: self.text("stdout"), ..ran }
+    }
+
+    pub fn run_into(&self, arguments: &[&str], stdout: Stdio) -> Ran {
+        let mut command = app();
+        command.args(arguments).stdout(stdout).stderr(self.file("stderr"));
+        let mut child = self.sandbox.spawn(&mut command).unwrap();
+        let status =
+            eventually("the command to end", || child.try_wait().unwrap().ok_or(arguments));
+        Ran { code: status.code(), stdout: String::new(), stderr: self.text("stderr") }
+    }
+
+    /// The output of a command that succeeds with `--json`.
+    #[track_caller]
+    pub fn json(&self, arguments: &[&str]) -> Value {
+        let ran = self.run(&[arguments, &["--json"]].concat());
+        assert_eq!(ran.code, Some(0), "{ran:?}");
+        serde_json::from_str(&ran.stdout).unwrap()
+    }
+
+    fn file(&self, name: &str) -> File {
+        File::create(self.sandbox.folder().join(name)).unwrap()
+    }
+
+    fn text(&self, name: &str) -> String {
+        fs::read_to_string(self.sandbox.folder().join(name)).unwrap()
+    }
+}
+
+fn app() -> Command {
+    Command::new(env!("CARGO_BIN_EXE_operated_app"))
+}
+
+impl Ran {
+    /// Any run of spaces counts as one.
+    #[track_caller]
+    pub fn assert_prints(&self, text: &str) -> &Self {
+        let words = Vec::from_iter(self.stdout.split(' ').filter(|word| !word.is_empty()));
+        let is_right = self.code == Some(0) && words.join(" ").contains(text);
+        assert!(is_right, "no {text:?}; exit {:?}\n{}{}", self.code, self.stdout, self.stderr);
+        self
+    }
+
+    #[track_caller]
+    pub fn assert_fails(&self, code: i32, text: &str) {
+        let is_right =
+            self.code == Some(code) && self.stdout.is_empty() && self.stderr.contains(text);
+        assert!(is_right, "not exit {code} with {text:?}: {self:?}");
+    }
+}
