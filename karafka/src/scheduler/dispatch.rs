@@ -111,6 +111,9 @@ impl Shift {
             return Ok(Some(Refusal::new(&errors.collect::<Vec<_>>(), cause)));
         }
         scope.commit(None).await?;
+        if let Some(Some(Ok(last_tombstone))) = results.last() {
+            self.written_to = last_tombstone.offset() + 1;
+        }
         group.iter().for_each(|schedule| self.timetable.apply(&schedule.id, Change::Remove));
         self.dispatched += group.len() as u64;
         let lateness =

@@ -36,7 +36,8 @@ pub(super) struct Shift {
     pub layout: Layout,
     /// The offset in the inbox after the last message that was copied.
     pub position: i64,
-    /// The offset in the store after the last change that can lie behind the horizon.
+    /// The offset in the store after the last change. A reload must get there, since compaction
+    /// may have left only that of an id.
     pub written_to: i64,
     pub targets: HashMap<String, Target>,
     pub backoff: Backoff,
