@@ -96,6 +96,9 @@ pub(crate) fn transactional(producer: &Properties, id: &str) -> Properties {
     let mut properties = Layers(producer.clone());
     // A broker turns away the start of a transaction while it finishes the one before.
     properties.default("retry.backoff.ms", 2);
+    // After bootstrapping again, librdkafka sends offsets to a broker that it has dropped, and waits
+    // for ever. A producer that has lost its cluster is replaced, which bootstraps too.
+    properties.default("metadata.recovery.strategy", "none");
     properties.default("transaction.timeout.ms", 60_000);
     // librdkafka refuses longer waits than the transaction's, which may suit other producers.
     let longest = millis(&properties.0, "transaction.timeout.ms");

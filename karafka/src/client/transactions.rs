@@ -44,12 +44,21 @@ pub(crate) struct CommitFailure {
     pub is_certain: bool,
 }
 
+/// librdkafka's text for a timeout asks for the call to be repeated, which no user can do.
+fn reworded(error: ClientError) -> ClientError {
+    match error.text.contains("retry call to resume") {
+        true => ClientError::new(error.code, "timed out; check that the brokers can be reached"),
+        false => error,
+    }
+}
+
 impl ProducerClient {
     /// Fences earlier producers with this id, and ends their open transaction.
     pub fn init_transactions(&self, timeout: Duration) -> Result<(), ClientError> {
         // SAFETY: the handle is live, and the error object is ours.
         unsafe {
             ClientError::take(ffi::rd_kafka_init_transactions(self.ptr(), ffi::millis(timeout)))
+                .map_err(reworded)
         }
     }
 
@@ -85,7 +94,8 @@ impl ProducerClient {
         unsafe {
             let error = ffi::rd_kafka_commit_transaction(self.ptr(), ffi::millis(timeout));
             let is_certain = !error.is_null() && ffi::rd_kafka_error_txn_requires_abort(error) != 0;
-            ClientError::take(error).map_err(|error| CommitFailure { error, is_certain })
+            ClientError::take(error)
+                .map_err(|error| CommitFailure { error: reworded(error), is_certain })
         }
     }
 

@@ -50,6 +50,8 @@ pub(crate) struct KafkaWriter {
     steps: mpsc::Sender<Step>,
     is_spoilt: Arc<AtomicBool>,
     outlasts_refusals: bool,
+    /// For sending an offset and ending its transaction.
+    patience: Duration,
 }
 
 impl KafkaWriter {
@@ -77,7 +79,8 @@ impl KafkaWriter {
         };
         let thread = std::thread::Builder::new().name("karafka-transactions".into());
         thread.spawn(work).map_err(|error| ClientError::new(Code::FAILED, error.to_string()))?;
-        let writer = Self { client, steps, is_spoilt, outlasts_refusals: false };
+        let writer =
+            Self { client, steps, is_spoilt, outlasts_refusals: false, patience: timeout * 2 };
         let initialized = writer.run(|clerk| clerk.client.init_transactions(LONGEST_STEP));
         initialized.await?.map_err(|error| error.about(&format!("transactional id `{id}`")))?;
         Ok(writer)
@@ -96,7 +99,7 @@ impl KafkaWriter {
             clerk.abort();
             offered
         });
-        offered.await?
+        within(self.patience, offered).await?
     }
 
     fn run<T: Send + 'static>(
@@ -129,7 +132,11 @@ impl Writer for KafkaWriter {
 
     fn commit(&self, offset: Option<Entry>) -> BoxFuture<'static, Result<(), TransactionError>> {
         let mut unheard = SpoilOnDrop(Some(self.is_spoilt.clone()));
-        let committed = self.run(|clerk| clerk.commit(offset));
+        let has_offset = offset.is_some();
+        let mut committed = self.run(|clerk| clerk.commit(offset));
+        if has_offset {
+            committed = Box::pin(within(self.patience, committed));
+        }
         Box::pin(async move {
             let result = committed.await.map_err(TransactionError::unknown)?;
             unheard.disarm();
@@ -146,6 +153,12 @@ impl Writer for KafkaWriter {
         let is_sound = self.outlasts_refusals || !self.client.has_gap();
         is_sound && !self.is_spoilt.load(SeqCst) && !self.client.is_broken()
     }
+}
+
+/// librdkafka's call to send offsets ignores its timeout while it waits for the group's coordinator.
+async fn within<T>(patience: Duration, step: Reply<'static, T>) -> Result<T, ClientError> {
+    let silence = || ClientError::new(Code::TIMED_OUT, "its coordinators did not answer in time");
+    tokio::time::timeout(patience, step).await.map_err(|_| silence())?
 }
 
 struct SpoilOnDrop(Option<Arc<AtomicBool>>);

@@ -1,8 +1,9 @@
 //! Transactions whose end is late, unanswered or up to the broker.
 
+use karafka::Hook;
 use karafka_tests::{Proxy, Request, Trap, eventually_eq, throughout};
 
-use crate::support::{A_WHILE, Copying, Gate, Member};
+use crate::support::{A_WHILE, Copying, Gate, Member, millis};
 
 /// Ten messages, of which the first five have been sent, and have their commit in `trap`.
 struct Trouble {
@@ -73,6 +74,44 @@ fn a_batch_whose_commit_only_lost_its_answer_is_not_done_again() {
     assert_eq!(copying.scene.journal.batches(), [[0, 1, 2, 3, 4], [5, 6, 7, 8, 9]]);
     let failures = member.failures();
     assert!(failures.len() == 1 && failures[0].to_string().contains("may or may"), "{failures:?}");
+}
+
+#[test]
+fn connections_that_keep_breaking_neither_lose_nor_repeat_a_copy() {
+    let mut copying = Copying::new(2);
+    let proxy = copying.start_proxy();
+    // So that a cut finds requests on their way.
+    proxy.delay(millis(10));
+    copying.scene.topic.produce_to_each(60);
+    let app = copying.app().route(|route| route.batch_max(3));
+    let member = app.kafka("reconnect.backoff.max.ms", 100).start();
+
+    for calls in [4, 12, 20, 28] {
+        copying.scene.journal.wait_for_calls(Hook::Consume, calls);
+        proxy.cut();
+    }
+
+    copying.assert_exactly_once();
+    let failures = member.failures();
+    assert!(!failures.iter().any(|it| it.to_string().contains("in time")), "{failures:?}");
+}
+
+#[test]
+fn a_commit_that_the_client_would_wait_for_for_ever_is_given_up() {
+    let mut copying = Copying::new(1);
+    let proxy = copying.start_proxy();
+    copying.scene.topic.produce(0, 5);
+    let app = copying.app().kafka("socket.timeout.ms", 2000);
+    // With this, librdkafka drops the broker at a cut, and still takes it for the group's coordinator.
+    let _member = app.kafka("metadata.recovery.strategy", "rebootstrap").start();
+    copying.assert_exactly_once();
+
+    proxy.cut();
+    copying.scene.topic.produce(0, 5);
+
+    copying.assert_exactly_once();
+    // It wakes the producer that was given up.
+    proxy.cut();
 }
 
 #[test]
