@@ -12,7 +12,7 @@ mod sandbox;
 mod usage;
 mod wait;
 
-pub use broker::{Broker, BrokerOptions};
+pub use broker::{Broker, BrokerOptions, Tuning};
 pub use client::{Commit, Follower, Group, GroupMember, RawRecord, Topic, Writer, fresh_name};
 pub use port::HeldPort;
 pub use proxy::{Proxy, Request, Trap};

@@ -74,7 +74,6 @@ impl Membership {
         }
         // Whatever the schedules topic has taken must get through. Brokers keep their own limits.
         properties.insert("message.max.bytes".into(), "1000000000".into());
-        properties.entry("compression.codec".into()).or_insert("lz4".into());
         // A store has one writer, under whatever group.
         (format!("karafka-scheduler:{topic}:{number}"), properties)
     }

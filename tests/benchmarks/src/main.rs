@@ -10,7 +10,7 @@ mod workloads;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand, ValueEnum};
-use karafka_tests::{Broker, BrokerOptions};
+use karafka_tests::{Broker, BrokerOptions, Tuning};
 
 use crate::contestants::Contestant;
 use crate::job::Job;
@@ -54,7 +54,8 @@ fn main() -> Result<()> {
         eprintln!("This is a debug build, whose figures mean nothing: add --release.");
     }
 
-    let nearby = Broker::start(BrokerOptions { long_lived: true, ..BrokerOptions::default() })?;
+    let nearby =
+        Broker::start(BrokerOptions { tuning: Tuning::Throughput, ..BrokerOptions::default() })?;
     for name in or_all(&arguments.workload) {
         let own = name.own_broker()?;
         let workload = name.prepare(own.as_ref().unwrap_or(&nearby), arguments.messages);

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use clap::Parser;
-use karafka_tests::{Broker, BrokerOptions};
+use karafka_tests::{Broker, BrokerOptions, Tuning};
 
 /// Runs Apache Kafka on loopback until Ctrl-C. Its data goes with it.
 #[derive(Parser)]
@@ -25,7 +25,7 @@ fn serve(arguments: &Arguments) -> Result<Infallible> {
     let broker = Broker::start(BrokerOptions {
         port: Some(arguments.port),
         settings: vec!["auto.create.topics.enable=true".into(), "num.partitions=4".into()],
-        long_lived: true,
+        tuning: Tuning::Throughput,
     })?;
     println!("Kafka is listening on {}", broker.address());
     println!("Its log and data are in {}", broker.folder().display());

@@ -41,18 +41,32 @@ impl Java {
         Ok(Self { program, class_path: env::join_paths(jars::class_path()?)? })
     }
 
-    /// The command that runs `main_class`. `short_lived` trades peak speed for a cheaper start.
-    pub(super) fn command(&self, main_class: &str, short_lived: bool) -> Command {
+    /// The command that runs `main_class`.
+    pub(super) fn command(&self, main_class: &str, tuning: Tuning) -> Command {
         let mut command = Command::new(&self.program);
         // Without performance data, a killed JVM leaves no file in the temporary folder.
-        command.args(["-Xmx768m", "-XX:+UseSerialGC", "-XX:-UsePerfData", "-Djava.io.tmpdir=."]);
+        command.args(["-Xmx768m", "-XX:-UsePerfData", "-Djava.io.tmpdir=."]);
         command.arg("-Dorg.slf4j.simpleLogger.defaultLogLevel=warn");
-        if short_lived {
-            command.arg("-XX:TieredStopAtLevel=1");
-        }
+        command.args(match tuning {
+            Tuning::QuickStart => &["-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"][..],
+            Tuning::Throughput => &["-XX:+UseSerialGC"],
+            Tuning::ShortPauses => &["-XX:+UseG1GC", "-XX:MaxGCPauseMillis=20", "-Xms768m"],
+        });
         command.arg("-cp").arg(&self.class_path).arg(main_class);
         command
     }
+}
+
+/// What a broker's JVM is tuned for.
+#[derive(Clone, Copy, Debug, Default)]
+pub enum Tuning {
+    /// Trades peak speed for a cheaper start.
+    #[default]
+    QuickStart,
+    /// Optimises fully. That costs CPU at first, and pays in long runs.
+    Throughput,
+    /// The same, with the garbage collector that Kafka's start script chooses.
+    ShortPauses,
 }
 
 fn major_version(banner: &str) -> Option<u32> {

@@ -14,6 +14,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 
 use self::java::Java;
+pub use self::java::Tuning;
 use crate::{Group, HeldPort, Sandbox, Topic, client, fresh_name, send_signal};
 
 const CLUSTER_ID: &str = "a2FyYWZrYS10ZXN0LWJyaw";
@@ -28,8 +29,8 @@ pub struct BrokerOptions {
     pub port: Option<u16>,
     /// Broker settings that replace the harness's, each as `name=value`.
     pub settings: Vec<String>,
-    /// Lets the JVM optimise fully. That costs CPU at first, and pays in long runs.
-    pub long_lived: bool,
+    /// What its JVM is tuned for.
+    pub tuning: Tuning,
 }
 
 /// A running broker. Its process and data go when it is dropped, or when this process ends.
@@ -37,7 +38,7 @@ pub struct BrokerOptions {
 pub struct Broker {
     process: Option<Child>,
     java: Java,
-    long_lived: bool,
+    tuning: Tuning,
     client_port: HeldPort,
     controller_port: HeldPort,
     sandbox: Sandbox,
@@ -71,7 +72,7 @@ impl Broker {
         let mut broker = Self {
             process: None,
             java: Java::find()?,
-            long_lived: options.long_lived,
+            tuning: options.tuning,
             client_port: HeldPort::at(port)
                 .with_context(|| format!("cannot listen on 127.0.0.1:{port}"))?
                 .for_server(),
@@ -153,7 +154,7 @@ impl Broker {
         );
         fs::write(self.folder().join(SETTINGS_FILE), settings)?;
 
-        let mut format = self.java.command("kafka.tools.StorageTool", true);
+        let mut format = self.java.command("kafka.tools.StorageTool", Tuning::QuickStart);
         format.args(["format", "-t", CLUSTER_ID, "-c", SETTINGS_FILE]);
         let status = self.spawn_logged(&mut format)?.wait()?;
         ensure!(status.success(), "cannot format the broker's storage:\n{}", self.log_tail());
@@ -161,7 +162,7 @@ impl Broker {
     }
 
     fn launch(&mut self) -> Result<()> {
-        let mut command = self.java.command("kafka.Kafka", !self.long_lived);
+        let mut command = self.java.command("kafka.Kafka", self.tuning);
         let process = self.spawn_logged(command.arg(SETTINGS_FILE))?;
         self.process = Some(process);
 

@@ -38,8 +38,10 @@ pub enum Contestant {
     TransactionalCopy,
     /// The same with `#[batch(max = 10000)]`
     LargeTransactions,
-    /// A `#[scheduled_messages]` route
+    /// A `#[scheduled_messages]` route on one partition
     Scheduler,
+    /// The same on 16
+    SchedulerOf16,
 }
 
 impl Contestant {
@@ -56,8 +58,14 @@ impl Contestant {
             Self::Copy => "karafka route, no transactions (baseline)",
             Self::TransactionalCopy => "karafka route, transactional",
             Self::LargeTransactions => "karafka route, transactional, batches of 10,000",
-            Self::Scheduler => "karafka scheduler, defaults",
+            Self::Scheduler => "karafka scheduler, 1 partition",
+            Self::SchedulerOf16 => "karafka scheduler, 16 partitions",
         }
+    }
+
+    /// Those of a scheduler's topic.
+    pub fn schedule_partitions(self) -> i32 {
+        if self == Self::SchedulerOf16 { 16 } else { 1 }
     }
 
     /// The program to run, which takes the job as one more argument.
@@ -87,7 +95,9 @@ impl Contestant {
                 let options = RouteOptions::new().batch_max(10_000);
                 karafka_route::run(karafka_route::transactional(options), job).await
             }
-            Self::Scheduler => scheduler::run(job).await,
+            Self::Scheduler | Self::SchedulerOf16 => {
+                scheduler::run(job, self.schedule_partitions()).await
+            }
             Self::HashedTasks => hashed_tasks::run(job).await,
             Self::Lanes => karafka_route::run(karafka_route::lanes::routes(), job).await,
         }

@@ -8,7 +8,6 @@ use karafka::{App, Config, Event};
 use tokio::sync::watch;
 
 use crate::job::{Job, Outcome};
-use crate::order::PARTITIONS;
 use crate::tally::outcome;
 
 #[derive(Default)]
@@ -22,7 +21,7 @@ struct Progress {
 
 /// Ends once every partition dispatches, and the job's number is reached. Its `seconds` are those
 /// from the assignment until the first of these.
-pub async fn run(job: &Job) -> anyhow::Result<Outcome> {
+pub async fn run(job: &Job, partitions: i32) -> anyhow::Result<Outcome> {
     let group = ConsumerGroup::new(&job.group).route(Route::scheduled_messages(&job.topic));
     let (reporter, mut progress) = watch::channel(Progress::default());
     let app =
@@ -34,7 +33,7 @@ pub async fn run(job: &Job) -> anyhow::Result<Outcome> {
         Event::Dispatched { partition, count, .. } => reporter.send_modify(|it| {
             it.dispatched += *count as u64;
             it.dispatching.insert(partition.partition());
-            if it.dispatching.len() == PARTITIONS as usize {
+            if it.dispatching.len() == partitions as usize {
                 it.loaded_at.get_or_insert_with(Instant::now);
             }
         }),

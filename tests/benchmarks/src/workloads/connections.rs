@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use karafka_tests::{Broker, BrokerOptions, HeldPort, Proxy};
+use karafka_tests::{Broker, BrokerOptions, HeldPort, Proxy, Tuning};
 
 use crate::contestants::Contestant;
 
@@ -22,5 +22,9 @@ pub fn distant_broker() -> Result<Broker> {
         // All connections are in the first assignment, so that no rebalance is measured.
         "group.initial.rebalance.delay.ms=1000".into(),
     ];
-    Broker::start(BrokerOptions { port: Some(address.port()), settings, long_lived: true })
+    Broker::start(BrokerOptions {
+        port: Some(address.port()),
+        settings,
+        tuning: Tuning::Throughput,
+    })
 }

@@ -9,7 +9,7 @@ mod transactions;
 
 use anyhow::Result;
 use clap::ValueEnum;
-use karafka_tests::{Broker, MIB};
+use karafka_tests::{Broker, BrokerOptions, MIB, Tuning};
 
 use self::drain::Drain;
 use crate::contestants::Contestant;
@@ -54,7 +54,14 @@ pub enum Name {
 impl Name {
     /// The broker of a workload that cannot use the common one.
     pub fn own_broker(self) -> Result<Option<Broker>> {
-        matches!(self, Self::Connections).then(connections::distant_broker).transpose()
+        match self {
+            Self::Connections => connections::distant_broker().map(Some),
+            Self::Schedules => {
+                Broker::start(BrokerOptions { tuning: Tuning::ShortPauses, ..Default::default() })
+                    .map(Some)
+            }
+            _ => Ok(None),
+        }
     }
 
     pub fn prepare(self, broker: &Broker, messages: Option<u64>) -> Box<dyn Workload + '_> {

@@ -60,16 +60,17 @@ impl Workload for Schedules<'_> {
     }
 
     fn contestants(&self) -> &'static [Contestant] {
-        &[Contestant::Scheduler]
+        &[Contestant::Scheduler, Contestant::SchedulerOf16]
     }
 
     fn run(&self, contestant: Contestant) -> Result<Vec<Figure>> {
-        let (inbox, target) = (self.broker.topic(PARTITIONS), self.broker.topic(PARTITIONS));
+        let (inbox, target) =
+            (self.broker.topic(contestant.schedule_partitions()), self.broker.topic(PARTITIONS));
         let start = |count| Run::start(contestant, self.broker, &inbox, count, Work::Nothing);
         // Whole milliseconds, as an envelope has them.
         let start_micros = (now_micros() + LEAD.as_micros() as u64) / 1000 * 1000;
-        let first = start(self.timed + 1000)?;
         self.write(&inbox, &target, start_micros)?;
+        let first = start(self.timed + 1000)?;
         let note = |seen: &mut Vec<(u64, f64)>, order: Order| {
             seen.push((order.id, (now_micros() as f64 - order.sent_micros as f64) / 1e3));
         };
