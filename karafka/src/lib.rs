@@ -46,7 +46,7 @@ pub use app::{App, AppHandle, Status};
 pub use config::{Config, ConfigError};
 pub use consumer::{
     Batch, CommitError, Consumer, Ctx, Decision, Filter, Message, Messages, MetadataError,
-    Position, Revoked, Shared, Stopping,
+    Middleware, Next, Position, Revoked, Shared, Stopping,
 };
 pub use error::{Error, Result};
 pub use event::{

@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 use super::Message;
 use crate::chunk::Run;
 use crate::error::{Blame, Result};
-use crate::format::{DecodeError, Raw};
+use crate::format::{DecodeError, NoFormat, Raw};
 use crate::machine::Epoch;
 use crate::sync::lock;
 
@@ -17,6 +17,16 @@ use crate::sync::lock;
 pub(crate) trait Codec<T, K>: Send + Sync {
     fn payload(&self, raw: &Raw) -> Result<T>;
     fn key(&self, raw: &Raw) -> Result<K>;
+}
+
+impl Codec<(), ()> for NoFormat {
+    fn payload(&self, _: &Raw) -> Result {
+        Ok(())
+    }
+
+    fn key(&self, _: &Raw) -> Result {
+        Ok(())
+    }
 }
 
 /// Messages of one partition, in offset order. Never empty.
@@ -39,6 +49,11 @@ impl<T, K> Batch<T, K> {
         let len = runs.iter().map(Run::len).sum();
         let (undecodable, has_undecodable) = Default::default();
         Self { runs, len, epoch, codec, undecodable, has_undecodable }
+    }
+
+    /// The same messages, without their formats.
+    pub(crate) fn undecoded(&self) -> Batch {
+        Batch::new(self.runs.clone(), self.epoch, Arc::new(NoFormat))
     }
 
     /// The number of messages, at least 1.

@@ -6,6 +6,7 @@ mod declared;
 mod filter;
 mod message;
 mod metadata;
+mod middleware;
 mod shared;
 
 pub(crate) use batch::Codec;
@@ -16,6 +17,8 @@ pub use declared::{Construct, Declared};
 pub use filter::{Decision, Filter};
 pub use message::{Message, Position};
 pub use metadata::MetadataError;
+pub(crate) use middleware::Layer;
+pub use middleware::{Middleware, Next};
 pub use shared::Shared;
 pub(crate) use shared::SharedValues;
 

@@ -3,11 +3,12 @@
 use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::Arc;
+use std::task::Poll;
 
 use super::transaction::Transaction;
 use super::{Jobs, Partition, Parts, dead_letter, guard};
 use crate::chunk::Run;
-use crate::consumer::{Batch, Consumer, Ctx, Host};
+use crate::consumer::{Batch, Consumer, Ctx, Host, Layer, Next};
 use crate::error::Result;
 use crate::event::{Cause, Failure};
 use crate::machine::{Ending, Job, Outcome, Work, Worker};
@@ -18,7 +19,8 @@ pub(super) async fn work<C: Consumer>(
     index: usize,
     mut jobs: Jobs,
 ) {
-    let mut lane = Lane { instance: None, parts, partition: partition.clone() };
+    let mut lane =
+        Lane { instance: None, middleware: Vec::new(), parts, partition: partition.clone() };
     while let Some(job) = jobs.recv().await {
         let (outcome, requests) = {
             let transaction = Transaction::of(&partition, &job);
@@ -33,6 +35,7 @@ pub(super) async fn work<C: Consumer>(
         };
         if matches!(job.work, Work::Close(_)) || partition.policy().discards_instance(&outcome) {
             guard::discard(lane.instance.take());
+            lane.middleware.drain(..).for_each(guard::discard);
         }
         // Frees the payloads first, so that the budget is current when the end is handled.
         drop(job);
@@ -47,23 +50,28 @@ pub(super) async fn work<C: Consumer>(
 struct Lane<C: Consumer> {
     /// Declared first, so that it is gone before the partition's tenure ends.
     instance: Option<C>,
+    /// Built and dropped with the instance.
+    middleware: Vec<Box<dyn Layer<C::Metadata>>>,
     parts: Arc<Parts<C>>,
     partition: Arc<Partition>,
 }
 
 impl<C: Consumer> Lane<C> {
     async fn run(&mut self, job: &Job, host: &dyn Host, ctx: &Ctx<C::Metadata>) -> Outcome {
-        let Self { instance, parts, partition } = self;
+        let Self { instance, middleware, parts, partition } = self;
         if instance.is_none() && partition.unless_stopped(partition.begin_tenure()).await.is_none()
         {
             return Outcome::Stopped;
         }
-        let instance = instance.get_or_insert_with(&parts.build);
+        let instance = instance.get_or_insert_with(|| {
+            *middleware = parts.middleware.iter().map(|build| build()).collect();
+            (parts.build)()
+        });
         let call = Call { partition, job, ctx };
         match &job.work {
             Work::Initialize => call.hook(instance.initialized(ctx)).await,
             Work::StartOffset => call.run(instance.start_offset(ctx), start_at).await,
-            Work::Consume(runs) => call.consume(instance, parts, runs).await,
+            Work::Consume(runs) => call.consume(instance, middleware, parts, runs).await,
             Work::DeadLetter(runs, reason) => dead_letter::write(host, job, &runs[0], reason).await,
             Work::Tick => call.hook(instance.tick(ctx)).await,
             Work::Eof => call.hook(instance.eofed(ctx)).await,
@@ -71,6 +79,23 @@ impl<C: Consumer> Lane<C> {
             Work::Prepare(_) => unreachable!("only the preparer prepares"),
         }
     }
+}
+
+/// Leaves a message noted as undecodable only if the consumer failed right after it.
+async fn consume<C: Consumer>(
+    instance: &mut C,
+    batch: &Batch<C::Payload, C::Key>,
+    ctx: &Ctx<C::Metadata>,
+) -> Result {
+    let mut call = pin!(instance.consume(batch, ctx));
+    poll_fn(|context| {
+        let poll = call.as_mut().poll(context);
+        if !matches!(poll, Poll::Ready(Err(_))) {
+            batch.forget_undecodable();
+        }
+        poll
+    })
+    .await
 }
 
 fn start_at(offset: Option<i64>) -> Result<Outcome> {
@@ -109,6 +134,7 @@ impl<M: 'static> Call<'_, M> {
     async fn consume<C: Consumer<Metadata = M>>(
         &self,
         instance: &mut C,
+        middleware: &mut [Box<dyn Layer<M>>],
         parts: &Arc<Parts<C>>,
         runs: &Arc<[Run]>,
     ) -> Outcome {
@@ -117,14 +143,13 @@ impl<M: 'static> Call<'_, M> {
         };
         let batch = Batch::new(runs.clone(), self.job.epoch, parts.clone());
         let timeout = self.partition.policy().options.timeout;
-        let mut call = pin!(instance.consume(&batch, self.ctx));
-        let call = poll_fn(|context| {
-            let poll = call.as_mut().poll(context);
-            if poll.is_pending() {
-                batch.forget_undecodable();
+        let call = async {
+            if middleware.is_empty() {
+                return consume(instance, &batch, self.ctx).await;
             }
-            poll
-        });
+            let (raw, inner) = (batch.undecoded(), Box::pin(consume(instance, &batch, self.ctx)));
+            Next::through(middleware, &raw, self.ctx, inner).run().await
+        };
         match guard::within(timeout, self.job, call).await {
             Ok(Ok(())) if self.ctx.saw_stop() => Outcome::Stopped,
             Ok(Ok(())) => Outcome::Done,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use karafka_rules::Effective;
 
 use super::{Jobs, Partition, lane, prepare};
-use crate::consumer::{Codec, Consumer, Filter, Message};
+use crate::consumer::{Codec, Consumer, Filter, Layer, Message, Middleware};
 use crate::error::Result;
 use crate::format::{Deserializer, MetadataFormat, Raw};
 use crate::machine::{KeyId, Policy, Worker};
@@ -15,6 +15,7 @@ use crate::sync::BoxFuture;
 type By<T, K> = Box<dyn Fn(Message<'_, T, K>) -> Result<KeyId> + Send + Sync>;
 pub(super) type BoxFilter<T, K> = Box<dyn Filter<T, K>>;
 type BuildFilter<T, K> = Box<dyn Fn() -> BoxFilter<T, K> + Send + Sync>;
+type BuildLayer<M> = Box<dyn Fn() -> Box<dyn Layer<M>> + Send + Sync>;
 
 /// A route's consumer, with its types erased.
 pub(crate) trait Handler: Send + Sync {
@@ -36,6 +37,8 @@ pub(crate) struct Parts<C: Consumer> {
     pub(super) metadata_format: Arc<dyn MetadataFormat<C::Metadata>>,
     pub(super) by: By<C::Payload, C::Key>,
     pub(super) filters: Vec<BuildFilter<C::Payload, C::Key>>,
+    /// Outermost first.
+    pub(super) middleware: Vec<BuildLayer<C::Metadata>>,
 }
 
 impl<C: Consumer> Parts<C> {
@@ -53,7 +56,8 @@ impl<C: Consumer> Parts<C> {
         };
         let (build, by, metadata_format) =
             (Box::new(build), Box::new(by), Arc::new(metadata_format));
-        Self { build, format, key_format, metadata_format, by, filters: Vec::new() }
+        let (filters, middleware) = Default::default();
+        Self { build, format, key_format, metadata_format, by, filters, middleware }
     }
 
     pub fn by<H: Hash + Eq>(
@@ -69,6 +73,15 @@ impl<C: Consumer> Parts<C> {
         build: impl Fn() -> F + Send + Sync + 'static,
     ) -> Self {
         self.filters.push(Box::new(move || Box::new(build())));
+        self
+    }
+
+    /// Adds a middleware inside those added so far.
+    pub fn middleware<M: Middleware>(
+        mut self,
+        build: impl Fn() -> M + Send + Sync + 'static,
+    ) -> Self {
+        self.middleware.push(Box::new(move || Box::new(build())));
         self
     }
 
