@@ -12,10 +12,10 @@ use crate::worker::Handler;
 pub(crate) type Properties = BTreeMap<String, String>;
 
 pub(crate) struct Plan {
-    pub brokers: Brokers,
+    /// By name. `None` is the default cluster, which is absent if it has no brokers and no group
+    /// is on it. Every subscription's cluster is here.
+    pub clusters: BTreeMap<Option<String>, ClusterPlan>,
     pub limits: Limits,
-    /// The user's properties that apply to a producer.
-    pub producer: Properties,
     pub subscriptions: Vec<Subscription>,
 }
 
@@ -23,6 +23,15 @@ impl Plan {
     pub fn routes(&self) -> impl Iterator<Item = &Route> {
         self.subscriptions.iter().flat_map(|subscription| &subscription.routes)
     }
+}
+
+pub(crate) struct ClusterPlan {
+    pub brokers: Brokers,
+    /// The user's properties that apply to a producer.
+    pub producer: Properties,
+    /// The user's properties that apply to a consumer, without those of any group.
+    #[allow(dead_code)]
+    pub consumer: Properties,
 }
 
 pub(crate) enum Brokers {
@@ -43,6 +52,9 @@ pub(crate) struct Limits {
 
 /// A subscription group: the topics that share a connection.
 pub(crate) struct Subscription {
+    /// Its key in [`Plan::clusters`].
+    #[allow(dead_code)]
+    pub cluster: Option<String>,
     /// The consumer group's id on the broker.
     pub group: String,
     /// `None` for the topics that stand directly in the consumer group.
@@ -54,8 +66,11 @@ pub(crate) struct Subscription {
 }
 
 pub(crate) struct Route {
-    /// The topic's name on the broker.
+    /// The topic's name on the broker, or the pattern's text if `options.pattern`.
     pub topic: String,
+    /// The name of the consumer's type.
+    #[allow(dead_code)]
+    pub consumer: &'static str,
     pub options: Effective,
     pub handler: Arc<dyn Handler>,
 }

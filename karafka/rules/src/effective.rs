@@ -1,5 +1,6 @@
 //! A route's options once defaults, enclosing modules and settings have been applied.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 /// Where a group without a committed offset starts.
@@ -77,6 +78,17 @@ pub struct Throttle {
     pub per: Duration,
 }
 
+/// The options of `#[declare]`. What is not given is left to the broker.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Declaration {
+    /// The number of partitions.
+    pub partitions: Option<i32>,
+    /// The replicas of each partition.
+    pub replication: Option<i32>,
+    /// The topic's own settings, such as `retention.ms`.
+    pub config: BTreeMap<String, String>,
+}
+
 /// How many connections a subscription group has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Multiplexing {
@@ -131,6 +143,10 @@ pub struct Effective {
     pub transactional: bool,
     /// Whether the built-in scheduler reads the topic. Such a route is also transactional.
     pub is_scheduler: bool,
+    /// Whether the route's topic is the text of a [`Pattern`](crate::Pattern).
+    pub pattern: bool,
+    /// What the `topics` command makes of the topic.
+    pub declare: Option<Declaration>,
 }
 
 impl Default for Effective {
@@ -152,6 +168,8 @@ impl Default for Effective {
             expire: None,
             transactional: false,
             is_scheduler: false,
+            pattern: false,
+            declare: None,
         }
     }
 }

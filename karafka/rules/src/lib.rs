@@ -46,6 +46,7 @@ mod model;
 mod multiplexing;
 mod names;
 mod options;
+mod pattern;
 mod problem;
 mod properties;
 pub mod scheduler;
@@ -57,13 +58,14 @@ mod value;
 pub use check::{Place, Subject, Violation};
 pub use duration::{format_duration, parse_duration};
 pub use effective::{
-    DeadLetterQueue, Effective, InitialOffset, Multiplexing, OffsetMetadataStrategy, OnFailure,
-    Throttle, VirtualPartitions,
+    DeadLetterQueue, Declaration, Effective, InitialOffset, Multiplexing, OffsetMetadataStrategy,
+    OnFailure, Throttle, VirtualPartitions,
 };
 pub use model::{Connection, ConsumerGroup, Route, SubscriptionGroup, Table};
 pub use multiplexing::{MultiplexingKey, MultiplexingLevel, MultiplexingOptions};
 pub use names::{check_group_id, check_subscription_name, check_topic};
 pub use options::Options;
+pub use pattern::Pattern;
 pub use problem::{Problem, closest, did_you_mean, one_of, quoted};
 pub use properties::{Properties, Property, Scope};
 pub use scheduler::SchedulerTopics;

@@ -22,7 +22,7 @@ pub(super) fn start(plan: Plan, handlers: Vec<EventHandler>) -> Result<AppHandle
     let runtime = Handle::try_current().map_err(StartError::failed)?;
     check_acknowledgements(&plan)?;
     let (cluster, embedded) = connect(&plan)?;
-    let producer = cluster.producer(&plan.producer);
+    let producer = cluster.producer(&plan.clusters[&None].producer);
     check_transactions(&plan, &producer)?;
     let services = Arc::new(Services {
         reporter: Reporter::start(handlers, runtime.clone()).map_err(StartError::failed)?,
@@ -107,7 +107,7 @@ fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<(), StartEr
 }
 
 fn connect(plan: &Plan) -> Result<(Cluster, Option<EmbeddedBroker>), StartError> {
-    match &plan.brokers {
+    match &plan.clusters[&None].brokers {
         Brokers::Addresses(addresses) => Ok((Cluster::at(addresses.clone()), None)),
         Brokers::Embedded => {
             let topics: Vec<_> = plan.routes().flat_map(Route::topics).collect();
@@ -123,7 +123,7 @@ fn connect(plan: &Plan) -> Result<(Cluster, Option<EmbeddedBroker>), StartError>
 /// A message is finished when its dead letter is acknowledged, so there must be acknowledgements.
 fn check_acknowledgements(plan: &Plan) -> Result<(), StartError> {
     let is_unacknowledged =
-        plan.producer.get("request.required.acks").is_some_and(|acks| acks == "0");
+        plan.clusters[&None].producer.get("request.required.acks").is_some_and(|acks| acks == "0");
     match plan.routes().find(|route| is_unacknowledged && route.options.dead_letter_queue.is_some())
     {
         Some(Route { topic, .. }) => Err(StartError::failed(format!(
@@ -139,7 +139,7 @@ fn check_transactions(plan: &Plan, producer: &Properties) -> Result<(), StartErr
         return Ok(());
     }
     for Route { topic, options, .. } in
-        routes.iter().filter(|_| matches!(plan.brokers, Brokers::Embedded))
+        routes.iter().filter(|_| matches!(plan.clusters[&None].brokers, Brokers::Embedded))
     {
         let what = if options.is_scheduler { "dispatch each schedule" } else { "commit each call" };
         tracing::warn!(

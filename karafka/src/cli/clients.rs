@@ -16,7 +16,7 @@ pub(super) struct Clients<'a> {
 
 impl<'a> Clients<'a> {
     pub fn of(plan: &'a Plan) -> Result<Self> {
-        match &plan.brokers {
+        match &plan.clusters[&None].brokers {
             Brokers::Addresses(addresses) => {
                 Ok(Self { plan, cluster: Cluster::at(addresses.clone()) })
             }
@@ -29,7 +29,7 @@ impl<'a> Clients<'a> {
     }
 
     pub fn producer(&self) -> Result<Producer> {
-        Ok(Producer::on_first_use(self.cluster.producer(&self.plan.producer))?)
+        Ok(Producer::on_first_use(self.cluster.producer(&self.plan.clusters[&None].producer))?)
     }
 
     /// With the properties of this subscription group.

@@ -1,5 +1,6 @@
 //! Joins the settings and the routes into what the runtime runs.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,7 +8,7 @@ use karafka_rules::{Connection, Problem, Scope, format_duration, quoted};
 
 use super::app::{self, AppValues, DEFAULT_DRAIN_TIMEOUT};
 use super::{Config, ConfigError, Mistake};
-use crate::plan::{Brokers, Limits, Plan, Properties, Route, Subscription};
+use crate::plan::{Brokers, ClusterPlan, Limits, Plan, Properties, Route, Subscription};
 use crate::routing::Table;
 
 const POLL_INTERVAL: &str = "max.poll.interval.ms";
@@ -29,6 +30,7 @@ impl Config {
 
         let subscriptions = (connections.into_iter())
             .map(|connection| Subscription {
+                cluster: None,
                 multiplexing: connection.multiplexing,
                 group: connection.group.to_owned(),
                 name: connection.name.map(str::to_owned),
@@ -37,17 +39,18 @@ impl Config {
                     .map(|(route, options)| Route {
                         topic: route.topic.clone(),
                         options,
-                        handler: Arc::clone(&route.consumer),
+                        consumer: route.consumer.name,
+                        handler: Arc::clone(&route.consumer.handler),
                     })
                     .collect(),
             })
             .collect();
-        Ok(Plan {
+        let cluster = ClusterPlan {
             producer: fitted(properties.for_client(Scope::Producer), &brokers),
+            consumer: fitted(properties.for_client(Scope::Consumer), &brokers),
             brokers,
-            limits,
-            subscriptions,
-        })
+        };
+        Ok(Plan { clusters: BTreeMap::from([(None, cluster)]), limits, subscriptions })
     }
 
     /// What a producer without an app needs. Settings about groups do not concern it.

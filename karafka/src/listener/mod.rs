@@ -79,7 +79,7 @@ impl Listener {
         surroundings: &Surroundings,
     ) -> Result<Vec<Arc<Self>>, StartError> {
         let Surroundings { cluster, process, budget, producer, services, control } = surroundings;
-        let Subscription { group, name, properties, multiplexing, routes } = subscription;
+        let Subscription { group, name, properties, multiplexing, routes, .. } = subscription;
         let mut properties = cluster.consumer(&group, &properties, *budget);
         properties.insert(
             "statistics.interval.ms".into(),

@@ -48,7 +48,14 @@ use self::route::Unbound;
 use crate::worker::Handler;
 
 /// A table whose consumers have their state. It has not been checked.
-pub(crate) type Table = karafka_rules::Table<Arc<dyn Handler>>;
+pub(crate) type Table = karafka_rules::Table<Bound>;
+
+/// A route's consumer, with its state.
+pub(crate) struct Bound {
+    /// The name of its type.
+    pub name: &'static str,
+    pub handler: Arc<dyn Handler>,
+}
 
 /// The consumer groups of an app, whose consumers are built from a state of type `S`.
 #[must_use]

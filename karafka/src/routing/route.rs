@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::{RouteOptions, TypedRoute};
+use super::{Bound, RouteOptions, TypedRoute};
 use crate::consumer::{Construct, Consumer};
 use crate::scheduler;
 use crate::state::FromState;
@@ -123,13 +123,13 @@ impl<S: Send + Sync + 'static> Unbound<S> {
         Self { consumer, bind: Box::new(bind) }
     }
 
-    pub(super) fn bind(self, state: Arc<S>) -> Arc<dyn Handler> {
-        (self.bind)(state)
+    pub(super) fn bind(self, state: Arc<S>) -> Bound {
+        Bound { name: self.consumer, handler: (self.bind)(state) }
     }
 
     /// Still builds nothing until the app starts, since a format may need the runtime.
     pub(super) fn with_state<T>(self, state: Arc<S>) -> Unbound<T> {
-        Unbound { consumer: self.consumer, bind: Box::new(|_| self.bind(state)) }
+        Unbound { consumer: self.consumer, bind: Box::new(|_| self.bind(state).handler) }
     }
 }
 

@@ -20,7 +20,7 @@ fn variables_reach_every_level() {
     ]));
     assert_eq!(brokers(&plan), "b:1,c:2");
     assert_eq!(plan.limits.commit_interval, Duration::from_millis(250));
-    assert_eq!(plan.producer["log_level"], "3");
+    assert_eq!(plan.clusters[&None].producer["log_level"], "3");
     assert_eq!(of_connections(&plan, "client.rack"), ["b", "c", "a"].map(Some));
     let slow = &plan.subscriptions[1];
     assert_eq!(slow.group, "staging-billing");

@@ -27,8 +27,8 @@ fn version_1_reads_as_it_always_has_however_it_was_saved() {
         assert_eq!(plan.limits.stall_after, seconds(120));
         assert_eq!(plan.limits.max_buffered, 64 << 20);
 
-        assert_eq!(plan.producer["queue.buffering.max.ms"], "0.5");
-        assert_eq!(plan.producer["debug"], "cgrp,fetch");
+        assert_eq!(plan.clusters[&None].producer["queue.buffering.max.ms"], "0.5");
+        assert_eq!(plan.clusters[&None].producer["debug"], "cgrp,fetch");
         assert_eq!(of_connections(&plan, "fetch.min.bytes"), [Some("1024"); 3]);
         assert_eq!(of_connections(&plan, "check.crcs"), [Some("true"); 3]);
         assert_eq!(of_connections(&plan, "client.rack"), ["b", "c", "a"].map(Some));

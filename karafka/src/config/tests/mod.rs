@@ -5,13 +5,10 @@ mod multiplexing;
 mod planning;
 mod transactions;
 
-use std::sync::Arc;
-
 use karafka_rules::{ConsumerGroup, Route, Setting, SubscriptionGroup, Table, Value};
 
 use super::Config;
 use crate::plan::{Brokers, Plan};
-use crate::worker::Handler;
 use crate::{Batch, Consumer, Ctx, Routes, routing};
 
 #[karafka::consumer]
@@ -23,7 +20,7 @@ impl Consumer for Idle {
     }
 }
 
-fn route(topic: &str) -> Route<Arc<dyn Handler>> {
+fn route(topic: &str) -> Route<routing::Bound> {
     let group = routing::ConsumerGroup::new("any").route(routing::Route::new::<Idle>(topic));
     let mut table = Routes::new().consumer_group(group).bind(());
     table.groups[0].subscriptions[0].routes.remove(0)
@@ -78,7 +75,7 @@ fn assert_complaint(config: Config, parts: &[&str]) {
 }
 
 fn brokers(plan: &Plan) -> &str {
-    match &plan.brokers {
+    match &plan.clusters[&None].brokers {
         Brokers::Addresses(addresses) => addresses,
         Brokers::Embedded => "embedded",
     }

@@ -14,7 +14,9 @@ fn the_defaults_add_no_property() {
     assert_eq!(plan.limits.shutdown_timeout, seconds(25));
     assert_eq!(plan.limits.stall_after, seconds(60));
     assert_eq!(plan.limits.max_buffered, 256 << 20);
-    assert!(plan.producer.is_empty() && plan.subscriptions[2].properties.is_empty());
+    assert!(
+        plan.clusters[&None].producer.is_empty() && plan.subscriptions[2].properties.is_empty()
+    );
 }
 
 #[test]
@@ -82,7 +84,7 @@ fn a_property_goes_only_to_the_clients_that_take_it() {
     let (_, alone) = config.producer_plan().unwrap();
     let plan = plan(config);
     assert_eq!(Vec::from_iter(alone.keys()), ["client.id", "request.required.acks"]);
-    assert_eq!(plan.producer, alone);
+    assert_eq!(plan.clusters[&None].producer, alone);
     let reports = &plan.subscriptions[2].properties;
     assert_eq!(Vec::from_iter(reports.keys()), ["check.crcs", "client.id"]);
 }
@@ -99,9 +101,11 @@ fn the_stronger_layer_chooses_between_brokers_and_embedded() {
 #[test]
 fn the_embedded_broker_is_not_asked_for_tls_or_sasl() {
     let secure = Config::new().kafka("security.protocol", "sasl_ssl").kafka("sasl.username", "me");
-    assert_eq!(plan(secure.clone()).producer.len(), 2);
+    assert_eq!(plan(secure.clone()).clusters[&None].producer.len(), 2);
     let plan = plan(secure.embedded());
-    assert!(plan.producer.is_empty() && plan.subscriptions[2].properties.is_empty());
+    assert!(
+        plan.clusters[&None].producer.is_empty() && plan.subscriptions[2].properties.is_empty()
+    );
 }
 
 #[test]

@@ -1,0 +1,35 @@
+//! Patterns of topic names.
+
+mod syntax;
+#[cfg(test)]
+mod tests;
+
+use regex::bytes::{Regex, RegexBuilder};
+
+use crate::{Problem, quoted};
+
+/// A regular expression that librdkafka (POSIX) and the broker (RE2) read the same way.
+#[derive(Clone, Debug)]
+pub struct Pattern(Regex);
+
+impl Pattern {
+    /// Reads a pattern, and refuses the syntax that the two do not share.
+    pub fn new(text: &str) -> Result<Self, Problem> {
+        let about = |Problem { message, hint }| {
+            Problem::new(format!("pattern {} {message}", quoted(text)), hint)
+        };
+        syntax::check(text).map_err(about)?;
+        let regex = RegexBuilder::new(&format!("^({text})$")).unicode(false).build();
+        regex.map(Self).map_err(|_| about(syntax::too_complex()))
+    }
+
+    /// Whether it matches the whole name.
+    pub fn matches(&self, topic: &str) -> bool {
+        self.0.is_match(topic.as_bytes())
+    }
+
+    /// What to subscribe to.
+    pub fn for_broker(&self) -> String {
+        self.0.as_str().to_owned()
+    }
+}
