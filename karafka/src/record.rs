@@ -24,6 +24,8 @@ pub struct Record {
     pub(crate) headers: Vec<(Vec<u8>, Option<Vec<u8>>)>,
     pub(crate) partition: Option<i32>,
     pub(crate) timestamp: Option<SystemTime>,
+    /// It must meet the records that other producers write with its key.
+    pub(crate) needs_java_partitioner: bool,
 }
 
 impl Record {
@@ -36,6 +38,7 @@ impl Record {
             headers: Vec::new(),
             partition: None,
             timestamp: None,
+            needs_java_partitioner: false,
         }
     }
 

@@ -96,11 +96,11 @@ impl<'a> Envelope<'a> {
         let headers = std::iter::from_fn(|| self.headers.header().ok());
         Record {
             headers: headers.map(|(name, value)| (name.into(), value.map(Vec::from))).collect(),
-            topic: self.topic.to_owned(),
             key: self.key.map(Vec::from),
             payload: self.payload.map(Vec::from),
             partition: self.partition,
             timestamp: self.timestamp,
+            ..Record::new(self.topic)
         }
     }
 }

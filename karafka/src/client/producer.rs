@@ -43,6 +43,7 @@ struct Shared {
     native: Arc<Native>,
     /// The payload bytes that the queue holds.
     capacity: usize,
+    has_java_partitioner: bool,
     unanswered: AtomicUsize,
     /// How many callers want nothing to linger.
     hurry: AtomicUsize,
@@ -57,8 +58,18 @@ impl ProducerClient {
         let events = Queue::events(&native);
         let kilobytes = properties.get("queue.buffering.max.kbytes").and_then(|n| n.parse().ok());
         let capacity = kilobytes.unwrap_or(1_usize << 20).saturating_mul(1024);
-        let shared =
-            Arc::new(Shared { events, native, capacity, unanswered, hurry, dropped, has_gap });
+        let has_java_partitioner =
+            properties.get("partitioner").is_some_and(|name| name.starts_with("murmur2"));
+        let shared = Arc::new(Shared {
+            events,
+            native,
+            capacity,
+            has_java_partitioner,
+            unanswered,
+            hurry,
+            dropped,
+            has_gap,
+        });
         let collector = shared.clone();
         std::thread::Builder::new()
             .name("karafka-producer".into())
@@ -102,6 +113,12 @@ impl ProducerClient {
         timestamp: Option<i64>,
         on_result: OnResult,
     ) -> Result<(), ClientError> {
+        if record.needs_java_partitioner && !self.0.has_java_partitioner {
+            return Err(ClientError::invalid(
+                "with this `partitioner`, a schedule and its cancellation could miss each other; \
+                 use a producer without that property",
+            ));
+        }
         let topic = c_string(&record.topic, "the topic")?;
         let bytes = |bytes: &Option<Vec<u8>>| {
             let (ptr, size) = nullable(bytes.as_deref());

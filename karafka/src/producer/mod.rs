@@ -248,7 +248,8 @@ impl Producer {
 
 /// Refuses what librdkafka would misread, and gives the timestamp as Kafka writes it.
 fn check(record: &Record) -> Result<Option<i64>, String> {
-    karafka_rules::check_topic(&record.topic).map_err(|problem| problem.to_string())?;
+    karafka_rules::check_topic(&record.topic)
+        .map_err(|problem| format!("{}; {}", problem.message, problem.hint))?;
     if record.partition.is_some_and(i32::is_negative) {
         return Err("the partition is negative; leave it out to let the key choose".into());
     }

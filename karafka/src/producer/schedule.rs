@@ -46,6 +46,6 @@ impl Producer {
             return Err(refusal("a schedule's id is empty; give it one that you can cancel it by"));
         }
         let payload = payload.map_err(|why| refusal(&why))?;
-        self.send(Record { payload, ..keyed }).await
+        self.send(Record { payload, needs_java_partitioner: true, ..keyed }).await
     }
 }

@@ -105,7 +105,13 @@ impl Shared {
         }
         let begun = async {
             let writer = (self.source)().await?;
-            writer.begin().await.map(|()| writer)
+            // Under the lock: once this scope is over, the writer may have another's transaction.
+            let begun = {
+                let state = lock(&self.state);
+                state.writer().map_err(|over| over.cause)?;
+                writer.begin()
+            };
+            begun.await.map(|()| writer)
         };
         let begun = begun.await.map_err(TransactionError::aborted);
         let mut state = lock(&self.state);

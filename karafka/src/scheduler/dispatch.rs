@@ -1,12 +1,13 @@
 //! Sends due schedules to their targets, and postpones those that a target refuses.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::time::Duration;
 
 use tokio::time::Instant;
 
 use super::refusal::{Refusal, envelope};
 use super::shift::Shift;
+use super::store::Position;
 use crate::error::Result;
 use crate::event::{Event, SchedulerProblem};
 use crate::machine::timetable::{Change, Schedule};
@@ -89,9 +90,19 @@ impl Shift {
     async fn send(&mut self, group: &[Schedule]) -> Result<Option<Refusal>> {
         let scope = Scope::of(&self.writer);
         scope.begin().await?;
-        let records = group.iter().map(|schedule| envelope(schedule).record());
+        let floor = self.timetable.shelf().floor(group);
+        let position = Position { inbox: self.layout.inbox, offset: self.position, floor };
+        let position = self.store().position(position);
+        let records: Vec<_> = group.iter().map(|schedule| envelope(schedule).record()).collect();
+        let new_targets = records.iter().filter(|record| !self.proven.contains(&record.topic));
+        let new_targets: HashSet<_> = new_targets.map(|record| record.topic.clone()).collect();
+        // A target that may not be written keeps a transaction from beginning on the broker, and
+        // aborting such a one is fatal to the writer.
+        if !new_targets.is_empty() {
+            scope.producer().send(position.clone()).await?;
+        }
         let tombstones = group.iter().map(|schedule| self.store().record(&schedule.id, None));
-        let records = records.chain(tombstones).collect();
+        let records = records.into_iter().chain(tombstones).chain([position]).collect();
         let results = scope.producer().send_each(records, Instant::now() + PATIENCE).await;
         if !results.iter().all(|result| matches!(result, Some(Ok(_)))) {
             let cause = scope.abort().await;
@@ -111,9 +122,10 @@ impl Shift {
             return Ok(Some(Refusal::new(&errors.collect::<Vec<_>>(), cause)));
         }
         scope.commit(None).await?;
-        if let Some(Some(Ok(last_tombstone))) = results.last() {
-            self.written_to = last_tombstone.offset() + 1;
+        if let Some(Some(Ok(last))) = results.last() {
+            self.written_to = last.offset() + 1;
         }
+        self.proven.extend(new_targets);
         group.iter().for_each(|schedule| self.timetable.apply(&schedule.id, Change::Remove));
         self.dispatched += group.len() as u64;
         let lateness =
@@ -134,16 +146,29 @@ impl Shift {
         may_search: bool,
         groups: &mut VecDeque<Vec<Schedule>>,
     ) -> Vec<Schedule> {
-        let (mut others, mut by_topic) = (Vec::new(), BTreeMap::<String, Vec<_>>::new());
-        for (schedule, is_suspect) in group.into_iter().zip(&refusal.suspects) {
-            match is_suspect {
-                true => {
-                    by_topic.entry(envelope(&schedule).topic.to_owned()).or_default().push(schedule)
-                }
-                false => others.push(schedule),
-            }
+        // A topic's schedules stay together, and so in order.
+        let suspects = group.iter().zip(&refusal.suspects).filter(|(_, is_suspect)| **is_suspect);
+        let mut by_topic: BTreeMap<_, _> = suspects
+            .map(|(schedule, _)| (envelope(schedule).topic.to_owned(), Vec::new()))
+            .collect();
+        let mut others = Vec::new();
+        for schedule in group {
+            by_topic.get_mut(envelope(&schedule).topic).unwrap_or(&mut others).push(schedule);
         }
+        let later = std::mem::take(groups);
+        let refused = self.split_topics(by_topic, refusal, may_search, groups);
+        groups.extend(later);
         groups.push_front(others);
+        refused
+    }
+
+    fn split_topics(
+        &mut self,
+        mut by_topic: BTreeMap<String, Vec<Schedule>>,
+        refusal: &Refusal,
+        may_search: bool,
+        groups: &mut VecDeque<Vec<Schedule>>,
+    ) -> Vec<Schedule> {
         // Whole topics are always told apart: there are few, and each is then shunned.
         let Some(only) = (by_topic.len() == 1).then(|| by_topic.first_entry()).flatten() else {
             groups.extend(by_topic.into_values());
@@ -155,6 +180,7 @@ impl Shift {
                 partitions: Err(refusal.reason.clone()),
             };
             self.targets.insert(only.key().clone(), target);
+            self.proven.remove(only.key());
         } else if only.get().len() > 1 && may_search {
             groups.extend(refusal.divide(only.remove()));
             return Vec::new();

@@ -25,7 +25,11 @@ impl Shift {
             }
             _ => store.record(message.key.unwrap_or_default(), message.value),
         };
-        let position = store.position(Position { inbox: self.layout.inbox, offset: offsets.end });
+        let dues = messages().filter_map(|message| Some(Envelope::open(message.value?).ok()?.due));
+        let earliest = dues.min().map(|due| (due, Default::default()));
+        let floor = earliest.into_iter().fold(self.timetable.shelf().floor(&[]), Ord::min);
+        let position =
+            store.position(Position { inbox: self.layout.inbox, offset: offsets.end, floor });
         let (scope, began) = (Scope::of(&self.writer), Instant::now());
         let written = scope.producer().send_all(messages().map(record).chain([position]));
         // Beside the write, so that it takes no time. A position is only good for these very topics.

@@ -52,7 +52,7 @@ impl Scan {
             let fix = "run the release that wrote it, and let nothing else write to it";
             format!("`{}` is not a store that this release can read; {fix}", self.topic).into()
         };
-        self.position.map(|position| position.ok_or_else(unreadable)).transpose()
+        self.position.clone().map(|position| position.ok_or_else(unreadable)).transpose()
     }
 }
 

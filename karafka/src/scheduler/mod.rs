@@ -137,11 +137,28 @@ impl Lane {
 
     /// Also follows each failure, after which the schedules in memory are mostly still good.
     async fn load(&mut self, requests: &mut Requests) -> Result {
-        if let Some(shift) = self.shift.as_ref().filter(|shift| shift.is_current())
-            && self.place.has_layout(shift.layout).await?
-        {
-            return Ok(());
+        let is_good = match self.shift.as_ref().filter(|shift| shift.is_current()) {
+            Some(shift) => self.place.has_layout(shift.layout).await?,
+            None => false,
+        };
+        match is_good {
+            // The failure may have been for want of one of the other topics.
+            true => drop(topics::prepare(&self.place).await?),
+            false => self.begin_shift().await?,
         }
+        if let Some(shift) = self.shift.as_mut().filter(|shift| !shift.is_placed) {
+            if self.place.partition.take_move() {
+                Err("the group's commit changed while it was loading")?;
+            }
+            // The group's commit can expire or be reset, and the store's position cannot.
+            (requests.seek, shift.is_placed) = (Some(Target::Offset(shift.position)), true);
+            requests.tick_within = Some(Duration::ZERO);
+        }
+        self.enter(SchedulerState::Loaded);
+        Ok(())
+    }
+
+    async fn begin_shift(&mut self) -> Result {
         self.shift = None;
         self.allowance.hold(0);
         // The first report must wait for its topic.
@@ -150,12 +167,7 @@ impl Lane {
         }
         let layout = topics::prepare(&self.place).await?;
         self.enter(SchedulerState::Loading);
-        let shift = Shift::begin(self.place.clone(), layout, &self.allowance).await?;
-        // The group's commit can expire or be reset, and the store's position cannot.
-        requests.seek = Some(Target::Offset(shift.position));
-        requests.tick_within = Some(Duration::ZERO);
-        self.shift = Some(shift);
-        self.enter(SchedulerState::Loaded);
+        self.shift = Some(Shift::begin(self.place.clone(), layout, &self.allowance).await?);
         Ok(())
     }
 

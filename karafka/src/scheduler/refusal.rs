@@ -51,21 +51,22 @@ impl Refusal {
         self.code == Some(Code::OUT_OF_ORDER)
     }
 
-    /// Parts two or more suspects, the less likely first. A step of this search can take half a
-    /// second, so it halves them only if nothing tells them apart.
-    pub fn divide(&self, suspects: Vec<Schedule>) -> [Vec<Schedule>; 2] {
+    /// Cuts two or more suspects around the first likely ones, keeping their order. A step of this
+    /// search can take half a second, so it halves them only if nothing tells them apart.
+    pub fn divide(&self, mut suspects: Vec<Schedule>) -> [Vec<Schedule>; 3] {
         let largest = suspects.iter().map(|it| it.envelope.len()).max().unwrap_or(0);
         let is_likely = |schedule: &Schedule| match self.code {
             Some(Code::INVALID_TIMESTAMP) => envelope(schedule).timestamp.is_some(),
             // A compacted topic wants a key.
             Some(Code::INVALID_RECORD | Code::CORRUPT_MESSAGE) => envelope(schedule).key.is_none(),
-            _ => schedule.envelope.len() > largest / 2,
+            _ => schedule.envelope.len() > largest / 8 * 7,
         };
-        let (mut likely, mut others): (Vec<_>, Vec<_>) = suspects.into_iter().partition(is_likely);
-        if likely.is_empty() || others.is_empty() {
-            others.append(&mut likely);
-            likely = others.split_off(others.len() / 2);
-        }
-        [others, likely]
+        let start = suspects.iter().position(is_likely).unwrap_or(0);
+        let end = match start + suspects[start..].iter().take_while(|it| is_likely(it)).count() {
+            end if end == start || end - start == suspects.len() => suspects.len() / 2,
+            end => end,
+        };
+        let (after, likely) = (suspects.split_off(end), suspects.split_off(start));
+        [suspects, likely, after]
     }
 }

@@ -1,7 +1,7 @@
 //! A scheduler's work under one writer. Any other writer of the store fences that one, so what is
 //! in memory matches the store for exactly as long as it is usable.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -36,14 +36,20 @@ pub(super) struct Shift {
     pub layout: Layout,
     /// The offset in the inbox after the last message that was copied.
     pub position: i64,
+    /// The partition has been told to read from there.
+    pub is_placed: bool,
     /// The offset in the store after the last change. A reload must get there, since compaction
     /// may have left only that of an id.
     pub written_to: i64,
     pub targets: HashMap<String, Target>,
+    /// The targets that have taken a record from this writer.
+    pub proven: HashSet<String>,
     pub backoff: Backoff,
     pub complaints: Throttle<String>,
     pub dispatched: u64,
     reload: Option<Reload>,
+    /// When the reloads began that have followed each other since.
+    reload_began: Instant,
     reloads: u64,
     began: Instant,
     /// When the layout was last found unchanged.
@@ -54,9 +60,12 @@ impl Shift {
     pub async fn begin(place: Arc<Place>, layout: Layout, allowance: &Allowance) -> Result<Self> {
         // First, so that no former owner writes behind the reader's back.
         let writer = place.partition.writer().await?;
-        let (scan, _) = place.scan(|| Shelf::new(wall_millis() + DAY, allowance.bytes())).await?;
+        let (mut scan, _) =
+            place.scan(|| Shelf::new(wall_millis() + DAY, allowance.bytes())).await?;
+        let position = scan.position()?;
+        position.iter().for_each(|position| scan.shelf.skip_to(position.floor.clone()));
         // The offsets of an inbox that was created anew begin again.
-        let position = scan.position()?.filter(|position| position.inbox == layout.inbox);
+        let position = position.filter(|position| position.inbox == layout.inbox);
         Ok(Self {
             writer,
             timetable: Timetable::new(scan.shelf),
@@ -64,10 +73,13 @@ impl Shift {
             position: position.map_or(0, |position| position.offset),
             written_to: 0,
             targets: HashMap::new(),
+            proven: HashSet::new(),
+            is_placed: false,
             backoff: Backoff::new(&place.partition.policy().options, fastrand::u64(..)),
             complaints: Throttle::default(),
             dispatched: 0,
             reload: None,
+            reload_began: Instant::now(),
             reloads: 0,
             began: Instant::now(),
             checked_at: Instant::now(),
@@ -101,6 +113,7 @@ impl Shift {
                 self.place.partition.inspect(|coordinator| coordinator.finished_below());
             match self.timetable.next_step(inbox_read, self.clocks()) {
                 Step::Sleep(wait) => {
+                    self.report_late_reload();
                     break self.check_layout(5 * HEARTBEAT).await.map(|()| wait)?;
                 }
                 Step::AskWatermark => self.ask_watermark().await?,
@@ -142,6 +155,21 @@ impl Shift {
         }
     }
 
+    fn report_late_reload(&mut self) {
+        let is_late =
+            self.timetable.shelf().horizon() < wall_millis() - LONG_WAIT.as_millis() as i64;
+        let has_waited = self.reload_began.elapsed() >= LONG_WAIT;
+        if is_late && has_waited && self.complaints.admits(String::new(), Instant::now().into_std())
+        {
+            let message = format!(
+                "due schedules may be waiting for `{}` to be read again; raise `max_buffered`, so \
+                 that each reading keeps more",
+                self.place.topics.store
+            );
+            self.place.complain(SchedulerProblem::Waiting, message);
+        }
+    }
+
     async fn check_layout(&mut self, interval: Duration) -> Result {
         if self.checked_at.elapsed() >= interval {
             self.place.check_layout(self.layout).await?;
@@ -151,6 +179,9 @@ impl Shift {
     }
 
     async fn move_horizon(&mut self) -> Result {
+        if self.reload.is_none() {
+            self.reload_began = Instant::now();
+        }
         if let Some(reload) = self.reload.take_if(|reload| reload.has_ended()) {
             let next = reload.finish(self.written_to).await?;
             self.reloads += u64::from(self.timetable.extend(next));

@@ -3,7 +3,7 @@
 use crate::chunk::Parts;
 use crate::client::TopicId;
 use crate::header::Headers;
-use crate::machine::timetable::{Change, Schedule};
+use crate::machine::timetable::{Change, Place, Schedule};
 use crate::record::Record;
 use crate::schedule::Envelope;
 use crate::time::LATEST;
@@ -11,11 +11,16 @@ use crate::time::LATEST;
 const RETRY_HEADER: &str = "karafka-retry";
 const POSITION_1: &str = "karafka-store:1:";
 
-/// How far the inbox has been copied.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// How much of an id a floor keeps. Less of it only makes the floor lower.
+const FLOOR_ID: usize = 100;
+
+/// How far the inbox has been copied, and the schedules have been dispatched.
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Position {
     pub inbox: TopicId,
     pub offset: i64,
+    /// No schedule of version 1 that comes before it is live.
+    pub floor: Place,
 }
 
 pub(crate) enum Stored<'a> {
@@ -53,11 +58,13 @@ fn read_retry(text: &[u8]) -> Option<(i64, u32)> {
     Some((at.parse().ok()?, refusals.parse().ok()?))
 }
 
-fn read_position(text: &[u8]) -> Option<Position> {
-    let (id, offset) = str::from_utf8(text).ok()?.strip_prefix(POSITION_1)?.split_once(':')?;
-    let id = u128::from_str_radix(id, 16).ok()?;
-    let offset = offset.parse().ok().filter(|&offset| offset >= 0)?;
-    Some(Position { inbox: [(id >> 64) as i64, id as i64], offset })
+fn read_position(value: &[u8]) -> Option<Position> {
+    let mut fields = value.strip_prefix(POSITION_1.as_bytes())?.splitn(4, |&byte| byte == b':');
+    let mut text = || str::from_utf8(fields.next()?).ok();
+    let id = u128::from_str_radix(text()?, 16).ok()?;
+    let offset = text()?.parse().ok().filter(|&offset| offset >= 0)?;
+    let floor = (text()?.parse().ok()?, fields.next()?.into());
+    Some(Position { inbox: [(id >> 64) as i64, id as i64], offset, floor })
 }
 
 /// Makes the records of one partition of a store.
@@ -80,8 +87,12 @@ impl Store<'_> {
         self.record(&schedule.id, Some(&schedule.envelope)).header(RETRY_HEADER, retry)
     }
 
-    pub fn position(&self, Position { inbox: [high, low], offset }: Position) -> Record {
-        self.record(b"", Some(format!("{POSITION_1}{high:016x}{low:016x}:{offset}").as_bytes()))
+    pub fn position(
+        &self,
+        Position { inbox: [high, low], offset, floor: (due, id) }: Position,
+    ) -> Record {
+        let text = format!("{POSITION_1}{high:016x}{low:016x}:{offset}:{due}:");
+        self.record(b"", Some(&[text.as_bytes(), &id[..id.len().min(FLOOR_ID)]].concat()))
     }
 }
 
@@ -96,9 +107,9 @@ mod tests {
     /// A stored format: these samples must open in every release.
     #[test]
     fn the_position_is_written_and_read_as_the_golden_sample() {
-        let golden = b"karafka-store:1:0000000000000001fffffffffffffffe:42";
-        let position = Position { inbox: [1, -2], offset: 42 };
-        assert!(STORE.position(position) == STORE.record(b"", Some(golden)));
+        let golden = b"karafka-store:1:0000000000000001fffffffffffffffe:42:7000:a:\xff";
+        let position = Position { inbox: [1, -2], offset: 42, floor: (7000, b"a:\xff"[..].into()) };
+        assert!(STORE.position(position.clone()) == STORE.record(b"", Some(golden)));
         assert_eq!(read_position(golden), Some(position));
         assert_eq!(read_position(b"karafka-store:2:00:42"), None);
     }

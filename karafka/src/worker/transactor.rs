@@ -98,7 +98,7 @@ impl Partition {
     }
 
     /// Whether a new writer has moved the partition since this was last asked.
-    pub(super) fn take_move(&self) -> bool {
+    pub fn take_move(&self) -> bool {
         self.transactor.has_moved.swap(false, SeqCst)
     }
 

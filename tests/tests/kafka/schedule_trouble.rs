@@ -181,3 +181,63 @@ fn a_record_that_does_not_fit_in_the_store_waits_until_it_does() {
     store.configure(&[("cleanup.policy", "compact")]);
     stage.assert_sent(&["a", "large"]);
 }
+
+#[test]
+fn the_schedules_around_a_refused_one_keep_their_order() {
+    let mut stage = Scheduling::new(1);
+    stage.target.configure(&[("max.message.bytes", "5000")]);
+    let sized = |(due, size): (i64, usize)| {
+        let record = RawRecord::new(0, noise(size)).with_key(due.to_string());
+        RawRecord::new(0, envelope(due, stage.target.name(), &record)).with_key(due.to_string())
+    };
+    stage.write((0..).zip([3000, 10, 6000, 10, 10]).map(sized));
+    let _member = stage.start();
+    stage.assert_sent(&["0", "1", "3", "4"]);
+}
+
+#[test]
+fn a_target_that_may_not_be_written_costs_no_load_and_holds_up_no_other() {
+    let mut stage = Scheduling::new(1);
+    stage.write([schedule_to("__consumer_offsets", "denied", 1), stage.schedule("other", 2)]);
+    let member = stage.start();
+    member.wait_for_problem(Refused, "`denied`");
+    stage.assert_sent(&["other"]);
+    member.assert_no_failures();
+}
+
+#[test]
+fn the_topic_for_invalid_records_is_created_again_after_it_was_deleted() {
+    let mut stage = Scheduling::new(1);
+    let member = stage.start();
+    member.wait_until_loaded();
+    stage.own_topic("invalid").delete();
+    stage.write([RawRecord::new(0, "junk").with_key("junk"), stage.schedule("a", 1)]);
+    stage.assert_sent(&["a"]);
+}
+
+#[test]
+fn a_producer_with_another_partitioner_may_not_schedule() {
+    let stage = Scheduling::new(1);
+    let config = stage.scene.config().kafka("partitioner", "consistent_random");
+    let producer = karafka::Producer::new(&config).unwrap();
+    let refusal =
+        karafka_tests::block_on(producer.cancel_schedule(stage.inbox(), "a")).unwrap_err();
+    assert!(refusal.to_string().contains("`partitioner`"), "{refusal}");
+}
+
+#[test]
+fn retired_schedules_that_are_not_yet_compacted_cost_a_restart_one_reload() {
+    let mut stage = Scheduling::new(1);
+    let small = |config: karafka::Config| config.max_buffered(1 << 20);
+    let burst = (0..5000).map(|id| stage.schedule(&id.to_string(), 1));
+    stage.write(burst.chain([stage.schedule("later", now() + HOUR)]));
+    let first = stage.start_with(stage.scene.group.id(), small);
+    stage.sent.wait_for(5000);
+    first.stop();
+
+    stage.write([stage.schedule("live", 2)]);
+    let second = stage.start_with(stage.scene.group.id(), small);
+    assert_eq!(id_of(&stage.sent.wait_for(5001)[5000]), "live");
+    let report = stage.last_report(&second);
+    assert!(report["reloads"].as_u64() <= Some(1) && report["pending"] == 1, "{report}");
+}

@@ -8,7 +8,7 @@ mod simulation;
 use std::time::Duration;
 
 pub(crate) use census::Counts;
-pub(crate) use shelf::{Change, Schedule, Shelf};
+pub(crate) use shelf::{Change, Place, Schedule, Shelf};
 
 pub(crate) const DAY: i64 = 24 * 3600 * 1000;
 /// The most schedules, and about the most bytes, of one dispatch.

@@ -1,6 +1,6 @@
 //! The schedules that are due within a stretch of time, in bounded memory.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use super::DAY;
@@ -10,7 +10,7 @@ use super::census::{Census, Counts};
 const OVERHEAD: usize = 240;
 
 /// Orders schedules. With the id, a horizon can part any number that are due at one time.
-type Place = (i64, Arc<[u8]>);
+pub(crate) type Place = (i64, Arc<[u8]>);
 
 /// What a record of the store does to its id.
 #[derive(Clone, Copy, Debug)]
@@ -97,6 +97,21 @@ impl Shelf {
         }
         self.fit_budget();
         true
+    }
+
+    /// The place before which no schedule is live, once these are retired.
+    pub fn floor(&self, retired: &[Schedule]) -> Place {
+        let retired: HashSet<_> = retired.iter().map(|schedule| &schedule.id).collect();
+        self.schedules.keys().find(|(_, id)| !retired.contains(id)).unwrap_or(&self.horizon).clone()
+    }
+
+    /// Takes the store's [`floor`](Self::floor), after seeing all of it. Until they are compacted,
+    /// retired schedules fill a shelf before their tombstones empty it, and the horizon would move
+    /// past them by only one budget for each pass.
+    pub fn skip_to(&mut self, floor: Place) {
+        if floor > self.horizon {
+            (self.horizon, self.next_size) = (floor, 0);
+        }
     }
 
     pub fn set_budget(&mut self, bytes: usize) {
