@@ -53,9 +53,11 @@ fn an_unsafe_store_is_refused_until_it_is_mended() {
 
 /// The ids of the records with a value, in order. The position has the empty id.
 fn values_in(stage: &Scheduling, store: &Topic, position: i64) -> Vec<String> {
-    let (mut reader, end) = (Follower::new(&stage.scene.address, store), format!(":{position}"));
-    let is_last =
-        |record: &RawRecord| record.payload.as_ref().is_some_and(|it| it.ends_with(end.as_bytes()));
+    let (mut reader, position) = (Follower::new(&stage.scene.address, store), position.to_string());
+    let is_last = |record: &RawRecord| {
+        let mut fields = record.payload.as_deref().unwrap_or_default().split(|&byte| byte == b':');
+        fields.next() == Some(b"karafka-store") && fields.nth(2) == Some(position.as_bytes())
+    };
     eventually_eq("the last position", true, || reader.records().iter().any(is_last));
     let mut ids =
         Vec::from_iter(reader.records().iter().filter(|it| it.payload.is_some()).map(id_of));
