@@ -37,6 +37,16 @@ impl StartError {
     pub(crate) fn refused(error: ClientError) -> Self {
         Self::Refused { reason: error.with_fix() }
     }
+
+    /// Names the cluster that it concerns, unless that is the default one.
+    pub(crate) fn on_cluster(mut self, cluster: Option<&str>) -> Self {
+        if let (Self::Refused { reason } | Self::Failed { reason }, Some(name)) =
+            (&mut self, cluster)
+        {
+            *reason = format!("on the cluster `{name}`: {reason}");
+        }
+        self
+    }
 }
 
 /// An app stopped, but not cleanly. Nothing is lost, but messages may be delivered again.

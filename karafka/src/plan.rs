@@ -53,7 +53,6 @@ pub(crate) struct Limits {
 /// A subscription group: the topics that share a connection.
 pub(crate) struct Subscription {
     /// Its key in [`Plan::clusters`].
-    #[allow(dead_code)]
     pub cluster: Option<String>,
     /// The consumer group's id on the broker.
     pub group: String,
@@ -76,9 +75,9 @@ pub(crate) struct Route {
 }
 
 impl Route {
-    /// Its own, and those that the runtime writes to for it.
+    /// Its own, unless it has a pattern, and those that the runtime writes to for it.
     pub fn topics(&self) -> Vec<String> {
-        let mut topics = vec![self.topic.clone()];
+        let mut topics = Vec::from_iter((!self.options.pattern).then(|| self.topic.clone()));
         topics.extend(self.options.dead_letter_queue.iter().map(|queue| queue.topic.clone()));
         if self.options.is_scheduler {
             let SchedulerTopics { store, states, invalid } = SchedulerTopics::of(&self.topic);

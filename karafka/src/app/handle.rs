@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use tokio::sync::watch;
 
+use super::clusters::PerCluster;
 use crate::listener::{Control, ListenerStatus};
+use crate::machine::Budget;
 use crate::outcome::StopError;
 use crate::producer::Producer;
-use crate::worker::Services;
 
 /// A running app. Every method works from any thread, any number of times.
 ///
@@ -16,7 +17,9 @@ use crate::worker::Services;
 #[must_use = "dropping the handle stops the app"]
 pub struct AppHandle {
     pub(super) control: Arc<Control>,
-    pub(super) services: Arc<Services>,
+    pub(super) budget: Arc<Budget>,
+    /// It has one for the default cluster, even if there is no such cluster.
+    pub(super) producers: PerCluster<Producer>,
     pub(super) result: watch::Receiver<Option<Result<(), StopError>>>,
     #[cfg(feature = "fault-injection")]
     pub(super) listeners: Vec<Arc<crate::listener::Listener>>,
@@ -25,12 +28,19 @@ pub struct AppHandle {
 impl AppHandle {
     /// What the app is doing now.
     pub fn status(&self) -> Status {
-        Status { listeners: self.control.listeners(), buffered_bytes: self.services.budget.used() }
+        Status { listeners: self.control.listeners(), buffered_bytes: self.budget.used() }
     }
 
-    /// The producer that the app's consumers use. A stop waits for what it has queued.
+    /// The producer that consumers on the default cluster use. A stop waits for what it has queued.
+    ///
+    /// In an app whose only brokers are those of named clusters, it refuses every record.
     pub fn producer(&self) -> &Producer {
-        &self.services.producer
+        &self.producers[&None]
+    }
+
+    /// Like [`producer`](Self::producer), for the cluster of this name, if the app has it.
+    pub fn cluster_producer(&self, cluster: impl AsRef<str>) -> Option<&Producer> {
+        self.producers.get(&Some(cluster.as_ref().to_owned()))
     }
 
     /// Stops handing out messages for good, but keeps the partitions. Running calls get the stop

@@ -1,5 +1,6 @@
 //! Starts a route table, and controls it while it runs.
 
+mod clusters;
 mod handle;
 mod manager;
 mod scaling;

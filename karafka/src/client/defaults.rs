@@ -77,6 +77,17 @@ impl Cluster {
         properties.0
     }
 
+    /// Makes a consumer with patterns look for new topics more often than every 5 minutes. Under
+    /// the other protocol, the broker does the looking.
+    pub fn watch_for_topics(&self, consumer: &mut Properties) {
+        if is_classic(consumer) {
+            // Each look fetches the metadata of all topics.
+            let interval = if self.is_embedded { 500 } else { 10_000 };
+            let name = "topic.metadata.refresh.interval.ms";
+            consumer.entry(name.into()).or_insert_with(|| interval.to_string());
+        }
+    }
+
     pub fn producer(&self, user: &Properties) -> Properties {
         let mut properties = Layers(user.clone());
         properties.default("enable.idempotence", true);

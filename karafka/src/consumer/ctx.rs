@@ -165,8 +165,8 @@ impl<M> Ctx<M> {
         lock(&self.requests).seek = Some(millis.map_or(Target::End, Target::Time));
     }
 
-    /// The app's producer. On a transactional route, it writes in this call's transaction, and
-    /// refuses records once the call has ended.
+    /// The producer of the group's cluster. On a transactional route, it writes in this call's
+    /// transaction, and refuses records once the call has ended.
     pub fn producer(&self) -> &Producer {
         self.host.producer()
     }

@@ -25,10 +25,15 @@ pub(super) fn assign<'a>(
         };
         // The classic protocol gives a known id its old partitions back, whatever it subscribes to.
         if is_classic {
-            let topics = Vec::from_iter(topics.collect::<BTreeSet<_>>()).join(",");
-            let _ = write!(instance, ".{:08x}", crc32fast::hash(topics.as_bytes()));
+            add_checksum(instance, topics);
         }
     }
+}
+
+/// Makes a static id depend on a set of topics.
+pub(super) fn add_checksum<'a>(instance: &mut String, topics: impl Iterator<Item = &'a str>) {
+    let topics = Vec::from_iter(topics.collect::<BTreeSet<_>>()).join(",");
+    let _ = write!(instance, ".{:08x}", crc32fast::hash(topics.as_bytes()));
 }
 
 /// The process of the member with this `client.id`, if it serves this subscription group.

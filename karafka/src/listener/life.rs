@@ -30,7 +30,7 @@ impl Listener {
             return;
         }
         // A topic that was created anew while it was stopped is no news to its siblings.
-        lock(&self.topic_ids).known.clear();
+        lock(&self.topic_ids).forget_all();
         // Here, so that `Stopped` is a change even if a stop comes before the thread runs.
         self.enter(ListenerState::Starting);
         let this = self.clone();

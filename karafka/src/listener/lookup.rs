@@ -62,7 +62,7 @@ pub(super) struct Lookups {
 impl Lookups {
     pub fn start(listener: Arc<Listener>, client: Arc<ConsumerClient>) -> std::io::Result<Self> {
         let (errands, inbox) = mpsc::channel();
-        let topics = listener.routes.iter().map(|route| route.topic.clone()).collect();
+        let topics = listener.named_topics().cloned().collect();
         let runner = Runner { listener, client, inbox, agenda: VecDeque::new() };
         std::thread::Builder::new().name("karafka-lookup".into()).spawn(|| runner.run())?;
         let lookups = Self { errands, topics };

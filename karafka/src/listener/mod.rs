@@ -19,6 +19,7 @@ mod rebalance;
 mod recreation;
 mod session;
 mod slot;
+mod topics;
 
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -28,6 +29,7 @@ pub(crate) use control::Control;
 pub use faults::Fault;
 pub(crate) use identity::process_of;
 pub use post::ListenerStatus;
+pub(crate) use topics::GroupTopics;
 
 use self::inbox::Inbox;
 use self::recreation::{Recreated, TopicIds};
@@ -39,7 +41,7 @@ use crate::sync::lock;
 use crate::time::Throttle;
 use crate::worker::{Route, Services};
 
-/// What all listeners of an app are built with.
+/// What all listeners on one cluster are built with.
 pub(crate) struct Surroundings {
     pub cluster: Cluster,
     /// Tells this app's members of a group from those of other processes.
@@ -59,12 +61,13 @@ pub(crate) struct Listener {
     producer: Properties,
     addresses: String,
     routes: Vec<Arc<Route>>,
+    group_topics: Arc<GroupTopics>,
     services: Arc<Services>,
     control: Arc<Control>,
     inbox: Arc<Inbox>,
     problems: Mutex<Throttle<(Code, String)>>,
     topic_ids: Mutex<TopicIds>,
-    /// Shared with its siblings.
+    /// Shared with the listeners of its consumer group.
     recreated: Arc<Mutex<Recreated>>,
     #[cfg(feature = "fault-injection")]
     fault: Mutex<Option<Fault>>,
@@ -76,6 +79,7 @@ impl Listener {
     pub fn all_of(
         subscription: Subscription,
         statistics: Option<Duration>,
+        group_topics: &Arc<GroupTopics>,
         surroundings: &Surroundings,
     ) -> Result<Vec<Arc<Self>>, StartError> {
         let Surroundings { cluster, process, budget, producer, services, control } = surroundings;
@@ -85,12 +89,16 @@ impl Listener {
             "statistics.interval.ms".into(),
             statistics.unwrap_or_default().as_millis().to_string(),
         );
+        if routes.iter().any(|route| route.options.pattern) {
+            cluster.watch_for_topics(&mut properties);
+        }
         ConsumerClient::check(&properties).map_err(StartError::refused)?;
         let storage = Arc::new(KafkaStorage::new(properties.clone(), cluster.is_embedded));
         let route = |route| Arc::new(Route::new(route, &services.reporter, storage.clone()));
         let routes: Vec<_> = routes.into_iter().map(route).collect();
         let (group, subscription_group) = (Arc::<str>::from(group), name.map(Arc::<str>::from));
-        let recreated = Arc::<Mutex<Recreated>>::default();
+        lock(&group_topics.routes).extend(routes.iter().cloned());
+        let topics: Vec<_> = routes.iter().map(|route| route.subscription()).collect();
         let listener = |connection| {
             let id = ListenerId {
                 group: group.clone(),
@@ -98,12 +106,7 @@ impl Listener {
                 connection,
             };
             let (mut properties, inbox) = (properties.clone(), Arc::<Inbox>::default());
-            identity::assign(
-                &mut properties,
-                &id,
-                process,
-                routes.iter().map(|route| &*route.topic),
-            );
+            identity::assign(&mut properties, &id, process, topics.iter().map(String::as_str));
             control.register(id.clone(), inbox.clone());
             Arc::new(Self {
                 id,
@@ -111,12 +114,13 @@ impl Listener {
                 producer: producer.clone(),
                 addresses: cluster.addresses.clone(),
                 routes: routes.clone(),
+                group_topics: group_topics.clone(),
                 services: services.clone(),
                 control: control.clone(),
                 inbox,
                 problems: Mutex::default(),
                 topic_ids: Mutex::default(),
-                recreated: recreated.clone(),
+                recreated: group_topics.recreated.clone(),
                 #[cfg(feature = "fault-injection")]
                 fault: Mutex::default(),
             })

@@ -88,7 +88,7 @@ impl Session {
 
     fn add_slot(&mut self, entry: &Entry) -> Result<(), ClientError> {
         let listener = self.listener.clone();
-        let Some(route) = listener.routes.iter().find(|route| route.topic == entry.topic) else {
+        let Some(route) = listener.adopt(&entry.topic) else {
             return Ok(());
         };
         let slot = self.next_slot;
@@ -96,10 +96,10 @@ impl Session {
         let inbox = listener.inbox.clone();
         let wake = move || inbox.wake_for(slot);
         let queue = self.client.partition_queue(&entry.topic, entry.partition, wake.clone())?;
-        let topic = route.topic.clone();
+        let topic = entry.topic.clone();
         let id = PartitionId::new(listener.id.group.clone(), topic.clone(), entry.partition);
         let (services, group) = (listener.services.clone(), self.membership.clone());
-        let partition = Partition::new(id, route.clone(), services, group, wake);
+        let partition = Partition::new(id, route, services, group, wake);
         self.slots.insert(slot, Slot::new(listener, partition, topic, queue));
         Ok(())
     }

@@ -2,6 +2,7 @@
 //! the broker accepts them, and librdkafka may skip messages or stall without a word.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::Listener;
@@ -16,7 +17,10 @@ use crate::sync::lock;
 /// for so long that the commit is likely to be its own.
 const SUSPECT_FOR: Duration = Duration::from_secs(120);
 
-/// What the listeners of a subscription group know of topics that were created anew.
+/// How long a pattern's topic is still asked about after its deletion. Such topics come and go.
+const WATCHED_FOR: Duration = Duration::from_secs(600);
+
+/// What the listeners of a consumer group know of topics that were created anew.
 #[derive(Default)]
 pub(super) struct Recreated {
     topics: HashSet<String>,
@@ -45,7 +49,10 @@ impl Recreated {
 
 #[derive(Default)]
 pub(super) struct TopicIds {
-    pub known: HashMap<String, TopicId>,
+    known: HashMap<String, TopicId>,
+    /// The topics that patterns have brought, and since when each is missing. One that has moved to
+    /// another member stays, or its recreation would be taken for news when it comes back.
+    watched: HashMap<Arc<str>, Option<Instant>>,
     /// Those that have changed, until the listener has dealt with them.
     pub changed: Vec<String>,
     /// When the last check that has ended began.
@@ -57,15 +64,42 @@ impl TopicIds {
     pub fn are_checked_since(&self, time: Instant) -> bool {
         self.checked_at >= Some(time) && self.changed.is_empty()
     }
+
+    pub fn watch(&mut self, topic: &Arc<str>) {
+        self.watched.insert(topic.clone(), None);
+    }
+
+    pub fn forget_all(&mut self) {
+        self.known.clear();
+        self.watched.clear();
+    }
+
+    fn forget_long_gone(&mut self, current: &[(String, TopicId)], now: Instant) {
+        let current: HashSet<_> = current.iter().map(|(topic, _)| topic.as_str()).collect();
+        self.watched.retain(|topic, missing| {
+            *missing = (!current.contains(&**topic)).then(|| missing.unwrap_or(now));
+            let stays = missing.is_none_or(|since| now - since < WATCHED_FOR);
+            if !stays {
+                self.known.remove(&**topic);
+            }
+            stays
+        });
+    }
 }
 
 impl Listener {
     /// Blocks. A failure is left for the next time: other errors say what is wrong.
     pub(super) fn check_topic_ids(&self, client: &ConsumerClient, timeout: Duration) {
-        let (topics, began) = (self.routes.iter().map(|route| &*route.topic), Instant::now());
-        let current = client.topic_ids(topics, timeout).unwrap_or_default();
+        let began = Instant::now();
+        let mut topics: Vec<_> = self.named_topics().cloned().collect();
+        topics.extend(lock(&self.topic_ids).watched.keys().cloned());
+        let current = match topics.is_empty() {
+            true => None,
+            false => client.topic_ids(topics.iter().map(|topic| &**topic), timeout).ok(),
+        };
         let mut ids = lock(&self.topic_ids);
-        for (topic, id) in current {
+        current.iter().for_each(|current| ids.forget_long_gone(current, began));
+        for (topic, id) in current.unwrap_or_default() {
             if ids.known.insert(topic.clone(), id).is_some_and(|known| known != id) {
                 lock(&self.recreated).topics.insert(topic.clone());
                 ids.changed.push(topic);

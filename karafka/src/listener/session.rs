@@ -52,9 +52,10 @@ pub(super) struct Session {
 impl Session {
     pub fn open(listener: Arc<Listener>) -> Result<Self, ClientError> {
         let inbox = listener.inbox.clone();
-        let topics = listener.routes.iter().map(|route| &*route.topic);
-        let client =
-            Arc::new(ConsumerClient::new(&listener.properties, topics, move || inbox.wake())?);
+        let topics: Vec<_> = listener.routes.iter().map(|route| route.subscription()).collect();
+        let (properties, topics) =
+            (listener.joining_properties()?, topics.iter().map(String::as_str));
+        let client = Arc::new(ConsumerClient::new(&properties, topics, move || inbox.wake())?);
         let lookups = Lookups::start(listener.clone(), client.clone())
             .map_err(|error| ClientError::new(Code::FAILED, error.to_string()))?;
         let now = Instant::now();

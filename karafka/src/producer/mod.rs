@@ -20,8 +20,8 @@ pub(crate) use scope::Scope;
 pub use transaction::Transaction;
 pub(crate) use writer::{KafkaWriter, Member, Writer};
 
-use self::outlet::KafkaOutlet;
-use crate::client::{Acknowledged, ClientError, Cluster, Code, ProducerClient};
+use self::outlet::{KafkaOutlet, Nowhere};
+use crate::client::{Acknowledged, ClientError, Cluster, Code, Hurry, ProducerClient};
 use crate::config::Config;
 use crate::outcome::StartError;
 use crate::plan::{Brokers, Properties};
@@ -112,6 +112,11 @@ impl Producer {
         Ok(Self::through(Arc::new(KafkaOutlet::new(properties))))
     }
 
+    /// Stands for the default cluster of an app that has none, and refuses every record.
+    pub(crate) fn nowhere() -> Self {
+        Self::through(Arc::new(Nowhere))
+    }
+
     pub(crate) fn through(outlet: Arc<dyn Outlet>) -> Self {
         let (since_flush, answers) = Default::default();
         Self(Arc::new(Inner { outlet, since_flush, answers }))
@@ -192,9 +197,14 @@ impl Producer {
         let ended = std::mem::replace(&mut *lock(&self.0.since_flush), next.clone());
         let _ = ended.ended.set((flush, next));
         drop(ended);
-        let _hurry = self.0.outlet.hurry();
+        let _hurry = self.hurry();
         let _ = all_answered.await;
         lock(&self.0.answers.unheard).take().map_or(Ok(()), Err)
+    }
+
+    /// Makes queued records leave without waiting out `linger.ms`, while the result lives.
+    pub(crate) fn hurry(&self) -> Option<Hurry> {
+        self.0.outlet.hurry()
     }
 
     /// Blocks until every record is answered or `deadline` has come, and closes the connection.

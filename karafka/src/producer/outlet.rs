@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use super::writer::{KafkaWriter, Writer};
-use crate::client::{ClientError, Hurry, OnResult, ProducerClient, Reply};
+use crate::client::{ClientError, Code, Hurry, OnResult, ProducerClient, Reply};
 use crate::plan::Properties;
 use crate::record::Record;
 use crate::sync::{lock, unique_name};
@@ -44,6 +44,26 @@ pub(crate) trait Outlet: Send + Sync {
     fn lend_writer(&self) -> Reply<'_, Arc<dyn Writer>>;
 
     fn take_back(&self, _writer: Arc<dyn Writer>) {}
+}
+
+pub(super) struct Nowhere;
+
+impl Nowhere {
+    fn refusal() -> ClientError {
+        let text = "the app has no default cluster; set `brokers`, or send with \
+                    `AppHandle::cluster_producer`";
+        ClientError::new(Code::FAILED, text)
+    }
+}
+
+impl Outlet for Nowhere {
+    fn send(&self, _: &Record, _: Option<i64>, _: OnResult) -> Result<(), ClientError> {
+        Err(Self::refusal())
+    }
+
+    fn lend_writer(&self) -> Reply<'_, Arc<dyn Writer>> {
+        Box::pin(async { Err(Self::refusal()) })
+    }
 }
 
 /// Writes to a cluster, outside transactions.

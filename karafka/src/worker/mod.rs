@@ -14,6 +14,7 @@ mod transactor;
 
 use std::sync::Arc;
 
+use karafka_rules::Pattern;
 use tokio::sync::Semaphore;
 use tokio::sync::mpsc::UnboundedReceiver;
 
@@ -30,7 +31,7 @@ use crate::producer::Producer;
 
 pub(crate) type Jobs = UnboundedReceiver<Job>;
 
-/// What all partitions of an app share.
+/// What all partitions on one cluster share. The reporter and the budget are the whole app's.
 pub(crate) struct Services {
     pub runtime: tokio::runtime::Handle,
     pub reporter: Reporter,
@@ -41,7 +42,9 @@ pub(crate) struct Services {
 
 /// What all partitions of a route share.
 pub(crate) struct Route {
+    /// A topic's name, or the text of the pattern.
     pub topic: Arc<str>,
+    pub pattern: Option<Pattern>,
     policy: Policy,
     handler: Arc<dyn Handler>,
     in_flight: Option<Semaphore>,
@@ -51,13 +54,29 @@ pub(crate) struct Route {
 impl Route {
     pub fn new(route: plan::Route, reporter: &Reporter, storage: Arc<dyn Storage>) -> Self {
         let permits = route.options.max_in_flight.map(|most| most.min(Semaphore::MAX_PERMITS));
+        let pattern = (route.options.pattern)
+            .then(|| Pattern::new(&route.topic).expect("a plan's patterns are checked"));
         let policy = route.handler.policy(route.options);
         Self {
             topic: route.topic.into(),
+            pattern,
             policy: Policy { reports_batches: reporter.wants_batches(), ..policy },
             handler: route.handler,
             in_flight: permits.map(Semaphore::new),
             storage,
         }
+    }
+
+    /// Which of a consumer group's routes takes `topic`: the one that names it, or else the first
+    /// whose pattern matches.
+    pub fn of<'a>(routes: &'a [Arc<Self>], topic: &str) -> Option<&'a Arc<Self>> {
+        let names = |route: &&Arc<Self>| route.pattern.is_none() && *route.topic == *topic;
+        let matches = |route: &&Arc<Self>| route.pattern.as_ref().is_some_and(|p| p.matches(topic));
+        routes.iter().find(names).or_else(|| routes.iter().find(matches))
+    }
+
+    /// How librdkafka is told of its topics.
+    pub fn subscription(&self) -> String {
+        self.pattern.as_ref().map_or_else(|| self.topic.to_string(), Pattern::for_broker)
     }
 }

@@ -1,6 +1,7 @@
 //! Requests to the cluster through librdkafka's admin calls.
 
 mod groups;
+mod listing;
 mod request;
 mod topics;
 

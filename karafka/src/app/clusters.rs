@@ -1,0 +1,102 @@
+//! Prepares what an app needs for each of its clusters.
+
+use std::collections::BTreeMap;
+use std::time::Instant;
+
+use crate::client::{Cluster, EmbeddedBroker, ProducerClient, transactional};
+use crate::outcome::StartError;
+use crate::plan::{Brokers, ClusterPlan, Plan, Properties, Route};
+use crate::producer::Producer;
+
+/// By the cluster's name; `None` is the default cluster.
+pub(super) type PerCluster<T> = BTreeMap<Option<String>, T>;
+
+/// The way to one cluster. Nothing is connected yet.
+pub(super) struct Link {
+    pub cluster: Cluster,
+    pub producer: Producer,
+    /// What that producer, and each transactional one, is built with.
+    pub producer_properties: Properties,
+    /// It runs until this is dropped.
+    pub _embedded: Option<EmbeddedBroker>,
+}
+
+pub(super) fn link_all(plan: &Plan) -> Result<PerCluster<Link>, StartError> {
+    let links = plan.clusters.iter().map(|(name, cluster)| {
+        let subscriptions = plan.subscriptions.iter().filter(|it| it.cluster == *name);
+        let routes: Vec<_> = subscriptions.flat_map(|it| &it.routes).collect();
+        let link = link(name.as_deref(), cluster, &routes);
+        Ok((name.clone(), link.map_err(|error| error.on_cluster(name.as_deref()))?))
+    });
+    links.collect()
+}
+
+fn link(name: Option<&str>, plan: &ClusterPlan, routes: &[&Route]) -> Result<Link, StartError> {
+    check_acknowledgements(&plan.producer, routes)?;
+    let (cluster, _embedded) = match &plan.brokers {
+        Brokers::Addresses(addresses) => (Cluster::at(addresses.clone()), None),
+        Brokers::Embedded => {
+            let broker = embed(name, routes)?;
+            (Cluster::embedded(&broker), Some(broker))
+        }
+    };
+    let producer_properties = cluster.producer(&plan.producer);
+    check_transactions(&cluster, &producer_properties, routes)?;
+    let producer = Producer::on_first_use(producer_properties.clone())?;
+    Ok(Link { cluster, producer, producer_properties, _embedded })
+}
+
+fn embed(cluster: Option<&str>, routes: &[&Route]) -> Result<EmbeddedBroker, StartError> {
+    let topics: Vec<_> = routes.iter().flat_map(|route| route.topics()).collect();
+    let broker = EmbeddedBroker::start(topics.iter().map(String::as_str))
+        .map_err(|error| StartError::failed(format!("the embedded broker: {error}")))?;
+    let address = broker.address();
+    tracing::info!(target: "karafka", address, cluster, "embedded broker started; it stores nothing");
+    Ok(broker)
+}
+
+/// A message is finished when its dead letter is acknowledged, so there must be acknowledgements.
+fn check_acknowledgements(producer: &Properties, routes: &[&Route]) -> Result<(), StartError> {
+    let is_unacknowledged = producer.get("request.required.acks").is_some_and(|acks| acks == "0");
+    match routes.iter().find(|route| is_unacknowledged && route.options.dead_letter_queue.is_some())
+    {
+        Some(Route { topic, .. }) => Err(StartError::failed(format!(
+            "with `acks=0` the dead letters of `{topic}` could be lost; remove that property"
+        ))),
+        None => Ok(()),
+    }
+}
+
+fn check_transactions(
+    cluster: &Cluster,
+    producer: &Properties,
+    routes: &[&Route],
+) -> Result<(), StartError> {
+    let routes: Vec<_> = routes.iter().filter(|route| route.options.transactional).collect();
+    if routes.is_empty() {
+        return Ok(());
+    }
+    for Route { topic, options, .. } in routes.iter().filter(|_| cluster.is_embedded) {
+        let what = if options.is_scheduler { "dispatch each schedule" } else { "commit each call" };
+        tracing::warn!(
+            target: "karafka",
+            topic,
+            "the embedded broker has no transactions, so it cannot {what} of `{topic}` exactly \
+             once: readers see aborted records too. Use `--brokers` for that guarantee"
+        );
+    }
+    ProducerClient::check(&transactional(producer, "karafka")).map_err(StartError::refused)
+}
+
+/// Flushes and closes the producers, and says what was left unanswered at `deadline`.
+pub(super) fn close_all(links: &PerCluster<Link>, deadline: Instant) -> Vec<String> {
+    // All at once, so that a cluster that is away does not use up the others' time.
+    let _hurry: Vec<_> = links.values().map(|link| link.producer.hurry()).collect();
+    let complaints = links.iter().filter_map(|(name, link)| {
+        let unanswered = link.producer.close(deadline);
+        let of = name.as_ref().map_or_else(String::new, |name| format!(" of the cluster `{name}`"));
+        (unanswered > 0)
+            .then(|| format!("the broker{of} has not acknowledged {unanswered} sent records"))
+    });
+    complaints.collect()
+}
