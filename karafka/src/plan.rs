@@ -30,7 +30,7 @@ pub(crate) struct ClusterPlan {
     /// The user's properties that apply to a producer.
     pub producer: Properties,
     /// The user's properties that apply to a consumer, without those of any group.
-    #[allow(dead_code)]
+    #[cfg_attr(not(feature = "cli"), allow(dead_code))]
     pub consumer: Properties,
 }
 
@@ -68,7 +68,7 @@ pub(crate) struct Route {
     /// The topic's name on the broker, or the pattern's text if `options.pattern`.
     pub topic: String,
     /// The name of the consumer's type.
-    #[allow(dead_code)]
+    #[cfg_attr(not(feature = "cli"), allow(dead_code))]
     pub consumer: &'static str,
     pub options: Effective,
     pub handler: Arc<dyn Handler>,

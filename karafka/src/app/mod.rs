@@ -12,6 +12,7 @@ pub use handle::{AppHandle, Status};
 use crate::config::Config;
 use crate::event::{Event, EventHandler};
 use crate::outcome::StartError;
+use crate::plan::Plan;
 use crate::routing::Routes;
 
 /// A route table with its state and settings, ready to run.
@@ -57,13 +58,29 @@ impl<S: Send + Sync + 'static> App<S> {
     /// It does not wait for the brokers. It reads no arguments, files or variables, and installs
     /// no signal handler or log subscriber.
     pub async fn start(self) -> Result<AppHandle, StartError> {
-        let plan = self.config.unwrap_or_default().plan(self.routes.bind(self.state))?;
-        manager::start(plan, self.handlers)
+        self.start_with(|_| Ok(()))
+    }
+
+    /// Starts what `adjust` leaves of the plan.
+    pub(crate) fn start_with<E: From<StartError>>(
+        self,
+        adjust: impl FnOnce(&mut Plan) -> Result<(), E>,
+    ) -> Result<AppHandle, E> {
+        let plan = self.config.unwrap_or_default().plan(self.routes.bind(self.state));
+        let mut plan = plan.map_err(StartError::from)?;
+        adjust(&mut plan)?;
+        Ok(manager::start(plan, self.handlers)?)
+    }
+
+    /// As [`plan`](Self::plan), but a cluster may lack brokers: its addresses are then empty.
+    #[cfg(feature = "cli")]
+    pub(crate) fn outline(self) -> Result<Plan, crate::ConfigError> {
+        self.config.unwrap_or_default().without_need_of_brokers().plan(self.routes.bind(self.state))
     }
 
     /// What it would run, for the commands that look at that.
     #[cfg(feature = "cli")]
-    pub(crate) fn plan(self) -> Result<crate::plan::Plan, crate::ConfigError> {
+    pub(crate) fn plan(self) -> Result<Plan, crate::ConfigError> {
         self.config.unwrap_or_default().plan(self.routes.bind(self.state))
     }
 }

@@ -8,7 +8,8 @@ use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{Arg, ArgAction, ArgMatches, value_parser};
 use karafka_rules::{Problem, Property};
 
-use super::schedules;
+use super::share::Share;
+use super::{routes, schedules, topics};
 use crate::config::{APP_SETTINGS, AppSetting, Config, Key, Level, Source};
 use crate::text::Escaped;
 
@@ -24,7 +25,9 @@ Exit codes: 0 clean, 1 failed, 2 wrong usage or settings, 3 forced.";
 
 #[derive(Debug)]
 pub(super) enum Command {
-    Server,
+    Server(Share),
+    Routes(routes::Request),
+    Topics(topics::Request),
     Schedules(schedules::Request),
 }
 
@@ -47,6 +50,11 @@ impl<'a> Levels<'a> {
         self.all(id).pop()
     }
 
+    /// The name of the subcommand right below.
+    pub fn subcommand(self) -> Option<&'a str> {
+        self.0.subcommand_name()
+    }
+
     pub fn is_set(self, id: &str) -> bool {
         self.all(id).contains(&true)
     }
@@ -65,11 +73,14 @@ impl Invocation {
     pub fn parse(arguments: Vec<OsString>) -> Result<Self, clap::Error> {
         let matches = (grammar().try_get_matches_from(&arguments))
             .map_err(|error| safe_to_show(error, &arguments))?;
-        let mut invocation = Self { command: Command::Server, file: None, flags: Config::new() };
+        let command = match matches.subcommand().map(|(name, matches)| (name, Levels(matches))) {
+            Some((routes::NAME, levels)) => Command::Routes(routes::Request::read(levels)),
+            Some((topics::NAME, levels)) => Command::Topics(topics::Request::read(levels)),
+            Some((schedules::NAME, levels)) => Command::Schedules(schedules::Request::read(levels)),
+            _ => Command::Server(Share::read(Levels(&matches))),
+        };
+        let mut invocation = Self { command, file: None, flags: Config::new() };
         Levels(&matches).iter().for_each(|level| invocation.read_flags(level));
-        if let Some((schedules::NAME, matches)) = matches.subcommand() {
-            invocation.command = Command::Schedules(schedules::Request::read(Levels(matches)));
-        }
         Ok(invocation)
     }
 
@@ -124,7 +135,12 @@ fn grammar() -> clap::Command {
     }
     let server = clap::Command::new("server").about("Consume until stopped (the default command)");
     let app = clap::Command::new("app").about("A Kafka app");
-    with_flags(app.subcommands([server, schedules::grammar()]))
+    with_flags(app.subcommands([
+        server.args(Share::flags()),
+        routes::grammar(),
+        topics::grammar(),
+        schedules::grammar(),
+    ]))
 }
 
 fn flags() -> Vec<Arg> {
@@ -222,7 +238,7 @@ mod tests {
              --stall-after 5s --max-buffered 6MiB --log-format json --config other.toml",
         )
         .unwrap();
-        assert!(matches!(invocation.command, Command::Server));
+        assert!(matches!(invocation.command, Command::Server(_)));
         assert_eq!(invocation.file, Some("other.toml".into()));
         let values = invocation.flags.app_values();
         assert_eq!(values.brokers.as_deref(), Some("a:1"));
@@ -252,6 +268,9 @@ mod tests {
             ("schedules --timeout 0s", "above zero"),
             ("schedules --yes", "unexpected argument '--yes'"),
             ("schedules cancel", "<ID>"),
+            ("routes --json --mermaid", "cannot be used with"),
+            ("topics", "plan, apply"),
+            ("topics plan --yes", "unexpected argument '--yes'"),
             ("--http :80", "unexpected argument '--http'"),
             ("--stall-after 5", "--stall-after: the duration \"5\" has no unit"),
             ("--embedded --brokers a:1", "both set; see --brokers"),

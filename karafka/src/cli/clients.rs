@@ -3,42 +3,65 @@
 use super::error::{CommandError, Result};
 use crate::chunk::Parts;
 use crate::client::{
-    ClientError, Cluster, Code, ConsumerClient, KafkaStorage, ReaderClient, Storage, TopicShape,
+    AdminClient, ClientError, Cluster, Code, ConsumerClient, KafkaStorage, ReaderClient, Storage,
+    TopicShape,
 };
-use crate::plan::{Brokers, Plan, Properties, Subscription};
+use crate::plan::{Brokers, ClusterPlan, Plan, Properties, Subscription};
 use crate::sync::Detached;
 use crate::{Producer, StartError};
 
 pub(super) struct Clients<'a> {
     plan: &'a Plan,
-    cluster: Cluster,
 }
 
 impl<'a> Clients<'a> {
     pub fn of(plan: &'a Plan) -> Result<Self> {
-        match &plan.clusters[&None].brokers {
-            Brokers::Addresses(addresses) => {
-                Ok(Self { plan, cluster: Cluster::at(addresses.clone()) })
-            }
+        let clients = Self { plan };
+        plan.subscriptions.iter().try_for_each(|it| clients.cluster(&it.cluster).map(drop))?;
+        Ok(clients)
+    }
+
+    /// For the cluster of this subscription group.
+    pub fn producer(&self, subscription: &Subscription) -> Result<Producer> {
+        Ok(Producer::on_first_use(self.producer_properties(subscription)?)?)
+    }
+
+    pub fn producer_properties(&self, subscription: &Subscription) -> Result<Properties> {
+        let (cluster, plan) = self.cluster(&subscription.cluster)?;
+        Ok(cluster.producer(&plan.producer))
+    }
+
+    /// On the cluster and with the properties of this subscription group.
+    pub fn topics(&self, subscription: &Subscription) -> Result<Topics> {
+        let (cluster, _) = self.cluster(&subscription.cluster)?;
+        let properties = self.consumer(&cluster, &subscription.group, &subscription.properties)?;
+        Ok(Topics { storage: KafkaStorage::new(properties.clone(), false), properties })
+    }
+
+    /// With the properties of the cluster, and those of no group.
+    pub fn cluster_admin(&self, name: &Option<String>) -> Result<Detached<AdminClient>> {
+        let (cluster, plan) = self.cluster(name)?;
+        let properties = self.consumer(&cluster, "karafka", &plan.consumer)?;
+        Ok(Detached::new(AdminClient::new(&properties).map_err(StartError::refused)?))
+    }
+
+    fn consumer(&self, cluster: &Cluster, group: &str, user: &Properties) -> Result<Properties> {
+        let mut properties = cluster.consumer(group, user, self.plan.limits.max_buffered);
+        properties.insert("isolation.level".into(), "read_committed".into());
+        ConsumerClient::check(&properties).map_err(StartError::refused)?;
+        Ok(properties)
+    }
+
+    fn cluster(&self, name: &Option<String>) -> Result<(Cluster, &'a ClusterPlan)> {
+        let plan = &self.plan.clusters[name];
+        match &plan.brokers {
+            Brokers::Addresses(addresses) => Ok((Cluster::at(addresses.clone()), plan)),
             Brokers::Embedded => Err(CommandError::usage(
                 "the embedded broker lives and ends with one process, so this command would find \
                  it empty",
                 "pass `--brokers host:port` in place of `--embedded`",
             )),
         }
-    }
-
-    pub fn producer(&self) -> Result<Producer> {
-        Ok(Producer::on_first_use(self.cluster.producer(&self.plan.clusters[&None].producer))?)
-    }
-
-    /// With the properties of this subscription group.
-    pub fn topics(&self, subscription: &Subscription) -> Result<Topics> {
-        let (group, budget) = (&subscription.group, self.plan.limits.max_buffered);
-        let mut properties = self.cluster.consumer(group, &subscription.properties, budget);
-        properties.insert("isolation.level".into(), "read_committed".into());
-        ConsumerClient::check(&properties).map_err(StartError::refused)?;
-        Ok(Topics { storage: KafkaStorage::new(properties.clone(), false), properties })
     }
 }
 

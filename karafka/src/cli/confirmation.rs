@@ -18,6 +18,8 @@ pub(super) struct Confirmation {
 struct Outcome<'a, P> {
     plan: &'a P,
     applied: bool,
+    #[serde(skip)]
+    is_empty: bool,
 }
 
 impl Confirmation {
@@ -28,6 +30,12 @@ impl Confirmation {
 
     pub fn read(arguments: Levels<'_>) -> Self {
         Self { is_given: arguments.is_set(FLAG) }
+    }
+
+    /// Shows a plan that has nothing to carry out.
+    pub fn not_needed(output: Output, plan: &impl View) -> Result {
+        output.narrate(&plan.text())?;
+        output.show(&Outcome { plan, applied: false, is_empty: true })
     }
 
     /// Shows `plan`, and awaits `change` only with `--yes`.
@@ -41,13 +49,14 @@ impl Confirmation {
         if self.is_given {
             change.await?;
         }
-        output.show(&Outcome { plan, applied: self.is_given })
+        output.show(&Outcome { plan, applied: self.is_given, is_empty: false })
     }
 }
 
 impl<P: Serialize> View for Outcome<'_, P> {
     fn text(&self) -> String {
         match self.applied {
+            _ if self.is_empty => String::new(),
             true => "\nDone.\n".into(),
             false => "\nNothing was changed. Add --yes to carry this out.\n".into(),
         }

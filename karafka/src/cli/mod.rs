@@ -11,11 +11,14 @@ mod deadline;
 mod error;
 mod logging;
 mod output;
+mod routes;
 mod schedules;
 mod selection;
 mod server;
+mod share;
 mod signals;
 mod table;
+mod topics;
 
 use std::process::ExitCode;
 
@@ -64,7 +67,13 @@ impl<S: Send + Sync + 'static> App<S> {
                     .overlaid(invocation.flags);
                 let log = logging::install(config.app_values().log_format);
                 match invocation.command {
-                    Command::Server => server::run(self.config(config), log).await,
+                    Command::Server(share) => server::run(self.config(config), &share, log).await,
+                    Command::Routes(request) => {
+                        error::conclude(routes::run(self.config(config).outline(), request), log)
+                    }
+                    Command::Topics(request) => {
+                        error::conclude(topics::run(self.config(config).plan(), request).await, log)
+                    }
                     Command::Schedules(request) => error::conclude(
                         schedules::run(self.config(config).plan(), request).await,
                         log,

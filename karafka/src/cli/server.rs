@@ -12,8 +12,9 @@ use tokio::time::timeout;
 use tracing::{info, warn};
 
 use super::Exit;
-use super::error::conclude;
+use super::error::{CommandError, conclude};
 use super::logging::Log;
+use super::share::Share;
 use super::signals::{Request, Signals};
 use crate::{App, AppHandle, StopError};
 
@@ -23,14 +24,15 @@ const AFTER_FAILURE: Duration = Duration::from_secs(5);
 /// The running app, or how its start failed.
 type Started = Result<AppHandle, Exit>;
 
-pub(super) async fn run<S: Send + Sync + 'static>(app: App<S>, log: Log) -> Exit {
+pub(super) async fn run<S: Send + Sync + 'static>(app: App<S>, share: &Share, log: Log) -> Exit {
     let (started, await_start) = oneshot::channel();
     let (ended, await_end) = oneshot::channel();
     if let Err(error) = spawn_supervisor(await_start, ended, log).await {
         log.fatal(format_args!("cannot listen for signals: {error}"));
         return Exit::Failed;
     }
-    let outcome = app.start().await.map_err(|error| conclude(Err(error.into()), log));
+    let outcome = app.start_with(|plan| share.narrow(plan).map_err(CommandError::from));
+    let outcome = outcome.map_err(|error| conclude(Err(error), log));
     // Either channel breaks only if the supervisor panicked.
     let _ = started.send(outcome);
     await_end.await.unwrap_or(Exit::Failed)

@@ -51,6 +51,8 @@ pub struct Config {
     /// Weakest first.
     entries: Vec<Entry>,
     mistakes: Vec<Mistake>,
+    /// Whether a plan is only to be looked at, so that a cluster may lack brokers.
+    is_offline: bool,
 }
 
 /// One setting as it was written. Its value has passed [`Key::check`].
@@ -275,6 +277,11 @@ impl Config {
         self.entries.extend(stronger.entries);
         self.mistakes.extend(stronger.mistakes);
         self
+    }
+
+    #[cfg(feature = "cli")]
+    pub(crate) fn without_need_of_brokers(self) -> Self {
+        Self { is_offline: true, ..self }
     }
 
     /// Adds an entry to this layer, or records why it cannot be added.

@@ -68,7 +68,7 @@ impl Config {
             return Brokers::Embedded;
         }
         // A setting that could not be read may well be the one that names the brokers.
-        if values.brokers.is_none() && self.mistakes.is_empty() {
+        if values.brokers.is_none() && self.mistakes.is_empty() && !self.is_offline {
             let problem = Problem::new(
                 "no brokers are set",
                 "pass `--brokers host:port`, or `--embedded` for a broker inside the process; \

@@ -23,6 +23,8 @@ pub struct Cancellation {
     id: Id,
     #[serde(skip)]
     key: Vec<u8>,
+    #[serde(skip)]
+    pub subscription: usize,
     /// Several, if producers have disagreed on the id's partition.
     schedules: Vec<Found>,
 }
@@ -52,7 +54,13 @@ pub async fn plan(sources: &[Arc<Source>], key: Vec<u8>) -> Result<Cancellation>
         schedules.sort_by_key(|found| found.partition);
         if !schedules.is_empty() {
             let (topic, id, key) = (source.topic.clone(), id.clone(), key.clone());
-            plans.push(Cancellation { topic, id, key, schedules });
+            plans.push(Cancellation {
+                topic,
+                id,
+                key,
+                subscription: source.subscription,
+                schedules,
+            });
         }
     }
     if plans.len() > 1 {

@@ -82,8 +82,8 @@ pub(super) async fn run(plan: std::result::Result<Plan, ConfigError>, request: R
             overview::read(&sources, next.unwrap_or(10) as usize, plan.limits.max_buffered);
         return output.show(&deadline.bound(UNREAD, reading).await?);
     };
-    let producer = clients.producer()?;
     let cancellation = deadline.bound(UNREAD, cancel::plan(&sources, id)).await?;
+    let producer = clients.producer(&plan.subscriptions[cancellation.subscription])?;
     let unanswered = "the cancellation is not acknowledged, though it may have been written";
     let change = deadline.bound(unanswered, cancellation.write(&producer));
     confirmation.carry_out(output, &cancellation, change).await
@@ -94,8 +94,8 @@ async fn sources(
     clients: &Clients<'_>,
     topics: &Selection,
 ) -> Result<Vec<Arc<Source>>> {
-    let routes =
-        plan.subscriptions.iter().flat_map(|it| it.routes.iter().map(move |route| (it, route)));
+    let subscriptions = plan.subscriptions.iter().enumerate();
+    let routes = subscriptions.flat_map(|(at, it)| it.routes.iter().map(move |route| (at, route)));
     let schedulers = Vec::from_iter(routes.filter(|(_, route)| route.options.is_scheduler));
     if schedulers.is_empty() {
         return Err(CommandError::usage(
@@ -104,8 +104,10 @@ async fn sources(
         ));
     }
     let mut sources = Vec::new();
-    for (subscription, route) in topics.choose("schedules topic", schedulers, |it| &it.1.topic)? {
-        let source = Source::open(clients.topics(subscription)?, &subscription.group, &route.topic);
+    for (at, route) in topics.choose("schedules topic", schedulers, |it| &it.1.topic)? {
+        let subscription = &plan.subscriptions[at];
+        let source =
+            Source::open(clients.topics(subscription)?, at, &subscription.group, &route.topic);
         sources.push(Arc::new(source.await?));
     }
     Ok(sources)

@@ -19,6 +19,8 @@ use crate::scheduler::store::{self, Stored};
 pub const READERS: usize = 4;
 
 pub struct Source {
+    /// Its index among those of the plan.
+    pub subscription: usize,
     pub group: String,
     pub topic: String,
     pub own: SchedulerTopics,
@@ -37,14 +39,27 @@ pub enum Ended {
 }
 
 impl Source {
-    pub async fn open(client: Topics, group: &str, topic: &str) -> Result<Self> {
+    pub async fn open(
+        client: Topics,
+        subscription: usize,
+        group: &str,
+        topic: &str,
+    ) -> Result<Self> {
         let own = SchedulerTopics::of(topic);
         let inbox = client.describe(topic).await?.ok_or_else(|| {
             let fix = "create it, or give this command the settings that the app runs with";
             CommandError::failed(format!("the topic `{topic}` does not exist"), fix)
         })?;
         let store = client.describe(&own.store).await?;
-        Ok(Self { group: group.into(), topic: topic.into(), own, inbox, store, client })
+        Ok(Self {
+            subscription,
+            group: group.into(),
+            topic: topic.into(),
+            own,
+            inbox,
+            store,
+            client,
+        })
     }
 
     /// `take` gets the results in any order.

@@ -1,5 +1,6 @@
 //! Requests to the cluster through librdkafka's admin calls.
 
+mod alterations;
 mod groups;
 mod listing;
 mod request;

@@ -14,7 +14,7 @@ use crate::client::native::Native;
 use crate::client::queue::RawEvent;
 use crate::client::{ClientError, Code, ConsumerClient, Entry};
 
-const TIMEOUT: Duration = Duration::from_secs(10);
+pub(super) const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Changes when a topic is created anew. Zero where the brokers are too old to have ids.
 pub(crate) type TopicId = [i64; 2];
@@ -104,10 +104,7 @@ impl AdminClient {
         settings: &TopicSettings,
     ) -> Result<Request, ClientError> {
         let (name, mut error) = (c_string(topic, "a topic")?, ErrorText::new());
-        let settings = settings
-            .iter()
-            .map(|(name, value)| Ok((c_string(name, "a setting")?, c_string(value, "a setting")?)))
-            .collect::<Result<Vec<_>, ClientError>>()?;
+        let settings = c_settings(settings)?;
         // SAFETY: all pointers are live for the calls, each of which copies what it is given.
         unsafe {
             let (text, size) = (error.as_mut_ptr(), ErrorText::SIZE);
@@ -169,6 +166,11 @@ impl ConsumerClient {
         let ids = shapes.filter_map(|(name, shape)| Some((name, shape.ok()?.id)));
         Ok(ids.filter(|(_, id)| *id != TopicId::default()).collect())
     }
+}
+
+pub(super) fn c_settings(settings: &TopicSettings) -> Result<Vec<(CString, CString)>, ClientError> {
+    let pair = |name, value| Ok((c_string(name, "a setting")?, c_string(value, "a setting")?));
+    settings.iter().map(|(name, value)| pair(name, value)).collect()
 }
 
 fn describe<'a>(

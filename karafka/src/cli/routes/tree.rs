@@ -1,0 +1,110 @@
+//! The routes as a tree for a terminal.
+
+use super::outline::{Cluster, Declared, Group, Outline, Route, Subscription, Values};
+use crate::cli::output::View;
+use crate::text::Escaped;
+
+struct Node {
+    title: String,
+    details: Vec<String>,
+    children: Vec<Node>,
+}
+
+impl View for Outline<'_> {
+    fn text(&self) -> String {
+        let mut text = format!("settings: {}\n", pairs(&self.settings).join(", "));
+        for it in &self.clusters {
+            text.push('\n');
+            cluster(it).draw("", "", &mut text);
+        }
+        text
+    }
+}
+
+impl Node {
+    /// `first` goes before its title, and `rest` before its other lines.
+    fn draw(&self, first: &str, rest: &str, text: &mut String) {
+        *text += &format!("{first}{}\n", Escaped(&self.title));
+        let trunk = if self.children.is_empty() { ' ' } else { '│' };
+        for detail in &self.details {
+            *text += &format!("{rest}{trunk} {}\n", Escaped(detail));
+        }
+        for (index, child) in self.children.iter().enumerate() {
+            let is_last = index + 1 == self.children.len();
+            let (branch, trunk) = if is_last { ('└', ' ') } else { ('├', '│') };
+            child.draw(&format!("{rest}{branch}─ "), &format!("{rest}{trunk}  "), text);
+        }
+    }
+}
+
+fn cluster(cluster: &Cluster<'_>) -> Node {
+    let name = cluster.name.map_or("default cluster".into(), |name| format!("cluster {name}"));
+    let brokers = if cluster.embedded { "embedded" } else { "no brokers are set" };
+    Node {
+        title: format!("{name} ({})", cluster.brokers.unwrap_or(brokers)),
+        details: each("producer", &cluster.producer),
+        children: cluster.groups.iter().map(group).collect(),
+    }
+}
+
+fn group(group: &Group<'_>) -> Node {
+    let children = group.subscription_groups.iter().map(subscription).collect();
+    Node { title: format!("group {}", group.id), details: Vec::new(), children }
+}
+
+fn subscription(subscription: &Subscription<'_>) -> Node {
+    let title = (subscription.name)
+        .map_or("its own topics".into(), |name| format!("subscription group {name}"));
+    let mut details =
+        vec![format!("multiplexing: {}", pairs(&subscription.multiplexing).join(", "))];
+    details.extend(each("kafka", &subscription.kafka));
+    Node { title, details, children: subscription.routes.iter().map(route).collect() }
+}
+
+fn route(route: &Route<'_>) -> Node {
+    fn attribute(name: &str) -> &str {
+        name.split_once('.').map_or(name, |(attribute, _)| attribute)
+    }
+    let mut details = Vec::new();
+    for options in route.options.0.chunk_by(|a, b| attribute(&a.0) == attribute(&b.0)) {
+        let values = options.iter().map(|(name, value)| match name.split_once('.') {
+            Some((_, key)) => format!("{key}={}", bare(value)),
+            None => bare(value),
+        });
+        details.push(format!(
+            "{}: {}",
+            attribute(&options[0].0),
+            Vec::from_iter(values).join(", ")
+        ));
+    }
+    details.extend(route.transactional.then(|| "transactional".into()));
+    details.extend(route.scheduler.iter().map(|own| format!("topics: {}", pairs(own).join(", "))));
+    details.extend(route.declare.iter().map(declared));
+    let kind = if route.pattern { "pattern" } else { "topic" };
+    let title = format!("{kind} {} -> {}", route.topic, route.consumer);
+    Node { title, details, children: Vec::new() }
+}
+
+fn declared(declared: &Declared<'_>) -> String {
+    let numbers = [("partitions", declared.partitions), ("replication", declared.replication)];
+    let numbers = numbers.into_iter().filter_map(|(name, it)| Some(format!("{name}={}", it?)));
+    let config = declared.config.iter().map(|(name, value)| format!("{name}={value}"));
+    match Vec::from_iter(numbers.chain(config)).join(", ").as_str() {
+        "" => "declare".into(),
+        all => format!("declare: {all}"),
+    }
+}
+
+/// A line for each value.
+fn each(label: &str, values: &Values) -> Vec<String> {
+    pairs(values).iter().map(|pair| format!("{label}: {pair}")).collect()
+}
+
+fn pairs(values: &Values) -> Vec<String> {
+    values.0.iter().map(|(name, value)| format!("{name}={}", bare(value))).collect()
+}
+
+/// Without JSON's quotes.
+fn bare(value: &serde_json::Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}
