@@ -11,6 +11,7 @@
 //! | Feature | Default | Adds |
 //! |---|---|---|
 //! | `cli` | on | `App::cli`: flags, signals and log output |
+//! | `http` | on | The `http` setting: `/live`, `/health` and `/metrics` |
 //! | `tls` | on | TLS and SCRAM, through the system's OpenSSL |
 
 // Lets the macros' output name this crate in its own tests.
@@ -29,6 +30,7 @@ mod format;
 mod header;
 mod listener;
 mod machine;
+mod monitor;
 mod outcome;
 mod plan;
 mod producer;
@@ -57,6 +59,7 @@ pub use format::{DecodeError, Deserializer, Json, MetadataFormat, Raw, Text};
 pub use header::{Header, Headers};
 pub use karafka_macros::{FromState, component, consumer, routes};
 pub use listener::ListenerStatus;
+pub use monitor::{Health, HealthProblem, HealthProblemKind, Metric, MetricValue};
 pub use outcome::{StartError, StopError};
 pub use producer::{Delivery, Producer, SendError, Transaction, TransactionError};
 pub use record::{EncodeError, Record};
@@ -114,6 +117,9 @@ mod manual {
 
     #[doc = include_str!("../../docs/scheduled-messages.md")]
     mod scheduled_messages {}
+
+    #[doc = include_str!("../../docs/operations.md")]
+    mod operations {}
 
     #[doc = include_str!("../../docs/settings.md")]
     mod settings {}

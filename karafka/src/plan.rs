@@ -48,6 +48,8 @@ pub(crate) struct Limits {
     pub shutdown_timeout: Duration,
     pub stall_after: Duration,
     pub max_buffered: usize,
+    #[cfg(feature = "http")]
+    pub http: Option<std::net::SocketAddr>,
 }
 
 /// A subscription group: the topics that share a connection.

@@ -6,6 +6,7 @@
 pub mod app_script;
 mod broker;
 mod client;
+pub mod http;
 mod port;
 mod proxy;
 mod sandbox;

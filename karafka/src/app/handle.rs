@@ -1,6 +1,7 @@
 //! Controls a running app.
 
 use std::fmt;
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use tokio::sync::watch;
@@ -8,6 +9,7 @@ use tokio::sync::watch;
 use super::clusters::PerCluster;
 use crate::listener::{Control, ListenerStatus};
 use crate::machine::Budget;
+use crate::monitor::{Health, Metric, Monitor};
 use crate::outcome::StopError;
 use crate::producer::Producer;
 
@@ -20,6 +22,8 @@ pub struct AppHandle {
     pub(super) budget: Arc<Budget>,
     /// It has one for the default cluster, even if there is no such cluster.
     pub(super) producers: PerCluster<Producer>,
+    pub(super) monitor: Monitor,
+    pub(super) http_address: Option<SocketAddr>,
     pub(super) result: watch::Receiver<Option<Result<(), StopError>>>,
     #[cfg(feature = "fault-injection")]
     pub(super) listeners: Vec<Arc<crate::listener::Listener>>,
@@ -29,6 +33,21 @@ impl AppHandle {
     /// What the app is doing now.
     pub fn status(&self) -> Status {
         Status { listeners: self.control.listeners(), buffered_bytes: self.budget.used() }
+    }
+
+    /// What is wrong now, as `/health` and `/live` tell it.
+    pub fn health(&self) -> Health {
+        self.monitor.health()
+    }
+
+    /// The series of `/metrics`, which are up to half a second old. It asks no broker.
+    pub fn metrics(&self) -> Vec<Metric> {
+        self.monitor.metrics()
+    }
+
+    /// Where the server of the `http` setting listens, if that is set.
+    pub fn http_address(&self) -> Option<SocketAddr> {
+        self.http_address
     }
 
     /// The producer that consumers on the default cluster use. A stop waits for what it has queued.

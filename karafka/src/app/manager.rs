@@ -12,6 +12,7 @@ use super::scaling::{GroupScaling, Multiplex, pace};
 use crate::event::{EventHandler, Reporter};
 use crate::listener::{Control, GroupTopics, Listener, Surroundings};
 use crate::machine::Budget;
+use crate::monitor::Monitor;
 use crate::outcome::{StartError, StopError};
 use crate::plan::{Plan, Subscription};
 use crate::producer::Producer;
@@ -48,11 +49,16 @@ pub(super) fn start(plan: Plan, handlers: Vec<EventHandler>) -> Result<AppHandle
     let multiplexes = groups.iter().flat_map(|group| &group.multiplexes);
     let listeners: Vec<_> = multiplexes.flat_map(|multiplex| multiplex.listeners.clone()).collect();
 
+    let monitor = Monitor::new(&control, &budget);
+    let server = monitor.serve()?;
+
     let (finished, result) = watch::channel(None);
     let handle = AppHandle {
         control: control.clone(),
         budget,
         producers,
+        monitor,
+        http_address: server.as_ref().map(|server| server.address),
         result,
         #[cfg(feature = "fault-injection")]
         listeners: listeners.clone(),
@@ -65,7 +71,7 @@ pub(super) fn start(plan: Plan, handlers: Vec<EventHandler>) -> Result<AppHandle
     // A thread, so that a stop keeps its deadline while every tokio thread is blocked.
     spawn("karafka-manager", move || {
         let result = see_stop_through(&control, &links, &reporter, &listeners);
-        drop((links, reporter, listeners));
+        drop((links, reporter, listeners, server));
         finished.send_replace(Some(result));
         sentinel.abort();
     })?;

@@ -1,12 +1,15 @@
 //! The log on standard error.
 
+use std::backtrace::{Backtrace, BacktraceStatus};
 use std::env;
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
+use std::panic::{self, PanicHookInfo};
 
 use tracing_subscriber::EnvFilter;
 
 use crate::config::LogFormat;
+use crate::text::{Escaped, panic_message};
 
 /// Where to say why the process ends.
 #[derive(Clone, Copy)]
@@ -22,11 +25,27 @@ pub(super) fn install(format: LogFormat) -> Log {
         // It would report a closed standard error on standard error, with a panic.
         .log_internal_errors(false);
     // The only error is that there is a subscriber already.
-    let _ = match format {
+    let installed = match format {
         LogFormat::Text => builder.try_init(),
         LogFormat::Json => builder.json().flatten_event(true).try_init(),
     };
+    if installed.is_ok() && format == LogFormat::Json {
+        panic::set_hook(Box::new(log_panic));
+    }
     Log(format)
+}
+
+/// The default hook writes lines that are not JSON.
+fn log_panic(panic: &PanicHookInfo<'_>) {
+    let backtrace =
+        Some(Backtrace::capture()).filter(|it| it.status() == BacktraceStatus::Captured);
+    tracing::error!(
+        target: "karafka",
+        location = panic.location().map(ToString::to_string),
+        backtrace = backtrace.map(|it| it.to_string()),
+        "panicked: {}",
+        Escaped(panic_message(panic.payload()))
+    );
 }
 
 /// `RUST_LOG` adds to the default, so that `shop=debug` does not hide karafka's errors.

@@ -1,5 +1,6 @@
 //! A group member's calls that never wait for a broker.
 
+use std::ops::Range;
 use std::ptr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -188,8 +189,8 @@ impl ConsumerClient {
         list.entries()
     }
 
-    /// The log's first offset, as of the last fetch; negative before one.
-    pub fn log_start(&self, topic: &str, partition: i32) -> i64 {
+    /// The log's offsets, as of the last fetch; negative before one.
+    pub fn watermarks(&self, topic: &str, partition: i32) -> Range<i64> {
         let (mut low, mut high) = (-1, -1);
         if let Ok(topic) = c_string(topic, "a topic") {
             let (client, topic) = (self.native.ptr(), topic.as_ptr());
@@ -204,7 +205,7 @@ impl ConsumerClient {
                 )
             };
         }
-        low
+        low..high
     }
 
     /// Sends a commit, whose result comes as [`Notice::Committed`]. Keep one in flight: they can

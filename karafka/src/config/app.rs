@@ -1,5 +1,6 @@
 //! The settings of the whole app. Each row is a key of the file, a variable and a flag.
 
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use karafka_rules::Problem;
@@ -17,6 +18,7 @@ pub(crate) struct AppValues {
     pub shutdown_timeout: Duration,
     pub stall_after: Duration,
     pub max_buffered: usize,
+    pub http: Option<SocketAddr>,
     pub log_format: LogFormat,
 }
 
@@ -32,6 +34,7 @@ impl Default for AppValues {
             shutdown_timeout: Duration::from_secs(25),
             stall_after: Duration::from_secs(60),
             max_buffered: 256 << 20,
+            http: None,
             log_format: LogFormat::Text,
         }
     }
@@ -65,7 +68,7 @@ impl PartialEq for AppSetting {
     }
 }
 
-pub(crate) static APP_SETTINGS: [&AppSetting; 8] = [
+pub(crate) static APP_SETTINGS: [&AppSetting; 9] = [
     &BROKERS,
     &EMBEDDED,
     &COMMIT_INTERVAL,
@@ -73,6 +76,7 @@ pub(crate) static APP_SETTINGS: [&AppSetting; 8] = [
     &SHUTDOWN_TIMEOUT,
     &MAX_BUFFERED,
     &STALL_AFTER,
+    &HTTP,
     &LOG_FORMAT,
 ];
 
@@ -126,6 +130,13 @@ pub(super) static STALL_AFTER: AppSetting = AppSetting {
     placeholder: Some("DURATION"),
     help: "Report a partition that has work and makes no progress for this long [default: 60s]",
     store: |app, name, text| values::period(name, text).map(|it| app.stall_after = it),
+};
+
+pub(super) static HTTP: AppSetting = AppSetting {
+    name: "http",
+    placeholder: Some("IP:PORT"),
+    help: "Serve /live, /health and /metrics, as on 0.0.0.0:8080 [default: off]",
+    store: |app, _, text| values::http(text).map(|it| app.http = it),
 };
 
 static LOG_FORMAT: AppSetting = AppSetting {

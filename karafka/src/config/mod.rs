@@ -121,6 +121,13 @@ impl Config {
         self.with_app(&app::STALL_AFTER, format_duration(duration))
     }
 
+    /// Serves `/live`, `/health` and `/metrics` on an IP address and a port, such as
+    /// `"0.0.0.0:8080"`. With port 0, [`AppHandle::http_address`](crate::AppHandle::http_address)
+    /// tells the one that was chosen. It is `"off"` by default, and needs the cargo feature `http`.
+    pub fn http(self, address: impl Display) -> Self {
+        self.with_app(&app::HTTP, address)
+    }
+
     /// The memory for fetched messages, over all partitions. At least 1 MiB, and 256 MiB by default.
     pub fn max_buffered(self, bytes: usize) -> Self {
         self.with_app(&app::MAX_BUFFERED, bytes)

@@ -106,6 +106,8 @@ impl Config {
             shutdown_timeout: values.shutdown_timeout,
             stall_after: values.stall_after,
             max_buffered: values.max_buffered,
+            #[cfg(feature = "http")]
+            http: values.http,
         }
     }
 

@@ -1,6 +1,6 @@
 //! Reads the values of the app-wide settings from text.
 
-use std::net::Ipv6Addr;
+use std::net::{Ipv6Addr, SocketAddr};
 use std::time::Duration;
 
 use karafka_rules::{Problem, Value, ValueKind, did_you_mean, quoted};
@@ -66,6 +66,27 @@ pub(super) fn memory(name: &str, text: &str) -> Result<usize, Problem> {
         return Err(refuse("write a size from \"1MiB\" to \"1TiB\""));
     }
     Ok(bytes as usize)
+}
+
+/// Where to serve HTTP, or `None` for `off`.
+pub(super) fn http(text: &str) -> Result<Option<SocketAddr>, Problem> {
+    let text = text.trim();
+    if switch(text) == Ok(false) && text != "0" {
+        return Ok(None);
+    }
+    if cfg!(not(feature = "http")) {
+        return Err(Problem::new(
+            "`http` is set, but the app was built without an HTTP server",
+            "turn on karafka's cargo feature `http`, or remove the setting",
+        ));
+    }
+    text.replacen("localhost:", "127.0.0.1:", 1).parse().map(Some).map_err(|_| {
+        Problem::new(
+            format!("`http` cannot be {}", quoted(text)),
+            "write an IP address and a port: \"127.0.0.1:8080\" for this host alone, or \
+             \"0.0.0.0:8080\" for all; or \"off\"",
+        )
+    })
 }
 
 /// Normalises a broker list to `host:port,host:port`.
@@ -148,6 +169,20 @@ mod tests {
         ] {
             let message = brokers(text).unwrap_err().message;
             assert!(message.contains(fault), "{text}: {message}");
+        }
+    }
+
+    #[test]
+    fn http_takes_an_address_or_off_and_needs_its_feature() {
+        assert_eq!(http("off"), Ok(None));
+        if cfg!(not(feature = "http")) {
+            return assert!(http("127.0.0.1:80").unwrap_err().message.contains("built without"));
+        }
+        for (text, address) in [(" localhost:0", "127.0.0.1:0"), ("[::]:80", "[::]:80")] {
+            assert_eq!(http(text), Ok(address.parse().ok()));
+        }
+        for text in ["", "0", "8080", ":8080", "on", "127.0.0.1:65536", "http://127.0.0.1:80"] {
+            assert!(http(text).is_err(), "{text}");
         }
     }
 

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use super::inbox::Inbox;
 use super::order::{Deadlines, Order};
 use super::post::{ListenerStatus, Post};
+use super::vitals::Vitals;
 use crate::event::{ListenerId, ListenerState};
 use crate::machine::Connection;
 use crate::outcome::StopError;
@@ -17,7 +18,7 @@ use crate::time::after;
 const FORCED_STOP: Duration = Duration::from_secs(1);
 
 pub(crate) struct Control {
-    pub(super) limits: Limits,
+    pub limits: Limits,
     shared: Mutex<Shared>,
     changed: Condvar,
 }
@@ -122,6 +123,10 @@ impl Control {
 
     pub fn listeners(&self) -> Vec<ListenerStatus> {
         lock(&self.shared).posts.iter().map(Post::status).collect()
+    }
+
+    pub fn vitals(&self) -> Vec<(ListenerStatus, Vitals)> {
+        lock(&self.shared).posts.iter().map(|post| (post.status(), post.vitals.clone())).collect()
     }
 
     /// A listener as a scaler sees it, unless it is pending or has stopped.

@@ -10,6 +10,8 @@ pub enum Fault {
     Fatal,
     /// Its thread panics.
     Panic,
+    /// Its thread blocks for this long.
+    Hang(std::time::Duration),
 }
 
 impl super::Listener {
@@ -25,6 +27,7 @@ impl Session {
         match fault {
             Some(Fault::Fatal) => self.client.raise_fatal_error(),
             Some(Fault::Panic) => panic!("injected"),
+            Some(Fault::Hang(time)) => std::thread::sleep(time),
             None => {}
         }
     }

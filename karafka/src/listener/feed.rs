@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use super::Listener;
 use super::slot::Slot;
 use crate::chunk::{Chunk, Parts};
-use crate::client::{ConsumerClient, Fetched, Item};
+use crate::client::{Code, ConsumerClient, Fetched, Item};
 use crate::consumer::Host;
 use crate::event::Event;
 use crate::machine::{Fetch, Ticket};
@@ -46,6 +46,8 @@ pub(super) struct Feed {
     pub is_stuck: bool,
     /// Why the last fetch failed.
     problem: Option<String>,
+    /// That was for want of permission.
+    pub is_denied: bool,
     ticket: Ticket,
     from_start: bool,
     /// The end that was last passed on. librdkafka repeats it after each seek.
@@ -155,7 +157,7 @@ impl Intake<'_> {
             // The consumer ran dry while the fetch restarted.
             self.feed.doublings += 1;
         }
-        (self.feed.problem, self.feed.refused) = (None, 0);
+        (self.feed.problem, self.feed.is_denied, self.feed.refused) = (None, false, 0);
 
         let (mut messages, mut bytes) = (Vec::with_capacity(fetched.len()), 0);
         for item in fetched.items() {
@@ -207,6 +209,7 @@ impl Intake<'_> {
                 // back to where we were loses none.
                 self.feed.flow = Flow::Due(Instant::now() + WAIT_AFTER_ERROR);
                 self.feed.problem = Some(format!("fetching fails: {error}"));
+                self.feed.is_denied = error.code == Code::TOPIC_AUTHORIZATION_FAILED;
                 let subject = format!("cannot fetch from `{}`", self.partition.id().topic());
                 self.listener.report_problem(&subject, &error);
             }
@@ -219,7 +222,7 @@ impl Intake<'_> {
         let from_start = std::mem::take(&mut self.feed.from_start);
         if offset > self.feed.next && !from_start {
             let id = self.partition.id();
-            let ask = || self.client.log_start(id.topic(), id.partition());
+            let ask = || self.client.watermarks(id.topic(), id.partition()).start;
             let offsets = self.feed.next..offset.min(*self.log_start.get_or_insert_with(ask));
             if !offsets.is_empty() {
                 self.listener.report(Event::RetentionGap { partition: id.clone(), offsets });

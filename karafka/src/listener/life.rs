@@ -102,6 +102,7 @@ impl Listener {
             return self.note_if_app_stops(error.text.clone());
         }
         self.enter(ListenerState::Starting);
+        self.change_vitals(|vitals| vitals.breakdown = Some(error.with_fix()));
         let wait = if is_unreleased { FIRST_REBUILD_WAIT } else { failures.wait };
         failures.wait = (wait * 2).min(LONGEST_REBUILD_WAIT);
         if !is_unreleased || self.is_news(error.code, "") {

@@ -20,6 +20,8 @@ mod recreation;
 mod session;
 mod slot;
 mod topics;
+mod vitals;
+mod watch;
 
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -30,6 +32,7 @@ pub use faults::Fault;
 pub(crate) use identity::process_of;
 pub use post::ListenerStatus;
 pub(crate) use topics::GroupTopics;
+pub(crate) use vitals::{PartitionVitals, TopicFault, Vitals};
 
 use self::inbox::Inbox;
 use self::recreation::{Recreated, TopicIds};

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::inbox::Inbox;
 use super::order::Order;
+use super::vitals::Vitals;
 use crate::event::{ListenerId, ListenerState, PartitionId};
 use crate::machine::Connection;
 
@@ -22,18 +23,25 @@ pub(super) struct Post {
     changed_at: Instant,
     /// When its client's statistics last came, and how long it had been steady by them.
     pub statistics: Option<(Instant, Duration)>,
+    pub vitals: Vitals,
 }
 
 impl Post {
     pub fn new(id: ListenerId, inbox: Arc<Inbox>) -> Self {
         let (is_active, order, partitions, statistics) = Default::default();
         let (state, changed_at) = (ListenerState::Pending, Instant::now());
-        Self { id, inbox, state, is_active, order, partitions, changed_at, statistics }
+        // An app is not healthy before it has connected, but stays so while it adds connections.
+        let outage = (id.connection() == 0).then(|| "no broker has answered yet".to_owned());
+        let vitals = Vitals { outage, ..Vitals::default() };
+        Self { id, inbox, state, is_active, order, partitions, changed_at, statistics, vitals }
     }
 
     pub fn enter(&mut self, state: ListenerState) {
         (self.state, self.changed_at, self.statistics) = (state, Instant::now(), None);
         self.is_active &= state != ListenerState::Stopped;
+        if state == ListenerState::Stopped {
+            self.vitals = Vitals { rebalances: self.vitals.rebalances, ..Vitals::default() };
+        }
     }
 
     pub fn set_holds(&mut self, partition: &PartitionId, holds: bool) {

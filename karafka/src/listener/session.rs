@@ -13,6 +13,7 @@ use super::lookup::{Lookups, Question};
 use super::membership::Membership;
 use super::rebalance::Rebalance;
 use super::slot::Slot;
+use super::watch::Watch;
 use crate::client::{ClientError, Code, ConsumerClient, Entry, Notice, idle_after};
 use crate::consumer::Host;
 use crate::sync::Detached;
@@ -34,6 +35,7 @@ pub(super) struct Session {
     pub commits: Commits,
     pub ending: Ending,
     pub lookups: Lookups,
+    watch: Watch,
     pub membership: Arc<Membership>,
     /// The partitions to attend to in this turn.
     pub woken: Vec<SlotId>,
@@ -58,6 +60,8 @@ impl Session {
         let client = Arc::new(ConsumerClient::new(&properties, topics, move || inbox.wake())?);
         let lookups = Lookups::start(listener.clone(), client.clone())
             .map_err(|error| ClientError::new(Code::FAILED, error.to_string()))?;
+        let watch = Watch::start(listener.clone(), &client)
+            .map_err(|error| ClientError::new(Code::FAILED, error.to_string()))?;
         let now = Instant::now();
         Ok(Self {
             slots: BTreeMap::new(),
@@ -66,6 +70,7 @@ impl Session {
             commits: Commits::new(listener.control.limits.commit_interval, now),
             ending: Ending::default(),
             lookups,
+            watch,
             membership: Membership::new(listener.clone(), &client),
             woken: Vec::new(),
             alarms: BTreeSet::new(),
@@ -121,6 +126,7 @@ impl Session {
 
     fn read_notices(&mut self, now: Instant) {
         while let Some(notice) = self.client.poll() {
+            self.watch.hear(&notice);
             match notice {
                 Notice::Assign(partitions) => {
                     self.membership.confirm(now);
@@ -258,6 +264,7 @@ impl Session {
             }
         }
         self.pass_markers();
+        self.publish_vitals(now);
     }
 
     /// Lets commits pass transaction markers where the partition's end keeps moving away.

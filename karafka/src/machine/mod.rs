@@ -24,7 +24,7 @@ pub(crate) mod timetable;
 mod tries;
 
 pub(crate) use budget::{Allowance, Budget, Reservation};
-pub(crate) use coordinator::{Claim, Coordinator, Void};
+pub(crate) use coordinator::{Claim, Coordinator, Figures, Void};
 pub(crate) use protocol::{
     Action, Commit, Ending, Epoch, Fetch, Job, KeyId, Outcome, Policy, Requests, Target, Ticket,
     Verdict, Work, Worker,

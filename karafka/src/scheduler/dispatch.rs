@@ -130,6 +130,7 @@ impl Shift {
         self.dispatched += group.len() as u64;
         let lateness =
             Duration::from_millis((wall_millis() - envelope(&group[0]).due).max(0) as u64);
+        self.place.partition.meter.dispatched(group.len(), lateness);
         self.place.tell(Event::Dispatched {
             partition: self.place.id().clone(),
             count: group.len(),
@@ -192,6 +193,7 @@ impl Shift {
     fn refuse(&mut self, schedule: Schedule, reason: &str) -> Schedule {
         let refusals = schedule.refusals.saturating_add(1);
         let wait = self.backoff.after_attempt(refusals);
+        self.place.partition.meter.schedules().refuse(reason, wait);
         if self.complaints.admits(envelope(&schedule).topic.to_owned(), Instant::now().into_std()) {
             let (id, seconds) = (excerpt(&schedule.id), wait.as_secs_f32());
             let message = format!("the schedule `{id}` is tried again in {seconds:.1}s: {reason}");

@@ -61,6 +61,7 @@ impl Handler for Scheduler {
                 let mut outcome = guard::catching(partition.id(), &job, work).await;
                 if let Outcome::Failed(failure) = &mut outcome {
                     failure.hook = Hook::Scheduler;
+                    partition.meter.schedules().block(format!("it keeps failing: {failure}"));
                     lane.shift.take_if(|_| failure.is_panic());
                 }
                 drop(job);
@@ -198,6 +199,7 @@ impl Lane {
         // A new owner's report must stand.
         if let Some(state) = self.state.filter(|_| !partition.inspect(|it| it.is_lost())) {
             let progress = self.shift.as_ref().map(Shift::progress);
+            partition.meter.schedules().pending = progress.as_ref().map(|it| it.pending);
             self.reports.send(Report::new(partition.id().partition(), state, progress));
         }
     }

@@ -119,7 +119,7 @@ impl Shift {
                 Step::AskWatermark => self.ask_watermark().await?,
                 Step::AwaitInbox(end, waited) => {
                     self.report_wait(end, waited);
-                    break POLL;
+                    return Ok(POLL);
                 }
                 Step::Dispatch(due) => {
                     self.check_layout(HEARTBEAT).await?;
@@ -128,6 +128,7 @@ impl Shift {
                 }
             }
         };
+        self.place.partition.meter.schedules().unblock();
         Ok(if self.reload.is_some() { wait.min(POLL) } else { wait })
     }
 
@@ -144,6 +145,10 @@ impl Shift {
     }
 
     fn report_wait(&mut self, end: i64, waited: Duration) {
+        self.place.partition.meter.schedules().block(format!(
+            "due schedules wait for the topic to be read up to offset {end}: it has a backlog, or a \
+             producer's transaction is still open"
+        ));
         if waited >= LONG_WAIT && self.complaints.admits(String::new(), Instant::now().into_std()) {
             let message = format!(
                 "due schedules have waited {}s for {} to be read up to offset {end}, in case they \

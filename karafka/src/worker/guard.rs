@@ -81,7 +81,8 @@ pub(super) fn discard<T>(value: T) {
 
 fn span(partition: &PartitionId, job: &Job) -> Span {
     let messages = job.work.messages();
-    tracing::info_span!(
+    // At this level, so that `RUST_LOG=warn` does not strip warnings of it.
+    tracing::error_span!(
         target: "karafka",
         "call",
         group = partition.group(),

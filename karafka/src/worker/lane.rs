@@ -141,6 +141,7 @@ impl<M: 'static> Call<'_, M> {
         let Some(_turn) = self.partition.turn_to_consume().await else {
             return Outcome::Stopped;
         };
+        let _timed = self.partition.meter.time_call();
         let batch = Batch::new(runs.clone(), self.job.epoch, parts.clone());
         let timeout = self.partition.policy().options.timeout;
         let call = async {

@@ -5,6 +5,7 @@ mod filters;
 pub(crate) mod guard;
 mod host;
 mod lane;
+pub(crate) mod meter;
 mod partition;
 mod parts;
 mod prepare;
@@ -48,6 +49,7 @@ pub(crate) struct Route {
     policy: Policy,
     handler: Arc<dyn Handler>,
     in_flight: Option<Semaphore>,
+    timings: meter::TopicTimings,
     pub storage: Arc<dyn Storage>,
 }
 
@@ -63,6 +65,7 @@ impl Route {
             policy: Policy { reports_batches: reporter.wants_batches(), ..policy },
             handler: route.handler,
             in_flight: permits.map(Semaphore::new),
+            timings: meter::TopicTimings::default(),
             storage,
         }
     }

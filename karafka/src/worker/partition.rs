@@ -8,6 +8,7 @@ use std::time::Instant;
 use tokio::sync::{SemaphorePermit, mpsc, oneshot};
 use tokio::task::AbortHandle;
 
+use super::meter::Meter;
 use super::tenure::Tenure;
 use super::transactor::Transactor;
 use super::{Group, Route, Services};
@@ -28,6 +29,7 @@ pub(crate) struct Partition {
     pub(super) id: PartitionId,
     pub route: Arc<Route>,
     pub services: Arc<Services>,
+    pub meter: Meter,
     pub(super) shared: SharedValues,
     /// Raised once the group's commit is known.
     pub(super) loaded: Signal,
@@ -102,6 +104,7 @@ impl Partition {
         };
         Arc::new_cyclic(|this| Self {
             this: this.clone(),
+            meter: route.timings.meter(id.topic()),
             shared: SharedValues::default(),
             loaded: Signal::default(),
             reservation: services.budget.reserve(id.clone(), route.policy.bookkeeping()),

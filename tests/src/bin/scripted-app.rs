@@ -94,6 +94,7 @@ impl Consumer for Scripted {
                     self.finish(message, ctx)?;
                 }
                 if batch.iter().any(|message| message.offset() == offset) {
+                    tracing::info!("about to refuse");
                     return Err("refused downstream".into());
                 }
             }

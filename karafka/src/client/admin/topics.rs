@@ -155,6 +155,18 @@ impl AdminClient {
 }
 
 impl ConsumerClient {
+    /// What a broker has against any of these topics. It blocks for as long as `is_wanted`.
+    pub fn topic_errors<'a>(
+        &self,
+        topics: impl Iterator<Item = &'a str>,
+        timeout: Duration,
+        is_wanted: impl Fn() -> bool,
+    ) -> Result<Vec<(String, Code)>, ClientError> {
+        let request = describe(&self.native, topics, timeout)?;
+        let shapes = shapes(&request.wait(is_wanted)?).into_iter();
+        Ok(shapes.filter_map(|(name, shape)| Some((name, shape.err()?.code))).collect())
+    }
+
     /// The ids of those of these topics that exist and have one. It blocks.
     pub fn topic_ids<'a>(
         &self,

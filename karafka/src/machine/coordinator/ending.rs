@@ -108,6 +108,10 @@ impl Coordinator {
         }
         let again =
             if matches!(outcome, Outcome::Done) { Vec::new() } else { self.unfinished(runs) };
+        if let Work::Consume(_) = work {
+            let count = |runs: &[Run]| runs.iter().map(Run::len).sum::<usize>() as u64;
+            self.totals.consumed += count(runs) - count(&again);
+        }
         let mut is_sentenced = false;
         match (work, outcome) {
             (Work::DeadLetter(..), Outcome::Failed(_)) => {

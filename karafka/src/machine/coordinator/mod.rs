@@ -3,6 +3,7 @@
 mod commits;
 mod dispatch;
 mod ending;
+mod figures;
 mod position;
 mod preparing;
 mod progress;
@@ -14,8 +15,10 @@ mod transactions;
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
+pub(crate) use figures::Figures;
 pub(crate) use transactions::{Claim, Void};
 
+use self::figures::Totals;
 use self::position::Place;
 use self::progress::Progress;
 use self::recovery::Recovery;
@@ -96,6 +99,7 @@ pub(crate) struct Coordinator {
     streaks: Streaks,
     holds: Holds,
     progress: Progress,
+    totals: Totals,
 }
 
 #[derive(Default)]
@@ -169,6 +173,7 @@ impl Coordinator {
             streaks: Streaks::default(),
             holds,
             progress: Progress::new(now),
+            totals: Totals::default(),
             id,
             policy,
         }
@@ -337,6 +342,7 @@ impl Coordinator {
     }
 
     fn report(&mut self, event: Event) {
+        self.totals.count(&event);
         self.actions.push_back(Action::Report(event));
     }
 }

@@ -19,7 +19,7 @@ pub(super) struct Progress {
     /// The same, between the last two checks.
     was_buffering: bool,
     commit_point: Option<i64>,
-    since: Instant,
+    pub since: Instant,
     reported: Instant,
 }
 
@@ -95,7 +95,7 @@ impl Coordinator {
         holds.iter().any(|hold| hold.is_on()) || self.ready.next_wake().is_some()
     }
 
-    fn stall_cause(&self, fetch_problem: Option<&str>) -> String {
+    pub(super) fn stall_cause(&self, fetch_problem: Option<&str>) -> String {
         if let Some(problem) = &self.commit_problem {
             return format!("its commit keeps failing: {problem}");
         }

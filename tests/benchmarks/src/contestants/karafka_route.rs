@@ -1,12 +1,16 @@
 //! Typed routes, as a user writes them.
 
+use std::net::SocketAddr;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex};
-use std::time::Instant;
+use std::thread;
+use std::time::{Duration, Instant};
 
 use karafka::prelude::*;
 use karafka::routing::{ConsumerGroup, Multiplexing, Route, RouteOptions};
 use karafka::{Config, Routes};
+use karafka_tests::http::request;
 use tokio::sync::SetOnce;
 
 use crate::job::{Job, Outcome, Work};
@@ -107,6 +111,29 @@ pub fn transactional(options: RouteOptions) -> Routes<Arc<Progress>> {
 }
 
 pub async fn run(routes: Routes<Arc<Progress>>, job: &Job) -> anyhow::Result<Outcome> {
+    run_with(Config::new(), routes, job).await
+}
+
+pub async fn run_scraped(routes: Routes<Arc<Progress>>, job: &Job) -> anyhow::Result<Outcome> {
+    run_with(Config::new().http("127.0.0.1:0"), routes, job).await
+}
+
+/// Scrapes each second, until the sender is dropped.
+fn scrape(server: SocketAddr, done: &mpsc::Receiver<()>) -> anyhow::Result<()> {
+    loop {
+        let answer = request(server, "GET /metrics")?;
+        anyhow::ensure!(answer.status == 200, "a scrape failed: {answer:?}");
+        if done.recv_timeout(Duration::from_secs(1)) != Err(RecvTimeoutError::Timeout) {
+            return Ok(());
+        }
+    }
+}
+
+async fn run_with(
+    config: Config,
+    routes: Routes<Arc<Progress>>,
+    job: &Job,
+) -> anyhow::Result<Outcome> {
     let progress = Arc::new(Progress {
         work: job.work.clone(),
         remaining: AtomicU64::new(job.messages),
@@ -114,13 +141,18 @@ pub async fn run(routes: Routes<Arc<Progress>>, job: &Job) -> anyhow::Result<Out
         lanes_tally: Tally::default(),
         tallies: Mutex::default(),
     });
-    let config = Config::new()
-        .brokers(&job.brokers)
-        .rename_group("benchmark", &job.group)
-        .rename_topic("benchmark", "orders", &job.topic);
+    let config = config.brokers(&job.brokers).rename_group("benchmark", &job.group).rename_topic(
+        "benchmark",
+        "orders",
+        &job.topic,
+    );
     let app = App::with_state(routes, progress.clone()).config(config).start().await?;
+    let (scraping, done) = mpsc::channel();
+    let scraper = app.http_address().map(|server| thread::spawn(move || scrape(server, &done)));
 
     let last_finished = *progress.last_finished.wait().await;
+    drop(scraping);
+    scraper.map_or(Ok(()), |scraper| scraper.join().expect("scraping does not panic"))?;
     app.stop();
     app.wait().await?;
 

@@ -22,6 +22,8 @@ pub enum Contestant {
     TunedLoop,
     /// A typed route with default settings
     Karafka,
+    /// The same with `http` on, and a scrape of `/metrics` each second
+    Scraped,
     /// The route with 16 lanes and `keys_per_call = 500`
     BulkLanes,
     /// The tuned loop, with keys hashed to 100 tasks
@@ -50,6 +52,7 @@ impl Contestant {
             Self::Loop => "rdkafka loop, defaults",
             Self::TunedLoop => "rdkafka loop, tuned (baseline)",
             Self::Karafka => "karafka route, defaults",
+            Self::Scraped => "karafka route, scraped each second",
             Self::BulkLanes => "karafka route, 16 lanes of 500 keys",
             Self::HashedTasks => "rdkafka, keys hashed to 100 tasks (baseline)",
             Self::Lanes => "karafka route, 100 lanes",
@@ -85,6 +88,7 @@ impl Contestant {
             Self::Karafka | Self::Copy => {
                 karafka_route::run(karafka_route::plain::routes(), job).await
             }
+            Self::Scraped => karafka_route::run_scraped(karafka_route::plain::routes(), job).await,
             Self::BulkLanes => karafka_route::run(karafka_route::bulk_lanes::routes(), job).await,
             Self::TwoConnections => karafka_route::run(karafka_route::multiplexed(2), job).await,
             Self::FourConnections => karafka_route::run(karafka_route::multiplexed(4), job).await,

@@ -9,8 +9,13 @@ use crate::job::{Run, Work};
 use crate::order::{Orders, PARTITIONS};
 use crate::report::Figure;
 
-pub const CONTESTANTS: &[Contestant] =
-    &[Contestant::TunedLoop, Contestant::Loop, Contestant::Karafka, Contestant::BulkLanes];
+pub const CONTESTANTS: &[Contestant] = &[
+    Contestant::TunedLoop,
+    Contestant::Loop,
+    Contestant::Karafka,
+    Contestant::Scraped,
+    Contestant::BulkLanes,
+];
 
 pub struct Drain<'a> {
     name: &'static str,

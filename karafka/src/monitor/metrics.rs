@@ -1,0 +1,183 @@
+//! An app's figures as series.
+
+use std::collections::BTreeMap;
+
+use self::MetricValue::{Counter, Gauge};
+use super::{Health, HealthProblemKind, Survey};
+use crate::event::ListenerState;
+use crate::listener::{PartitionVitals, Vitals};
+use crate::worker::meter::Histogram;
+
+/// One series of `/metrics`, at one moment.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Metric {
+    /// Its name, such as `karafka_lag`. A counter's ends in `_total`.
+    pub name: &'static str,
+    /// What it measures.
+    pub help: &'static str,
+    /// The names and values of its labels, which are not escaped.
+    pub labels: Vec<(&'static str, String)>,
+    /// Its value.
+    pub value: MetricValue,
+}
+
+/// The value of a [`Metric`].
+#[derive(Clone, Debug, PartialEq)]
+pub enum MetricValue {
+    /// A count that only grows. A partition's starts at 0 with each assignment.
+    Counter(u64),
+    /// A level.
+    Gauge(u64),
+    /// Times, in seconds.
+    Histogram {
+        /// The sum of all.
+        sum: f64,
+        /// Each bucket's upper bound, and the number of times between that and the bound before.
+        /// The last bound is infinite.
+        buckets: Vec<(f64, u64)>,
+    },
+}
+
+impl MetricValue {
+    fn of(histogram: &Histogram) -> Self {
+        Self::Histogram { sum: histogram.seconds(), buckets: histogram.buckets() }
+    }
+}
+
+type Labels = Vec<(&'static str, String)>;
+type Reading = fn(&PartitionVitals, &Vitals) -> Option<MetricValue>;
+
+const OF_PARTITIONS: [(&str, &str, Reading); 13] = [
+    ("karafka_consumed_messages_total", "Messages that consumers have handled.", |it, _| {
+        Some(Counter(it.figures.totals.consumed))
+    }),
+    ("karafka_filtered_messages_total", "Messages that filters have dropped.", |it, _| {
+        Some(Counter(it.figures.totals.filtered))
+    }),
+    ("karafka_failures_total", "Calls that returned an error, panicked or timed out.", |it, _| {
+        Some(Counter(it.figures.totals.failures))
+    }),
+    ("karafka_retries_total", "Failures that are followed by a backoff and a retry.", |it, _| {
+        Some(Counter(it.figures.totals.retries))
+    }),
+    ("karafka_dead_letters_total", "Messages that were dead-lettered.", |it, _| {
+        Some(Counter(it.figures.totals.dead_letters))
+    }),
+    ("karafka_offset", "The first unfinished offset.", |it, _| {
+        Some(Gauge(it.figures.offset?.try_into().ok()?))
+    }),
+    ("karafka_lag", "Offsets from the first unfinished one to the log's end.", lag),
+    ("karafka_stalled_seconds", "Time without progress, once past stall_after.", |it, _| {
+        Some(Gauge(it.figures.stall.as_ref().map_or(0, |(time, _)| time.as_secs())))
+    }),
+    ("karafka_busy_lanes", "Consumer instances that are in a call.", |it, _| {
+        Some(Gauge(it.figures.busy_lanes as u64))
+    }),
+    ("karafka_partition_buffered_bytes", "The memory of a partition's messages.", |it, _| {
+        Some(Gauge(it.buffered_bytes as u64))
+    }),
+    ("karafka_schedules_pending", "Schedules that wait for their dispatch.", |it, _| {
+        Some(Gauge(it.schedules.as_ref()?.pending?))
+    }),
+    ("karafka_schedules_dispatched_total", "Schedules that were dispatched.", |it, _| {
+        Some(Counter(it.schedules.as_ref()?.dispatched))
+    }),
+    ("karafka_schedules_refused_total", "Tries at a schedule that its target refused.", |it, _| {
+        Some(Counter(it.schedules.as_ref()?.refusals))
+    }),
+];
+
+const OF_TOPICS: [(&str, &str, Reading); 2] = [
+    ("karafka_call_duration_seconds", "How long calls of consume take.", |it, _| {
+        it.schedules.is_none().then(|| MetricValue::of(&it.timings.calls))
+    }),
+    (
+        "karafka_schedule_lateness_seconds",
+        "How late each dispatch's earliest schedule is.",
+        |it, _| it.schedules.is_some().then(|| MetricValue::of(&it.timings.lateness)),
+    ),
+];
+
+const STATES: [(ListenerState, &str); 7] = [
+    (ListenerState::Pending, "pending"),
+    (ListenerState::Starting, "starting"),
+    (ListenerState::Running, "running"),
+    (ListenerState::Quieting, "quieting"),
+    (ListenerState::Quiet, "quiet"),
+    (ListenerState::Stopping, "stopping"),
+    (ListenerState::Stopped, "stopped"),
+];
+
+/// Unknown until a broker has said where the log ends.
+fn lag(partition: &PartitionVitals, listener: &Vitals) -> Option<MetricValue> {
+    let asked = listener.ends.get(&partition.id).filter(|_| !partition.is_fetching);
+    let end = Some(partition.end.max(asked.copied().unwrap_or(-1))).filter(|end| *end >= 0)?;
+    let lag = end.max(partition.figures.reach?).saturating_sub(partition.figures.offset?);
+    Some(Gauge(lag.try_into().unwrap_or(0)))
+}
+
+/// The series of one name follow each other.
+pub(super) fn of(survey: &Survey) -> Vec<Metric> {
+    let mut metrics = Vec::new();
+    let mut add = |name, help, labels, value| metrics.push(Metric { name, help, labels, value });
+    of_partitions(survey, &mut add);
+    of_groups(survey, &mut add);
+    let health = Health::of(survey);
+    for kind in HealthProblemKind::ALL {
+        let count = health.problems().iter().filter(|problem| problem.kind == kind).count();
+        let labels = vec![("kind", kind.name().to_owned())];
+        add("karafka_health_problems", "Problems that /health lists.", labels, Gauge(count as u64));
+    }
+    for (name, help, bytes) in [
+        ("karafka_buffered_bytes", "The memory that counts as buffered.", survey.buffered_bytes),
+        ("karafka_max_buffered_bytes", "The setting max_buffered.", survey.max_buffered),
+    ] {
+        add(name, help, Vec::new(), Gauge(bytes as u64));
+    }
+    metrics
+}
+
+type Add<'a> = &'a mut dyn FnMut(&'static str, &'static str, Labels, MetricValue);
+
+fn of_partitions(survey: &Survey, add: Add<'_>) {
+    let partitions = survey.partitions();
+    let labels = |group: &str, topic: &str| vec![("group", group.into()), ("topic", topic.into())];
+    for (name, help, read) in OF_PARTITIONS {
+        for (id, (partition, listener)) in &partitions {
+            if let Some(value) = read(partition, listener) {
+                let mut labels: Labels = labels(id.group(), id.topic());
+                labels.push(("partition", id.partition().to_string()));
+                add(name, help, labels, value);
+            }
+        }
+    }
+    let topics: BTreeMap<_, _> =
+        partitions.iter().map(|(id, any)| ((id.group(), id.topic()), any)).collect();
+    for (name, help, read) in OF_TOPICS {
+        for (&(group, topic), (partition, listener)) in &topics {
+            if let Some(value) = read(partition, listener) {
+                add(name, help, labels(group, topic), value);
+            }
+        }
+    }
+}
+
+fn of_groups(survey: &Survey, add: Add<'_>) {
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    for (status, vitals) in &survey.listeners {
+        groups.entry(status.id().group()).or_default().push((status.state(), vitals.rebalances));
+    }
+    for (&group, listeners) in &groups {
+        let value = Counter(listeners.iter().map(|(_, rebalances)| rebalances).sum());
+        let help = "Assignments that the group has given to this process's connections.";
+        add("karafka_rebalances_total", help, vec![("group", group.into())], value);
+    }
+    for (&group, listeners) in &groups {
+        for (state, name) in STATES {
+            let count = listeners.iter().filter(|(each, _)| *each == state).count();
+            let labels = vec![("group", group.into()), ("state", name.into())];
+            add("karafka_connections", "Listeners in each state.", labels, Gauge(count as u64));
+        }
+    }
+}

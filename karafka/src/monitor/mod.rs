@@ -1,0 +1,95 @@
+//! Health and metrics, made from what the listeners publish. `docs/operations.md` describes them.
+
+mod health;
+#[cfg(feature = "http")]
+mod http;
+mod metrics;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+pub use health::{Health, HealthProblem, HealthProblemKind};
+#[cfg(feature = "http")]
+use http::Server;
+pub use metrics::{Metric, MetricValue};
+
+use crate::event::{ListenerState, PartitionId};
+use crate::listener::{Control, ListenerStatus, PartitionVitals, Vitals};
+use crate::machine::Budget;
+use crate::outcome::StartError;
+
+/// Without the feature the setting is refused, so there never is one.
+#[cfg(not(feature = "http"))]
+pub(crate) struct Server {
+    pub address: std::net::SocketAddr,
+}
+
+/// Takes no lock that is held across the user's code, the log or a broker's answer.
+#[derive(Clone)]
+pub(crate) struct Monitor {
+    control: Arc<Control>,
+    budget: Arc<Budget>,
+}
+
+impl Monitor {
+    pub fn new(control: &Arc<Control>, budget: &Arc<Budget>) -> Self {
+        Self { control: control.clone(), budget: budget.clone() }
+    }
+
+    /// Starts the server of the `http` setting, if that is set.
+    pub fn serve(&self) -> Result<Option<Server>, StartError> {
+        #[cfg(feature = "http")]
+        if let Some(address) = self.control.limits.http {
+            return Server::start(address, self.clone()).map(Some);
+        }
+        Ok(None)
+    }
+
+    pub fn health(&self) -> Health {
+        Health::of(&self.survey())
+    }
+
+    pub fn metrics(&self) -> Vec<Metric> {
+        metrics::of(&self.survey())
+    }
+
+    fn survey(&self) -> Survey {
+        let limits = self.control.limits;
+        Survey {
+            listeners: self.control.vitals(),
+            buffered_bytes: self.budget.used(),
+            max_buffered: limits.max_buffered,
+            stall_after: limits.stall_after,
+            now: Instant::now(),
+        }
+    }
+}
+
+/// An app at one moment.
+struct Survey {
+    listeners: Vec<(ListenerStatus, Vitals)>,
+    buffered_bytes: usize,
+    max_buffered: usize,
+    stall_after: Duration,
+    now: Instant,
+}
+
+impl Survey {
+    /// The listeners that have been started, and have not stopped.
+    fn active(&self) -> impl Iterator<Item = &(ListenerStatus, Vitals)> {
+        use ListenerState::{Pending, Stopped};
+        self.listeners.iter().filter(|(status, _)| !matches!(status.state(), Pending | Stopped))
+    }
+
+    /// The partitions that are still held, each once, with their listeners' vitals.
+    fn partitions(&self) -> BTreeMap<&PartitionId, (&PartitionVitals, &Vitals)> {
+        let mut partitions = BTreeMap::new();
+        for (status, vitals) in &self.listeners {
+            let is_held = |it: &&PartitionVitals| status.partitions().binary_search(&it.id).is_ok();
+            let held = vitals.partitions.iter().filter(is_held);
+            partitions.extend(held.map(|partition| (&partition.id, (partition, vitals))));
+        }
+        partitions
+    }
+}
