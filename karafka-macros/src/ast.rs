@@ -45,6 +45,8 @@ pub enum Child {
 pub struct Group {
     /// `None` after an error.
     pub name: Option<LitStr>,
+    /// Only a consumer group has one.
+    pub cluster: Option<LitStr>,
     pub defaults: Vec<RouteOption>,
     pub properties: Vec<Property>,
     pub multiplexing: Option<Multiplexing>,
@@ -75,6 +77,8 @@ pub struct Route {
     pub topic: Option<Topic>,
     /// Whether it has `#[scheduled_messages]`, so that `consumer` is only a marker.
     pub is_scheduler: bool,
+    /// Whether `topic` is the text of a pattern.
+    pub is_pattern: bool,
     pub init: Option<Expr>,
     pub options: Vec<RouteOption>,
     pub per_route: PerRoute,
@@ -111,6 +115,12 @@ pub struct PerRoute {
     pub dead_letters: Option<DeadLetters>,
     /// Outermost first.
     pub filters: Vec<Scoped<Type>>,
+    /// Outermost first.
+    pub middleware: Vec<Scoped<Type>>,
+    /// The name of the nearest `#[declare]`.
+    pub declare: Option<Scoped<Ident>>,
+    /// Outermost first, so that of two with one name the later wins.
+    pub topic_config: Vec<Property>,
 }
 
 #[derive(Clone)]
@@ -145,12 +155,16 @@ impl PerRoute {
         self.by = nearer.by.or(self.by.take());
         self.dead_letters = nearer.dead_letters.or(self.dead_letters.take());
         self.filters.extend(nearer.filters);
+        self.middleware.extend(nearer.middleware);
+        self.declare = nearer.declare.or(self.declare.take());
+        self.topic_config.extend(nearer.topic_config);
     }
 
     pub fn enter_module(&mut self) {
-        self.lanes.iter_mut().chain(&mut self.transactional).for_each(|name| name.levels_up += 1);
+        let names = [&mut self.lanes, &mut self.transactional, &mut self.declare];
+        names.into_iter().flatten().for_each(|name| name.levels_up += 1);
         self.by.iter_mut().flatten().for_each(|by| by.levels_up += 1);
-        self.filters.iter_mut().for_each(|filter| filter.levels_up += 1);
+        self.filters.iter_mut().chain(&mut self.middleware).for_each(|ty| ty.levels_up += 1);
         if let Some(DeadLetters::To(topic)) = &mut self.dead_letters {
             topic.levels_up += 1;
         }

@@ -40,6 +40,8 @@ struct Site<'a> {
     dead_letters: Option<&'a Topic>,
     /// What to blame if a route cannot be transactional.
     transactional: Option<&'a Ident>,
+    /// What to blame if a route cannot declare its topic as it does.
+    declare: Option<&'a Ident>,
     properties: &'a [Property],
     multiplexing: &'a [MultiplexingOption],
     /// Its `cfg` predicates, and those of the modules around it.
@@ -62,6 +64,7 @@ impl<'a> Mirror<'a> {
             let mut group = rules::ConsumerGroup::new(&name(written));
             (group.defaults, group.properties) = (options(&written.defaults), properties(written));
             group.multiplexing.declared = multiplexing(written);
+            group.cluster = written.cluster.as_ref().map(|it| rules::Cluster::new(&it.value()));
             place = Place::Group(self.table.groups.len());
             self.table.groups.push(group);
             self.sites.insert(place, Site::of_group(written, &cfg));
@@ -102,7 +105,14 @@ impl<'a> Mirror<'a> {
         // The rules pass over an illegal name such as the empty one.
         let mut route = rules::Route::new(&topic.map(|it| it.value()).unwrap_or_default(), ());
         route.options = options(&written.options);
-        route.is_scheduler = written.is_scheduler;
+        (route.is_scheduler, route.is_pattern) = (written.is_scheduler, written.is_pattern);
+        let declare = written.per_route.declare.as_ref();
+        if declare.is_some() {
+            route.options.declare();
+        }
+        for Property { name, value } in &written.per_route.topic_config {
+            route.options.set_topic_config(&name.value(), value);
+        }
         let (transactional, lanes) = (&written.per_route.transactional, &written.per_route.lanes);
         if transactional.is_some() {
             route.options.enable_transactions();
@@ -128,6 +138,7 @@ impl<'a> Mirror<'a> {
             options: &written.options,
             dead_letters,
             transactional: own_attribute.or(Some(&written.consumer)),
+            declare: declare.and_then(Scoped::own).or(Some(&written.consumer)),
             properties: &[],
             multiplexing: &[],
             cfg: outer_cfg.iter().copied().chain(&written.cfg).collect(),
@@ -161,6 +172,7 @@ impl<'a> Site<'a> {
             options: &group.defaults,
             dead_letters: None,
             transactional: None,
+            declare: None,
             properties: &group.properties,
             multiplexing: group.multiplexing.as_ref().map_or(&[], |it| &it.options),
             cfg: cfg.to_vec(),
@@ -169,12 +181,13 @@ impl<'a> Site<'a> {
 
     fn tokens(&self, subject: Subject) -> Option<TokenStream> {
         match subject {
-            Subject::Name => self.name.clone(),
+            Subject::Name | Subject::Cluster => self.name.clone(),
             Subject::Option(Setting::DeadLetterTopic) => Some(self.dead_letters?.to_token_stream()),
             Subject::Option(setting) => {
                 Some(self.options.iter().find(|option| option.setting == setting)?.tokens.clone())
             }
             Subject::Transactional => Some(self.transactional?.to_token_stream()),
+            Subject::Declare => Some(self.declare?.to_token_stream()),
             Subject::Multiplexing(key) => {
                 Some(self.multiplexing.iter().find(|option| option.key == key)?.tokens.clone())
             }

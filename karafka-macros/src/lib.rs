@@ -28,17 +28,19 @@ use crate::diagnostics::Diagnostics;
 /// |---|---|
 /// | `#[consumer_group("id")]` | Required around every route. |
 /// | `#[subscription_group("name")]` | Its topics get a connection of their own. |
+/// | `#[cluster("name")]` | Next to `#[consumer_group]`: the group is on this cluster of the settings. |
 /// | `#[kafka("name" = value)]` | librdkafka properties for the group's connections. |
 /// | `#[multiplexing(max = 4, min = 1, boot = 2, scale_delay = "60s")]` | Several connections for each subscription group. Unless written, `min` is `max`, and `boot` half of `max` and at least `min`. |
 ///
 /// | on a consumer struct, or an alias of one | |
 /// |---|---|
 /// | `#[topic("orders")]`, `#[topic(ORDERS)]` | Makes it a route. |
+/// | `#[topic(pattern = "orders\\..+")]` | Makes it the route of each topic whose whole name matches. |
 /// | `#[init(\|state\| ...)]` | Builds its instances. |
 ///
 /// | on a unit struct | |
 /// |---|---|
-/// | `#[scheduled_messages("schedules")]` | Routes the topic to the built-in scheduler, whose only option is `#[retry]`. |
+/// | `#[scheduled_messages("schedules")]` | Routes the topic to the built-in scheduler, which takes only `#[retry]` and `#[declare]`. |
 ///
 /// | on a route, or on a module as a default | unless written |
 /// |---|---|
@@ -54,7 +56,9 @@ use crate::diagnostics::Diagnostics;
 /// | `#[throttle(limit = 100, per = "1m")]` | no limit; with one, `"1s"` |
 /// | `#[delay("30s")]`, `#[expire("1h")]` | none |
 /// | `#[filter(A, B)]` | none; those of enclosing modules come first |
+/// | `#[middleware(A, B)]` | none; outermost first, and those of enclosing modules before them |
 /// | `#[transactional]` | off |
+/// | `#[declare(partitions = 12, replication = 3, config("retention.ms" = 86400000))]` | not declared; with it, the broker's defaults |
 #[proc_macro_attribute]
 pub fn routes(arguments: TokenStream, item: TokenStream) -> TokenStream {
     expand(item, |mut item: Item, diagnostics| {

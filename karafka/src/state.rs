@@ -1,6 +1,7 @@
 //! Dependencies that come from the app's state.
 
-/// A value that can be taken from the app's state `S`: a `#[state]` field, a format or a filter.
+/// A value that can be taken from the app's state `S`: a `#[state]` field, a format, a filter or
+/// a middleware.
 ///
 /// A state that is `Clone` provides itself. `#[derive(FromState)]` on a state struct provides each
 /// of its fields, and `#[karafka::component]` builds a struct from what the state provides.
@@ -24,7 +25,7 @@
     label = "needs `{Self}` from the state",
     note = "name a state with `#[karafka::routes(state = ..)]`: `{Self}` itself if it is `Clone`, \
             or a `#[derive(FromState)]` struct with a field of that type",
-    note = "a format or filter of your own that is no part of the state needs `#[karafka::component]`"
+    note = "a format, filter or middleware that is no part of the state needs `#[karafka::component]`"
 )]
 pub trait FromState<S> {
     /// Takes the value from `state`.

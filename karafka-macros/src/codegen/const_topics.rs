@@ -46,6 +46,8 @@ struct Descendant<'a> {
     cfg: Vec<&'a TokenStream>,
     /// The number of the first route of its consumer group, if that group is in sight.
     group: Option<usize>,
+    /// Empty for the default cluster.
+    cluster: String,
 }
 
 fn descendants(module: &Module) -> Vec<Descendant<'_>> {
@@ -54,7 +56,8 @@ fn descendants(module: &Module) -> Vec<Descendant<'_>> {
         match child {
             Child::Route(route) => {
                 let cfg = route.cfg.iter().collect();
-                found.push(Descendant { route, through: None, cfg, group: None });
+                let cluster = String::new();
+                found.push(Descendant { route, through: None, cfg, group: None, cluster });
             }
             Child::Module(_, inner) => {
                 found.extend(descendants(inner).into_iter().map(|mut it| {
@@ -65,9 +68,10 @@ fn descendants(module: &Module) -> Vec<Descendant<'_>> {
             }
         }
     }
-    if module.consumer_group.is_some() {
+    if let Some(written) = &module.consumer_group {
         let group = found.first().map(|first| first.route.number);
-        found.iter_mut().for_each(|descendant| descendant.group = group);
+        let cluster = written.cluster.as_ref().map(|name| name.value()).unwrap_or_default();
+        found.iter_mut().for_each(|it| (it.group, it.cluster) = (group, cluster.clone()));
     }
     found
 }
@@ -110,13 +114,14 @@ pub fn checks(root: &Module) -> TokenStream {
 
 fn source_checks(root: &Module) -> TokenStream {
     let (mut literals, mut consts, mut checks) = (Vec::new(), Vec::new(), Vec::new());
-    for Descendant { route, cfg: predicates, group, .. } in descendants(root) {
-        let (Some(topic), Some(group)) = (&route.topic, group) else {
+    for Descendant { route, cfg: predicates, group, cluster, .. } in descendants(root) {
+        let (Some(topic), Some(group), false) = (&route.topic, group, route.is_pattern) else {
             continue;
         };
         let (number, cfg, name) = (route.number, cfg(predicates), value(route, Role::Source));
         let is_scheduler = route.is_scheduler;
-        let entry = quote!(#cfg (#number, __Routed::new(#group, #name).scheduler(#is_scheduler)));
+        let routed = quote!(__Routed::new(#group, #name).scheduler(#is_scheduler));
+        let entry = quote!(#cfg (#number, #routed.cluster(#cluster)));
         match topic {
             Topic::Literal(_) => literals.push(entry),
             Topic::Const(written) => {
@@ -142,17 +147,20 @@ fn source_checks(root: &Module) -> TokenStream {
 
 fn dead_letter_checks(root: &Module) -> TokenStream {
     let (mut links, mut checks) = (Vec::new(), Vec::new());
-    for Descendant { route, cfg: predicates, .. } in descendants(root) {
+    for Descendant { route, cfg: predicates, cluster, .. } in descendants(root) {
         let Some(source) = value(route, Role::Source) else {
             continue;
         };
+        // The compiler cannot match a pattern, so where one leads is checked at start-up.
+        let source = if route.is_pattern { quote!("") } else { source };
         let (number, cfg) = (route.number, cfg(predicates));
         let target = match value(route, Role::DeadLetters) {
             Some(name) => quote!(::core::option::Option::Some(#name)),
             None => quote!(::core::option::Option::None),
         };
         let is_scheduler = route.is_scheduler;
-        links.push(quote!(#cfg __Link::new(#number, #source, #target).scheduler(#is_scheduler)));
+        let link = quote!(__Link::new(#number, #source, #target).scheduler(#is_scheduler));
+        links.push(quote!(#cfg #link.cluster(#cluster)));
         if let Some(topic) = route.per_route.dead_letter_topic() {
             let room = quote!(&mut [::karafka::__private::Visit::NONE; __LINKS.len()]);
             let search = quote!(__Link::first_problem(__LINKS, #number, #room));

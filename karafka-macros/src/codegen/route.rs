@@ -8,7 +8,7 @@ use syn::spanned::Spanned;
 
 use super::const_topics::{self, Role};
 use super::{duration, scope};
-use crate::ast::{PerRoute, Route, RouteOption, Scoped};
+use crate::ast::{PerRoute, Property, Route, RouteOption, Scoped};
 
 pub fn builder(route: &Route, state: &TokenStream) -> TokenStream {
     let consumer = &route.consumer;
@@ -19,8 +19,12 @@ pub fn builder(route: &Route, state: &TokenStream) -> TokenStream {
         token
     });
     let builder = quote_spanned!(consumer.span()=> ::karafka::routing::Route::<#(#state)*>);
+    let mut calls = option_calls(&route.options);
+    calls.extend(route.per_route.declare.as_ref().map(|_| quote!(.declare())));
+    let config = route.per_route.topic_config.iter();
+    calls.extend(config.map(|Property { name, value }| quote!(.topic_config(#name, #value))));
     if route.is_scheduler {
-        let options = options(&option_calls(&route.options)).map(|it| quote!(.options(#it)));
+        let options = options(&calls).map(|it| quote!(.options(#it)));
         // Nothing else uses the marker, which would count as dead code.
         return quote!({
             let _ = #consumer;
@@ -47,7 +51,7 @@ pub fn builder(route: &Route, state: &TokenStream) -> TokenStream {
         });
     }
 
-    let mut calls = option_calls(&route.options);
+    let pattern = route.is_pattern.then(|| quote!(.pattern()));
     calls.extend(route.per_route.lanes.as_ref().map(|_| quote!(.virtual_partitions())));
     calls.extend(route.per_route.transactional.as_ref().map(|_| quote!(.transactional())));
     let dead_letters = const_topics::value(route, Role::DeadLetters);
@@ -64,7 +68,7 @@ pub fn builder(route: &Route, state: &TokenStream) -> TokenStream {
         use ::karafka::__private::NoConsumer as _;
         #(#checks)*
         let #stage = #built;
-        #stage #options
+        #stage #pattern #options
     })
 }
 
@@ -77,7 +81,10 @@ fn typed_steps(per_route: &PerRoute, stage: &Ident) -> Vec<TokenStream> {
     let filters = per_route.filters.iter().map(|filter| {
         scope::around_type(filter, |ty| quote_spanned!(ty.span()=> #stage.filter::<#ty>()))
     });
-    by.chain(filters).collect()
+    let middleware = per_route.middleware.iter().map(|middleware| {
+        scope::around_type(middleware, |ty| quote_spanned!(ty.span()=> #stage.middleware::<#ty>()))
+    });
+    by.chain(filters).chain(middleware).collect()
 }
 
 /// Only the compiler can see how the consumer behind an alias marks.

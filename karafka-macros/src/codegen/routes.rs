@@ -144,7 +144,10 @@ fn group_builder(group: &Group, builder: &str) -> TokenStream {
         quote!(.kafka(#name, #value))
     });
     let multiplexing = group.multiplexing.as_ref().and_then(multiplexing_call);
-    quote!(::karafka::routing::#builder::new(#name) #defaults #(#properties)* #multiplexing)
+    let cluster = group.cluster.as_ref().map(|name| quote!(.cluster(#name)));
+    quote! {
+        ::karafka::routing::#builder::new(#name) #cluster #defaults #(#properties)* #multiplexing
+    }
 }
 
 /// `None` after an error that leaves no `max`.

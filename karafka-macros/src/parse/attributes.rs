@@ -1,14 +1,18 @@
 //! Takes our attributes off one module, struct or alias, and reads them.
 
-use karafka_rules::{Problem, check_group_id, check_subscription_name};
+use karafka_rules::{
+    Pattern, Problem, check_cluster_name, check_group_id, check_subscription_name, pattern,
+};
 use proc_macro2::TokenStream;
 use syn::{Attribute, Expr, Ident, LitStr, Meta};
 
-use super::arguments::{self, Pair};
+use super::arguments::{self, Named, Pair};
 use super::vocabulary::{self, Host, Word};
 use super::{options, values};
 use crate::ast::{Multiplexing, PerRoute, Property, RouteOption, Scoped, Topic};
 use crate::diagnostics::Diagnostics;
+
+const PATTERN: &str = "pattern";
 
 /// An attribute that is present. Its value is `None` after an error.
 pub struct Written<T> {
@@ -21,7 +25,10 @@ pub struct Attributes {
     pub cfg: Vec<TokenStream>,
     pub consumer_group: Option<Written<LitStr>>,
     pub subscription_group: Option<Written<LitStr>>,
+    pub cluster: Option<Written<LitStr>>,
     pub topic: Option<Written<Topic>>,
+    /// Whether `topic` is the text of a pattern.
+    pub is_pattern: bool,
     pub scheduled_messages: Option<Written<Topic>>,
     pub init: Option<Written<Expr>>,
     pub options: Vec<RouteOption>,
@@ -98,6 +105,21 @@ impl Attributes {
                 let value = group_name(word, attribute, check_subscription_name, diagnostics);
                 self.subscription_group = Some(Written { name, value });
             }
+            Word::Cluster => {
+                let value = group_name(word, attribute, check_cluster_name, diagnostics);
+                self.cluster = Some(Written { name, value });
+            }
+            Word::Topic if let Some(tokens) = keyed_arguments(attribute) => {
+                self.is_pattern = true;
+                self.topic = Some(Written { name, value: pattern(tokens, diagnostics) });
+            }
+            Word::ScheduledMessages
+                if let Some(tokens) = keyed_arguments(attribute)
+                    && tokens.to_string().starts_with(PATTERN) =>
+            {
+                diagnostics.report(tokens, pattern::with_scheduler());
+                self.scheduled_messages = Some(Written { name, value: None });
+            }
             Word::Topic => {
                 let value = topic(word, "orders", attribute, diagnostics);
                 self.topic = Some(Written { name, value });
@@ -119,7 +141,13 @@ impl Attributes {
                 let options = options::multiplexing(attribute, diagnostics);
                 self.multiplexing = Some(Multiplexing { name, options });
             }
-            Word::Filter => self.per_route.filters = options::filters(attribute, diagnostics),
+            Word::Filter => {
+                self.per_route.filters = options::types(word, "Filter", attribute, diagnostics);
+            }
+            Word::Middleware => {
+                let types = options::types(word, "Middleware", attribute, diagnostics);
+                self.per_route.middleware = types;
+            }
             Word::Options(_) => {
                 let options = options::read(word, attribute, &mut self.per_route, diagnostics);
                 self.options.extend(options);
@@ -142,6 +170,7 @@ fn repeated(word: Word) -> Problem {
         Word::ScheduledMessages => "give the other topic a unit struct of its own",
         Word::Kafka => "put all the properties into one attribute",
         Word::Filter => "put all the filters into one attribute, in their order",
+        Word::Middleware => "put all the types into one attribute, outermost first",
         Word::Multiplexing => "put all the options into one attribute",
         _ if word.settings().count() > 1 => "put all the options into one attribute",
         _ => "keep one of them",
@@ -175,6 +204,28 @@ fn topic(
     let value = arguments::single(attribute, &word.usage(), diagnostics)?;
     let verdict =
         values::topic(word.name(), &format!("{example:?}"), &example.to_uppercase(), &value);
+    diagnostics.accept(value, verdict)
+}
+
+/// The arguments of an attribute, if they begin with `key =`.
+fn keyed_arguments(attribute: &Attribute) -> Option<TokenStream> {
+    let tokens = &attribute.meta.require_list().ok()?.tokens;
+    let second = tokens.clone().into_iter().nth(1)?;
+    (second.to_string() == "=").then(|| tokens.clone())
+}
+
+fn pattern(tokens: TokenStream, diagnostics: &mut Diagnostics) -> Option<Topic> {
+    let usage = r#"#[topic(pattern = "orders\\..+")]"#;
+    let mut named = Named::parse(tokens, Word::Topic.name(), &[PATTERN], usage, diagnostics);
+    let value = arguments::ungroup(named.take(PATTERN)?.1);
+    let verdict = match (values::string(&value), &value) {
+        (Some(text), _) => Pattern::new(&text.value()).map(|_| Topic::Literal(text.clone())),
+        (None, Expr::Path(_) | Expr::Macro(_)) => Ok(Topic::Const(Box::new(value.clone()))),
+        (None, _) => Err(Problem::new(
+            "`pattern` takes an expression in quotes, or a `const` of type `&str`",
+            format!("write, for example, `{usage}`"),
+        )),
+    };
     diagnostics.accept(value, verdict)
 }
 

@@ -5,6 +5,7 @@
 mod arguments;
 mod attributes;
 mod consumer;
+mod declare;
 mod fields;
 mod options;
 mod routes;

@@ -8,8 +8,8 @@ use syn::punctuated::Punctuated;
 use syn::{Attribute, Expr, Meta, Token, Type};
 
 use super::arguments::{self, Named};
-use super::values;
 use super::vocabulary::Word;
+use super::{declare, values};
 use crate::ast::{DeadLetters, MultiplexingOption, PerRoute, RouteOption, Scoped};
 use crate::diagnostics::Diagnostics;
 
@@ -27,6 +27,16 @@ pub fn read(
     if word == Word::of(Setting::DeadLetterTopic) {
         return dead_letter_queue(word, attribute, per_route, diagnostics);
     }
+    if word == Word::of(Setting::Partitions) {
+        per_route.declare = attribute.path().get_ident().cloned().map(Scoped::here);
+        let tokens = optional_arguments(word, attribute, diagnostics);
+        let rest = declare::take_config(tokens, &mut per_route.topic_config, diagnostics);
+        let Keyed { options, extra, .. } = keyed(word, rest, Some(declare::CONFIG), diagnostics);
+        if let Some(value) = extra {
+            diagnostics.report(value, declare::malformed_config());
+        }
+        return options;
+    }
     if let Some(setting) = word.settings().find(|setting| setting.key().is_none()) {
         let written = arguments::single(attribute, &word.usage(), diagnostics);
         return vec![option(setting, written, diagnostics)];
@@ -35,13 +45,20 @@ pub fn read(
     keyed(word, tokens, None, diagnostics).options
 }
 
-pub fn filters(attribute: &Attribute, diagnostics: &mut Diagnostics) -> Vec<Scoped<Type>> {
-    let usage = Word::Filter.usage();
+/// The list of an attribute whose types must have the trait `bound`.
+pub fn types(
+    word: Word,
+    bound: &str,
+    attribute: &Attribute,
+    diagnostics: &mut Diagnostics,
+) -> Vec<Scoped<Type>> {
+    let (name, usage) = (word.name(), word.usage());
     let tokens = arguments::of(attribute, &usage, diagnostics).unwrap_or_default();
     let types = Punctuated::<Type, Token![,]>::parse_terminated.parse2(tokens.clone());
     let types = types.map_err(|_| {
         let hint = format!("write, for example, `{usage}`");
-        Problem::new("`filter` takes types that implement `Filter`, with commas between", hint)
+        let message = format!("`{name}` takes types that implement `{bound}`, with commas between");
+        Problem::new(message, hint)
     });
     diagnostics.accept(tokens, types).into_iter().flatten().map(Scoped::here).collect()
 }
@@ -76,16 +93,24 @@ fn virtual_partitions(
     diagnostics: &mut Diagnostics,
 ) -> Vec<RouteOption> {
     per_route.lanes = attribute.path().get_ident().cloned().map(Scoped::here);
-    let tokens = match &attribute.meta {
+    let tokens = optional_arguments(word, attribute, diagnostics);
+    let Keyed { options, extra: by, .. } = keyed(word, tokens, Some(BY), diagnostics);
+    per_route.by = by.map(|by| diagnostics.accept(&by, lane_key(by.clone())).flatten());
+    options
+}
+
+fn optional_arguments(
+    word: Word,
+    attribute: &Attribute,
+    diagnostics: &mut Diagnostics,
+) -> TokenStream {
+    match &attribute.meta {
         Meta::Path(_) => TokenStream::new(),
         Meta::List(list) => list.tokens.clone(),
         Meta::NameValue(_) => {
             arguments::of(attribute, &word.usage(), diagnostics).unwrap_or_default()
         }
-    };
-    let Keyed { options, extra: by, .. } = keyed(word, tokens, Some(BY), diagnostics);
-    per_route.by = by.map(|by| diagnostics.accept(&by, lane_key(by.clone())).flatten());
-    options
+    }
 }
 
 /// `None` for the message's raw key.

@@ -2,8 +2,8 @@
 
 use std::mem;
 
-use karafka_rules::Problem;
 use karafka_rules::scheduler::takes;
+use karafka_rules::{Problem, declare};
 use proc_macro2::TokenStream;
 use syn::{Ident, Item, ItemMod, ItemStruct, ItemType, LitStr, Type, parse_quote};
 
@@ -11,7 +11,9 @@ use super::arguments::Named;
 use super::attributes::{Attributes, Written};
 use super::scheduler;
 use super::vocabulary::{self, Host, Word};
-use crate::ast::{Child, Group, Module, Multiplexing, PerRoute, Property, Route, RouteOption};
+use crate::ast::{
+    Child, Group, Module, Multiplexing, PerRoute, Property, Route, RouteOption, Scoped,
+};
 use crate::diagnostics::Diagnostics;
 
 /// The type of the table's state.
@@ -75,6 +77,7 @@ impl Surroundings {
     fn open_group(&mut self, name: Written<LitStr>) -> Group {
         Group {
             name: name.value,
+            cluster: None,
             defaults: mem::take(&mut self.options),
             properties: mem::take(&mut self.properties),
             multiplexing: self.multiplexing.take(),
@@ -116,6 +119,14 @@ impl Reader<'_> {
                 .and_then(|it| self.subscription_group(it, &mut around)),
             children: Vec::new(),
         };
+        match (own.cluster, &mut module.consumer_group) {
+            (Some(cluster), Some(group)) => group.cluster = cluster.value,
+            (Some(cluster), None) if !around.is_excused => {
+                self.diagnostics.report(cluster.name, Word::Cluster.misplaced());
+                own.names.retain(|(word, _)| *word != Word::Cluster);
+            }
+            _ => {}
+        }
         let items = item.content.iter_mut().flat_map(|(_, items)| items);
         for (position, item) in items.enumerate() {
             module.children.extend(self.item(position, item, &around));
@@ -214,13 +225,22 @@ impl Reader<'_> {
         }
         let mut options = around.clone();
         options.add_options(own.options);
+        options.per_route.add(own.per_route);
+        let is_pattern = own.is_pattern && !is_scheduler;
+        if is_pattern {
+            options.options.retain(|option| !option.setting.declares());
+            options.per_route.topic_config.clear();
+            if let Some(name) = options.per_route.declare.take().as_ref().and_then(Scoped::own) {
+                self.diagnostics.report(name, declare::with_pattern());
+            }
+        }
         let is_sound = if is_scheduler {
             options.options.retain(|option| takes(option.setting));
-            options.per_route = PerRoute::default();
+            let PerRoute { declare, topic_config, .. } = options.per_route;
+            options.per_route = PerRoute { declare, topic_config, ..PerRoute::default() };
             scheduler::attributes(&own.names, self.diagnostics);
             scheduler::marker(item, &consumer, self.diagnostics)
         } else {
-            options.per_route.add(own.per_route);
             if !parameters.is_empty() {
                 self.diagnostics.error(
                     &parameters,
@@ -241,6 +261,7 @@ impl Reader<'_> {
             // Its topic would be compared with those of a group that it was not meant for.
             topic: topic.value.filter(|_| around.in_consumer_group && !is_excused),
             is_scheduler,
+            is_pattern,
             init: own.init.and_then(|init| init.value),
             options: options.options,
             per_route: options.per_route,
@@ -256,6 +277,7 @@ impl Reader<'_> {
             cfg: Vec::new(),
             topic: None,
             is_scheduler: false,
+            is_pattern: false,
             init: None,
             options: Vec::new(),
             per_route: PerRoute::default(),

@@ -1,6 +1,6 @@
 //! What may stand on, and under, a `#[scheduled_messages]`.
 
-use karafka_rules::{Setting, scheduler};
+use karafka_rules::scheduler;
 use quote::ToTokens;
 use syn::{Fields, Ident, Item};
 
@@ -13,7 +13,7 @@ pub fn attributes(names: &[(Word, Ident)], diagnostics: &mut Diagnostics) {
         if *word == Word::Topic {
             let message = "`#[scheduled_messages]` stands in place of `#[topic]`";
             diagnostics.error(name, message, "keep one of the two");
-        } else if *word != Word::ScheduledMessages && *word != Word::of(Setting::Backoff) {
+        } else if *word != Word::ScheduledMessages && !word.settings().any(scheduler::takes) {
             diagnostics.report(name, scheduler::without_option(word.name()));
         }
     }

@@ -11,12 +11,14 @@ use crate::diagnostics::Diagnostics;
 pub enum Word {
     ConsumerGroup,
     SubscriptionGroup,
+    Cluster,
     Kafka,
     Multiplexing,
     Topic,
     ScheduledMessages,
     Init,
     Filter,
+    Middleware,
     Transactional,
     /// The attribute of one or more [`Setting`]s.
     Options(&'static str),
@@ -35,12 +37,14 @@ impl Word {
         [
             Self::ConsumerGroup,
             Self::SubscriptionGroup,
+            Self::Cluster,
             Self::Kafka,
             Self::Multiplexing,
             Self::Topic,
             Self::ScheduledMessages,
             Self::Init,
             Self::Filter,
+            Self::Middleware,
             Self::Transactional,
         ]
         .into_iter()
@@ -66,6 +70,7 @@ impl Word {
         match self {
             Self::ConsumerGroup => "consumer_group",
             Self::SubscriptionGroup => "subscription_group",
+            Self::Cluster => "cluster",
             Self::Kafka => "kafka",
             Self::Multiplexing => "multiplexing",
             Self::Topic => "topic",
@@ -73,6 +78,7 @@ impl Word {
             Self::Transactional => "transactional",
             Self::Init => "init",
             Self::Filter => "filter",
+            Self::Middleware => "middleware",
             Self::Options(name) => name,
         }
     }
@@ -86,6 +92,7 @@ impl Word {
         let arguments = match self {
             Self::ConsumerGroup => "\"billing\"".to_owned(),
             Self::SubscriptionGroup => "\"urgent\"".to_owned(),
+            Self::Cluster => "\"analytics\"".to_owned(),
             Self::Kafka => "\"session.timeout.ms\" = 10000".to_owned(),
             Self::Multiplexing => "max = 4, min = 1".to_owned(),
             Self::Topic => "\"orders\"".to_owned(),
@@ -93,6 +100,7 @@ impl Word {
             Self::Transactional => return "#[transactional]".to_owned(),
             Self::Init => "|state| Charge::new(state)".to_owned(),
             Self::Filter => "SkipTests, Deduplicate".to_owned(),
+            Self::Middleware => "Trace, Measure".to_owned(),
             Self::Options(_) => {
                 let examples = self.settings().map(|setting| match setting.key() {
                     Some(key) if setting != Setting::DeadLetterTopic => {
@@ -112,11 +120,13 @@ impl Word {
 
     pub fn fits(self, host: Host) -> bool {
         match self {
-            Self::ConsumerGroup | Self::SubscriptionGroup | Self::Kafka | Self::Multiplexing => {
-                host == Host::Module
-            }
+            Self::ConsumerGroup
+            | Self::SubscriptionGroup
+            | Self::Cluster
+            | Self::Kafka
+            | Self::Multiplexing => host == Host::Module,
             Self::Topic | Self::ScheduledMessages | Self::Init => host == Host::Type,
-            Self::Filter | Self::Transactional | Self::Options(_) => true,
+            Self::Filter | Self::Middleware | Self::Transactional | Self::Options(_) => true,
         }
     }
 
@@ -126,10 +136,11 @@ impl Word {
             Self::Kafka | Self::Multiplexing => {
                 "the module of a consumer group or a subscription group"
             }
+            Self::Cluster => "the module that has the `#[consumer_group]`",
             Self::Topic => "a consumer struct, or a type alias of one",
             Self::ScheduledMessages => "a unit struct, such as `struct Schedules;`",
             Self::Init => "the struct or type alias that has the `#[topic]`",
-            Self::Filter | Self::Transactional | Self::Options(_) => {
+            Self::Filter | Self::Middleware | Self::Transactional | Self::Options(_) => {
                 "the struct or type alias that has the `#[topic]`, or to a module"
             }
         };

@@ -7,6 +7,9 @@ use crate::{Problem, scheduler};
 /// A longer cycle is shown with a gap, so that its wording fits a [`ConstProblem`].
 const MOST_STEPS_SHOWN: usize = 6;
 
+pub(crate) const END_THE_CHAIN: &str = "end the chain: name a topic that does not lead back, or \
+                                        leave one of these routes without a dead-letter topic";
+
 /// Why a consumer with manual marking cannot have a dead-letter topic.
 pub fn with_manual_marking() -> Problem {
     Problem::new(
@@ -39,7 +42,7 @@ impl Visit {
 }
 
 impl<'a> Link<'a> {
-    /// `number` is any that only this route has.
+    /// `number` is any that only this route has. For a pattern, `topic` is empty.
     pub const fn new(number: usize, topic: &'a str, dead_letters: Option<&'a str>) -> Self {
         let to = match dead_letters {
             Some(name) => Some(Routed::new(0, name)),
@@ -51,6 +54,15 @@ impl<'a> Link<'a> {
     /// Says whether the route is a scheduler's.
     pub const fn scheduler(self, is_scheduler: bool) -> Self {
         Self { from: self.from.scheduler(is_scheduler), ..self }
+    }
+
+    /// Names the cluster of both topics.
+    pub const fn cluster(self, cluster: &'a str) -> Self {
+        let to = match self.to {
+            Some(to) => Some(to.cluster(cluster)),
+            None => None,
+        };
+        Self { from: self.from.cluster(cluster), to, ..self }
     }
 
     /// The first mistake in the dead-letter topic of the route numbered `number`. Of the routes
@@ -154,10 +166,7 @@ impl<'a> Link<'a> {
             problem = problem.text(" -> ").quote(links[current].from.name);
             (current, shown) = (next, shown + 1);
         }
-        problem.text(" -> ").quote(start).hint(
-            "end the chain: name a topic that does not lead back, or leave one of these routes \
-             without a dead-letter topic",
-        )
+        problem.text(" -> ").quote(start).hint(END_THE_CHAIN)
     }
 }
 

@@ -39,14 +39,16 @@
 //! ```
 
 mod check;
+mod cluster;
 pub mod dead_letters;
+pub mod declare;
 mod duration;
 mod effective;
 mod model;
 mod multiplexing;
 mod names;
 mod options;
-mod pattern;
+pub mod pattern;
 mod problem;
 mod properties;
 pub mod scheduler;
@@ -56,6 +58,7 @@ pub mod transactions;
 mod value;
 
 pub use check::{Place, Subject, Violation};
+pub use cluster::Cluster;
 pub use duration::{format_duration, parse_duration};
 pub use effective::{
     DeadLetterQueue, Declaration, Effective, InitialOffset, Multiplexing, OffsetMetadataStrategy,
@@ -63,7 +66,7 @@ pub use effective::{
 };
 pub use model::{Connection, ConsumerGroup, Route, SubscriptionGroup, Table};
 pub use multiplexing::{MultiplexingKey, MultiplexingLevel, MultiplexingOptions};
-pub use names::{check_group_id, check_subscription_name, check_topic};
+pub use names::{check_cluster_name, check_group_id, check_subscription_name, check_topic};
 pub use options::Options;
 pub use pattern::Pattern;
 pub use problem::{Problem, closest, did_you_mean, one_of, quoted};

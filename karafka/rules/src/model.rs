@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::mem;
 
 use crate::{
-    Effective, Multiplexing, MultiplexingLevel, Options, Problem, Properties, Scope, did_you_mean,
-    quoted,
+    Cluster, Effective, Multiplexing, MultiplexingLevel, Options, Problem, Properties, Scope,
+    did_you_mean, quoted,
 };
 
 /// All routes of an app.
@@ -21,6 +21,10 @@ pub struct ConsumerGroup<T> {
     /// The id on the broker. Assign to it to rename the group.
     pub id: String,
     declared_id: String,
+    /// `None` for the default cluster.
+    pub cluster: Option<Cluster>,
+    /// The cluster of a group that was merged into this one, if that is another.
+    pub(crate) rival_cluster: Option<Option<String>>,
     /// For the routes that do not set an option nearer.
     pub defaults: Options,
     /// For all of its connections.
@@ -49,7 +53,7 @@ pub struct SubscriptionGroup<T> {
 /// A topic and what consumes it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Route<T> {
-    /// The name on the broker. Assign to it to rename the topic.
+    /// The name on the broker, or a pattern's text. Assign to it to rename the topic.
     pub topic: String,
     declared_topic: String,
     /// These win over every default.
@@ -58,6 +62,8 @@ pub struct Route<T> {
     pub manual_marking: bool,
     /// Whether the built-in scheduler reads the topic, in place of a user's consumer.
     pub is_scheduler: bool,
+    /// Whether `topic` is the text of a [`Pattern`](crate::Pattern).
+    pub is_pattern: bool,
     /// What the route carries.
     pub consumer: T,
 }
@@ -66,6 +72,8 @@ pub struct Route<T> {
 pub struct Connection<'a, T> {
     /// The consumer group's id on the broker.
     pub group: &'a str,
+    /// The name of its cluster, unless that is the default one.
+    pub cluster: Option<&'a str>,
     /// The subscription group's name.
     pub name: Option<&'a str>,
     /// What applies to a consumer, by canonical name. The values may be secrets.
@@ -99,12 +107,14 @@ impl<T> Table<T> {
     pub fn connections(&self, app: &Properties) -> Vec<Connection<'_, T>> {
         let mut connections = Vec::new();
         for group in &self.groups {
+            let outer = group.outer_properties(app);
             for subscription in &group.subscriptions {
                 let effective = |route| group.effective(subscription, route);
                 connections.push(Connection {
                     group: &group.id,
+                    cluster: group.cluster_name(),
                     name: subscription.name.as_deref(),
-                    properties: [app, &group.properties, &subscription.properties]
+                    properties: [&outer, &group.properties, &subscription.properties]
                         .into_iter()
                         .flat_map(|level| level.for_client(Scope::Consumer))
                         .collect(),
@@ -156,6 +166,8 @@ impl<T> ConsumerGroup<T> {
         Self {
             id: id.to_owned(),
             declared_id: id.to_owned(),
+            cluster: None,
+            rival_cluster: None,
             defaults: Options::default(),
             properties: Properties::default(),
             multiplexing: MultiplexingLevel::default(),
@@ -166,6 +178,16 @@ impl<T> ConsumerGroup<T> {
     /// The id in the code, by which the settings address the group.
     pub fn declared_id(&self) -> &str {
         &self.declared_id
+    }
+
+    /// The name of its cluster, unless that is the default one.
+    pub fn cluster_name(&self) -> Option<&str> {
+        self.cluster.as_ref().map(|cluster| cluster.name.as_str())
+    }
+
+    /// The properties of all clients of its cluster, given those of the whole app.
+    pub fn outer_properties(&self, app: &Properties) -> Properties {
+        self.cluster.as_ref().map_or_else(|| app.clone(), |cluster| cluster.over(app))
     }
 
     /// Adds a route to the connection that the group's own topics share.
@@ -209,12 +231,16 @@ impl<T> ConsumerGroup<T> {
         options.inherit(&self.defaults);
         let options = route.applicable(&options).effective();
         let is_scheduler = route.is_scheduler;
-        Effective { transactional: options.transactional || is_scheduler, is_scheduler, ..options }
+        let transactional = options.transactional || is_scheduler;
+        Effective { transactional, is_scheduler, pattern: route.is_pattern, ..options }
     }
 
     fn absorb(&mut self, mut other: Self) {
         self.hand_defaults_down();
         other.hand_defaults_down();
+        let theirs = other.cluster_name().map(str::to_owned);
+        let rival = (self.cluster_name() != theirs.as_deref()).then_some(theirs);
+        self.rival_cluster = self.rival_cluster.take().or(rival).or(other.rival_cluster);
         self.properties.pool(other.properties);
         let name = |subscription: &SubscriptionGroup<T>| subscription.name.clone();
         unite(&mut self.subscriptions, other.subscriptions, name, |ours, theirs| {
@@ -239,9 +265,16 @@ impl<T> ConsumerGroup<T> {
     }
 
     fn map<U>(self, convert: &mut impl FnMut(T) -> U) -> ConsumerGroup<U> {
-        let Self { id, declared_id, defaults, properties, multiplexing, subscriptions } = self;
-        let subscriptions = subscriptions.into_iter().map(|each| each.map(convert)).collect();
-        ConsumerGroup { id, declared_id, defaults, properties, multiplexing, subscriptions }
+        ConsumerGroup {
+            id: self.id,
+            declared_id: self.declared_id,
+            cluster: self.cluster,
+            rival_cluster: self.rival_cluster,
+            defaults: self.defaults,
+            properties: self.properties,
+            multiplexing: self.multiplexing,
+            subscriptions: self.subscriptions.into_iter().map(|each| each.map(convert)).collect(),
+        }
     }
 }
 
@@ -273,6 +306,7 @@ impl<T> Route<T> {
             options: Options::default(),
             manual_marking: false,
             is_scheduler: false,
+            is_pattern: false,
             consumer,
         }
     }
@@ -284,12 +318,22 @@ impl<T> Route<T> {
 
     /// The part of `options` that this route can take.
     pub(crate) fn applicable(&self, options: &Options) -> Options {
-        if self.is_scheduler { options.for_scheduler() } else { options.clone() }
+        match self {
+            Self { is_scheduler: true, .. } => options.for_scheduler(),
+            Self { is_pattern: true, .. } => options.for_pattern(),
+            _ => options.clone(),
+        }
     }
 
     fn map<U>(self, convert: &mut impl FnMut(T) -> U) -> Route<U> {
-        let Self { topic, declared_topic, options, manual_marking, is_scheduler, consumer } = self;
-        let consumer = convert(consumer);
-        Route { topic, declared_topic, options, manual_marking, is_scheduler, consumer }
+        Route {
+            topic: self.topic,
+            declared_topic: self.declared_topic,
+            options: self.options,
+            manual_marking: self.manual_marking,
+            is_scheduler: self.is_scheduler,
+            is_pattern: self.is_pattern,
+            consumer: convert(self.consumer),
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! The rules for the names of groups and topics.
+//! The rules for the names of groups, clusters and topics.
 
 use crate::{Problem, quoted, topic};
 
@@ -18,6 +18,11 @@ pub fn check_group_id(id: &str) -> Result<(), Problem> {
 /// Checks the name of a subscription group.
 pub fn check_subscription_name(name: &str) -> Result<(), Problem> {
     check_name("subscription group name", name)
+}
+
+/// Checks the name of a cluster.
+pub fn check_cluster_name(name: &str) -> Result<(), Problem> {
+    check_name("cluster name", name)
 }
 
 fn check_name(what: &str, name: &str) -> Result<(), Problem> {

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use crate::{DeadLetterQueue, Effective, Setting, Throttle, Value, VirtualPartitions, scheduler};
+use crate::{
+    DeadLetterQueue, Declaration, Effective, Setting, Throttle, Value, VirtualPartitions, scheduler,
+};
 
 const DEFAULT_THROTTLE_PER: Duration = Duration::from_secs(1);
 
@@ -15,12 +17,16 @@ pub struct Options {
     has_lanes: bool,
     /// No [`Setting`], so that only the code can change it.
     is_transactional: bool,
+    /// Apart from the values, as for lanes.
+    declares: bool,
+    topic_config: BTreeMap<String, String>,
 }
 
 impl Options {
     /// Sets or replaces an option. [`Table::check`](crate::Table::check) reports a wrong value.
     pub fn set(&mut self, setting: Setting, value: Value) {
         self.has_lanes |= setting.feature() == Some(Setting::MaxLanes);
+        self.declares |= setting.declares();
         self.values.insert(setting, value);
     }
 
@@ -34,6 +40,21 @@ impl Options {
         self.is_transactional = true;
     }
 
+    /// Declares the topic, as setting any option of `#[declare]` does.
+    pub fn declare(&mut self) {
+        self.declares = true;
+    }
+
+    /// Sets or replaces one of the declared topic's own settings.
+    pub fn set_topic_config(&mut self, name: &str, value: &str) {
+        self.declare();
+        self.topic_config.insert(name.to_owned(), value.to_owned());
+    }
+
+    pub(crate) fn topic_config(&self) -> &BTreeMap<String, String> {
+        &self.topic_config
+    }
+
     /// Whether lanes are on although no option of theirs is set.
     pub(crate) fn has_bare_lanes(&self) -> bool {
         self.has_lanes && !self.values.keys().any(|it| it.feature() == Some(Setting::MaxLanes))
@@ -43,7 +64,14 @@ impl Options {
     pub(crate) fn for_scheduler(&self) -> Self {
         let mut values = self.values.clone();
         values.retain(|setting, _| scheduler::takes(*setting));
-        Self { values, ..Self::default() }
+        Self { values, has_lanes: false, is_transactional: false, ..self.clone() }
+    }
+
+    /// The part of these options that applies to a pattern.
+    pub(crate) fn for_pattern(&self) -> Self {
+        let mut values = self.values.clone();
+        values.retain(|setting, _| !setting.declares());
+        Self { values, declares: false, topic_config: BTreeMap::new(), ..*self }
     }
 
     /// The value that this level gives the option.
@@ -60,6 +88,10 @@ impl Options {
     pub fn inherit(&mut self, outer: &Self) {
         self.has_lanes |= outer.has_lanes;
         self.is_transactional |= outer.is_transactional;
+        self.declares |= outer.declares;
+        for (name, value) in &outer.topic_config {
+            self.topic_config.entry(name.clone()).or_insert_with(|| value.clone());
+        }
         for (setting, value) in outer.iter() {
             self.values.entry(setting).or_insert_with(|| value.clone());
         }
@@ -71,6 +103,8 @@ impl Options {
         let mut lanes = VirtualPartitions::default();
         let (mut topic, mut max_retries) = (None, None);
         let (mut limit, mut per) = (None, DEFAULT_THROTTLE_PER);
+        let mut declared = Declaration { config: self.topic_config.clone(), ..Default::default() };
+        let number = |count| Some(i32::try_from(count).unwrap_or(i32::MAX));
         let size = |count| usize::try_from(count).unwrap_or(usize::MAX);
         for (setting, value) in self.iter() {
             match (setting, value.clone()) {
@@ -95,6 +129,8 @@ impl Options {
                 (Setting::ThrottlePer, Value::Duration(stretch)) => per = stretch,
                 (Setting::Delay, Value::Duration(age)) => options.delay = Some(age),
                 (Setting::Expire, Value::Duration(age)) => options.expire = Some(age),
+                (Setting::Partitions, Value::Count(count)) => declared.partitions = number(count),
+                (Setting::Replication, Value::Count(count)) => declared.replication = number(count),
                 // A value of the wrong kind, which the check reports.
                 _ => {}
             }
@@ -104,6 +140,7 @@ impl Options {
             dead_letter_queue: topic.map(|topic| DeadLetterQueue { topic, max_retries }),
             throttle: limit.map(|limit| Throttle { limit, per }),
             transactional: self.is_transactional,
+            declare: self.declares.then_some(declared),
             ..options
         }
     }
@@ -161,6 +198,8 @@ mod tests {
             (Setting::Timeout, ["1ms", "24h"], ["0s", "24h 1ms"]),
             (Setting::MaxLanes, ["1", "16384"], ["0", "16385"]),
             (Setting::MaxRetries, ["0", "1000000"], ["-1", "1000001"]),
+            (Setting::Partitions, ["1", "1000000"], ["0", "1000001"]),
+            (Setting::Replication, ["1", "32767"], ["-1", "32768"]),
             (Setting::Delay, ["1ms", "1year"], ["0s", "367d"]),
             (Setting::Expire, ["1ms", "366d"], ["0s", "366d 1ms"]),
         ] {

@@ -30,14 +30,14 @@ impl SchedulerTopics {
 
 /// Whether a scheduler has this option.
 pub fn takes(setting: Setting) -> bool {
-    matches!(setting, Setting::Backoff | Setting::MaxBackoff)
+    matches!(setting, Setting::Backoff | Setting::MaxBackoff) || setting.declares()
 }
 
 /// Why a scheduler cannot have the option or attribute `name`.
 pub fn without_option(name: &str) -> Problem {
     Problem::new(
         format!("a scheduler has no option `{name}`"),
-        "remove it: the only option of a `#[scheduled_messages]` route is `#[retry]`",
+        "remove it: a `#[scheduled_messages]` route takes only `#[retry]` and `#[declare]`",
     )
 }
 
@@ -73,6 +73,9 @@ pub(crate) const fn refuses_dead_letters(
     owner: &Routed<'_>,
     target: &Routed<'_>,
 ) -> Option<ConstProblem> {
+    if !owner.shares_cluster(target) {
+        return None;
+    }
     let problem = match (owner.compare(target), kept_by(owner, target.name)) {
         (Some(true), _) => ConstProblem::about_dead_letters(target.name)
             .text(" is a schedules topic, which takes only schedules"),

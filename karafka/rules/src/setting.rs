@@ -47,6 +47,10 @@ pub enum Setting {
     Delay,
     /// `#[expire(..)]`
     Expire,
+    /// `#[declare(partitions = ..)]`
+    Partitions,
+    /// `#[declare(replication = ..)]`
+    Replication,
 }
 
 struct Spec {
@@ -58,7 +62,7 @@ struct Spec {
 
 impl Setting {
     /// Every setting.
-    pub const ALL: [Self; 19] = [
+    pub const ALL: [Self; 21] = [
         Self::InitialOffset,
         Self::BatchMax,
         Self::BatchMin,
@@ -78,6 +82,8 @@ impl Setting {
         Self::ThrottlePer,
         Self::Delay,
         Self::Expire,
+        Self::Partitions,
+        Self::Replication,
     ];
 
     #[rustfmt::skip]
@@ -103,6 +109,8 @@ impl Setting {
             Self::ThrottlePer => ("throttle.per", "throttle_per", Kind::PERIOD, "\"1s\""),
             Self::Delay => ("delay", "delay", Kind::AGE, "\"30s\""),
             Self::Expire => ("expire", "expire", Kind::AGE, "\"1h\""),
+            Self::Partitions => ("declare.partitions", "partitions", Kind::COUNT, "12"),
+            Self::Replication => ("declare.replication", "replication", Kind::REPLICAS, "3"),
         };
         Spec { name, method, kind, example }
     }
@@ -181,7 +189,14 @@ impl Setting {
             Self::ThrottlePer => Value::Duration(options.throttle?.per),
             Self::Delay => Value::Duration(options.delay?),
             Self::Expire => Value::Duration(options.expire?),
+            Self::Partitions => count(options.declare.as_ref()?.partitions?.try_into().ok()?),
+            Self::Replication => count(options.declare.as_ref()?.replication?.try_into().ok()?),
         })
+    }
+
+    /// Whether it is an option of `#[declare]`.
+    pub fn declares(self) -> bool {
+        matches!(self, Self::Partitions | Self::Replication)
     }
 
     /// For an option of a feature that a route may lack, the setting that has a value exactly

@@ -145,6 +145,8 @@ pub(crate) const fn compare(ours: &[u8], theirs: &[u8]) -> Option<bool> {
 #[derive(Clone, Copy, Debug)]
 pub struct Routed<'a> {
     group: usize,
+    /// Empty for the default cluster.
+    cluster: &'a str,
     pub(crate) name: &'a str,
     /// Of the folded name. Constant evaluation is slow, so most pairs are told apart by this.
     hash: u64,
@@ -160,7 +162,7 @@ impl<'a> Routed<'a> {
             hash = hash.wrapping_mul(131).wrapping_add(fold(*byte) as u64);
             bytes = rest;
         }
-        Self { group, name, hash, is_scheduler: false }
+        Self { group, cluster: "", name, hash, is_scheduler: false }
     }
 
     /// Says whether the built-in scheduler reads it.
@@ -168,9 +170,18 @@ impl<'a> Routed<'a> {
         Self { is_scheduler, ..self }
     }
 
+    /// Names its cluster. Topics of different clusters have nothing to do with each other.
+    pub const fn cluster(self, cluster: &'a str) -> Self {
+        Self { cluster, ..self }
+    }
+
+    pub(crate) const fn shares_cluster(&self, other: &Routed<'_>) -> bool {
+        matches!(compare(self.cluster.as_bytes(), other.cluster.as_bytes()), Some(true))
+    }
+
     /// Whether the two names are identical, if they are one name to Kafka.
     pub(crate) const fn compare(&self, other: &Routed<'_>) -> Option<bool> {
-        if self.hash != other.hash {
+        if self.hash != other.hash || !self.shares_cluster(other) {
             return None;
         }
         compare(self.name.as_bytes(), other.name.as_bytes())
@@ -178,6 +189,9 @@ impl<'a> Routed<'a> {
 
     /// Why this route cannot stand in one table with `other`, if it cannot.
     pub const fn clash(&self, other: &Routed<'_>) -> Option<ConstProblem> {
+        if !self.shares_cluster(other) {
+            return None;
+        }
         let Some(identical) = self.compare(other) else {
             return match scheduler::intrusion(self, other) {
                 None => scheduler::intrusion(other, self),

@@ -53,6 +53,7 @@ impl ValueKind {
     pub(crate) const COUNT: Self = Self::Count(1, MILLION);
     pub(crate) const RETRIES: Self = Self::Count(0, MILLION);
     pub(crate) const LANES: Self = Self::Count(1, 16_384);
+    pub(crate) const REPLICAS: Self = Self::Count(1, i16::MAX as u64);
     pub(crate) const CONNECTIONS: Self = Self::Count(1, 64);
     pub(crate) const SCALE_DELAY: Self = Self::Duration(Duration::from_millis(100), DAY);
     pub(crate) const SWITCH: Self = Self::OneOf(&[Value::Switch(true), Value::Switch(false)]);

@@ -1,5 +1,6 @@
 //! Reads the `KARAFKA_*` variables. Each is named after its path in the file.
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::PathBuf;
 
@@ -8,7 +9,7 @@ use karafka_rules::{
 };
 
 use super::app::APP_SETTINGS;
-use super::key::{GROUPS, KAFKA, VARIABLE_PREFIX, variable_for};
+use super::key::{CLUSTERS, GROUPS, KAFKA, VARIABLE_PREFIX, variable_for};
 use super::{Config, Entry, Key, Level, Source};
 
 const FILE_VARIABLE: &str = "KARAFKA_CONFIG";
@@ -45,8 +46,8 @@ pub(super) fn read(
 
 /// What a variable sets, as far as that can be told without the routes. `None` if it is not ours.
 fn app_key(name: &str) -> Result<Option<Key>, Problem> {
-    if name.starts_with(&variable_for(&[GROUPS, ""])) {
-        return Ok(Some(Key::GroupVariable(name.to_owned())));
+    if is_about(GROUPS, name) || is_about(CLUSTERS, name) {
+        return Ok(Some(Key::TableVariable(name.to_owned())));
     }
     let settings = APP_SETTINGS.into_iter().map(Key::App);
     let keys = settings.chain(properties(Level::App)).collect();
@@ -56,17 +57,22 @@ fn app_key(name: &str) -> Result<Option<Key>, Problem> {
         }
         let settings = APP_SETTINGS.map(|setting| variable_for(&[setting.name]));
         let mut names = Vec::from_iter(settings.iter().map(String::as_str));
-        names.extend([FILE_VARIABLE, "KARAFKA_KAFKA_*", "KARAFKA_GROUPS_*"]);
+        names.extend([FILE_VARIABLE, "KARAFKA_KAFKA_*", "KARAFKA_CLUSTERS_*", "KARAFKA_GROUPS_*"]);
         format!("unset it, or write {}", one_of(&names))
     })
 }
 
-/// Reads the variables about groups among `entries`, now that the routes are known.
-pub(super) fn about_groups<T>(entries: &[Entry], table: &Table<T>) -> Config {
+fn is_about(table: &str, name: &str) -> bool {
+    name.starts_with(&variable_for(&[table, ""]))
+}
+
+/// Reads the variables about groups and clusters among `entries`, now that the routes are known.
+pub(super) fn about_routes<T>(entries: &[Entry], table: &Table<T>) -> Config {
     let mut config = Config::new();
     for Entry { source, key, text } in entries {
-        if let Key::GroupVariable(name) = key {
-            match group_key(name, table) {
+        if let Key::TableVariable(name) = key {
+            let read = if is_about(CLUSTERS, name) { cluster_key } else { group_key };
+            match read(name, table) {
                 Ok(Some(key)) => config.set(source.clone(), key, text),
                 Ok(None) => {}
                 Err(problem) => config.refuse(source, problem),
@@ -74,6 +80,20 @@ pub(super) fn about_groups<T>(entries: &[Entry], table: &Table<T>) -> Config {
         }
     }
     config
+}
+
+fn cluster_key<T>(name: &str, table: &Table<T>) -> Result<Option<Key>, Problem> {
+    let clusters = BTreeSet::from_iter(table.groups.iter().filter_map(ConsumerGroup::cluster_name));
+    let keys = clusters.iter().flat_map(|&cluster| {
+        properties(Level::Cluster(cluster.into())).chain([Key::ClusterBrokers(cluster.into())])
+    });
+    find(name, keys.collect(), || {
+        let prefixes = Vec::from_iter(clusters.iter().map(|it| variable_for(&[CLUSTERS, it, ""])));
+        match Vec::from_iter(prefixes.iter().map(String::as_str)).as_slice() {
+            [] => "unset it: no consumer group has a `#[cluster]`".to_owned(),
+            known => format!("write {}, and then `BROKERS` or `KAFKA_<PROPERTY>`", one_of(known)),
+        }
+    })
 }
 
 fn group_key<T>(name: &str, table: &Table<T>) -> Result<Option<Key>, Problem> {
@@ -109,10 +129,13 @@ fn keys_of_group<T>(group: &ConsumerGroup<T>) -> Vec<Key> {
         keys.extend(properties(Level::Subscription(id(), name.clone())));
         keys.extend(multiplexing(Some(name)));
     }
-    for route in group.routes() {
+    let routes = group.subscriptions.iter().flat_map(|it| it.routes.iter().map(move |r| (it, r)));
+    for (subscription, route) in routes {
         let topic = || route.declared_topic().to_owned();
         keys.push(Key::TopicName(id(), topic()));
         keys.extend(Setting::ALL.map(|setting| Key::RouteOption(id(), topic(), setting)));
+        let config = group.effective(subscription, route).declare.unwrap_or_default().config;
+        keys.extend(config.into_keys().map(|name| Key::TopicConfig(id(), topic(), name)));
     }
     keys
 }

@@ -2,9 +2,13 @@
 
 use std::fmt;
 
-use karafka_rules::{MultiplexingKey, Problem, Property, Setting, check_group_id, check_topic};
+use karafka_rules::declare::{CONFIG_PREFIX, check_config};
+use karafka_rules::{
+    MultiplexingKey, Pattern, Problem, Property, Setting, check_group_id, check_topic,
+};
 
-use super::app::{AppSetting, AppValues};
+use super::app::{AppSetting, AppValues, BROKERS};
+use super::values;
 use crate::text::Escaped;
 
 /// Something to set. Groups and topics go by their declared names, the group first.
@@ -13,19 +17,23 @@ pub(crate) enum Key {
     App(&'static AppSetting),
     /// A librdkafka property, by the name or alias that was written.
     Property(Level, String),
+    ClusterBrokers(String),
     GroupName(String),
     /// Of a consumer group, or of the subscription group that is named.
     Multiplexing(String, Option<String>, MultiplexingKey),
     TopicName(String, String),
     RouteOption(String, String, Setting),
-    /// A variable about a group. Only the routes can tell where the names in it end.
-    GroupVariable(String),
+    /// One of a declared topic's own settings.
+    TopicConfig(String, String, String),
+    /// A variable about a group or a cluster. Only the routes can tell where the names in it end.
+    TableVariable(String),
 }
 
 /// The clients that a property is set for.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Level {
     App,
+    Cluster(String),
     Group(String),
     Subscription(String, String),
 }
@@ -33,6 +41,7 @@ pub(crate) enum Level {
 // The words of the file's layout.
 pub(super) const KAFKA: &str = "kafka";
 pub(super) const MULTIPLEXING: &str = "multiplexing";
+pub(super) const CLUSTERS: &str = "clusters";
 pub(super) const GROUPS: &str = "groups";
 pub(super) const SUBSCRIPTION_GROUPS: &str = "subscription_groups";
 pub(super) const TOPICS: &str = "topics";
@@ -45,17 +54,42 @@ impl Key {
         Self::Property(level, name.to_owned())
     }
 
+    /// The option of a route that has this name in the file.
+    pub(super) fn route_option(group: &str, topic: &str, name: &str) -> Result<Self, Problem> {
+        let (group, topic) = (group.to_owned(), topic.to_owned());
+        Ok(match name.strip_prefix(CONFIG_PREFIX) {
+            Some(name) => Self::TopicConfig(group, topic, name.to_owned()),
+            None => Self::RouteOption(group, topic, Setting::named(name)?),
+        })
+    }
+
+    /// The cluster that it is about, unless that is the default one.
+    pub(super) fn cluster(&self) -> Option<&str> {
+        match self {
+            Self::ClusterBrokers(name) | Self::Property(Level::Cluster(name), _) => Some(name),
+            _ => None,
+        }
+    }
+
     /// Checks a value on its own, without the routes and the other settings.
     pub(super) fn check(&self, text: &str) -> Result<(), Problem> {
         match self {
             Self::App(setting) => setting.apply(&mut AppValues::default(), text),
-            Self::Property(Level::App, name) => Property::settable(name)?.check_value(name, text),
+            Self::Property(Level::App | Level::Cluster(_), name) => {
+                Property::settable(name)?.check_value(name, text)
+            }
             Self::Property(_, name) => Property::settable_on_group(name)?.check_value(name, text),
+            Self::ClusterBrokers(_) => values::brokers(text).map(drop),
             Self::GroupName(_) => check_group_id(text),
             Self::Multiplexing(.., key) => key.parse(text).map(drop),
+            // Whether the route takes a name or a pattern is checked with the routes.
+            Self::TopicName(..) if text.contains(|c| r"\[(|*+?{^$".contains(c)) => {
+                Pattern::new(text).map(drop)
+            }
             Self::TopicName(..) => check_topic(text),
+            Self::TopicConfig(.., name) => check_config(name, text),
             Self::RouteOption(.., setting) => setting.parse(text).map(drop),
-            Self::GroupVariable(_) => Ok(()),
+            Self::TableVariable(_) => Ok(()),
         }
     }
 
@@ -72,7 +106,7 @@ impl Key {
     pub(super) fn may_be_secret(&self) -> bool {
         match self {
             Self::Property(_, name) => Property::find(name).is_none_or(Property::is_secret),
-            Self::GroupVariable(_) => true,
+            Self::TableVariable(_) => true,
             _ => false,
         }
     }
@@ -80,7 +114,7 @@ impl Key {
     /// The environment variable that sets it.
     pub(super) fn variable(&self) -> String {
         match self {
-            Self::GroupVariable(name) => name.clone(),
+            Self::TableVariable(name) => name.clone(),
             _ => variable_for(&self.path()),
         }
     }
@@ -90,6 +124,8 @@ impl Key {
         match self {
             Self::App(setting) => vec![setting.name],
             Self::Property(Level::App, name) => vec![KAFKA, name],
+            Self::ClusterBrokers(cluster) => vec![CLUSTERS, cluster, BROKERS.name],
+            Self::Property(Level::Cluster(cluster), name) => vec![CLUSTERS, cluster, KAFKA, name],
             Self::Property(Level::Group(group), name) => vec![GROUPS, group, KAFKA, name],
             Self::Property(Level::Subscription(group, subscription), name) => {
                 vec![GROUPS, group, SUBSCRIPTION_GROUPS, subscription, KAFKA, name]
@@ -103,7 +139,10 @@ impl Key {
             Self::RouteOption(group, topic, setting) => {
                 vec![GROUPS, group, TOPICS, topic, setting.name()]
             }
-            Self::GroupVariable(name) => vec![name],
+            Self::TopicConfig(group, topic, name) => {
+                vec![GROUPS, group, TOPICS, topic, CONFIG_PREFIX.trim_end_matches('.'), name]
+            }
+            Self::TableVariable(name) => vec![name],
         }
     }
 }

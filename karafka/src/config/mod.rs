@@ -4,6 +4,7 @@
 //! [`Key`] with a value as text and the place where it was written. Later entries win.
 
 mod app;
+mod clusters;
 mod environment;
 mod error;
 mod file;
@@ -139,7 +140,8 @@ impl Config {
         self.with("rename_group", key, id.as_ref())
     }
 
-    /// Makes the route declared for `topic` in `group` read another topic.
+    /// Makes the route declared for `topic` in `group` read another topic. A pattern's route
+    /// goes by the pattern's text, and takes another pattern.
     pub fn rename_topic(
         self,
         group: impl AsRef<str>,
@@ -225,11 +227,8 @@ impl Config {
         value: impl Display,
     ) -> Self {
         const METHOD: &str = "route_option";
-        match Setting::named(option.as_ref()) {
-            Ok(setting) => {
-                let key = Key::RouteOption(group.as_ref().into(), topic.as_ref().into(), setting);
-                self.with(METHOD, key, value)
-            }
+        match Key::route_option(group.as_ref(), topic.as_ref(), option.as_ref()) {
+            Ok(key) => self.with(METHOD, key, value),
             Err(problem) => {
                 self.refuse(&Source::Code(METHOD), problem);
                 self

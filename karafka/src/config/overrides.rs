@@ -23,12 +23,12 @@ impl Config {
 
     /// Changes the table as the settings say.
     pub(super) fn apply<T>(&self, table: &mut Table<T>, mistakes: &mut Vec<Mistake>) -> Applied {
-        let mut variables = environment::about_groups(&self.entries, table);
+        let mut variables = environment::about_routes(&self.entries, table);
         mistakes.append(&mut variables.mistakes);
         let mut applied: Vec<(Place, Entry)> = Vec::new();
         for entry in &self.entries {
             let entry = match entry.key {
-                Key::GroupVariable(_) => {
+                Key::TableVariable(_) => {
                     variables.entries.iter().find(|it| it.source == entry.source)
                 }
                 _ => Some(entry),
@@ -49,7 +49,13 @@ impl Config {
 fn apply<T>(entry: &Entry, table: &mut Table<T>) -> Result<Place, Problem> {
     let text = &entry.text;
     match &entry.key {
-        Key::App(_) | Key::Property(Level::App, _) | Key::GroupVariable(_) => Ok(Place::App),
+        Key::App(_) | Key::Property(Level::App, _) | Key::TableVariable(_) => Ok(Place::App),
+        Key::ClusterBrokers(_) => Ok(Place::App),
+        Key::Property(Level::Cluster(cluster), name) => {
+            let clusters = table.groups.iter_mut().filter_map(|group| group.cluster.as_mut());
+            clusters.filter(|it| it.name == *cluster).for_each(|it| it.properties.set(name, text));
+            Ok(Place::App)
+        }
         Key::GroupName(group) => {
             let g = find_group(table, group)?;
             table.groups[g].id.clone_from(text);
@@ -78,6 +84,10 @@ fn apply<T>(entry: &Entry, table: &mut Table<T>) -> Result<Place, Problem> {
         Key::TopicName(group, topic) => {
             let route = table.group_mut(group)?.route_mut(topic)?;
             route.topic.clone_from(text);
+            place_of_route(table, group, topic)
+        }
+        Key::TopicConfig(group, topic, name) => {
+            table.group_mut(group)?.route_mut(topic)?.options.set_topic_config(name, text);
             place_of_route(table, group, topic)
         }
         Key::RouteOption(group, topic, setting) => {
@@ -151,6 +161,10 @@ fn place_of_route<T>(table: &mut Table<T>, group: &str, topic: &str) -> Result<P
 }
 
 impl Applied {
+    pub fn entries(&self) -> impl Iterator<Item = &Entry> {
+        self.0.iter().map(|(_, entry)| entry)
+    }
+
     /// A broken rule, placed at the settings that have a part in it as well as at its route.
     pub fn blame(&self, violation: Violation) -> Mistake {
         let mentions = |name: &str| violation.problem.message.contains(&format!("`{name}"));
@@ -164,9 +178,12 @@ impl Applied {
                 Subject::Option(Setting::DeadLetterTopic),
                 Key::TopicName(..) | Key::RouteOption(.., Setting::DeadLetterTopic),
             ) => violation.problem.message.contains(&quoted(&entry.text)),
-            (Subject::Name, Key::GroupName(_) | Key::TopicName(..)) => {
-                place == violation.place || violation.clashes_with.contains(&place)
-            }
+            (Subject::Declare, Key::RouteOption(.., setting)) if !setting.declares() => false,
+            (Subject::Name, Key::GroupName(_) | Key::TopicName(..))
+            | (
+                Subject::Declare,
+                Key::TopicName(..) | Key::RouteOption(..) | Key::TopicConfig(..),
+            ) => place == violation.place || violation.clashes_with.contains(&place),
             (Subject::Property(_) | Subject::Multiplexing(_), Key::Property(_, name)) => {
                 (encloses(place, violation.place) || encloses(violation.place, place))
                     && mentions(name)

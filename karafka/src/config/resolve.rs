@@ -1,12 +1,12 @@
 //! Joins the settings and the routes into what the runtime runs.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use karafka_rules::{Connection, Problem, Scope, format_duration, quoted};
+use karafka_rules::{Connection, Problem, format_duration, quoted};
 
 use super::app::{self, AppValues, DEFAULT_DRAIN_TIMEOUT};
+use super::clusters::fitted;
 use super::{Config, ConfigError, Mistake};
 use crate::plan::{Brokers, ClusterPlan, Limits, Plan, Properties, Route, Subscription};
 use crate::routing::Table;
@@ -20,8 +20,8 @@ impl Config {
     pub(crate) fn plan(&self, mut table: Table) -> Result<Plan, ConfigError> {
         let (values, properties) = (self.app_values(), self.app_properties());
         let mut mistakes = self.mistakes.clone();
-        let brokers = self.choose_brokers(&values, &mut mistakes);
         let applied = self.apply(&mut table, &mut mistakes);
+        let clusters = self.clusters(&table, &applied, &mut mistakes);
         let violations = table.check(&properties).into_iter();
         mistakes.extend(violations.map(|violation| applied.blame(violation)));
         let connections = table.connections(&properties);
@@ -30,11 +30,14 @@ impl Config {
 
         let subscriptions = (connections.into_iter())
             .map(|connection| Subscription {
-                cluster: None,
+                cluster: connection.cluster.map(str::to_owned),
                 multiplexing: connection.multiplexing,
                 group: connection.group.to_owned(),
                 name: connection.name.map(str::to_owned),
-                properties: fitted(connection.properties, &brokers),
+                properties: fitted(
+                    connection.properties,
+                    &clusters[&connection.cluster.map(str::to_owned)].brokers,
+                ),
                 routes: (connection.routes.into_iter())
                     .map(|(route, options)| Route {
                         topic: route.topic.clone(),
@@ -45,38 +48,16 @@ impl Config {
                     .collect(),
             })
             .collect();
-        let cluster = ClusterPlan {
-            producer: fitted(properties.for_client(Scope::Producer), &brokers),
-            consumer: fitted(properties.for_client(Scope::Consumer), &brokers),
-            brokers,
-        };
-        Ok(Plan { clusters: BTreeMap::from([(None, cluster)]), limits, subscriptions })
+        Ok(Plan { clusters, limits, subscriptions })
     }
 
     /// What a producer without an app needs. Settings about groups do not concern it.
     pub(crate) fn producer_plan(&self) -> Result<(Brokers, Properties), ConfigError> {
         let mut mistakes = self.mistakes.clone();
-        let brokers = self.choose_brokers(&self.app_values(), &mut mistakes);
+        let brokers = self.default_brokers(&self.app_values(), &mut mistakes);
         ConfigError::unless_empty(mistakes)?;
-        let properties = fitted(self.app_properties().for_client(Scope::Producer), &brokers);
-        Ok((brokers, properties))
-    }
-
-    /// If no brokers are set, there is a mistake afterwards and the result means nothing.
-    fn choose_brokers(&self, values: &AppValues, mistakes: &mut Vec<Mistake>) -> Brokers {
-        if values.embedded {
-            return Brokers::Embedded;
-        }
-        // A setting that could not be read may well be the one that names the brokers.
-        if values.brokers.is_none() && self.mistakes.is_empty() && !self.is_offline {
-            let problem = Problem::new(
-                "no brokers are set",
-                "pass `--brokers host:port`, or `--embedded` for a broker inside the process; \
-                 `KARAFKA_BROKERS`, `brokers` in karafka.toml and `Config::brokers` work too",
-            );
-            mistakes.push(Mistake::at("", problem));
-        }
-        Brokers::Addresses(values.brokers.clone().unwrap_or_default())
+        let cluster = ClusterPlan::new(brokers, &self.app_properties());
+        Ok((cluster.brokers, cluster.producer))
     }
 
     fn limits<T>(
@@ -152,13 +133,4 @@ fn poll_interval<T>(connection: &Connection<'_, T>) -> Duration {
     (connection.properties.get(POLL_INTERVAL))
         .and_then(|text| text.parse().ok())
         .map_or(DEFAULT_POLL_INTERVAL, Duration::from_millis)
-}
-
-/// The embedded broker speaks neither TLS nor SASL, and should work with a real cluster's file.
-fn fitted(mut properties: Properties, brokers: &Brokers) -> Properties {
-    if matches!(brokers, Brokers::Embedded) {
-        let security = ["security.", "sasl.", "ssl."];
-        properties.retain(|name, _| !security.iter().any(|prefix| name.starts_with(prefix)));
-    }
-    properties
 }

@@ -2,12 +2,12 @@
 
 use std::fmt;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, SystemTime};
 
 use super::{Position, Shared, SharedValues};
 use crate::event::{Failure, PartitionId};
-use crate::format::MetadataFormat;
+use crate::format::{DefaultMetadata, MetadataFormat};
 use crate::machine::{Job, Policy, Requests, Target};
 use crate::producer::{Producer, TransactionError};
 use crate::sync::{BoxFuture, Signal, lock};
@@ -41,6 +41,13 @@ pub struct Ctx<M = String> {
     attempt: u32,
     errors: Arc<[Failure]>,
     is_collapsed: bool,
+    /// Most calls leave none, and so allocate nothing.
+    notes: OnceLock<Arc<Notes>>,
+}
+
+/// What a call leaves for the runtime to read when it ends.
+#[derive(Default)]
+struct Notes {
     saw_stop: AtomicBool,
     requests: Mutex<Requests>,
 }
@@ -53,8 +60,24 @@ impl<M> Ctx<M> {
         job: &Job,
     ) -> Self {
         let (attempt, errors, is_collapsed) = (job.attempt, job.errors.clone(), job.is_collapsed);
-        let (saw_stop, requests) = Default::default();
-        Self { host, format, lane, attempt, errors, is_collapsed, saw_stop, requests }
+        Self { host, format, lane, attempt, errors, is_collapsed, notes: OnceLock::new() }
+    }
+
+    /// The context of the same call, with offset metadata as the text that is stored.
+    pub(crate) fn untyped(&self) -> Ctx {
+        Ctx {
+            host: self.host.clone(),
+            format: Arc::new(DefaultMetadata),
+            lane: self.lane,
+            attempt: self.attempt,
+            errors: self.errors.clone(),
+            is_collapsed: self.is_collapsed,
+            notes: self.notes().clone().into(),
+        }
+    }
+
+    fn notes(&self) -> &Arc<Notes> {
+        self.notes.get_or_init(Arc::default)
     }
 
     /// Finishes this one message: it is not delivered again, and may be committed.
@@ -87,7 +110,7 @@ impl<M> Ctx<M> {
     #[inline]
     pub fn check_stop(&self) -> Result<(), Stopping> {
         if self.host.stop_signal().is_raised() {
-            self.saw_stop.store(true, Relaxed);
+            self.notes().saw_stop.store(true, Relaxed);
             return Err(Stopping(()));
         }
         Ok(())
@@ -96,7 +119,7 @@ impl<M> Ctx<M> {
     /// Completes when [`check_stop`](Self::check_stop) would fail, with the same effect.
     pub async fn stopping(&self) {
         self.host.stop_signal().raised().await;
-        self.saw_stop.store(true, Relaxed);
+        self.notes().saw_stop.store(true, Relaxed);
     }
 
     /// The consumer group's id on the broker.
@@ -146,7 +169,7 @@ impl<M> Ctx<M> {
     /// Hands out no messages for `duration` after this call returns. It finishes nothing, `tick`
     /// goes on, and the pause ends with the assignment.
     pub fn pause(&self, duration: Duration) {
-        lock(&self.requests).pause = Some(duration);
+        lock(&self.notes().requests).pause = Some(duration);
     }
 
     /// Continues at `offset` once this call returns, and commits that position.
@@ -155,14 +178,14 @@ impl<M> Ctx<M> {
     /// and earlier [`Position`]s become void. It is ignored if the call sees the stop signal, or
     /// ends in a way that drops the instance.
     pub fn seek(&self, offset: i64) {
-        lock(&self.requests).seek = Some(Target::Offset(offset.max(0)));
+        lock(&self.notes().requests).seek = Some(Target::Offset(offset.max(0)));
     }
 
     /// Like [`seek`](Self::seek), to the first message with a timestamp at or after `time`, or to
     /// the end if there is none.
     pub fn seek_to_time(&self, time: SystemTime) {
         let millis = crate::time::to_millis(time.max(SystemTime::UNIX_EPOCH));
-        lock(&self.requests).seek = Some(millis.map_or(Target::End, Target::Time));
+        lock(&self.notes().requests).seek = Some(millis.map_or(Target::End, Target::Time));
     }
 
     /// The producer of the group's cluster. On a transactional route, it writes in this call's
@@ -172,11 +195,11 @@ impl<M> Ctx<M> {
     }
 
     pub(crate) fn saw_stop(&self) -> bool {
-        self.saw_stop.load(Relaxed)
+        self.notes.get().is_some_and(|notes| notes.saw_stop.load(Relaxed))
     }
 
     pub(crate) fn requests(&self) -> Requests {
-        *lock(&self.requests)
+        self.notes.get().map(|notes| *lock(&notes.requests)).unwrap_or_default()
     }
 }
 

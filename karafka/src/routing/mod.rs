@@ -26,6 +26,7 @@
 //! ```
 
 mod groups;
+mod middleware;
 mod multiplexing;
 mod options;
 pub(crate) mod probe;
@@ -71,7 +72,7 @@ impl<S: Send + Sync + 'static> Routes<S> {
 
     /// Adds a consumer group. Two with one id are a mistake; to unite them, [`merge`](Self::merge).
     pub fn consumer_group(mut self, group: ConsumerGroup<S>) -> Self {
-        self.table.groups.push(group.0);
+        self.table.groups.push(group.finish());
         self
     }
 
@@ -80,6 +81,7 @@ impl<S: Send + Sync + 'static> Routes<S> {
     /// Consumer groups with one id become one group, and so do their subscription groups with one
     /// name. Each route keeps its options, since a table's defaults do not reach the other's
     /// routes. The librdkafka properties of both hold for the united group, and may not disagree.
+    /// Nor may their clusters.
     ///
     /// Each subscription group keeps its [`Multiplexing`]. One that both tables have takes it from
     /// the table that gives one; if both do, they may not disagree.

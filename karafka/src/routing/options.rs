@@ -1,5 +1,6 @@
 //! The builder of a route's options.
 
+use std::fmt::Display;
 use std::time::Duration;
 
 use karafka_rules::{InitialOffset, OffsetMetadataStrategy, OnFailure, Options, Setting, Value};
@@ -134,6 +135,31 @@ impl RouteOptions {
     /// with manual marking or [virtual partitions](Self::virtual_partitions).
     pub fn transactional(mut self) -> Self {
         self.0.enable_transactions();
+        self
+    }
+
+    /// Declares the topic, for the `topics` command to create, with the broker's defaults.
+    ///
+    /// Setting its [`partitions`](Self::partitions), [`replication`](Self::replication) or
+    /// [`topic_config`](Self::topic_config) does this too. As a default it passes over patterns.
+    pub fn declare(mut self) -> Self {
+        self.0.declare();
+        self
+    }
+
+    /// The number of partitions of the [declared](Self::declare) topic.
+    pub fn partitions(self, partitions: u32) -> Self {
+        self.with(Setting::Partitions, Value::Count(partitions.into()))
+    }
+
+    /// The replicas of each partition of the [declared](Self::declare) topic, up to 32,767.
+    pub fn replication(self, replicas: u32) -> Self {
+        self.with(Setting::Replication, Value::Count(replicas.into()))
+    }
+
+    /// One of the [declared](Self::declare) topic's own settings, such as `retention.ms`.
+    pub fn topic_config(mut self, name: impl AsRef<str>, value: impl Display) -> Self {
+        self.0.set_topic_config(name.as_ref(), &value.to_string());
         self
     }
 

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use super::middleware::BuildUntyped;
 use super::{Bound, RouteOptions, TypedRoute};
 use crate::consumer::{Construct, Consumer};
 use crate::scheduler;
@@ -42,7 +43,7 @@ impl<S: Send + Sync + 'static> Route<S> {
         Self::typed_with_init(topic, init).build()
     }
 
-    /// As [`new`](Self::new), for a route that is to get a `by` or filters.
+    /// As [`new`](Self::new), for a route that is to get a `by`, filters or middleware.
     pub fn typed<C>(topic: impl AsRef<str>) -> TypedRoute<C, S>
     where
         C: Consumer,
@@ -54,7 +55,7 @@ impl<S: Send + Sync + 'static> Route<S> {
         Self::typed_with_init(topic, C::construct)
     }
 
-    /// As [`with_init`](Self::with_init), for a route that is to get a `by` or filters.
+    /// As [`with_init`](Self::with_init), for a route that is to get a `by`, filters or middleware.
     pub fn typed_with_init<C>(
         topic: impl AsRef<str>,
         init: impl Fn(&S) -> C + Send + Sync + 'static,
@@ -77,13 +78,23 @@ impl<S: Send + Sync + 'static> Route<S> {
     /// Routes a schedules topic to the built-in scheduler.
     ///
     /// Its only options are [`backoff`](RouteOptions::backoff) and
-    /// [`max_backoff`](RouteOptions::max_backoff), for schedules whose target refuses them. The
-    /// other defaults of its groups do not apply to it.
+    /// [`max_backoff`](RouteOptions::max_backoff), for schedules whose target refuses them, and
+    /// those of [`declare`](RouteOptions::declare). The other defaults of its groups do not apply
+    /// to it, nor does their middleware.
     pub fn scheduled_messages(topic: impl AsRef<str>) -> Self {
-        let unbound = Unbound::new("scheduler", |_| scheduler::handler());
+        let unbound = Unbound::new("scheduler", |_, _| scheduler::handler());
         let mut route = karafka_rules::Route::new(topic.as_ref(), unbound);
         route.is_scheduler = true;
         Self(route)
+    }
+
+    /// Takes the topic for a pattern, and routes each topic whose whole name matches it.
+    ///
+    /// The syntax is what POSIX's extended expressions and RE2 share, as in `orders\.[a-z]+`. A
+    /// literal route of the same consumer group wins over it.
+    pub fn pattern(mut self) -> Self {
+        self.0.is_pattern = true;
+        self
     }
 
     /// Sets options, in place of the defaults of its groups.
@@ -112,24 +123,40 @@ impl<Known, T> Then<T> for Known {
 /// A route's consumer, waiting for a state.
 pub(super) struct Unbound<S> {
     consumer: &'static str,
-    bind: Box<dyn FnOnce(Arc<S>) -> Arc<dyn Handler> + Send + Sync>,
+    /// That of its groups, outermost first.
+    middleware: Vec<BuildUntyped<S>>,
+    bind: Bind<S>,
+}
+
+type Bind<S> = Box<dyn FnOnce(Arc<S>, Vec<BuildUntyped<S>>) -> Arc<dyn Handler> + Send + Sync>;
+
+impl<S> Unbound<S> {
+    /// Puts a group's middleware around what the route has so far.
+    pub(super) fn wrap(&mut self, outer: &[BuildUntyped<S>]) {
+        self.middleware.splice(..0, outer.iter().copied());
+    }
 }
 
 impl<S: Send + Sync + 'static> Unbound<S> {
     pub(super) fn new(
         consumer: &'static str,
-        bind: impl FnOnce(Arc<S>) -> Arc<dyn Handler> + Send + Sync + 'static,
+        bind: impl FnOnce(Arc<S>, Vec<BuildUntyped<S>>) -> Arc<dyn Handler> + Send + Sync + 'static,
     ) -> Self {
-        Self { consumer, bind: Box::new(bind) }
+        Self { consumer, middleware: Vec::new(), bind: Box::new(bind) }
     }
 
     pub(super) fn bind(self, state: Arc<S>) -> Bound {
-        Bound { name: self.consumer, handler: (self.bind)(state) }
+        Bound { name: self.consumer, handler: (self.bind)(state, self.middleware) }
     }
 
     /// Still builds nothing until the app starts, since a format may need the runtime.
     pub(super) fn with_state<T>(self, state: Arc<S>) -> Unbound<T> {
-        Unbound { consumer: self.consumer, bind: Box::new(|_| self.bind(state).handler) }
+        let consumer = self.consumer;
+        Unbound {
+            consumer,
+            middleware: Vec::new(),
+            bind: Box::new(|_, _| self.bind(state).handler),
+        }
     }
 }
 

@@ -9,10 +9,9 @@ use super::route::{Route, Unbound};
 use crate::consumer::Consumer;
 use crate::state::FromState;
 use crate::worker::Parts;
-use crate::{Filter, Message, Result};
+use crate::{Filter, Message, Middleware, Result};
 
-/// A route that can take what has to fit its consumer's payload and key. It comes from
-/// [`Route::typed`].
+/// A route that can take what has to fit its consumer's types. It comes from [`Route::typed`].
 ///
 /// ```
 /// use karafka::prelude::*;
@@ -42,8 +41,11 @@ pub struct TypedRoute<C: Consumer, S = ()> {
     topic: String,
     has_lanes: bool,
     parts: Assemble<C, S>,
+    /// Apart from `parts`, since that of its groups comes first.
+    middleware: Vec<AddMiddleware<C, S>>,
 }
 
+type AddMiddleware<C, S> = fn(Parts<C>, Arc<S>) -> Parts<C>;
 type Assemble<C, S> = Box<dyn FnOnce(Arc<S>) -> Parts<C> + Send + Sync>;
 
 /// What [`TypedRoute::by`] may tell messages apart by: any type that is `Hash` and `Eq`.
@@ -60,7 +62,7 @@ impl<T: Hash + Eq> LaneKey for T {}
 
 impl<C: Consumer, S: Send + Sync + 'static> TypedRoute<C, S> {
     pub(super) fn new(topic: &str, parts: Assemble<C, S>) -> Self {
-        Self { topic: topic.to_owned(), has_lanes: false, parts }
+        Self { topic: topic.to_owned(), has_lanes: false, parts, middleware: Vec::new() }
     }
 
     /// Turns [virtual partitions](super::RouteOptions::virtual_partitions) on, with this in place
@@ -69,8 +71,8 @@ impl<C: Consumer, S: Send + Sync + 'static> TypedRoute<C, S> {
         self,
         key: impl Fn(Message<'_, C::Payload, C::Key>) -> Result<H> + Send + Sync + 'static,
     ) -> Self {
-        let Self { topic, parts, .. } = self;
-        Self { topic, has_lanes: true, parts: Box::new(|state| parts(state).by(key)) }
+        let parts = self.parts;
+        Self { has_lanes: true, parts: Box::new(|state| parts(state).by(key)), ..self }
     }
 
     /// Adds a filter after those added so far. Each partition gets its own, built from the state.
@@ -83,10 +85,24 @@ impl<C: Consumer, S: Send + Sync + 'static> TypedRoute<C, S> {
         Self { parts: Box::new(parts), ..self }
     }
 
+    /// Adds a middleware inside those added so far, and inside that of the route's groups. Each
+    /// consumer instance gets its own, built from the state.
+    pub fn middleware<M: Middleware + FromState<S>>(mut self) -> Self {
+        self.middleware.push(|parts, state| parts.middleware(move || M::from_state(&state)));
+        self
+    }
+
     /// The route, to give options to or to add to a group.
     pub fn build(self) -> Route<S> {
-        let parts = self.parts;
-        let unbound = Unbound::new(type_name::<C>(), |state| parts(state).into_handler());
+        let (assemble, own) = (self.parts, self.middleware);
+        let unbound = Unbound::new(type_name::<C>(), move |state: Arc<S>, of_groups| {
+            let mut parts = assemble(Arc::clone(&state));
+            for build in of_groups {
+                let state = Arc::clone(&state);
+                parts = parts.middleware(move || build(&state));
+            }
+            own.iter().fold(parts, |parts, add| add(parts, Arc::clone(&state))).into_handler()
+        });
         let mut route = karafka_rules::Route::new(&self.topic, unbound);
         route.manual_marking = C::MANUAL_MARKING;
         if self.has_lanes {

@@ -19,8 +19,10 @@ impl<T> Checker<'_, T> {
             routes.push((place, route, target));
         }
         let links: Vec<_> = (routes.iter().enumerate())
-            .map(|(number, (_, route, target))| {
-                Link::new(number, &route.topic, target.as_deref()).scheduler(route.is_scheduler)
+            .map(|(number, (place, route, target))| {
+                let topic = if route.is_pattern { "" } else { &route.topic };
+                let link = Link::new(number, topic, target.as_deref());
+                link.scheduler(route.is_scheduler).cluster(self.cluster_of(*place))
             })
             .collect();
         let mut room = vec![Visit::NONE; links.len()];

@@ -1,7 +1,9 @@
 //! The rules that a route table must pass, for the macro and the start-up check alike.
 
 mod dead_letters;
+mod declare;
 mod multiplexing;
+mod patterns;
 mod relations;
 mod scheduler;
 #[cfg(test)]
@@ -11,7 +13,9 @@ mod values;
 
 use std::fmt;
 
-use crate::{Effective, MultiplexingKey, Problem, Properties, Route, Setting, Table, quoted};
+use crate::{
+    ConsumerGroup, Effective, MultiplexingKey, Problem, Properties, Route, Setting, Table, quoted,
+};
 
 /// A level of a [`Table`], by the indexes that lead to it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -35,6 +39,10 @@ pub enum Subject {
     Option(Setting),
     /// That it is transactional.
     Transactional,
+    /// That it declares its topic, or what it declares.
+    Declare,
+    /// Its cluster.
+    Cluster,
     /// An option of its multiplexing.
     Multiplexing(MultiplexingKey),
     /// Its property at this index.
@@ -127,6 +135,24 @@ impl<'a, T> Checker<'a, T> {
         routes
     }
 
+    /// The consumer group of a place below the app.
+    fn group_of(&self, place: Place) -> &'a ConsumerGroup<T> {
+        &self.table.groups[place.path()[0].unwrap_or_default()]
+    }
+
+    /// Empty for the default cluster.
+    fn cluster_of(&self, place: Place) -> &'a str {
+        self.group_of(place).cluster_name().unwrap_or_default()
+    }
+
+    /// Reports the first of `clashes`, each of which is with another level.
+    fn report_first(&mut self, place: Place, subject: Subject, clashes: Vec<(Place, Problem)>) {
+        let (others, problems): (Vec<_>, Vec<_>) = clashes.into_iter().unzip();
+        if let Some(problem) = problems.into_iter().next() {
+            self.report_clash(place, subject, others, problem);
+        }
+    }
+
     fn report(&mut self, place: Place, subject: Subject, problem: Problem) {
         self.report_clash(place, subject, Vec::new(), problem);
     }
@@ -154,7 +180,10 @@ impl<'a, T> Checker<'a, T> {
         let parts = [
             ("consumer group", group.map(|group| &group.id)),
             ("subscription group", subscription.and_then(|each| each.name.as_ref())),
-            ("topic", route.map(|route| &route.topic)),
+            (
+                if route.is_some_and(|it| it.is_pattern) { "pattern" } else { "topic" },
+                route.map(|route| &route.topic),
+            ),
         ];
         let parts =
             parts.iter().filter_map(|(what, name)| Some(format!("{what} {}", quoted((*name)?))));

@@ -38,6 +38,7 @@ impl<T> Checker<'_, T> {
     pub(super) fn multiplexing(&mut self) {
         for (g, group) in self.table.groups.iter().enumerate() {
             let outer = Place::Group(g);
+            let app = group.outer_properties(self.app);
             // What the code declares must make sense even if no subscription group inherits it.
             if let MultiplexingLevel { declared: Some(declared), overrides, .. } =
                 &group.multiplexing
@@ -54,7 +55,7 @@ impl<T> Checker<'_, T> {
                 let properties = [
                     (place, &subscription.properties),
                     (outer, &group.properties),
-                    (Place::App, self.app),
+                    (Place::App, &app),
                 ];
                 self.static_membership(&layers, &properties);
             }

@@ -43,18 +43,22 @@ pub(super) fn check<T>(checker: &mut Checker<'_, T>) {
     checker.groups();
     checker.topics();
     checker.dead_letters();
+    checker.patterns();
+    checker.declarations();
     checker.multiplexing();
     checker.transactions();
     checker.scheduler_options();
     for (g, group) in checker.table.groups.iter().enumerate() {
+        checker.merged_clusters(Place::Group(g));
         checker.repeated_properties(Place::Group(g), &group.properties);
+        let outer = group.outer_properties(checker.app);
         for (s, subscription) in group.subscriptions.iter().enumerate() {
             let place = Place::Subscription(g, s);
             checker.repeated_properties(place, &subscription.properties);
             checker.group_protocol(&[
                 (place, &subscription.properties),
                 (Place::Group(g), &group.properties),
-                (Place::App, checker.app),
+                (Place::App, &outer),
             ]);
             for (r, route) in subscription.routes.iter().enumerate() {
                 let levels = [
@@ -106,27 +110,39 @@ impl<T> Checker<'_, T> {
         }
     }
 
+    fn merged_clusters(&mut self, place: Place) {
+        let group = self.group_of(place);
+        if let Some(rival) = &group.rival_cluster {
+            let [ours, theirs] = [group.cluster_name(), rival.as_deref()]
+                .map(|name| name.map_or("the default one".to_owned(), quoted));
+            let problem = Problem::new(
+                format!("merged tables disagree about its cluster: {ours} against {theirs}"),
+                "name the same cluster in both, or give one of the two groups another id",
+            );
+            self.report(place, Subject::Cluster, problem);
+        }
+    }
+
     fn topics(&mut self) {
         let mut earlier: Vec<(Place, Routed<'_>)> = Vec::new();
         for (g, group) in self.table.groups.iter().enumerate() {
             for (s, subscription) in group.subscriptions.iter().enumerate() {
                 for (r, route) in subscription.routes.iter().enumerate() {
-                    if check_topic(&route.topic).is_err() {
+                    if route.is_pattern || check_topic(&route.topic).is_err() {
                         continue;
                     }
                     let place = Place::Route(g, s, r);
                     let routed = Routed::new(g, &route.topic).scheduler(route.is_scheduler);
+                    let routed = routed.cluster(self.cluster_of(place));
                     if let Some(problem) = scheduler::too_long(&routed) {
                         self.report(place, Subject::Name, problem.into());
                         continue;
                     }
-                    let (others, problems): (Vec<_>, Vec<_>) = earlier
+                    let clashes = earlier
                         .iter()
                         .filter_map(|(at, other)| Some((*at, Problem::from(routed.clash(other)?))))
-                        .unzip();
-                    if let Some(problem) = problems.into_iter().next() {
-                        self.report_clash(place, Subject::Name, others, problem);
-                    }
+                        .collect();
+                    self.report_first(place, Subject::Name, clashes);
                     earlier.push((place, routed));
                 }
             }

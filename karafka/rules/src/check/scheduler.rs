@@ -1,8 +1,8 @@
 //! Refuses the options that a scheduler's route cannot have.
 
 use super::{Checker, Subject};
-use crate::Setting;
 use crate::scheduler::{takes, without_option};
+use crate::{Setting, pattern};
 
 impl<T> Checker<'_, T> {
     /// Only the route's own count: its groups' defaults may be meant for its neighbours.
@@ -10,6 +10,9 @@ impl<T> Checker<'_, T> {
         for (place, route, _) in self.routes().into_iter().filter(|it| it.1.is_scheduler) {
             for (setting, _) in route.options.iter().filter(|(setting, _)| !takes(*setting)) {
                 self.report(place, Subject::Option(setting), without_option(setting.name()));
+            }
+            if route.is_pattern {
+                self.report(place, Subject::Name, pattern::with_scheduler());
             }
             if route.options.has_bare_lanes() {
                 let lanes = Setting::MaxLanes;

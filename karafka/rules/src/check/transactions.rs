@@ -38,10 +38,11 @@ impl<T> Checker<'_, T> {
             return None;
         };
         let group = &self.table.groups[g];
+        let app = group.outer_properties(self.app);
         let levels = [
             (Place::Subscription(g, s), &group.subscriptions[s].properties),
             (Place::Group(g), &group.properties),
-            (Place::App, self.app),
+            (Place::App, &app),
         ];
         let (place, (index, value)) = (levels.into_iter())
             .find_map(|(place, properties)| Some((place, properties.find("isolation.level")?)))?;

@@ -2,8 +2,8 @@
 
 use super::{Checker, Place, Subject};
 use crate::{
-    MultiplexingLevel, Options, Problem, Properties, Property, check_group_id,
-    check_subscription_name, check_topic,
+    MultiplexingLevel, Options, Pattern, Problem, Properties, Property, check_cluster_name,
+    check_group_id, check_subscription_name, check_topic, declare,
 };
 
 pub(super) fn check<T>(checker: &mut Checker<'_, T>) {
@@ -11,6 +11,9 @@ pub(super) fn check<T>(checker: &mut Checker<'_, T>) {
     for (g, group) in checker.table.groups.iter().enumerate() {
         let place = Place::Group(g);
         checker.name(place, check_group_id(&group.id));
+        if let Some(Err(problem)) = group.cluster_name().map(check_cluster_name) {
+            checker.report(place, Subject::Cluster, problem);
+        }
         checker.options(place, &group.defaults);
         checker.multiplexing_ranges(place, &group.multiplexing);
         checker.properties(place, &group.properties, Property::settable_on_group);
@@ -24,7 +27,11 @@ pub(super) fn check<T>(checker: &mut Checker<'_, T>) {
             checker.properties(place, &subscription.properties, Property::settable_on_group);
             for (r, route) in subscription.routes.iter().enumerate() {
                 let place = Place::Route(g, s, r);
-                checker.name(place, check_topic(&route.topic));
+                let verdict = match route.is_pattern {
+                    true => Pattern::new(&route.topic).map(drop),
+                    false => check_topic(&route.topic),
+                };
+                checker.name(place, verdict);
                 checker.options(place, &route.options);
             }
         }
@@ -42,6 +49,11 @@ impl<T> Checker<'_, T> {
         for (setting, value) in options.iter() {
             if let Err(problem) = setting.check(value) {
                 self.report(place, Subject::Option(setting), problem);
+            }
+        }
+        for (name, value) in options.topic_config() {
+            if let Err(problem) = declare::check_config(name, value) {
+                self.report(place, Subject::Declare, problem);
             }
         }
     }

@@ -33,3 +33,11 @@ impl Pattern {
         self.0.as_str().to_owned()
     }
 }
+
+/// Why a scheduler's topic cannot be a pattern.
+pub fn with_scheduler() -> Problem {
+    Problem::new(
+        "a scheduler cannot read a pattern, since it names its own topics after the one it reads",
+        "write the topic's name, as in `#[scheduled_messages(\"schedules\")]`",
+    )
+}

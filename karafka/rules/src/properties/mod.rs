@@ -109,6 +109,12 @@ impl Property {
         self.kind == Kind::Secret
     }
 
+    /// Whether the property of this name says how a client and a cluster come to trust each other.
+    pub fn is_about_security(name: &str) -> bool {
+        let name = name.strip_prefix("enable.").unwrap_or(name);
+        ["security.", "sasl.", "ssl.", "https."].iter().any(|prefix| name.starts_with(prefix))
+    }
+
     /// Why a user may not set it, and what to do instead.
     fn reservation(self) -> Option<(&'static str, &'static str)> {
         const OWNED: &str = "is set by karafka itself";

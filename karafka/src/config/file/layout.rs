@@ -6,7 +6,9 @@ use toml::de::{DeTable, DeValue};
 
 use super::Lines;
 use crate::config::app::{self, APP_SETTINGS};
-use crate::config::key::{GROUPS, KAFKA, MULTIPLEXING, NAME, SUBSCRIPTION_GROUPS, TOPICS};
+use crate::config::key::{
+    CLUSTERS, GROUPS, KAFKA, MULTIPLEXING, NAME, SUBSCRIPTION_GROUPS, TOPICS,
+};
 use crate::config::{AppSetting, Config, Key, Level};
 
 const VERSION_KEY: &str = "version";
@@ -79,15 +81,27 @@ impl Reader {
         match item.name.as_str() {
             VERSION_KEY => {}
             KAFKA => self.properties(item, &Level::App),
+            CLUSTERS => self.table(item).iter().for_each(|cluster| self.cluster(cluster)),
             GROUPS => self.table(item).iter().for_each(|group| self.group(group)),
             name => match AppSetting::named(name) {
                 Some(setting) => self.set(item, Key::App(setting)),
                 None => {
                     let mut known = Vec::from(APP_SETTINGS.map(|setting| setting.name));
-                    known.extend([VERSION_KEY, KAFKA, GROUPS]);
+                    known.extend([VERSION_KEY, KAFKA, CLUSTERS, GROUPS]);
                     self.unknown(item, &known, None);
                 }
             },
+        }
+    }
+
+    fn cluster(&mut self, cluster: &Item<'_>) {
+        let name = || cluster.name.clone();
+        for item in &self.table(cluster) {
+            match item.name.as_str() {
+                KAFKA => self.properties(item, &Level::Cluster(name())),
+                key if key == app::BROKERS.name => self.set(item, Key::ClusterBrokers(name())),
+                _ => self.unknown(item, &[app::BROKERS.name, KAFKA], Some(cluster)),
+            }
         }
     }
 
@@ -157,10 +171,11 @@ impl Reader {
                 continue;
             }
             for leaf in &leaves(item) {
-                let (group, name) = (group.to_owned(), topic.name.clone());
-                match Setting::named(&leaf.name) {
-                    Ok(setting) => self.set(leaf, Key::RouteOption(group, name, setting)),
-                    Err(_) if leaf.name == NAME => self.set(leaf, Key::TopicName(group, name)),
+                match Key::route_option(group, &topic.name, &leaf.name) {
+                    Ok(key) => self.set(leaf, key),
+                    Err(_) if leaf.name == NAME => {
+                        self.set(leaf, Key::TopicName(group.to_owned(), topic.name.clone()));
+                    }
                     Err(_) => self.unknown(leaf, &known, Some(topic)),
                 }
             }
@@ -238,7 +253,9 @@ fn is_top_level(name: &str) -> bool {
 
 /// A value as a variable or a flag would give it, or else what to write.
 fn text(key: &Key, value: &DeValue<'_>) -> Result<String, &'static str> {
-    let takes_list = matches!(key, Key::Property(..)) || *key == Key::App(&app::BROKERS);
+    let takes_list =
+        matches!(key, Key::Property(..) | Key::ClusterBrokers(_) | Key::TopicConfig(..))
+            || *key == Key::App(&app::BROKERS);
     // TOML would read the password `1_000` as 1000.
     let is_secret = matches!(key, Key::Property(_, name) if Property::find(name).is_some_and(Property::is_secret));
     match value {

@@ -71,7 +71,7 @@ fn a_scheduler_inherits_only_retry_also_through_a_merge() {
 }
 
 #[test]
-fn settings_change_only_the_retry_of_a_scheduler() {
+fn settings_change_only_the_retry_and_the_declaration_of_a_scheduler() {
     for setting in Setting::ALL {
         let text = setting.example().trim_matches('"');
         let config = Config::new().route_option("billing", "schedules", setting.name(), text);

@@ -1,0 +1,147 @@
+//! Which brokers and properties each cluster gets.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+
+use karafka_rules::{Problem, Property, Scope, Table, closest, quoted};
+
+use super::app::AppValues;
+use super::overrides::Applied;
+use super::{Config, Key, Level, Mistake, values};
+use crate::plan::{Brokers, ClusterPlan, Properties};
+
+impl Config {
+    /// The brokers to connect to first for the consumer groups with `#[cluster(name)]`: `host:port`,
+    /// separated by commas.
+    pub fn cluster_brokers(self, name: impl AsRef<str>, brokers: impl AsRef<str>) -> Self {
+        self.with("cluster_brokers", Key::ClusterBrokers(name.as_ref().into()), brokers.as_ref())
+    }
+
+    /// Sets a librdkafka property for the clients of a [named cluster](Self::cluster_brokers).
+    ///
+    /// It wins over the app's value. The app's TLS and SASL properties never reach that cluster.
+    pub fn cluster_kafka(
+        self,
+        cluster: impl AsRef<str>,
+        name: impl AsRef<str>,
+        value: impl Display,
+    ) -> Self {
+        let key = Key::property(Level::Cluster(cluster.as_ref().into()), name.as_ref());
+        self.with("cluster_kafka", key, value)
+    }
+
+    /// The clusters of the table's groups, and the default one if it has brokers. One that lacks
+    /// brokers is a mistake.
+    pub(super) fn clusters<T>(
+        &self,
+        table: &Table<T>,
+        applied: &Applied,
+        mistakes: &mut Vec<Mistake>,
+    ) -> BTreeMap<Option<String>, ClusterPlan> {
+        // A setting that could not be read may well be the one that names the brokers.
+        let needs_brokers = mistakes.is_empty() && !self.is_offline;
+        let (values, app) = (self.app_values(), self.app_properties());
+        let mut clusters = BTreeMap::new();
+        let uses_default = table.groups.iter().any(|group| group.cluster.is_none());
+        if uses_default || values.embedded || values.brokers.is_some() {
+            clusters.insert(None, ClusterPlan::new(self.default_brokers(&values, mistakes), &app));
+        }
+
+        let used = Vec::from_iter(table.groups.iter().filter_map(|group| group.cluster_name()));
+        let mut unused = BTreeMap::new();
+        for entry in applied.entries() {
+            if let Some(name) = entry.key.cluster().filter(|name| !used.contains(name)) {
+                unused.entry(name).or_insert(&entry.source);
+            }
+        }
+        for group in &table.groups {
+            let Some(name) = group.cluster_name() else { continue };
+            let key = Some(name.to_owned());
+            if clusters.contains_key(&key) {
+                continue;
+            }
+            let brokers = named_brokers(name, &values, applied).unwrap_or_else(|| {
+                let meant = closest(name, unused.keys().copied());
+                // One misspelling is one mistake.
+                unused.retain(|other, _| Some(*other) != meant);
+                if needs_brokers || meant.is_some() {
+                    let place = format!("consumer group {}", quoted(&group.id));
+                    mistakes.push(Mistake::at(place, undefined(name, meant)));
+                }
+                Brokers::Addresses(String::new())
+            });
+            clusters.insert(key, ClusterPlan::new(brokers, &group.outer_properties(&app)));
+        }
+        mistakes.extend(unused.iter().map(|(name, at)| Mistake::at(at, unneeded(name, &used))));
+        clusters
+    }
+
+    /// If no brokers are set, there is a mistake afterwards and the result means nothing.
+    pub(super) fn default_brokers(
+        &self,
+        values: &AppValues,
+        mistakes: &mut Vec<Mistake>,
+    ) -> Brokers {
+        if values.embedded {
+            return Brokers::Embedded;
+        }
+        // A setting that could not be read may well be the one that names the brokers.
+        if values.brokers.is_none() && self.mistakes.is_empty() && !self.is_offline {
+            let problem = Problem::new(
+                "no brokers are set",
+                "pass `--brokers host:port`, or `--embedded` for a broker inside the process; \
+                 `KARAFKA_BROKERS`, `brokers` in karafka.toml and `Config::brokers` work too",
+            );
+            mistakes.push(Mistake::at("", problem));
+        }
+        Brokers::Addresses(values.brokers.clone().unwrap_or_default())
+    }
+}
+
+fn named_brokers(name: &str, app: &AppValues, applied: &Applied) -> Option<Brokers> {
+    if app.embedded {
+        return Some(Brokers::Embedded);
+    }
+    let key = Key::ClusterBrokers(name.to_owned());
+    let entry = applied.entries().find(|entry| entry.key == key)?;
+    values::brokers(&entry.text).ok().map(Brokers::Addresses)
+}
+
+fn undefined(name: &str, meant: Option<&str>) -> Problem {
+    let hint = match meant {
+        Some(meant) => format!("did you mean `{}`?", meant.escape_debug()),
+        None => format!(
+            "write `brokers` under `[clusters.{}]` in karafka.toml; `{}`, \
+             `Config::cluster_brokers` and `--embedded` work too",
+            quoted(name),
+            Key::ClusterBrokers(name.to_owned()).variable()
+        ),
+    };
+    Problem::new(format!("the settings give no brokers for cluster {}", quoted(name)), hint)
+}
+
+fn unneeded(name: &str, used: &[&str]) -> Problem {
+    let hint = match closest(name, used.iter().copied()) {
+        Some(meant) => format!("did you mean `{}`?", meant.escape_debug()),
+        None => format!("remove its settings, or give a group `#[cluster({})]`", quoted(name)),
+    };
+    Problem::new(format!("no consumer group is on cluster {}", quoted(name)), hint)
+}
+
+impl ClusterPlan {
+    pub(super) fn new(brokers: Brokers, properties: &karafka_rules::Properties) -> Self {
+        Self {
+            producer: fitted(properties.for_client(Scope::Producer), &brokers),
+            consumer: fitted(properties.for_client(Scope::Consumer), &brokers),
+            brokers,
+        }
+    }
+}
+
+/// The embedded broker speaks neither TLS nor SASL, and should work with a real cluster's file.
+pub(super) fn fitted(mut properties: Properties, brokers: &Brokers) -> Properties {
+    if matches!(brokers, Brokers::Embedded) {
+        properties.retain(|name, _| !Property::is_about_security(name));
+    }
+    properties
+}
