@@ -19,7 +19,7 @@ pub(crate) struct Parts<'a> {
 }
 
 impl Parts<'_> {
-    fn bytes(&self) -> usize {
+    pub fn bytes(&self) -> usize {
         self.key.map_or(0, <[u8]>::len) + self.value.map_or(0, <[u8]>::len) + self.headers.len()
     }
 }

@@ -9,7 +9,7 @@ use clap::{Arg, ArgAction, ArgMatches, value_parser};
 use karafka_rules::{Problem, Property};
 
 use super::share::Share;
-use super::{routes, schedules, topics};
+use super::{dead_letters, lag, offsets, routes, schedules, topics};
 use crate::config::{APP_SETTINGS, AppSetting, Config, Key, Level, Source};
 use crate::text::Escaped;
 
@@ -29,6 +29,9 @@ pub(super) enum Command {
     Routes(routes::Request),
     Topics(topics::Request),
     Schedules(schedules::Request),
+    Lag(lag::Request),
+    Offsets(offsets::Request),
+    DeadLetters(dead_letters::Request),
 }
 
 /// The arguments of a command, and those of each subcommand below it.
@@ -76,6 +79,11 @@ impl Invocation {
         let command = match matches.subcommand().map(|(name, matches)| (name, Levels(matches))) {
             Some((routes::NAME, levels)) => Command::Routes(routes::Request::read(levels)),
             Some((topics::NAME, levels)) => Command::Topics(topics::Request::read(levels)),
+            Some((lag::NAME, levels)) => Command::Lag(lag::Request::read(levels)),
+            Some((offsets::NAME, levels)) => Command::Offsets(offsets::Request::read(levels)),
+            Some((dead_letters::NAME, levels)) => {
+                Command::DeadLetters(dead_letters::Request::read(levels))
+            }
             Some((schedules::NAME, levels)) => Command::Schedules(schedules::Request::read(levels)),
             _ => Command::Server(Share::read(Levels(&matches))),
         };
@@ -139,6 +147,9 @@ fn grammar() -> clap::Command {
         server.args(Share::flags()),
         routes::grammar(),
         topics::grammar(),
+        lag::grammar(),
+        offsets::grammar(),
+        dead_letters::grammar(),
         schedules::grammar(),
     ]))
 }

@@ -72,6 +72,11 @@ pub(super) struct Topics {
 }
 
 impl Topics {
+    /// For further clients that connect in the same way. They read only what is committed.
+    pub fn properties(&self) -> &Properties {
+        &self.properties
+    }
+
     /// `None` if it does not exist.
     pub async fn describe(&self, topic: &str) -> Result<Option<TopicShape>> {
         self.storage.describe(topic).await.map_err(|error| cannot_read(topic, &error))
@@ -101,7 +106,7 @@ impl Topics {
     }
 }
 
-fn cannot_read(topic: &str, error: &ClientError) -> CommandError {
+pub(super) fn cannot_read(topic: &str, error: &ClientError) -> CommandError {
     let fix = match error.code.is_unreachable() || error.code == Code::TIMED_OUT {
         true => "check that the brokers can be reached with these settings",
         false => "check that the topic is online, and that this app may describe and read it",

@@ -20,13 +20,7 @@ pub(super) struct Deadline {
 
 impl Deadline {
     pub fn flag() -> Arg {
-        let parse = |text: &str| match parse_duration(text) {
-            Ok(Duration::ZERO) => Err("give a duration above zero, such as `30s`".to_owned()),
-            result => {
-                result.map_err(|it| format!("{}; {}", Escaped(&it.message), Escaped(&it.hint)))
-            }
-        };
-        (Arg::new(FLAG).long(FLAG).value_name("DURATION").value_parser(parse))
+        (Arg::new(FLAG).long(FLAG).value_name("DURATION").value_parser(positive_duration))
             .help(format!("Give up after this long [default: {}]", format_duration(DEFAULT)))
     }
 
@@ -34,6 +28,11 @@ impl Deadline {
     pub fn read(arguments: Levels<'_>) -> Self {
         let timeout = arguments.last(FLAG).unwrap_or(DEFAULT);
         Self { timeout, at: crate::time::after(Instant::now(), timeout) }
+    }
+
+    /// The same timeout from now on, for one step of work that may last for as long as it advances.
+    pub fn renewed(self) -> Self {
+        Self { at: crate::time::after(Instant::now(), self.timeout), ..self }
     }
 
     /// `unfinished` says what is the case if the time runs out.
@@ -48,5 +47,13 @@ impl Deadline {
                 "check that the brokers can be reached, or raise `--timeout`",
             )
         })?
+    }
+}
+
+/// Reads a flag's value.
+pub(super) fn positive_duration(text: &str) -> std::result::Result<Duration, String> {
+    match parse_duration(text) {
+        Ok(Duration::ZERO) => Err("give a duration above zero, such as `30s`".to_owned()),
+        result => result.map_err(|it| format!("{}; {}", Escaped(&it.message), Escaped(&it.hint))),
     }
 }

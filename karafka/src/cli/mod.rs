@@ -5,12 +5,19 @@
 //! the shared parts.
 
 mod arguments;
+mod choice;
 mod clients;
 mod confirmation;
+mod dead_letters;
 mod deadline;
 mod error;
+mod group;
+mod interrupt;
+mod lag;
 mod logging;
+mod offsets;
 mod output;
+mod position;
 mod routes;
 mod schedules;
 mod selection;
@@ -74,6 +81,17 @@ impl<S: Send + Sync + 'static> App<S> {
                     Command::Topics(request) => {
                         error::conclude(topics::run(self.config(config).plan(), request).await, log)
                     }
+                    Command::Lag(request) => {
+                        error::conclude(lag::run(self.config(config).plan(), request).await, log)
+                    }
+                    Command::Offsets(request) => error::conclude(
+                        offsets::run(self.config(config).plan(), request).await,
+                        log,
+                    ),
+                    Command::DeadLetters(request) => error::conclude(
+                        dead_letters::run(self.config(config).plan(), request).await,
+                        log,
+                    ),
                     Command::Schedules(request) => error::conclude(
                         schedules::run(self.config(config).plan(), request).await,
                         log,

@@ -32,12 +32,17 @@ impl Output {
     }
 
     pub fn show(self, view: &impl View) -> Result {
+        self.reaches_reader(view).map(drop)
+    }
+
+    /// Shows it, and tells whether anyone still reads the output.
+    pub fn reaches_reader(self, view: &impl View) -> Result<bool> {
         print(&if self.is_json { json_line(view) } else { view.text() })
     }
 
     /// Left out of JSON.
     pub fn narrate(self, text: &str) -> Result {
-        if self.is_json { Ok(()) } else { print(text) }
+        if self.is_json { Ok(()) } else { print(text).map(drop) }
     }
 }
 
@@ -53,15 +58,15 @@ fn json_line(value: &impl Serialize) -> String {
     line + "\n"
 }
 
-/// A reader that has gone, such as `head`, is no failure.
-fn print(text: &str) -> Result {
+/// A reader that has gone, such as `head`, gives false and is no failure.
+fn print(text: &str) -> Result<bool> {
     let mut stdout = io::stdout().lock();
     match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(CommandError::failed(
             format!("cannot write to standard output: {error}"),
             "send the output elsewhere",
         )),
-        _ => Ok(()),
+        written => Ok(written.is_ok()),
     }
 }
 

@@ -7,6 +7,8 @@
 #![allow(unsafe_code)]
 
 mod admin;
+#[cfg(feature = "cli")]
+mod bystander;
 mod code;
 mod consumer;
 mod defaults;
@@ -25,6 +27,8 @@ mod storage;
 mod transactions;
 
 pub(crate) use admin::{AdminClient, TopicId, TopicSettings, TopicShape};
+#[cfg(feature = "cli")]
+pub(crate) use bystander::{Bystander, Catalog};
 pub(crate) use code::{ClientError, Code};
 pub(crate) use consumer::{ConsumerClient, Notice};
 pub(crate) use defaults::{Cluster, idle_after, is_classic, request_timeout, transactional};

@@ -87,6 +87,12 @@ impl ReaderClient {
         self.read_until(end, true, visit).await.map(|()| self.position >= end)
     }
 
+    /// Everything below it has been read.
+    #[cfg(feature = "cli")]
+    pub fn position(&self) -> i64 {
+        self.position
+    }
+
     async fn read_until(
         &mut self,
         end: i64,

@@ -30,6 +30,17 @@ impl ConsumerClient {
     }
 }
 
+#[cfg(feature = "cli")]
+impl Credentials {
+    /// For a group that never has members.
+    pub fn of_outsider(group: &str) -> Result<Self, ClientError> {
+        let group = super::code::c_string(group, "a group")?;
+        // SAFETY: the name is live and is copied, and the result is ours.
+        let credentials = unsafe { ffi::rd_kafka_consumer_group_metadata_new(group.as_ptr()) };
+        NonNull::new(credentials).map(Self).ok_or(Code::FAILED.into())
+    }
+}
+
 impl Drop for Credentials {
     fn drop(&mut self) {
         // SAFETY: the object is ours.

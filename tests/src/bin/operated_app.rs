@@ -23,6 +23,19 @@ mod table {
     }
 }
 
+/// Takes the place of `table` where the folder has a file named `patterns`.
+#[karafka::routes]
+#[consumer_group("audit")]
+mod patterns {
+    #[topic(pattern = "audited\\..+")]
+    #[dead_letter_queue("audit.dlq")]
+    type Any = crate::Charge;
+
+    #[topic("audited.logins")]
+    #[dead_letter_queue("audit.dlq")]
+    type Logins = crate::Charge;
+}
+
 /// Fails at a payload that is no number.
 #[karafka::consumer(payload = u64)]
 struct Charge;
@@ -39,5 +52,8 @@ impl Consumer for Charge {
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    App::new(table::routes()).cli().await
+    match std::path::Path::new("patterns").exists() {
+        true => App::new(patterns::routes()).cli().await,
+        false => App::new(table::routes()).cli().await,
+    }
 }

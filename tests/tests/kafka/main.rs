@@ -3,6 +3,7 @@
 mod cli;
 mod connection;
 mod crashes;
+mod dead_letter_commands;
 mod dead_letters;
 mod deadlines;
 mod delivery;
@@ -24,6 +25,7 @@ mod marks;
 mod memory;
 mod metrics;
 mod multiplexing;
+mod offset_commands;
 mod offset_metadata;
 mod positions;
 mod producer;

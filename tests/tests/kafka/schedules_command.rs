@@ -4,9 +4,9 @@ use karafka::{Config, Producer, Record};
 use karafka_tests::{
     Broker, HeldPort, RawRecord, Topic, block_on, eventually, eventually_eq, send_signal,
 };
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::support::Operator;
+use crate::support::{Operator, column};
 
 const DAY: i64 = 24 * 3600 * 1000;
 /// The start of the year 2100.
@@ -30,15 +30,6 @@ fn schedule(partition: i32, id: impl Into<Vec<u8>>, due: i64, target: &str) -> R
 
 fn cancellation(partition: i32, id: impl Into<Vec<u8>>) -> RawRecord {
     RawRecord { partition, key: Some(id.into()), ..RawRecord::default() }
-}
-
-/// One field of each element of an array.
-fn column(rows: &Value, field: &str) -> Value {
-    rows.as_array()
-        .unwrap()
-        .iter()
-        .map(|row| row.pointer(field).cloned().unwrap_or_default())
-        .collect()
 }
 
 #[test]

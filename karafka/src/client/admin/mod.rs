@@ -1,5 +1,7 @@
 //! Requests to the cluster through librdkafka's admin calls.
 
+#[cfg(feature = "cli")]
+mod activity;
 mod alterations;
 mod groups;
 mod listing;

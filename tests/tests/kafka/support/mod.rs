@@ -26,7 +26,7 @@ pub use self::copying::Copying;
 pub use self::gate::Gate;
 pub use self::journal::Journal;
 pub use self::member::Member;
-pub use self::operator::Operator;
+pub use self::operator::{Operator, column};
 pub use self::probes::probed;
 pub use self::process::Process;
 pub use self::scene::{Scene, quick_config};

@@ -41,6 +41,15 @@ impl Operator {
         Self { sandbox, prefix }
     }
 
+    /// For the app's other table, whose names are fixed: only one test on a broker can use it.
+    pub fn with_patterns(brokers: &str) -> Self {
+        let operator = Self::new(brokers);
+        let settings = format!("brokers = [\"{brokers}\"]\n");
+        fs::write(operator.sandbox.folder().join("karafka.toml"), settings).unwrap();
+        operator.file("patterns");
+        operator
+    }
+
     /// What a group or a topic of the code is called on the broker.
     pub fn name(&self, declared: &str) -> String {
         format!("{}-{declared}", self.prefix)
@@ -56,10 +65,15 @@ impl Operator {
         Ran { stdout: self.text("stdout"), ..ran }
     }
 
-    pub fn run_into(&self, arguments: &[&str], stdout: Stdio) -> Ran {
+    /// Leaves a command running. It is killed with the operator.
+    pub fn start(&self, arguments: &[&str], stdout: Stdio) -> Child {
         let mut command = app();
         command.args(arguments).stdout(stdout).stderr(self.file("stderr"));
-        let mut child = self.sandbox.spawn(&mut command).unwrap();
+        self.sandbox.spawn(&mut command).unwrap()
+    }
+
+    pub fn run_into(&self, arguments: &[&str], stdout: Stdio) -> Ran {
+        let mut child = self.start(arguments, stdout);
         let status =
             eventually("the command to end", || child.try_wait().unwrap().ok_or(arguments));
         Ran { code: status.code(), stdout: String::new(), stderr: self.text("stderr") }
@@ -80,6 +94,15 @@ impl Operator {
     fn text(&self, name: &str) -> String {
         fs::read_to_string(self.sandbox.folder().join(name)).unwrap()
     }
+}
+
+/// One field of each element of an array.
+pub fn column(rows: &Value, field: &str) -> Value {
+    rows.as_array()
+        .unwrap()
+        .iter()
+        .map(|row| row.pointer(field).cloned().unwrap_or_default())
+        .collect()
 }
 
 fn app() -> Command {

@@ -1,0 +1,90 @@
+//! Reads a letter. Anyone may have written it, so its headers are only claims.
+
+use std::str::FromStr;
+
+use crate::Record;
+use crate::chunk::Parts;
+use crate::cli::choice::Chosen;
+use crate::client::Catalog;
+use crate::header::Headers;
+use crate::text::excerpt;
+
+pub const TOPIC: &str = "karafka-source-topic";
+pub const PARTITION: &str = "karafka-source-partition";
+pub const OFFSET: &str = "karafka-source-offset";
+pub const GROUP: &str = "karafka-source-group";
+pub const ERROR: &str = "karafka-error";
+pub const ATTEMPTS: &str = "karafka-attempts";
+const VERSION: &str = "karafka-version";
+
+#[derive(Clone, Copy)]
+pub struct Letter<'a>(pub Parts<'a>);
+
+/// What a letter is to one route.
+pub enum Verdict<'a> {
+    Own {
+        topic: &'a str,
+        partition: i32,
+    },
+    /// It belongs to another route with the same dead-letter topic.
+    Sibling,
+    /// No route of this app can send it back, for this reason.
+    Stray(String),
+}
+
+impl<'a> Letter<'a> {
+    pub fn header(self, name: &str) -> Option<&'a [u8]> {
+        Headers::parse(self.0.headers).last_value(name)
+    }
+
+    pub fn number<T: FromStr>(self, name: &str) -> Option<T> {
+        self.text(name)?.parse().ok()
+    }
+
+    fn text(self, name: &str) -> Option<&'a str> {
+        str::from_utf8(self.header(name)?).ok()
+    }
+
+    pub fn judge(self, route: &Chosen<'_>, catalog: &Catalog) -> Verdict<'a> {
+        if self.header(VERSION).is_some_and(|version| version != b"1") {
+            return Verdict::Stray("its format is of a later release".into());
+        }
+        let (Some(group), Some(topic), Some(partition)) =
+            (self.text(GROUP), self.text(TOPIC), self.number(PARTITION))
+        else {
+            return Verdict::Stray("its source headers are missing or unreadable".into());
+        };
+        let shown = |text: &str| excerpt(text.as_bytes());
+        if group == route.group() && route.owns(topic) {
+            return match catalog.get(topic).is_some_and(|it| it.contains_key(&partition)) {
+                true => Verdict::Own { topic, partition },
+                false => Verdict::Stray(format!("`{topic}` has no partition {partition}")),
+            };
+        }
+        let is_sibling = route.among.owner(group, topic).is_some_and(|owner| {
+            let queue = owner.route.options.dead_letter_queue.as_ref();
+            owner.subscription.cluster == route.subscription.cluster
+                && queue.is_some_and(|queue| queue.topic == super::queue::topic_of(route))
+        });
+        match is_sibling {
+            true => Verdict::Sibling,
+            false => Verdict::Stray(format!(
+                "it is from `{}` in the group `{}`, which is no route of this dead-letter topic",
+                shown(topic),
+                shown(group)
+            )),
+        }
+    }
+
+    /// The message as it was before it failed.
+    pub fn original(self, topic: &str, partition: i32) -> Record {
+        let added = [TOPIC, PARTITION, OFFSET, GROUP, ERROR, ATTEMPTS].map(str::as_bytes);
+        let own = Headers::parse(self.0.headers).filter(|it| !added.contains(&it.raw_name()));
+        Record {
+            key: self.0.key.map(Vec::from),
+            payload: self.0.value.map(Vec::from),
+            headers: own.map(|it| (it.raw_name().into(), it.value().map(Vec::from))).collect(),
+            ..Record::new(topic).partition(partition)
+        }
+    }
+}

@@ -1,0 +1,239 @@
+//! The `dead-letters` commands, through an app's binary.
+
+use std::process::Stdio;
+
+use karafka::{Config, Producer, Record};
+use karafka_tests::{
+    Broker, Group, RawRecord, Topic, block_on, eventually, eventually_eq, send_signal,
+};
+use serde_json::json;
+
+use crate::support::{Operator, column};
+
+struct Scene {
+    operator: Operator,
+    orders: Topic,
+    letters: Topic,
+}
+
+impl Scene {
+    fn new() -> Self {
+        let broker = Broker::shared();
+        let operator = Operator::new(&broker.address());
+        let topic = |name| broker.named_topic(&operator.name(name), 2);
+        Self { orders: topic("orders"), letters: topic("orders.dlq"), operator }
+    }
+
+    /// In the first partition of the dead-letter topic.
+    fn letter(&self, group: &str, topic: &str, partition: i32, payload: &str) -> RawRecord {
+        let headers = [
+            ("karafka-source-group", self.operator.name(group)),
+            ("karafka-source-topic", self.operator.name(topic)),
+            ("karafka-source-partition", partition.to_string()),
+        ];
+        let headers = headers.map(|(name, value)| (name.into(), Some(value.into()))).into();
+        RawRecord { headers, ..RawRecord::new(0, payload) }
+    }
+
+    fn own(&self, payload: &str) -> RawRecord {
+        self.letter("billing", "orders", 0, payload)
+    }
+
+    fn arguments<'a>(&'a self, words: &[&'a str]) -> Vec<&'a str> {
+        [&["dead-letters"], words, &["--topic", self.orders.name()]].concat()
+    }
+
+    fn json(&self, words: &[&str]) -> serde_json::Value {
+        self.operator.json(&self.arguments(words))
+    }
+
+    #[track_caller]
+    fn wait_for_payloads(&self, topic: &Topic, expected: &[impl AsRef<str>]) {
+        let expected = Vec::from_iter(expected.iter().map(|it| it.as_ref().to_owned()));
+        let text = |record: RawRecord| String::from_utf8(record.payload.unwrap()).unwrap();
+        eventually_eq("the payloads", expected, || {
+            topic.read_committed(0).into_iter().map(text).collect()
+        });
+    }
+}
+
+#[test]
+fn a_failed_message_is_listed_and_goes_back_once_as_it_was() {
+    let scene = Scene::new();
+    let Scene { operator, orders, letters } = &scene;
+    let mut message = RawRecord::new(1, *b"\xff\x1b[2J").with_key("k\n");
+    message.headers = vec![(b"\xff".into(), None), (b"trace".into(), Some(b"\0".into()))];
+    orders.write([RawRecord::new(1, "1"), message.clone()]);
+    let mut server = operator.serve();
+    let letter_count = || letters.end_offsets().iter().sum::<i64>();
+    eventually_eq("the letters", 1, letter_count);
+
+    let source =
+        format!("{}/1 at 1, group {}, attempts 1", orders.name(), operator.name("billing"));
+    (operator.run(&scene.arguments(&["list"])).assert_prints(&source))
+        .assert_prints("key k\\n\n payload \u{fffd}\\u{1b}[2J\n");
+    assert!(scene.json(&["list"])["letters"][0]["error"].is_string());
+    (operator.run(&scene.arguments(&["replay"])))
+        .assert_prints(&format!("{} {} 1\n", letters.name(), orders.name()))
+        .assert_prints("Every group that reads those topics gets them again")
+        .assert_prints("No earlier replay")
+        .assert_prints("Nothing was changed");
+    assert_eq!(orders.end_offsets(), [0, 2]);
+
+    // It fails again at once, and its new letter waits for another replay.
+    let ran = operator.run(&scene.arguments(&["replay", "--yes"]));
+    assert_eq!(ran.assert_prints("Done.").stderr, "", "no progress bar without a terminal");
+    eventually_eq("the letters", 2, letter_count);
+    let sent = orders.read_committed(1).split_off(2);
+    assert_eq!(sent, [RawRecord { timestamp: sent[0].timestamp, ..message }]);
+    eventually_eq("what is replayed", json!([true, false]), || {
+        column(&scene.json(&["list", "--all"])["letters"], "/replayed")
+    });
+    assert_eq!(column(&scene.json(&["list"])["letters"], "/source_offset"), json!([2]));
+    server.kill().unwrap();
+    server.wait().unwrap();
+}
+
+#[test]
+fn a_replay_goes_on_where_the_last_one_ended_unless_told_otherwise() {
+    let scene = Scene::new();
+    let replay = |more: &[&str]| scene.json(&[&["replay", "--yes"], more].concat())["plan"].take();
+    scene.letters.write([scene.own("a"), scene.own("b")]);
+    let listed = scene.json(&["list", "--limit", "1"]);
+    assert_eq!(column(&listed["letters"], "/payload"), json!(["a"]));
+    assert_eq!(listed["more"], true);
+    replay(&[]);
+    replay(&[]);
+    scene.letters.write([scene.own("c")]);
+    assert_eq!(replay(&[])["letters"], 1);
+    scene.letters.write([scene.own("written off")]);
+    replay(&["--from", "latest"]);
+    replay(&[]);
+    scene.wait_for_payloads(&scene.orders, &["a", "b", "c"]);
+
+    assert_eq!(replay(&["--from", "2"])["routes"][0]["repeats"], 2);
+    scene.wait_for_payloads(&scene.orders, &["a", "b", "c", "c", "written off"]);
+}
+
+#[test]
+fn strays_and_uncommitted_letters_are_never_sent() {
+    let scene = Scene::new();
+    let payroll = Broker::shared().named_topic(&scene.operator.name("payroll"), 1);
+    scene.letters.write([
+        RawRecord::new(0, "bare"),
+        scene.letter("billing", "payroll", 0, "another topic"),
+        scene.letter("\x1b[2J", "orders", 0, "another group"),
+        scene.letter("billing", "orders", 2, "no such partition"),
+        scene.letter("billing", "orders", -1, "any partition"),
+        scene.own("sound"),
+    ]);
+    scene.letters.produce_aborted(0, 2);
+    let producer = Producer::new(&Config::new().brokers(Broker::shared().address())).unwrap();
+    let open = block_on(producer.transaction()).unwrap();
+    block_on(open.send(Record::new(scene.letters.name()).partition(0))).unwrap();
+    scene.letters.write([scene.own("hidden")]);
+
+    let listed = scene.json(&["list"]);
+    assert_eq!(column(&listed["letters"], "/offset"), json!([0, 1, 2, 3, 4, 5]));
+    assert_eq!(listed["open_transaction"], true);
+    let behind = (scene.letters.end_offset(0) - 1).to_string();
+    let plan = scene.json(&["replay", "--from", &behind])["plan"].take();
+    assert_eq!(plan["routes"][0]["open_transaction"], true);
+    (scene.operator.run(&scene.arguments(&["replay", "--yes"])))
+        .assert_prints("that are not sent: 5.")
+        .assert_prints("partition 0 at 0: its source headers are missing")
+        .assert_prints("\\u{1b}[2J`, which is no route")
+        .assert_prints("has no partition 2")
+        .assert_prints("an open transaction hides");
+    scene.wait_for_payloads(&scene.orders, &["sound"]);
+    assert_eq!((payroll.end_offset(0), scene.orders.end_offset(1)), (0, 0));
+
+    block_on(open.abort());
+    eventually_eq("the letters", 7, || scene.letters.read_committed(0).len());
+    scene.json(&["replay", "--yes"]);
+    scene.wait_for_payloads(&scene.orders, &["sound", "hidden"]);
+}
+
+#[test]
+fn replays_that_are_refused_killed_or_run_at_once_send_each_letter_once() {
+    let scene = Scene::new();
+    let mut payloads = Vec::from_iter((0..20_000).map(|n| n.to_string()));
+    payloads[5000] = "large".repeat(20_000);
+    scene.letters.write(payloads.iter().map(|payload| scene.own(payload)));
+    let replay = scene.arguments(&["replay", "--yes", "--json"]);
+    let strict = [&replay[..], &["-X", "message.max.bytes=50000"]].concat();
+    scene.operator.run(&strict).assert_fails(1, "raise `message.max.bytes`");
+
+    let id = format!("{}.replay.{}", scene.operator.name("billing"), scene.orders.name());
+    let progress = Group::new(&Broker::shared().address(), &id);
+    assert!((1..=5000).contains(&progress.offsets(&scene.letters)[0]));
+    let before = scene.orders.end_offset(0);
+    let mut killed = scene.operator.start(&replay, Stdio::null());
+    eventually("more letters", || (scene.orders.end_offset(0) > before).then_some(()).ok_or(()));
+    killed.kill().unwrap();
+    killed.wait().unwrap();
+    for mut rival in [(); 2].map(|()| scene.operator.start(&replay, Stdio::null())) {
+        eventually("its end", || rival.try_wait().unwrap().ok_or("it runs"));
+    }
+    scene.json(&["replay", "--yes"]);
+    scene.wait_for_payloads(&scene.orders, &payloads);
+}
+
+#[test]
+fn a_replay_outlasts_its_timeout_while_it_makes_progress_and_goes_on_after_ctrl_c() {
+    let mut scene = Scene::new();
+    scene.letters.grow_to(20);
+    let payloads = Vec::from_iter((0..20).map(|n| n.to_string()));
+    let letters =
+        (0..).zip(&payloads).map(|(partition, it)| RawRecord { partition, ..scene.own(it) });
+    scene.letters.write(letters);
+    // Each partition's transaction takes half a second, and writes a letter and a marker.
+    let slow = ["replay", "--yes", "--timeout", "5s", "-X", "linger.ms=500"];
+    let mut replay = scene.operator.start(&scene.arguments(&slow), Stdio::null());
+    eventually("twelve transactions", || {
+        assert_eq!(replay.try_wait().unwrap(), None);
+        let end = scene.orders.end_offset(0);
+        if end >= 24 { Ok(()) } else { Err(end) }
+    });
+    send_signal(&mut replay, libc::SIGINT);
+    let status = eventually("its end", || replay.try_wait().unwrap().ok_or("it runs"));
+    assert_eq!(status.code(), Some(1));
+    scene.json(&["replay", "--yes"]);
+    scene.wait_for_payloads(&scene.orders, &payloads);
+}
+
+#[test]
+fn a_pattern_stands_for_its_topics_and_routes_share_a_dead_letter_topic() {
+    const PATTERN: &str = r"audited\..+";
+    let broker = Broker::shared();
+    let operator = Operator::with_patterns(&broker.address());
+    operator.run(&["lag"]).assert_prints(&format!("No topic matches `{PATTERN}`"));
+    let [carts, logins, views, letters] =
+        ["audited.carts", "audited.logins", "audited.views", "audit.dlq"]
+            .map(|name| broker.named_topic(name, 1));
+    [&carts, &logins, &views].iter().for_each(|topic| topic.write([RawRecord::new(0, "bad")]));
+    let mut server = operator.serve();
+    let group = Group::new(&broker.address(), "audit");
+    [&carts, &logins, &views].iter().for_each(|topic| group.wait_for_no_lag(topic));
+    send_signal(&mut server, libc::SIGTERM);
+    eventually("its end", || server.try_wait().unwrap().ok_or("it runs"));
+
+    let topics = operator.json(&["lag"])["groups"][0]["topics"].take();
+    assert_eq!(column(&topics, "/topic"), json!([carts.name(), views.name(), logins.name()]));
+    assert_eq!(column(&topics, "/pattern"), json!([PATTERN, PATTERN, null]));
+    operator.json(&["offsets", "reset", "--topic", views.name(), "--to", "earliest", "--yes"]);
+    assert_eq!([&carts, &views].map(|topic| group.offsets(topic)), [[1], [0]]);
+    let listed = operator.json(&["dead-letters", "list", "--topic", views.name()]);
+    assert_eq!(column(&listed["letters"], "/source_topic"), json!([views.name()]));
+
+    let replay = |topic| ["dead-letters", "replay", "--yes", "--topic", topic];
+    operator.run(&replay(views.name())).assert_fails(2, "replayed together");
+    let plan = operator.json(&replay(PATTERN))["plan"]["routes"][0].take();
+    assert_eq!(plan["targets"], json!({ "audited.carts": 1, "audited.views": 1 }));
+    assert_eq!((&plan["stray_count"], logins.end_offset(0)), (&json!(0), 1));
+    operator.json(&["dead-letters", "replay", "--yes"]);
+    for topic in [&carts, &logins, &views] {
+        eventually_eq(topic.name(), 2, || topic.read_committed(0).len());
+    }
+    assert_eq!(letters.end_offset(0), 3);
+}
