@@ -156,3 +156,41 @@ impl Revenue {
 pub fn euros(cents: u64) -> String {
     format!("{}.{:02} EUR", cents / 100, cents % 100)
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use karafka::testing::TestApp;
+
+    use super::*;
+
+    async fn shop_with_orders(count: u64) -> (TestApp, Services) {
+        let services = Services::default();
+        let app = TestApp::with_state(routes(), services.clone()).await;
+        for id in 0..count {
+            let order = Order { id, item: "tea".into(), cents: 450 };
+            app.send(Record::new(ORDERS).key("c-7").json(&order).unwrap());
+        }
+        app.settle().await;
+        (app, services)
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn each_order_is_charged_and_mailed_once_though_the_bank_fails() {
+        let (app, services) = shop_with_orders(6).await;
+        assert_eq!(app.failures()[0].to_string(), "the bank did not answer");
+        assert_eq!(services.bank.charges.sorted().len(), 6);
+        assert_eq!(services.mailer.sent.sorted(), [0, 1, 2, 3, 4, 5]);
+        assert_eq!(app.records(RECEIPTS)[0].json::<Receipt>().text, "tea for 4.50 EUR");
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_crash_loses_no_order_that_waits_to_be_booked() {
+        let (app, services) = shop_with_orders(2).await;
+        assert_eq!(services.books.entries.sorted(), []);
+        app.crash().await;
+        app.advance(Duration::from_secs(2)).await;
+        assert_eq!(services.books.entries.sorted(), [(0, 450), (1, 450)]);
+    }
+}

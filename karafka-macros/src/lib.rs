@@ -9,6 +9,7 @@ mod check;
 mod codegen;
 mod diagnostics;
 mod parse;
+mod rename;
 
 use proc_macro::TokenStream;
 use proc_macro2::TokenStream as Tokens;
@@ -177,5 +178,5 @@ fn expand<T: Parse>(
     };
     let mut tokens = diagnostics.into_tokens();
     tokens.extend(output);
-    tokens.into()
+    rename::follow_manifest(tokens).into()
 }

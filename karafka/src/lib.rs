@@ -12,6 +12,7 @@
 //! |---|---|---|
 //! | `cli` | on | `App::cli`: flags, signals and log output |
 //! | `http` | on | The `http` setting: `/live`, `/health` and `/metrics` |
+//! | `testing` | off | The `testing` module, which runs routes without a broker |
 //! | `tls` | on | TLS and SCRAM, through the system's OpenSSL |
 
 // Lets the macros' output name this crate in its own tests.
@@ -40,6 +41,8 @@ mod schedule;
 mod scheduler;
 mod state;
 mod sync;
+#[cfg(feature = "testing")]
+pub mod testing;
 mod text;
 mod time;
 mod worker;
@@ -120,6 +123,10 @@ mod manual {
 
     #[doc = include_str!("../../docs/operations.md")]
     mod operations {}
+
+    #[cfg(feature = "testing")]
+    #[doc = include_str!("../../docs/testing.md")]
+    mod testing {}
 
     #[doc = include_str!("../../docs/settings.md")]
     mod settings {}

@@ -78,6 +78,15 @@ impl<S: Send + Sync + 'static> App<S> {
         self.config.unwrap_or_default().without_need_of_brokers().plan(self.routes.bind(self.state))
     }
 
+    /// What the test kit runs.
+    #[cfg(feature = "testing")]
+    pub(crate) fn plan_without_brokers(
+        self,
+    ) -> Result<(crate::plan::Plan, Vec<EventHandler>), crate::ConfigError> {
+        let plan = self.config.unwrap_or_default().embedded().plan(self.routes.bind(self.state))?;
+        Ok((plan, self.handlers))
+    }
+
     /// What it would run, for the commands that look at that.
     #[cfg(feature = "cli")]
     pub(crate) fn plan(self) -> Result<Plan, crate::ConfigError> {

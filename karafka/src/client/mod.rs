@@ -35,6 +35,8 @@ pub(crate) use defaults::{Cluster, idle_after, is_classic, request_timeout, tran
 pub(crate) use embedded::EmbeddedBroker;
 pub(crate) use fetched::{Fetched, Item};
 pub(crate) use list::Entry;
+#[cfg(feature = "testing")]
+pub(crate) use producer::java_partition;
 pub(crate) use producer::{Acknowledged, Hurry, OnResult, ProducerClient};
 pub(crate) use queue::Queue;
 pub(crate) use reader::ReaderClient;

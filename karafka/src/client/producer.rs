@@ -236,6 +236,23 @@ impl Shared {
     }
 }
 
+/// The partition that the Java client chooses for a key.
+#[cfg(feature = "testing")]
+pub(crate) fn java_partition(key: &[u8], partitions: i32) -> i32 {
+    let (bytes, none) = (key.as_ptr().cast(), ptr::null_mut());
+    // SAFETY: the key is live for its length, and this partitioner reads none of the other pointers.
+    unsafe {
+        ffi::rd_kafka_msg_partitioner_murmur2(
+            ptr::null(),
+            bytes,
+            key.len(),
+            partitions.max(1),
+            none,
+            none,
+        )
+    }
+}
+
 /// A pointer and a length, where null has the length -1.
 fn nullable(bytes: Option<&[u8]>) -> (*const c_void, isize) {
     bytes.map_or((ptr::null(), -1), |bytes| (bytes.as_ptr().cast(), bytes.len().cast_signed()))

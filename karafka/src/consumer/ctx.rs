@@ -137,6 +137,11 @@ impl<M> Ctx<M> {
         self.host.id().partition()
     }
 
+    /// The time of day. Unlike `SystemTime::now()`, it follows the paused clock of a test.
+    pub fn now(&self) -> SystemTime {
+        crate::time::wall()
+    }
+
     /// Which try this is in this assignment, from 1.
     pub fn attempt(&self) -> u32 {
         self.attempt

@@ -26,6 +26,8 @@ enum Mail {
 pub(crate) struct Reporter {
     handlers: Option<SyncSender<Mail>>,
     dropped: Arc<AtomicU64>,
+    /// Called at once, so that a test never waits for another thread.
+    inline: Option<Arc<EventHandler>>,
 }
 
 impl Reporter {
@@ -46,13 +48,19 @@ impl Reporter {
         Ok(reporter)
     }
 
+    #[cfg(feature = "testing")]
+    pub fn inline(handler: EventHandler) -> Self {
+        Self { inline: Some(Arc::new(handler)), ..Self::default() }
+    }
+
     /// Whether anyone would see the events of single batches.
     pub fn wants_batches(&self) -> bool {
-        self.handlers.is_some() || log::wants_batches()
+        self.handlers.is_some() || self.inline.is_some() || log::wants_batches()
     }
 
     pub fn report(&self, event: Event) {
         log::log(&event);
+        self.inline.iter().for_each(|handler| handler(&event));
         if let Some(handlers) = &self.handlers
             && handlers.try_send(Mail::Event(event)).is_err()
         {

@@ -213,6 +213,14 @@ impl Producer {
         self.0.outlet.close(deadline)
     }
 
+    /// For an outlet that answers at once.
+    #[cfg(feature = "testing")]
+    pub(crate) fn send_now(&self, record: &Record) -> Result<Delivery, SendError> {
+        let mut receipt =
+            self.try_enqueue(record).map_err(|error| self.refuse(&record.topic, error))?;
+        receipt.result.try_recv().expect("the outlet answers at once")
+    }
+
     async fn enqueue(&self, record: Record) -> Result<Receipt<'_>, SendError> {
         loop {
             let room = self.0.answers.room.notified();

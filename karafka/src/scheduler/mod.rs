@@ -44,7 +44,9 @@ struct Scheduler {
 impl Handler for Scheduler {
     fn policy(&self, options: Effective) -> Policy {
         let options = Effective { batch_max: 5000, ..options };
-        Policy { options, tick: Some(HEARTBEAT), ..Policy::default() }
+        // A test that waits for a month should not take a month of beats.
+        let tick = if crate::time::is_simulated() { 3600 * HEARTBEAT } else { HEARTBEAT };
+        Policy { options, tick: Some(tick), ..Policy::default() }
     }
 
     fn work(

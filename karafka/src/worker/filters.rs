@@ -5,6 +5,8 @@ use std::time::{Duration, Instant, SystemTime};
 
 use karafka_rules::{Effective, Throttle};
 
+use crate::time;
+
 /// Why a message goes no further.
 #[derive(Debug, PartialEq, Eq)]
 pub(super) enum Stop {
@@ -15,7 +17,8 @@ pub(super) enum Stop {
 /// A message's age, which is at least the time since it was fetched: a producer's clock may be
 /// years ahead, and that must not hold a partition for as long.
 pub(super) fn age(timestamp: Option<SystemTime>, arrived: Instant) -> Duration {
-    timestamp.and_then(|time| time.elapsed().ok()).unwrap_or_default().max(arrived.elapsed())
+    let by_timestamp = timestamp.and_then(|sent| time::wall().duration_since(sent).ok());
+    by_timestamp.unwrap_or_default().max(time::now().saturating_duration_since(arrived))
 }
 
 pub(super) fn by_age(options: &Effective, age: impl FnOnce() -> Duration) -> Result<(), Stop> {

@@ -1,6 +1,6 @@
 //! What a partition does for the calls that run on it.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::Partition;
 use crate::consumer::{Answer, CommitError, Host, Position, Revoked, SharedValues};
@@ -31,7 +31,7 @@ impl Host for Partition {
     }
 
     fn idle_for(&self) -> Duration {
-        self.inspect(|coordinator| coordinator.idle_for(Instant::now()))
+        self.inspect(|coordinator| coordinator.idle_for(crate::time::now()))
     }
 
     fn mark(&self, Position { epoch, offset }: Position) {

@@ -46,7 +46,7 @@ pub(crate) struct Route {
     /// A topic's name, or the text of the pattern.
     pub topic: Arc<str>,
     pub pattern: Option<Pattern>,
-    policy: Policy,
+    pub policy: Policy,
     handler: Arc<dyn Handler>,
     in_flight: Option<Semaphore>,
     timings: meter::TopicTimings,

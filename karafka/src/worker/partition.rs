@@ -18,6 +18,7 @@ use crate::machine::{
     Action, Commit, Coordinator, Ending, Fetch, Job, Reservation, Target, Ticket, Worker,
 };
 use crate::sync::{Signal, lock};
+use crate::time;
 
 /// One assignment of a partition.
 ///
@@ -93,7 +94,7 @@ impl Partition {
         let (assignment, seed) = (ASSIGNMENTS.fetch_add(1, Relaxed), fastrand::u64(..));
         let policy = route.policy.clone();
         let state = State {
-            coordinator: Coordinator::new(id.clone(), policy, assignment, seed, Instant::now()),
+            coordinator: Coordinator::new(id.clone(), policy, assignment, seed, time::now()),
             tasks: HashMap::new(),
             orders: Orders::default(),
             alarm: None,
@@ -130,7 +131,7 @@ impl Partition {
     /// Gives the coordinator an input, and carries out its actions.
     pub fn update<R>(&self, input: impl FnOnce(&mut Coordinator, Instant) -> R) -> R {
         let mut state = lock(&self.state);
-        let result = input(&mut state.coordinator, Instant::now());
+        let result = input(&mut state.coordinator, time::now());
         let mut needs_listener = self.act(&mut state);
         if let Some(due) = state.coordinator.next_wake()
             && state.alarm.is_none_or(|alarm| due < alarm)

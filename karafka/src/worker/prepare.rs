@@ -1,7 +1,6 @@
 //! The task that sees a partition's messages in offset order, before any lane does.
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use super::filters::{self, Stop, Window};
 use super::parts::BoxFilter;
@@ -13,6 +12,7 @@ use crate::error::{Error, Result};
 use crate::event::{Failure, Hook};
 use crate::format::{Deserializer, Part};
 use crate::machine::{Ending, Job, KeyId, Outcome, Verdict, Work, Worker};
+use crate::time;
 
 pub(super) async fn work<C: Consumer>(
     parts: Arc<Parts<C>>,
@@ -146,7 +146,7 @@ impl<C: Consumer> Preparer<C> {
         let key =
             has_lanes.then(|| (self.parts.by)(message)).transpose().map_err(Refusal::Error)?;
         if let Some(throttle) = &mut self.throttle {
-            throttle.admit(Instant::now())?;
+            throttle.admit(time::now())?;
         }
         Ok(key.unwrap_or_default())
     }
@@ -167,9 +167,9 @@ impl<C: Consumer> Preparer<C> {
             match filter.decide(message).map_err(Refusal::Error)? {
                 Decision::Pass => self.passed = Some((message.position(), index + 1)),
                 Decision::Drop => Err(Stop::Drop)?,
-                Decision::HoldUntil(time) => Err(Stop::Hold(
-                    time.duration_since(std::time::SystemTime::now()).unwrap_or_default(),
-                ))?,
+                Decision::HoldUntil(until) => {
+                    Err(Stop::Hold(until.duration_since(time::wall()).unwrap_or_default()))?
+                }
             }
         }
         Ok(())

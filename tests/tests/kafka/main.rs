@@ -42,6 +42,7 @@ mod stale_commits;
 mod static_membership;
 mod stopping;
 mod support;
+mod test_kit;
 mod transaction_handovers;
 mod transaction_outcomes;
 mod transactional_routes;

@@ -41,3 +41,16 @@ pub async fn run() -> anyhow::Result<()> {
     let records = (0..5).map(|_| Record::new("amounts").payload("100"));
     crate::stage::play(reports::routes(), records.collect(), 5).await
 }
+
+#[cfg(test)]
+#[tokio::test(start_paused = true)]
+async fn the_total_outlives_a_panic_and_a_crash() {
+    let app = karafka::testing::TestApp::new(reports::routes()).await;
+    for _ in 0..2 {
+        (0..5).for_each(|_| _ = app.send(Record::new("amounts").payload("100")));
+        app.settle().await;
+        app.crash().await;
+    }
+    assert!(app.failures()[0].is_panic());
+    assert_eq!(app.offset_metadata("reports", "amounts", 0).unwrap(), "1000");
+}

@@ -47,3 +47,16 @@ pub async fn run() -> anyhow::Result<()> {
         ["100", "ten", "200", "-5", "300"].map(|text| Record::new("amounts").payload(text));
     crate::stage::play(billing::routes(), records.into(), 5 + 2).await
 }
+
+#[cfg(test)]
+#[tokio::test(start_paused = true)]
+async fn only_the_messages_at_fault_are_set_aside() {
+    let app = karafka::testing::TestApp::new(billing::routes()).await;
+    for text in ["100", "ten", "200", "-5"] {
+        app.send(Record::new("amounts").payload(text));
+    }
+    app.settle().await;
+    let letters = app.dead_letters();
+    assert_eq!(Vec::from_iter(letters.iter().map(|letter| letter.text())), ["ten", "-5"]);
+    assert_eq!(letters[1].header("karafka-error"), Some("the amount is negative"));
+}

@@ -28,9 +28,9 @@ mod mail {
     struct Remind;
 
     impl Consumer for Remind {
-        async fn consume(&mut self, batch: &Batch<String>, _: &Ctx) -> karafka::Result {
+        async fn consume(&mut self, batch: &Batch<String>, ctx: &Ctx) -> karafka::Result {
             for message in batch {
-                let age = message.timestamp().ok_or("no timestamp")?.elapsed()?;
+                let age = ctx.now().duration_since(message.timestamp().ok_or("no timestamp")?)?;
                 println!("reminded {} after {} ms", message.payload()?, age.as_millis());
             }
             Ok(())
@@ -44,4 +44,22 @@ pub async fn run() -> anyhow::Result<()> {
     let mut records = vec![reminder("c-1").timestamp(yesterday)];
     records.extend(["c-2", "test-1", "c-3", "c-4"].map(reminder));
     crate::stage::play(mail::routes(), records, 5).await
+}
+
+#[cfg(test)]
+#[tokio::test(start_paused = true)]
+async fn stale_and_test_reminders_are_dropped_and_the_others_paced() {
+    let app = karafka::testing::TestApp::new(mail::routes()).await;
+    let (began, reminder) = (app.now(), |account| Record::new("reminders").payload(account));
+    app.send(reminder("c-1").timestamp(began - Duration::from_secs(7200)));
+    for account in ["c-2", "test-1", "c-3"] {
+        app.send(reminder(account));
+    }
+    app.settle().await;
+    let dropped = app.events().into_iter().map(|event| match event {
+        karafka::Event::Filtered { count, .. } => count,
+        _ => 0,
+    });
+    assert_eq!(dropped.sum::<usize>(), 2);
+    assert!(app.now() >= began + Duration::from_millis(500 + 300 - 1));
 }

@@ -48,3 +48,17 @@ pub async fn run() -> anyhow::Result<()> {
     let records = orders.map(|order| Record::new("orders").json(&order));
     crate::stage::play(billing::routes(), records.collect::<Result<_, _>>()?, 100).await
 }
+
+#[cfg(test)]
+#[tokio::test(start_paused = true)]
+async fn twenty_customers_are_charged_side_by_side() {
+    let app = karafka::testing::TestApp::new(billing::routes()).await;
+    for n in 0..20 {
+        let order = Order { customer: format!("c-{n}"), number: 1 };
+        app.send(Record::new("orders").json(&order).unwrap());
+    }
+    let began = app.now();
+    app.settle().await;
+    assert_eq!(app.committed("billing", "orders", 0), Some(20));
+    assert!(app.now() < began + Duration::from_millis(250));
+}

@@ -49,3 +49,13 @@ pub async fn run() -> anyhow::Result<()> {
     app.stop();
     Ok(app.wait().await?)
 }
+
+#[cfg(test)]
+#[tokio::test(start_paused = true)]
+async fn every_partition_is_consumed() {
+    let app = karafka::testing::TestApp::new(billing::routes()).await;
+    app.create_topic("orders", 4);
+    (0..4).for_each(|partition| _ = app.send(Record::new("orders").partition(partition)));
+    app.settle().await;
+    assert!((0..4).all(|partition| app.committed("billing", "orders", partition) == Some(1)));
+}

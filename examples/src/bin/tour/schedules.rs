@@ -44,3 +44,22 @@ pub async fn run() -> anyhow::Result<()> {
     crate::stage::await_lines(2).await?;
     crate::stage::stop(app).await
 }
+
+#[cfg(test)]
+#[tokio::test(start_paused = true)]
+async fn a_reminder_comes_the_next_day_unless_it_is_cancelled() {
+    let app = karafka::testing::TestApp::new(carts::routes()).await;
+    let day = Duration::from_secs(24 * 3600);
+    for customer in ["c-1", "c-2"] {
+        let reminder = Record::new("reminders").json(customer).unwrap();
+        app.producer().schedule("schedules", customer, app.now() + day, reminder).await.unwrap();
+    }
+    app.advance(day / 2).await;
+    app.producer().cancel_schedule("schedules", "c-2").await.unwrap();
+    assert_eq!(app.records("reminders"), []);
+    app.advance(day).await;
+    assert_eq!(
+        Vec::from_iter(app.records("reminders").iter().map(|it| it.json::<String>())),
+        ["c-1"]
+    );
+}

@@ -49,3 +49,14 @@ pub async fn run() -> anyhow::Result<()> {
     }
     crate::stage::stop(app).await
 }
+
+#[cfg(test)]
+#[tokio::test(start_paused = true)]
+async fn an_aborted_invoice_is_written_once() {
+    let app = karafka::testing::TestApp::new(billing::routes()).await;
+    app.abort_next_transaction();
+    app.send(Record::new("orders").payload("100"));
+    app.settle().await;
+    assert_eq!(app.failures().len(), 1);
+    assert_eq!(Vec::from_iter(app.records("invoices").iter().map(|it| it.json::<u64>())), [120]);
+}

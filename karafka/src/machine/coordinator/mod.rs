@@ -260,6 +260,13 @@ impl Coordinator {
         if is_active { Duration::ZERO } else { now.saturating_duration_since(self.active_at) }
     }
 
+    /// Whether it has handled all that the fetch found, and waits for nothing but more.
+    #[cfg(feature = "testing")]
+    pub fn is_idle(&self) -> bool {
+        let is_waiting = self.holds.setup.is_on() || self.has_jobs() || self.queued() > 0;
+        self.place == Place::Reading && self.at_end && !is_waiting
+    }
+
     /// Begins no more jobs, but keeps the instances.
     pub fn quiet(&mut self) {
         if self.phase == Phase::Active {
@@ -310,7 +317,7 @@ impl Coordinator {
         self.phase != Phase::Active && !self.has_jobs() && !seeking
     }
 
-    fn has_jobs(&self) -> bool {
+    pub fn has_jobs(&self) -> bool {
         self.lanes.busy() > 0 || self.preparing.is_some()
     }
 

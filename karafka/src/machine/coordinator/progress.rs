@@ -95,7 +95,7 @@ impl Coordinator {
         holds.iter().any(|hold| hold.is_on()) || self.ready.next_wake().is_some()
     }
 
-    pub(super) fn stall_cause(&self, fetch_problem: Option<&str>) -> String {
+    pub fn stall_cause(&self, fetch_problem: Option<&str>) -> String {
         if let Some(problem) = &self.commit_problem {
             return format!("its commit keeps failing: {problem}");
         }

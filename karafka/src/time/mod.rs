@@ -1,14 +1,47 @@
-//! Time arithmetic that no input can overflow.
+//! The clocks, and time arithmetic that no input can overflow.
+
+#[cfg(feature = "testing")]
+mod simulated;
 
 use std::collections::HashMap;
 use std::hash::Hash;
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
+
+#[cfg(feature = "testing")]
+pub(crate) use simulated::SimulatedClock;
 
 /// Longer than any process lives, and short enough to add to any `Instant`.
 const FOREVER: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 
 /// The last millisecond of the year 9999.
 pub(crate) const LATEST: i64 = 253_402_300_799_999;
+
+/// The time for a coordinator and its workers.
+#[inline]
+pub(crate) fn now() -> Instant {
+    #[cfg(feature = "testing")]
+    if simulated::is_on() {
+        return tokio::time::Instant::now().into_std();
+    }
+    Instant::now()
+}
+
+/// The time of day.
+pub(crate) fn wall() -> SystemTime {
+    #[cfg(feature = "testing")]
+    if let Some(time) = simulated::wall() {
+        return time;
+    }
+    SystemTime::now()
+}
+
+/// Whether the test kit has tied the wall clock to tokio's, so that it cannot jump.
+pub(crate) fn is_simulated() -> bool {
+    #[cfg(feature = "testing")]
+    return simulated::is_on();
+    #[cfg(not(feature = "testing"))]
+    false
+}
 
 pub(crate) fn after(now: Instant, wait: Duration) -> Instant {
     now + wait.min(FOREVER)
@@ -26,7 +59,7 @@ pub(crate) fn to_millis(time: SystemTime) -> Option<i64> {
 
 /// The present, as a Kafka timestamp.
 pub(crate) fn wall_millis() -> i64 {
-    to_millis(SystemTime::now()).unwrap_or(0).min(LATEST)
+    to_millis(wall()).unwrap_or(0).min(LATEST)
 }
 
 /// A Kafka timestamp in UTC, as in `2031-05-09T09:00:00.000Z`.

@@ -1,0 +1,122 @@
+//! What a test does to a cluster.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::UNIX_EPOCH;
+
+use karafka_rules::SchedulerTopics;
+
+use super::clients::MemoryOutlet;
+use super::logs::{Logs, State};
+use super::{Scheduled, Written};
+use crate::event::PartitionId;
+use crate::machine::timetable::Shelf;
+use crate::machine::{Commit, envelope};
+use crate::producer::{Delivery, Producer};
+use crate::record::Record;
+use crate::schedule::Envelope;
+use crate::scheduler::store::{self, Stored};
+use crate::time::{from_millis, to_millis};
+
+/// Topics and committed offsets, in memory.
+///
+/// A topic comes to be when it is first used, with the partitions of its `#[declare]`, or else one.
+/// It shows what a `read_committed` reader sees, and transactions take up no offsets.
+pub struct TestCluster {
+    pub(super) logs: Arc<Logs>,
+    producer: Producer,
+}
+
+impl TestCluster {
+    pub(super) fn new() -> Self {
+        let logs = Logs::new();
+        Self { producer: Producer::through(Arc::new(MemoryOutlet(logs.clone()))), logs }
+    }
+
+    /// Writes a record. The app gets it once the test awaits something.
+    #[track_caller]
+    pub fn send(&self, record: Record) -> Delivery {
+        match self.producer.send_now(&record) {
+            Ok(delivery) => delivery,
+            Err(error) => panic!("{error}"),
+        }
+    }
+
+    /// For schedules and transactions, and for code under test that takes a producer.
+    pub fn producer(&self) -> &Producer {
+        &self.producer
+    }
+
+    /// Gives a topic at least this many partitions.
+    pub fn create_topic(&self, topic: &str, partitions: i32) {
+        let store = SchedulerTopics::of(topic).store;
+        self.logs.write(|state| {
+            state.provide(topic, partitions);
+            if state.topics.contains_key(&store) {
+                state.provide(&store, partitions);
+            }
+        });
+    }
+
+    /// All of a topic, by partition and offset.
+    pub fn records(&self, topic: &str) -> Vec<Written> {
+        self.logs.read().topics.get(topic).map_or_else(Vec::new, |logs| logs.concat())
+    }
+
+    /// The pending schedules of a schedules topic, the earliest first. If the app has its scheduler,
+    /// they are those that it has read. Otherwise none is ever dispatched.
+    pub fn scheduled(&self, schedules_topic: &str) -> Vec<Scheduled> {
+        let pending = pending(&self.logs.read(), schedules_topic);
+        let scheduled = pending.schedules().filter_map(|schedule| {
+            let envelope = Envelope::open(&schedule.envelope).ok()?;
+            let record = envelope.record();
+            let timestamp = record.timestamp.and_then(to_millis).unwrap_or(envelope.due);
+            Some(Scheduled {
+                id: String::from_utf8_lossy(&schedule.id).into_owned(),
+                at: from_millis(envelope.due).unwrap_or(UNIX_EPOCH),
+                record: Written::new(&record, record.partition.unwrap_or(-1), -1, timestamp),
+            })
+        });
+        scheduled.collect()
+    }
+
+    /// The next offset that the group will read, if it has committed one.
+    pub fn committed(&self, group: &str, topic: &str, partition: i32) -> Option<i64> {
+        self.commit(group, topic, partition).map(|commit| commit.offset)
+    }
+
+    /// The text of the checkpoint that is committed, if there is one.
+    pub fn offset_metadata(&self, group: &str, topic: &str, partition: i32) -> Option<String> {
+        let Commit { offset, metadata } = self.commit(group, topic, partition)?;
+        let value = envelope::open(offset, &metadata).value;
+        (!value.is_empty()).then(|| String::from_utf8_lossy(value).into_owned())
+    }
+
+    /// Aborts one more of the next transactions at its commit, as a broker may in a rebalance.
+    pub fn abort_next_transaction(&self) {
+        self.logs.write(|state| state.aborts += 1);
+    }
+
+    fn commit(&self, group: &str, topic: &str, partition: i32) -> Option<Commit> {
+        let id = PartitionId::new(group.into(), topic.into(), partition);
+        self.logs.read().commits.get(&id).cloned()
+    }
+}
+
+impl fmt::Debug for TestCluster {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("TestCluster").field("topics", &self.logs.read().topics).finish()
+    }
+}
+
+/// From the store, or from the inbox where there is no scheduler.
+pub(super) fn pending(state: &State, schedules_topic: &str) -> Shelf {
+    let store = state.topics.get(&SchedulerTopics::of(schedules_topic).store);
+    let mut shelf = Shelf::new(i64::MAX, usize::MAX);
+    for record in store.or(state.topics.get(schedules_topic)).into_iter().flatten().flatten() {
+        if let Stored::Change(id, change) = store::read(record.parts()) {
+            shelf.apply(id, change);
+        }
+    }
+    shelf
+}
