@@ -54,7 +54,8 @@ fn a_failing_partition_turns_health_to_503_while_live_stays_200_until_it_recover
 fn a_paused_partition_and_a_pending_listener_are_healthy() {
     let scene = Scene::new(1);
     scene.topic.produce(0, 3);
-    let app = scene.app().config(probed).multiplexing(Multiplexing::new(2).boot(1)).batches_of(1);
+    let app =
+        scene.app().config(probed).multiplexing(Multiplexing::new(2).min(1).boot(1)).batches_of(1);
     let app = app.each(|call, message| {
         call.ctx.pause(NEVER);
         call.finish(message)

@@ -1,6 +1,6 @@
 //! `/metrics`, as an independent parser reads it, and the log.
 
-use karafka::MetricValue;
+use karafka::{Error, Event, MetricValue};
 use karafka_tests::app_script::Behaviour;
 use karafka_tests::{Broker, RawRecord, eventually_eq, fresh_name};
 use prometheus_parse::{LineInfo, Value};
@@ -16,7 +16,8 @@ fn a_parser_accepts_the_metrics_of_a_group_with_an_awkward_id() {
     let app = scene.app().group(&format!("a \"b\" \\n é #{name}")).config(probed);
     let app = app.route(|route| route.dead_letter_queue(letters.name()));
     let app = app.each(|call, message| match message.offset() {
-        4 => Err("a private detail".into()),
+        4 if call.ctx.attempt() == 1 => Err("once".into()),
+        4 => Err(Error::permanent("a private detail")),
         _ => call.finish(message),
     });
     let member = app.start();
@@ -26,11 +27,16 @@ fn a_parser_accepts_the_metrics_of_a_group_with_an_awkward_id() {
     member.wait_for_metric("karafka_consumed_messages_total", &[9]);
     member.wait_for_metric("karafka_dead_letters_total", &[1]);
     member.wait_for_events("the dead letter", 1, |event| {
-        matches!(event, karafka::Event::DeadLettered { .. }).then_some(())
+        matches!(event, Event::DeadLettered { .. }).then_some(())
     });
     let failures = member.failures().len() as u64;
     member.wait_for_metric("karafka_failures_total", &[failures]);
-    member.wait_for_metric("karafka_retries_total", &[failures - 1]);
+    let retries = member.events(|event| match event {
+        Event::Failed { retry_in, .. } => *retry_in,
+        _ => None,
+    });
+    assert!(!retries.is_empty());
+    member.wait_for_metric("karafka_retries_total", &[retries.len() as u64]);
     member.wait_for_metric("karafka_connections", &[0, 0, 1, 0, 0, 0, 0]);
     member.wait_for_metric("karafka_buffered_bytes", &[0]);
     let Value::Histogram(buckets) = member.scrape("karafka_call_duration_seconds").remove(0).value
