@@ -112,6 +112,12 @@ mod manual {
     #[doc = include_str!("../../docs/filters.md")]
     mod filters {}
 
+    #[doc = include_str!("../../docs/middleware.md")]
+    mod middleware {}
+
+    #[doc = include_str!("../../docs/patterns-and-clusters.md")]
+    mod patterns_and_clusters {}
+
     #[doc = include_str!("../../docs/multiplexing.md")]
     mod multiplexing {}
 

@@ -1,6 +1,7 @@
 //! karafka on real Apache Kafka. One binary, so that the tests share one broker.
 
 mod cli;
+mod clusters;
 mod connection;
 mod crashes;
 mod dead_letter_commands;
@@ -24,9 +25,11 @@ mod listener_states;
 mod marks;
 mod memory;
 mod metrics;
+mod middleware;
 mod multiplexing;
 mod offset_commands;
 mod offset_metadata;
+mod patterns;
 mod positions;
 mod producer;
 mod rebalancing;
