@@ -19,12 +19,6 @@ pub(crate) struct Plan {
     pub subscriptions: Vec<Subscription>,
 }
 
-impl Plan {
-    pub fn routes(&self) -> impl Iterator<Item = &Route> {
-        self.subscriptions.iter().flat_map(|subscription| &subscription.routes)
-    }
-}
-
 pub(crate) struct ClusterPlan {
     pub brokers: Brokers,
     /// The user's properties that apply to a producer.
