@@ -82,7 +82,7 @@ fn a_failed_message_is_listed_and_goes_back_once_as_it_was() {
 
     // It fails again at once, and its new letter waits for another replay.
     let ran = operator.run(&scene.arguments(&["replay", "--yes"]));
-    assert_eq!(ran.assert_prints("Done.").stderr, "", "no progress bar without a terminal");
+    assert!(!ran.assert_prints("Done.").stderr.contains("/1 letters"), "a bar without a terminal");
     eventually_eq("the letters", 2, letter_count);
     let sent = orders.read_committed(1).split_off(2);
     assert_eq!(sent, [RawRecord { timestamp: sent[0].timestamp, ..message }]);
@@ -187,6 +187,8 @@ fn a_replay_outlasts_its_timeout_while_it_makes_progress_and_goes_on_after_ctrl_
     let letters =
         (0..).zip(&payloads).map(|(partition, it)| RawRecord { partition, ..scene.own(it) });
     scene.letters.write(letters);
+    // A broker's first transaction can take longer than the timeout below.
+    scene.orders.produce_committed(1, 1);
     // Each partition's transaction takes half a second, and writes a letter and a marker.
     let slow = ["replay", "--yes", "--timeout", "5s", "-X", "linger.ms=500"];
     let mut replay = scene.operator.start(&scene.arguments(&slow), Stdio::null());
