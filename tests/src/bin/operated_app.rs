@@ -23,7 +23,7 @@ mod table {
     }
 }
 
-/// Takes the place of `table` where the folder has a file named `patterns`.
+/// The table of `OPERATED_TABLE=patterns`.
 #[karafka::routes]
 #[consumer_group("audit")]
 mod patterns {
@@ -34,6 +34,47 @@ mod patterns {
     #[topic("audited.logins")]
     #[dead_letter_queue("audit.dlq")]
     type Logins = crate::Charge;
+}
+
+/// The table of `OPERATED_TABLE=estate`: declarations, a pattern and a second cluster.
+#[karafka::routes]
+mod estate {
+    #[consumer_group("sales")]
+    mod sales {
+        #[topic("carts")]
+        #[declare(partitions = 3, replication = 1)]
+        #[dead_letter_queue("carts.dlq")]
+        type Carts = crate::Charge;
+
+        #[topic("visits")]
+        type Visits = crate::Charge;
+
+        #[subscription_group("slow")]
+        #[multiplexing(max = 2)]
+        mod slow {
+            #[topic("prices")]
+            #[declare(
+                partitions = 2,
+                config("cleanup.policy" = "compact", "min.cleanable.dirty.ratio" = "0.250")
+            )]
+            type Prices = crate::Charge;
+        }
+
+        #[topic(pattern = "estate-(eu|us)\\..+")]
+        type Regions = crate::Charge;
+    }
+
+    #[consumer_group("archive")]
+    #[cluster("cold")]
+    mod archive {
+        #[topic("receipts")]
+        #[declare(replication = 3, config("retention.ms" = 86400000))]
+        type Receipts = crate::Charge;
+
+        #[scheduled_messages("purges")]
+        #[declare(partitions = 2)]
+        struct Purges;
+    }
 }
 
 /// Fails at a payload that is no number.
@@ -52,8 +93,10 @@ impl Consumer for Charge {
 
 #[tokio::main]
 async fn main() -> ExitCode {
-    match std::path::Path::new("patterns").exists() {
-        true => App::new(patterns::routes()).cli().await,
-        false => App::new(table::routes()).cli().await,
-    }
+    let routes = match std::env::var("OPERATED_TABLE").as_deref() {
+        Ok("patterns") => patterns::routes(),
+        Ok("estate") => estate::routes(),
+        _ => table::routes(),
+    };
+    App::new(routes).cli().await
 }

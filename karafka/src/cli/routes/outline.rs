@@ -82,6 +82,8 @@ impl<'a> Outline<'a> {
             ("shutdown_timeout", duration(limits.shutdown_timeout)),
             ("stall_after", duration(limits.stall_after)),
             ("max_buffered", json!(limits.max_buffered)),
+            #[cfg(feature = "http")]
+            ("http", json!(limits.http.map_or("off".into(), |address| address.to_string()))),
         ]);
         let clusters = plan.clusters.iter().map(|(name, cluster)| Cluster {
             name: name.as_deref(),
@@ -121,7 +123,9 @@ fn groups<'a>(subscriptions: impl Iterator<Item = &'a plan::Subscription>) -> Ve
 
 fn route(route: &plan::Route) -> Route<'_> {
     let options = &route.options;
-    let applies = |it: &Setting| !options.is_scheduler || karafka_rules::scheduler::takes(*it);
+    let applies = |it: &Setting| {
+        !it.declares() && (!options.is_scheduler || karafka_rules::scheduler::takes(*it))
+    };
     let named = |setting: Setting| {
         let value = match setting.get(options)? {
             Value::Count(count) => json!(count),

@@ -41,9 +41,6 @@ pub fn between(wanted: &Wanted, found: Option<&Found>, sources: &[Option<Found>]
         config: it.config,
     };
     match (&wanted.declared, found) {
-        (Some(_), _) if wanted.is_kept => {
-            entry.impossible.push("a scheduler keeps this topic; remove its `#[declare]`".into());
-        }
         (Some(declared), Some(found)) => {
             compare_shape(declared, found, wanted.is_inbox, &mut entry);
             compare_settings(&declared.config, &found.settings, &mut entry);

@@ -40,13 +40,8 @@ pub fn all(plan: &Plan) -> Vec<Wanted> {
     for (cluster, route) in routes().filter(|(_, route)| !route.options.pattern) {
         let wanted = entry(&mut all, (cluster, route.topic.clone()));
         wanted.is_inbox |= route.options.is_scheduler;
-        // Several groups may each declare a part. The table's check has seen that they agree.
-        if let Some(part) = &route.options.declare {
-            let whole = wanted.declared.get_or_insert_default();
-            whole.partitions = whole.partitions.or(part.partitions);
-            whole.replication = whole.replication.or(part.replication);
-            whole.config.extend(part.config.clone());
-        }
+        // The table's check has seen that all declarations of a topic are the same.
+        wanted.declared = route.options.declare.clone().or(wanted.declared.take());
     }
     for (cluster, route) in routes() {
         if let Some(queue) = &route.options.dead_letter_queue {

@@ -10,9 +10,13 @@ use serde_json::Value;
 const TABLE: [(&str, &[&str]); 2] =
     [("billing", &["orders"]), ("timers", &["reminders", "expiries"])];
 
+const ESTATE: [(&str, &[&str]); 2] =
+    [("sales", &["carts", "visits", "prices"]), ("archive", &["receipts", "purges"])];
+
 pub struct Operator {
     sandbox: Sandbox,
     prefix: String,
+    table: &'static str,
 }
 
 /// A command that has ended.
@@ -26,28 +30,43 @@ pub struct Ran {
 impl Operator {
     /// Writes the app's `karafka.toml`. It creates no topic.
     pub fn new(brokers: &str) -> Self {
+        let settings = format!("brokers = [\"{brokers}\"]\n");
+        Self::with("main", &TABLE, ("billing", "orders"), settings)
+    }
+
+    /// For the table with declarations and two clusters. `settings` are lines of the file, such as the brokers.
+    pub fn of_estate(settings: &str) -> Self {
+        Self::with("estate", &ESTATE, ("sales", "carts"), format!("{settings}\n"))
+    }
+
+    /// `failing` is the route that has a dead-letter topic.
+    fn with(
+        table: &'static str,
+        groups: &[(&str, &[&str])],
+        failing: (&str, &str),
+        mut file: String,
+    ) -> Self {
         let (sandbox, prefix) = (Sandbox::new().unwrap(), fresh_name());
-        let mut file = format!("brokers = [\"{brokers}\"]\n");
-        for (group, topics) in TABLE {
+        for &(group, topics) in groups {
             file += &format!("groups.{group}.name = \"{prefix}-{group}\"\n");
             for topic in topics {
                 file += &format!("groups.{group}.topics.{topic}.name = \"{prefix}-{topic}\"\n");
             }
         }
+        let (group, topic) = failing;
         file += &format!(
-            "groups.billing.topics.orders.dead_letter_queue.topic = \"{prefix}-orders.dlq\"\n"
+            "groups.{group}.topics.{topic}.dead_letter_queue.topic = \"{prefix}-{topic}.dlq\"\n"
         );
         fs::write(sandbox.folder().join("karafka.toml"), file).unwrap();
-        Self { sandbox, prefix }
+        Self { sandbox, prefix, table }
     }
 
-    /// For the app's other table, whose names are fixed: only one test on a broker can use it.
+    /// For the table with patterns, whose names are fixed: only one test on a broker can use it.
     pub fn with_patterns(brokers: &str) -> Self {
         let operator = Self::new(brokers);
         let settings = format!("brokers = [\"{brokers}\"]\n");
         fs::write(operator.sandbox.folder().join("karafka.toml"), settings).unwrap();
-        operator.file("patterns");
-        operator
+        Self { table: "patterns", ..operator }
     }
 
     /// What a group or a topic of the code is called on the broker.
@@ -57,7 +76,17 @@ impl Operator {
 
     /// It is killed with the operator.
     pub fn serve(&self) -> Child {
-        self.sandbox.spawn(app().stderr(self.file("server.log"))).unwrap()
+        self.serve_with(&[])
+    }
+
+    pub fn serve_with(&self, arguments: &[&str]) -> Child {
+        self.sandbox.spawn(self.app().args(arguments).stderr(self.file("server.log"))).unwrap()
+    }
+
+    /// Changes the settings file, as in another environment.
+    pub fn replace_setting(&self, old: &str, new: &str) {
+        let file = self.text("karafka.toml").replace(old, new);
+        fs::write(self.sandbox.folder().join("karafka.toml"), file).unwrap();
     }
 
     pub fn run(&self, arguments: &[&str]) -> Ran {
@@ -67,7 +96,7 @@ impl Operator {
 
     /// Leaves a command running. It is killed with the operator.
     pub fn start(&self, arguments: &[&str], stdout: Stdio) -> Child {
-        let mut command = app();
+        let mut command = self.app();
         command.args(arguments).stdout(stdout).stderr(self.file("stderr"));
         self.sandbox.spawn(&mut command).unwrap()
     }
@@ -94,6 +123,12 @@ impl Operator {
     fn text(&self, name: &str) -> String {
         fs::read_to_string(self.sandbox.folder().join(name)).unwrap()
     }
+
+    fn app(&self) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_operated_app"));
+        command.env("OPERATED_TABLE", self.table);
+        command
+    }
 }
 
 /// One field of each element of an array.
@@ -103,10 +138,6 @@ pub fn column(rows: &Value, field: &str) -> Value {
         .iter()
         .map(|row| row.pointer(field).cloned().unwrap_or_default())
         .collect()
-}
-
-fn app() -> Command {
-    Command::new(env!("CARGO_BIN_EXE_operated_app"))
 }
 
 impl Ran {
