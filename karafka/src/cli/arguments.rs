@@ -282,7 +282,7 @@ mod tests {
             ("routes --json --mermaid", "cannot be used with"),
             ("topics", "plan, apply"),
             ("topics plan --yes", "unexpected argument '--yes'"),
-            ("--http :80", "unexpected argument '--http'"),
+            ("--http :80", "write an IP address and a port"),
             ("--stall-after 5", "--stall-after: the duration \"5\" has no unit"),
             ("--embedded --brokers a:1", "both set; see --brokers"),
             ("-X linger.ms", "write `-X linger.ms=value`"),
