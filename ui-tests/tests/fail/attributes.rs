@@ -32,8 +32,8 @@ mod app {
         #[max_in_flight(1, 2)]
         type Malformed = Sink;
 
-        #[topic(pattern = "orders.*")]
-        type Pattern = Sink;
+        #[topic(name = "orders")]
+        type Keyed = Sink;
 
         #[topic(7)]
         #[cfg_attr(test, batch(max = 1))]

@@ -1,7 +1,9 @@
 //! What must compile, without a warning.
 #![deny(warnings)]
 
+mod clusters;
 mod hygiene;
+mod middleware;
 mod module_defaults;
 mod schedulers;
 mod shapes;

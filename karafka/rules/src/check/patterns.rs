@@ -78,8 +78,8 @@ fn endless_dead_letters(readers: &[Reader<'_>], own: usize, pattern: &Pattern) -
     if pattern.matches(target) {
         return Some(Problem::new(
             format!(
-                "dead-letter topic {name} matches the route's own pattern, so a failed message \
-                 would come back forever"
+                "dead-letter topic {name} matches the route's own pattern {text}, so a failed \
+                 message would come back forever"
             ),
             "name a topic that the pattern does not match",
         ));

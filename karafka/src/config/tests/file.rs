@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use karafka_rules::{Effective, InitialOffset};
+use karafka_rules::{Cluster, Declaration, InitialOffset};
 
 use super::*;
 use crate::config::values::LogFormat;
@@ -19,7 +19,9 @@ fn version_1_reads_as_it_always_has_however_it_was_saved() {
     ] {
         let config = from_file(text);
         assert_eq!(config.app_values().log_format, LogFormat::Json);
-        let plan = plan(config);
+        let mut table = table();
+        table.groups[1].cluster = Some(Cluster::new("analytics"));
+        let plan = config.plan(table).unwrap();
         assert_eq!(brokers(&plan), "kafka-1:9092,kafka-2:9092");
         assert_eq!(plan.limits.commit_interval, seconds(2));
         assert_eq!(plan.limits.drain_timeout, seconds(10));
@@ -52,7 +54,15 @@ fn version_1_reads_as_it_always_has_however_it_was_saved() {
         assert_eq!(billing.routes[0].options, expected);
         assert_eq!(slow.routes[0].options.batch_max, 1);
         assert_eq!(reports.routes[0].topic, "orders");
-        assert_eq!(reports.routes[0].options, Effective::default());
+        let config = [("cleanup.policy", "compact,delete"), ("retention.ms", "1000")];
+        let config = config.map(|(name, value)| (name.into(), value.into())).into();
+        let declare = Some(Declaration { partitions: Some(6), replication: Some(2), config });
+        assert_eq!(reports.routes[0].options, Effective { declare, ..Effective::default() });
+
+        let analytics = &plan.clusters[&reports.cluster];
+        assert_eq!(addresses(&analytics.brokers), "kafka-3:9092,kafka-4:9092");
+        assert_eq!(analytics.producer["queue.buffering.max.ms"], "7");
+        assert_eq!(reports.properties["sasl.username"], "reports");
     }
 }
 

@@ -1,11 +1,14 @@
+mod clusters;
+mod declarations;
 mod environment;
 mod features;
 mod file;
 mod multiplexing;
+mod patterns;
 mod planning;
 mod transactions;
 
-use karafka_rules::{ConsumerGroup, Route, Setting, SubscriptionGroup, Table, Value};
+use karafka_rules::{ConsumerGroup, Effective, Route, Setting, SubscriptionGroup, Table, Value};
 
 use super::Config;
 use crate::plan::{Brokers, Plan};
@@ -74,8 +77,29 @@ fn assert_complaint(config: Config, parts: &[&str]) {
     }
 }
 
+/// Asserts that there is just one problem, and that its wording has all `parts`.
+#[track_caller]
+fn assert_refused(routes: Routes, config: Config, parts: &[&str]) {
+    let complaint = config.brokers("a:1").plan(routes.bind(())).err().unwrap().to_string();
+    assert_eq!(complaint.lines().count(), 2, "{complaint}");
+    assert!(parts.iter().all(|part| complaint.contains(part)), "{complaint}");
+}
+
+fn options(routes: Routes, config: Config) -> Vec<Effective> {
+    let plan = config.brokers("a:1").plan(routes.bind(())).unwrap();
+    plan.subscriptions.into_iter().flat_map(|it| it.routes).map(|it| it.options).collect()
+}
+
+fn only(group: &str, route: routing::Route) -> Routes {
+    Routes::new().consumer_group(routing::ConsumerGroup::new(group).route(route))
+}
+
 fn brokers(plan: &Plan) -> &str {
-    match &plan.clusters[&None].brokers {
+    addresses(&plan.clusters[&None].brokers)
+}
+
+fn addresses(brokers: &Brokers) -> &str {
+    match brokers {
         Brokers::Addresses(addresses) => addresses,
         Brokers::Embedded => "embedded",
     }

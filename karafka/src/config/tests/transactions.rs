@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use karafka_rules::{Effective, Setting, scheduler};
 
-use super::{Idle, from_file, from_variables};
-use crate::routing::{ConsumerGroup, Route, RouteOptions};
-use crate::{Batch, Config, Consumer, Ctx, Routes};
+use super::{Idle, assert_refused, from_file, from_variables, only, options};
+use crate::routing::{Route, RouteOptions};
+use crate::{Batch, Config, Consumer, Ctx};
 
 #[karafka::routes]
 #[consumer_group("billing")]
@@ -35,23 +35,6 @@ impl Consumer for Buffer {
     async fn consume(&mut self, _: &Batch<()>, _: &Ctx) -> crate::Result {
         Ok(())
     }
-}
-
-fn options(routes: Routes, config: Config) -> Vec<Effective> {
-    let plan = config.brokers("a:1").plan(routes.bind(())).unwrap();
-    plan.subscriptions.into_iter().flat_map(|it| it.routes).map(|it| it.options).collect()
-}
-
-/// Asserts that there is just one problem, and that its wording has all `parts`.
-#[track_caller]
-fn assert_refused(routes: Routes, config: Config, parts: &[&str]) {
-    let complaint = config.brokers("a:1").plan(routes.bind(())).err().unwrap().to_string();
-    assert_eq!(complaint.lines().count(), 2, "{complaint}");
-    assert!(parts.iter().all(|part| complaint.contains(part)), "{complaint}");
-}
-
-fn only(group: &str, route: Route) -> Routes {
-    Routes::new().consumer_group(ConsumerGroup::new(group).route(route))
 }
 
 #[test]
