@@ -4,6 +4,7 @@ use std::fmt;
 
 use super::{Batch, Ctx};
 use crate::error::Result;
+use crate::state::FromState;
 use crate::sync::BoxFuture;
 
 /// Wraps each call of [`consume`](super::Consumer::consume), whatever the consumer's types.
@@ -20,7 +21,7 @@ use crate::sync::BoxFuture;
 /// struct Timed;
 ///
 /// impl Middleware for Timed {
-///     async fn call<M>(&mut self, batch: &Batch, ctx: &Ctx<M>, next: Next<'_>) -> karafka::Result {
+///     async fn call(&mut self, batch: &Batch, ctx: &Ctx, next: Next<'_>) -> karafka::Result {
 ///         let began = std::time::Instant::now();
 ///         let result = next.run().await;
 ///         println!("{} messages of {} took {:?}", batch.len(), ctx.topic(), began.elapsed());
@@ -34,14 +35,15 @@ use crate::sync::BoxFuture;
     note = "write `impl karafka::Middleware for {Self}`"
 )]
 pub trait Middleware: Send + 'static {
-    /// Gets the consumer's messages, undecoded, and its context. `M` is its `offset_metadata` type.
+    /// Gets the consumer's messages, undecoded, and its context, in which offset metadata is the
+    /// text that is stored.
     ///
     /// What it returns stands for the consumer's result. So `Ok` finishes the batch, unless marking
     /// is manual, even if `next` failed or was never run.
-    fn call<M: 'static>(
+    fn call(
         &mut self,
         batch: &Batch,
-        ctx: &Ctx<M>,
+        ctx: &Ctx,
         next: Next<'_>,
     ) -> impl Future<Output = Result> + Send;
 }
@@ -56,10 +58,10 @@ impl<'a> Next<'a> {
     }
 
     /// `consume` inside `layers`, the first of them outermost.
-    pub(crate) fn through<M: 'static>(
-        layers: &'a mut [Box<dyn Layer<M>>],
+    pub(crate) fn through(
+        layers: &'a mut [Box<dyn Layer>],
         batch: &'a Batch,
-        ctx: &'a Ctx<M>,
+        ctx: &'a Ctx,
         consume: BoxFuture<'a, Result>,
     ) -> Self {
         layers.iter_mut().rfold(Self(consume), |next, layer| layer.wrap(batch, ctx, next))
@@ -73,12 +75,19 @@ impl fmt::Debug for Next<'_> {
 }
 
 /// A middleware, with its type erased.
-pub(crate) trait Layer<M>: Send {
-    fn wrap<'a>(&'a mut self, batch: &'a Batch, ctx: &'a Ctx<M>, next: Next<'a>) -> Next<'a>;
+pub(crate) trait Layer: Send {
+    fn wrap<'a>(&'a mut self, batch: &'a Batch, ctx: &'a Ctx, next: Next<'a>) -> Next<'a>;
 }
 
-impl<M: 'static, W: Middleware> Layer<M> for W {
-    fn wrap<'a>(&'a mut self, batch: &'a Batch, ctx: &'a Ctx<M>, next: Next<'a>) -> Next<'a> {
+/// Builds a middleware from the app's state.
+pub(crate) type BuildLayer<S> = fn(&S) -> Box<dyn Layer>;
+
+pub(crate) fn build_layer<M: Middleware + FromState<S>, S>(state: &S) -> Box<dyn Layer> {
+    Box::new(M::from_state(state))
+}
+
+impl<W: Middleware> Layer for W {
+    fn wrap<'a>(&'a mut self, batch: &'a Batch, ctx: &'a Ctx, next: Next<'a>) -> Next<'a> {
         // A `call` that is no `async fn` may do work at once, which has to wait for its turn.
         Next(Box::pin(async move { self.call(batch, ctx, next).await }))
     }

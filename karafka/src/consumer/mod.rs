@@ -17,7 +17,7 @@ pub use declared::{Construct, Declared};
 pub use filter::{Decision, Filter};
 pub use message::{Message, Position};
 pub use metadata::MetadataError;
-pub(crate) use middleware::Layer;
+pub(crate) use middleware::{BuildLayer, Layer, build_layer};
 pub use middleware::{Middleware, Next};
 pub use shared::Shared;
 pub(crate) use shared::SharedValues;

@@ -2,14 +2,14 @@
 
 use std::fmt;
 
-use super::middleware::{BuildUntyped, Untyped};
 use super::route::Unbound;
 use super::{Multiplexing, Route, RouteOptions};
+use crate::consumer::{BuildLayer, build_layer};
 use crate::{FromState, Middleware};
 
 /// Routes that share a Kafka group id, and with it their committed offsets.
 #[must_use]
-pub struct ConsumerGroup<S = ()>(karafka_rules::ConsumerGroup<Unbound<S>>, Vec<BuildUntyped<S>>);
+pub struct ConsumerGroup<S = ()>(karafka_rules::ConsumerGroup<Unbound<S>>, Vec<BuildLayer<S>>);
 
 impl<S> ConsumerGroup<S> {
     /// A group with this id on the broker.
@@ -48,7 +48,7 @@ impl<S> ConsumerGroup<S> {
     ///
     /// Since the routes' types are not known here, its context has offset metadata as a `String`.
     pub fn middleware<M: Middleware + FromState<S>>(mut self) -> Self {
-        self.1.push(Untyped::of::<M, S>);
+        self.1.push(build_layer::<M, S>);
         self
     }
 
@@ -78,7 +78,7 @@ impl<S> ConsumerGroup<S> {
 #[must_use]
 pub struct SubscriptionGroup<S = ()>(
     karafka_rules::SubscriptionGroup<Unbound<S>>,
-    Vec<BuildUntyped<S>>,
+    Vec<BuildLayer<S>>,
 );
 
 impl<S> SubscriptionGroup<S> {
@@ -108,7 +108,7 @@ impl<S> SubscriptionGroup<S> {
 
     /// As [`ConsumerGroup::middleware`], and inside that of its consumer group.
     pub fn middleware<M: Middleware + FromState<S>>(mut self) -> Self {
-        self.1.push(Untyped::of::<M, S>);
+        self.1.push(build_layer::<M, S>);
         self
     }
 

@@ -26,7 +26,6 @@
 //! ```
 
 mod groups;
-mod middleware;
 mod multiplexing;
 mod options;
 pub(crate) mod probe;

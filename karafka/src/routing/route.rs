@@ -3,9 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::middleware::BuildUntyped;
 use super::{Bound, RouteOptions, TypedRoute};
-use crate::consumer::{Construct, Consumer};
+use crate::consumer::{BuildLayer, Construct, Consumer};
 use crate::scheduler;
 use crate::state::FromState;
 use crate::worker::{Handler, Parts};
@@ -124,15 +123,15 @@ impl<Known, T> Then<T> for Known {
 pub(super) struct Unbound<S> {
     consumer: &'static str,
     /// That of its groups, outermost first.
-    middleware: Vec<BuildUntyped<S>>,
+    middleware: Vec<BuildLayer<S>>,
     bind: Bind<S>,
 }
 
-type Bind<S> = Box<dyn FnOnce(Arc<S>, Vec<BuildUntyped<S>>) -> Arc<dyn Handler> + Send + Sync>;
+type Bind<S> = Box<dyn FnOnce(Arc<S>, Vec<BuildLayer<S>>) -> Arc<dyn Handler> + Send + Sync>;
 
 impl<S> Unbound<S> {
     /// Puts a group's middleware around what the route has so far.
-    pub(super) fn wrap(&mut self, outer: &[BuildUntyped<S>]) {
+    pub(super) fn wrap(&mut self, outer: &[BuildLayer<S>]) {
         self.middleware.splice(..0, outer.iter().copied());
     }
 }
@@ -140,7 +139,7 @@ impl<S> Unbound<S> {
 impl<S: Send + Sync + 'static> Unbound<S> {
     pub(super) fn new(
         consumer: &'static str,
-        bind: impl FnOnce(Arc<S>, Vec<BuildUntyped<S>>) -> Arc<dyn Handler> + Send + Sync + 'static,
+        bind: impl FnOnce(Arc<S>, Vec<BuildLayer<S>>) -> Arc<dyn Handler> + Send + Sync + 'static,
     ) -> Self {
         Self { consumer, middleware: Vec::new(), bind: Box::new(bind) }
     }

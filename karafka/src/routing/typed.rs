@@ -6,7 +6,7 @@ use std::hash::Hash;
 use std::sync::Arc;
 
 use super::route::{Route, Unbound};
-use crate::consumer::Consumer;
+use crate::consumer::{BuildLayer, Consumer, build_layer};
 use crate::state::FromState;
 use crate::worker::Parts;
 use crate::{Filter, Message, Middleware, Result};
@@ -42,10 +42,9 @@ pub struct TypedRoute<C: Consumer, S = ()> {
     has_lanes: bool,
     parts: Assemble<C, S>,
     /// Apart from `parts`, since that of its groups comes first.
-    middleware: Vec<AddMiddleware<C, S>>,
+    middleware: Vec<BuildLayer<S>>,
 }
 
-type AddMiddleware<C, S> = fn(Parts<C>, Arc<S>) -> Parts<C>;
 type Assemble<C, S> = Box<dyn FnOnce(Arc<S>) -> Parts<C> + Send + Sync>;
 
 /// What [`TypedRoute::by`] may tell messages apart by: any type that is `Hash` and `Eq`.
@@ -88,7 +87,7 @@ impl<C: Consumer, S: Send + Sync + 'static> TypedRoute<C, S> {
     /// Adds a middleware inside those added so far, and inside that of the route's groups. Each
     /// consumer instance gets its own, built from the state.
     pub fn middleware<M: Middleware + FromState<S>>(mut self) -> Self {
-        self.middleware.push(|parts, state| parts.middleware(move || M::from_state(&state)));
+        self.middleware.push(build_layer::<M, S>);
         self
     }
 
@@ -97,11 +96,11 @@ impl<C: Consumer, S: Send + Sync + 'static> TypedRoute<C, S> {
         let (assemble, own) = (self.parts, self.middleware);
         let unbound = Unbound::new(type_name::<C>(), move |state: Arc<S>, of_groups| {
             let mut parts = assemble(Arc::clone(&state));
-            for build in of_groups {
+            for build in of_groups.into_iter().chain(own) {
                 let state = Arc::clone(&state);
                 parts = parts.middleware(move || build(&state));
             }
-            own.iter().fold(parts, |parts, add| add(parts, Arc::clone(&state))).into_handler()
+            parts.into_handler()
         });
         let mut route = karafka_rules::Route::new(&self.topic, unbound);
         route.manual_marking = C::MANUAL_MARKING;

@@ -51,7 +51,7 @@ struct Lane<C: Consumer> {
     /// Declared first, so that it is gone before the partition's tenure ends.
     instance: Option<C>,
     /// Built and dropped with the instance.
-    middleware: Vec<Box<dyn Layer<C::Metadata>>>,
+    middleware: Vec<Box<dyn Layer>>,
     parts: Arc<Parts<C>>,
     partition: Arc<Partition>,
 }
@@ -134,7 +134,7 @@ impl<M: 'static> Call<'_, M> {
     async fn consume<C: Consumer<Metadata = M>>(
         &self,
         instance: &mut C,
-        middleware: &mut [Box<dyn Layer<M>>],
+        middleware: &mut [Box<dyn Layer>],
         parts: &Arc<Parts<C>>,
         runs: &Arc<[Run]>,
     ) -> Outcome {
@@ -149,7 +149,7 @@ impl<M: 'static> Call<'_, M> {
                 return consume(instance, &batch, self.ctx).await;
             }
             let (raw, inner) = (batch.undecoded(), Box::pin(consume(instance, &batch, self.ctx)));
-            Next::through(middleware, &raw, self.ctx, inner).run().await
+            Next::through(middleware, &raw, &self.ctx.untyped(), inner).run().await
         };
         match guard::within(timeout, self.job, call).await {
             Ok(Ok(())) if self.ctx.saw_stop() => Outcome::Stopped,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use karafka_rules::Effective;
 
 use super::{Jobs, Partition, lane, prepare};
-use crate::consumer::{Codec, Consumer, Filter, Layer, Message, Middleware};
+use crate::consumer::{Codec, Consumer, Filter, Layer, Message};
 use crate::error::Result;
 use crate::format::{Deserializer, MetadataFormat, Raw};
 use crate::machine::{KeyId, Policy, Worker};
@@ -15,7 +15,7 @@ use crate::sync::BoxFuture;
 type By<T, K> = Box<dyn Fn(Message<'_, T, K>) -> Result<KeyId> + Send + Sync>;
 pub(super) type BoxFilter<T, K> = Box<dyn Filter<T, K>>;
 type BuildFilter<T, K> = Box<dyn Fn() -> BoxFilter<T, K> + Send + Sync>;
-type BuildLayer<M> = Box<dyn Fn() -> Box<dyn Layer<M>> + Send + Sync>;
+type NewLayer = Box<dyn Fn() -> Box<dyn Layer> + Send + Sync>;
 
 /// A route's consumer, with its types erased.
 pub(crate) trait Handler: Send + Sync {
@@ -38,7 +38,7 @@ pub(crate) struct Parts<C: Consumer> {
     pub(super) by: By<C::Payload, C::Key>,
     pub(super) filters: Vec<BuildFilter<C::Payload, C::Key>>,
     /// Outermost first.
-    pub(super) middleware: Vec<BuildLayer<C::Metadata>>,
+    pub(super) middleware: Vec<NewLayer>,
 }
 
 impl<C: Consumer> Parts<C> {
@@ -77,11 +77,11 @@ impl<C: Consumer> Parts<C> {
     }
 
     /// Adds a middleware inside those added so far.
-    pub fn middleware<M: Middleware>(
+    pub fn middleware(
         mut self,
-        build: impl Fn() -> M + Send + Sync + 'static,
+        build: impl Fn() -> Box<dyn Layer> + Send + Sync + 'static,
     ) -> Self {
-        self.middleware.push(Box::new(move || Box::new(build())));
+        self.middleware.push(Box::new(build));
         self
     }
 

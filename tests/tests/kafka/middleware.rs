@@ -17,10 +17,10 @@ macro_rules! middleware {
         }
 
         impl Middleware for $name {
-            async fn call<M>(
+            async fn call(
                 &mut self,
                 $batch: &Batch,
-                $ctx: &Ctx<M>,
+                $ctx: &Ctx,
                 $next: Next<'_>,
             ) -> karafka::Result {
                 let $notes = &self.notes;
@@ -131,7 +131,7 @@ fn it_is_built_anew_after_its_panic_or_a_timeout_but_not_after_an_error() {
     }
 
     impl Middleware for Moody {
-        async fn call<M>(&mut self, _: &Batch, ctx: &Ctx<M>, next: Next<'_>) -> karafka::Result {
+        async fn call(&mut self, _: &Batch, ctx: &Ctx, next: Next<'_>) -> karafka::Result {
             match ctx.attempt() {
                 1 => panic!("on purpose"),
                 2 => std::future::pending().await,
