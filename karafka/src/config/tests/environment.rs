@@ -36,7 +36,7 @@ fn a_wrong_variable_is_named_with_its_fix() {
         ("KARAFKA_brokers", "a:1", "did you mean `KARAFKA_BROKERS`?"),
         ("KARAFKA_BROKERS", "", "the broker list is empty"),
         ("KARAFKA_", "", "unset it"),
-        ("KARAFKA_HTTP", ":80", "unset it, or write `KARAFKA_BROKERS`, "),
+        ("KARAFKA_DASHBOARD", "1", "unset it, or write `KARAFKA_BROKERS`, "),
         ("KARAFKA_EMBEDDED", "maybe", "`true` or `false`"),
         ("KARAFKA_LOG_FORMAT", "jsno", "did you mean `json`?"),
         ("KARAFKA_LINGER_MS", "1", "did you mean `KARAFKA_KAFKA_LINGER_MS`?"),

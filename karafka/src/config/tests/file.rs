@@ -112,7 +112,7 @@ fn a_mistake_names_its_cause_and_its_fix() {
         ("brokers = [1]", ["\"brokers\" has the wrong type: array", "each element"]),
         ("stall_after = 12:00:00", ["wrong type: datetime", "write one number"]),
         ("max-buffered = '1GiB'", ["unknown key", "did you mean `max_buffered`?"]),
-        ("http = ':80'", ["unknown key \"http\"", "write `brokers`, "]),
+        ("dashboard = 1", ["unknown key \"dashboard\"", "write `brokers`, "]),
         ("[servers.other]", ["unknown key \"servers\"", "or `groups`"]),
         ("[clusters.other]\nbroker = 'a:1'", [":2: unknown key", "did you mean `brokers`?"]),
         ("clusters.other.brokers = 'a:1'", ["no consumer group is on cluster", "#[cluster("]),
