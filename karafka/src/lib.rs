@@ -35,6 +35,7 @@ mod monitor;
 mod outcome;
 mod plan;
 mod producer;
+mod properties;
 mod record;
 pub mod routing;
 mod schedule;
@@ -45,6 +46,7 @@ mod sync;
 pub mod testing;
 mod text;
 mod time;
+mod token;
 mod worker;
 
 pub use app::{App, AppHandle, Status};
@@ -68,6 +70,7 @@ pub use producer::{Delivery, Producer, SendError, Transaction, TransactionError}
 pub use record::{EncodeError, Record};
 pub use routing::Routes;
 pub use state::FromState;
+pub use token::Token;
 
 /// The names that nearly every app needs.
 pub mod prelude {
@@ -133,6 +136,9 @@ mod manual {
     #[cfg(feature = "testing")]
     #[doc = include_str!("../../docs/testing.md")]
     mod testing {}
+
+    #[doc = include_str!("../../docs/security.md")]
+    mod security {}
 
     #[doc = include_str!("../../docs/settings.md")]
     mod settings {}

@@ -6,10 +6,8 @@ use std::time::Duration;
 
 use karafka_rules::{Effective, Multiplexing, SchedulerTopics};
 
+pub(crate) use crate::properties::Properties;
 use crate::worker::Handler;
-
-/// librdkafka properties by name. Values may be secrets, so this is never printed.
-pub(crate) type Properties = BTreeMap<String, String>;
 
 pub(crate) struct Plan {
     /// By name. `None` is the default cluster, which is absent if it has no brokers and no group

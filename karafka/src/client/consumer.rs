@@ -83,7 +83,7 @@ impl ConsumerClient {
                 ffi::RD_KAFKA_EVENT_OFFSET_COMMIT => Notice::Committed(error.code, partitions),
                 ffi::RD_KAFKA_EVENT_ERROR => match self.native.fatal_error() {
                     Some(fatal) => Notice::Fatal(fatal),
-                    None => Notice::Error(error),
+                    None => Notice::Error(self.native.explain(error)),
                 },
                 ffi::RD_KAFKA_EVENT_STATS => {
                     // SAFETY: the event is live, and its text is copied.
@@ -93,6 +93,16 @@ impl ConsumerClient {
                 _ => continue,
             });
         }
+    }
+
+    /// Why the brokers keep turning this client away, if they do.
+    pub fn refusal(&self) -> Option<ClientError> {
+        self.native.admission.lasting_refusal()
+    }
+
+    /// The same, if that is beyond doubt and its settings have never worked.
+    pub fn rejection(&self) -> Option<ClientError> {
+        self.native.admission.rejection()
     }
 
     /// Whether the group has given up on this member.

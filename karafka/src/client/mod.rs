@@ -9,6 +9,8 @@
 mod admin;
 #[cfg(feature = "cli")]
 mod bystander;
+mod admission;
+mod bearer;
 mod code;
 mod consumer;
 mod defaults;
@@ -22,6 +24,7 @@ mod producer;
 mod queries;
 mod queue;
 mod reader;
+mod refusal;
 mod statistics;
 mod storage;
 mod transactions;

@@ -4,6 +4,8 @@ use std::ffi::c_int;
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
 
+use super::admission::Admission;
+use super::bearer::{self, Subscription};
 use super::code::c_string;
 use super::doubt::Doubt;
 use super::ffi::{self, ErrorText};
@@ -11,7 +13,14 @@ use super::{ClientError, Code};
 use crate::plan::Properties;
 
 /// Owns an `rd_kafka_t`. Its queues hold an `Arc` of it, as they must be freed first.
-pub(super) struct Native(NonNull<ffi::rd_kafka_t>, Doubt);
+pub(super) struct Native {
+    handle: NonNull<ffi::rd_kafka_t>,
+    doubt: Doubt,
+    pub admission: Arc<Admission>,
+    tokens: Option<Subscription>,
+    /// It is a consumer in no group, whose events nobody waits for.
+    pub is_bystander: bool,
+}
 
 // SAFETY: librdkafka's handles are made to be used from any thread, and from several at once.
 unsafe impl Send for Native {}
@@ -36,7 +45,11 @@ impl Native {
         events: c_int,
     ) -> Result<Arc<Self>, ClientError> {
         let doubt = Doubt::default();
+        let provider = bearer::provider_for(properties)?;
+        let admission = Admission::new(properties);
         let conf = Conf::new();
+        // SAFETY: `conf` is live, and `admission` is dropped after it, or after the handle.
+        unsafe { admission.watch(conf.0, properties) };
         if properties.contains_key("transactional.id") {
             // SAFETY: `conf` is live, and `doubt` is dropped after it, or after the handle.
             unsafe { doubt.watch(conf.0) };
@@ -58,15 +71,36 @@ impl Native {
         std::mem::forget(conf);
         // SAFETY: the handle is live; null stands for its main queue.
         unsafe { ffi::rd_kafka_set_log_queue(handle.as_ptr(), ptr::null_mut()) };
-        Ok(Arc::new(Self(handle, doubt)))
+        let is_bystander =
+            kind == ffi::rd_kafka_type_t::RD_KAFKA_CONSUMER && !properties.contains_key("group.id");
+        let mut native = Self { handle, doubt, admission, tokens: None, is_bystander };
+        // One that only checks the properties connects nowhere.
+        if let Some(provider) = provider.filter(|_| properties.contains_key("bootstrap.servers")) {
+            // SAFETY: `drop` ends the subscription before it destroys the handle.
+            native.tokens = Some(unsafe { Subscription::new(provider, native.ptr()) }?);
+        }
+        Ok(Arc::new(native))
     }
 
     pub fn ptr(&self) -> *mut ffi::rd_kafka_t {
-        self.0.as_ptr()
+        self.handle.as_ptr()
     }
 
     pub fn is_in_doubt(&self) -> bool {
-        self.1.is_raised()
+        self.doubt.is_raised()
+    }
+
+    /// Puts the reason why the client is not let in, if there is one, in place of its effects.
+    pub fn explain(&self, error: ClientError) -> ClientError {
+        let is_effect = error.code.is_unreachable()
+            || matches!(error.code, Code::TIMED_OUT | Code::SSL | Code::AUTHENTICATION);
+        error.as_no_token().or_else(|| is_effect.then(|| self.obstacle())?).unwrap_or(error)
+    }
+
+    /// What keeps the client from connecting, other than brokers that are away.
+    pub fn obstacle(&self) -> Option<ClientError> {
+        let lack = self.tokens.as_ref().and_then(|subscription| subscription.tokens.lack());
+        lack.map(|reason| ClientError::no_token(&reason)).or_else(|| self.admission.last_refusal())
     }
 
     /// The error after which this client is of no more use, if there was one.
@@ -83,6 +117,7 @@ impl Native {
 /// without a deadline.
 impl Drop for Native {
     fn drop(&mut self) {
+        self.tokens = None;
         let flags = ffi::RD_KAFKA_DESTROY_F_NO_CONSUMER_CLOSE;
         // SAFETY: this is the last reference, so the handle's queues and messages are gone.
         unsafe { ffi::rd_kafka_destroy_flags(self.ptr(), flags) }

@@ -91,6 +91,10 @@ impl ProducerClient {
         self.0.native.ptr()
     }
 
+    pub(super) fn native(&self) -> &Native {
+        &self.0.native
+    }
+
     /// Whether a request for a transaction's offsets or end has ever gone unanswered.
     pub fn is_in_doubt(&self) -> bool {
         self.0.native.is_in_doubt()
@@ -192,6 +196,10 @@ impl Shared {
                     unsafe { ffi::rd_kafka_purge(self.native.ptr(), all) };
                 }
             }
+            if self.unanswered.load(SeqCst) > 0 && self.is_rejected() {
+                // SAFETY: the handle is live. Each purged record still gets its report.
+                unsafe { ffi::rd_kafka_purge(self.native.ptr(), ffi::RD_KAFKA_PURGE_F_QUEUE) };
+            }
             let is_wanted = self.hurry.load(SeqCst) > 0 || self.dropped.load(SeqCst);
             let hurries = is_wanted && self.unanswered.load(SeqCst) > 0;
             match self.events.poll(if hurries { Duration::ZERO } else { Duration::from_secs(1) }) {
@@ -199,13 +207,30 @@ impl Shared {
                 None if hurries => _ = unsafe { ffi::rd_kafka_flush(self.native.ptr(), 2) },
                 Some(event) if event.kind() == ffi::RD_KAFKA_EVENT_DR => self.answer(event),
                 Some(event) => {
-                    let error = event.error();
+                    let error = self.native.explain(event.error());
                     if problems.admits(error.code, Instant::now()) {
-                        tracing::warn!(target: "karafka", "producer: {}", Escaped(&error.text));
+                        tracing::warn!(target: "karafka", "producer: {}", Escaped(&error.with_fix()));
                     }
                 }
                 None => {}
             }
+        }
+    }
+
+    /// Its records would only wait out `message.timeout.ms`.
+    fn is_rejected(&self) -> bool {
+        self.native.admission.rejection().is_some()
+    }
+
+    /// Says why a record never left.
+    fn explain(&self, error: ClientError) -> ClientError {
+        match error.code {
+            Code::PURGED => self.native.admission.rejection().unwrap_or(error),
+            Code::MESSAGE_TIMED_OUT => match self.native.obstacle() {
+                Some(obstacle) => ClientError::new(error.code, format!("{error}: {obstacle}")),
+                None => error,
+            },
+            _ => error,
         }
     }
 
@@ -223,7 +248,7 @@ impl Shared {
                 if code.is_from_broker() && !code.is_unknown_topic() {
                     self.has_gap.store(true, SeqCst);
                 }
-                let result = code.result().map(|()| written);
+                let result = code.result().map(|()| written).map_err(|error| self.explain(error));
                 answers.push((Box::from_raw((*report)._private.cast::<OnResult>()), result));
             }
         }

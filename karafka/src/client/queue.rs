@@ -11,6 +11,7 @@ use tracing::{debug, info, warn};
 use super::ClientError;
 use super::ffi;
 use super::native::Native;
+use super::refusal::without_secrets;
 use crate::text::Escaped;
 
 type Wake = Box<dyn Fn() + Send + Sync>;
@@ -19,7 +20,7 @@ pub(crate) struct Queue {
     queue: NonNull<ffi::rd_kafka_queue_t>,
     /// Boxed twice, as librdkafka holds a thin pointer to it.
     wake: Option<Box<Wake>>,
-    _client: Arc<Native>,
+    client: Arc<Native>,
 }
 
 // SAFETY: each queue has a lock of its own. Batch reads, which must not run at once, take `&mut`.
@@ -41,7 +42,7 @@ impl Queue {
             }
         };
         let queue = NonNull::new(queue).expect("every client has a main queue");
-        Self { queue, wake: None, _client: client.clone() }
+        Self { queue, wake: None, client: client.clone() }
     }
 
     /// A new queue, for the results of requests.
@@ -51,7 +52,7 @@ impl Queue {
         Self {
             queue: queue.expect("it aborts rather than fail"),
             wake: None,
-            _client: client.clone(),
+            client: client.clone(),
         }
     }
 
@@ -63,7 +64,7 @@ impl Queue {
         let queue = NonNull::new(queue)?;
         // SAFETY: the queue is live; null ends its forwarding.
         unsafe { ffi::rd_kafka_queue_forward(queue.as_ptr(), ptr::null_mut()) };
-        Some(Self { queue, wake: None, _client: client.clone() })
+        Some(Self { queue, wake: None, client: client.clone() })
     }
 
     /// Calls `wake` whenever the queue stops being empty: on one of librdkafka's threads and under
@@ -90,12 +91,33 @@ impl Queue {
             // SAFETY: the queue is live, and the event that it gives is ours.
             let event = unsafe { ffi::rd_kafka_queue_poll(self.ptr(), ffi::millis(timeout)) };
             let event = RawEvent(NonNull::new(event)?, PhantomData);
-            if event.kind() != ffi::RD_KAFKA_EVENT_LOG {
-                return Some(event);
+            match event.kind() {
+                ffi::RD_KAFKA_EVENT_LOG => event.log(&self.client),
+                // Tokens come unasked.
+                ffi::RD_KAFKA_EVENT_OAUTHBEARER_TOKEN_REFRESH => {}
+                ffi::RD_KAFKA_EVENT_ERROR => {
+                    self.client.admission.hear(&event.error().text);
+                    return Some(event);
+                }
+                _ => return Some(event),
             }
-            event.log();
             timeout = Duration::ZERO;
         }
+    }
+
+    /// Fails if the brokers turn away this queue's client, which must have no other use for its
+    /// events than this. Other clients pass.
+    pub(super) fn check_admission(&self) -> Result<(), ClientError> {
+        if !self.client.is_bystander {
+            return Ok(());
+        }
+        let events = Self::events(&self.client);
+        while events.poll(Duration::ZERO).is_some() {}
+        self.client.admission.lasting_refusal().map_or(Ok(()), Err)
+    }
+
+    pub(super) fn explain(&self, error: ClientError) -> ClientError {
+        self.client.explain(error)
     }
 
     /// Makes the current or the next `poll` return.
@@ -136,19 +158,25 @@ impl RawEvent<'_> {
         // SAFETY: the event is live, and its text is copied.
         unsafe {
             let text = ffi::string_at(ffi::rd_kafka_event_error_string(self.ptr()));
-            ClientError::new(ffi::rd_kafka_event_error(self.ptr()), text)
+            ClientError::new(ffi::rd_kafka_event_error(self.ptr()), without_secrets(text))
         }
     }
 
-    fn log(&self) {
+    fn log(&self, client: &Native) {
         let (mut facility, mut text, mut level) = (ptr::null(), ptr::null(), 0);
         // SAFETY: the event is live, and the strings that it lends are copied.
         let (facility, text) = unsafe {
             ffi::rd_kafka_event_log(self.ptr(), &raw mut facility, &raw mut text, &raw mut level);
             (ffi::string_at(facility), ffi::string_at(text))
         };
+        let text = without_secrets(text);
+        // A broker that hangs up causes no error event.
+        if facility == "FAIL" && level <= 6 {
+            client.admission.hear(&text);
+        }
         // These have events of their own, which say more.
-        let reported = matches!(&*facility, "FAIL" | "FATAL" | "OFFSET" | "COMMITFAIL");
+        let reported = matches!(&*facility, "FAIL" | "FATAL" | "OFFSET" | "COMMITFAIL")
+            || text.contains("verification callback failed");
         let text = Escaped(&text);
         match level {
             ..=4 if !reported => warn!(target: "librdkafka", facility, "{text}"),

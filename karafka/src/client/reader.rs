@@ -110,7 +110,8 @@ impl ReaderClient {
                     "nothing has come after offset {} of {end}; its broker is away, or a transaction is open",
                     self.position
                 );
-                return Err(ClientError::new(Code::TIMED_OUT, text));
+                while self.events.poll(Duration::ZERO).is_some() {}
+                return Err(self.events.explain(ClientError::new(Code::TIMED_OUT, text)));
             }
         }
         Ok(())

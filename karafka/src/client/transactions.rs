@@ -1,7 +1,7 @@
 //! librdkafka's calls for transactions. They block.
 
 use std::ptr::NonNull;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::list::List;
 use super::{ClientError, Code, ConsumerClient, Entry, ProducerClient, ffi};
@@ -66,10 +66,22 @@ fn reworded(error: ClientError) -> ClientError {
 impl ProducerClient {
     /// Fences earlier producers with this id, and ends their open transaction.
     pub fn init_transactions(&self, timeout: Duration) -> Result<(), ClientError> {
-        // SAFETY: the handle is live, and the error object is ours.
-        unsafe {
-            ClientError::take(ffi::rd_kafka_init_transactions(self.ptr(), ffi::millis(timeout)))
-                .map_err(reworded)
+        let (admission, deadline) = (&self.native().admission, Instant::now() + timeout);
+        loop {
+            // A call that timed out can be resumed, which leaves room to notice a rejection.
+            let left = deadline.saturating_duration_since(Instant::now());
+            let step =
+                if admission.was_granted() { left } else { left.min(Duration::from_secs(1)) };
+            // SAFETY: the handle is live, and the error object is ours.
+            let result = unsafe {
+                ClientError::take(ffi::rd_kafka_init_transactions(self.ptr(), ffi::millis(step)))
+            };
+            match result {
+                Err(error) if error.code == Code::TIMED_OUT && step < left => {
+                    admission.rejection().map_or(Ok(()), Err)?;
+                }
+                result => return result.map_err(|error| self.native().explain(reworded(error))),
+            }
         }
     }
 

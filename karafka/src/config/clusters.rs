@@ -7,7 +7,7 @@ use karafka_rules::{Problem, Property, Scope, Table, closest, quoted};
 
 use super::app::AppValues;
 use super::overrides::Applied;
-use super::{Config, Key, Level, Mistake, values};
+use super::{Config, Key, Level, Mistake, Source, values};
 use crate::plan::{Brokers, ClusterPlan, Properties};
 
 impl Config {
@@ -53,6 +53,10 @@ impl Config {
             if let Some(name) = entry.key.cluster().filter(|name| !used.contains(name)) {
                 unused.entry(name).or_insert(&entry.source);
             }
+        }
+        let provider = Source::Code("cluster_token_provider");
+        for name in self.secrets.clusters().filter(|name| !used.contains(name)) {
+            unused.entry(name).or_insert(&provider);
         }
         for group in &table.groups {
             let Some(name) = group.cluster_name() else { continue };
@@ -139,7 +143,8 @@ impl ClusterPlan {
 }
 
 /// The embedded broker speaks neither TLS nor SASL, and should work with a real cluster's file.
-pub(super) fn fitted(mut properties: Properties, brokers: &Brokers) -> Properties {
+pub(super) fn fitted(properties: impl Into<Properties>, brokers: &Brokers) -> Properties {
+    let mut properties = properties.into();
     if matches!(brokers, Brokers::Embedded) {
         properties.retain(|name, _| !Property::is_about_security(name));
     }

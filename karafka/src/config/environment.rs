@@ -114,7 +114,9 @@ fn group_key<T>(name: &str, table: &Table<T>) -> Result<Option<Key>, Problem> {
 }
 
 fn properties(level: Level) -> impl Iterator<Item = Key> {
-    Property::names().map(move |name| Key::property(level.clone(), name))
+    Property::names()
+        .chain(super::secrets::file_names())
+        .map(move |name| Key::property(level.clone(), name))
 }
 
 fn keys_of_group<T>(group: &ConsumerGroup<T>) -> Vec<Key> {

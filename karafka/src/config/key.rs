@@ -105,7 +105,7 @@ impl Key {
 
     pub(super) fn may_be_secret(&self) -> bool {
         match self {
-            Self::Property(_, name) => Property::find(name).is_none_or(Property::is_secret),
+            Self::Property(_, name) => crate::properties::is_secret(name),
             Self::TableVariable(_) => true,
             _ => false,
         }

@@ -11,6 +11,7 @@ mod file;
 mod key;
 mod overrides;
 mod resolve;
+mod secrets;
 mod source;
 #[cfg(test)]
 mod tests;
@@ -54,6 +55,7 @@ pub struct Config {
     mistakes: Vec<Mistake>,
     /// Whether a plan is only to be looked at, so that a cluster may lack brokers.
     is_offline: bool,
+    secrets: secrets::Secrets,
 }
 
 /// One setting as it was written. Its value has passed [`Key::check`].
@@ -94,6 +96,9 @@ impl Config {
     }
 
     /// Sets a librdkafka property for all clients that it applies to.
+    ///
+    /// With `.file` after a secret's name, as in `sasl.password.file`, the value is the path of a
+    /// file that holds the secret. The file is read at once.
     pub fn kafka(self, name: impl AsRef<str>, value: impl Display) -> Self {
         self.with("kafka", Key::property(Level::App, name.as_ref()), value)
     }
@@ -280,6 +285,7 @@ impl Config {
         // An app that is given `Config::load()` and then runs `cli` reads its sources twice.
         let is_reread = |old: &Entry| stronger.entries.iter().any(|new| new.source == old.source);
         self.entries.retain(|old| !is_reread(old));
+        self.secrets.overlay(stronger.secrets, &stronger.entries);
         self.entries.extend(stronger.entries);
         self.mistakes.extend(stronger.mistakes);
         self
@@ -292,6 +298,10 @@ impl Config {
 
     /// Adds an entry to this layer, or records why it cannot be added.
     pub(crate) fn set(&mut self, source: Source, key: Key, text: &str) {
+        if self.set_from_file(&source, &key, text) {
+            return;
+        }
+        self.secrets.supersede(&key);
         let text = text.to_owned();
         let entry = Entry { source, key, text };
         match (entry.key.check(&entry.text)).and_then(|()| self.admits(&entry)) {

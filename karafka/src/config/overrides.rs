@@ -25,6 +25,9 @@ impl Config {
     pub(super) fn apply<T>(&self, table: &mut Table<T>, mistakes: &mut Vec<Mistake>) -> Applied {
         let mut variables = environment::about_routes(&self.entries, table);
         mistakes.append(&mut variables.mistakes);
+        if self.needs_secrets() {
+            mistakes.extend(self.unread_secrets().into_iter().chain(variables.unread_secrets()));
+        }
         let mut applied: Vec<(Place, Entry)> = Vec::new();
         for entry in &self.entries {
             let entry = match entry.key {

@@ -48,15 +48,17 @@ impl Config {
                     .collect(),
             })
             .collect();
-        Ok(Plan { clusters, limits, subscriptions })
+        Ok(self.with_tokens(Plan { clusters, limits, subscriptions }))
     }
 
     /// What a producer without an app needs. Settings about groups do not concern it.
     pub(crate) fn producer_plan(&self) -> Result<(Brokers, Properties), ConfigError> {
         let mut mistakes = self.mistakes.clone();
         let brokers = self.default_brokers(&self.app_values(), &mut mistakes);
+        mistakes.extend(self.unread_secrets());
         ConfigError::unless_empty(mistakes)?;
-        let cluster = ClusterPlan::new(brokers, &self.app_properties());
+        let mut cluster = ClusterPlan::new(brokers, &self.app_properties());
+        self.give_tokens(&None, &mut cluster.producer);
         Ok((cluster.brokers, cluster.producer))
     }
 

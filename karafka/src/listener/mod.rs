@@ -1,6 +1,7 @@
 //! One connection of a subscription group, on a thread of its own: it fetches, commits and
 //! rebalances, and runs none of the user's code.
 
+mod admission;
 mod close;
 mod commit;
 mod control;
@@ -171,12 +172,10 @@ impl Listener {
     /// Reports a problem that the client will keep trying to get over, at a bounded rate.
     fn report_problem(&self, subject: &str, error: &ClientError) {
         let message = if error.code.is_unreachable() {
-            self.is_news(Code::TRANSPORT, "").then(|| {
-                format!(
-                    "cannot reach a broker of `{}`: {error}; check that it runs and that the \
-                     `brokers` setting is right. Trying again",
-                    self.addresses
-                )
+            let usual = "check that it runs and that the `brokers` setting is right";
+            let (fix, addresses) = (error.access_fix().unwrap_or(usual), &self.addresses);
+            self.is_news(Code::TRANSPORT, fix).then(|| {
+                format!("cannot reach a broker of `{addresses}`: {error}; {fix}. Trying again")
             })
         } else {
             let separator = if subject.is_empty() { "" } else { ": " };

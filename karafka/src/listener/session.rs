@@ -137,6 +137,10 @@ impl Session {
                 Notice::Error(error) if error.code.is_unknown_topic() => {
                     self.lookups.check_topics()
                 }
+                Notice::Error(error) if error.code == Code::GROUP_AUTHORIZATION_FAILED => {
+                    let subject = format!("cannot use the group `{}`", self.listener.id.group());
+                    self.listener.report_problem(&subject, &error);
+                }
                 Notice::Error(error) => self.listener.report_problem("", &error),
                 Notice::Steady(steady_for) => {
                     let Listener { control, id, .. } = &*self.listener;
@@ -241,6 +245,7 @@ impl Session {
     /// The chores that concern every partition, and need no haste.
     fn make_round(&mut self, now: Instant) {
         self.next_round = now + ROUND;
+        self.check_admission();
         let pool_is_short = self.listener.services.budget.pool_is_short();
         let stall_after = self.listener.control.limits.stall_after;
         let idle_writer = idle_after(&self.listener.producer);

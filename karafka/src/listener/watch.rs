@@ -171,7 +171,7 @@ impl Watcher {
             Some(error) if !error.code.is_unreachable() => {
                 format!("cannot connect to `{addresses}`: {}", error.with_fix())
             }
-            Some(error) => format!("cannot reach a broker of `{addresses}`: {error}"),
+            Some(error) => format!("cannot reach a broker of `{addresses}`: {}", error.with_fix()),
             None => format!("no broker of `{addresses}` answers"),
         }
     }

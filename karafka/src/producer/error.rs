@@ -42,8 +42,21 @@ impl SendError {
         !self.cause.code.follows_from_transaction()
     }
 
-    fn fix(&self) -> &'static str {
+    fn fix(&self) -> String {
+        match (self.cause.code, self.cause.access_fix()) {
+            (Code::TOPIC_AUTHORIZATION_FAILED, _) | (_, None) => self.fix_for_code().to_owned(),
+            (Code::MESSAGE_TIMED_OUT, Some(fix)) => {
+                format!("; {fix}. The record may have been written")
+            }
+            (_, Some(fix)) => format!("; {fix}"),
+        }
+    }
+
+    fn fix_for_code(&self) -> &'static str {
         match self.cause.code {
+            Code::TOPIC_AUTHORIZATION_FAILED => {
+                "; give this app's principal the ACL Write on the topic"
+            }
             code if code.is_unknown_topic() => "; create the topic, or correct its name",
             Code::UNKNOWN_PARTITION => "; choose a partition that the topic has",
             Code::MESSAGE_TOO_LARGE => {

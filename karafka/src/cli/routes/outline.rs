@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use karafka_rules::{Property, SchedulerTopics, Setting, Value, format_duration};
+use karafka_rules::{SchedulerTopics, Setting, Value, format_duration};
 use serde::{Serialize, Serializer};
 use serde_json::json;
 
@@ -162,7 +162,7 @@ fn without_secrets(properties: &Properties) -> Values {
     let shown = |name: &str, value: &str| {
         // A URL may have a password before its host, or a token in its query.
         let has_credentials = name.ends_with(".url") && value.contains(['@', '?']);
-        let is_secret = has_credentials || Property::find(name).is_none_or(Property::is_secret);
+        let is_secret = has_credentials || crate::properties::is_secret(name);
         json!(if is_secret { "<hidden>" } else { value })
     };
     properties.iter().map(|(name, value)| (name, shown(name, value))).collect()

@@ -12,6 +12,9 @@ use crate::client::{ClientError, Code, Queue};
 
 pub(super) use crate::client::ffi::rd_kafka_admin_op_t as Operation;
 
+/// How often a request that waits looks whether its client is turned away.
+const GLANCE: Duration = Duration::from_millis(100);
+
 /// What every admin call takes. The pointers are live for as long as it is lent.
 pub(super) struct Call {
     pub client: *mut ffi::rd_kafka_t,
@@ -55,9 +58,10 @@ impl Request {
     /// Blocks. Gives up once `is_wanted` is false.
     pub fn wait(&self, is_wanted: impl Fn() -> bool) -> Result<RawEvent<'_>, ClientError> {
         while is_wanted() {
-            if let Some(event) = self.results.poll(Duration::from_millis(100)) {
-                return successful(event);
+            if let Some(event) = self.results.poll(GLANCE) {
+                return self.successful(event);
             }
+            self.results.check_admission()?;
         }
         Err(ClientError::new(Code::FAILED, "the answer is no longer needed"))
     }
@@ -65,16 +69,18 @@ impl Request {
     pub async fn answer(&self) -> Result<RawEvent<'_>, ClientError> {
         loop {
             if let Some(event) = self.results.poll(Duration::ZERO) {
-                return successful(event);
+                return self.successful(event);
             }
-            self.arrived.notified().await;
+            if tokio::time::timeout(GLANCE, self.arrived.notified()).await.is_err() {
+                self.results.check_admission()?;
+            }
         }
     }
-}
 
-fn successful(event: RawEvent<'_>) -> Result<RawEvent<'_>, ClientError> {
-    let error = event.error();
-    if error.code == Code::OK { Ok(event) } else { Err(error) }
+    fn successful<'a>(&self, event: RawEvent<'a>) -> Result<RawEvent<'a>, ClientError> {
+        let error = event.error();
+        if error.code == Code::OK { Ok(event) } else { Err(self.results.explain(error)) }
+    }
 }
 
 /// # Safety

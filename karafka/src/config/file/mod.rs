@@ -36,7 +36,7 @@ pub(super) fn read(named: Option<(Source, PathBuf)>) -> Config {
     }
 }
 
-fn contents(path: &Path) -> io::Result<Vec<u8>> {
+pub(super) fn contents(path: &Path) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     let mut file = File::open(path)?.take(LARGEST_FILE + 1);
     if file.read_to_end(&mut bytes)? as u64 > LARGEST_FILE {

@@ -6,6 +6,7 @@ mod file;
 mod multiplexing;
 mod patterns;
 mod planning;
+mod secrets;
 mod transactions;
 
 use karafka_rules::{ConsumerGroup, Effective, Route, Setting, SubscriptionGroup, Table, Value};

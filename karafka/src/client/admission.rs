@@ -1,0 +1,162 @@
+//! Keeps track of whether the brokers let a client in. librdkafka says why a connection failed only
+//! in passing, and lets the requests that waited for it time out.
+
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use super::ffi::{self, rd_kafka_resp_err_t as Known};
+use super::refusal::Cause;
+use super::{ClientError, Code};
+use crate::plan::Properties;
+use crate::sync::lock;
+
+const NAME: &CStr = c"karafka-admission";
+/// SaslHandshake, ApiVersions and SaslAuthenticate, which a broker answers for anyone.
+const GREETINGS: [i16; 3] = [17, 18, 36];
+/// How long other brokers get to serve a client that one has refused.
+const SECOND_OPINION: Duration = Duration::from_secs(2);
+/// librdkafka repeats a failure that lasts twice a minute.
+const FORGOTTEN_AFTER: Duration = Duration::from_secs(60);
+
+pub(super) struct Admission {
+    was_granted: Arc<AtomicBool>,
+    /// The last one since a broker served this client.
+    refusal: Mutex<Option<Refusal>>,
+    /// Why OpenSSL last turned down a broker's certificate.
+    verdict: AtomicI32,
+}
+
+struct Refusal {
+    error: ClientError,
+    first: Instant,
+    last: Instant,
+}
+
+impl Admission {
+    pub fn new(properties: &Properties) -> Arc<Self> {
+        let was_granted = properties.were_admitted.clone();
+        Arc::new(Self { was_granted, refusal: Mutex::default(), verdict: 0.into() })
+    }
+
+    /// # Safety
+    /// `conf` must be live, and this must outlive it and the handle that is made of it.
+    pub unsafe fn watch(
+        self: &Arc<Self>,
+        conf: *mut ffi::rd_kafka_conf_t,
+        properties: &Properties,
+    ) {
+        let opaque = Arc::as_ptr(self).cast_mut().cast();
+        let verifies = (properties.get("enable.ssl.certificate.verification"))
+            .is_none_or(|switch| switch.starts_with(['t', 'T', '1']));
+        // SAFETY: the caller vouches for `conf`, and for the life of what `opaque` points to.
+        unsafe {
+            ffi::rd_kafka_conf_interceptor_add_on_new(conf, NAME.as_ptr(), Some(on_new), opaque);
+            if properties.speaks("ssl") && verifies {
+                ffi::rd_kafka_conf_set_opaque(conf, opaque);
+                ffi::rd_kafka_conf_set_ssl_cert_verify_cb(conf, Some(on_certificate));
+            }
+        }
+    }
+
+    pub fn was_granted(&self) -> bool {
+        self.was_granted.load(SeqCst)
+    }
+
+    /// Takes note of librdkafka's words about a failed connection.
+    pub fn hear(&self, text: &str) {
+        let Some(cause) = Cause::of(text, self.verdict.load(SeqCst)) else { return };
+        let (mut refusal, now) = (lock(&self.refusal), Instant::now());
+        let is_certain = refusal.as_ref().is_some_and(|it| it.error.code != Code::TRANSPORT);
+        // Brokers hang up for many reasons, and a protocol that has worked is not the wrong one.
+        if cause.code == Code::TRANSPORT && (is_certain || self.was_granted()) {
+            return;
+        }
+        let first = refusal.as_ref().map_or(now, |refusal| refusal.first);
+        *refusal = Some(Refusal { error: cause.error(text), first, last: now });
+    }
+
+    pub fn last_refusal(&self) -> Option<ClientError> {
+        self.refusal_older_than(Duration::ZERO)
+    }
+
+    /// A refusal after which no other broker has served the client either.
+    pub fn lasting_refusal(&self) -> Option<ClientError> {
+        self.refusal_older_than(SECOND_OPINION)
+    }
+
+    /// A lasting refusal, beyond doubt, of settings that have never worked: waiting will not help.
+    pub fn rejection(&self) -> Option<ClientError> {
+        if self.was_granted() {
+            return None;
+        }
+        self.lasting_refusal().filter(|error| error.code != Code::TRANSPORT)
+    }
+
+    fn refusal_older_than(&self, age: Duration) -> Option<ClientError> {
+        let mut refusal = lock(&self.refusal);
+        refusal.take_if(|refusal| refusal.last.elapsed() > FORGOTTEN_AFTER);
+        refusal.as_ref().filter(|it| it.first.elapsed() >= age).map(|it| it.error.clone())
+    }
+}
+
+unsafe extern "C" fn on_new(
+    client: *mut ffi::rd_kafka_t,
+    _conf: *const ffi::rd_kafka_conf_t,
+    admission: *mut c_void,
+    _error: *mut c_char,
+    _error_size: usize,
+) -> Known {
+    let name = NAME.as_ptr();
+    // SAFETY: librdkafka gives a live handle, and takes interceptors during this very call.
+    unsafe {
+        ffi::rd_kafka_interceptor_add_on_response_received(client, name, Some(on_answer), admission)
+    }
+}
+
+/// Runs before librdkafka reads the answer, so `result` is its own code.
+unsafe extern "C" fn on_answer(
+    _client: *mut ffi::rd_kafka_t,
+    _socket: c_int,
+    _broker_name: *const c_char,
+    _broker_id: i32,
+    api: i16,
+    _version: i16,
+    _correlation_id: i32,
+    _size: usize,
+    _round_trip: i64,
+    result: Known,
+    admission: *mut c_void,
+) -> Known {
+    if result == Known::RD_KAFKA_RESP_ERR_NO_ERROR && !GREETINGS.contains(&api) {
+        // SAFETY: this is the pointer from `watch`, which outlives the handle.
+        let admission = unsafe { &*admission.cast::<Admission>() };
+        admission.was_granted.store(true, SeqCst);
+        *lock(&admission.refusal) = None;
+    }
+    Known::RD_KAFKA_RESP_ERR_NO_ERROR
+}
+
+/// Upholds OpenSSL's verdict, and only notes it: librdkafka's error is the same for all of them.
+unsafe extern "C" fn on_certificate(
+    _client: *mut ffi::rd_kafka_t,
+    _broker_name: *const c_char,
+    _broker_id: i32,
+    verdict: *mut c_int,
+    _depth: c_int,
+    _certificate: *const c_char,
+    _size: usize,
+    _error: *mut c_char,
+    _error_size: usize,
+    admission: *mut c_void,
+) -> c_int {
+    // SAFETY: librdkafka lends the verdict, and `admission` is the
+    // pointer from `watch`, which outlives the handle.
+    unsafe {
+        if *verdict != 0 {
+            (*admission.cast::<Admission>()).verdict.store(*verdict, SeqCst);
+        }
+        c_int::from(*verdict == 0)
+    }
+}

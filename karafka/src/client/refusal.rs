@@ -1,0 +1,217 @@
+//! Tells from librdkafka's words why a client is not let in, and what to do about it.
+
+use std::ffi::c_int;
+
+use super::{ClientError, Code};
+
+/// Why connections fail.
+pub(super) struct Cause {
+    /// Any of these in librdkafka's text shows it.
+    signs: &'static [&'static str],
+    /// OpenSSL's verdicts on the broker's certificate, of which it needs one, unless there are none.
+    verdicts: &'static [c_int],
+    pub code: Code,
+    says: &'static str,
+    fix: &'static str,
+}
+
+const UNVERIFIED: &[&str] = &["certificate verify failed", "Failed to verify broker certificate"];
+/// librdkafka's words before the reason that it was given.
+const NO_TOKEN: &str = "Failed to acquire SASL OAUTHBEARER token";
+const PROVIDER_FAILS: &str = "the token provider gives no token";
+
+/// The first that fits is taken. Those with the code `TRANSPORT` are guesses from a hang-up.
+const CAUSES: &[Cause] = &[
+    Cause {
+        signs: UNVERIFIED,
+        // X509_V_ERR_HOSTNAME_MISMATCH and X509_V_ERR_IP_ADDRESS_MISMATCH.
+        verdicts: &[62, 64],
+        code: Code::SSL,
+        says: "the broker's certificate is for another host name",
+        fix: "use a name that the certificate lists, in `brokers` and in the broker's \
+              `advertised.listeners`",
+    },
+    Cause {
+        signs: UNVERIFIED,
+        // X509_V_ERR_CERT_NOT_YET_VALID and X509_V_ERR_CERT_HAS_EXPIRED.
+        verdicts: &[9, 10],
+        code: Code::SSL,
+        says: "the broker's certificate has expired, or is not valid yet",
+        fix: "renew it, or correct this machine's clock",
+    },
+    Cause {
+        signs: UNVERIFIED,
+        verdicts: &[],
+        code: Code::SSL,
+        says: "the broker's certificate is not trusted",
+        fix: "set `ssl.ca.location` to the certificate of the authority that signed it",
+    },
+    Cause {
+        signs: &["alert bad certificate", "alert certificate", "alert unknown ca"],
+        verdicts: &[],
+        code: Code::SSL,
+        says: "the broker wants a client certificate that it trusts",
+        fix: "set `ssl.certificate.location` and `ssl.key.location` to a valid one from the \
+              cluster's authority",
+    },
+    Cause {
+        signs: &["Unsupported SASL mechanism"],
+        verdicts: &[],
+        code: Code::AUTHENTICATION,
+        says: "the broker does not offer this SASL mechanism",
+        fix: "set `sasl.mechanism` to one that it supports",
+    },
+    Cause {
+        signs: &["not valid in current SASL state"],
+        verdicts: &[],
+        code: Code::AUTHENTICATION,
+        says: "this port of the broker takes no SASL",
+        fix: "use its SASL port, or set `security.protocol` to `ssl` or `plaintext`",
+    },
+    Cause {
+        signs: &["invalid_token", "insufficient_scope", "SASL mechanism OAUTHBEARER"],
+        verdicts: &[],
+        code: Code::AUTHENTICATION,
+        says: "the broker refused the token",
+        fix: "check the issuer, audience, scope and expiry of the tokens that the provider gives",
+    },
+    Cause {
+        signs: &["SASL authentication error"],
+        verdicts: &[],
+        code: Code::AUTHENTICATION,
+        says: "the broker refused the credentials",
+        fix: "check `sasl.username`, `sasl.password` and `sasl.mechanism`",
+    },
+    Cause {
+        signs: &["connecting to a SSL listener?"],
+        verdicts: &[],
+        code: Code::TRANSPORT,
+        says: "the broker hangs up, and may expect TLS",
+        fix: "if this is a TLS port, set `security.protocol` to `ssl` or `sasl_ssl`",
+    },
+    Cause {
+        signs: &["connecting to a PLAINTEXT broker listener?", "wrong version number"],
+        verdicts: &[],
+        code: Code::TRANSPORT,
+        says: "the broker does not answer in TLS",
+        fix: "use its TLS port, or set `security.protocol` to `plaintext` or `sasl_plaintext`",
+    },
+    Cause {
+        signs: &["might require SASL authentication"],
+        verdicts: &[],
+        code: Code::TRANSPORT,
+        says: "the broker hangs up, and may expect SASL",
+        fix: "if this is a SASL port, set `security.protocol` to `sasl_ssl` or `sasl_plaintext`, \
+              and `sasl.mechanism`",
+    },
+];
+
+/// Each code for a missing ACL, with librdkafka's words for it, which other errors may quote.
+const DENIALS: [(Code, &str, &str); 4] = [
+    (
+        Code::TOPIC_AUTHORIZATION_FAILED,
+        "Topic authorization failed",
+        "give this app's principal an ACL on the topic: Read to consume, Write to produce, and \
+         Create, Alter, DescribeConfigs or AlterConfigs to manage it",
+    ),
+    (
+        Code::GROUP_AUTHORIZATION_FAILED,
+        "Group authorization failed",
+        "give this app's principal the ACL Read on the group",
+    ),
+    (
+        Code::TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
+        "Transactional Id authorization failed",
+        "give this app's principal the ACL Write on the transactional ids with the prefix `karafka:`",
+    ),
+    (
+        Code::CLUSTER_AUTHORIZATION_FAILED,
+        "Cluster authorization failed",
+        "give this app's principal the ACL for it; to produce, that is Write on the topic",
+    ),
+];
+
+impl Cause {
+    /// `text` tells of a failed connection, and `verdict` is OpenSSL's last on a certificate.
+    pub fn of(text: &str, verdict: c_int) -> Option<&'static Self> {
+        // These are about the way to the broker, or about the provider.
+        if text.contains("SaslAuthenticateRequest failed") || text.contains(NO_TOKEN) {
+            return None;
+        }
+        CAUSES.iter().find(|cause| {
+            cause.signs.iter().any(|sign| text.contains(sign))
+                && (cause.verdicts.is_empty() || cause.verdicts.contains(&verdict))
+        })
+    }
+
+    /// With librdkafka's `text`, less its timing and its own advice.
+    pub fn error(&self, text: &str) -> ClientError {
+        let tails = [
+            " (after ",
+            ": broker certificate could not",
+            ": requesting ApiVersion",
+            ": connecting to a",
+            ": verify that",
+        ];
+        let end = tails.iter().filter_map(|tail| text.find(tail)).min().unwrap_or(text.len());
+        let start =
+            text.strip_prefix("[thrd:").and_then(|_| text.find("]: ")).map_or(0, |at| at + 3);
+        ClientError::new(self.code, format!("{} ({})", self.says, &text[start.min(end)..end]))
+    }
+}
+
+impl ClientError {
+    pub(super) fn no_token(reason: &str) -> Self {
+        Self::new(Code::NO_TOKEN, format!("{PROVIDER_FAILS}: {reason}"))
+    }
+
+    /// The same, if this is how librdkafka passes a provider's failure on.
+    pub(super) fn as_no_token(&self) -> Option<Self> {
+        Some(Self::no_token(self.text.strip_prefix(NO_TOKEN)?.trim_start_matches([':', ' '])))
+    }
+
+    /// What to do, if this is about TLS, authentication or an ACL.
+    pub fn access_fix(&self) -> Option<&'static str> {
+        if self.text.contains(PROVIDER_FAILS) {
+            return Some("check the provider and the service that it asks");
+        }
+        let cause = CAUSES.iter().find(|cause| self.text.contains(cause.says));
+        cause.map(|cause| cause.fix).or_else(|| {
+            let mut denials = DENIALS.iter();
+            let denial =
+                denials.find(|(code, sign, _)| self.code == *code || self.text.contains(sign));
+            denial.map(|(.., fix)| *fix)
+        })
+    }
+}
+
+/// Takes out of librdkafka's text the secrets that it does not hide itself.
+pub(super) fn without_secrets(mut text: String) -> String {
+    let quotes = ["Authenticated as ", "sasl.oauthbearer.config beginning at: "];
+    let quoted = quotes.iter().find_map(|lead| Some(text.find(lead)? + lead.len()));
+    // With `debug=conf`, it lists the properties.
+    let listed = text.split_once(" = ").and_then(|(head, _)| {
+        let property = karafka_rules::Property::find(head.rsplit(' ').next()?)?;
+        property.is_secret().then_some(head.len() + " = ".len())
+    });
+    if let Some(start) = listed.or(quoted) {
+        text.replace_range(start.., "<hidden>");
+    }
+    text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_connection_that_breaks_during_authentication_is_no_refusal() {
+        for text in [
+            "SASL authentication error: SaslAuthenticateRequest failed: Local: Timed out",
+            "SASL PLAIN mechanism handshake failed: Local: Broker transport failure",
+            "Failed to acquire SASL OAUTHBEARER token: it failed: certificate verify failed",
+        ] {
+            assert!(Cause::of(text, 0).is_none(), "{text}");
+        }
+    }
+}

@@ -1,0 +1,162 @@
+//! Secrets that are no text in the settings: those in files, and tokens.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::{Arc, LazyLock};
+
+use karafka_rules::{Problem, Property};
+
+use super::{Config, Entry, Key, Mistake, Source};
+use crate::plan::{Plan, Properties};
+use crate::token::{Token, Tokens};
+
+/// After a secret property's name, it makes the value the path of a file that holds the secret.
+const SUFFIX: &str = ".file";
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Secrets {
+    /// By cluster, where `None` is the default one.
+    providers: BTreeMap<Option<String>, Arc<Tokens>>,
+    /// Files that gave no secret. That is a mistake only where the secret is needed.
+    unread: Vec<(Key, Mistake)>,
+}
+
+impl Config {
+    /// Sets where the tokens for SASL OAUTHBEARER come from, and makes that the default
+    /// `sasl.mechanism`. It is used where `security.protocol` is `sasl_ssl` or `sasl_plaintext`.
+    ///
+    /// All clients that are built from these settings share one token. `provider` is called when
+    /// the first one connects, and again after three quarters of each token's life, on a thread and
+    /// a tokio runtime of its own. A call that fails, panics or takes 10 s is reported and
+    /// repeated, while the last token stays in use.
+    ///
+    /// ```
+    /// use std::time::{Duration, SystemTime};
+    ///
+    /// let config = karafka::Config::new().kafka("security.protocol", "sasl_ssl").token_provider(
+    ///     || async {
+    ///         let token = std::fs::read_to_string("/run/secrets/kafka-token")?;
+    ///         Ok(karafka::Token::new(token, SystemTime::now() + Duration::from_secs(300)))
+    ///     },
+    /// );
+    /// ```
+    pub fn token_provider<F>(mut self, provider: impl Fn() -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = crate::Result<Token>> + Send + 'static,
+    {
+        self.secrets.providers.insert(None, Tokens::new(provider));
+        self
+    }
+
+    /// As [`token_provider`](Self::token_provider), for a [named cluster](Self::cluster_brokers),
+    /// which never gets the default cluster's tokens.
+    pub fn cluster_token_provider<F>(
+        mut self,
+        cluster: impl AsRef<str>,
+        provider: impl Fn() -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = crate::Result<Token>> + Send + 'static,
+    {
+        self.secrets.providers.insert(Some(cluster.as_ref().into()), Tokens::new(provider));
+        self
+    }
+
+    /// Takes a setting that names a secret's file, and returns whether it was one.
+    pub(super) fn set_from_file(&mut self, source: &Source, key: &Key, path: &str) -> bool {
+        let Key::Property(level, name) = key else { return false };
+        let Some(name) = name.strip_suffix(SUFFIX).filter(|_| Property::find(name).is_none())
+        else {
+            return false;
+        };
+        let Some(property) = Property::find(name) else { return false };
+        let key = Key::property(level.clone(), name);
+        if !property.is_secret() {
+            let message = format!("`{name}` is no secret, and only secrets are read from files");
+            self.refuse(source, Problem::new(message, format!("set `{name}` itself")));
+            return true;
+        }
+        match read(name, Path::new(path)) {
+            Ok(secret) => self.set(source.clone(), key, &secret),
+            Err(problem) => self.secrets.unread.push((key, Mistake::at(source, problem))),
+        }
+        true
+    }
+
+    /// The embedded broker takes none, and a plan that is only looked at shows none.
+    pub(super) fn needs_secrets(&self) -> bool {
+        !self.is_offline && !self.app_values().embedded
+    }
+
+    /// The files that gave no secret.
+    pub(super) fn unread_secrets(&self) -> Vec<Mistake> {
+        self.secrets.unread.iter().map(|(_, mistake)| mistake.clone()).collect()
+    }
+
+    /// Gives each client its cluster's token provider.
+    pub(super) fn with_tokens(&self, mut plan: Plan) -> Plan {
+        for (name, cluster) in &mut plan.clusters {
+            self.give_tokens(name, &mut cluster.producer);
+            self.give_tokens(name, &mut cluster.consumer);
+        }
+        for subscription in &mut plan.subscriptions {
+            self.give_tokens(&subscription.cluster, &mut subscription.properties);
+        }
+        plan
+    }
+
+    pub(super) fn give_tokens(&self, cluster: &Option<String>, client: &mut Properties) {
+        client.tokens = self.secrets.providers.get(cluster).cloned();
+        if client.tokens.is_some() && client.speaks("sasl") {
+            client.entry("sasl.mechanisms".into()).or_insert_with(|| "OAUTHBEARER".into());
+        }
+    }
+}
+
+impl Secrets {
+    /// The named clusters that have a token provider.
+    pub fn clusters(&self) -> impl Iterator<Item = &str> {
+        self.providers.keys().filter_map(Option::as_deref)
+    }
+
+    /// `key` has a value from elsewhere now.
+    pub fn supersede(&mut self, key: &Key) {
+        self.unread.retain(|(unread, _)| !unread.is_same(key));
+    }
+
+    pub fn overlay(&mut self, stronger: Self, entries: &[Entry]) {
+        let keys = entries.iter().map(|entry| &entry.key);
+        keys.chain(stronger.unread.iter().map(|(key, _)| key)).for_each(|key| self.supersede(key));
+        self.unread.extend(stronger.unread);
+        self.providers.extend(stronger.providers);
+    }
+}
+
+/// The name for each secret's file.
+pub(super) fn file_names() -> impl Iterator<Item = &'static str> {
+    static NAMES: LazyLock<Vec<String>> = LazyLock::new(|| {
+        let secrets = Property::names().filter(|name| crate::properties::is_secret(name));
+        secrets.map(|name| format!("{name}{SUFFIX}")).collect()
+    });
+    NAMES.iter().map(String::as_str)
+}
+
+fn read(name: &str, path: &Path) -> Result<String, Problem> {
+    let refuse = |fault: &str, hint: &str| {
+        Problem::new(format!("the file {path:?} for `{name}` {fault}"), hint)
+    };
+    let bytes = super::file::contents(path).map_err(|error| {
+        refuse(&format!("cannot be read: {error}"), "name a file that this process may read")
+    })?;
+    // UTF-16 without a byte-order mark is valid UTF-8, with a NUL beside each letter.
+    let text = (str::from_utf8(&bytes).ok().filter(|text| !text.contains('\0')))
+        .ok_or_else(|| refuse("is not UTF-8 text", "save it as UTF-8"))?;
+    let secret = text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']);
+    if secret.trim().is_empty() {
+        return Err(refuse("is empty", "write the secret into it"));
+    }
+    if secret.contains(['\r', '\n']) && !name.ends_with(".pem") {
+        return Err(refuse("has several lines", "keep only the secret in it"));
+    }
+    Ok(secret.to_owned())
+}

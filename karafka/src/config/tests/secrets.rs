@@ -1,0 +1,57 @@
+use tempfile::NamedTempFile;
+
+use super::*;
+
+fn file(contents: impl AsRef<[u8]>) -> (NamedTempFile, String) {
+    let file = NamedTempFile::new().unwrap();
+    std::fs::write(&file, contents).unwrap();
+    let path = file.path().to_str().unwrap().to_owned();
+    (file, path)
+}
+
+#[test]
+fn a_secret_comes_from_a_file_in_each_source_and_is_never_shown() {
+    let (_file, path) = file("\u{feff} hunter2 \r\n");
+    for config in [
+        Config::new().kafka("sasl.password.file", &path),
+        Config::new().group_kafka("billing", "sasl.password.file", &path),
+        from_file(format!("[kafka]\nsasl.password.file = {path:?}")),
+        from_variables(&[("KARAFKA_KAFKA_SASL_PASSWORD_FILE", &path)]),
+        from_variables(&[("KARAFKA_GROUPS_BILLING_KAFKA_SASL_PASSWORD_FILE", &path)]),
+    ] {
+        let plan = plan(config.clone());
+        assert_eq!(of_connections(&plan, "sasl.password")[0], Some(" hunter2 "));
+        let shown = format!("{config:?} {:?}", plan.subscriptions[0].properties);
+        assert!(!shown.contains("hunter2"), "{shown}");
+    }
+}
+
+#[test]
+fn a_file_that_holds_no_secret_is_named() {
+    let cases: [(&[u8], _); 4] =
+        [(b"", "is empty"), (b" \n", "is empty"), (b"p\0w\0", "UTF-8"), (b"a\nb", "several lines")];
+    for (contents, fault) in cases {
+        let (_file, path) = file(contents);
+        let config = Config::new().kafka("sasl.password.file", &path);
+        assert_complaint(config, &[&path, "`sasl.password`", fault]);
+    }
+    for name in
+        ["KARAFKA_KAFKA_SASL_PASSWORD_FILE", "KARAFKA_GROUPS_BILLING_KAFKA_SASL_PASSWORD_FILE"]
+    {
+        let config = from_variables(&[(name, "no/such/file")]);
+        assert_complaint(config, &[name, "no/such/file", "cannot be read"]);
+    }
+    assert_complaint(Config::new().kafka("client.id.file", "id"), &["no secret"]);
+}
+
+#[test]
+fn a_missing_file_is_no_mistake_where_its_secret_is_not_needed() {
+    let missing = || from_file("kafka.sasl.password.file = \"no/such/file\"");
+    let variable = from_variables(&[("KARAFKA_KAFKA_SASL_PASSWORD", "other")]);
+    assert_eq!(
+        of_connections(&plan(missing().overlaid(variable)), "sasl.password")[0],
+        Some("other")
+    );
+    plan(missing().kafka("sasl.password", "other"));
+    plan(missing().embedded());
+}

@@ -1,0 +1,80 @@
+//! What a client is built with.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::ops::{Deref, DerefMut};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use karafka_rules::Property;
+
+use crate::token::Tokens;
+
+/// librdkafka properties by name, and what goes with them that is no text. Derive one client's from
+/// another's with `clone`, which keeps both. `Debug` hides secrets.
+#[derive(Clone, Default)]
+pub(crate) struct Properties {
+    values: BTreeMap<String, String>,
+    /// Where OAUTHBEARER tokens come from.
+    pub tokens: Option<Arc<Tokens>>,
+    /// Whether a broker has ever served a client with these properties, or with a clone of them.
+    pub were_admitted: Arc<AtomicBool>,
+}
+
+/// Whether a property's value must never be shown. An unknown name may be a misspelt secret.
+pub(crate) fn is_secret(name: &str) -> bool {
+    Property::find(name).is_none_or(Property::is_secret)
+}
+
+impl Properties {
+    /// Whether `security.protocol` has this layer: `"sasl"` or `"ssl"`.
+    pub fn speaks(&self, layer: &str) -> bool {
+        self.get("security.protocol").is_some_and(|name| name.to_ascii_lowercase().contains(layer))
+    }
+}
+
+impl Deref for Properties {
+    type Target = BTreeMap<String, String>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.values
+    }
+}
+
+impl DerefMut for Properties {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut self.values
+    }
+}
+
+impl<T: Into<BTreeMap<String, String>>> From<T> for Properties {
+    fn from(values: T) -> Self {
+        Self { values: values.into(), ..Self::default() }
+    }
+}
+
+impl<'a> IntoIterator for &'a Properties {
+    type Item = (&'a String, &'a String);
+    type IntoIter = std::collections::btree_map::Iter<'a, String, String>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.values.iter()
+    }
+}
+
+#[cfg(test)]
+impl PartialEq for Properties {
+    fn eq(&self, other: &Self) -> bool {
+        self.values == other.values
+    }
+}
+
+impl fmt::Debug for Properties {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut map = f.debug_map();
+        for (name, value) in self {
+            map.entry(name, &if is_secret(name) { "<hidden>" } else { value });
+        }
+        map.finish()
+    }
+}
