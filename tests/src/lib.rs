@@ -13,8 +13,10 @@ mod sandbox;
 mod usage;
 mod wait;
 
-pub use broker::{Broker, BrokerOptions, Tuning};
-pub use client::{Commit, Follower, Group, GroupMember, RawRecord, Topic, Writer, fresh_name};
+pub use broker::{Broker, BrokerOptions, Door, SecuredBroker, Tuning};
+pub use client::{
+    Commit, Follower, Group, GroupMember, RawRecord, Right, Topic, Writer, fresh_name,
+};
 pub use port::HeldPort;
 pub use proxy::{Proxy, Request, Trap};
 pub use sandbox::{Sandbox, send_signal};

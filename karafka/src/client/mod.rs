@@ -7,10 +7,10 @@
 #![allow(unsafe_code)]
 
 mod admin;
-#[cfg(feature = "cli")]
-mod bystander;
 mod admission;
 mod bearer;
+#[cfg(feature = "cli")]
+mod bystander;
 mod code;
 mod consumer;
 mod defaults;

@@ -2,6 +2,7 @@
 
 mod jars;
 mod java;
+mod secured;
 
 use std::fs::{self, File};
 use std::net::TcpStream;
@@ -15,6 +16,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use self::java::Java;
 pub use self::java::Tuning;
+pub use self::secured::{Door, SecuredBroker};
 use crate::{Group, HeldPort, Sandbox, Topic, client, fresh_name, send_signal};
 
 const CLUSTER_ID: &str = "a2FyYWZrYS10ZXN0LWJyaw";
@@ -68,8 +70,15 @@ impl Broker {
 
     /// Starts a broker without data, and waits until it serves groups.
     pub fn start(options: BrokerOptions) -> Result<Self> {
+        let mut broker = Self::unformatted(&options)?;
+        broker.format_storage(&options.settings, &[])?;
+        broker.launch()?;
+        Ok(broker)
+    }
+
+    fn unformatted(options: &BrokerOptions) -> Result<Self> {
         let port = options.port.unwrap_or(0);
-        let mut broker = Self {
+        Ok(Self {
             process: None,
             java: Java::find()?,
             tuning: options.tuning,
@@ -78,10 +87,7 @@ impl Broker {
                 .for_server(),
             controller_port: HeldPort::new()?.for_server(),
             sandbox: Sandbox::new()?,
-        };
-        broker.format_storage(&options.settings)?;
-        broker.launch()?;
-        Ok(broker)
+        })
     }
 
     /// The `host:port` for clients.
@@ -144,7 +150,7 @@ impl Broker {
         Ok(self.log_tail())
     }
 
-    fn format_storage(&self, overrides: &[String]) -> Result<()> {
+    fn format_storage(&self, overrides: &[String], flags: &[String]) -> Result<()> {
         let (clients, controller) = (self.client_port.address(), self.controller_port.address());
         let settings = format!(
             "{}\ncontroller.quorum.voters=0@{controller}\n\
@@ -155,7 +161,7 @@ impl Broker {
         fs::write(self.folder().join(SETTINGS_FILE), settings)?;
 
         let mut format = self.java.command("kafka.tools.StorageTool", Tuning::QuickStart);
-        format.args(["format", "-t", CLUSTER_ID, "-c", SETTINGS_FILE]);
+        format.args(["format", "-t", CLUSTER_ID, "-c", SETTINGS_FILE]).args(flags);
         let status = self.spawn_logged(&mut format)?.wait()?;
         ensure!(status.success(), "cannot format the broker's storage:\n{}", self.log_tail());
         Ok(())

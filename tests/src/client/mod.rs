@@ -1,5 +1,6 @@
 //! Topics, groups and records through plain rdkafka clients.
 
+mod acl;
 mod follower;
 mod group;
 mod record;
@@ -13,6 +14,7 @@ use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::{ClientConfig, TopicPartitionList};
 
+pub use self::acl::Right;
 pub use self::follower::Follower;
 pub use self::group::{Commit, Group, GroupMember};
 pub use self::record::RawRecord;

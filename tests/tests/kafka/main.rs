@@ -1,5 +1,7 @@
 //! karafka on real Apache Kafka. One binary, so that the tests share one broker.
 
+mod authentication;
+mod authorization;
 mod cli;
 mod clusters;
 mod connection;
@@ -48,6 +50,7 @@ mod static_membership;
 mod stopping;
 mod support;
 mod test_kit;
+mod tokens;
 mod topics_command;
 mod transaction_handovers;
 mod transaction_outcomes;

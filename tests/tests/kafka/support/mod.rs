@@ -4,6 +4,7 @@
 //! consumers follow the test's script and write to the scene's journal. Each member has a tokio
 //! runtime of its own, so the tests themselves are plain blocking code.
 
+mod access;
 mod copying;
 mod gate;
 mod journal;
@@ -23,6 +24,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::Duration;
 
+pub use self::access::Access;
 pub use self::copying::Copying;
 pub use self::gate::Gate;
 pub use self::journal::Journal;

@@ -1,0 +1,138 @@
+//! A broker that asks who its clients are, and what they may do.
+
+use std::fs;
+use std::ops::Deref;
+use std::process::Command;
+use std::sync::LazyLock;
+
+use anyhow::{Context, Result, ensure};
+
+use super::{Broker, BrokerOptions, started};
+use crate::HeldPort;
+
+const MODULES: &str = "org.apache.kafka.common.security";
+
+/// A port of the [`SecuredBroker`].
+#[derive(Clone, Copy, Debug)]
+pub enum Door {
+    /// TLS, for anyone.
+    Tls,
+    /// TLS, for those with a certificate from the broker's authority.
+    MutualTls,
+    /// TLS, and then PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER with unsigned tokens.
+    SaslTls,
+    /// PLAIN, without TLS.
+    Sasl,
+}
+
+/// Its plaintext port is for the harness, which may do everything.
+#[derive(Debug)]
+pub struct SecuredBroker {
+    broker: Broker,
+    doors: [HeldPort; 4],
+}
+
+impl SecuredBroker {
+    /// A user who may do everything, under each mechanism.
+    pub const USER: &str = "trusted-user";
+    /// A user of PLAIN who may do only what an ACL allows.
+    pub const GUEST: &str = "guest";
+    /// The password of both.
+    pub const PASSWORD: &str = "correct-horse-battery";
+    /// The password of `client.key`.
+    pub const KEY_PASSWORD: &str = "staple-of-the-key";
+
+    /// The one of this test binary.
+    #[track_caller]
+    pub fn shared() -> &'static Self {
+        static SHARED: LazyLock<Result<SecuredBroker>> = LazyLock::new(SecuredBroker::start);
+        started(SHARED.as_ref())
+    }
+
+    /// The `host:port` of a door.
+    pub fn door(&self, door: Door) -> String {
+        self.doors[door as usize].address().to_string()
+    }
+
+    /// The path of `ca.pem`, `other-ca.pem`, `client.pem` or `client.key`.
+    pub fn file(&self, name: &str) -> String {
+        self.folder().join(name).display().to_string()
+    }
+
+    fn start() -> Result<Self> {
+        let port = || HeldPort::new().map(HeldPort::for_server);
+        let broker = Broker::unformatted(&BrokerOptions::default())?;
+        let mut this = Self { broker, doors: [port()?, port()?, port()?, port()?] };
+        this.make_certificates()?;
+        let (user, password) = (Self::USER, Self::PASSWORD);
+        let users = ["256", "512"]
+            .map(|bits| format!("--add-scram=SCRAM-SHA-{bits}=[name={user},password={password}]"));
+        this.broker.format_storage(&[this.settings()], &users)?;
+        this.broker.launch()?;
+        Ok(this)
+    }
+
+    fn settings(&self) -> String {
+        let (user, guest, password) = (Self::USER, Self::GUEST, Self::PASSWORD);
+        let (plaintext, controller) = (self.address(), self.controller_port.address());
+        let [tls, mutual, sasl_tls, sasl] = self.doors.each_ref().map(HeldPort::address);
+        let plain = format!(
+            "plain.sasl.jaas.config={MODULES}.plain.PlainLoginModule required \
+             user_{user}=\"{password}\" user_{guest}=\"{password}\";"
+        );
+        let scram = format!("sasl.jaas.config={MODULES}.scram.ScramLoginModule required;");
+        format!(
+            "listeners=PLAINTEXT://{plaintext},CONTROLLER://{controller},TLS://{tls},\
+               MUTUAL://{mutual},SASLTLS://{sasl_tls},SASL://{sasl}
+             listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,TLS:SSL,\
+               MUTUAL:SSL,SASLTLS:SASL_SSL,SASL:SASL_PLAINTEXT
+             ssl.keystore.type=PEM
+             ssl.keystore.location=keystore.pem
+             ssl.truststore.type=PEM
+             ssl.truststore.location=ca.pem
+             listener.name.mutual.ssl.client.auth=required
+             listener.name.sasl.sasl.enabled.mechanisms=PLAIN
+             listener.name.sasl.{plain}
+             listener.name.sasltls.sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512,OAUTHBEARER
+             listener.name.sasltls.{plain}
+             listener.name.sasltls.scram-sha-256.{scram}
+             listener.name.sasltls.scram-sha-512.{scram}
+             listener.name.sasltls.oauthbearer.sasl.jaas.config=\
+               {MODULES}.oauthbearer.OAuthBearerLoginModule required unsecuredLoginStringClaim_sub=\"broker\";
+             # With this, a session ends when its token expires.
+             listener.name.sasltls.oauthbearer.connections.max.reauth.ms=3600000
+             authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer
+             super.users=User:ANONYMOUS;User:{user};User:CN=client"
+        )
+    }
+
+    fn make_certificates(&self) -> Result<()> {
+        let signed = "-CA ca.pem -CAkey ca.key -addext basicConstraints=CA:FALSE";
+        for (name, options) in [
+            ("ca", "-nodes".to_owned()),
+            ("other-ca", "-nodes".to_owned()),
+            ("broker", format!("-nodes {signed} -addext subjectAltName=IP:127.0.0.1")),
+            ("client", format!("-passout pass:{} {signed}", Self::KEY_PASSWORD)),
+        ] {
+            let arguments = format!(
+                "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN={name} \
+                 -keyout {name}.key -out {name}.pem {options}"
+            );
+            let mut openssl = Command::new("openssl");
+            let output = (openssl.args(arguments.split(' ')).current_dir(self.folder()).output())
+                .context("cannot run `openssl`; install version 3 or later")?;
+            let complaint = String::from_utf8_lossy(&output.stderr);
+            ensure!(output.status.success(), "`openssl {arguments}` failed: {complaint}");
+        }
+        let parts = [fs::read(self.file("broker.key"))?, fs::read(self.file("broker.pem"))?];
+        Ok(fs::write(self.file("keystore.pem"), parts.concat())?)
+    }
+}
+
+impl Deref for SecuredBroker {
+    type Target = Broker;
+
+    fn deref(&self) -> &Broker {
+        &self.broker
+    }
+}
