@@ -26,6 +26,8 @@ pub(super) struct Admission {
     refusal: Mutex<Option<Refusal>>,
     /// Why OpenSSL last turned down a broker's certificate.
     verdict: AtomicI32,
+    /// The topic that the current transaction may not write to, which librdkafka only logs.
+    pub denial: Mutex<Option<String>>,
 }
 
 struct Refusal {
@@ -37,7 +39,8 @@ struct Refusal {
 impl Admission {
     pub fn new(properties: &Properties) -> Arc<Self> {
         let was_granted = properties.were_admitted.clone();
-        Arc::new(Self { was_granted, refusal: Mutex::default(), verdict: 0.into() })
+        let (refusal, verdict, denial) = Default::default();
+        Arc::new(Self { was_granted, refusal, verdict, denial })
     }
 
     /// # Safety

@@ -13,6 +13,7 @@ use super::queue::RawEvent;
 use super::{ClientError, Code, Queue};
 use crate::plan::Properties;
 use crate::record::Record;
+use crate::sync::lock;
 use crate::text::Escaped;
 use crate::time::Throttle;
 
@@ -225,7 +226,10 @@ impl Shared {
     /// Says why a record never left.
     fn explain(&self, error: ClientError) -> ClientError {
         match error.code {
-            Code::PURGED => self.native.admission.rejection().unwrap_or(error),
+            Code::PURGED => match lock(&self.native.admission.denial).clone() {
+                Some(denial) => ClientError::new(error.code, denial),
+                None => self.native.admission.rejection().unwrap_or(error),
+            },
             Code::MESSAGE_TIMED_OUT => match self.native.obstacle() {
                 Some(obstacle) => ClientError::new(error.code, format!("{error}: {obstacle}")),
                 None => error,

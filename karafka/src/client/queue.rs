@@ -12,6 +12,7 @@ use super::ClientError;
 use super::ffi;
 use super::native::Native;
 use super::refusal::without_secrets;
+use crate::sync::lock;
 use crate::text::Escaped;
 
 type Wake = Box<dyn Fn() + Send + Sync>;
@@ -173,6 +174,9 @@ impl RawEvent<'_> {
         // A broker that hangs up causes no error event.
         if facility == "FAIL" && level <= 6 {
             client.admission.hear(&text);
+        } else if facility == "ADDPARTS" && text.ends_with("Topic authorization failed") {
+            let denial = text.find("Failed to add").map(|start| text[start..].to_owned());
+            *lock(&client.admission.denial) = denial;
         }
         // These have events of their own, which say more.
         let reported = matches!(&*facility, "FAIL" | "FATAL" | "OFFSET" | "COMMITFAIL")

@@ -87,7 +87,9 @@ impl ProducerClient {
 
     pub fn begin_transaction(&self) -> Result<(), ClientError> {
         // SAFETY: the handle is live, and the error object is ours.
-        unsafe { ClientError::take(ffi::rd_kafka_begin_transaction(self.ptr())) }
+        unsafe { ClientError::take(ffi::rd_kafka_begin_transaction(self.ptr())) }?;
+        *crate::sync::lock(&self.native().admission.denial) = None;
+        Ok(())
     }
 
     /// What has made the open transaction fail, if anything has.

@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use anyhow::{Context, Result, ensure};
 
 use super::{Broker, BrokerOptions, started};
-use crate::HeldPort;
+use crate::{HeldPort, client};
 
 const MODULES: &str = "org.apache.kafka.common.security";
 
@@ -69,7 +69,23 @@ impl SecuredBroker {
             .map(|bits| format!("--add-scram=SCRAM-SHA-{bits}=[name={user},password={password}]"));
         this.broker.format_storage(&[this.settings()], &users)?;
         this.broker.launch()?;
+        this.warm_up()?;
         Ok(this)
+    }
+
+    /// A JVM's first TLS and SASL handshakes take longer than a command waits, on a busy machine.
+    fn warm_up(&self) -> Result<()> {
+        let authority = self.file("ca.pem");
+        let properties = [
+            ("security.protocol", "sasl_ssl"),
+            ("ssl.ca.location", &authority),
+            ("sasl.mechanism", "SCRAM-SHA-512"),
+            ("sasl.username", Self::USER),
+            ("sasl.password", Self::PASSWORD),
+        ];
+        let is_open = client::admits(&self.door(Door::SaslTls), &properties);
+        ensure!(is_open, "the broker lets nobody in:\n{}", self.log_tail());
+        Ok(())
     }
 
     fn settings(&self) -> String {

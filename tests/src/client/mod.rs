@@ -58,6 +58,14 @@ fn bystander_config(address: &str, group: &str) -> ClientConfig {
     config
 }
 
+/// Whether a client with these properties gets in.
+pub(crate) fn admits(address: &str, properties: &[(&str, &str)]) -> bool {
+    let mut config = client_config(address);
+    properties.iter().for_each(|&(name, value)| _ = config.set(name, value));
+    let client: BaseConsumer = config.create().expect("valid consumer settings");
+    client.fetch_metadata(None, crate::DEADLINE).is_ok()
+}
+
 /// Asking for an offset makes the broker create and load the topic that groups are kept in.
 pub(crate) fn serves_groups(address: &str) -> bool {
     let mut partitions = TopicPartitionList::new();

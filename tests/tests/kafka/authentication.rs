@@ -130,7 +130,7 @@ fn secrets_from_files_work_and_show_in_no_output_at_any_level() {
         .with("sasl.mechanism", "SCRAM-SHA-256")
         .with("sasl.username.file", file("user", SecuredBroker::USER))
         .with("sasl.password.file", file("password", SecuredBroker::PASSWORD))
-        .with("sasl.oauthbearer.extensions", "pool=hunter2")
+        .with("sasl.oauthbearer.config", "principal=hunter2")
         .with("ssl.certificate.location", broker.file("client.pem"))
         .with("ssl.key.pem.file", broker.file("client.key"))
         .with("ssl.key.password.file", file("key-password", SecuredBroker::KEY_PASSWORD));

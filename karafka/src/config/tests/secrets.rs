@@ -55,3 +55,30 @@ fn a_missing_file_is_no_mistake_where_its_secret_is_not_needed() {
     plan(missing().kafka("sasl.password", "other"));
     plan(missing().embedded());
 }
+
+#[test]
+fn a_named_cluster_has_its_own_token_provider_or_none() {
+    let mechanisms = |config: Config| {
+        let group = routing::ConsumerGroup::new("abroad").cluster("eu");
+        let routes =
+            Routes::new().consumer_group(group.route(routing::Route::new::<Idle>("orders")));
+        let config = config.brokers("a:1").kafka("security.protocol", "sasl_ssl");
+        let config = config.cluster_brokers("eu", "b:1").cluster_kafka(
+            "eu",
+            "security.protocol",
+            "sasl_ssl",
+        );
+        let plan = config.plan(routes.bind(())).map_err(|error| error.to_string())?;
+        let (home, eu) = (&plan.clusters[&None], &plan.clusters[&Some("eu".into())]);
+        let clients =
+            [&home.producer, &eu.producer, &eu.consumer, &plan.subscriptions[0].properties];
+        Ok::<_, String>(
+            clients.map(|it| it.tokens.is_some() && it["sasl.mechanisms"] == "OAUTHBEARER"),
+        )
+    };
+    let provider = std::future::pending;
+    assert_eq!(mechanisms(Config::new().token_provider(provider)), Ok([true, false, false, false]));
+    let named = |name| mechanisms(Config::new().cluster_token_provider(name, provider));
+    assert_eq!(named("eu"), Ok([false, true, true, true]));
+    assert!(named("us").unwrap_err().contains("no consumer group is on cluster"));
+}
