@@ -22,6 +22,8 @@ const FORGOTTEN_AFTER: Duration = Duration::from_secs(60);
 
 pub(super) struct Admission {
     was_granted: Arc<AtomicBool>,
+    has_tls: bool,
+    has_sasl: bool,
     /// The last one since a broker served this client.
     refusal: Mutex<Option<Refusal>>,
     /// Why OpenSSL last turned down a broker's certificate.
@@ -40,7 +42,8 @@ impl Admission {
     pub fn new(properties: &Properties) -> Arc<Self> {
         let was_granted = properties.were_admitted.clone();
         let (refusal, verdict, denial) = Default::default();
-        Arc::new(Self { was_granted, refusal, verdict, denial })
+        let (has_tls, has_sasl) = (properties.speaks("ssl"), properties.speaks("sasl"));
+        Arc::new(Self { was_granted, has_tls, has_sasl, refusal, verdict, denial })
     }
 
     /// # Safety
@@ -56,7 +59,7 @@ impl Admission {
         // SAFETY: the caller vouches for `conf`, and for the life of what `opaque` points to.
         unsafe {
             ffi::rd_kafka_conf_interceptor_add_on_new(conf, NAME.as_ptr(), Some(on_new), opaque);
-            if properties.speaks("ssl") && verifies {
+            if self.has_tls && verifies {
                 ffi::rd_kafka_conf_set_opaque(conf, opaque);
                 ffi::rd_kafka_conf_set_ssl_cert_verify_cb(conf, Some(on_certificate));
             }
@@ -69,7 +72,8 @@ impl Admission {
 
     /// Takes note of librdkafka's words about a failed connection.
     pub fn hear(&self, text: &str) {
-        let Some(cause) = Cause::of(text, self.verdict.load(SeqCst)) else { return };
+        let guess = || Cause::of_hang_up(text, self.has_tls, self.has_sasl);
+        let Some(cause) = Cause::of(text, self.verdict.load(SeqCst)).or_else(guess) else { return };
         let (mut refusal, now) = (lock(&self.refusal), Instant::now());
         let is_certain = refusal.as_ref().is_some_and(|it| it.error.code != Code::TRANSPORT);
         // Brokers hang up for many reasons, and a protocol that has worked is not the wrong one.

@@ -82,13 +82,7 @@ const CAUSES: &[Cause] = &[
         says: "the broker refused the credentials",
         fix: "check `sasl.username`, `sasl.password` and `sasl.mechanism`",
     },
-    Cause {
-        signs: &["connecting to a SSL listener?"],
-        verdicts: &[],
-        code: Code::TRANSPORT,
-        says: "the broker hangs up, and may expect TLS",
-        fix: "if this is a TLS port, set `security.protocol` to `ssl` or `sasl_ssl`",
-    },
+    NO_TLS,
     Cause {
         signs: &["connecting to a PLAINTEXT broker listener?", "wrong version number"],
         verdicts: &[],
@@ -96,15 +90,26 @@ const CAUSES: &[Cause] = &[
         says: "the broker does not answer in TLS",
         fix: "use its TLS port, or set `security.protocol` to `plaintext` or `sasl_plaintext`",
     },
-    Cause {
-        signs: &["might require SASL authentication"],
-        verdicts: &[],
-        code: Code::TRANSPORT,
-        says: "the broker hangs up, and may expect SASL",
-        fix: "if this is a SASL port, set `security.protocol` to `sasl_ssl` or `sasl_plaintext`, \
-              and `sasl.mechanism`",
-    },
+    NO_SASL,
 ];
+
+const NO_TLS: Cause = Cause {
+    signs: &[],
+    verdicts: &[],
+    code: Code::TRANSPORT,
+    says: "the broker hangs up, and may expect TLS",
+    fix: "check that it has started; if this is a TLS port, set `security.protocol` to `ssl` or \
+          `sasl_ssl`",
+};
+
+const NO_SASL: Cause = Cause {
+    signs: &[],
+    verdicts: &[],
+    code: Code::TRANSPORT,
+    says: "the broker hangs up, and may expect SASL",
+    fix: "if this is a SASL port, set `security.protocol` to `sasl_ssl` or `sasl_plaintext`, and \
+          `sasl.mechanism`",
+};
 
 /// Each code for a missing ACL, with librdkafka's words for it, which other errors may quote.
 const DENIALS: [(Code, &str, &str); 4] = [
@@ -142,6 +147,14 @@ impl Cause {
             cause.signs.iter().any(|sign| text.contains(sign))
                 && (cause.verdicts.is_empty() || cause.verdicts.contains(&verdict))
         })
+    }
+
+    /// A port hangs up at the first request if the client lacks its TLS, and at the first one after
+    /// the greeting if it lacks its SASL.
+    pub fn of_hang_up(text: &str, has_tls: bool, has_sasl: bool) -> Option<&'static Self> {
+        let is_in = |state: &str| text.contains("Disconnected") && text.contains(state);
+        let no_tls = (!has_tls && is_in("in state APIVERSION_QUERY")).then_some(&NO_TLS);
+        no_tls.or((!has_sasl && is_in("in state UP")).then_some(&NO_SASL))
     }
 
     /// With librdkafka's `text`, less its timing and its own advice.
