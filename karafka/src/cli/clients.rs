@@ -107,12 +107,9 @@ impl Topics {
 }
 
 pub(super) fn cannot_read(topic: &str, error: &ClientError) -> CommandError {
-    if let Some(fix) = error.access_fix() {
-        return CommandError::failed(format!("cannot read `{topic}`: {error}"), fix);
-    }
     let fix = match error.code.is_unreachable() || error.code == Code::TIMED_OUT {
         true => "check that the brokers can be reached with these settings",
         false => "check that the topic is online, and that this app may describe and read it",
     };
-    CommandError::failed(format!("cannot read `{topic}`: {}", error.with_fix()), fix)
+    CommandError::of_request(format!("cannot read `{topic}`"), error, fix)
 }

@@ -6,6 +6,7 @@ use karafka_rules::Problem;
 
 use super::Exit;
 use super::logging::Log;
+use crate::client::ClientError;
 use crate::text::Escaped;
 use crate::{ConfigError, StartError};
 
@@ -22,6 +23,14 @@ impl CommandError {
     /// The arguments or the settings are wrong.
     pub fn usage(cause: impl Display, fix: impl Display) -> Self {
         Self { exit: Exit::BadUsage, ..Self::failed(cause, fix) }
+    }
+
+    /// A request failed. `fix` gives way to what is known about a refused login or a missing ACL.
+    pub fn of_request(what: impl Display, error: &ClientError, fix: &str) -> Self {
+        match error.access_fix() {
+            Some(fix) => Self::failed(format!("{what}: {error}"), fix),
+            None => Self::failed(format!("{what}: {}", error.with_fix()), fix),
+        }
     }
 
     pub fn failed(cause: impl Display, fix: impl Display) -> Self {

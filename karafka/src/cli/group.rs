@@ -195,5 +195,5 @@ fn failure(what: &str, error: &ClientError) -> CommandError {
         true => "check that this app may describe and read the group and its topics, and try again",
         false => "check that the brokers can be reached with these settings",
     };
-    CommandError::failed(format!("cannot {what}: {}", error.with_fix()), fix)
+    CommandError::of_request(format!("cannot {what}"), error, fix)
 }

@@ -12,6 +12,9 @@ use super::{ClientError, Code};
 use crate::plan::Properties;
 use crate::sync::lock;
 
+/// How often a request that waits looks whether its client is turned away.
+pub(super) const GLANCE: Duration = Duration::from_millis(100);
+
 const NAME: &CStr = c"karafka-admission";
 /// SaslHandshake, ApiVersions and SaslAuthenticate, which a broker answers for anyone.
 const GREETINGS: [i16; 3] = [17, 18, 36];

@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use tokio::sync::oneshot;
 
+use super::admission::GLANCE;
 use super::list::{List, entries_at};
 use super::native::Native;
 use super::{ClientError, Code, Entry, Queue, ffi};
@@ -116,21 +117,26 @@ impl Bystander {
         &self,
         call: impl FnOnce(&Arc<Native>) -> Result<T, ClientError> + Send + 'static,
     ) -> Result<T, ClientError> {
-        let (handle, (done, result)) = (Arc::clone(&self.0), oneshot::channel());
-        let work = move || {
-            let result = call(&handle.native);
-            let trouble = handle.trouble();
-            let _ = done.send(result.map_err(|error| match trouble {
-                Some(cause) if !error.code.is_from_broker() => {
-                    ClientError::new(error.code, format!("{error} ({cause})"))
-                }
-                _ => error,
-            }));
-        };
+        let (handle, (done, mut result)) = (Arc::clone(&self.0), oneshot::channel());
+        let work = move || drop(done.send(call(&handle.native)));
         let failed = |text| ClientError::new(Code::FAILED, text);
         let thread = std::thread::Builder::new().name("karafka-offsets".into());
         thread.spawn(work).map_err(|error| failed(error.to_string()))?;
-        result.await.map_err(|_| failed("the client stopped".into()))?
+        let mut trouble = None;
+        let result = loop {
+            let result = tokio::time::timeout(GLANCE, &mut result).await;
+            trouble = self.0.trouble().or(trouble);
+            match result {
+                Ok(result) => break result.map_err(|_| failed("the client stopped".into()))?,
+                Err(_) => self.0.native.admission.lasting_refusal().map_or(Ok(()), Err)?,
+            }
+        };
+        result.map_err(|error| match self.0.native.obstacle().or(trouble) {
+            Some(cause) if !error.code.is_from_broker() => {
+                ClientError::new(error.code, format!("{error} ({cause})"))
+            }
+            _ => error,
+        })
     }
 }
 

@@ -48,7 +48,7 @@ fn assert_says(text: &str, parts: [&str; 2]) {
 fn assert_rejected(access: &Access, parts: [&str; 2]) {
     let producer = Producer::new(&access.config()).unwrap();
     std::thread::scope(|scope| {
-        for command in [&["server"][..], &["schedules"]] {
+        for command in [&["server"][..], &["schedules"], &["lag"]] {
             scope.spawn(move || {
                 let (code, stderr) = access.run(command);
                 assert_eq!(code, Some(1), "{stderr}");

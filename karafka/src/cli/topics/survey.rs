@@ -61,8 +61,8 @@ impl Admins {
                 false => "check that the brokers can be reached with these settings",
             };
             let place = cluster.as_ref().map(|name| format!(" on the cluster `{name}`"));
-            let (place, cause) = (place.unwrap_or_default(), error.with_fix());
-            CommandError::failed(format!("cannot describe `{topic}`{place}: {cause}"), fix)
+            let place = place.unwrap_or_default();
+            CommandError::of_request(format!("cannot describe `{topic}`{place}"), &error, fix)
         };
         let Some(shape) = admin.describe_topic(topic).await.map_err(failed)? else {
             return Ok(None);

@@ -5,15 +5,13 @@ use std::time::Duration;
 
 use tokio::sync::Notify;
 
+use crate::client::admission::GLANCE;
 use crate::client::ffi::{self, ErrorText};
 use crate::client::native::Native;
 use crate::client::queue::RawEvent;
 use crate::client::{ClientError, Code, Queue};
 
 pub(super) use crate::client::ffi::rd_kafka_admin_op_t as Operation;
-
-/// How often a request that waits looks whether its client is turned away.
-const GLANCE: Duration = Duration::from_millis(100);
 
 /// What every admin call takes. The pointers are live for as long as it is lent.
 pub(super) struct Call {
