@@ -146,7 +146,11 @@ impl ClientError {
                 "karafka's producer is idempotent, so remove the property or set \
                  `enable.idempotence=false`",
             ),
-            (".location failed", "check that the file exists, can be read and is PEM"),
+            (
+                ".location failed",
+                "check that the file exists, can be read and is PEM, and that a key has the right \
+                 `ssl.key.password`",
+            ),
             (
                 "Invalid session timeout",
                 "keep `session.timeout.ms` between the broker's `group.min.session.timeout.ms` \

@@ -151,7 +151,10 @@ fn read(name: &str, path: &Path) -> Result<String, Problem> {
     // UTF-16 without a byte-order mark is valid UTF-8, with a NUL beside each letter.
     let text = (str::from_utf8(&bytes).ok().filter(|text| !text.contains('\0')))
         .ok_or_else(|| refuse("is not UTF-8 text", "save it as UTF-8"))?;
-    let secret = text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n']);
+    let text = text.trim_start_matches('\u{feff}');
+    // Blank lines at the end go, but a password may end in a space.
+    let end = text.trim_end().len();
+    let secret = &text[..text[end..].find(['\r', '\n']).map_or(text.len(), |at| end + at)];
     if secret.trim().is_empty() {
         return Err(refuse("is empty", "write the secret into it"));
     }

@@ -75,16 +75,27 @@ impl SecuredBroker {
 
     /// A JVM's first TLS and SASL handshakes take longer than a command waits, on a busy machine.
     fn warm_up(&self) -> Result<()> {
-        let authority = self.file("ca.pem");
-        let properties = [
-            ("security.protocol", "sasl_ssl"),
-            ("ssl.ca.location", &authority),
-            ("sasl.mechanism", "SCRAM-SHA-512"),
-            ("sasl.username", Self::USER),
-            ("sasl.password", Self::PASSWORD),
-        ];
-        let is_open = client::admits(&self.door(Door::SaslTls), &properties);
-        ensure!(is_open, "the broker lets nobody in:\n{}", self.log_tail());
+        let [authority, certificate, key] =
+            ["ca.pem", "client.pem", "client.key"].map(|it| self.file(it));
+        for (door, protocol, mechanism) in [
+            (Door::Tls, "ssl", "PLAIN"),
+            (Door::MutualTls, "ssl", "PLAIN"),
+            (Door::SaslTls, "sasl_ssl", "SCRAM-SHA-512"),
+            (Door::Sasl, "sasl_plaintext", "PLAIN"),
+        ] {
+            let properties = [
+                ("security.protocol", protocol),
+                ("ssl.ca.location", &authority),
+                ("ssl.certificate.location", &certificate),
+                ("ssl.key.location", &key),
+                ("ssl.key.password", Self::KEY_PASSWORD),
+                ("sasl.mechanism", mechanism),
+                ("sasl.username", Self::USER),
+                ("sasl.password", Self::PASSWORD),
+            ];
+            let is_open = client::admits(&self.door(door), &properties);
+            ensure!(is_open, "{door:?} lets nobody in:\n{}", self.log_tail());
+        }
         Ok(())
     }
 

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::process::Command;
+use std::sync::Mutex;
 
 use karafka::{Producer, Record};
 use karafka_tests::{Door, Sandbox, SecuredBroker, block_on};
@@ -46,6 +47,10 @@ fn assert_says(text: &str, parts: [&str; 2]) {
 
 /// The server, a command, a send and a transaction all fail, with this cause and fix.
 fn assert_rejected(access: &Access, parts: [&str; 2]) {
+    // Clients that knock again at once would crowd each other out of the broker's handshakes.
+    static TURN: Mutex<()> = Mutex::new(());
+    let _turn = TURN.lock();
+    let access = &access.clone().with("reconnect.backoff.ms", "1000");
     let producer = Producer::new(&access.config()).unwrap();
     std::thread::scope(|scope| {
         for command in [&["server"][..], &["schedules"], &["lag"]] {

@@ -11,7 +11,7 @@ fn file(contents: impl AsRef<[u8]>) -> (NamedTempFile, String) {
 
 #[test]
 fn a_secret_comes_from_a_file_in_each_source_and_is_never_shown() {
-    let (_file, path) = file("\u{feff} hunter2 \r\n");
+    let (_file, path) = file("\u{feff} hunter2 \r\n \n");
     for config in [
         Config::new().kafka("sasl.password.file", &path),
         Config::new().group_kafka("billing", "sasl.password.file", &path),
