@@ -33,6 +33,11 @@ impl CommandError {
         }
     }
 
+    /// For a failure that the command outlasts.
+    pub fn warn(&self) {
+        tracing::warn!(target: "karafka", "{}", self.text.lines().next().unwrap_or_default());
+    }
+
     pub fn failed(cause: impl Display, fix: impl Display) -> Self {
         let (cause, fix) = (cause.to_string(), fix.to_string());
         Self { exit: Exit::Failed, text: format!("{}\n  help: {}", Escaped(&cause), Escaped(&fix)) }

@@ -116,7 +116,7 @@ impl TestApp {
     ///
     /// # Panics
     ///
-    /// With the cause, if a partition makes no progress for two hours of tokio's clock.
+    /// If the app is stopped; and with the cause, if a partition makes no progress for two hours of tokio's clock.
     pub async fn settle(&self) {
         if let Err(stuck) = self.settle_within(PATIENCE).await {
             panic!("{stuck}");
@@ -126,6 +126,7 @@ impl TestApp {
     /// Like [`settle`](Self::settle), but gives an error once a partition has made no progress for
     /// `patience`.
     pub async fn settle_within(&self, patience: Duration) -> Result<(), Stuck> {
+        assert!(self.process.is_running(), "the app is stopped; call `resume` first");
         let (began, really_began) = (Instant::now(), std::time::Instant::now());
         loop {
             let step = (began.elapsed() / 64).clamp(MOMENT, Duration::from_secs(60));

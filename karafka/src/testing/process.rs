@@ -101,6 +101,10 @@ impl Process {
         }
     }
 
+    pub fn is_running(&self) -> bool {
+        !lock(&self.assigners).is_empty()
+    }
+
     fn assign(&self, subscription: &Subscription) {
         let Subscription { group, logs, services, routes, .. } = subscription;
         let topics = Vec::from_iter(
@@ -137,9 +141,7 @@ impl Process {
     /// Returns whether nothing is left to do, or to commit.
     pub fn commit_if_idle(&self) -> bool {
         let feeders = self.feeders();
-        if !feeders.iter().all(|feeder| feeder.is_idle())
-            || !feeders.is_empty() && self.has_due_schedules()
-        {
+        if !feeders.iter().all(|feeder| feeder.is_idle()) || self.has_due_schedules() {
             return false;
         }
         feeders.iter().for_each(|feeder| feeder.commit());

@@ -107,7 +107,7 @@ fn a_replay_goes_on_where_the_last_one_ended_unless_told_otherwise() {
     scene.letters.write([scene.own("c")]);
     assert_eq!(replay(&[])["letters"], 1);
     scene.letters.write([scene.own("written off")]);
-    replay(&["--from", "latest"]);
+    assert_eq!(replay(&["--from", "latest"])["routes"][0]["skipped"], 1);
     replay(&[]);
     scene.wait_for_payloads(&scene.orders, &["a", "b", "c"]);
 
@@ -238,4 +238,16 @@ fn a_pattern_stands_for_its_topics_and_routes_share_a_dead_letter_topic() {
         eventually_eq(topic.name(), 2, || topic.read_committed(0).len());
     }
     assert_eq!(letters.end_offset(0), 3);
+
+    // A letter whose source is away is not passed over.
+    letters.write([letters
+        .read(0)
+        .into_iter()
+        .find(|it| it.header("karafka-source-topic") == Some(carts.name()))
+        .unwrap()]);
+    carts.delete();
+    eventually_eq("the topics that are left", 2, || {
+        operator.json(&["lag"])["groups"][0]["topics"].as_array().map_or(0, Vec::len)
+    });
+    operator.run(&replay(PATTERN)).assert_fails(1, "`audited.carts` does not exist");
 }

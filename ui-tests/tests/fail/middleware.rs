@@ -11,7 +11,7 @@ struct Plain;
 struct Unbuilt;
 
 impl Middleware for Unbuilt {
-    async fn call<M>(&mut self, _: &Batch, _: &Ctx<M>, next: Next<'_>) -> karafka::Result {
+    async fn call(&mut self, _: &Batch, _: &Ctx, next: Next<'_>) -> karafka::Result {
         next.run().await
     }
 }

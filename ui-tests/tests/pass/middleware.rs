@@ -13,7 +13,7 @@ type Trace = UnboundedSender<char>;
 struct Named<const NAME: char>(#[state] Trace);
 
 impl<const NAME: char> Middleware for Named<NAME> {
-    async fn call<M>(&mut self, _: &Batch, _: &Ctx<M>, next: Next<'_>) -> karafka::Result {
+    async fn call(&mut self, _: &Batch, _: &Ctx, next: Next<'_>) -> karafka::Result {
         self.0.send(NAME)?;
         next.run().await
     }
@@ -24,7 +24,7 @@ impl<const NAME: char> Middleware for Named<NAME> {
 struct Rewind;
 
 impl Middleware for Rewind {
-    async fn call<M>(&mut self, _: &Batch, ctx: &Ctx<M>, next: Next<'_>) -> karafka::Result {
+    async fn call(&mut self, _: &Batch, ctx: &Ctx, next: Next<'_>) -> karafka::Result {
         ctx.seek(0);
         next.run().await
     }

@@ -76,6 +76,12 @@ impl<'a> Letter<'a> {
         }
     }
 
+    /// Its source topic, if that is the route's and is not there.
+    pub fn missing_source(self, route: &Chosen<'_>, catalog: &Catalog) -> Option<&'a str> {
+        let topic = self.text(TOPIC).filter(|_| self.text(GROUP) == Some(route.group()));
+        topic.filter(|topic| route.owns(topic) && !catalog.contains_key(*topic))
+    }
+
     /// The message as it was before it failed.
     pub fn original(self, topic: &str, partition: i32) -> Record {
         let added = [TOPIC, PARTITION, OFFSET, GROUP, ERROR, ATTEMPTS].map(str::as_bytes);

@@ -13,7 +13,7 @@ use crate::cli::error::{CommandError, Result};
 use crate::cli::output::View;
 use crate::cli::position::Position;
 use crate::cli::table::Table;
-use crate::text::Escaped;
+use crate::text::{Escaped, excerpt};
 
 /// How many of a route's strays are named. All are counted.
 const NAMED_STRAYS: usize = 10;
@@ -40,6 +40,8 @@ pub struct RouteReplay<'a> {
     /// The letters for each source topic.
     targets: BTreeMap<String, u64>,
     repeats: u64,
+    /// The waiting letters that `--from` passes over.
+    skipped: u64,
     stray_count: u64,
     strays: Vec<Stray>,
     open_transaction: bool,
@@ -90,14 +92,6 @@ pub async fn plan<'a>(
 impl<'a> RouteReplay<'a> {
     async fn read(queue: Queue<'a>, from: Option<Position>, deadline: Deadline) -> Result<Self> {
         let (route, standings) = (queue.route.route, &queue.partitions);
-        let is_missing = !route.options.pattern && !queue.catalog.contains_key(&route.topic);
-        if is_missing && !standings.is_empty() {
-            // Going on would pass over all its letters as strays.
-            return Err(CommandError::failed(
-                format!("the topic `{}` does not exist, or this app may not see it", route.topic),
-                "create it, or choose other routes with `--topic`",
-            ));
-        }
         let starts = match from {
             Some(from) => {
                 deadline.renewed().bound(UNREAD, queue.progress.locate(from, standings)).await?
@@ -106,6 +100,7 @@ impl<'a> RouteReplay<'a> {
         };
         let (mut partitions, mut targets, mut strays) = (Vec::new(), BTreeMap::new(), Vec::new());
         let (mut repeats, mut stray_count, mut open_transaction) = (0, 0, false);
+        let (mut skipped, mut missing) = (0, None);
         for (index, standing) in standings.iter().enumerate() {
             let (log, partition, mut letters) = (standing.online()?, standing.partition, 0);
             let waiting_from = resumption(standing.committed, &log);
@@ -117,6 +112,8 @@ impl<'a> RouteReplay<'a> {
                     *targets.entry(topic.to_owned()).or_default() += 1;
                 }
                 Verdict::Stray(problem) => {
+                    let source = letter.missing_source(queue.route, &queue.catalog);
+                    missing = missing.take().or(source.map(|topic| excerpt(topic.as_bytes())));
                     stray_count += 1;
                     if strays.len() < NAMED_STRAYS {
                         strays.push(Stray { partition, offset: letter.0.offset, problem });
@@ -128,6 +125,18 @@ impl<'a> RouteReplay<'a> {
             while scan.step(&mut visit).await? {}
             open_transaction |= !scan.rest.is_empty();
             partitions.push(Stretch { partition, from, until: scan.rest.start, letters });
+            let mut count = |_: Letter<'_>, verdict: Verdict<'_>| {
+                skipped += u64::from(matches!(verdict, Verdict::Own { .. }));
+            };
+            let mut scan = queue.scan(partition, waiting_from..from)?;
+            while scan.step(&mut count).await? {}
+        }
+        // Going on would pass over its letters for good.
+        if let Some(topic) = missing {
+            return Err(CommandError::failed(
+                format!("the topic `{topic}` does not exist, or this app may not see it"),
+                "create it, choose other routes with `--topic`, or give its letters up with `--from`",
+            ));
         }
         Ok(Self {
             group: queue.route.group(),
@@ -139,6 +148,7 @@ impl<'a> RouteReplay<'a> {
             partitions,
             targets,
             repeats,
+            skipped,
             stray_count,
             strays,
             open_transaction,
@@ -160,6 +170,10 @@ impl<'a> RouteReplay<'a> {
         if self.repeats > 0 {
             notes +=
                 &format!("Letters of `{topic}` that were replayed before: {}.\n", self.repeats);
+        }
+        if self.skipped > 0 {
+            notes +=
+                &format!("Waiting letters of `{topic}` that --from gives up: {}.\n", self.skipped);
         }
         if self.open_transaction {
             notes += &format!("What an open transaction hides in `{queue}` waits for next time.\n");

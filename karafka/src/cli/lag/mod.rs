@@ -66,13 +66,20 @@ pub(super) async fn run(plan: std::result::Result<Plan, ConfigError>, request: R
     };
     let interrupt = interrupt::listen()?;
     let rounds = async {
+        let mut round: Result<Report> = Ok(look().await?);
         loop {
-            let report = look().await?;
-            output.narrate(&format!("--- {}\n", report.at))?;
-            if !output.reaches_reader(&report)? {
-                return Ok(());
+            match round {
+                Ok(report) => {
+                    output.narrate(&format!("--- {}\n", report.at))?;
+                    if !output.reaches_reader(&report)? {
+                        return Ok(());
+                    }
+                }
+                // An outage is when someone is watching.
+                Err(error) => error.warn(),
             }
             tokio::time::sleep(interval).await;
+            round = look().await;
         }
     };
     tokio::select! {

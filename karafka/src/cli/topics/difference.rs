@@ -96,6 +96,11 @@ fn compare_settings(declared: &TopicSettings, found: &TopicSettings, entry: &mut
         match found.get(name) {
             Some(from) if is_same(from, to) => {}
             Some(from) => {
+                if removes_records(name, from, to) {
+                    entry.warnings.push(format!(
+                        "with this `{name}`, the broker may remove records that it has now"
+                    ));
+                }
                 let (name, from, to) = (name.clone(), from.clone(), to.clone());
                 entry.changes.push(Change::Set { name, from, to });
             }
@@ -105,6 +110,16 @@ fn compare_settings(declared: &TopicSettings, found: &TopicSettings, entry: &mut
                 None => format!("the broker has no setting `{name}`; remove it"),
             }),
         }
+    }
+}
+
+fn removes_records(name: &str, from: &str, to: &str) -> bool {
+    // A negative limit is none.
+    let limit = |text: &str| text.trim().parse::<u64>().unwrap_or(u64::MAX);
+    match name {
+        "retention.ms" | "retention.bytes" => limit(to) < limit(from),
+        "cleanup.policy" => to.split(',').any(|mode| !from.contains(mode.trim())),
+        _ => false,
     }
 }
 
@@ -196,5 +211,13 @@ mod tests {
         assert_eq!(inherited(&wanted, &found), expected);
         let small = Found { settings: settings(&[(LARGEST, "1000")]), ..Found::default() };
         assert!(between(&wanted, Some(&small), &found).warnings[0].contains("may not fit"));
+    }
+
+    #[test]
+    fn a_lower_retention_and_another_cleanup_remove_records() {
+        assert!(removes_records("retention.ms", "-1", "1000"));
+        assert!(removes_records("cleanup.policy", "delete", "compact, delete"));
+        assert!(!removes_records("retention.bytes", "1000", "-1"));
+        assert!(!removes_records("cleanup.policy", "compact,delete", "compact"));
     }
 }

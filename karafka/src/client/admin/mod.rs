@@ -2,6 +2,7 @@
 
 #[cfg(feature = "cli")]
 mod activity;
+#[cfg(feature = "cli")]
 mod alterations;
 mod groups;
 mod listing;
