@@ -43,7 +43,7 @@ macro_rules! table {
 }
 
 table!(literals, "retries", "schedules");
-table!(constants, concat!("retries"), concat!("schedules"));
+table!(constants, concat!("re", "tries"), concat!("sched", "ules"));
 
 #[test]
 fn each_cluster_has_its_own_topics() {
