@@ -73,11 +73,16 @@ impl ProducerClient {
             let step =
                 if admission.was_granted() { left } else { left.min(Duration::from_secs(1)) };
             // SAFETY: the handle is live, and the error object is ours.
-            let result = unsafe {
-                ClientError::take(ffi::rd_kafka_init_transactions(self.ptr(), ffi::millis(step)))
+            let (can_resume, result) = unsafe {
+                let error = ffi::rd_kafka_init_transactions(self.ptr(), ffi::millis(step));
+                (
+                    !error.is_null() && ffi::rd_kafka_error_is_retriable(error) != 0,
+                    ClientError::take(error),
+                )
             };
             match result {
-                Err(error) if error.code == Code::TIMED_OUT && step < left => {
+                // Its code is that of the broker's last answer, if there was one.
+                Err(_) if can_resume && step < left => {
                     admission.rejection().map_or(Ok(()), Err)?;
                 }
                 result => return result.map_err(|error| self.native().explain(reworded(error))),
