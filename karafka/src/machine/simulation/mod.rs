@@ -20,27 +20,13 @@ mod scenario;
 mod world;
 
 use std::ops::Range;
-use std::panic::catch_unwind;
 
 use self::world::World;
-use crate::machine::seeds::{SEEDS_VARIABLE, chosen_seeds};
+use crate::machine::seeds::run_each;
 
 const FIXED_SEEDS: Range<u64> = 0..2000;
-/// A run of many seeds ends early once so many have failed.
-const MOST_FAILURES: usize = 10;
 
 #[test]
 fn the_promises_hold_for_every_seed() {
-    let seeds = chosen_seeds(FIXED_SEEDS);
-    let is_traced = seeds.end - seeds.start == 1;
-    let failures = seeds.filter_map(|seed| {
-        let panic = catch_unwind(|| World::new(seed, is_traced).run()).err()?;
-        Some(format!(
-            "seed {seed}: {}\n  replay it with a trace: \
-             {SEEDS_VARIABLE}={seed} cargo test --workspace --lib simulation",
-            crate::text::panic_message(&*panic)
-        ))
-    });
-    let failures: Vec<_> = failures.take(MOST_FAILURES).collect();
-    assert!(failures.is_empty(), "\n{}", failures.join("\n"));
+    run_each(FIXED_SEEDS, "simulation", |seed, is_traced| World::new(seed, is_traced).run());
 }
