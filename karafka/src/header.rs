@@ -1,9 +1,11 @@
 //! Record headers, kept in Kafka's wire format and parsed only when someone asks.
 
 use std::borrow::Cow;
+use std::fmt;
+use std::iter::FusedIterator;
 
 /// One header of a message.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Header<'a> {
     name: &'a [u8],
     value: Option<&'a [u8]>,
@@ -26,8 +28,19 @@ impl<'a> Header<'a> {
     }
 }
 
+/// Leaves out the value, which may be confidential.
+impl fmt::Debug for Header<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Header")
+            .field("name", &self.name())
+            .field("value_len", &self.value.map(<[u8]>::len))
+            .finish_non_exhaustive()
+    }
+}
+
 /// The headers of a message, in the order they were written. Names may repeat.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
+#[must_use = "an iterator does nothing until it is consumed"]
 pub struct Headers<'a> {
     wire: &'a [u8],
 }
@@ -83,6 +96,14 @@ impl<'a> Iterator for Headers<'a> {
     }
 }
 
+impl FusedIterator for Headers<'_> {}
+
+impl fmt::Debug for Headers<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.clone()).finish()
+    }
+}
+
 /// Writes headers in the form that [`Headers::parse`] reads.
 pub(crate) fn encode(headers: &[(&[u8], Option<&[u8]>)]) -> Vec<u8> {
     fn varint(wire: &mut Vec<u8>, value: i64) {
@@ -115,6 +136,13 @@ mod tests {
         assert_eq!(read, expected);
         assert_eq!(encode(&expected), wire);
         assert_eq!(Headers::parse(wire).last_value("a"), Some(&b""[..]));
+    }
+
+    #[test]
+    fn debug_shows_names_and_no_values() {
+        let wire = encode(&[(b"authorization", Some(b"hunter2"))]);
+        let shown = format!("{:?}", Headers::parse(&wire));
+        assert_eq!(shown, r#"[Header { name: "authorization", value_len: Some(7), .. }]"#);
     }
 
     #[test]

@@ -58,7 +58,7 @@ pub use consumer::{
 pub use error::{Error, Result};
 pub use event::{
     Closed, Event, Failure, Hook, ListenerId, ListenerState, PartitionId, ScaleReason,
-    SchedulerProblem, SchedulerState,
+    SchedulerProblemKind, SchedulerState,
 };
 pub use format::{DecodeError, Deserializer, Json, MetadataFormat, Raw, Text};
 pub use header::{Header, Headers};

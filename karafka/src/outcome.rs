@@ -7,43 +7,42 @@ use crate::config::ConfigError;
 use crate::text::Escaped;
 
 /// An app or a producer could not be started.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum StartError {
     /// The settings or the routes are wrong.
     #[error(transparent)]
     Config(#[from] ConfigError),
     /// librdkafka refused a combination of properties.
-    #[error("librdkafka refuses these settings: {}", Escaped(.reason))]
+    #[error("librdkafka refuses these settings: {}", Escaped(.cause))]
     #[non_exhaustive]
     Refused {
         /// What librdkafka said.
-        reason: String,
+        cause: String,
     },
     /// Something else went wrong, such as starting a thread.
-    #[error("cannot start: {reason}")]
+    #[error("cannot start: {cause}")]
     #[non_exhaustive]
     Failed {
         /// The cause.
-        reason: String,
+        cause: String,
     },
 }
 
 impl StartError {
-    pub(crate) fn failed(reason: impl Display) -> Self {
-        Self::Failed { reason: reason.to_string() }
+    pub(crate) fn failed(cause: impl Display) -> Self {
+        Self::Failed { cause: cause.to_string() }
     }
 
     pub(crate) fn refused(error: ClientError) -> Self {
-        Self::Refused { reason: error.with_fix() }
+        Self::Refused { cause: error.with_fix() }
     }
 
     /// Names the cluster that it concerns, unless that is the default one.
     pub(crate) fn on_cluster(mut self, cluster: Option<&str>) -> Self {
-        if let (Self::Refused { reason } | Self::Failed { reason }, Some(name)) =
-            (&mut self, cluster)
+        if let (Self::Refused { cause } | Self::Failed { cause }, Some(name)) = (&mut self, cluster)
         {
-            *reason = format!("on the cluster `{name}`: {reason}");
+            *cause = format!("on the cluster `{name}`: {cause}");
         }
         self
     }
@@ -54,17 +53,17 @@ impl StartError {
 #[non_exhaustive]
 pub enum StopError {
     /// The stop was forced, or it reached its deadline.
-    #[error("the stop was forced: {}", Escaped(.reason))]
+    #[error("the stop was forced: {}", Escaped(.cause))]
     #[non_exhaustive]
     Forced {
         /// What was left undone.
-        reason: String,
+        cause: String,
     },
     /// The app could not go on, and stopped by itself.
-    #[error("the app failed: {}", Escaped(.reason))]
+    #[error("the app failed: {}", Escaped(.cause))]
     #[non_exhaustive]
     Failed {
         /// The cause, and what may fix it.
-        reason: String,
+        cause: String,
     },
 }

@@ -2,12 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use karafka_rules::{Effective, Multiplexing, SchedulerTopics};
 
-pub(crate) use crate::properties::Properties;
-use crate::worker::Handler;
+use crate::client::Storage;
+use crate::config::{ClusterPlan, Config, ConfigError, Limits, Resolved};
+use crate::event::Reporter;
+use crate::properties::Properties;
+use crate::routing::Table;
+use crate::worker::{self, Handler};
 
 pub(crate) struct Plan {
     /// By name. `None` is the default cluster, which is absent if it has no brokers and no group
@@ -15,33 +18,6 @@ pub(crate) struct Plan {
     pub clusters: BTreeMap<Option<String>, ClusterPlan>,
     pub limits: Limits,
     pub subscriptions: Vec<Subscription>,
-}
-
-pub(crate) struct ClusterPlan {
-    pub brokers: Brokers,
-    /// The user's properties that apply to a producer.
-    pub producer: Properties,
-    /// The user's properties that apply to a consumer, without those of any group.
-    #[cfg_attr(not(feature = "cli"), allow(dead_code))]
-    pub consumer: Properties,
-}
-
-pub(crate) enum Brokers {
-    /// A normalised `host:port,host:port` list.
-    Addresses(String),
-    Embedded,
-}
-
-/// The runtime's own settings.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Limits {
-    pub commit_interval: Duration,
-    pub drain_timeout: Duration,
-    pub shutdown_timeout: Duration,
-    pub stall_after: Duration,
-    pub max_buffered: usize,
-    #[cfg(feature = "http")]
-    pub http: Option<std::net::SocketAddr>,
 }
 
 /// A subscription group: the topics that share a connection.
@@ -68,7 +44,37 @@ pub(crate) struct Route {
     pub handler: Arc<dyn Handler>,
 }
 
+impl Config {
+    /// Applies these settings to the routes, and checks the two together.
+    pub(crate) fn plan(&self, mut table: Table) -> Result<Plan, ConfigError> {
+        let Resolved { clusters, limits, connections } = self.resolve(&mut table)?;
+        let subscriptions = (connections.into_iter())
+            .map(|(connection, properties)| Subscription {
+                cluster: connection.cluster.map(str::to_owned),
+                multiplexing: connection.multiplexing,
+                group: connection.group.to_owned(),
+                name: connection.name.map(str::to_owned),
+                properties,
+                routes: (connection.routes.into_iter())
+                    .map(|(route, options)| Route {
+                        topic: route.topic.clone(),
+                        options,
+                        consumer: route.consumer.name,
+                        handler: Arc::clone(&route.consumer.handler),
+                    })
+                    .collect(),
+            })
+            .collect();
+        Ok(Plan { clusters, limits, subscriptions })
+    }
+}
+
 impl Route {
+    /// What the workers of all its partitions share.
+    pub fn for_workers(self, reporter: &Reporter, storage: Arc<dyn Storage>) -> Arc<worker::Route> {
+        Arc::new(worker::Route::new(&self.topic, self.options, self.handler, reporter, storage))
+    }
+
     /// Its own, unless it has a pattern, and those that the runtime writes to for it.
     pub fn topics(&self) -> Vec<String> {
         let mut topics = Vec::from_iter((!self.options.pattern).then(|| self.topic.clone()));

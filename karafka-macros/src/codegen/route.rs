@@ -22,7 +22,7 @@ pub fn builder(route: &Route, state: &TokenStream) -> TokenStream {
     let mut calls = option_calls(&route.options);
     calls.extend(route.per_route.declare.as_ref().map(|_| quote!(.declare())));
     let config = route.per_route.topic_config.iter();
-    calls.extend(config.map(|Property { name, value }| quote!(.topic_config(#name, #value))));
+    calls.extend(config.map(|Property { name, value }| quote!(.declare_config(#name, #value))));
     if route.is_scheduler {
         let options = options(&calls).map(|it| quote!(.options(#it)));
         // Nothing else uses the marker, which would count as dead code.
@@ -107,7 +107,7 @@ pub fn options(calls: &[TokenStream]) -> Option<TokenStream> {
 
 pub fn option_calls(options: &[RouteOption]) -> Vec<TokenStream> {
     let calls = options.iter().filter_map(|option| {
-        let method = Ident::new(option.setting.method(), Span::call_site());
+        let method = Ident::new(&option.setting.method(), Span::call_site());
         let value = value(option.value.as_ref()?);
         Some(quote!(.#method(#value)))
     });

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 /// Where a group without a committed offset starts.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum InitialOffset {
     /// The oldest message that the broker retains.
@@ -15,7 +15,7 @@ pub enum InitialOffset {
 }
 
 /// What a partition with lanes does when a call fails.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum OnFailure {
     /// Works on one lane, in offset order, until it is one batch past the failure.
@@ -26,7 +26,7 @@ pub enum OnFailure {
 }
 
 /// Which checkpoint a partition with lanes commits.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum OffsetMetadataStrategy {
     /// That of the newest message below the committed offset.

@@ -55,7 +55,6 @@ pub enum Setting {
 
 struct Spec {
     name: &'static str,
-    method: &'static str,
     kind: ValueKind,
     example: &'static str,
 }
@@ -89,30 +88,30 @@ impl Setting {
     #[rustfmt::skip]
     fn spec(self) -> Spec {
         use ValueKind as Kind;
-        let (name, method, kind, example) = match self {
-            Self::InitialOffset => ("initial_offset", "initial_offset", Kind::INITIAL_OFFSET, "latest"),
-            Self::BatchMax => ("batch.max", "batch_max", Kind::COUNT, "500"),
-            Self::BatchMin => ("batch.min", "batch_min", Kind::COUNT, "10"),
-            Self::BatchWait => ("batch.wait", "batch_wait", Kind::WAIT, "\"250ms\""),
-            Self::Backoff => ("retry.backoff", "backoff", Kind::PERIOD, "\"1s\""),
-            Self::MaxBackoff => ("retry.max_backoff", "max_backoff", Kind::PERIOD, "\"30s\""),
-            Self::Timeout => ("timeout", "timeout", Kind::PERIOD, "\"30s\""),
-            Self::MaxInFlight => ("max_in_flight", "max_in_flight", Kind::COUNT, "200"),
-            Self::MaxLanes => ("virtual_partitions.max", "max_lanes", Kind::LANES, "16"),
-            Self::KeysPerCall => ("virtual_partitions.keys_per_call", "keys_per_call", Kind::COUNT, "1"),
-            Self::OnFailure => ("virtual_partitions.on_failure", "on_failure", Kind::ON_FAILURE, "isolate"),
-            Self::Strategy => ("virtual_partitions.offset_metadata_strategy", "offset_metadata_strategy", Kind::STRATEGY, "current"),
-            Self::DeadLetterTopic => ("dead_letter_queue.topic", "dead_letter_queue", Kind::Topic, "\"orders.dlq\""),
-            Self::MaxRetries => ("dead_letter_queue.max_retries", "max_retries", Kind::RETRIES, "3"),
-            Self::MetadataCache => ("offset_metadata.cache", "offset_metadata_cache", Kind::SWITCH, "false"),
-            Self::ThrottleLimit => ("throttle.limit", "throttle_limit", Kind::COUNT, "100"),
-            Self::ThrottlePer => ("throttle.per", "throttle_per", Kind::PERIOD, "\"1s\""),
-            Self::Delay => ("delay", "delay", Kind::AGE, "\"30s\""),
-            Self::Expire => ("expire", "expire", Kind::AGE, "\"1h\""),
-            Self::Partitions => ("declare.partitions", "partitions", Kind::COUNT, "12"),
-            Self::Replication => ("declare.replication", "replication", Kind::REPLICAS, "3"),
+        let (name, kind, example) = match self {
+            Self::InitialOffset => ("initial_offset", Kind::INITIAL_OFFSET, "latest"),
+            Self::BatchMax => ("batch.max", Kind::COUNT, "500"),
+            Self::BatchMin => ("batch.min", Kind::COUNT, "10"),
+            Self::BatchWait => ("batch.wait", Kind::WAIT, "\"250ms\""),
+            Self::Backoff => ("retry.backoff", Kind::PERIOD, "\"1s\""),
+            Self::MaxBackoff => ("retry.max_backoff", Kind::PERIOD, "\"30s\""),
+            Self::Timeout => ("timeout", Kind::PERIOD, "\"30s\""),
+            Self::MaxInFlight => ("max_in_flight", Kind::COUNT, "200"),
+            Self::MaxLanes => ("virtual_partitions.max", Kind::LANES, "16"),
+            Self::KeysPerCall => ("virtual_partitions.keys_per_call", Kind::COUNT, "1"),
+            Self::OnFailure => ("virtual_partitions.on_failure", Kind::ON_FAILURE, "isolate"),
+            Self::Strategy => ("virtual_partitions.offset_metadata_strategy", Kind::STRATEGY, "current"),
+            Self::DeadLetterTopic => ("dead_letter_queue.topic", Kind::Topic, "\"orders.dlq\""),
+            Self::MaxRetries => ("dead_letter_queue.max_retries", Kind::RETRIES, "3"),
+            Self::MetadataCache => ("offset_metadata.cache", Kind::SWITCH, "false"),
+            Self::ThrottleLimit => ("throttle.limit", Kind::COUNT, "100"),
+            Self::ThrottlePer => ("throttle.per", Kind::PERIOD, "\"1s\""),
+            Self::Delay => ("delay", Kind::AGE, "\"30s\""),
+            Self::Expire => ("expire", Kind::AGE, "\"1h\""),
+            Self::Partitions => ("declare.partitions", Kind::COUNT, "12"),
+            Self::Replication => ("declare.replication", Kind::REPLICAS, "3"),
         };
-        Spec { name, method, kind, example }
+        Spec { name, kind, example }
     }
 
     /// The setting with this [`name`](Self::name).
@@ -141,8 +140,11 @@ impl Setting {
     }
 
     /// The builder's method that sets it.
-    pub fn method(self) -> &'static str {
-        self.spec().method
+    pub fn method(self) -> String {
+        match self {
+            Self::DeadLetterTopic => self.attribute().to_owned(),
+            _ => self.name().replace('.', "_"),
+        }
     }
 
     /// What it takes.

@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 use std::time::Instant;
 
 use crate::client::{Cluster, EmbeddedBroker, ProducerClient, transactional};
+use crate::config::{Brokers, ClusterPlan};
 use crate::outcome::StartError;
-use crate::plan::{Brokers, ClusterPlan, Plan, Properties, Route};
+use crate::plan::{Plan, Route};
 use crate::producer::Producer;
+use crate::properties::Properties;
 
 /// By the cluster's name; `None` is the default cluster.
 pub(super) type PerCluster<T> = BTreeMap<Option<String>, T>;

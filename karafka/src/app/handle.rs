@@ -84,7 +84,7 @@ impl AppHandle {
     pub async fn wait(&self) -> Result<(), StopError> {
         let mut result = self.result.clone();
         let stopped = result.wait_for(Option::is_some).await.ok().and_then(|result| result.clone());
-        stopped.unwrap_or_else(|| Err(StopError::Failed { reason: "its manager panicked".into() }))
+        stopped.unwrap_or_else(|| Err(StopError::Failed { cause: "its manager panicked".into() }))
     }
 }
 

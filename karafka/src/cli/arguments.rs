@@ -226,8 +226,7 @@ mod tests {
     use std::time::Duration;
 
     use super::*;
-    use crate::config::LogFormat;
-    use crate::plan::Brokers;
+    use crate::config::{Brokers, LogFormat};
 
     fn parse(line: &str) -> Result<Invocation, clap::Error> {
         let words = ["app"].into_iter().chain(line.split_terminator(' '));

@@ -6,7 +6,9 @@ use crate::client::{
     AdminClient, ClientError, Cluster, Code, ConsumerClient, KafkaStorage, ReaderClient, Storage,
     TopicShape,
 };
-use crate::plan::{Brokers, ClusterPlan, Plan, Properties, Subscription};
+use crate::config::{Brokers, ClusterPlan};
+use crate::plan::{Plan, Subscription};
+use crate::properties::Properties;
 use crate::sync::Detached;
 use crate::{Producer, StartError};
 

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use super::ffi::{self, rd_kafka_resp_err_t as Known};
 use super::refusal::Cause;
 use super::{ClientError, Code};
-use crate::plan::Properties;
+use crate::properties::Properties;
 use crate::sync::lock;
 
 /// How often a request that waits looks whether its client is turned away.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::ffi::{self, ErrorText};
 use super::{ClientError, Code};
-use crate::plan::Properties;
+use crate::properties::Properties;
 use crate::token::{Bearer, Token, Tokens};
 
 /// The provider that a client with these properties needs, if it needs one.

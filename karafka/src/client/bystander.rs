@@ -14,7 +14,7 @@ use super::admission::GLANCE;
 use super::list::{List, entries_at};
 use super::native::Native;
 use super::{ClientError, Code, Entry, Queue, ffi};
-use crate::plan::Properties;
+use crate::properties::Properties;
 use crate::sync::Detached;
 
 const TIMEOUT: Duration = Duration::from_secs(10);

@@ -9,7 +9,7 @@ use super::code::c_string;
 use super::list::{List, entries_at};
 use super::native::Native;
 use super::{ClientError, Code, Entry, Queue, ffi};
-use crate::plan::Properties;
+use crate::properties::Properties;
 
 /// How long a dropped client keeps trying to leave its group. librdkafka gives up sooner, at the
 /// session timeout, unless that is very long.

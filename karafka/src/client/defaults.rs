@@ -5,7 +5,7 @@ use std::time::Duration;
 use karafka_rules::Property;
 
 use super::EmbeddedBroker;
-use crate::plan::Properties;
+use crate::properties::Properties;
 
 const KIB: usize = 1024;
 

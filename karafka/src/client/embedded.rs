@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::code::c_string;
 use super::native::Native;
 use super::{ClientError, Code, TopicShape, ffi};
-use crate::plan::Properties;
+use crate::properties::Properties;
 
 pub(crate) struct EmbeddedBroker {
     cluster: NonNull<ffi::rd_kafka_mock_cluster_t>,

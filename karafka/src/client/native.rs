@@ -10,7 +10,7 @@ use super::code::c_string;
 use super::doubt::Doubt;
 use super::ffi::{self, ErrorText};
 use super::{ClientError, Code};
-use crate::plan::Properties;
+use crate::properties::Properties;
 
 /// Owns an `rd_kafka_t`. Its queues hold an `Arc` of it, as they must be freed first.
 pub(super) struct Native {

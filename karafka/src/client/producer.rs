@@ -11,7 +11,7 @@ use super::ffi::{self, rd_kafka_vtype_t as Field, rd_kafka_vu_s__bindgen_ty_1 as
 use super::native::Native;
 use super::queue::RawEvent;
 use super::{ClientError, Code, Queue};
-use crate::plan::Properties;
+use crate::properties::Properties;
 use crate::record::Record;
 use crate::sync::lock;
 use crate::text::Escaped;

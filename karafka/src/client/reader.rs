@@ -10,7 +10,7 @@ use super::code::c_string;
 use super::native::Native;
 use super::{ClientError, Code, Item, Queue, ffi};
 use crate::chunk::Parts;
-use crate::plan::Properties;
+use crate::properties::Properties;
 
 /// How long the broker may be silent before a read fails.
 const PATIENCE: Duration = Duration::from_secs(15);

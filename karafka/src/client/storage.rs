@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 use super::admin::{TopicSettings, TopicShape};
 use super::{AdminClient, ClientError, EmbeddedBroker, ReaderClient};
 use crate::chunk::Parts;
-use crate::plan::Properties;
+use crate::properties::Properties;
 use crate::sync::{BoxFuture, Detached};
 
 pub(crate) type Reply<'a, T> = BoxFuture<'a, Result<T, ClientError>>;

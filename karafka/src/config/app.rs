@@ -139,7 +139,7 @@ pub(super) static HTTP: AppSetting = AppSetting {
     store: |app, _, text| values::http(text).map(|it| app.http = it),
 };
 
-static LOG_FORMAT: AppSetting = AppSetting {
+pub(super) static LOG_FORMAT: AppSetting = AppSetting {
     name: "log_format",
     placeholder: Some("FORMAT"),
     help: "`text` or `json` [default: text]",

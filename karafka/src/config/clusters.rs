@@ -1,35 +1,15 @@
 //! Which brokers and properties each cluster gets.
 
 use std::collections::BTreeMap;
-use std::fmt::Display;
 
 use karafka_rules::{Problem, Property, Scope, Table, closest, quoted};
 
 use super::app::AppValues;
 use super::overrides::Applied;
-use super::{Config, Key, Level, Mistake, Source, values};
-use crate::plan::{Brokers, ClusterPlan, Properties};
+use super::{Brokers, ClusterPlan, Config, Key, Mistake, Source, values};
+use crate::properties::Properties;
 
 impl Config {
-    /// The brokers to connect to first for the consumer groups with `#[cluster(name)]`: `host:port`,
-    /// separated by commas.
-    pub fn cluster_brokers(self, name: impl AsRef<str>, brokers: impl AsRef<str>) -> Self {
-        self.with("cluster_brokers", Key::ClusterBrokers(name.as_ref().into()), brokers.as_ref())
-    }
-
-    /// Sets a librdkafka property for the clients of a [named cluster](Self::cluster_brokers).
-    ///
-    /// It wins over the app's value. The app's TLS and SASL properties never reach that cluster.
-    pub fn cluster_kafka(
-        self,
-        cluster: impl AsRef<str>,
-        name: impl AsRef<str>,
-        value: impl Display,
-    ) -> Self {
-        let key = Key::property(Level::Cluster(cluster.as_ref().into()), name.as_ref());
-        self.with("cluster_kafka", key, value)
-    }
-
     /// The clusters of the table's groups, and the default one if it has brokers. One that lacks
     /// brokers is a mistake.
     pub(super) fn clusters<T>(

@@ -1,54 +1,82 @@
-//! Joins the settings and the routes into what the runtime runs.
+//! Joins the settings and the routes.
 
-use std::sync::Arc;
+use std::collections::BTreeMap;
 use std::time::Duration;
 
-use karafka_rules::{Connection, Problem, format_duration, quoted};
+use karafka_rules::{Connection, Problem, Table, format_duration, quoted};
 
 use super::app::{self, AppValues, DEFAULT_DRAIN_TIMEOUT};
 use super::clusters::fitted;
 use super::{Config, ConfigError, Mistake};
-use crate::plan::{Brokers, ClusterPlan, Limits, Plan, Properties, Route, Subscription};
-use crate::routing::Table;
+use crate::properties::Properties;
 
 const POLL_INTERVAL: &str = "max.poll.interval.ms";
 /// librdkafka's.
 const DEFAULT_POLL_INTERVAL: Duration = Duration::from_secs(300);
 
+/// What the settings and the routes come to.
+pub(crate) struct Resolved<'a, T> {
+    pub clusters: BTreeMap<Option<String>, ClusterPlan>,
+    pub limits: Limits,
+    /// Each with what its client is built from.
+    pub connections: Vec<(Connection<'a, T>, Properties)>,
+}
+
+pub(crate) struct ClusterPlan {
+    pub brokers: Brokers,
+    /// The user's properties that apply to a producer.
+    pub producer: Properties,
+    /// The user's properties that apply to a consumer, without those of any group.
+    #[cfg_attr(not(feature = "cli"), allow(dead_code))]
+    pub consumer: Properties,
+}
+
+pub(crate) enum Brokers {
+    /// A normalised `host:port,host:port` list.
+    Addresses(String),
+    Embedded,
+}
+
+/// The runtime's own settings.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Limits {
+    pub commit_interval: Duration,
+    pub drain_timeout: Duration,
+    pub shutdown_timeout: Duration,
+    pub stall_after: Duration,
+    pub max_buffered: usize,
+    #[cfg(feature = "http")]
+    pub http: Option<std::net::SocketAddr>,
+}
+
 impl Config {
     /// Applies these settings to the routes, and checks the two together.
-    pub(crate) fn plan(&self, mut table: Table) -> Result<Plan, ConfigError> {
+    pub(crate) fn resolve<'a, T>(
+        &self,
+        table: &'a mut Table<T>,
+    ) -> Result<Resolved<'a, T>, ConfigError> {
         let (values, properties) = (self.app_values(), self.app_properties());
         let mut mistakes = self.mistakes.clone();
-        let applied = self.apply(&mut table, &mut mistakes);
-        let clusters = self.clusters(&table, &applied, &mut mistakes);
+        let applied = self.apply(table, &mut mistakes);
+        let mut clusters = self.clusters(table, &applied, &mut mistakes);
         let violations = table.check(&properties).into_iter();
         mistakes.extend(violations.map(|violation| applied.blame(violation)));
         let connections = table.connections(&properties);
         let limits = self.limits(&values, &connections, &mut mistakes);
         ConfigError::unless_empty(mistakes)?;
 
-        let subscriptions = (connections.into_iter())
-            .map(|connection| Subscription {
-                cluster: connection.cluster.map(str::to_owned),
-                multiplexing: connection.multiplexing,
-                group: connection.group.to_owned(),
-                name: connection.name.map(str::to_owned),
-                properties: fitted(
-                    connection.properties,
-                    &clusters[&connection.cluster.map(str::to_owned)].brokers,
-                ),
-                routes: (connection.routes.into_iter())
-                    .map(|(route, options)| Route {
-                        topic: route.topic.clone(),
-                        options,
-                        consumer: route.consumer.name,
-                        handler: Arc::clone(&route.consumer.handler),
-                    })
-                    .collect(),
-            })
-            .collect();
-        Ok(self.with_tokens(Plan { clusters, limits, subscriptions }))
+        for (name, cluster) in &mut clusters {
+            self.give_tokens(name, &mut cluster.producer);
+            self.give_tokens(name, &mut cluster.consumer);
+        }
+        let with_properties = |connection: Connection<'a, T>| {
+            let cluster = connection.cluster.map(str::to_owned);
+            let mut properties = fitted(connection.properties.clone(), &clusters[&cluster].brokers);
+            self.give_tokens(&cluster, &mut properties);
+            (connection, properties)
+        };
+        let connections = connections.into_iter().map(with_properties).collect();
+        Ok(Resolved { clusters, limits, connections })
     }
 
     /// What a producer without an app needs. Settings about groups do not concern it.

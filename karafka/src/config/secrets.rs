@@ -7,7 +7,7 @@ use std::sync::{Arc, LazyLock};
 use karafka_rules::{Problem, Property};
 
 use super::{Config, Entry, Key, Mistake, Source};
-use crate::plan::{Plan, Properties};
+use crate::properties::Properties;
 use crate::token::{Token, Tokens};
 
 /// After a secret property's name, it makes the value the path of a file that holds the secret.
@@ -93,18 +93,7 @@ impl Config {
         self.secrets.unread.iter().map(|(_, mistake)| mistake.clone()).collect()
     }
 
-    /// Gives each client its cluster's token provider.
-    pub(super) fn with_tokens(&self, mut plan: Plan) -> Plan {
-        for (name, cluster) in &mut plan.clusters {
-            self.give_tokens(name, &mut cluster.producer);
-            self.give_tokens(name, &mut cluster.consumer);
-        }
-        for subscription in &mut plan.subscriptions {
-            self.give_tokens(&subscription.cluster, &mut subscription.properties);
-        }
-        plan
-    }
-
+    /// Gives a client its cluster's token provider.
     pub(super) fn give_tokens(&self, cluster: &Option<String>, client: &mut Properties) {
         client.tokens = self.secrets.providers.get(cluster).cloned();
         if client.tokens.is_some() && client.speaks("sasl") {

@@ -127,6 +127,7 @@ impl<'a, T, K> IntoIterator for &'a Batch<T, K> {
 }
 
 /// Iterates over a [`Batch`].
+#[must_use = "an iterator does nothing until it is consumed"]
 pub struct Messages<'a, T = (), K = ()> {
     batch: &'a Batch<T, K>,
     run: &'a Run,

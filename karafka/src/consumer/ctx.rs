@@ -227,6 +227,13 @@ pub struct Stopping(());
 #[error("{0} was revoked; its next owner continues from the last commit")]
 pub struct Revoked(pub(crate) PartitionId);
 
+impl Revoked {
+    /// The partition.
+    pub fn partition(&self) -> &PartitionId {
+        &self.0
+    }
+}
+
 /// Why [`Ctx::commit`] failed.
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]

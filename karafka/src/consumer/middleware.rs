@@ -49,6 +49,7 @@ pub trait Middleware: Send + 'static {
 }
 
 /// The rest of a call: the middleware further in, and then the consumer.
+#[must_use = "the consumer is not called unless this is run"]
 pub struct Next<'a>(BoxFuture<'a, Result>);
 
 impl<'a> Next<'a> {

@@ -2,6 +2,7 @@
 
 use std::any::{Any, TypeId};
 use std::collections::HashMap;
+use std::fmt;
 use std::ops::{Deref, DerefMut};
 use std::sync::{Arc, Mutex};
 
@@ -10,8 +11,14 @@ use tokio::sync::{Mutex as AsyncMutex, OwnedMutexGuard};
 use crate::sync::lock;
 
 /// The lock on a value from [`Ctx::shared`](crate::Ctx::shared). Other lanes wait until it is dropped.
-#[derive(Debug)]
+#[must_use = "dropping it unlocks the value"]
 pub struct Shared<T>(OwnedMutexGuard<Option<T>>);
+
+impl<T: fmt::Debug> fmt::Debug for Shared<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        T::fmt(self, f)
+    }
+}
 
 impl<T> Deref for Shared<T> {
     type Target = T;

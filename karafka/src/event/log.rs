@@ -52,8 +52,8 @@ pub(super) fn log(event: &Event) {
             topic,
             "the topic `{topic}` was deleted and created again; it is read from its start"
         ),
-        Event::ClientError { listener, message } => {
-            warn!(target: "karafka", listener = listener.to_string(), "{}", Escaped(message));
+        Event::ClientError { listener, cause } => {
+            warn!(target: "karafka", listener = listener.to_string(), "{}", Escaped(cause));
         }
         Event::TopicMissing { listener, topic } => warn!(
             target: "karafka",
@@ -114,11 +114,11 @@ pub(super) fn log(event: &Event) {
              again; use `ctx.check_stop()?` in long calls, or raise `drain_timeout`"
         ),
         Event::Committed { partition, offset } => about!(debug, partition, offset, "committed"),
-        Event::CommitFailed { partition, offset, message, routine: true } => {
-            about!(debug, partition, offset, "commit put off: {}", Escaped(message));
+        Event::CommitFailed { partition, offset, cause, routine: true } => {
+            about!(debug, partition, offset, "commit put off: {}", Escaped(cause));
         }
-        Event::CommitFailed { partition, offset, message, routine: false } => {
-            about!(warn, partition, offset, "commit failed: {}", Escaped(message));
+        Event::CommitFailed { partition, offset, cause, routine: false } => {
+            about!(warn, partition, offset, "commit failed: {}", Escaped(cause));
         }
         Event::RetentionGap { partition, offsets } => about!(
             warn,
@@ -157,8 +157,8 @@ pub(super) fn log(event: &Event) {
                 "dispatched"
             );
         }
-        Event::SchedulerProblem { partition, problem, message } => {
-            about!(warn, partition, ?problem, "{}", Escaped(message));
+        Event::SchedulerProblem { partition, kind, cause } => {
+            about!(warn, partition, ?kind, "{}", Escaped(cause));
         }
         Event::EventsDropped { count } => {
             warn!(target: "karafka", count, "the `on_event` handlers are too slow, and missed events");

@@ -12,7 +12,7 @@ pub(crate) use failure::Cause;
 pub use failure::Failure;
 pub(crate) use reporter::{EventHandler, Reporter};
 pub use subject::{
-    Closed, Hook, ListenerId, ListenerState, PartitionId, ScaleReason, SchedulerProblem,
+    Closed, Hook, ListenerId, ListenerState, PartitionId, ScaleReason, SchedulerProblemKind,
     SchedulerState,
 };
 
@@ -65,7 +65,7 @@ pub enum Event {
         /// The listener.
         listener: ListenerId,
         /// The cause, and what may fix it.
-        message: String,
+        cause: String,
     },
     /// A route's topic does not exist. The route starts when it does.
     #[non_exhaustive]
@@ -185,7 +185,7 @@ pub enum Event {
         /// The offset that was not committed.
         offset: i64,
         /// The cause.
-        message: String,
+        cause: String,
         /// Whether the cause needs no attention, as a rebalance does not.
         routine: bool,
     },
@@ -243,9 +243,9 @@ pub enum Event {
         /// The partition of the schedules topic.
         partition: PartitionId,
         /// The kind of problem.
-        problem: SchedulerProblem,
-        /// What it concerns, and what may fix it.
-        message: String,
+        kind: SchedulerProblemKind,
+        /// The cause, and what may fix it.
+        cause: String,
     },
     /// The event handlers fell too far behind, and missed events. The log has them all.
     #[non_exhaustive]

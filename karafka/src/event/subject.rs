@@ -130,7 +130,7 @@ pub enum SchedulerState {
 /// What keeps schedules from being dispatched.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
-pub enum SchedulerProblem {
+pub enum SchedulerProblemKind {
     /// A record is no envelope, and was set aside.
     Invalid,
     /// An envelope is of a newer version. Its id is held back.

@@ -148,6 +148,7 @@ impl std::error::Error for DecodeError {
 /// Decodes JSON with serde; the default format of payloads.
 ///
 /// A tombstone reads as `null`, so an `Option<T>` takes it.
+// Not `Clone`, which would make its `FromState` overlap with that of a whole state.
 #[derive(Debug, Default)]
 pub struct Json;
 

@@ -182,7 +182,12 @@ impl Session {
                 self.commits.hasten(id);
             }
             if routine || self.listener.is_news(code, &format!("commit {partition}")) {
-                self.listener.report(Event::CommitFailed { partition, offset, message, routine });
+                self.listener.report(Event::CommitFailed {
+                    partition,
+                    offset,
+                    cause: message,
+                    routine,
+                });
             }
             // For a partition that is not closing, the revocation that librdkafka raises does this.
             if code == Code::UNKNOWN_MEMBER_ID && slot.partition.inspect(|c| c.closing().is_some())

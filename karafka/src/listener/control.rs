@@ -7,10 +7,10 @@ use super::inbox::Inbox;
 use super::order::{Deadlines, Order};
 use super::post::{ListenerStatus, Post};
 use super::vitals::Vitals;
+use crate::config::Limits;
 use crate::event::{ListenerId, ListenerState};
 use crate::machine::Connection;
 use crate::outcome::StopError;
-use crate::plan::Limits;
 use crate::sync::lock;
 use crate::time::after;
 
@@ -46,19 +46,19 @@ impl Control {
         self.stop_within(self.limits.drain_timeout, self.limits.shutdown_timeout);
     }
 
-    pub fn force(&self, reason: &str) {
-        self.note_unclean(reason.to_owned());
+    pub fn force(&self, cause: &str) {
+        self.note_unclean(cause.to_owned());
         self.stop_within(Duration::ZERO, FORCED_STOP);
     }
 
-    pub fn fail(&self, reason: String) {
-        lock(&self.shared).problem = Some(StopError::Failed { reason });
+    pub fn fail(&self, cause: String) {
+        lock(&self.shared).problem = Some(StopError::Failed { cause });
         self.stop();
     }
 
-    /// The first reason is kept, as later ones tend to follow from it.
-    pub fn note_unclean(&self, reason: String) {
-        lock(&self.shared).problem.get_or_insert(StopError::Forced { reason });
+    /// The first cause is kept, as later ones tend to follow from it.
+    pub fn note_unclean(&self, cause: String) {
+        lock(&self.shared).problem.get_or_insert(StopError::Forced { cause });
     }
 
     fn stop_within(&self, for_calls: Duration, total: Duration) {
@@ -105,8 +105,8 @@ impl Control {
             match (shared.deadline, running) {
                 (Some(deadline), None) => return deadline,
                 (Some(deadline), Some(post)) if left == Some(Duration::ZERO) => {
-                    let reason = format!("the listener {} did not stop in time", post.id);
-                    shared.problem.get_or_insert(StopError::Forced { reason });
+                    let cause = format!("the listener {} did not stop in time", post.id);
+                    shared.problem.get_or_insert(StopError::Forced { cause });
                     return deadline;
                 }
                 _ => {}

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt::Write;
 
 use crate::event::ListenerId;
-use crate::plan::Properties;
+use crate::properties::Properties;
 
 /// Gives a connection ids of its own, which stay the same whenever it starts.
 pub(super) fn assign<'a>(

@@ -113,7 +113,7 @@ impl Listener {
                 ),
                 false => format!("{error}; a new client starts in {}s", wait.as_secs()),
             };
-            self.report(Event::ClientError { listener: self.id.clone(), message });
+            self.report(Event::ClientError { listener: self.id.clone(), cause: message });
         }
         while Instant::now() < now + wait && !self.is_stopping() {
             self.inbox.wait(now + wait);

@@ -7,8 +7,8 @@ use super::Listener;
 use crate::client::{ClientError, Code, ConsumerClient, Entry, Reply};
 use crate::consumer::Host;
 use crate::event::PartitionId;
-use crate::plan::Properties;
 use crate::producer::{KafkaWriter, Member, Writer};
+use crate::properties::Properties;
 use crate::sync::{lock, unique_name};
 use crate::worker::{Group, Partition};
 

@@ -40,7 +40,8 @@ use self::recreation::{Recreated, TopicIds};
 use crate::client::{ClientError, Cluster, Code, ConsumerClient, KafkaStorage};
 use crate::event::{Event, ListenerId, ListenerState};
 use crate::outcome::StartError;
-use crate::plan::{Properties, Subscription};
+use crate::plan::{self, Subscription};
+use crate::properties::Properties;
 use crate::sync::lock;
 use crate::time::Throttle;
 use crate::worker::{Route, Services};
@@ -98,7 +99,7 @@ impl Listener {
         }
         ConsumerClient::check(&properties).map_err(StartError::refused)?;
         let storage = Arc::new(KafkaStorage::new(properties.clone(), cluster.is_embedded));
-        let route = |route| Arc::new(Route::new(route, &services.reporter, storage.clone()));
+        let route = |route: plan::Route| route.for_workers(&services.reporter, storage.clone());
         let routes: Vec<_> = routes.into_iter().map(route).collect();
         let (group, subscription_group) = (Arc::<str>::from(group), name.map(Arc::<str>::from));
         lock(&group_topics.routes).extend(routes.iter().cloned());
@@ -183,7 +184,7 @@ impl Listener {
                 .then(|| format!("{subject}{separator}{}", error.with_fix()))
         };
         if let Some(message) = message {
-            self.report(Event::ClientError { listener: self.id.clone(), message });
+            self.report(Event::ClientError { listener: self.id.clone(), cause: message });
         }
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::recreation::Recreated;
 use super::{Listener, identity};
 use crate::client::{AdminClient, ClientError, Code, is_classic};
-use crate::plan::Properties;
+use crate::properties::Properties;
 use crate::sync::{Detached, lock};
 use crate::worker::Route;
 

@@ -1,18 +1,12 @@
-//! What is wrong with an app now.
+//! The report of what is wrong with an app.
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
-use super::Survey;
-use crate::event::{ListenerId, ListenerState, PartitionId};
-use crate::listener::{PartitionVitals, TopicFault};
+use crate::event::{ListenerId, PartitionId};
 use crate::text::Escaped;
-
-/// A loop turns twice a second. It counts as hung after `stall_after`, kept within these bounds.
-const HUNG_AFTER: (Duration, Duration) = (Duration::from_secs(5), Duration::from_secs(30));
 
 /// What is wrong with an app at one moment. It serializes as the body of `/health`.
 #[derive(Clone, Debug, Serialize)]
@@ -23,6 +17,11 @@ pub struct Health {
 }
 
 impl Health {
+    pub(super) fn new(problems: Vec<HealthProblem>) -> Self {
+        let live = problems.iter().all(|problem| problem.kind != HealthProblemKind::ListenerHung);
+        Self { healthy: problems.is_empty(), live, problems }
+    }
+
     /// Whether there is no problem.
     pub fn is_healthy(&self) -> bool {
         self.healthy
@@ -37,42 +36,97 @@ impl Health {
     pub fn problems(&self) -> &[HealthProblem] {
         &self.problems
     }
-
-    pub(super) fn of(survey: &Survey) -> Self {
-        let mut problems = of_listeners(survey);
-        problems.extend(of_topics(survey));
-        let partitions = survey.partitions().into_values();
-        problems.extend(partitions.filter_map(|(partition, _)| of_partition(partition, survey)));
-        let live = problems.iter().all(|problem| problem.kind != HealthProblemKind::ListenerHung);
-        Self { healthy: problems.is_empty(), live, problems }
-    }
 }
 
 /// One reason why an app is not healthy. Displays as one line.
 #[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
 pub struct HealthProblem {
+    kind: HealthProblemKind,
+    group: String,
+    #[serde(skip_serializing_if = "Option::is_none", serialize_with = "as_text")]
+    listener: Option<ListenerId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    topic: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    partition: Option<i32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    offset: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    seconds: Option<u64>,
+    cause: String,
+}
+
+impl HealthProblem {
     /// What sort of problem it is.
-    pub kind: HealthProblemKind,
+    pub fn kind(&self) -> HealthProblemKind {
+        self.kind
+    }
+
     /// The consumer group's id on the broker.
-    pub group: String,
-    /// The listener, as its [`ListenerId`] displays, if the problem is a listener's.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub listener: Option<String>,
+    pub fn group(&self) -> &str {
+        &self.group
+    }
+
+    /// The listener, if the problem is a listener's.
+    pub fn listener(&self) -> Option<&ListenerId> {
+        self.listener.as_ref()
+    }
+
     /// The topic, if it concerns one.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub topic: Option<String>,
+    pub fn topic(&self) -> Option<&str> {
+        self.topic.as_deref()
+    }
+
     /// The partition, if it concerns one.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub partition: Option<i32>,
+    pub fn partition(&self) -> Option<i32> {
+        self.partition
+    }
+
     /// That partition's first unfinished offset, once it is known.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub offset: Option<i64>,
-    /// For how long there has been no progress.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub seconds: Option<u64>,
+    pub fn offset(&self) -> Option<i64> {
+        self.offset
+    }
+
+    /// For how long there has been no progress, in whole seconds.
+    pub fn duration(&self) -> Option<Duration> {
+        self.seconds.map(Duration::from_secs)
+    }
+
     /// The cause, on one line and with control characters escaped.
-    pub error: String,
+    pub fn cause(&self) -> &str {
+        &self.cause
+    }
+
+    fn new(kind: HealthProblemKind, group: &str, cause: &str) -> Self {
+        let (listener, topic, partition, offset, seconds) = Default::default();
+        let (group, cause) = (group.to_owned(), Escaped(cause).to_string());
+        Self { kind, group, listener, topic, partition, offset, seconds, cause }
+    }
+
+    pub(super) fn of_listener(kind: HealthProblemKind, id: &ListenerId, cause: &str) -> Self {
+        Self { listener: Some(id.clone()), ..Self::new(kind, id.group(), cause) }
+    }
+
+    pub(super) fn of_topic(kind: HealthProblemKind, group: &str, topic: &str, cause: &str) -> Self {
+        Self { topic: Some(topic.to_owned()), ..Self::new(kind, group, cause) }
+    }
+
+    pub(super) fn of_partition(kind: HealthProblemKind, id: &PartitionId, cause: &str) -> Self {
+        let partition = Some(id.partition());
+        Self { partition, ..Self::of_topic(kind, id.group(), id.topic(), cause) }
+    }
+
+    pub(super) fn at(self, offset: Option<i64>) -> Self {
+        Self { offset, ..self }
+    }
+
+    pub(super) fn lasting(self, duration: Duration) -> Self {
+        Self { seconds: Some(duration.as_secs()), ..self }
+    }
+}
+
+fn as_text<S: Serializer>(listener: &Option<ListenerId>, serializer: S) -> Result<S::Ok, S::Error> {
+    listener.as_ref().map(ListenerId::to_string).serialize(serializer)
 }
 
 /// The sorts of [`HealthProblem`].
@@ -116,103 +170,18 @@ impl HealthProblemKind {
 }
 
 impl Serialize for HealthProblemKind {
-    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.serialize_str(self.name())
-    }
-}
-
-impl HealthProblem {
-    fn new(kind: HealthProblemKind, group: &str, error: &str) -> Self {
-        let (listener, topic, partition, offset, seconds) = Default::default();
-        let (group, error) = (group.to_owned(), Escaped(error).to_string());
-        Self { kind, group, listener, topic, partition, offset, seconds, error }
-    }
-
-    fn of_listener(kind: HealthProblemKind, id: &ListenerId, error: &str) -> Self {
-        Self { listener: Some(id.to_string()), ..Self::new(kind, id.group(), error) }
-    }
-
-    fn of_partition(kind: HealthProblemKind, id: &PartitionId, error: &str) -> Self {
-        let (topic, partition) = (Some(id.topic().to_owned()), Some(id.partition()));
-        Self { topic, partition, ..Self::new(kind, id.group(), error) }
-    }
-
-    fn lasting(self, duration: Duration) -> Self {
-        Self { seconds: Some(duration.as_secs()), ..self }
     }
 }
 
 impl fmt::Display for HealthProblem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}", Escaped(self.listener.as_ref().unwrap_or(&self.group)))?;
+        let listener = self.listener.as_ref().map(ListenerId::to_string);
+        write!(f, "{}", Escaped(listener.as_ref().unwrap_or(&self.group)))?;
         self.topic.iter().try_for_each(|topic| write!(f, " {}", Escaped(topic)))?;
         self.partition.iter().try_for_each(|partition| write!(f, "[{partition}]"))?;
         self.offset.iter().try_for_each(|offset| write!(f, " at {offset}"))?;
-        write!(f, ": {}", self.error)
+        write!(f, ": {}", self.cause)
     }
-}
-
-fn of_listeners(survey: &Survey) -> Vec<HealthProblem> {
-    use HealthProblemKind::{ConnectionDown, ListenerHung};
-    let mut problems = Vec::new();
-    if survey.listeners.iter().all(|(status, _)| status.state() == ListenerState::Stopped) {
-        let stopped = |id| HealthProblem::of_listener(ConnectionDown, id, "the app has stopped");
-        problems.extend(survey.listeners.iter().map(|(status, _)| stopped(status.id())));
-    }
-    for (status, vitals) in survey.active() {
-        let still_for = vitals.turned_at.map(|at| survey.now.saturating_duration_since(at));
-        if let Some(still_for) = still_for.filter(|_| status.state() != ListenerState::Starting)
-            && still_for >= survey.stall_after.clamp(HUNG_AFTER.0, HUNG_AFTER.1)
-        {
-            let error = "its loop does not turn; check that something reads the process's log";
-            let problem = HealthProblem::of_listener(ListenerHung, status.id(), error);
-            problems.push(problem.lasting(still_for));
-        }
-        let down = vitals.down();
-        problems
-            .extend(down.map(|why| HealthProblem::of_listener(ConnectionDown, status.id(), why)));
-    }
-    problems
-}
-
-/// Each topic once, however many connections and partitions tell of it.
-fn of_topics(survey: &Survey) -> impl Iterator<Item = HealthProblem> {
-    let mut faults = BTreeMap::new();
-    let denied = survey.partitions().into_iter().filter(|(_, (partition, _))| partition.is_denied);
-    faults.extend(denied.map(|(id, _)| ((id.group(), id.topic()), TopicFault::Denied)));
-    for (status, vitals) in survey.active() {
-        let group = status.id().group();
-        faults.extend(vitals.topics.iter().map(|(topic, fault)| ((group, &**topic), *fault)));
-    }
-    faults.into_iter().map(|((group, topic), fault)| {
-        let (kind, error) = match fault {
-            TopicFault::Missing => (
-                HealthProblemKind::TopicMissing,
-                format!("the topic `{topic}` does not exist; create it, or correct its name"),
-            ),
-            TopicFault::Denied => (
-                HealthProblemKind::TopicDenied,
-                format!("authorization failed for the topic `{topic}`; allow this user to read it"),
-            ),
-        };
-        HealthProblem { topic: Some(topic.to_owned()), ..HealthProblem::new(kind, group, &error) }
-    })
-}
-
-fn of_partition(partition: &PartitionVitals, survey: &Survey) -> Option<HealthProblem> {
-    let PartitionVitals { id, figures, schedules, .. } = partition;
-    if let Some(schedules) = schedules {
-        let trouble = schedules.trouble(survey.now);
-        if let Some((duration, why)) = trouble.filter(|(time, _)| *time >= survey.stall_after) {
-            let problem = HealthProblem::of_partition(HealthProblemKind::SchedulerBlocked, id, why);
-            return Some(problem.lasting(duration));
-        }
-        // Working off due schedules is progress, though it moves no offset.
-        if schedules.dispatched_at.is_some_and(|at| at.elapsed() < survey.stall_after) {
-            return None;
-        }
-    }
-    let (duration, cause) = figures.stall.as_ref()?;
-    let problem = HealthProblem::of_partition(HealthProblemKind::Stalled, id, cause);
-    Some(HealthProblem { offset: figures.offset, ..problem.lasting(*duration) })
 }

@@ -2,42 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use self::MetricValue::{Counter, Gauge};
-use super::{Health, HealthProblemKind, Survey};
+use super::MetricValue::{Counter, Gauge};
+use super::{HealthProblemKind, Metric, MetricValue, Survey, diagnosis};
 use crate::event::ListenerState;
 use crate::listener::{PartitionVitals, Vitals};
 use crate::worker::meter::Histogram;
-
-/// One series of `/metrics`, at one moment.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Metric {
-    /// Its name, such as `karafka_lag`. A counter's ends in `_total`.
-    pub name: &'static str,
-    /// What it measures.
-    pub help: &'static str,
-    /// The names and values of its labels, which are not escaped.
-    pub labels: Vec<(&'static str, String)>,
-    /// Its value.
-    pub value: MetricValue,
-}
-
-/// The value of a [`Metric`].
-#[derive(Clone, Debug, PartialEq)]
-pub enum MetricValue {
-    /// A count that only grows. A partition's starts at 0 with each assignment.
-    Counter(u64),
-    /// A level.
-    Gauge(u64),
-    /// Times, in seconds.
-    Histogram {
-        /// The sum of all.
-        sum: f64,
-        /// Each bucket's upper bound, and the number of times between that and the bound before.
-        /// The last bound is infinite.
-        buckets: Vec<(f64, u64)>,
-    },
-}
 
 impl MetricValue {
     fn of(histogram: &Histogram) -> Self {
@@ -123,9 +92,9 @@ pub(super) fn of(survey: &Survey) -> Vec<Metric> {
     let mut add = |name, help, labels, value| metrics.push(Metric { name, help, labels, value });
     of_partitions(survey, &mut add);
     of_groups(survey, &mut add);
-    let health = Health::of(survey);
+    let health = diagnosis::of(survey);
     for kind in HealthProblemKind::ALL {
-        let count = health.problems().iter().filter(|problem| problem.kind == kind).count();
+        let count = health.problems().iter().filter(|problem| problem.kind() == kind).count();
         let labels = vec![("kind", kind.name().to_owned())];
         add("karafka_health_problems", "Problems that /health lists.", labels, Gauge(count as u64));
     }

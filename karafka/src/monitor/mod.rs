@@ -1,8 +1,10 @@
 //! Health and metrics, made from what the listeners publish. `docs/operations.md` describes them.
 
+mod diagnosis;
 mod health;
 #[cfg(feature = "http")]
 mod http;
+mod metric;
 mod metrics;
 
 use std::collections::BTreeMap;
@@ -12,7 +14,7 @@ use std::time::{Duration, Instant};
 pub use health::{Health, HealthProblem, HealthProblemKind};
 #[cfg(feature = "http")]
 use http::Server;
-pub use metrics::{Metric, MetricValue};
+pub use metric::{Metric, MetricValue};
 
 use crate::event::{ListenerState, PartitionId};
 use crate::listener::{Control, ListenerStatus, PartitionVitals, Vitals};
@@ -47,7 +49,7 @@ impl Monitor {
     }
 
     pub fn health(&self) -> Health {
-        Health::of(&self.survey())
+        diagnosis::of(&self.survey())
     }
 
     pub fn metrics(&self) -> Vec<Metric> {

@@ -22,9 +22,9 @@ pub(crate) use writer::{KafkaWriter, Member, Writer};
 
 use self::outlet::{KafkaOutlet, Nowhere};
 use crate::client::{Acknowledged, ClientError, Cluster, Code, Hurry, ProducerClient};
-use crate::config::Config;
+use crate::config::{Brokers, Config};
 use crate::outcome::StartError;
-use crate::plan::{Brokers, Properties};
+use crate::properties::Properties;
 use crate::record::Record;
 use crate::sync::lock;
 

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::writer::{KafkaWriter, Writer};
 use crate::client::{ClientError, Code, Hurry, OnResult, ProducerClient, Reply};
-use crate::plan::Properties;
+use crate::properties::Properties;
 use crate::record::Record;
 use crate::sync::{lock, unique_name};
 

@@ -8,7 +8,7 @@ use tokio::sync::oneshot;
 
 use super::TransactionError;
 use crate::client::{self, ClientError, Code, Credentials, Entry, OnResult, ProducerClient, Reply};
-use crate::plan::Properties;
+use crate::properties::Properties;
 use crate::record::Record;
 use crate::sync::BoxFuture;
 

@@ -7,6 +7,8 @@ use karafka_rules::{InitialOffset, OffsetMetadataStrategy, OnFailure, Options, S
 
 /// Options for one route, or defaults for a group's routes. Each option is inherited on its own.
 ///
+/// A method is named for its attribute and option: `#[batch(max = 100)]` is `batch_max(100)`.
+///
 /// Numbers go from 1 to 1,000,000, and durations from 1 ms to 24 hours, unless a method says
 /// otherwise.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -40,12 +42,12 @@ impl RouteOptions {
     }
 
     /// The wait before the first retry, which then grows exponentially. The default is 1 s.
-    pub fn backoff(self, wait: Duration) -> Self {
+    pub fn retry_backoff(self, wait: Duration) -> Self {
         self.with(Setting::Backoff, Value::Duration(wait))
     }
 
     /// The longest wait before a retry. The default is 30 s.
-    pub fn max_backoff(self, wait: Duration) -> Self {
+    pub fn retry_max_backoff(self, wait: Duration) -> Self {
         self.with(Setting::MaxBackoff, Value::Duration(wait))
     }
 
@@ -71,24 +73,27 @@ impl RouteOptions {
 
     /// The most [virtual partitions](Self::virtual_partitions) of one partition, up to 16,384. The
     /// default is 16.
-    pub fn max_lanes(self, lanes: usize) -> Self {
+    pub fn virtual_partitions_max(self, lanes: usize) -> Self {
         self.with(Setting::MaxLanes, Value::Count(lanes as u64))
     }
 
     /// The most keys in one call of a [lane](Self::virtual_partitions). The default is 1.
-    pub fn keys_per_call(self, keys: usize) -> Self {
+    pub fn virtual_partitions_keys_per_call(self, keys: usize) -> Self {
         self.with(Setting::KeysPerCall, Value::Count(keys as u64))
     }
 
     /// What a failure does to the other [lanes](Self::virtual_partitions). The default is to
     /// collapse them.
-    pub fn on_failure(self, then: OnFailure) -> Self {
+    pub fn virtual_partitions_on_failure(self, then: OnFailure) -> Self {
         self.with(Setting::OnFailure, Value::OnFailure(then))
     }
 
     /// Which checkpoint of the [lanes](Self::virtual_partitions) is committed. The default is the
     /// exact one.
-    pub fn offset_metadata_strategy(self, strategy: OffsetMetadataStrategy) -> Self {
+    pub fn virtual_partitions_offset_metadata_strategy(
+        self,
+        strategy: OffsetMetadataStrategy,
+    ) -> Self {
         self.with(Setting::Strategy, Value::Strategy(strategy))
     }
 
@@ -100,7 +105,7 @@ impl RouteOptions {
 
     /// Sends a message to the [`dead_letter_queue`](Self::dead_letter_queue) also for an error that
     /// is neither permanent nor transient, after this many retries, which may be 0.
-    pub fn max_retries(self, retries: u32) -> Self {
+    pub fn dead_letter_queue_max_retries(self, retries: u32) -> Self {
         self.with(Setting::MaxRetries, Value::Count(retries.into()))
     }
 
@@ -140,25 +145,24 @@ impl RouteOptions {
 
     /// Declares the topic, for the `topics` command to create, with the broker's defaults.
     ///
-    /// Setting its [`partitions`](Self::partitions), [`replication`](Self::replication) or
-    /// [`topic_config`](Self::topic_config) does this too. As a default it passes over patterns.
+    /// Setting any of its options does this too. As a default it passes over patterns.
     pub fn declare(mut self) -> Self {
         self.0.declare();
         self
     }
 
     /// The number of partitions of the [declared](Self::declare) topic.
-    pub fn partitions(self, partitions: u32) -> Self {
+    pub fn declare_partitions(self, partitions: u32) -> Self {
         self.with(Setting::Partitions, Value::Count(partitions.into()))
     }
 
     /// The replicas of each partition of the [declared](Self::declare) topic, up to 32,767.
-    pub fn replication(self, replicas: u32) -> Self {
+    pub fn declare_replication(self, replicas: u32) -> Self {
         self.with(Setting::Replication, Value::Count(replicas.into()))
     }
 
     /// One of the [declared](Self::declare) topic's own settings, such as `retention.ms`.
-    pub fn topic_config(mut self, name: impl AsRef<str>, value: impl Display) -> Self {
+    pub fn declare_config(mut self, name: impl AsRef<str>, value: impl Display) -> Self {
         self.0.set_topic_config(name.as_ref(), &value.to_string());
         self
     }

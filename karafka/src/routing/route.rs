@@ -76,10 +76,10 @@ impl<S: Send + Sync + 'static> Route<S> {
 
     /// Routes a schedules topic to the built-in scheduler.
     ///
-    /// Its only options are [`backoff`](RouteOptions::backoff) and
-    /// [`max_backoff`](RouteOptions::max_backoff), for schedules whose target refuses them, and
-    /// those of [`declare`](RouteOptions::declare). The other defaults of its groups do not apply
-    /// to it, nor does their middleware.
+    /// Its only options are [`retry_backoff`](RouteOptions::retry_backoff) and
+    /// [`retry_max_backoff`](RouteOptions::retry_max_backoff), for schedules whose target refuses
+    /// them, and those of [`declare`](RouteOptions::declare). The other defaults of its groups do
+    /// not apply to it, nor does their middleware.
     pub fn scheduled_messages(topic: impl AsRef<str>) -> Self {
         let unbound = Unbound::new("scheduler", |_, _| scheduler::handler());
         let mut route = karafka_rules::Route::new(topic.as_ref(), unbound);

@@ -326,7 +326,7 @@ fn a_builders_mistakes_get_the_macros_words() {
         .kafka("linger.ms", 5)
         .route(sink("new orders"))
         .route(sink("orders").options(RouteOptions::new().batch_max(0)))
-        .route(sink("orders").options(RouteOptions::new().backoff(Duration::from_secs(60))));
+        .route(sink("orders").options(RouteOptions::new().retry_backoff(Duration::from_secs(60))));
     let routes = Routes::new().consumer_group(billing).consumer_group(ConsumerGroup::new("idle"));
 
     let violations = routes.bind(()).check(&Properties::default());

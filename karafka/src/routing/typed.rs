@@ -34,7 +34,7 @@ use crate::{Filter, Message, Middleware, Result};
 /// let route: Route = Route::typed::<Charge>("orders")
 ///     .by(|message| Ok(message.payload()?.customer))
 ///     .build()
-///     .options(RouteOptions::new().max_lanes(100));
+///     .options(RouteOptions::new().virtual_partitions_max(100));
 /// ```
 #[must_use]
 pub struct TypedRoute<C: Consumer, S = ()> {

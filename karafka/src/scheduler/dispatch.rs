@@ -9,7 +9,7 @@ use super::refusal::{Refusal, envelope};
 use super::shift::Shift;
 use super::store::Position;
 use crate::error::Result;
-use crate::event::{Event, SchedulerProblem};
+use crate::event::{Event, SchedulerProblemKind};
 use crate::machine::timetable::{Change, Schedule};
 use crate::producer::Scope;
 use crate::schedule::Envelope;
@@ -197,7 +197,7 @@ impl Shift {
         if self.complaints.admits(envelope(&schedule).topic.to_owned(), Instant::now().into_std()) {
             let (id, seconds) = (excerpt(&schedule.id), wait.as_secs_f32());
             let message = format!("the schedule `{id}` is tried again in {seconds:.1}s: {reason}");
-            self.place.complain(SchedulerProblem::Refused, message);
+            self.place.complain(SchedulerProblemKind::Refused, message);
         }
         Schedule {
             due: (wall_millis() + wait.as_millis() as i64).min(LATEST),

@@ -6,7 +6,7 @@ use super::shift::Shift;
 use super::store::{Position, change_of};
 use crate::chunk::{Parts, Run};
 use crate::error::Result;
-use crate::event::{Cause, Failure, Hook, SchedulerProblem};
+use crate::event::{Cause, Failure, Hook, SchedulerProblemKind};
 use crate::machine::{Claim, Epoch};
 use crate::producer::Scope;
 use crate::schedule::{Envelope, Flaw};
@@ -65,13 +65,13 @@ impl Shift {
         let Some(flaw) = flaw else { return };
         let (problem, effect) = match flaw {
             Flaw::Invalid(_) => (
-                SchedulerProblem::Invalid,
+                SchedulerProblemKind::Invalid,
                 format!("is set aside in `{}`", self.place.topics.invalid),
             ),
             Flaw::UnknownVersion(_) => {
                 let effect =
                     "holds its id back until the scheduler is upgraded, or the id is written again";
-                (SchedulerProblem::UnknownVersion, effect.to_owned())
+                (SchedulerProblemKind::UnknownVersion, effect.to_owned())
             }
         };
         let (offset, id) = (message.offset, excerpt(id));

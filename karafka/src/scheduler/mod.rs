@@ -23,7 +23,7 @@ use self::shift::Shift;
 use crate::client::Storage;
 use crate::consumer::Host;
 use crate::error::{Error, Result};
-use crate::event::{Cause, Event, Hook, PartitionId, SchedulerProblem, SchedulerState};
+use crate::event::{Cause, Event, Hook, PartitionId, SchedulerProblemKind, SchedulerState};
 use crate::machine::{Ending, Job, Outcome, Policy, Requests, Target, Work, Worker};
 use crate::sync::BoxFuture;
 use crate::worker::{Handler, Jobs, Partition, guard};
@@ -94,8 +94,8 @@ impl Place {
         self.partition.services.reporter.report(event);
     }
 
-    fn complain(&self, problem: SchedulerProblem, message: String) {
-        self.tell(Event::SchedulerProblem { partition: self.id().clone(), problem, message });
+    fn complain(&self, kind: SchedulerProblemKind, cause: String) {
+        self.tell(Event::SchedulerProblem { partition: self.id().clone(), kind, cause });
     }
 }
 

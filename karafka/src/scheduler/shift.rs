@@ -15,7 +15,7 @@ use super::topics::Layout;
 use super::{HEARTBEAT, Place};
 use crate::consumer::Host;
 use crate::error::Result;
-use crate::event::SchedulerProblem;
+use crate::event::SchedulerProblemKind;
 use crate::machine::timetable::{Clocks, DAY, Shelf, Step, Timetable};
 use crate::machine::{Allowance, Backoff};
 use crate::producer::Writer;
@@ -156,7 +156,7 @@ impl Shift {
                 waited.as_secs(),
                 self.place.id()
             );
-            self.place.complain(SchedulerProblem::Waiting, message);
+            self.place.complain(SchedulerProblemKind::Waiting, message);
         }
     }
 
@@ -171,7 +171,7 @@ impl Shift {
                  that each reading keeps more",
                 self.place.topics.store
             );
-            self.place.complain(SchedulerProblem::Waiting, message);
+            self.place.complain(SchedulerProblemKind::Waiting, message);
         }
     }
 

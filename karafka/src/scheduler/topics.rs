@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::Place;
 use crate::client::{Storage, TopicId, TopicSettings, TopicShape};
 use crate::error::Result;
-use crate::event::SchedulerProblem;
+use crate::event::SchedulerProblemKind;
 
 /// A reader that is slower than this would miss tombstones, and dispatch their schedules again.
 const SHORTEST_TOMBSTONE_LIFE_MS: i64 = 60_000;
@@ -72,7 +72,7 @@ fn check_partitions(place: &Place, ours: i32, theirs: i32) -> Result {
          `{fewer}` to {}",
         ours.max(theirs)
     );
-    place.complain(SchedulerProblem::PartitionsChanged, message.clone());
+    place.complain(SchedulerProblemKind::PartitionsChanged, message.clone());
     Err(message.into())
 }
 

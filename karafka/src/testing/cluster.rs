@@ -48,7 +48,8 @@ impl TestCluster {
     }
 
     /// Gives a topic at least this many partitions.
-    pub fn create_topic(&self, topic: &str, partitions: i32) {
+    pub fn create_topic(&self, topic: impl AsRef<str>, partitions: i32) {
+        let topic = topic.as_ref();
         let store = SchedulerTopics::of(topic).store;
         self.logs.write(|state| {
             state.provide(topic, partitions);
@@ -59,14 +60,14 @@ impl TestCluster {
     }
 
     /// All of a topic, by partition and offset.
-    pub fn records(&self, topic: &str) -> Vec<Written> {
-        self.logs.read().topics.get(topic).map_or_else(Vec::new, |logs| logs.concat())
+    pub fn records(&self, topic: impl AsRef<str>) -> Vec<Written> {
+        self.logs.read().topics.get(topic.as_ref()).map_or_else(Vec::new, |logs| logs.concat())
     }
 
     /// The pending schedules of a schedules topic, the earliest first. If the app has its scheduler,
     /// they are those that it has read. Otherwise none is ever dispatched.
-    pub fn scheduled(&self, schedules_topic: &str) -> Vec<Scheduled> {
-        let pending = pending(&self.logs.read(), schedules_topic);
+    pub fn scheduled(&self, schedules_topic: impl AsRef<str>) -> Vec<Scheduled> {
+        let pending = pending(&self.logs.read(), schedules_topic.as_ref());
         let scheduled = pending.schedules().filter_map(|schedule| {
             let envelope = Envelope::open(&schedule.envelope).ok()?;
             let record = envelope.record();
@@ -81,13 +82,23 @@ impl TestCluster {
     }
 
     /// The next offset that the group will read, if it has committed one.
-    pub fn committed(&self, group: &str, topic: &str, partition: i32) -> Option<i64> {
-        self.commit(group, topic, partition).map(|commit| commit.offset)
+    pub fn committed(
+        &self,
+        group: impl AsRef<str>,
+        topic: impl AsRef<str>,
+        partition: i32,
+    ) -> Option<i64> {
+        self.commit(group.as_ref(), topic.as_ref(), partition).map(|commit| commit.offset)
     }
 
     /// The text of the checkpoint that is committed, if there is one.
-    pub fn offset_metadata(&self, group: &str, topic: &str, partition: i32) -> Option<String> {
-        let Commit { offset, metadata } = self.commit(group, topic, partition)?;
+    pub fn offset_metadata(
+        &self,
+        group: impl AsRef<str>,
+        topic: impl AsRef<str>,
+        partition: i32,
+    ) -> Option<String> {
+        let Commit { offset, metadata } = self.commit(group.as_ref(), topic.as_ref(), partition)?;
         let value = envelope::open(offset, &metadata).value;
         (!value.is_empty()).then(|| String::from_utf8_lossy(value).into_owned())
     }

@@ -9,10 +9,10 @@ use tokio::sync::Notify;
 use super::Written;
 use super::logs::Logs;
 use crate::chunk::Chunk;
+use crate::config::Limits;
 use crate::consumer::Host;
 use crate::event::Event;
 use crate::machine::{Commit, Fetch, Target, Ticket};
-use crate::plan::Limits;
 use crate::time::{after, now};
 use crate::worker::{Move, Partition};
 

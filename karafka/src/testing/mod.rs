@@ -106,7 +106,8 @@ impl TestApp {
 
     /// The cluster of the groups with this `#[cluster]`.
     #[track_caller]
-    pub fn cluster(&self, name: &str) -> &TestCluster {
+    pub fn cluster(&self, name: impl AsRef<str>) -> &TestCluster {
+        let name = name.as_ref();
         let cluster = self.clusters.get(&Some(name.to_owned()));
         cluster.unwrap_or_else(|| panic!("no consumer group has `#[cluster({name:?})]`"))
     }
@@ -116,7 +117,8 @@ impl TestApp {
     ///
     /// # Panics
     ///
-    /// If the app is stopped; and with the cause, if a partition makes no progress for two hours of tokio's clock.
+    /// If the app is stopped; and with the cause, if a partition makes no progress for two hours of
+    /// tokio's clock.
     pub async fn settle(&self) {
         if let Err(stuck) = self.settle_within(PATIENCE).await {
             panic!("{stuck}");

@@ -14,10 +14,11 @@ use super::cluster::pending;
 use super::feeder::Feeder;
 use super::logs::Logs;
 use super::{MOMENT, TestCluster};
+use crate::config::Limits;
 use crate::consumer::Host;
 use crate::event::{Closed, Event, PartitionId, Reporter};
 use crate::machine::Budget;
-use crate::plan::{Limits, Plan};
+use crate::plan::{self, Plan};
 use crate::sync::lock;
 use crate::time::wall_millis;
 use crate::worker::{Partition, Route, Services};
@@ -58,12 +59,12 @@ impl Process {
                 let declared =
                     route.options.declare.as_ref().and_then(|declared| declared.partitions);
                 if route.options.is_scheduler {
-                    cluster.create_topic(&SchedulerTopics::of(&route.topic).store, 1);
+                    cluster.create_topic(SchedulerTopics::of(&route.topic).store, 1);
                 }
                 cluster.create_topic(&route.topic, declared.unwrap_or(1));
             }
             let storage = Arc::new(MemoryStorage(cluster.logs.clone()));
-            let route = |route| Arc::new(Route::new(route, &reporter, storage.clone()));
+            let route = |route: plan::Route| route.for_workers(&reporter, storage.clone());
             Subscription {
                 group: subscription.group.into(),
                 cluster: subscription.cluster,

@@ -94,8 +94,8 @@ impl Written {
 
     /// The last header of this name, as text. It panics on other bytes.
     #[track_caller]
-    pub fn header(&self, name: &str) -> Option<&str> {
-        Some(self.text_of("header", self.headers().last_value(name)?))
+    pub fn header(&self, name: impl AsRef<str>) -> Option<&str> {
+        Some(self.text_of("header", self.headers().last_value(name.as_ref())?))
     }
 
     /// All headers, in the order they were written.

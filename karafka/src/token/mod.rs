@@ -23,8 +23,8 @@ impl Token {
     }
 
     /// Adds a SASL extension, such as the `logicalCluster` that some hosted clusters ask for.
-    pub fn extension(mut self, name: impl Into<String>, value: impl Into<String>) -> Self {
-        self.extensions.push((name.into(), value.into()));
+    pub fn extension(mut self, name: impl AsRef<str>, value: impl AsRef<str>) -> Self {
+        self.extensions.push((name.as_ref().to_owned(), value.as_ref().to_owned()));
         self
     }
 

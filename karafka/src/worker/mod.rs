@@ -15,7 +15,7 @@ mod transactor;
 
 use std::sync::Arc;
 
-use karafka_rules::Pattern;
+use karafka_rules::{Effective, Pattern};
 use tokio::sync::Semaphore;
 use tokio::sync::mpsc::UnboundedReceiver;
 
@@ -27,7 +27,6 @@ pub(crate) use transactor::Group;
 use crate::client::Storage;
 use crate::event::Reporter;
 use crate::machine::{Budget, Job, Policy};
-use crate::plan;
 use crate::producer::Producer;
 
 pub(crate) type Jobs = UnboundedReceiver<Job>;
@@ -54,16 +53,22 @@ pub(crate) struct Route {
 }
 
 impl Route {
-    pub fn new(route: plan::Route, reporter: &Reporter, storage: Arc<dyn Storage>) -> Self {
-        let permits = route.options.max_in_flight.map(|most| most.min(Semaphore::MAX_PERMITS));
-        let pattern = (route.options.pattern)
-            .then(|| Pattern::new(&route.topic).expect("a plan's patterns are checked"));
-        let policy = route.handler.policy(route.options);
+    pub fn new(
+        topic: &str,
+        options: Effective,
+        handler: Arc<dyn Handler>,
+        reporter: &Reporter,
+        storage: Arc<dyn Storage>,
+    ) -> Self {
+        let permits = options.max_in_flight.map(|most| most.min(Semaphore::MAX_PERMITS));
+        let pattern =
+            options.pattern.then(|| Pattern::new(topic).expect("a plan's patterns are checked"));
+        let policy = handler.policy(options);
         Self {
-            topic: route.topic.into(),
+            topic: topic.into(),
             pattern,
             policy: Policy { reports_batches: reporter.wants_batches(), ..policy },
-            handler: route.handler,
+            handler,
             in_flight: permits.map(Semaphore::new),
             timings: meter::TopicTimings::default(),
             storage,

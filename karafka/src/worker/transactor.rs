@@ -159,7 +159,7 @@ impl Partition {
             self.services.reporter.report(Event::CommitFailed {
                 partition,
                 offset,
-                message,
+                cause: message,
                 routine,
             });
             tokio::time::sleep(wait).await;

@@ -193,20 +193,24 @@ fn route(script: &AppScript) -> Route<Stage> {
     let route = match script.behaviour {
         Behaviour::Count => {
             Route::with_init(&script.topic, move |_| Counter { count: 0, has_siblings })
-                .options(RouteOptions::new().backoff(Duration::from_millis(5)))
+                .options(RouteOptions::new().retry_backoff(Duration::from_millis(5)))
         }
         Behaviour::Schedule => Route::scheduled_messages(&script.topic),
         Behaviour::Copy { hold_at } => {
             let build = move |stage: &Stage| Copier { stage: stage.clone(), hold_at, count: 0 };
-            let options = RouteOptions::new().batch_max(5).backoff(Duration::from_millis(5));
+            let options = RouteOptions::new().batch_max(5).retry_backoff(Duration::from_millis(5));
             Route::with_init(&script.topic, build).options(options.transactional())
         }
         _ => Route::new::<Scripted>(&script.topic),
     };
     let Some(lanes) = script.lanes else { return route };
-    let options = RouteOptions::new().max_lanes(lanes).on_failure(OnFailure::Isolate);
+    let options = RouteOptions::new()
+        .virtual_partitions_max(lanes)
+        .virtual_partitions_on_failure(OnFailure::Isolate);
     // A count covers all that is finished, above the commit point too.
-    route.options(options.offset_metadata_strategy(OffsetMetadataStrategy::Current))
+    route.options(
+        options.virtual_partitions_offset_metadata_strategy(OffsetMetadataStrategy::Current),
+    )
 }
 
 #[tokio::main(worker_threads = 2)]

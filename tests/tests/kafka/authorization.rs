@@ -43,7 +43,8 @@ fn one_topic_flows_while_another_is_denied(may_describe: bool) {
     scene.group.wait_for_offsets(&scene.topic, &[3]);
     let unwell = || {
         let health = member.handle().health();
-        let mut topics = Vec::from_iter(health.problems().iter().map(|it| it.topic.clone()));
+        let mut topics =
+            Vec::from_iter(health.problems().iter().map(|it| it.topic().map(str::to_owned)));
         topics.dedup();
         topics
     };

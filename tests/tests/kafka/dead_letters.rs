@@ -92,7 +92,8 @@ fn a_transient_outage_of_ten_seconds_dead_letters_nothing(setup: Setup) {
     let ((scene, letters), restored) = (scene_and_letters(), Gate::new());
     scene.topic.produce(0, 100);
     // The one try that an unclassified error would get is long used up.
-    let app = app(&scene, setup, letters.name()).route(|route| route.max_retries(0).batch_max(1));
+    let app = app(&scene, setup, letters.name())
+        .route(|route| route.dead_letter_queue_max_retries(0).batch_max(1));
     let member = app
         .each(move |call, message| {
             restored.check().map_err(Error::transient)?;
@@ -171,7 +172,8 @@ fn a_batch_that_fails_only_as_a_whole_has_no_dead_letter() {
 fn a_message_that_always_panics_is_dead_lettered(setup: Setup) {
     let (scene, letters) = scene_and_letters();
     scene.topic.produce(0, 40);
-    let app = app(&scene, setup, letters.name()).route(|route| route.max_retries(1));
+    let app =
+        app(&scene, setup, letters.name()).route(|route| route.dead_letter_queue_max_retries(1));
 
     let _member = failing_at(app, 21, || panic!("out of cheese")).start();
 

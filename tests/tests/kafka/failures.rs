@@ -73,7 +73,7 @@ fn the_backoff_grows_to_its_maximum_and_starts_over_after_a_success() {
     scene.topic.produce(0, 2);
     let fails = |offset, attempt| attempt <= if offset == 0 { 7 } else { 1 };
     let member = failing(&scene, fails, || "down".into())
-        .route(|route| route.batch_max(1).backoff(FIRST).max_backoff(LONGEST))
+        .route(|route| route.batch_max(1).retry_backoff(FIRST).retry_max_backoff(LONGEST))
         .start();
     scene.group.wait_for_no_lag(&scene.topic);
     member.wait_for_failures(8);
@@ -125,7 +125,7 @@ fn retry_after_replaces_the_backoff() {
     let scene = Scene::new(1);
     scene.topic.produce(0, 1);
     let _member = failing(&scene, |_, attempt| attempt == 1, || Error::retry_after(WAIT, "429"))
-        .route(|route| route.backoff(NEVER).max_backoff(NEVER))
+        .route(|route| route.retry_backoff(NEVER).retry_max_backoff(NEVER))
         .start();
 
     let calls = scene.journal.wait_for_calls(Hook::Consume, 2);

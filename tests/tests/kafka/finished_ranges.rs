@@ -154,10 +154,10 @@ fn a_checkpoint_that_the_broker_refuses_holds_only_its_partition_and_is_reported
     let (scene, member) = one_checkpoint_too_long();
 
     let refusals = member.wait_for_events("a refused commit", 1, |event| match event {
-        Event::CommitFailed { partition, message, routine: false, .. }
+        Event::CommitFailed { partition, cause, routine: false, .. }
             if partition.partition() == 0 =>
         {
-            Some(message.clone())
+            Some(cause.clone())
         }
         _ => None,
     });

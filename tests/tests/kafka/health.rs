@@ -41,7 +41,7 @@ fn a_failing_partition_turns_health_to_503_while_live_stays_200_until_it_recover
     assert!(report["problems"][0]["seconds"].take().as_u64() >= Some(1));
     let problem = json!({
         "kind": "stalled", "group": scene.group.id(), "topic": scene.topic.name(), "partition": 1,
-        "offset": 3, "seconds": null, "error": "consume keeps failing: the ledger\\nis \"locked\"",
+        "offset": 3, "seconds": null, "cause": "consume keeps failing: the ledger\\nis \"locked\"",
     });
     assert_eq!(report, json!({ "healthy": false, "live": true, "problems": [problem] }));
 
@@ -93,7 +93,7 @@ fn an_absent_broker_is_unhealthy_from_the_start_but_live() {
 
     let problem = member.wait_for_ill_health(ConnectionDown, "cannot reach");
 
-    assert!(problem.error.contains(&address) && problem.group == scene.group.id(), "{problem}");
+    assert!(problem.cause().contains(&address) && problem.group() == scene.group.id(), "{problem}");
     assert_eq!(member.get("/live").status, 200);
 }
 
@@ -127,7 +127,7 @@ fn a_missing_topic_is_named_until_it_is_created() {
     let member = scene.app().topic(&name).connections(2).start();
 
     let problem = member.wait_for_ill_health(TopicMissing, "does not exist");
-    assert_eq!(problem.topic.as_ref(), Some(&name));
+    assert_eq!(problem.topic(), Some(&*name));
 
     let _topic = Broker::shared().named_topic(&name, 1);
     member.wait_for_good_health();
@@ -157,7 +157,7 @@ fn a_scheduler_that_cannot_dispatch_is_reported_until_it_can() {
     let member = stage.start_with(stage.scene.group.id(), probed);
 
     let problem = member.wait_for_ill_health(SchedulerBlocked, &missing);
-    assert_eq!((problem.topic.as_deref(), problem.partition), (Some(stage.inbox()), Some(0)));
+    assert_eq!((problem.topic(), problem.partition()), (Some(stage.inbox()), Some(0)));
 
     let _target = Broker::shared().named_topic(&missing, 1);
     member.wait_for_metric("karafka_schedules_dispatched_total", &[1]);

@@ -39,7 +39,7 @@ fn a_decode_error_that_the_consumer_dealt_with_is_not_blamed_for_its_next_error(
 fn a_checkpoint_that_is_refused_is_not_the_messages_fault() {
     let scene = Scene::new(1);
     scene.topic.produce(0, 3);
-    let app = scene.app().route(|route| route.max_retries(0));
+    let app = scene.app().route(|route| route.dead_letter_queue_max_retries(0));
     let app = app.each(|call, message| Ok(call.ctx.checkpoint(message, &"x".repeat(5000))?));
     assert_holds(&scene, app);
 }

@@ -156,7 +156,8 @@ fn under_manual_marking_a_failure_brings_back_what_its_lane_had_buffered() {
     for on_failure in [OnFailure::Collapse, OnFailure::Isolate] {
         let scene = Scene::new(1);
         scene.topic.produce_keyed(0, 4, |offset| Some(offset % 2));
-        let app = scene.app().lanes(2).route(|route| route.on_failure(on_failure));
+        let app =
+            scene.app().lanes(2).route(|route| route.virtual_partitions_on_failure(on_failure));
         let member = app
             .buffering_until_closed()
             .consume(|call, batch| {

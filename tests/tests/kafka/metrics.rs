@@ -80,7 +80,7 @@ fn without_a_server_the_handle_has_the_series_of_only_the_partitions_that_it_hol
     let scene = Scene::new(2);
     let first = scene.app().start();
     let series = |name: &str| {
-        Vec::from_iter(first.handle().metrics().into_iter().filter(|metric| metric.name == name))
+        Vec::from_iter(first.handle().metrics().into_iter().filter(|metric| metric.name() == name))
     };
     eventually_eq("the number of series", 2, || series("karafka_lag").len());
 
@@ -88,9 +88,9 @@ fn without_a_server_the_handle_has_the_series_of_only_the_partitions_that_it_hol
     scene.settle(&[&first, &second]);
 
     let kept = ("partition", first.partitions()[0].to_string());
-    let labels = Vec::from_iter(series("karafka_lag").into_iter().map(|it| it.labels[2].clone()));
+    let labels = Vec::from_iter(series("karafka_lag").into_iter().map(|it| it.labels()[2].clone()));
     assert_eq!(labels, [kept]);
-    assert!(matches!(series("karafka_rebalances_total")[0].value, MetricValue::Counter(2..)));
+    assert!(matches!(series("karafka_rebalances_total")[0].value(), MetricValue::Counter(2..)));
     assert_eq!(first.handle().http_address(), None);
 }
 

@@ -55,7 +55,8 @@ fn start<W: Middleware + FromState<Notes>>(
     options: RouteOptions,
 ) -> (Member, Notes) {
     let route = Route::typed::<Note>("orders").middleware::<W>().build();
-    let group = ConsumerGroup::new("billing").route(route.options(options.backoff(millis(20))));
+    let group =
+        ConsumerGroup::new("billing").route(route.options(options.retry_backoff(millis(20))));
     let notes = Notes::default();
     let app = App::with_state(Routes::new().consumer_group(group), notes.clone());
     (Member::start(app.config(scene.config())), notes)

@@ -1,6 +1,6 @@
 //! Schedules that cannot be dispatched are reported, are not lost, and hold up no others.
 
-use karafka::SchedulerProblem::{Invalid, PartitionsChanged, Refused, UnknownVersion};
+use karafka::SchedulerProblemKind::{Invalid, PartitionsChanged, Refused, UnknownVersion};
 use karafka_tests::{Broker, Follower, RawRecord, fresh_name};
 
 use crate::support::scheduling::{

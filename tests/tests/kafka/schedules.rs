@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use karafka::{Record, SchedulerProblem};
+use karafka::{Record, SchedulerProblemKind};
 use karafka_tests::{Broker, DEADLINE, RawRecord, block_on, fresh_name};
 use rdkafka::ClientConfig;
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
@@ -126,7 +126,7 @@ fn an_open_transaction_on_the_inbox_delays_dispatching_and_is_reported() {
     slow.flush(DEADLINE).unwrap();
 
     let member = stage.start();
-    member.wait_for_problem(SchedulerProblem::Waiting, "transaction is still open");
+    member.wait_for_problem(SchedulerProblemKind::Waiting, "transaction is still open");
     assert_eq!(stage.sent.records(), []);
     slow.commit_transaction(DEADLINE).unwrap();
     stage.assert_sent(&["kept"]);

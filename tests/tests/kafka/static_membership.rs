@@ -82,7 +82,7 @@ fn clash(setup: Setup) {
     });
     let result = loser.wait();
     assert!(
-        matches!(&result, Err(StopError::Failed { reason, .. }) if reason.contains("`pod-7")),
+        matches!(&result, Err(StopError::Failed { cause, .. }) if cause.contains("`pod-7")),
         "{result:?}"
     );
     winner.wait_for_shares(&[1; 3]);

@@ -113,7 +113,7 @@ impl Rig for Kit {
     }
 
     fn payloads(&self, topic: &str) -> Vec<String> {
-        self.app.records(&self.world.topic(topic)).iter().map(|it| it.text().to_owned()).collect()
+        self.app.records(self.world.topic(topic)).iter().map(|it| it.text().to_owned()).collect()
     }
 }
 
@@ -203,7 +203,7 @@ impl Scenario {
     }
 
     fn routes(&self, world: &World) -> Routes<Arc<World>> {
-        let options = (self.options)(RouteOptions::new().backoff(millis(50)), world);
+        let options = (self.options)(RouteOptions::new().retry_backoff(millis(50)), world);
         let mut group = ConsumerGroup::new(&world.prefix)
             .route(Route::new::<Obey>(&world.prefix).options(options));
         if self.input.contains(&"later") {
@@ -249,7 +249,7 @@ fn a_dead_letter() {
 #[test]
 fn a_collapse() {
     Scenario {
-        options: |options, _| options.max_lanes(4),
+        options: |options, _| options.virtual_partitions_max(4),
         input: &["", "fail once", ""],
         journal: &["0", "try 2, collapsed: true", "1", "2"],
         ..PLAIN

@@ -7,7 +7,9 @@ use karafka_rules::{SchedulerTopics, Setting, Value, format_duration};
 use serde::{Serialize, Serializer};
 use serde_json::json;
 
-use crate::plan::{self, Brokers, Plan, Properties};
+use crate::config::Brokers;
+use crate::plan::{self, Plan};
+use crate::properties::Properties;
 
 #[derive(Serialize)]
 pub struct Outline<'a> {

@@ -16,7 +16,7 @@ pub(crate) use topics::{TopicId, TopicSettings, TopicShape};
 
 use super::native::Native;
 use super::{ClientError, Queue};
-use crate::plan::Properties;
+use crate::properties::Properties;
 
 /// A client that belongs to no group. Dropping it may block.
 pub(crate) struct AdminClient {

@@ -49,7 +49,7 @@ fn a_cluster_inherits_all_but_credentials_and_the_narrower_scope_wins() {
     let [billing, reports] = &plan.subscriptions[..] else { panic!("two connections") };
     let cluster = &plan.clusters[&reports.cluster];
     assert_eq!(addresses(&cluster.brokers), "far:1");
-    let values = |it: &crate::plan::Properties| Vec::from_iter(it.values().cloned());
+    let values = |it: &crate::properties::Properties| Vec::from_iter(it.values().cloned());
     assert_eq!(values(&cluster.producer), ["shop", "cluster", "theirs"]);
     assert_eq!(cluster.consumer, cluster.producer);
     assert_eq!(values(&reports.properties), ["shop", "group", "theirs"]);
@@ -128,7 +128,7 @@ fn the_rules_for_topics_hold_within_each_cluster() {
             [Route::new::<Idle>("a.b"), Route::new::<Idle>("a_b")],
             [Route::scheduled_messages("s"), Route::scheduled_messages("s")],
             [Route::scheduled_messages("s"), to("a", "s.store")],
-            [1, 2].map(|count| with("a", RouteOptions::new().partitions(count))),
+            [1, 2].map(|count| with("a", RouteOptions::new().declare_partitions(count))),
         ]
     };
     for [one, other] in pairs() {

@@ -54,7 +54,7 @@ fn settings_change_a_declaration() {
 
 #[test]
 fn a_setting_that_makes_two_declarations_disagree_is_named() {
-    let same = RouteOptions::new().partitions(3).topic_config("retention.ms", 1);
+    let same = RouteOptions::new().declare_partitions(3).declare_config("retention.ms", 1);
     let routes = || {
         let [one, other] = ["one", "other"]
             .map(|group| only(group, Route::new::<Idle>("orders").options(same.clone())));
@@ -75,9 +75,9 @@ fn a_setting_that_makes_two_declarations_disagree_is_named() {
 fn mistakes_are_refused_at_start_up() {
     let new = RouteOptions::new;
     for (topic, options, part) in [
-        ("a", new().partitions(0), "from 1 to 1000000"),
-        ("a", new().replication(u32::MAX), "from 1 to 32767"),
-        ("a", new().topic_config("Retention ms", 1), "not the name of a topic's setting"),
+        ("a", new().declare_partitions(0), "from 1 to 1000000"),
+        ("a", new().declare_replication(u32::MAX), "from 1 to 32767"),
+        ("a", new().declare_config("Retention ms", 1), "not the name of a topic's setting"),
         ("schedules.store", new().declare(), "the scheduler of \"schedules\" keeps it"),
     ] {
         let other = only("other", Route::new::<Idle>(topic).options(options));

@@ -12,7 +12,8 @@ mod transactions;
 use karafka_rules::{ConsumerGroup, Effective, Route, Setting, SubscriptionGroup, Table, Value};
 
 use super::Config;
-use crate::plan::{Brokers, Plan};
+use crate::config::Brokers;
+use crate::plan::Plan;
 use crate::{Batch, Consumer, Ctx, Routes, routing};
 
 #[karafka::consumer]

@@ -96,7 +96,7 @@ fn routes(monitor: Monitor) -> Router {
 
 async fn live(State(monitor): State<Monitor>) -> Response {
     let health = monitor.health();
-    let hung = health.problems().iter().filter(|it| it.kind == HealthProblemKind::ListenerHung);
+    let hung = health.problems().iter().filter(|it| it.kind() == HealthProblemKind::ListenerHung);
     let body = match health.is_live() {
         true => "live\n".to_owned(),
         false => hung.map(|problem| format!("{problem}\n")).collect(),

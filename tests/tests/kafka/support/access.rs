@@ -72,8 +72,8 @@ impl Member {
     #[track_caller]
     pub fn wait_for_client_error(&self, parts: &[&str]) {
         self.wait_for_events(&format!("an error with {parts:?}"), 1, |event| match event {
-            Event::ClientError { message, .. } => {
-                parts.iter().all(|part| message.contains(part)).then_some(())
+            Event::ClientError { cause, .. } => {
+                parts.iter().all(|part| cause.contains(part)).then_some(())
             }
             _ => None,
         });

@@ -57,7 +57,7 @@ impl Member {
 
     pub fn client_errors(&self) -> Vec<String> {
         self.events(|event| match event {
-            Event::ClientError { message, .. } => Some(message.clone()),
+            Event::ClientError { cause, .. } => Some(cause.clone()),
             _ => None,
         })
     }

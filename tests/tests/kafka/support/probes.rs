@@ -18,13 +18,16 @@ impl Member {
         request(self.handle().http_address().unwrap(), &format!("GET {path}")).unwrap()
     }
 
-    /// Waits for a health problem of this kind whose error contains `text`.
+    /// Waits for a health problem of this kind whose cause contains `text`.
     #[track_caller]
     pub fn wait_for_ill_health(&self, kind: HealthProblemKind, text: &str) -> HealthProblem {
         eventually(&format!("the problem {kind:?} with {text:?}"), || {
             let health = self.handle().health();
             let mut problems = health.problems().iter();
-            problems.find(|it| it.kind == kind && it.error.contains(text)).cloned().ok_or(health)
+            problems
+                .find(|it| it.kind() == kind && it.cause().contains(text))
+                .cloned()
+                .ok_or(health)
         })
     }
 

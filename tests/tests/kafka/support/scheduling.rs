@@ -3,7 +3,7 @@
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use karafka::routing::{ConsumerGroup, Route, RouteOptions};
-use karafka::{App, Config, Event, Producer, Routes, SchedulerProblem, SchedulerState};
+use karafka::{App, Config, Event, Producer, Routes, SchedulerProblemKind, SchedulerState};
 use karafka_tests::{Broker, Follower, RawRecord, Topic, eventually, throughout};
 use serde_json::Value;
 
@@ -68,7 +68,7 @@ impl Scheduling {
     }
 
     pub fn start_with(&self, group: &str, change: impl FnOnce(Config) -> Config) -> Member {
-        let retry = RouteOptions::new().backoff(millis(50)).max_backoff(millis(500));
+        let retry = RouteOptions::new().retry_backoff(millis(50)).retry_max_backoff(millis(500));
         let route = Route::scheduled_messages(self.inbox()).options(retry);
         let routes = Routes::new().consumer_group(ConsumerGroup::new(group).route(route));
         Member::start(App::new(routes).config(change(quick_config(&self.scene.address))))
@@ -161,12 +161,10 @@ impl Member {
 
     /// Waits for a problem of this kind whose message contains `text`.
     #[track_caller]
-    pub fn wait_for_problem(&self, kind: SchedulerProblem, text: &str) {
+    pub fn wait_for_problem(&self, kind: SchedulerProblemKind, text: &str) {
         eventually(&format!("the problem {kind:?} with {text:?}"), || {
             let problems = self.events(|event| match event {
-                Event::SchedulerProblem { problem, message, .. } => {
-                    Some((*problem, message.clone()))
-                }
+                Event::SchedulerProblem { kind, cause, .. } => Some((*kind, cause.clone())),
                 _ => None,
             });
             let is_it =

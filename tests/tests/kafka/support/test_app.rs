@@ -48,7 +48,7 @@ impl TestApp {
             journal,
             config: quick_config(address),
             setup: Setup::COOPERATIVE,
-            options: RouteOptions::new().backoff(millis(20)).max_backoff(millis(200)),
+            options: RouteOptions::new().retry_backoff(millis(20)).retry_max_backoff(millis(200)),
             multiplexing: None,
             table: None,
             script: Script::default(),
@@ -207,7 +207,8 @@ impl TestApp {
             (true, true) => Route::new::<ManualTicking>(&self.topic),
         };
         let lanes = self.setup.lanes.iter();
-        let options = lanes.fold(self.options.clone(), |options, &lanes| options.max_lanes(lanes));
+        let options = lanes
+            .fold(self.options.clone(), |options, &lanes| options.virtual_partitions_max(lanes));
         let group = ConsumerGroup::new(&self.group).route(route.options(options));
         let multiplexing = self.multiplexing.iter().cloned();
         Routes::new().consumer_group(multiplexing.fold(group, ConsumerGroup::multiplexing))
