@@ -144,3 +144,12 @@ async fn a_pattern_finds_new_topics_on_its_own_cluster_alone() {
     );
     assert_eq!(app.records("seen"), []);
 }
+
+#[tokio::test(start_paused = true)]
+#[should_panic = "the app is stopped; call `resume` first"]
+async fn a_stopped_app_does_not_pass_for_settled() {
+    let app = ripening(RouteOptions::new()).await;
+    app.stop().await;
+    app.send(Record::new("fruit").payload("0"));
+    app.settle().await;
+}

@@ -91,8 +91,21 @@ impl Consumer for Charge {
     }
 }
 
+/// Exit handlers run in reverse order, so the clients' threads go on after those of the libraries.
+#[allow(unsafe_code)]
+fn linger_at_exit() {
+    extern "C" fn linger() {
+        std::thread::sleep(std::time::Duration::from_millis(1500));
+    }
+    // SAFETY: the handler is a plain function that cannot unwind.
+    unsafe { libc::atexit(linger) };
+}
+
 #[tokio::main]
 async fn main() -> ExitCode {
+    if std::env::var_os("OPERATED_SLOW_EXIT").is_some() {
+        linger_at_exit();
+    }
     let routes = match std::env::var("OPERATED_TABLE").as_deref() {
         Ok("patterns") => patterns::routes(),
         Ok("estate") => estate::routes(),

@@ -1,11 +1,20 @@
 //! Topics and groups that the app's principal may not use, until it may.
 
+use std::time::Instant;
+
 use karafka::routing::{ConsumerGroup, Route, RouteOptions};
 use karafka::{App, Batch, Consumer, Ctx, Producer, Record, Routes};
 use karafka_tests::app_script::copy_topic;
-use karafka_tests::{Right, SecuredBroker, block_on, eventually, eventually_eq};
+use karafka_tests::{
+    Right, SecuredBroker, block_on, eventually, eventually_eq, fresh_name, throughout,
+};
 
-use crate::support::{Access, Member, Scene, millis};
+use crate::support::{Access, Member, Scene, Setup, assert_few_repeats, millis, under_each_setup};
+
+under_each_setup![
+    a_topic_that_may_not_be_read_is_named_and_holds_up_no_other,
+    a_topic_that_may_not_be_described_is_named_and_read_once_it_may_be,
+];
 
 /// Fails at a gap, so that a commit shows that every message before it came.
 #[karafka::consumer]
@@ -23,10 +32,20 @@ impl Consumer for Gapless {
     }
 }
 
+fn a_topic_that_may_not_be_read_is_named_and_holds_up_no_other(setup: Setup) {
+    deny_one_of_two_topics(setup, true);
+}
+
+fn a_topic_that_may_not_be_described_is_named_and_read_once_it_may_be(setup: Setup) {
+    deny_one_of_two_topics(setup, false);
+}
+
 /// Without Read, its partitions are assigned and cannot be fetched. Without Describe, it is hidden.
-fn one_topic_flows_while_another_is_denied(may_describe: bool) {
+fn deny_one_of_two_topics(setup: Setup, may_describe: bool) {
     let broker = SecuredBroker::shared();
-    let (scene, denied) = (Scene::on(broker, 1), broker.topic(1));
+    let scene = Scene::on(broker, 1);
+    // Rights go by prefix, and one fresh name can begin with another.
+    let denied = broker.named_topic(&format!("denied.{}.topic", fresh_name()), 1);
     broker.allow(Right::ReadGroup, scene.group.id());
     broker.allow(Right::ReadTopic, scene.topic.name());
     if may_describe {
@@ -36,34 +55,35 @@ fn one_topic_flows_while_another_is_denied(may_describe: bool) {
     denied.produce(0, 3);
     let routes = [&scene.topic, &denied].map(|topic| Route::new::<Gapless>(topic.name()));
     let group = routes.into_iter().fold(ConsumerGroup::new(scene.group.id()), ConsumerGroup::route);
-    let config = Access::as_guest().config().stall_after(millis(500));
+    let config = setup.configure(Access::as_guest().config().stall_after(millis(500)));
+    let began = Instant::now();
     let member = Member::start(App::new(Routes::new().consumer_group(group)).config(config));
 
     member.wait_for_client_error(&[denied.name(), "authorization failed", "Read to consume"]);
-    scene.group.wait_for_offsets(&scene.topic, &[3]);
-    let unwell = || {
+    // Under the other protocol, a hidden topic keeps the broker from assigning any.
+    if may_describe || setup.is_classic() {
+        scene.group.wait_for_offsets(&scene.topic, &[3]);
+    }
+    let is_named = || {
         let health = member.handle().health();
-        let mut topics =
-            Vec::from_iter(health.problems().iter().map(|it| it.topic().map(str::to_owned)));
-        topics.dedup();
-        topics
+        health.problems().iter().any(|it| it.topic() == Some(denied.name()))
     };
-    eventually_eq("what health names", vec![Some(denied.name().to_owned())], unwell);
+    let others = || {
+        let health = member.handle().health();
+        let topics = health.problems().iter().filter_map(|it| it.topic().map(str::to_owned));
+        Vec::from_iter(topics.filter(|topic| topic != denied.name()))
+    };
+    eventually_eq("what health names", (true, vec![]), || (is_named(), others()));
+    // librdkafka tells of a denial once, and the runtime keeps asking.
+    throughout(millis(6000), || assert!(is_named()));
+    assert_few_repeats(member.client_errors(), began);
     assert_eq!(scene.group.offsets(&denied), [0]);
 
     broker.allow(Right::ReadTopic, denied.name());
-    scene.group.wait_for_offsets(&denied, &[3]);
-    eventually_eq("what health names", vec![], unwell);
-}
-
-#[test]
-fn a_topic_that_may_not_be_read_is_named_and_holds_up_no_other() {
-    one_topic_flows_while_another_is_denied(true);
-}
-
-#[test]
-fn a_topic_that_may_not_be_described_is_named_and_holds_up_no_other() {
-    one_topic_flows_while_another_is_denied(false);
+    for topic in [&scene.topic, &denied] {
+        scene.group.wait_for_offsets(topic, &[3]);
+    }
+    member.wait_for_good_health();
 }
 
 #[test]

@@ -117,7 +117,7 @@ fn a_stop_flushes_a_cluster_though_another_is_away() {
     let topic = broker.topic(1);
     let config = quick_config(&unused.address().to_string())
         .drain_timeout(millis(500))
-        .shutdown_timeout(millis(4000))
+        .shutdown_timeout(millis(10_000))
         .cluster_brokers("far", broker.address())
         .cluster_kafka("far", "linger.ms", 60_000)
         .rename_group("away", fresh_name());

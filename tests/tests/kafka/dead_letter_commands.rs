@@ -1,6 +1,7 @@
 //! The `dead-letters` commands, through an app's binary.
 
 use std::process::Stdio;
+use std::time::{Duration, Instant};
 
 use karafka::{Config, Producer, Record};
 use karafka_tests::{
@@ -189,14 +190,16 @@ fn a_replay_outlasts_its_timeout_while_it_makes_progress_and_goes_on_after_ctrl_
     scene.letters.write(letters);
     // A broker's first transaction can take longer than the timeout below.
     scene.orders.produce_committed(1, 1);
-    // Each partition's transaction takes half a second, and writes a letter and a marker.
-    let slow = ["replay", "--yes", "--timeout", "5s", "-X", "linger.ms=500"];
+    // Each partition's transaction lingers, and writes a letter and a marker.
+    let slow = ["replay", "--yes", "--timeout", "15s", "-X", "linger.ms=1400"];
+    let began = Instant::now();
     let mut replay = scene.operator.start(&scene.arguments(&slow), Stdio::null());
     eventually("twelve transactions", || {
         assert_eq!(replay.try_wait().unwrap(), None);
         let end = scene.orders.end_offset(0);
         if end >= 24 { Ok(()) } else { Err(end) }
     });
+    assert!(began.elapsed() > Duration::from_secs(15));
     send_signal(&mut replay, libc::SIGINT);
     let status = eventually("its end", || replay.try_wait().unwrap().ok_or("it runs"));
     assert_eq!(status.code(), Some(1));

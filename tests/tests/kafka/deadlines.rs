@@ -3,11 +3,11 @@
 use std::thread;
 use std::time::{Duration, Instant};
 
-use karafka::{Hook, StopError};
+use karafka::{Hook, ListenerState, StopError};
 use karafka_tests::app_script::{Behaviour, Note};
-use karafka_tests::{Broker, Group, eventually, eventually_eq, fresh_name};
+use karafka_tests::{Broker, Group, eventually, eventually_eq, fresh_name, throughout};
 
-use crate::support::{Gate, Member, NEVER, Process, Scene, TestApp, millis};
+use crate::support::{A_WHILE, Gate, Member, NEVER, Process, Scene, TestApp, in_silence, millis};
 
 /// These are races, so each is run by this many members, in groups of their own.
 const REPEATS: usize = 20;
@@ -38,6 +38,7 @@ fn stop_in_time(member: &Member) -> Result<(), StopError> {
     member.run(async { tokio::time::sleep(millis(1)).await });
     let took = begun.elapsed();
     assert!(took < SHUTDOWN_TIMEOUT + SLACK, "the stop took {took:?}, and gave {outcome:?}");
+    assert!(!matches!(outcome, Err(StopError::Failed { .. })), "{outcome:?}");
     outcome
 }
 
@@ -133,6 +134,26 @@ fn a_stop_with_the_broker_down_ends_in_time_and_is_not_clean() {
 #[test]
 fn a_stop_with_the_broker_silent_ends_in_time_and_is_not_clean() {
     stop_without_a_broker(Broker::freeze);
+}
+
+#[test]
+fn other_tasks_run_while_an_app_that_was_dropped_on_their_thread_waits_for_its_broker() {
+    let mut scene = Scene::new(1);
+    let proxy = scene.start_proxy();
+    let app = scene.app().single_threaded(true).config(|config| {
+        config.commit_interval(NEVER).drain_timeout(millis(200_000)).shutdown_timeout(NEVER)
+    });
+    let mut member = start_all(&scene, &[app]).remove(0);
+
+    in_silence(&proxy, || {
+        member.drop_handle();
+        member.wait_for_state(ListenerState::Quieting);
+        throughout(4 * A_WHILE, || member.run(async { tokio::time::sleep(millis(1)).await }));
+        assert_eq!(member.states().pop(), Some(ListenerState::Quieting));
+    });
+
+    member.wait_for_state(ListenerState::Stopped);
+    assert_eq!(scene.group.offsets(&scene.topic), [1]);
 }
 
 #[test]

@@ -6,7 +6,12 @@ use std::time::{Duration, Instant, UNIX_EPOCH};
 use karafka::Hook;
 use karafka_tests::{DEADLINE, RawRecord, throughout};
 
-use crate::support::{A_WHILE, Gate, NEVER, Scene, millis};
+use crate::support::{A_WHILE, Gate, NEVER, Scene, Setup, TestApp, millis, with_and_without_lanes};
+
+with_and_without_lanes![
+    lag_reaches_zero_behind_committed_and_aborted_transactions,
+    lag_reaches_zero_behind_transactions_under_manual_marking,
+];
 
 #[test]
 fn a_backlog_and_new_messages_arrive_once_in_offset_order() {
@@ -99,17 +104,24 @@ fn odd_keys_headers_and_payloads_arrive_byte_for_byte() {
     member.assert_no_failures();
 }
 
-#[test]
-fn lag_reaches_zero_behind_committed_and_aborted_transactions() {
+fn lag_reaches_zero_behind_committed_and_aborted_transactions(setup: Setup) {
+    pass_markers(|app| app.setup(setup));
+}
+
+fn lag_reaches_zero_behind_transactions_under_manual_marking(setup: Setup) {
+    pass_markers(|app| app.setup(setup).manual_marking().each(|call, it| call.finish(it)));
+}
+
+fn pass_markers(change: impl FnOnce(TestApp) -> TestApp) {
     let scene = Scene::new(1);
-    let _member = scene.app().start();
+    let _member = change(scene.app()).start();
 
     scene.topic.produce_committed(0, 3);
     scene.group.wait_for_offsets(&scene.topic, &[4]);
     scene.topic.produce_aborted(0, 2);
     scene.group.wait_for_offsets(&scene.topic, &[7]);
 
-    assert_eq!(scene.journal.handled(0), [0, 1, 2]);
+    scene.journal.wait_for_handled_in_any_order(0..3);
 }
 
 #[test]

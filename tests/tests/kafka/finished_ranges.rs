@@ -3,9 +3,9 @@
 use std::sync::LazyLock;
 
 use karafka::Event;
-use karafka_tests::{Broker, eventually};
+use karafka_tests::Broker;
 
-use crate::support::{Gate, Member, Scene, Setup, millis, with_and_without_lanes};
+use crate::support::{Gate, Member, Scene, Setup, compact_until, millis, with_and_without_lanes};
 
 with_and_without_lanes![
     metadata_that_is_foreign_or_damaged_makes_no_message_be_skipped,
@@ -78,17 +78,12 @@ fn ranges_are_carried_through_an_owner_that_does_not_close_the_gap_either() {
 
 fn reading_goes_on_when_compaction_has_removed_the_committed_offset(setup: Setup) {
     let scene = Scene::new(1);
-    scene.topic.configure(&[
-        ("cleanup.policy", "compact"),
-        ("segment.ms", "100"),
-        ("min.cleanable.dirty.ratio", "0.0"),
-    ]);
+
     scene.topic.produce_keyed(0, 21, Some);
     scene.group.commit(&scene.topic, 0, 5, "");
     scene.topic.produce_keyed(0, 16, |offset| Some(offset - 16));
-    let surviving = eventually("the cleaner to remove offsets 5 to 20", || {
-        // Only a write rolls the segment.
-        scene.topic.produce_keyed(0, 1, Some);
+    let write = || scene.topic.produce_keyed(0, 1, Some);
+    let surviving = compact_until(&scene.topic, write, || {
         let payloads = scene.topic.read(0).into_iter().map(|record| record.payload.unwrap());
         let offsets = payloads.map(|payload| serde_json::from_slice::<i64>(&payload).unwrap());
         let offsets = Vec::from_iter(offsets.filter(|offset| *offset >= 5));

@@ -17,7 +17,7 @@ use karafka_tests::{
 use serde_json::{Value, json};
 
 use crate::support::scheduling::{Scheduling, schedule_to};
-use crate::support::{Gate, NEVER, Scene, millis, probed};
+use crate::support::{Gate, NEVER, Scene, in_silence, millis, probed};
 
 #[test]
 fn a_failing_partition_turns_health_to_503_while_live_stays_200_until_it_recovers() {
@@ -99,16 +99,16 @@ fn an_absent_broker_is_unhealthy_from_the_start_but_live() {
 
 #[test]
 fn a_broker_that_falls_silent_is_reported_until_it_answers_again() {
-    let mut broker = Broker::private();
-    let scene = Scene::on(&broker, 1);
+    let mut scene = Scene::new(1);
+    let proxy = scene.start_proxy();
     let member = scene.app().config(probed).start();
     scene.settle(&[&member]);
     member.wait_for_good_health();
 
-    broker.freeze();
-    member.wait_for_ill_health(ConnectionDown, &scene.address);
-    assert_eq!(member.get("/live").status, 200);
-    broker.thaw();
+    in_silence(&proxy, || {
+        member.wait_for_ill_health(ConnectionDown, &scene.address);
+        assert_eq!(member.get("/live").status, 200);
+    });
     member.wait_for_good_health();
 }
 
@@ -144,7 +144,7 @@ fn only_a_loop_that_does_not_turn_fails_live() {
     assert_eq!(member.get("/live").status, 200);
     member.wait_for_good_health();
 
-    member.handle().inject(0, Fault::Hang(millis(7000)));
+    member.handle().inject(0, Fault::Hang(millis(12_000)));
     member.wait_for_ill_health(ListenerHung, "does not turn");
     assert_eq!(member.get("/live").status, 503);
     eventually_eq("the status of /live", 200, || member.get("/live").status);

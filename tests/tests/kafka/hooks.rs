@@ -1,9 +1,9 @@
 //! When each hook of a consumer runs, and what its failure means.
 
 use karafka::{Closed, Hook};
-use karafka_tests::{Broker, throughout};
+use karafka_tests::throughout;
 
-use crate::support::{A_WHILE, Gate, Scene};
+use crate::support::{A_WHILE, Gate, Scene, in_silence};
 
 #[test]
 fn an_instance_gets_its_hooks_in_order() {
@@ -152,15 +152,13 @@ fn marks_made_in_closed_are_committed_at_a_revocation() {
 
 #[test]
 fn marks_made_in_closed_are_dropped_when_the_partition_is_lost() {
-    let mut broker = Broker::private();
-    let scene = Scene::on(&broker, 1);
+    let mut scene = Scene::new(1);
+    let proxy = scene.start_proxy();
     scene.topic.produce(0, 5);
     let member = scene.app().buffering_until_closed().kafka("session.timeout.ms", 5000).start();
     scene.journal.wait_for_handled(0, 0..5);
 
-    broker.freeze();
-    scene.journal.wait_for_calls(Hook::Closed, 1);
-    broker.thaw();
+    in_silence(&proxy, || scene.journal.wait_for_calls(Hook::Closed, 1));
 
     scene.journal.wait_for_handled(0, (0..5).chain(0..5));
     assert_eq!(scene.journal.close_reasons(), [Closed::Lost]);

@@ -113,14 +113,15 @@ async fn cycle(consumes: bool) {
     let multiplexing = Multiplexing::new(2).min(1).boot(1).scale_delay(Duration::from_secs(60));
     let group = ConsumerGroup::new("cycles").multiplexing(multiplexing);
     let routes = Routes::new().consumer_group(group.route(Route::new::<Sink>("input")));
+    let config = Config::new().embedded().commit_interval(Duration::from_millis(20));
     let far_enough = Arc::new(Notify::new());
     let signal = far_enough.clone();
-    let app =
-        App::new(routes).config(Config::new().embedded()).on_event(move |event| match event {
-            Event::FetchLoopStarted { .. } if !consumes => signal.notify_one(),
-            Event::BatchFinished { .. } => signal.notify_one(),
-            _ => {}
-        });
+    let app = App::new(routes).config(config).on_event(move |event| match event {
+        Event::FetchLoopStarted { .. } if !consumes => signal.notify_one(),
+        // The embedded broker's sessions are short, and one that ends before the commit forces the stop.
+        Event::Committed { offset: 1.., .. } => signal.notify_one(),
+        _ => {}
+    });
 
     let app = app.start().await.unwrap();
     if consumes {

@@ -8,9 +8,9 @@ use karafka::__private::Fault;
 use karafka::ListenerState::{Pending, Quiet, Quieting, Running, Starting, Stopped, Stopping};
 use karafka::routing::Multiplexing;
 use karafka::{Event, Hook, StopError};
-use karafka_tests::{Broker, eventually_eq, throughout};
+use karafka_tests::{eventually_eq, throughout};
 
-use crate::support::{A_WHILE, Gate, Member, NEVER, Scene, TestApp, millis};
+use crate::support::{A_WHILE, Gate, Member, NEVER, Scene, TestApp, in_silence, millis};
 
 const SHUTDOWN_TIMEOUT: Duration = millis(8000);
 /// For a busy machine. With it, the limit is still below the default timeouts.
@@ -131,19 +131,18 @@ fn a_quiet_listener_stops_and_leaves_its_group() {
 
 #[test]
 fn a_stopping_listener_stops_by_the_deadline_though_its_broker_never_answers() {
-    let mut broker = Broker::private();
-    let scene = Scene::on(&broker, 1);
+    let mut scene = Scene::new(1);
+    let proxy = scene.start_proxy();
     let member = consuming(&scene);
     member.wait_for_events("the commit's acknowledgement", 1, |event| {
         matches!(event, Event::Committed { offset: 3, .. }).then_some(())
     });
-    broker.freeze();
-    member.handle().stop();
-    member.wait_for_state(Stopping);
+    let result = in_silence(&proxy, || {
+        member.handle().stop();
+        member.wait_for_state(Stopping);
 
-    let result = stop_twice_at_once(&member);
-
-    broker.thaw();
+        stop_twice_at_once(&member)
+    });
     assert!(!matches!(result, Err(StopError::Failed { .. })), "{result:?}");
     assert_eq!(scene.group.offsets(&scene.topic), [3]);
 }

@@ -46,6 +46,7 @@ mod schedules;
 mod schedules_command;
 mod server_selection;
 mod stale_commits;
+mod stale_work;
 mod static_membership;
 mod stopping;
 mod support;

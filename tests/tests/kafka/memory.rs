@@ -1,6 +1,6 @@
 //! A huge backlog behind stuck consumers stays on the broker.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::{LazyLock, Mutex, PoisonError};
 use std::time::Duration;
 
 use karafka_tests::app_script::{AppScript, Behaviour, Note};
@@ -97,10 +97,9 @@ fn a_partition_with_half_of_its_keys_failing_stops_fetching_while_its_sibling_mo
 
 fn hold_then_drain(backlog: &Backlog) -> Measured {
     // Several of these at once would starve the other tests of CPU.
-    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
-    let _turn = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
-
-    let broker = Broker::private();
+    static BROKER: LazyLock<Mutex<Broker>> =
+        LazyLock::new(|| Mutex::new(Broker::private_with(&["log.segment.delete.delay.ms=0"])));
+    let broker = BROKER.lock().unwrap_or_else(PoisonError::into_inner);
     let topic = broker.topic(backlog.partitions);
     let group = broker.group();
     let script = AppScript {
@@ -141,6 +140,8 @@ fn hold_then_drain(backlog: &Backlog) -> Measured {
 
     let (_, peak) = *samples(&process).last().unwrap();
     println!("levelled off at {} MiB, with a peak of {} MiB", level / MIB, peak / MIB);
+    drop(process);
+    topic.delete();
     Measured { peak_mib: peak / MIB, level_mib: level / MIB }
 }
 

@@ -3,15 +3,15 @@
 use std::io::{BufRead, BufReader};
 
 use karafka_tests::{
-    Broker, Commit, DEADLINE, Group, HeldPort, RawRecord, Topic, eventually, fresh_name,
-    send_signal,
+    Broker, Commit, DEADLINE, Group, HeldPort, Proxy, RawRecord, Topic, eventually, eventually_eq,
+    fresh_name, send_signal,
 };
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 use serde_json::{Value, json};
 
-use crate::support::{Operator, column};
+use crate::support::{Operator, column, in_silence};
 
 /// At offset 7, with 8, 10, 11 and 13 finished.
 const ENVELOPE: &str = r#"karafka:1:ffc574e2:7:baB:{"sum":"é:1"}"#;
@@ -99,6 +99,32 @@ fn watching_follows_the_lag_until_ctrl_c_or_a_closed_output() {
 
     let (_, closed) = std::io::pipe().unwrap();
     assert_eq!(operator.run_into(&arguments, closed.into()).code, Some(0));
+}
+
+#[test]
+fn watching_warns_of_an_outage_and_goes_on_after_it() {
+    let (operator, orders, _) = scene(1);
+    let broker = Broker::shared().address();
+    let proxy = Proxy::start(broker.parse().unwrap()).unwrap();
+    operator.replace_setting(&broker, &proxy.address());
+    let output = tempfile::NamedTempFile::new().unwrap();
+    let arguments = ["lag", "--topic", orders.name(), "--json", "--watch", "100ms"];
+    let mut watcher = operator.start(&arguments, output.reopen().unwrap().into());
+    let last_lag = || {
+        let rounds = std::fs::read_to_string(output.path()).unwrap();
+        serde_json::from_str::<Value>(rounds.lines().last()?).ok()?["groups"][0]["lag"].as_u64()
+    };
+    eventually_eq("the lag", Some(0), last_lag);
+
+    in_silence(&proxy, || {
+        operator.wait_for_log("WARN karafka");
+        orders.produce(0, 2);
+    });
+
+    eventually_eq("the lag", Some(2), last_lag);
+    send_signal(&mut watcher, libc::SIGINT);
+    let status = eventually("its end", || watcher.try_wait().unwrap().ok_or("it runs"));
+    assert_eq!(status.code(), Some(0));
 }
 
 #[test]

@@ -52,7 +52,7 @@ impl Family {
         if setup.is_classic() {
             config = config.kafka("topic.metadata.refresh.interval.ms", 500);
         }
-        let config = setup.properties.iter().fold(config, |c, (name, value)| c.kafka(name, value));
+        let config = setup.configure(config);
         Self { prefix: fresh_name(), group: broker.group(), notes: Notes::default(), config }
     }
 

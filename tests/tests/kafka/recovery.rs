@@ -1,5 +1,7 @@
 //! Listeners that get over a broken client, a panic or an outage by themselves.
 
+use std::time::Instant;
+
 use karafka::__private::Fault;
 use karafka::ListenerState::{Running, Starting};
 use karafka::routing::Multiplexing;
@@ -7,7 +9,7 @@ use karafka::{Event, ScaleReason};
 use karafka_tests::app_script::Behaviour;
 use karafka_tests::{Broker, eventually, eventually_eq, throughout};
 
-use crate::support::{Process, Scene, Setup, millis, under_each_setup};
+use crate::support::{Process, Scene, Setup, assert_few_repeats, millis, under_each_setup};
 
 under_each_setup![
     a_listener_runs_again_after_a_fatal_error_and_its_siblings_stay_members,
@@ -64,22 +66,21 @@ fn recover_from(setup: Setup, fault: Fault) {
 
 #[test]
 fn a_broker_that_is_away_is_waited_for_with_few_log_lines() {
-    /// Each kind of problem gets a line. There are many times as many attempts to connect.
-    const MOST_LINES: usize = 10;
     let mut broker = Broker::private();
     let scene = Scene::on(&broker, 1);
     let eager_retries = [("reconnect.backoff.ms", "20"), ("reconnect.backoff.max.ms", "50")];
     let process = Process::member_with(&scene, Setup::COOPERATIVE, Behaviour::Work, &eager_retries);
     scene.topic.produce(0, 5);
     scene.group.wait_for_no_lag(&scene.topic);
-    let earlier = process.log_lines("").len();
+    let (earlier, since) = (process.log_lines("").len(), Instant::now());
 
     broker.stop();
     process.wait_for_log_line("cannot reach");
+    // That is hundreds of attempts to connect, and the end of the session.
     throughout(millis(12_000), || {
-        let lines = process.log_lines("").split_off(earlier);
-        assert!(lines.len() <= MOST_LINES, "{lines:#?}");
+        assert_few_repeats(process.log_lines("").split_off(earlier), since)
     });
+
     broker.restart();
 
     scene.topic.produce(0, 5);

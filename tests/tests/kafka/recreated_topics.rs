@@ -84,7 +84,7 @@ fn an_old_offset_that_was_committed_for_a_lost_partition_skips_nothing(setup: Se
 #[test]
 fn a_recreated_topic_is_read_from_its_start_though_the_old_leader_epoch_was_higher() {
     let mut broker = Broker::private();
-    let setups = [Setup::COOPERATIVE, Setup::CONSUMER_PROTOCOL];
+    let setups = [Setup::COOPERATIVE, Setup::EAGER, Setup::CONSUMER_PROTOCOL];
     let runs = setups.into_iter().flat_map(|setup| [(setup, 10), (setup, 200)]);
     let runs = Vec::from_iter(runs.map(|run| (Scene::on(&broker, 1), run)));
     broker.restart();

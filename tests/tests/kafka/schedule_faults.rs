@@ -1,10 +1,12 @@
 //! Each live schedule is dispatched once, whatever happens to the schedulers.
 
-use karafka_tests::RawRecord;
 use karafka_tests::app_script::Behaviour;
+use karafka_tests::{DEADLINE, Proxy, RawRecord, Request, Trap};
+use rdkafka::ClientConfig;
+use rdkafka::consumer::{BaseConsumer, Consumer};
 
 use crate::support::scheduling::{HOUR, Scheduling, cancellation, now};
-use crate::support::{Process, Setup, under_each_setup};
+use crate::support::{Process, SHORT_TIMEOUT_MS, Setup, under_each_setup};
 
 const PARTITIONS: i32 = 4;
 const SCHEDULES: usize = 10_000;
@@ -13,10 +15,7 @@ under_each_setup!(schedules_go_out_once_through_a_kill_a_rebalance_and_a_frozen_
 
 fn schedules_go_out_once_through_a_kill_a_rebalance_and_a_frozen_member(setup: Setup) {
     let mut stage = Scheduling::new(PARTITIONS);
-    let session: &[_] = if setup.is_classic() { &[("session.timeout.ms", "3000")] } else { &[] };
-    let start = |stage: &Scheduling| {
-        Process::member_with(&stage.scene, setup, Behaviour::Schedule, session)
-    };
+    let start = |stage: &Scheduling| Process::member(&stage.scene, setup, Behaviour::Schedule);
     let place = |id: usize, record| RawRecord { partition: id as i32 % PARTITIONS, ..record };
     let name = |id: usize| format!("id {id}");
     stage.write((0..SCHEDULES).map(|id| place(id, stage.schedule(&name(id), now() + HOUR))));
@@ -67,4 +66,74 @@ fn schedules_go_out_once_through_a_kill_a_rebalance_and_a_frozen_member(setup: S
     stage.wait_until_copied();
     assert!(frozen.end_with(libc::SIGTERM).success());
     assert_eq!(stage.wait_for_report(|it| it["state"] == "stopped").pop().unwrap()["pending"], 0);
+}
+
+/// Starts a scheduler on one due schedule, and gives the trap that has the commit of its dispatch.
+fn caught_dispatching(
+    set_trap: fn(&Proxy, Request) -> Trap,
+    properties: &[(&str, &str)],
+) -> (Scheduling, Process, Trap) {
+    let mut stage = Scheduling::new(1);
+    let mut config = ClientConfig::new();
+    config
+        .set("bootstrap.servers", &stage.scene.address)
+        .set("isolation.level", "read_uncommitted");
+    let reader: BaseConsumer = config.create().unwrap();
+    let proxy = stage.scene.start_proxy();
+    stage.write([stage.schedule("caught", 1)]);
+    let mut trap = set_trap(&proxy, Request::NextCommit);
+    let process =
+        Process::member_with(&stage.scene, Setup::COOPERATIVE, Behaviour::Schedule, properties);
+    // The commits that copy the inbox come first.
+    loop {
+        trap.wait_for_catch();
+        if reader.fetch_watermarks(stage.target.name(), 0, DEADLINE).unwrap().1 > 0 {
+            return (stage, process, trap);
+        }
+        std::mem::replace(&mut trap, set_trap(&proxy, Request::NextCommit)).release();
+    }
+}
+
+/// Once the schedule has come out all the same, lets the commit or its answer arrive.
+fn assert_sent_once(mut stage: Scheduling, commit: &Trap) {
+    stage.write([stage.schedule("next", 2)]);
+    stage.sent.wait_for(2);
+    commit.release();
+    commit.wait_for_answers();
+    stage.write([stage.schedule("last", 3)]);
+    stage.assert_sent(&["caught", "next", "last"]);
+}
+
+fn kill_at_the_commit(set_trap: fn(&Proxy, Request) -> Trap) {
+    let (stage, mut victim, commit) = caught_dispatching(set_trap, &[]);
+    victim.end_with(libc::SIGKILL);
+    let _successor = stage.start();
+    assert_sent_once(stage, &commit);
+}
+
+fn time_out_at_the_commit(set_trap: fn(&Proxy, Request) -> Trap) {
+    let timeout = SHORT_TIMEOUT_MS.to_string();
+    let (stage, _process, commit) =
+        caught_dispatching(set_trap, &[("socket.timeout.ms", &timeout)]);
+    assert_sent_once(stage, &commit);
+}
+
+#[test]
+fn a_dispatch_that_a_kill_left_open_is_done_again() {
+    kill_at_the_commit(Proxy::hold);
+}
+
+#[test]
+fn a_dispatch_that_was_committed_just_before_a_kill_is_not_done_again() {
+    kill_at_the_commit(Proxy::hold_answer);
+}
+
+#[test]
+fn a_dispatch_whose_commit_arrives_after_its_timeout_shows_once() {
+    time_out_at_the_commit(Proxy::hold);
+}
+
+#[test]
+fn a_dispatch_whose_commit_only_lost_its_answer_is_not_done_again() {
+    time_out_at_the_commit(Proxy::hold_answer);
 }

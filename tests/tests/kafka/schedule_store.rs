@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use karafka_tests::{Broker, Follower, RawRecord, Topic, eventually, eventually_eq};
+use karafka_tests::{Broker, Follower, RawRecord, Topic, eventually_eq};
 
+use crate::support::compact_until;
 use crate::support::scheduling::{HOUR, Scheduling, cancellation, id_of, now};
 
 #[test]
@@ -71,11 +72,6 @@ fn reschedules_that_race_with_their_dispatch_survive_compaction_and_a_restart() 
     let first = stage.start();
     first.wait_until_loaded();
     let store = stage.own_topic("store");
-    store.configure(&[
-        ("cleanup.policy", "compact"),
-        ("segment.ms", "100"),
-        ("min.cleanable.dirty.ratio", "0.0"),
-    ]);
 
     // Each reschedule is written as its id comes due: before, while or after that is dispatched.
     let (ids, later) = (Vec::from_iter((100..200).map(|id| id.to_string())), now() + HOUR);
@@ -87,21 +83,53 @@ fn reschedules_that_race_with_their_dispatch_survive_compaction_and_a_restart() 
     }
     stage.write([cancellation("cancelled")]);
     let live = Vec::from_iter([String::new()].into_iter().chain(ids.clone()));
-    eventually("the cleaner to leave only live schedules", || {
-        // Only a write rolls the segment, and the cleaner leaves the last one alone.
-        stage.write([cancellation("unknown")]);
-        let mut left = values_in(&stage, &store, stage.scene.topic.end_offset(0));
-        left.dedup_by(|next, first| next.is_empty() && first.is_empty());
-        if left == live { Ok(()) } else { Err(left) }
-    });
+    compact_until(
+        &store,
+        || stage.write([cancellation("unknown")]),
+        || {
+            let mut left = values_in(&stage, &store, stage.scene.topic.end_offset(0));
+            left.dedup_by(|next, first| next.is_empty() && first.is_empty());
+            if left == live { Ok(()) } else { Err(left) }
+        },
+    );
     first.stop();
 
-    let dispatched = Vec::from_iter(stage.sent.records().iter().map(id_of));
+    let dispatched = Vec::from_iter(stage.target.read_committed(0).iter().map(id_of));
     assert!(dispatched[1..].is_sorted_by(|one, next| one < next), "{dispatched:?}");
     let second = stage.start();
     stage.write([stage.schedule("last", 1)]);
     stage.assert_sent(&Vec::from_iter(dispatched.iter().map(|id| &**id).chain(["last"])));
     assert_eq!(stage.last_report(&second)["pending"], ids.len());
+}
+
+#[test]
+fn a_scheduler_loads_and_goes_on_when_compaction_has_removed_the_offsets_that_it_wants() {
+    let mut stage = Scheduling::new(1);
+    let pending = |id: i32| stage.schedule(&id.to_string(), now() + HOUR);
+    let first = stage.start();
+    // The store loses its first records, which the later ones replace.
+    for _ in 0..2 {
+        stage.write((0..5).map(pending));
+        stage.wait_until_copied();
+    }
+    let (inbox, store) = (&stage.scene.topic, stage.own_topic("store"));
+    let write = || stage.write([cancellation("unknown")]);
+    let is_down_to_one = |records: Vec<RawRecord>, id: &str| {
+        let count = records.iter().filter(|record| id_of(record) == id).count();
+        if count == 1 { Ok(()) } else { Err(count) }
+    };
+    compact_until(&store, write, || is_down_to_one(store.read_committed(0), "0"));
+    first.stop();
+    // The inbox loses the records at and behind the scheduler's position.
+    stage.write((5..21).map(pending));
+    stage.write((5..21).map(|id| stage.schedule(&id.to_string(), 1)));
+    compact_until(inbox, write, || is_down_to_one(inbox.read(0), "5"));
+
+    let second = stage.start();
+
+    stage.assert_sent_on_time((5..21).map(|id| (id.to_string(), 1)).collect());
+    stage.wait_until_copied();
+    assert_eq!(stage.last_report(&second)["pending"], 5);
 }
 
 #[test]

@@ -145,7 +145,8 @@ fn added_partitions_stop_the_dispatching_until_the_store_has_as_many() {
     member.wait_until_loaded();
     let mut store = stage.own_topic("store");
     stage.scene.topic.grow_to(2);
-    stage.write([stage.schedule("a", 1)]);
+    // It may take a second to notice.
+    stage.write([stage.schedule("a", now() + 1500)]);
     member.wait_for_problem(PartitionsChanged, "has 2 partitions");
     stage.assert_sent(&[]);
     stage.wait_for_report(|report| report["state"] == "loading");

@@ -64,7 +64,8 @@ fn the_last_word_on_an_id_counts_and_a_past_time_is_at_once() {
     schedule("revived", now() + HOUR);
     cancel("revived");
     cancel("unknown");
-    let soon = now() + 3000;
+    // The next six writes must be acknowledged by then.
+    let soon = now() + 12_000;
     for id in ["later", "cancelled", "much later"] {
         schedule(id, soon);
     }

@@ -85,6 +85,9 @@ fn clash(setup: Setup) {
         matches!(&result, Err(StopError::Failed { cause, .. }) if cause.contains("`pod-7")),
         "{result:?}"
     );
+    if setup.is_classic() {
+        assert!((0..3).all(|connection| loser.fetch_loops_of(connection) == 1), "it rejoined");
+    }
     winner.wait_for_shares(&[1; 3]);
     scene.topic.produce_to_each(5);
     scene.group.wait_for_no_lag(&scene.topic);

@@ -22,6 +22,7 @@ fn a_stop_waits_for_the_running_call_commits_it_and_hands_out_nothing_new() {
     let member = held_in_its_first_call(&scene, gate);
 
     member.handle().stop();
+    member.wait_for_state(ListenerState::Quieting);
     throughout(A_WHILE, || assert!(!member.states().contains(&ListenerState::Stopped)));
     gate.open();
 

@@ -1,7 +1,5 @@
 //! A transactional route copies exactly once while its partitions change hands.
 
-use std::time::{Duration, Instant};
-
 use karafka::{Closed, Hook};
 use karafka_tests::app_script::Behaviour;
 use karafka_tests::{Request, eventually, eventually_eq, throughout};
@@ -10,13 +8,14 @@ use crate::support::{A_WHILE, Copying, Gate, NEVER, Process, Setup, millis, unde
 
 under_each_setup![
     members_that_come_and_go_copy_each_message_once,
+    a_kill_in_mid_transaction_neither_loses_nor_repeats_a_copy,
     a_member_that_wakes_inside_its_transaction_does_not_fence_the_new_owner,
     a_call_that_commits_during_its_revocation_ends_in_time,
     a_call_that_commits_during_its_revocation_ends_in_time_on_one_thread,
 ];
 
-/// Far below the 60 s after which the broker would end an open transaction by itself.
-const SOON: Duration = Duration::from_secs(30);
+/// Longer than a test waits, so that only the next owner can end an open transaction.
+const NO_TIMEOUT: (&str, &str) = ("transaction.timeout.ms", "600000");
 
 fn members_that_come_and_go_copy_each_message_once(setup: Setup) {
     let copying = Copying::new(4);
@@ -47,52 +46,59 @@ fn members_that_come_and_go_copy_each_message_once(setup: Setup) {
     copying.assert_exactly_once();
 }
 
-#[test]
-fn a_kill_in_mid_transaction_neither_loses_nor_repeats_a_copy() {
+fn a_kill_in_mid_transaction_neither_loses_nor_repeats_a_copy(setup: Setup) {
     let copying = Copying::new(2);
     let scene = &copying.scene;
     scene.topic.produce_to_each(30);
-    let mut victim = Process::member(scene, Setup::COOPERATIVE, Behaviour::Copy { hold_at: 17 });
+    let mut victim =
+        Process::member_with(scene, setup, Behaviour::Copy { hold_at: 17 }, &[NO_TIMEOUT]);
     eventually_eq("the held calls", 2, || victim.held());
 
     victim.end_with(libc::SIGKILL);
-    let (killed_at, committed) = (Instant::now(), scene.group.offsets(&scene.topic));
-    assert!(committed.iter().all(|offset| (13..=17).contains(offset)), "{committed:?}");
+    // The broker applies a transaction's offsets a moment after it has acknowledged them.
+    let committed = eventually("the offsets of the last transactions", || {
+        let offsets = scene.group.offsets(&scene.topic);
+        if offsets.iter().all(|offset| (13..=17).contains(offset)) {
+            Ok(offsets)
+        } else {
+            Err(offsets)
+        }
+    });
     copying.wait_for_copies(0, 0..committed[0]);
-    let _successor = copying.app().start();
+    let _successor = copying.app().setup(setup).start();
 
     copying.assert_exactly_once();
-    assert!(killed_at.elapsed() < SOON);
 }
 
 #[test]
 fn a_dead_owners_pending_offsets_do_not_block_the_next_owner() {
     let mut copying = Copying::new(3);
-    let proxy = copying.start_proxy();
+    let proxy = copying.scene.start_proxy();
     let scene = &copying.scene;
     scene.topic.produce_to_each(5);
     // A static member's successor does not wait for its session to end.
     let (name, id) = ("group.instance.id", "only");
     let behaviour = Behaviour::Copy { hold_at: 0 };
-    let mut victim = Process::member_with(scene, Setup::COOPERATIVE, behaviour, &[(name, id)]);
+    let mut victim =
+        Process::member_with(scene, Setup::COOPERATIVE, behaviour, &[(name, id), NO_TIMEOUT]);
     eventually_eq("the held calls", 3, || victim.held());
     let commits = [(); 3].map(|()| proxy.hold(Request::NextCommit));
     victim.release();
     commits.iter().for_each(|commit| commit.wait_for_catch());
 
     victim.end_with(libc::SIGKILL);
-    let killed_at = Instant::now();
+
     let successor = copying.app().kafka(name, id).start();
 
     copying.assert_exactly_once();
-    assert!(killed_at.elapsed() < SOON);
+
     successor.assert_no_failures();
 }
 
 fn a_member_that_wakes_inside_its_transaction_does_not_fence_the_new_owner(setup: Setup) {
     let (mut copying, gate) = (Copying::new(1), Gate::new());
     let app = copying.app_held_at([gate]).setup(setup);
-    let proxy = copying.start_proxy();
+    let proxy = copying.scene.start_proxy();
     let scene = &copying.scene;
     scene.topic.produce(0, 10);
     let mut sleeper = Process::member(scene, setup, Behaviour::Copy { hold_at: 0 });

@@ -3,7 +3,7 @@
 use karafka::Hook;
 use karafka_tests::{Proxy, Request, Trap, eventually_eq, throughout};
 
-use crate::support::{A_WHILE, Copying, Gate, Member, millis};
+use crate::support::{A_WHILE, Copying, Gate, Member, SHORT_TIMEOUT_MS, millis};
 
 /// Ten messages, of which the first five have been sent, and have their commit in `trap`.
 struct Trouble {
@@ -16,7 +16,7 @@ struct Trouble {
 
 fn trouble(set_trap: fn(&Proxy, Request) -> Trap, socket_timeout_ms: u32) -> Trouble {
     let (mut copying, first_call, next_call) = (Copying::new(1), Gate::new(), Gate::new());
-    let proxy = copying.start_proxy();
+    let proxy = copying.scene.start_proxy();
     copying.scene.topic.produce(0, 10);
     let app = copying.app_held_at([first_call, next_call]);
     let member = app.kafka("socket.timeout.ms", socket_timeout_ms).start();
@@ -47,7 +47,7 @@ impl Trouble {
 
 #[test]
 fn a_commit_that_arrives_after_its_timeout_does_not_end_the_next_transaction() {
-    let trouble = trouble(Proxy::hold, 2000);
+    let trouble = trouble(Proxy::hold, SHORT_TIMEOUT_MS);
 
     trouble.assert_late_commit_is_harmless();
 
@@ -66,7 +66,7 @@ fn a_commit_that_outlives_its_connection_does_not_end_the_next_transaction() {
 
 #[test]
 fn a_batch_whose_commit_only_lost_its_answer_is_not_done_again() {
-    let Trouble { copying, member, next_call, .. } = trouble(Proxy::hold_answer, 2000);
+    let Trouble { copying, member, next_call, .. } = trouble(Proxy::hold_answer, SHORT_TIMEOUT_MS);
 
     next_call.open();
 
@@ -79,7 +79,7 @@ fn a_batch_whose_commit_only_lost_its_answer_is_not_done_again() {
 #[test]
 fn connections_that_keep_breaking_neither_lose_nor_repeat_a_copy() {
     let mut copying = Copying::new(2);
-    let proxy = copying.start_proxy();
+    let proxy = copying.scene.start_proxy();
     // So that a cut finds requests on their way.
     proxy.delay(millis(10));
     copying.scene.topic.produce_to_each(60);
@@ -99,9 +99,9 @@ fn connections_that_keep_breaking_neither_lose_nor_repeat_a_copy() {
 #[test]
 fn a_commit_that_the_client_would_wait_for_for_ever_is_given_up() {
     let mut copying = Copying::new(1);
-    let proxy = copying.start_proxy();
+    let proxy = copying.scene.start_proxy();
     copying.scene.topic.produce(0, 5);
-    let app = copying.app().kafka("socket.timeout.ms", 2000);
+    let app = copying.app().kafka("socket.timeout.ms", SHORT_TIMEOUT_MS);
     // With this, librdkafka drops the broker at a cut, and still takes it for the group's coordinator.
     let _member = app.kafka("metadata.recovery.strategy", "rebootstrap").start();
     copying.assert_exactly_once();
@@ -118,7 +118,8 @@ fn a_commit_that_the_client_would_wait_for_for_ever_is_given_up() {
 fn a_call_that_outlasts_the_transaction_timeout_is_done_again_and_told_why() {
     let (copying, gate) = (Copying::new(1), Gate::new());
     copying.scene.topic.produce(0, 10);
-    let member = copying.app_held_at([gate]).kafka("transaction.timeout.ms", 2000).start();
+    let member =
+        copying.app_held_at([gate]).kafka("transaction.timeout.ms", SHORT_TIMEOUT_MS).start();
     gate.wait_for_arrivals(1);
 
     eventually_eq("the abort's marker", 6, || copying.copies.end_offset(0));

@@ -115,7 +115,7 @@ fn a_refused_record_fails_its_call_even_if_the_error_is_ignored() {
 #[test]
 fn a_dead_letter_is_committed_once_with_its_offset_and_without_its_calls_records() {
     let (mut copying, letters) = (Copying::new(1), Broker::shared().topic(1));
-    let proxy = copying.start_proxy();
+    let proxy = copying.scene.start_proxy();
     let scene = &copying.scene;
     scene.topic.produce(0, 3);
     let app = copying.app().route(|route| route.dead_letter_queue(letters.name()));
@@ -224,7 +224,7 @@ fn what_closed_sends_is_committed_before_the_stop() {
 #[test]
 fn an_idle_producer_is_closed_and_the_next_message_gets_a_new_one() {
     let mut copying = Copying::new(1);
-    let proxy = copying.start_proxy();
+    let proxy = copying.scene.start_proxy();
     copying.scene.topic.produce(0, 5);
     let member = copying.app().kafka("connections.max.idle.ms", 1500).start();
     copying.assert_exactly_once();

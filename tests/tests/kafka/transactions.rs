@@ -3,7 +3,7 @@
 use karafka::{Config, Producer, Record, Transaction};
 use karafka_tests::{Request, block_on, eventually_eq};
 
-use crate::support::Copying;
+use crate::support::{Copying, SHORT_TIMEOUT_MS};
 
 /// A producer, and the topic of copies for it to write to.
 struct Bench {
@@ -111,8 +111,8 @@ fn a_record_that_the_broker_or_the_client_refuses_fails_the_commit() {
 #[test]
 fn a_commit_without_an_answer_says_that_it_may_have_happened() {
     let mut copying = Copying::new(2);
-    let proxy = copying.start_proxy();
-    let bench = Bench::with(copying, Config::new().kafka("socket.timeout.ms", 2000));
+    let proxy = copying.scene.start_proxy();
+    let bench = Bench::with(copying, Config::new().kafka("socket.timeout.ms", SHORT_TIMEOUT_MS));
     proxy.hold_answer(Request::NextCommit);
 
     let error = block_on(bench.sent("unanswered").commit()).unwrap_err();

@@ -62,7 +62,7 @@ impl Access {
     pub fn run(&self, command: &[&str]) -> (Option<i32>, String) {
         let flags = self.flags();
         let flags = Vec::from_iter(flags.iter().map(String::as_str));
-        let ran = Operator::new(&self.address).run(&[command, &flags].concat());
+        let ran = Operator::new(&self.address).exiting_slowly().run(&[command, &flags].concat());
         (ran.code, ran.stderr)
     }
 }

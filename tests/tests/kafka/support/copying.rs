@@ -3,7 +3,7 @@
 use karafka::Record;
 use karafka::routing::RouteOptions;
 use karafka_tests::app_script::{copy_of, copy_topic};
-use karafka_tests::{Broker, Commit, Proxy, Topic, eventually_eq};
+use karafka_tests::{Broker, Commit, Topic, eventually_eq};
 
 use super::{Call, Gate, Number, Numbers, Scene, TestApp};
 
@@ -18,13 +18,6 @@ impl Copying {
         let scene = Scene::new(partitions);
         let copies = Broker::shared().named_topic(&copy_topic(scene.topic.name()), partitions);
         Self { scene, copies }
-    }
-
-    /// The members that start from now on reach the broker through this proxy.
-    pub fn start_proxy(&mut self) -> Proxy {
-        let proxy = Proxy::start(self.scene.address.parse().unwrap()).unwrap();
-        self.scene.address = proxy.address();
-        proxy
     }
 
     /// Like the behaviour `Copy` of a process, without the wait.

@@ -49,9 +49,10 @@ impl Member {
         self.handle.as_ref().expect("the handle was dropped")
     }
 
-    /// Drops the app's handle, and keeps its runtime.
+    /// Drops the app's handle in a task, and keeps its runtime.
     pub fn drop_handle(&mut self) {
-        self.handle = None;
+        let handle = self.handle.take();
+        self.run(async move { drop(handle) });
     }
 
     /// Runs a task on the member's runtime.

@@ -18,11 +18,15 @@ mod scene;
 pub mod scheduling;
 mod scripted;
 mod setup;
+mod silence;
 mod test_app;
 
+use std::fmt::Debug;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
+
+use karafka_tests::{Topic, eventually};
 
 pub use self::access::Access;
 pub use self::copying::Copying;
@@ -37,10 +41,14 @@ pub use self::scene::{Scene, quick_config};
 pub use self::scripted::{Automatic, Call, Cast, Manual, Number, Numbers};
 pub use self::setup::Setup;
 pub(crate) use self::setup::{under_each_setup, with_and_without_lanes};
+pub use self::silence::in_silence;
 pub use self::test_app::TestApp;
 
 /// Many commit intervals: long enough for what should not happen to have happened.
 pub const A_WHILE: Duration = millis(500);
+/// A timeout that a test waits out, and that requests which are not held up meet on a busy machine.
+pub const SHORT_TIMEOUT_MS: u32 = 6000;
+
 /// Longer than any test.
 pub const NEVER: Duration = Duration::from_secs(3600);
 
@@ -68,4 +76,37 @@ pub fn while_repeating(background: impl Fn() + Sync, main: impl FnOnce()) {
         let _also_on_panic = SetOnDrop(&done);
         main();
     });
+}
+
+/// Has the broker compact a topic until `check` gives `Ok`. `write` must append to it, since only a
+/// write rolls a segment, and the cleaner leaves the last one alone.
+#[track_caller]
+pub fn compact_until<T, E: Debug>(
+    topic: &Topic,
+    write: impl Fn(),
+    mut check: impl FnMut() -> Result<T, E>,
+) -> T {
+    topic.configure(&[
+        ("cleanup.policy", "compact"),
+        ("segment.ms", "100"),
+        ("min.cleanable.dirty.ratio", "0.0"),
+    ]);
+    eventually(&format!("the compaction of {}", topic.name()), || {
+        write();
+        // Each segment costs the broker several writes to its disk, so they must not pile up.
+        thread::sleep(A_WHILE);
+        check()
+    })
+}
+
+/// Asserts that no report has come more than twice a minute, however long the test has taken.
+#[track_caller]
+pub fn assert_few_repeats(reports: Vec<String>, since: Instant) {
+    let most = 1 + since.elapsed().as_secs() as usize / 30;
+    // Times and counts do not make a report another one.
+    let kinds = Vec::from_iter(reports.iter().map(|it| it.replace(|c: char| c.is_numeric(), "")));
+    for kind in &kinds {
+        let count = kinds.iter().filter(|other| *other == kind).count();
+        assert!(count <= most, "{count} times {kind:?} among {reports:#?}");
+    }
 }

@@ -17,6 +17,7 @@ pub struct Operator {
     sandbox: Sandbox,
     prefix: String,
     table: &'static str,
+    exits_slowly: bool,
 }
 
 /// A command that has ended.
@@ -58,7 +59,7 @@ impl Operator {
             "groups.{group}.topics.{topic}.dead_letter_queue.topic = \"{prefix}-{topic}.dlq\"\n"
         );
         fs::write(sandbox.folder().join("karafka.toml"), file).unwrap();
-        Self { sandbox, prefix, table }
+        Self { sandbox, prefix, table, exits_slowly: false }
     }
 
     /// For the table with patterns, whose names are fixed: only one test on a broker can use it.
@@ -67,6 +68,11 @@ impl Operator {
         let settings = format!("brokers = [\"{brokers}\"]\n");
         fs::write(operator.sandbox.folder().join("karafka.toml"), settings).unwrap();
         Self { table: "patterns", ..operator }
+    }
+
+    /// Gives threads that outlive `main` the time to stumble over what the exit has freed.
+    pub fn exiting_slowly(self) -> Self {
+        Self { exits_slowly: true, ..self }
     }
 
     /// What a group or a topic of the code is called on the broker.
@@ -101,6 +107,15 @@ impl Operator {
         self.sandbox.spawn(&mut command).unwrap()
     }
 
+    /// Waits until the command that was started last has logged `text`.
+    #[track_caller]
+    pub fn wait_for_log(&self, text: &str) {
+        eventually(text, || {
+            let log = self.text("stderr");
+            if log.contains(text) { Ok(()) } else { Err(log) }
+        });
+    }
+
     pub fn run_into(&self, arguments: &[&str], stdout: Stdio) -> Ran {
         let mut child = self.start(arguments, stdout);
         let status =
@@ -127,6 +142,7 @@ impl Operator {
     fn app(&self) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_operated_app"));
         command.env("OPERATED_TABLE", self.table);
+        command.envs(self.exits_slowly.then_some(("OPERATED_SLOW_EXIT", "1")));
         command
     }
 }

@@ -2,7 +2,7 @@
 
 use karafka::{Config, Routes};
 use karafka_tests::app_script::{AppScript, Behaviour};
-use karafka_tests::{Broker, Group, Topic, eventually, eventually_eq, throughout};
+use karafka_tests::{Broker, Group, Proxy, Topic, eventually, eventually_eq, throughout};
 
 use super::journal::Journal;
 use super::{A_WHILE, Cast, Member, TestApp, millis, while_repeating};
@@ -28,6 +28,13 @@ impl Scene {
     pub fn on(broker: &Broker, partitions: i32) -> Self {
         let (topic, group) = (broker.topic(partitions), broker.group());
         Self { address: broker.address(), topic, group, journal: Journal::new() }
+    }
+
+    /// The members that start from now on reach the broker through this proxy.
+    pub fn start_proxy(&mut self) -> Proxy {
+        let proxy = Proxy::start(self.address.parse().unwrap()).unwrap();
+        self.address = proxy.address();
+        proxy
     }
 
     /// An app with one route for the scene's topic, whose consumer handles every message.

@@ -1,5 +1,7 @@
 //! The variations under which a scenario must hold.
 
+use karafka::Config;
+
 /// How the group rebalances, and how the route is configured.
 #[derive(Clone, Copy)]
 pub struct Setup {
@@ -25,6 +27,11 @@ impl Setup {
 
     pub const fn with_lanes(self, lanes: usize) -> Self {
         Self { lanes: Some(lanes), ..self }
+    }
+
+    /// Adds its properties to these settings.
+    pub fn configure(self, config: Config) -> Config {
+        self.properties.iter().fold(config, |config, (name, value)| config.kafka(name, value))
     }
 
     /// A backlog that takes as long as `messages` do on a plain route.

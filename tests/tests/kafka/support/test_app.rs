@@ -217,8 +217,7 @@ impl TestApp {
     /// Starts one more member.
     pub fn start(&self) -> Member {
         let routes = self.table.map_or_else(|| self.built_routes(), |table| table());
-        let properties = self.setup.properties.iter();
-        let config = properties.fold(self.config.clone(), |c, (name, value)| c.kafka(name, value));
+        let config = self.setup.configure(self.config.clone());
         let member = self.journal.next_member();
         let cast = Cast { script: self.script.clone(), journal: self.journal, member };
         Member::numbered(member, App::with_state(routes, cast).config(config), self.single_threaded)
