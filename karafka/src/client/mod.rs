@@ -20,6 +20,8 @@ mod fetched;
 mod ffi;
 mod list;
 mod native;
+#[cfg(feature = "tls")]
+mod openssl;
 mod producer;
 mod queries;
 mod queue;

@@ -48,7 +48,7 @@ impl Native {
         let provider = bearer::provider_for(properties)?;
         let admission = Admission::new(properties);
         #[cfg(feature = "tls")]
-        keep_openssl_at_exit();
+        super::openssl::keep_at_exit();
         let conf = Conf::new();
         // SAFETY: `conf` is live, and `admission` is dropped after it, or after the handle.
         unsafe { admission.watch(conf.0, properties) };
@@ -124,18 +124,6 @@ impl Drop for Native {
         // SAFETY: this is the last reference, so the handle's queues and messages are gone.
         unsafe { ffi::rd_kafka_destroy_flags(self.ptr(), flags) }
     }
-}
-
-/// OpenSSL frees its state when the process exits, which crashes a client whose threads are still
-/// closing. It heeds this only if nothing has used it before.
-#[cfg(feature = "tls")]
-fn keep_openssl_at_exit() {
-    const NO_ATEXIT: u64 = 0x0008_0000;
-    unsafe extern "C" {
-        fn OPENSSL_init_crypto(options: u64, settings: *const std::ffi::c_void) -> c_int;
-    }
-    // SAFETY: it may be called any number of times from any thread; null means the default settings.
-    unsafe { OPENSSL_init_crypto(NO_ATEXIT, ptr::null()) };
 }
 
 struct Conf(*mut ffi::rd_kafka_conf_t);

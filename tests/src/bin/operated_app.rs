@@ -99,6 +99,15 @@ fn linger_at_exit() {
     }
     // SAFETY: the handler is a plain function that cannot unwind.
     unsafe { libc::atexit(linger) };
+    // As in an app that opens its database first.
+    if cfg!(target_os = "linux") {
+        const ADD_ALL_CIPHERS: u64 = 4;
+        unsafe extern "C" {
+            fn OPENSSL_init_crypto(options: u64, settings: *const libc::c_void) -> libc::c_int;
+        }
+        // SAFETY: it may be called at any time; null means the default settings.
+        unsafe { OPENSSL_init_crypto(ADD_ALL_CIPHERS, std::ptr::null()) };
+    }
 }
 
 #[tokio::main]
