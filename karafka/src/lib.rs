@@ -29,12 +29,16 @@ mod error;
 mod event;
 mod format;
 mod header;
+#[cfg(test)]
+mod layers;
 mod listener;
 mod machine;
 mod monitor;
 mod outcome;
 mod plan;
 mod producer;
+#[cfg(test)]
+mod promised;
 mod properties;
 mod record;
 pub mod routing;

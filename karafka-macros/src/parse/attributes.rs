@@ -12,7 +12,7 @@ use super::{options, values};
 use crate::ast::{Multiplexing, PerRoute, Property, RouteOption, Scoped, Topic};
 use crate::diagnostics::Diagnostics;
 
-const PATTERN: &str = "pattern";
+pub const PATTERN: &str = "pattern";
 
 /// An attribute that is present. Its value is `None` after an error.
 pub struct Written<T> {

@@ -12,7 +12,7 @@ use super::values;
 use crate::ast::{Consumer, Decoded};
 use crate::diagnostics::Diagnostics;
 
-const KEYS: &[&str] = &[
+pub const KEYS: &[&str] = &[
     "payload",
     "key",
     "format",

@@ -6,6 +6,8 @@ use syn::{Attribute, Data, DeriveInput, Ident, Member, Meta, Type};
 use crate::ast::Field;
 use crate::diagnostics::Diagnostics;
 
+pub const SKIP: &str = "skip";
+
 /// The fields of a consumer or a component, or `None` if it is no struct.
 pub fn fields<'a>(item: &'a DeriveInput, diagnostics: &mut Diagnostics) -> Option<Vec<Field<'a>>> {
     for attribute in named(&item.attrs, "state") {
@@ -81,7 +83,7 @@ pub fn state_parts<'a>(
 fn is_skipped(attributes: &[Attribute], diagnostics: &mut Diagnostics) -> bool {
     let mut is_skipped = false;
     for attribute in named(attributes, "from_state") {
-        if !attribute.parse_args::<Ident>().is_ok_and(|word| word == "skip") {
+        if !attribute.parse_args::<Ident>().is_ok_and(|word| word == SKIP) {
             let hint = "write `#[from_state(skip)]`";
             diagnostics.error(&attribute.meta, "`from_state` takes only `skip`", hint);
         }

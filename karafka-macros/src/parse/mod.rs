@@ -8,6 +8,8 @@ mod consumer;
 mod declare;
 mod fields;
 mod options;
+#[cfg(test)]
+mod promised;
 mod routes;
 mod scheduler;
 mod values;

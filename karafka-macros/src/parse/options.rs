@@ -13,7 +13,7 @@ use super::{declare, values};
 use crate::ast::{DeadLetters, MultiplexingOption, PerRoute, RouteOption, Scoped};
 use crate::diagnostics::Diagnostics;
 
-const BY: &str = "by";
+pub const BY: &str = "by";
 
 pub fn read(
     word: Word,

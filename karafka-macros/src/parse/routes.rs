@@ -16,11 +16,13 @@ use crate::ast::{
 };
 use crate::diagnostics::Diagnostics;
 
+pub const STATE: &str = "state";
+
 /// The type of the table's state.
 pub fn routes_arguments(arguments: TokenStream, diagnostics: &mut Diagnostics) -> Type {
     let usage = "#[karafka::routes(state = AppState)]";
-    let mut named = Named::parse(arguments, "routes", &["state"], usage, diagnostics);
-    match named.take("state") {
+    let mut named = Named::parse(arguments, "routes", &[STATE], usage, diagnostics);
+    match named.take(STATE) {
         Some((_, state)) => state,
         None => named.stray_type().unwrap_or_else(|| parse_quote!(())),
     }

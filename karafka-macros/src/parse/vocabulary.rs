@@ -33,7 +33,7 @@ pub enum Host {
 }
 
 impl Word {
-    fn all() -> impl Iterator<Item = Self> {
+    pub fn all() -> impl Iterator<Item = Self> {
         [
             Self::ConsumerGroup,
             Self::SubscriptionGroup,

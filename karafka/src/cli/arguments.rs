@@ -4,14 +4,13 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use clap::error::{ContextKind, ContextValue, ErrorKind};
 use clap::{Arg, ArgAction, ArgMatches, value_parser};
 use karafka_rules::{Problem, Property};
 
+use super::redaction::safe_to_show;
 use super::share::Share;
 use super::{dead_letters, lag, offsets, routes, schedules, topics};
 use crate::config::{APP_SETTINGS, AppSetting, Config, Key, Level, Source};
-use crate::text::Escaped;
 
 const FILE: &str = "config";
 const PROPERTY: &str = "property";
@@ -75,7 +74,7 @@ impl Invocation {
     /// The error may also be the help, if that was asked for.
     pub fn parse(arguments: Vec<OsString>) -> Result<Self, clap::Error> {
         let matches = (grammar().try_get_matches_from(&arguments))
-            .map_err(|error| safe_to_show(error, &arguments))?;
+            .map_err(|error| safe_to_show(error, grammar(), &arguments))?;
         let command = match matches.subcommand().map(|(name, matches)| (name, Levels(matches))) {
             Some((routes::NAME, levels)) => Command::Routes(routes::Request::read(levels)),
             Some((topics::NAME, levels)) => Command::Topics(topics::Request::read(levels)),
@@ -170,56 +169,6 @@ fn flags() -> Vec<Arg> {
     settings.into_iter().chain([property, file]).collect()
 }
 
-/// clap quotes an argument that it cannot place. That may hold control characters, or be the part
-/// of a password that follows a space.
-fn safe_to_show(mut error: clap::Error, arguments: &[OsString]) -> clap::Error {
-    let is_stray =
-        matches!(error.kind(), ErrorKind::UnknownArgument | ErrorKind::InvalidSubcommand);
-    for kind in [ContextKind::InvalidArg, ContextKind::InvalidSubcommand, ContextKind::InvalidValue]
-    {
-        let Some(ContextValue::String(text)) = error.get(kind) else {
-            continue;
-        };
-        if is_stray && may_continue_a_secret(text, arguments) {
-            return grammar().bin_name(program(arguments)).error(
-                error.kind(),
-                "unexpected argument behind `-X`, not shown since it may be part of a secret\n\n  \
-                 tip: write `-X property=value` with no space around `=`, in quotes if the value \
-                 has spaces",
-            );
-        }
-        let shown = match text.split_once('=') {
-            Some((name, _)) if is_stray => format!("{}=...", Escaped(name)),
-            _ => Escaped(text).to_string(),
-        };
-        if shown != *text {
-            error.insert(kind, ContextValue::String(shown));
-            error.remove(ContextKind::Suggested);
-        }
-    }
-    error
-}
-
-fn program(arguments: &[OsString]) -> String {
-    let path = PathBuf::from(arguments.first().cloned().unwrap_or_default());
-    (path.file_name().unwrap_or_default().to_string_lossy()).into_owned()
-}
-
-/// Whether `stray` directly follows a `-X` that is anything but a public property with a value.
-fn may_continue_a_secret(stray: &str, arguments: &[OsString]) -> bool {
-    let words: Vec<_> = arguments.iter().map(|it| it.to_string_lossy()).collect();
-    let is_public = |assignment: &str| {
-        (assignment.split_once('=').and_then(|(name, _)| Property::find(name)))
-            .is_some_and(|property| !property.is_secret())
-    };
-    let is_stray = |word: &str| word.starts_with(stray) && !word.starts_with("--");
-    (0..words.len()).filter(|at| is_stray(&words[*at])).any(|at| match &words[..at] {
-        [.., flag, assignment] if flag == "-X" => !is_public(assignment),
-        [.., joined] => (joined.strip_prefix("-X")).is_some_and(|it| !is_public(it)),
-        [] => false,
-    })
-}
-
 #[cfg(test)]
 mod tests {
     use std::os::unix::ffi::OsStringExt;
@@ -239,6 +188,29 @@ mod tests {
             Ok(invocation) => invocation.flags.producer_plan().err().unwrap().to_string(),
             Err(error) => error.to_string(),
         }
+    }
+
+    #[test]
+    fn the_commands_and_flags_are_the_promised_ones() {
+        fn list(path: &str, command: &clap::Command, lines: &mut Vec<String>) {
+            lines.push(path.to_owned());
+            for flag in command.get_arguments() {
+                let long = flag.get_long().map(|long| format!("--{long}"));
+                let name = long.or(flag.get_short().map(|short| format!("-{short}")));
+                let value = flag.get_value_names().and_then(<[_]>::first);
+                let value = value.map(ToString::to_string).unwrap_or_default();
+                let name = name.unwrap_or_else(|| format!("<{}>", flag.get_id()));
+                let required = if flag.is_required_set() { "(required)" } else { "" };
+                let words = [path, &name, &value, required];
+                lines.push(Vec::from_iter(words.into_iter().filter(|it| !it.is_empty())).join(" "));
+            }
+            for below in command.get_subcommands() {
+                list(&format!("{path} {}", below.get_name()), below, lines);
+            }
+        }
+        let mut lines = Vec::new();
+        list("app", &grammar(), &mut lines);
+        crate::promised::check("commands.txt", lines);
     }
 
     #[test]

@@ -18,6 +18,7 @@ mod logging;
 mod offsets;
 mod output;
 mod position;
+mod redaction;
 mod routes;
 mod schedules;
 mod selection;

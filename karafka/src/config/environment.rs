@@ -49,9 +49,7 @@ fn app_key(name: &str) -> Result<Option<Key>, Problem> {
     if is_about(GROUPS, name) || is_about(CLUSTERS, name) {
         return Ok(Some(Key::TableVariable(name.to_owned())));
     }
-    let settings = APP_SETTINGS.into_iter().map(Key::App);
-    let keys = settings.chain(properties(Level::App)).collect();
-    find(name, keys, || {
+    find(name, keys_of_app().collect(), || {
         if name.starts_with(&variable_for(&[KAFKA, ""])) {
             return "name a librdkafka property, as in `KARAFKA_KAFKA_SESSION_TIMEOUT_MS`".into();
         }
@@ -84,9 +82,7 @@ pub(super) fn about_routes<T>(entries: &[Entry], table: &Table<T>) -> Config {
 
 fn cluster_key<T>(name: &str, table: &Table<T>) -> Result<Option<Key>, Problem> {
     let clusters = BTreeSet::from_iter(table.groups.iter().filter_map(ConsumerGroup::cluster_name));
-    let keys = clusters.iter().flat_map(|&cluster| {
-        properties(Level::Cluster(cluster.into())).chain([Key::ClusterBrokers(cluster.into())])
-    });
+    let keys = clusters.iter().flat_map(|cluster| keys_of_cluster(cluster));
     find(name, keys.collect(), || {
         let prefixes = Vec::from_iter(clusters.iter().map(|it| variable_for(&[CLUSTERS, it, ""])));
         match Vec::from_iter(prefixes.iter().map(String::as_str)).as_slice() {
@@ -117,6 +113,14 @@ fn properties(level: Level) -> impl Iterator<Item = Key> {
     Property::names()
         .chain(super::secrets::file_names())
         .map(move |name| Key::property(level.clone(), name))
+}
+
+fn keys_of_app() -> impl Iterator<Item = Key> {
+    APP_SETTINGS.into_iter().map(Key::App).chain(properties(Level::App))
+}
+
+fn keys_of_cluster(name: &str) -> impl Iterator<Item = Key> {
+    properties(Level::Cluster(name.into())).chain([Key::ClusterBrokers(name.into())])
 }
 
 fn keys_of_group<T>(group: &ConsumerGroup<T>) -> Vec<Key> {
@@ -181,4 +185,28 @@ fn is_from_kubernetes(name: &str) -> bool {
         || words.windows(3).any(|three| {
             matches!(three, ["PORT", number, "TCP" | "UDP" | "SCTP"] if number.parse::<u16>().is_ok())
         })
+}
+
+#[cfg(test)]
+mod tests {
+    use karafka_rules::{Route, SubscriptionGroup};
+
+    use super::*;
+
+    #[test]
+    fn the_keys_and_variables_are_the_promised_ones() {
+        let mut route = Route::new("t", ());
+        route.options.set_topic_config("retention.ms", "1");
+        let mut group = ConsumerGroup::new("g");
+        let subscription = SubscriptionGroup::new(Some("s"));
+        group.subscriptions.push(SubscriptionGroup { routes: vec![route], ..subscription });
+        // The names of properties are librdkafka's, so these stand for all.
+        let is_ours = |key: &Key| match key {
+            Key::Property(_, name) => ["client.id", "sasl.password.file"].contains(&&**name),
+            _ => true,
+        };
+        let keys = keys_of_app().chain(keys_of_cluster("c")).chain(keys_of_group(&group));
+        let lines = keys.filter(is_ours).map(|key| format!("{key} {}", key.variable()));
+        crate::promised::check("settings.txt", lines.chain([FILE_VARIABLE.to_owned()]));
+    }
 }

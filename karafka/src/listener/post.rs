@@ -101,6 +101,14 @@ impl ListenerStatus {
 }
 
 #[cfg(test)]
+impl ListenerStatus {
+    pub(crate) fn holding(partitions: Vec<PartitionId>) -> Self {
+        let id = ListenerId { group: "billing".into(), subscription_group: None, connection: 0 };
+        Self { id, state: ListenerState::Running, partitions }
+    }
+}
+
+#[cfg(test)]
 mod tests {
     use super::*;
 

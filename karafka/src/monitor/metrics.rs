@@ -150,3 +150,60 @@ fn of_groups(survey: &Survey, add: Add<'_>) {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::time::{Duration, Instant};
+
+    use super::*;
+    use crate::event::PartitionId;
+    use crate::listener::ListenerStatus;
+    use crate::machine::Figures;
+    use crate::worker::meter::Schedules;
+
+    fn partition(topic: &str, schedules: Option<Schedules>) -> PartitionVitals {
+        let (totals, busy_lanes, stall) = Default::default();
+        PartitionVitals {
+            id: PartitionId::new("billing".into(), topic.into(), 0),
+            figures: Figures { totals, offset: Some(0), reach: Some(0), busy_lanes, stall },
+            end: 0,
+            is_fetching: true,
+            is_denied: false,
+            buffered_bytes: 0,
+            timings: Default::default(),
+            schedules,
+        }
+    }
+
+    fn line(metric: &Metric) -> String {
+        let labels = metric.labels.iter().map(|(name, value)| match *name {
+            "kind" | "state" => format!("{name}={value}"),
+            _ => (*name).to_owned(),
+        });
+        let kind = match metric.value {
+            Counter(_) => "counter",
+            Gauge(_) => "gauge",
+            MetricValue::Histogram { .. } => "histogram",
+        };
+        format!("{}{{{}}} {kind}", metric.name, Vec::from_iter(labels).join(","))
+    }
+
+    #[test]
+    fn the_names_types_and_labels_are_the_promised_ones() {
+        let mut schedules = Schedules::default();
+        schedules.pending = Some(0);
+        let partitions = [partition("orders", None), partition("schedules", Some(schedules))];
+        let status = ListenerStatus::holding(partitions.iter().map(|it| it.id.clone()).collect());
+        let survey = Survey {
+            listeners: vec![(
+                status,
+                Vitals { partitions: partitions.into(), ..Vitals::default() },
+            )],
+            buffered_bytes: 0,
+            max_buffered: 0,
+            stall_after: Duration::MAX,
+            now: Instant::now(),
+        };
+        crate::promised::check("metrics.txt", of(&survey).iter().map(line));
+    }
+}

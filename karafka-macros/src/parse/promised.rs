@@ -1,0 +1,44 @@
+//! The attributes and their options, against the list that no release may shorten.
+
+use std::collections::BTreeSet;
+
+use karafka_rules::{MultiplexingKey, Setting, ValueKind};
+
+use super::vocabulary::{Host, Word};
+use super::{attributes, consumer, declare, fields, options, routes};
+
+fn takes(kind: ValueKind) -> String {
+    match kind {
+        ValueKind::Count(least, most) => format!("{least} to {most}"),
+        ValueKind::Duration(least, most) => format!("{least:?} to {most:?}"),
+        ValueKind::OneOf(values) => {
+            Vec::from_iter(values.iter().map(|it| it.to_string())).join(" or ")
+        }
+        ValueKind::Topic => "a topic".to_owned(),
+    }
+}
+
+#[test]
+fn the_attributes_are_the_promised_ones() {
+    let mut lines = BTreeSet::new();
+    for (host, name) in [(Host::Module, "module"), (Host::Type, "type")] {
+        let words = Word::all().filter(|word| word.fits(host));
+        lines.extend(words.map(|word| format!("{} on a {name}", word.name())));
+    }
+    lines.extend(Setting::ALL.map(|it| format!("{} = {}", it.name(), takes(it.kind()))));
+    lines.extend(MultiplexingKey::ALL.map(|it| format!("{} = {}", it.name(), takes(it.kind()))));
+    lines.extend(consumer::KEYS.iter().map(|key| format!("consumer.{key}")));
+    lines.extend([
+        format!("routes.{}", routes::STATE),
+        format!("from_state.{}", fields::SKIP),
+        format!("topic.{}", attributes::PATTERN),
+        format!("virtual_partitions.{}", options::BY),
+        format!("declare.{}", declare::CONFIG),
+    ]);
+    let actual: String = lines.into_iter().map(|line| line + "\n").collect();
+    let promised = include_str!("../../../karafka/api/attributes.txt");
+    assert!(
+        actual == promised,
+        "attributes.txt may only grow, and the attributes are now:\n{actual}"
+    );
+}
