@@ -16,7 +16,9 @@ fn main() -> Result<(), Box<dyn Error>> {
     lines.retain(|line| !is_for_macros(line));
 
     // rustdoc gives only the name of what is re-exported from another crate.
-    let names = lines.iter().filter_map(|line| line.strip_prefix("pub use ")?.rsplit("::").next());
+    let exports = lines.iter().filter_map(|line| line.strip_prefix("pub use karafka::"));
+    let exports = exports.filter(|path| !path.starts_with("prelude::"));
+    let names = exports.filter_map(|path| path.rsplit("::").next());
     let paths = Vec::from_iter(names.map(|name| format!("karafka_rules::{name}")));
     let mut rules = list(&folder.join("karafka_rules.json"))?;
     rules.retain(|line| paths.iter().any(|path| is_about(line, path)));
@@ -37,7 +39,10 @@ fn list(json: &Path) -> Result<Vec<String>, Box<dyn Error>> {
             && !item.to_string().starts_with("pub type ")
     };
     let lines = api.items().filter(|item| !is_implied(item)).map(PublicItem::to_string);
-    Ok(lines.filter(|line| !UNSTABLE.iter().any(|name| line.contains(name))).collect())
+    let is_unstable = |line: &str| UNSTABLE.iter().any(|name| line.contains(name));
+    // Without bounds, the head of an inherent impl tells only how the source is split.
+    let is_bare = |line: &str| line.starts_with("impl ") && line.split(' ').count() == 2;
+    Ok(lines.filter(|line| !is_unstable(line) && !is_bare(line)).collect())
 }
 
 /// What follows `for` in the line of a trait's impl.
@@ -48,7 +53,10 @@ fn implementor(line: &str) -> Option<&str> {
 /// The types of `Declared` are no such thing: users name them in generic consumers.
 fn is_for_macros(line: &str) -> bool {
     let is_declared_type = line.starts_with("pub type karafka::__private::Declared::");
-    !is_declared_type && is_about(line, "karafka::__private") || line.contains("__private::Fault")
+    let is_hidden = is_about(line, "karafka::__private")
+        || line.starts_with("impl") && line.contains("> karafka::__private::")
+        || line.contains("__private::Fault");
+    is_hidden && !is_declared_type
 }
 
 /// Whether the line declares `path` or something in it, or implements a trait for that.
