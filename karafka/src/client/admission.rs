@@ -1,12 +1,12 @@
 //! Keeps track of whether the brokers let a client in. librdkafka says why a connection failed only
 //! in passing, and lets the requests that waited for it time out.
 
-use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ffi::{c_char, c_int, c_void};
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use super::ffi::{self, rd_kafka_resp_err_t as Known};
+use super::ffi;
 use super::refusal::Cause;
 use super::{ClientError, Code};
 use crate::properties::Properties;
@@ -15,9 +15,6 @@ use crate::sync::lock;
 /// How often a request that waits looks whether its client is turned away.
 pub(super) const GLANCE: Duration = Duration::from_millis(100);
 
-const NAME: &CStr = c"karafka-admission";
-/// SaslHandshake, ApiVersions and SaslAuthenticate, which a broker answers for anyone.
-const GREETINGS: [i16; 3] = [17, 18, 36];
 /// How long other brokers get to serve a client that one has refused.
 const SECOND_OPINION: Duration = Duration::from_secs(2);
 /// librdkafka repeats a failure that lasts twice a minute.
@@ -49,9 +46,11 @@ impl Admission {
         Arc::new(Self { was_granted, has_tls, has_sasl, refusal, verdict, denial })
     }
 
+    /// Takes note of why certificates are turned down.
+    ///
     /// # Safety
     /// `conf` must be live, and this must outlive it and the handle that is made of it.
-    pub unsafe fn watch(
+    pub unsafe fn watch_certificates(
         self: &Arc<Self>,
         conf: *mut ffi::rd_kafka_conf_t,
         properties: &Properties,
@@ -59,14 +58,19 @@ impl Admission {
         let opaque = Arc::as_ptr(self).cast_mut().cast();
         let verifies = (properties.get("enable.ssl.certificate.verification"))
             .is_none_or(|switch| switch.starts_with(['t', 'T', '1']));
-        // SAFETY: the caller vouches for `conf`, and for the life of what `opaque` points to.
-        unsafe {
-            ffi::rd_kafka_conf_interceptor_add_on_new(conf, NAME.as_ptr(), Some(on_new), opaque);
-            if self.has_tls && verifies {
+        if self.has_tls && verifies {
+            // SAFETY: the caller vouches for `conf`, and for the life of what `opaque` points to.
+            unsafe {
                 ffi::rd_kafka_conf_set_opaque(conf, opaque);
                 ffi::rd_kafka_conf_set_ssl_cert_verify_cb(conf, Some(on_certificate));
             }
         }
+    }
+
+    /// A broker has served the client.
+    pub fn grant(&self) {
+        self.was_granted.store(true, SeqCst);
+        *lock(&self.refusal) = None;
     }
 
     pub fn was_granted(&self) -> bool {
@@ -111,43 +115,6 @@ impl Admission {
     }
 }
 
-unsafe extern "C" fn on_new(
-    client: *mut ffi::rd_kafka_t,
-    _conf: *const ffi::rd_kafka_conf_t,
-    admission: *mut c_void,
-    _error: *mut c_char,
-    _error_size: usize,
-) -> Known {
-    let name = NAME.as_ptr();
-    // SAFETY: librdkafka gives a live handle, and takes interceptors during this very call.
-    unsafe {
-        ffi::rd_kafka_interceptor_add_on_response_received(client, name, Some(on_answer), admission)
-    }
-}
-
-/// Runs before librdkafka reads the answer, so `result` is its own code.
-unsafe extern "C" fn on_answer(
-    _client: *mut ffi::rd_kafka_t,
-    _socket: c_int,
-    _broker_name: *const c_char,
-    _broker_id: i32,
-    api: i16,
-    _version: i16,
-    _correlation_id: i32,
-    _size: usize,
-    _round_trip: i64,
-    result: Known,
-    admission: *mut c_void,
-) -> Known {
-    if result == Known::RD_KAFKA_RESP_ERR_NO_ERROR && !GREETINGS.contains(&api) {
-        // SAFETY: this is the pointer from `watch`, which outlives the handle.
-        let admission = unsafe { &*admission.cast::<Admission>() };
-        admission.was_granted.store(true, SeqCst);
-        *lock(&admission.refusal) = None;
-    }
-    Known::RD_KAFKA_RESP_ERR_NO_ERROR
-}
-
 /// Upholds OpenSSL's verdict, and only notes it: librdkafka's error is the same for all of them.
 unsafe extern "C" fn on_certificate(
     _client: *mut ffi::rd_kafka_t,
@@ -162,7 +129,7 @@ unsafe extern "C" fn on_certificate(
     admission: *mut c_void,
 ) -> c_int {
     // SAFETY: librdkafka lends the verdict, and `admission` is the
-    // pointer from `watch`, which outlives the handle.
+    // pointer from `watch_certificates`, which outlives the handle.
     unsafe {
         if *verdict != 0 {
             (*admission.cast::<Admission>()).verdict.store(*verdict, SeqCst);

@@ -14,10 +14,10 @@ mod bystander;
 mod code;
 mod consumer;
 mod defaults;
-mod doubt;
 mod embedded;
 mod fetched;
 mod ffi;
+mod interceptor;
 mod list;
 mod native;
 #[cfg(feature = "tls")]

@@ -7,15 +7,15 @@ use std::sync::Arc;
 use super::admission::Admission;
 use super::bearer::{self, Subscription};
 use super::code::c_string;
-use super::doubt::Doubt;
 use super::ffi::{self, ErrorText};
+use super::interceptor::Interceptor;
 use super::{ClientError, Code};
 use crate::properties::Properties;
 
 /// Owns an `rd_kafka_t`. Its queues hold an `Arc` of it, as they must be freed first.
 pub(super) struct Native {
     handle: NonNull<ffi::rd_kafka_t>,
-    doubt: Doubt,
+    interceptor: Arc<Interceptor>,
     pub admission: Arc<Admission>,
     tokens: Option<Subscription>,
     /// It is a consumer in no group, whose events nobody waits for.
@@ -44,17 +44,16 @@ impl Native {
         properties: &Properties,
         events: c_int,
     ) -> Result<Arc<Self>, ClientError> {
-        let doubt = Doubt::default();
         let provider = bearer::provider_for(properties)?;
         let admission = Admission::new(properties);
+        let interceptor = Interceptor::new(&admission);
         #[cfg(feature = "tls")]
         super::openssl::keep_at_exit();
         let conf = Conf::new();
-        // SAFETY: `conf` is live, and `admission` is dropped after it, or after the handle.
-        unsafe { admission.watch(conf.0, properties) };
-        if properties.contains_key("transactional.id") {
-            // SAFETY: `conf` is live, and `doubt` is dropped after it, or after the handle.
-            unsafe { doubt.watch(conf.0) };
+        // SAFETY: `conf` is live, and both are dropped after it, or after the handle.
+        unsafe {
+            interceptor.install(conf.0);
+            admission.watch_certificates(conf.0, properties);
         }
         for (name, value) in properties {
             conf.set(name, value)?;
@@ -75,7 +74,7 @@ impl Native {
         unsafe { ffi::rd_kafka_set_log_queue(handle.as_ptr(), ptr::null_mut()) };
         let is_bystander =
             kind == ffi::rd_kafka_type_t::RD_KAFKA_CONSUMER && !properties.contains_key("group.id");
-        let mut native = Self { handle, doubt, admission, tokens: None, is_bystander };
+        let mut native = Self { handle, interceptor, admission, tokens: None, is_bystander };
         // One that only checks the properties connects nowhere.
         if let Some(provider) = provider.filter(|_| properties.contains_key("bootstrap.servers")) {
             // SAFETY: `drop` ends the subscription before it destroys the handle.
@@ -89,7 +88,7 @@ impl Native {
     }
 
     pub fn is_in_doubt(&self) -> bool {
-        self.doubt.is_raised()
+        self.interceptor.is_in_doubt()
     }
 
     /// Puts the reason why the client is not let in, if there is one, in place of its effects.

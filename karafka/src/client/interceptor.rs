@@ -1,0 +1,83 @@
+//! Sees how each of a client's requests ends, for what librdkafka does not report.
+
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+use super::admission::Admission;
+use super::ffi::{self, rd_kafka_resp_err_t as Known};
+
+const NAME: &CStr = c"karafka";
+/// SaslHandshake, ApiVersions and SaslAuthenticate, which a broker answers for anyone.
+const GREETINGS: [i16; 3] = [17, 18, 36];
+const END_TXN: i16 = 26;
+const TXN_OFFSET_COMMIT: i16 = 28;
+
+pub(super) struct Interceptor {
+    admission: Arc<Admission>,
+    is_in_doubt: AtomicBool,
+}
+
+impl Interceptor {
+    pub fn new(admission: &Arc<Admission>) -> Arc<Self> {
+        Arc::new(Self { admission: admission.clone(), is_in_doubt: AtomicBool::new(false) })
+    }
+
+    /// # Safety
+    /// `conf` must be live, and this must outlive it and the handle that is made of it.
+    pub unsafe fn install(self: &Arc<Self>, conf: *mut ffi::rd_kafka_conf_t) {
+        let this = Arc::as_ptr(self).cast_mut().cast();
+        // SAFETY: the caller vouches for `conf`, and for the life of what `this` points to.
+        unsafe {
+            ffi::rd_kafka_conf_interceptor_add_on_new(conf, NAME.as_ptr(), Some(on_new), this)
+        };
+    }
+
+    /// True for good once a transaction's request has gone unanswered. librdkafka repeats it without
+    /// a word, and the first may still reach the broker, during a later transaction.
+    pub fn is_in_doubt(&self) -> bool {
+        self.is_in_doubt.load(SeqCst)
+    }
+
+    fn see(&self, api: i16, is_answered: bool) {
+        if is_answered && !GREETINGS.contains(&api) {
+            self.admission.grant();
+        } else if !is_answered && matches!(api, END_TXN | TXN_OFFSET_COMMIT) {
+            self.is_in_doubt.store(true, SeqCst);
+        }
+    }
+}
+
+unsafe extern "C" fn on_new(
+    client: *mut ffi::rd_kafka_t,
+    _conf: *const ffi::rd_kafka_conf_t,
+    interceptor: *mut c_void,
+    _error: *mut c_char,
+    _error_size: usize,
+) -> Known {
+    let name = NAME.as_ptr();
+    // SAFETY: librdkafka gives a live handle, and takes interceptors during this very call.
+    unsafe {
+        ffi::rd_kafka_interceptor_add_on_response_received(client, name, Some(on_end), interceptor)
+    }
+}
+
+/// Runs before librdkafka reads the answer or repeats the request, so `result` is its own code.
+unsafe extern "C" fn on_end(
+    _client: *mut ffi::rd_kafka_t,
+    _socket: c_int,
+    _broker_name: *const c_char,
+    _broker_id: i32,
+    api: i16,
+    _version: i16,
+    _correlation_id: i32,
+    _size: usize,
+    _round_trip: i64,
+    result: Known,
+    interceptor: *mut c_void,
+) -> Known {
+    // SAFETY: this is the pointer from `install`, which outlives the handle.
+    let interceptor = unsafe { &*interceptor.cast::<Interceptor>() };
+    interceptor.see(api, result == Known::RD_KAFKA_RESP_ERR_NO_ERROR);
+    Known::RD_KAFKA_RESP_ERR_NO_ERROR
+}
