@@ -23,9 +23,12 @@ impl Position {
     }
 
     fn parse(text: &str) -> Result<Self, &'static str> {
-        let offset = || text.parse().ok().filter(|&offset| offset >= 0).map(Self::Offset);
-        // The parser can overlook another zone.
-        let is_utc = text.is_ascii() && text.ends_with('Z') && !text.contains('+');
+        // With a sign, it would pass for a step from the present offset.
+        let is_number = text.starts_with(|c: char| c.is_ascii_digit());
+        let offset = || text.parse().ok().filter(|_| is_number).map(Self::Offset);
+        // The parser can overlook another zone, and whatever follows a `Z`.
+        let is_utc =
+            text.is_ascii() && text.strip_suffix('Z').is_some_and(|it| !it.contains(['+', 'Z']));
         let time = || to_millis(is_utc.then(|| humantime::parse_rfc3339(text))?.ok()?);
         match text {
             "earliest" => Ok(Self::Earliest),
@@ -60,6 +63,8 @@ mod tests {
         for text in [
             "",
             "-1",
+            "+5",
+            "2031-05-09T09:00:00Z-02Z",
             "99999999999999999999",
             "2031-05-09",
             "2031-05-09T09:00:00",
