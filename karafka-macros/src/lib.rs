@@ -8,17 +8,15 @@ mod ast;
 mod check;
 mod codegen;
 mod diagnostics;
+mod expand;
+#[cfg(test)]
+mod fuzzing;
 mod parse;
 mod rename;
 
 use proc_macro::TokenStream;
-use proc_macro2::TokenStream as Tokens;
-use quote::ToTokens;
-use syn::parse::Parse;
-use syn::{DeriveInput, Item};
 
 use crate::codegen::Constructor;
-use crate::diagnostics::Diagnostics;
 
 /// Turns an inline module into a route table, and adds `pub fn routes() -> Routes<State>` to it.
 ///
@@ -62,14 +60,7 @@ use crate::diagnostics::Diagnostics;
 /// | `#[declare(partitions = 12, replication = 3, config("retention.ms" = 86400000))]` | not declared; with it, the broker's defaults |
 #[proc_macro_attribute]
 pub fn routes(arguments: TokenStream, item: TokenStream) -> TokenStream {
-    expand(item, |mut item: Item, diagnostics| {
-        let state = parse::routes_arguments(arguments.into(), diagnostics);
-        if let Some((module, root)) = parse::routes(&mut item, diagnostics) {
-            check::routes(&root, diagnostics);
-            codegen::routes(module, &root, &state);
-        }
-        item.into_token_stream()
-    })
+    output(expand::routes(arguments.into(), item.into()))
 }
 
 /// States what a consumer's code relies on, and generates its constructor.
@@ -87,12 +78,7 @@ pub fn routes(arguments: TokenStream, item: TokenStream) -> TokenStream {
 /// as `Default`. A route with `#[init(..)]` needs neither.
 #[proc_macro_attribute]
 pub fn consumer(arguments: TokenStream, item: TokenStream) -> TokenStream {
-    expand(item, |mut item: Item, diagnostics| {
-        let consumer = parse::consumer_arguments(arguments.into(), diagnostics);
-        parse::stray_attributes(&mut item, diagnostics);
-        parse::require_struct(&item, "consumer", diagnostics);
-        codegen::consumer(item, &consumer)
-    })
+    output(expand::consumer(arguments.into(), item.into()))
 }
 
 /// Lets a struct, such as a `Deserializer` of your own, be built from any app's state.
@@ -102,10 +88,7 @@ pub fn consumer(arguments: TokenStream, item: TokenStream) -> TokenStream {
 /// copy of a state of its own type.
 #[proc_macro_attribute]
 pub fn component(arguments: TokenStream, item: TokenStream) -> TokenStream {
-    expand(item, |mut item: Item, diagnostics| {
-        parse::component(arguments.into(), &mut item, diagnostics);
-        codegen::with_constructor(item, Constructor::Component)
-    })
+    output(expand::component(arguments.into(), item.into()))
 }
 
 /// Offers each field of a state struct to the `#[state]` fields of its type, as a clone.
@@ -113,9 +96,7 @@ pub fn component(arguments: TokenStream, item: TokenStream) -> TokenStream {
 /// `#[from_state(skip)]` leaves a field out: one that is not `Clone`, or the second of a type.
 #[proc_macro_derive(FromState, attributes(from_state))]
 pub fn from_state(item: TokenStream) -> TokenStream {
-    expand(item, |state: DeriveInput, diagnostics| {
-        codegen::state_parts(&state, &parse::state_parts(&state, diagnostics))
-    })
+    output(expand::from_state(item.into()))
 }
 
 /// The constructor of a `#[karafka::consumer]`. A derive, unlike an attribute, sees the fields
@@ -123,60 +104,37 @@ pub fn from_state(item: TokenStream) -> TokenStream {
 #[doc(hidden)]
 #[proc_macro_derive(ConsumerConstructor, attributes(state))]
 pub fn consumer_constructor(item: TokenStream) -> TokenStream {
-    constructor(item, Constructor::Consumer)
+    output(expand::constructor(item.into(), Constructor::Consumer))
 }
 
 /// The constructor of a `#[karafka::component]`.
 #[doc(hidden)]
 #[proc_macro_derive(ComponentConstructor, attributes(state))]
 pub fn component_constructor(item: TokenStream) -> TokenStream {
-    constructor(item, Constructor::Component)
+    output(expand::constructor(item.into(), Constructor::Component))
 }
 
 /// Runs only where `#[karafka::routes]` has not taken the attribute, to say so.
 #[doc(hidden)]
 #[proc_macro_attribute]
 pub fn topic(_: TokenStream, item: TokenStream) -> TokenStream {
-    stray("topic", item)
+    output(expand::stray("topic", item.into()))
 }
 
 /// Runs only where `#[karafka::routes]` has not taken the attribute, to say so.
 #[doc(hidden)]
 #[proc_macro_attribute]
 pub fn consumer_group(_: TokenStream, item: TokenStream) -> TokenStream {
-    stray("consumer_group", item)
+    output(expand::stray("consumer_group", item.into()))
 }
 
 /// Runs only where `#[karafka::routes]` has not taken the attribute, to say so.
 #[doc(hidden)]
 #[proc_macro_attribute]
 pub fn scheduled_messages(_: TokenStream, item: TokenStream) -> TokenStream {
-    stray("scheduled_messages", item)
+    output(expand::stray("scheduled_messages", item.into()))
 }
 
-fn constructor(item: TokenStream, constructor: Constructor) -> TokenStream {
-    expand(item, |item: DeriveInput, diagnostics| {
-        codegen::constructor(&item, parse::fields(&item, diagnostics).as_deref(), constructor)
-    })
-}
-
-fn stray(attribute: &str, item: TokenStream) -> TokenStream {
-    expand(item, |mut item: Item, diagnostics| {
-        parse::stray_item(attribute, &mut item, diagnostics);
-        item.into_token_stream()
-    })
-}
-
-fn expand<T: Parse>(
-    input: TokenStream,
-    generate: impl FnOnce(T, &mut Diagnostics) -> Tokens,
-) -> TokenStream {
-    let mut diagnostics = Diagnostics::default();
-    let output = match syn::parse(input) {
-        Ok(input) => generate(input, &mut diagnostics),
-        Err(error) => error.into_compile_error(),
-    };
-    let mut tokens = diagnostics.into_tokens();
-    tokens.extend(output);
+fn output(tokens: proc_macro2::TokenStream) -> TokenStream {
     rename::follow_manifest(tokens).into()
 }

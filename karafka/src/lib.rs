@@ -28,6 +28,9 @@ mod consumer;
 mod error;
 mod event;
 mod format;
+#[cfg(any(test, fuzzing))]
+#[doc(hidden)]
+pub mod fuzzing;
 mod header;
 #[cfg(test)]
 mod layers;

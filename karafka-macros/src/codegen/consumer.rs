@@ -5,7 +5,7 @@ use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{Generics, Ident, Item, Type, parse_quote};
 
-use super::{Constructor, duration, with_constructor};
+use super::{Constructor, duration, enclosed, with_constructor};
 use crate::ast::{Consumer, Decoded};
 
 pub fn consumer(item: Item, consumer: &Consumer) -> TokenStream {
@@ -31,15 +31,19 @@ fn declared(ident: &Ident, generics: &Generics, consumer: &Consumer) -> TokenStr
     let mut generics = generics.clone();
     // The struct need not repeat these bounds. Without parameters they are checked right here.
     if !generics.params.is_empty() {
-        generics.make_where_clause().predicates.extend::<[syn::WherePredicate; 7]>([
-            parse_quote!(Self: ::core::marker::Send + 'static),
-            parse_quote!(#payload: 'static),
-            parse_quote!(#key: 'static),
-            parse_quote!(#format: ::karafka::Deserializer<#payload>),
-            parse_quote!(#key_format: ::karafka::Deserializer<#key>),
-            parse_quote!(#metadata: 'static),
-            parse_quote!(#metadata_format: ::karafka::MetadataFormat<#metadata>),
-        ]);
+        let bounds = [
+            (&quote!(Self), quote!(::core::marker::Send + 'static)),
+            (&payload, quote!('static)),
+            (&key, quote!('static)),
+            (&format, quote!(::karafka::Deserializer<#payload>)),
+            (&key_format, quote!(::karafka::Deserializer<#key>)),
+            (&metadata, quote!('static)),
+            (&metadata_format, quote!(::karafka::MetadataFormat<#metadata>)),
+        ];
+        for (ty, bound) in bounds {
+            let ty = enclosed(ty);
+            generics.make_where_clause().predicates.push(parse_quote!(#ty: #bound));
+        }
     }
     let (parameters, arguments, bounds) = generics.split_for_impl();
     quote! {

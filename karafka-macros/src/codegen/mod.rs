@@ -10,7 +10,7 @@ mod state;
 use std::time::Duration;
 
 use proc_macro2::TokenStream;
-use quote::quote;
+use quote::{ToTokens, quote};
 
 pub use consumer::consumer;
 pub use routes::routes;
@@ -19,6 +19,16 @@ pub use state::{Constructor, constructor, state_parts, with_constructor};
 fn duration(duration: Duration) -> TokenStream {
     let (seconds, nanoseconds) = (duration.as_secs(), duration.subsec_nanos());
     quote!(::core::time::Duration::new(#seconds, #nanoseconds))
+}
+
+/// The type, in parentheses if it could not stand bare in a predicate or before a keyword: a leading
+/// `for<'a>` or `<T>` begins another kind of predicate, and a trailing `+` asks for more.
+fn enclosed(ty: impl ToTokens) -> TokenStream {
+    let words = Vec::from_iter(ty.to_token_stream().into_iter().map(|token| token.to_string()));
+    match Vec::from_iter(words.iter().map(String::as_str))[..] {
+        ["for" | "<", ..] | [.., "+"] => quote!((#ty)),
+        _ => ty.into_token_stream(),
+    }
 }
 
 /// The `#[cfg]` for all of the predicates, if there are any.

@@ -5,6 +5,7 @@ use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{DeriveInput, Item, Member, Type, parse_quote, parse_quote_spanned};
 
+use super::enclosed;
 use crate::ast::Field;
 
 #[derive(Clone, Copy)]
@@ -45,9 +46,10 @@ pub fn constructor(
         } else {
             (quote!(::karafka::__private::DefaultField<__State>), quote!(default_field()))
         };
-        let bound = parse_quote_spanned!(ty.span()=> #ty: #source);
+        let subject = enclosed(ty);
+        let bound = parse_quote_spanned!(ty.span()=> #subject: #source);
         generics.make_where_clause().predicates.push(bound);
-        values.push(quote!(#member: <#ty as #source>::#value));
+        values.push(quote!(#member: <#subject as #source>::#value));
     }
     let body = match fields {
         Some(_) => quote!(Self { #(#values),* }),
@@ -80,12 +82,13 @@ pub fn constructor(
 pub fn state_parts(state: &DeriveInput, parts: &[(Member, &Type)]) -> TokenStream {
     let ident = &state.ident;
     let impls = parts.iter().map(|(member, ty)| {
+        let (span, ty) = (ty.span(), enclosed(ty));
         let mut generics = state.generics.clone();
         if !generics.params.is_empty() {
             generics.make_where_clause().predicates.push(parse_quote!(#ty: ::core::clone::Clone));
         }
         let (parameters, arguments, bounds) = generics.split_for_impl();
-        quote_spanned! {ty.span()=>
+        quote_spanned! {span=>
             #[automatically_derived]
             impl #parameters ::karafka::FromState<#ident #arguments> for #ty #bounds {
                 fn from_state(__state: &#ident #arguments) -> Self {

@@ -114,3 +114,15 @@ const fn lookalike(owner: &Routed<'_>, name: &str) -> ConstProblem {
         .text(" keeps, and Kafka allows just one of the two")
         .hint("rename this topic, or the schedules topic")
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Under another name, a store would start empty.
+    #[test]
+    fn the_names_of_its_topics_are_the_golden_samples() {
+        let SchedulerTopics { store, states, invalid } = SchedulerTopics::of("later");
+        assert_eq!([store, states, invalid], ["later.store", "later.states", "later.invalid"]);
+    }
+}

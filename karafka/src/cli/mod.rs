@@ -11,6 +11,8 @@ mod confirmation;
 mod dead_letters;
 mod deadline;
 mod error;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzzing;
 mod group;
 mod interrupt;
 mod lag;

@@ -17,6 +17,8 @@ mod defaults;
 mod embedded;
 mod fetched;
 mod ffi;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzzing;
 mod interceptor;
 mod list;
 mod native;

@@ -201,13 +201,13 @@ impl ClientError {
 /// Takes out of librdkafka's text the secrets that it does not hide itself.
 pub(super) fn without_secrets(mut text: String) -> String {
     let quotes = ["Authenticated as ", "sasl.oauthbearer.config beginning at: "];
-    let quoted = quotes.iter().find_map(|lead| Some(text.find(lead)? + lead.len()));
+    let quoted = quotes.iter().filter_map(|lead| Some(text.find(lead)? + lead.len()));
     // With `debug=conf`, it lists the properties.
     let listed = text.split_once(" = ").and_then(|(head, _)| {
         let property = karafka_rules::Property::find(head.rsplit(' ').next()?)?;
         property.is_secret().then_some(head.len() + " = ".len())
     });
-    if let Some(start) = listed.or(quoted) {
+    if let Some(start) = quoted.chain(listed).min() {
         text.replace_range(start.., "<hidden>");
     }
     text

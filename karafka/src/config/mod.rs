@@ -8,6 +8,8 @@ mod clusters;
 mod environment;
 mod error;
 mod file;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzzing;
 mod key;
 mod overrides;
 mod resolve;

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fmt::Write;
 
-use crate::event::ListenerId;
+use crate::event::{ListenerId, PartitionId};
 use crate::properties::Properties;
 
 /// Gives a connection ids of its own, which stay the same whenever it starts.
@@ -45,6 +45,16 @@ pub(crate) fn process_of<'a>(
     (parts.next()? == plain(subscription_group.unwrap_or_default())).then(|| parts.next())?
 }
 
+/// The transactional id under which each owner of a partition fences the one before.
+pub(super) fn of_writer(partition: &PartitionId, is_scheduler: bool) -> String {
+    let (group, topic, number) = (partition.group(), partition.topic(), partition.partition());
+    match is_scheduler {
+        // A store has one writer, under whatever group.
+        true => format!("karafka-scheduler:{topic}:{number}"),
+        false => format!("karafka:{group}:{topic}:{number}"),
+    }
+}
+
 /// Spells a name in the characters that a static id may have, keeping different names apart.
 fn plain(name: &str) -> String {
     let spell = |byte: u8| match byte.is_ascii_alphanumeric() || byte == b'-' {
@@ -82,8 +92,17 @@ mod tests {
             properties["group.instance.id"].clone()
         };
         assert_eq!(instance(&["orders"]), "pod.e52ffdee");
+        assert_eq!(instance(&["refunds", "orders"]), "pod.ad4fded1");
         assert_eq!(instance(&["a", "b"]), instance(&["b", "a"]));
         assert_ne!(instance(&["a", "b"]), instance(&["a"]));
+    }
+
+    /// With other ids, a new release would not fence the one that it replaces.
+    #[test]
+    fn transactional_ids_are_the_golden_samples() {
+        let partition = PartitionId::new("billing".into(), "orders".into(), 3);
+        assert_eq!(of_writer(&partition, false), "karafka:billing:orders:3");
+        assert_eq!(of_writer(&partition, true), "karafka-scheduler:orders:3");
     }
 
     /// Running members of other releases have these ids too.

@@ -67,15 +67,13 @@ impl Membership {
     }
 
     fn identity(&self, partition: &Partition) -> (String, Properties) {
-        let (id, mut properties) = (partition.id(), self.listener.producer.clone());
-        let (group, topic, number) = (id.group(), id.topic(), id.partition());
-        if !partition.policy().options.is_scheduler {
-            return (format!("karafka:{group}:{topic}:{number}"), properties);
+        let is_scheduler = partition.policy().options.is_scheduler;
+        let mut properties = self.listener.producer.clone();
+        if is_scheduler {
+            // Whatever the schedules topic has taken must get through. Brokers keep their own limits.
+            properties.insert("message.max.bytes".into(), "1000000000".into());
         }
-        // Whatever the schedules topic has taken must get through. Brokers keep their own limits.
-        properties.insert("message.max.bytes".into(), "1000000000".into());
-        // A store has one writer, under whatever group.
-        (format!("karafka-scheduler:{topic}:{number}"), properties)
+        (super::identity::of_writer(partition.id(), is_scheduler), properties)
     }
 }
 

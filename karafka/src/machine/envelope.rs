@@ -210,6 +210,16 @@ mod tests {
     }
 
     #[test]
+    fn an_envelope_of_another_version_is_a_value_with_the_reserved_prefix() {
+        let later = GOLDEN[1].0.replace(":1:", ":2:");
+        assert_eq!(
+            open(100, later.as_bytes()),
+            Contents { value: later.as_bytes(), finished: vec![] }
+        );
+        assert!(later.starts_with(PREFIX));
+    }
+
+    #[test]
     fn nonsense_under_a_good_checksum_gives_no_ranges() {
         let max = i64::MAX;
         let overflows = [format!("5:r1.{max}:"), format!("{max}:b_:")];

@@ -14,6 +14,7 @@ use crate::producer::Producer;
 use crate::record::Record;
 use crate::time::{Throttle, rfc3339, wall_millis};
 
+const VERSION: u32 = 1;
 const INTERVAL: Duration = Duration::from_secs(5);
 /// How long a stop waits for the last report.
 const LAST_WAIT: Duration = Duration::from_secs(2);
@@ -44,6 +45,12 @@ pub(crate) struct Progress {
 }
 
 impl Report {
+    /// `None` if it is damaged, or of another version.
+    #[cfg_attr(not(feature = "cli"), allow(dead_code))]
+    pub fn read(json: &[u8]) -> Option<Self> {
+        serde_json::from_slice(json).ok().filter(|report: &Self| report.version == VERSION)
+    }
+
     pub(super) fn new(partition: i32, state: SchedulerState, progress: Option<Progress>) -> Self {
         let state = match state {
             SchedulerState::Loading => "loading",
@@ -51,7 +58,7 @@ impl Report {
             SchedulerState::Stopped => "stopped",
         };
         Self {
-            version: 1,
+            version: VERSION,
             partition,
             state: state.into(),
             reported_at: rfc3339(wall_millis()),
@@ -148,6 +155,21 @@ mod tests {
             Report::new(3, SchedulerState::Loaded, Some(Progress::new(42, DAY, &counts, 9, 4)));
         let report = Report { reported_at: rfc3339(1000), ..report };
         assert_eq!(serde_json::to_string(&report).unwrap(), golden);
-        assert_eq!(serde_json::from_str::<Report>(golden).unwrap(), report);
+        assert_eq!(Report::read(golden.as_bytes()), Some(report));
+    }
+
+    #[test]
+    fn a_report_without_progress_is_a_golden_sample_too_and_another_version_is_not_read() {
+        for (state, word) in
+            [(SchedulerState::Loading, "loading"), (SchedulerState::Stopped, "stopped")]
+        {
+            let golden = format!(
+                r#"{{"version":1,"partition":0,"state":"{word}","reported_at":"1970-01-01T00:00:01.000Z"}}"#
+            );
+            let report = Report { reported_at: rfc3339(1000), ..Report::new(0, state, None) };
+            assert_eq!(serde_json::to_string(&report).unwrap(), golden);
+            assert_eq!(Report::read(golden.as_bytes()), Some(report));
+            assert_eq!(Report::read(golden.replacen(":1,", ":2,", 1).as_bytes()), None);
+        }
     }
 }

@@ -23,6 +23,14 @@ pub(crate) struct Position {
     pub floor: Place,
 }
 
+impl Position {
+    /// Its record's value, up to the floor's id.
+    fn numbers(&self) -> String {
+        let Self { inbox: [high, low], offset, floor: (due, _) } = self;
+        format!("{POSITION_1}{high:016x}{low:016x}:{offset}:{due}:")
+    }
+}
+
 pub(crate) enum Stored<'a> {
     Change(&'a [u8], Change<'a>),
     /// `None` if it cannot be read, and so neither can the store.
@@ -64,11 +72,13 @@ fn read_position(value: &[u8]) -> Option<Position> {
     let id = u128::from_str_radix(text()?, 16).ok()?;
     let offset = text()?.parse().ok().filter(|&offset| offset >= 0)?;
     let floor = (text()?.parse().ok()?, fields.next()?.into());
-    Some(Position { inbox: [(id >> 64) as i64, id as i64], offset, floor })
+    let position = Position { inbox: [(id >> 64) as i64, id as i64], offset, floor };
+    // An id that has lost a digit would pass for that of a recreated inbox.
+    value.starts_with(position.numbers().as_bytes()).then_some(position)
 }
 
 /// Makes the records of one partition of a store.
-pub(super) struct Store<'a> {
+pub(crate) struct Store<'a> {
     pub topic: &'a str,
     pub partition: i32,
 }
@@ -87,11 +97,8 @@ impl Store<'_> {
         self.record(&schedule.id, Some(&schedule.envelope)).header(RETRY_HEADER, retry)
     }
 
-    pub fn position(
-        &self,
-        Position { inbox: [high, low], offset, floor: (due, id) }: Position,
-    ) -> Record {
-        let text = format!("{POSITION_1}{high:016x}{low:016x}:{offset}:{due}:");
+    pub fn position(&self, position: Position) -> Record {
+        let (text, (_, id)) = (position.numbers(), position.floor);
         self.record(b"", Some(&[text.as_bytes(), &id[..id.len().min(FLOOR_ID)]].concat()))
     }
 }
@@ -112,6 +119,7 @@ mod tests {
         assert!(STORE.position(position.clone()) == STORE.record(b"", Some(golden)));
         assert_eq!(read_position(golden), Some(position));
         assert_eq!(read_position(b"karafka-store:2:00:42"), None);
+        assert_eq!(read_position(b"karafka-store:1:1fffffffffffffffe:42:7000:a"), None);
     }
 
     #[test]

@@ -37,9 +37,11 @@ pub(crate) fn letter(
         ("karafka-error", shortened(reason.to_string(), ERROR_LIMIT)),
         ("karafka-attempts", reason.attempt().to_string()),
     ];
-    // A letter that was replayed has them already, and they must not pile up.
+    // A letter that was replayed has them already, and they must not pile up. A version that the
+    // message brought along would make this letter unreadable.
+    let reserved = || added.iter().map(|(name, _)| *name).chain(["karafka-version"]);
     let kept = Headers::parse(message.headers)
-        .filter(|header| added.iter().all(|(name, _)| name.as_bytes() != header.raw_name()));
+        .filter(|header| reserved().all(|name| name.as_bytes() != header.raw_name()));
     let record = Record {
         key: message.key.map(Vec::from),
         payload: message.value.map(Vec::from),
@@ -59,7 +61,11 @@ mod tests {
     /// The headers are a stored format: released ones keep their names and meanings.
     #[test]
     fn a_letter_has_the_message_and_the_golden_headers_once() {
-        let headers = crate::header::encode(&[(b"\xff", None), (b"karafka-error", Some(b"old"))]);
+        let headers = crate::header::encode(&[
+            (b"\xff", None),
+            (b"karafka-error", Some(b"old")),
+            (b"karafka-version", Some(b"2")),
+        ]);
         let message = Parts { offset: 41, key: Some(b""), headers: &headers, ..Parts::default() };
         let source = PartitionId::new("billing".into(), "orders".into(), 3);
         let reason = Failure::new(Hook::Consume, 4, Cause::Error, "card\ndeclined".into());

@@ -33,6 +33,11 @@ impl<T: DeserializeOwned + Send + 'static, const LIMIT: usize> Consumer for Gene
     }
 }
 
+/// Types that cannot stand bare at the start of a `where` predicate.
+#[karafka::component]
+#[expect(dead_code)]
+struct Callbacks<T: Iterator>(#[state] for<'a> fn(&'a str) -> &'a str, <T>::Item);
+
 const PAYMENTS: &str = "payments";
 
 #[karafka::routes]

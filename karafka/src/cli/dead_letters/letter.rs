@@ -84,7 +84,7 @@ impl<'a> Letter<'a> {
 
     /// The message as it was before it failed.
     pub fn original(self, topic: &str, partition: i32) -> Record {
-        let added = [TOPIC, PARTITION, OFFSET, GROUP, ERROR, ATTEMPTS].map(str::as_bytes);
+        let added = [TOPIC, PARTITION, OFFSET, GROUP, ERROR, ATTEMPTS, VERSION].map(str::as_bytes);
         let own = Headers::parse(self.0.headers).filter(|it| !added.contains(&it.raw_name()));
         Record {
             key: self.0.key.map(Vec::from),
@@ -92,5 +92,29 @@ impl<'a> Letter<'a> {
             headers: own.map(|it| (it.raw_name().into(), it.value().map(Vec::from))).collect(),
             ..Record::new(topic).partition(partition)
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A stored format: this sample must be read in every release.
+    const GOLDEN: &[u8] = b"\x0e\x0atrace\x021\
+        \x28karafka-source-topic\x0corders\x30karafka-source-partition\x023\
+        \x2akarafka-source-offset\x0441\x28karafka-source-group\x0ebilling\
+        \x1akarafka-error\x10declined\x20karafka-attempts\x024";
+
+    #[test]
+    fn the_golden_sample_gives_its_source_and_its_message() {
+        let letter = Letter(Parts { key: Some(b"k"), headers: GOLDEN, ..Parts::default() });
+        let texts = [TOPIC, GROUP, ERROR].map(|name| letter.text(name));
+        assert_eq!(texts, ["orders", "billing", "declined"].map(Some));
+        assert_eq!(
+            [PARTITION, OFFSET, ATTEMPTS].map(|name| letter.number(name)),
+            [3, 41, 4].map(Some)
+        );
+        let original = Record::new("orders").partition(3).key("k").header("trace", "1");
+        assert!(letter.original("orders", 3) == original);
     }
 }

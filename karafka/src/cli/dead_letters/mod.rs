@@ -1,6 +1,6 @@
 //! The `dead-letters` commands.
 
-mod letter;
+pub(super) mod letter;
 mod list;
 mod queue;
 mod replay;

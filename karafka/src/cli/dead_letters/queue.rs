@@ -42,14 +42,22 @@ pub fn topic_of<'a>(route: &Chosen<'a>) -> &'a str {
     route.route.options.dead_letter_queue.as_ref().map_or("", |queue| &queue.topic)
 }
 
+fn progress_group(group: &str, topic: &str) -> String {
+    format!("{group}.replay.{topic}")
+}
+
+/// The id under which one replay fences another.
+pub fn transactional_id(progress_group: &str) -> String {
+    format!("karafka:{progress_group}")
+}
+
 impl<'a> Queue<'a> {
     pub async fn open(
         clients: &Clients<'_>,
         route: &'a Chosen<'a>,
         deadline: Deadline,
     ) -> Result<Self> {
-        // Stored on the brokers: with another name, every letter would be sent again.
-        let id = format!("{}.replay.{}", route.group(), route.route.topic);
+        let id = progress_group(route.group(), &route.route.topic);
         let (progress, topic) = (Group::open(clients, route.subscription, &id)?, topic_of(route));
         let opening = async {
             let catalog = progress.catalog().await?;
@@ -99,4 +107,17 @@ impl Scan<'_> {
 /// Where the next replay begins. A commit beyond the end is not from this log.
 pub fn resumption(committed: Option<i64>, log: &Range<i64>) -> i64 {
     committed.filter(|&offset| offset <= log.end).unwrap_or(0).max(log.start)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Stored on the brokers: under other names, every letter would be sent again.
+    #[test]
+    fn the_names_of_a_replays_progress_are_the_golden_samples() {
+        let group = progress_group("billing", "orders");
+        assert_eq!(group, "billing.replay.orders");
+        assert_eq!(transactional_id(&group), "karafka:billing.replay.orders");
+    }
 }

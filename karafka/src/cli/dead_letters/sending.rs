@@ -11,7 +11,7 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::letter::{Letter, Verdict};
-use super::queue::UNREAD;
+use super::queue::{UNREAD, transactional_id};
 use super::replay::{Replay, RouteReplay};
 use crate::Record;
 use crate::cli::clients::Clients;
@@ -115,7 +115,7 @@ impl Sender<'_> {
         properties.insert("enable.idempotence".into(), "true".into());
         properties.remove("request.required.acks");
         let group = route.queue.progress.id.clone();
-        let id = format!("karafka:{group}");
+        let id = transactional_id(&group);
         let outsider = Box::new(move || Credentials::of_outsider(&group));
         match KafkaWriter::connect(&properties, &id, Some(outsider)).await {
             Ok(writer) => Ok(Arc::new(writer)),

@@ -90,7 +90,7 @@ impl Source {
                 let key = message.key.and_then(|key| str::from_utf8(key).ok()?.parse().ok());
                 let Some(partition) = key else { return };
                 match message.value {
-                    Some(json) => reports.insert(partition, serde_json::from_slice(json).ok()),
+                    Some(json) => reports.insert(partition, Report::read(json)),
                     None => reports.remove(&partition),
                 };
             };

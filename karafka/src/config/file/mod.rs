@@ -13,6 +13,8 @@ use super::{Config, Source};
 
 const DEFAULT_PATH: &str = "karafka.toml";
 const LARGEST_FILE: u64 = 1 << 20;
+/// A file of another kind has one on every line.
+const MOST_SYNTAX_ERRORS: usize = 10;
 
 /// The settings of the file that a flag or a variable names, or else of the default one, if any.
 pub(super) fn read(named: Option<(Source, PathBuf)>) -> Config {
@@ -78,7 +80,7 @@ fn syntax_errors(mut errors: Vec<toml::de::Error>, text: &str, lines: &Lines) ->
     errors.sort_by_key(start);
     errors.dedup_by_key(|error| lines.index(start(error)));
     let mut config = Config::new();
-    for error in errors {
+    for error in errors.into_iter().take(MOST_SYNTAX_ERRORS) {
         let line = text.split('\n').nth(lines.index(start(&error))).unwrap_or_default();
         let hint = match error.message() {
             "duplicate key" => "keep one value",

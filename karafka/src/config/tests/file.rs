@@ -2,10 +2,17 @@ use std::time::Duration;
 
 use karafka_rules::{Cluster, Declaration, InitialOffset};
 
+use karafka_rules::{
+    DeadLetterQueue, Multiplexing, MultiplexingKey, OffsetMetadataStrategy, OnFailure, Throttle,
+    VirtualPartitions,
+};
+
 use super::*;
+use crate::config::app::APP_SETTINGS;
 use crate::config::values::LogFormat;
 
 const VERSION_1: &str = include_str!("version_1.toml");
+const FEATURES: &str = include_str!("version_1_features.toml");
 
 #[test]
 fn version_1_reads_as_it_always_has_however_it_was_saved() {
@@ -63,6 +70,42 @@ fn version_1_reads_as_it_always_has_however_it_was_saved() {
         assert_eq!(addresses(&analytics.brokers), "kafka-3:9092,kafka-4:9092");
         assert_eq!(analytics.producer["queue.buffering.max.ms"], "7");
         assert_eq!(reports.properties["sasl.username"], "reports");
+    }
+}
+
+#[test]
+fn the_features_of_version_1_read_as_they_always_have() {
+    let plan = crate::config::fuzzing::plan(from_file(FEATURES)).unwrap();
+    let Multiplexing { min, max, boot, scale_delay } = plan.subscriptions[0].multiplexing;
+    assert_eq!((min, max, boot, scale_delay.as_secs()), (1, 4, 3, 30));
+    assert_eq!(plan.subscriptions[1].multiplexing.max, 6);
+    let options = &plan.subscriptions[0].routes[0].options;
+    let expected = Effective {
+        virtual_partitions: Some(VirtualPartitions {
+            max: 8,
+            keys_per_call: 5,
+            on_failure: OnFailure::Isolate,
+            offset_metadata_strategy: OffsetMetadataStrategy::Current,
+        }),
+        dead_letter_queue: Some(DeadLetterQueue { topic: "letters".into(), max_retries: Some(3) }),
+        offset_metadata_cache: false,
+        throttle: Some(Throttle { limit: 100, per: Duration::from_secs(60) }),
+        delay: Some(Duration::from_secs(5)),
+        expire: Some(Duration::from_secs(2 * 24 * 3600)),
+        ..Effective::default()
+    };
+    assert_eq!(*options, expected);
+}
+
+#[test]
+fn every_setting_is_in_a_sample_of_version_1() {
+    let entries = [VERSION_1, FEATURES].map(|text| from_file(text).entries).concat();
+    let keys = Vec::from_iter(entries.iter().map(|entry| format!(".{}", entry.key)));
+    let names = (APP_SETTINGS.map(|it| it.name).into_iter())
+        .chain(Setting::ALL.map(Setting::name))
+        .chain(MultiplexingKey::ALL.map(MultiplexingKey::name));
+    for name in names {
+        assert!(keys.iter().any(|key| key.ends_with(&format!(".{name}"))), "{name}");
     }
 }
 

@@ -6,24 +6,17 @@ mod file;
 mod multiplexing;
 mod patterns;
 mod planning;
+mod properties;
 mod secrets;
 mod transactions;
 
 use karafka_rules::{ConsumerGroup, Effective, Route, Setting, SubscriptionGroup, Table, Value};
 
 use super::Config;
+use super::fuzzing::Idle;
 use crate::config::Brokers;
 use crate::plan::Plan;
-use crate::{Batch, Consumer, Ctx, Routes, routing};
-
-#[karafka::consumer]
-struct Idle;
-
-impl Consumer for Idle {
-    async fn consume(&mut self, _: &Batch<()>, _: &Ctx) -> crate::Result {
-        Ok(())
-    }
-}
+use crate::{Routes, routing};
 
 fn route(topic: &str) -> Route<routing::Bound> {
     let group = routing::ConsumerGroup::new("any").route(routing::Route::new::<Idle>(topic));
