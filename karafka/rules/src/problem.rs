@@ -44,10 +44,14 @@ pub fn closest<'a>(
 ) -> Option<&'a str> {
     let fold = |text: &str| text.to_lowercase().replace(['_', '-'], ".");
     let written = fold(written);
-    let allowed = (written.chars().count() / 3).clamp(1, 4);
+    let len = written.chars().count();
+    let allowed = (len / 3).clamp(1, 4);
     candidates
         .into_iter()
-        .map(|candidate| (strsim::osa_distance(&written, &fold(candidate)), candidate))
+        .map(|candidate| (fold(candidate), candidate))
+        // The distance is at least this, and costs the product of the lengths.
+        .filter(|(folded, _)| folded.chars().count().abs_diff(len) <= allowed)
+        .map(|(folded, candidate)| (strsim::osa_distance(&written, &folded), candidate))
         .filter(|(distance, _)| *distance <= allowed)
         .min_by_key(|(distance, _)| *distance)
         .map(|(_, candidate)| candidate)
