@@ -93,7 +93,7 @@ pub mod __private {
     pub use crate::consumer::{Construct, Declared};
     pub use crate::format::{DefaultMetadata, NoFormat};
     #[cfg(feature = "fault-injection")]
-    pub use crate::listener::Fault;
+    pub use crate::listener::{Fault, plant_early_commits};
     pub use crate::routing::probe::{NoConsumer, Probe};
     pub use crate::state::DefaultField;
     pub use karafka_macros::{ComponentConstructor, ConsumerConstructor};

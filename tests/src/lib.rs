@@ -5,6 +5,7 @@
 
 pub mod app_script;
 mod broker;
+pub mod chaos;
 mod client;
 pub mod http;
 mod port;
@@ -13,7 +14,7 @@ mod sandbox;
 mod usage;
 mod wait;
 
-pub use broker::{Broker, BrokerOptions, Door, SecuredBroker, Tuning};
+pub use broker::{Broker, BrokerOptions, Cluster, Door, SecuredBroker, Tuning};
 pub use client::{
     Commit, Follower, Group, GroupMember, RawRecord, Right, Topic, Writer, fresh_name,
 };

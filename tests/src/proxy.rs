@@ -2,12 +2,15 @@
 
 use std::io::{self, Read, Write};
 use std::net::{Ipv4Addr, Shutdown, SocketAddr, TcpListener, TcpStream};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, Weak, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use crate::eventually;
 
+const PRODUCE: i16 = 0;
+const FETCH: i16 = 1;
 const METADATA: i16 = 3;
 const FIND_COORDINATOR: i16 = 10;
 const JOIN_GROUP: i16 = 11;
@@ -23,7 +26,10 @@ pub struct Proxy(Arc<Shared>);
 struct Shared {
     address: SocketAddr,
     broker: SocketAddr,
+    /// Each broker's endpoint, and that of its proxy.
+    detours: Vec<(Vec<u8>, Vec<u8>)>,
     round_trip: Mutex<Duration>,
+    is_stalled: AtomicBool,
     clients: Mutex<Vec<Weak<TcpStream>>>,
     traps: Mutex<Vec<Trap>>,
 }
@@ -37,6 +43,8 @@ pub enum Request {
     NextInit,
     /// All by which a member could join its group again.
     EveryJoin,
+    /// All that ask which broker coordinates a group.
+    EveryCoordinatorLookup,
 }
 
 /// Holds requests or their answers up, and all that follows them on their connections.
@@ -61,13 +69,32 @@ type Sent = (i16, Option<Trap>);
 impl Proxy {
     /// Listens on a free loopback port, for the plaintext broker at `broker`.
     pub fn start(broker: SocketAddr) -> io::Result<Self> {
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
-        let (address, (round_trip, clients, traps)) = (listener.local_addr()?, Default::default());
-        let proxy = Self(Arc::new(Shared { address, broker, round_trip, clients, traps }));
-        let this = proxy.clone();
-        // A client that cannot be connected sees its connection close, and tries again.
-        thread::spawn(move || listener.incoming().flatten().for_each(|it| _ = this.connect(it)));
-        Ok(proxy)
+        Ok(Self::start_for_each(&[broker])?.remove(0))
+    }
+
+    /// One for each broker of a cluster. Clients that start at one of them stay with these.
+    pub fn start_for_each(brokers: &[SocketAddr]) -> io::Result<Vec<Self>> {
+        let (mut listeners, mut detours) = (Vec::new(), Vec::new());
+        for &broker in brokers {
+            let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+            let address = listener.local_addr()?;
+            detours.push((endpoint(broker), endpoint(address)));
+            listeners.push((listener, address, broker));
+        }
+        let start = |(listener, address, broker): (TcpListener, _, _)| {
+            let (detours, (round_trip, is_stalled, clients, traps)) =
+                (detours.clone(), Default::default());
+            let shared =
+                Shared { address, broker, detours, round_trip, is_stalled, clients, traps };
+            let proxy = Self(Arc::new(shared));
+            let this = proxy.clone();
+            // A client that cannot be connected sees its connection close, and tries again.
+            thread::spawn(move || {
+                listener.incoming().flatten().for_each(|it| _ = this.connect(it))
+            });
+            proxy
+        };
+        Ok(listeners.into_iter().map(start).collect())
     }
 
     /// The `host:port` for clients.
@@ -78,6 +105,11 @@ impl Proxy {
     /// Adds this to each round trip from now on, and no limit on bandwidth.
     pub fn delay(&self, round_trip: Duration) {
         *self.0.round_trip.lock().unwrap() = round_trip;
+    }
+
+    /// While it is stalled, connections stay open and nothing passes. It all arrives afterwards.
+    pub fn stall(&self, is_stalled: bool) {
+        self.0.is_stalled.store(is_stalled, Ordering::Relaxed);
     }
 
     /// Closes the clients' connections. What they have sent is still on its way to the broker.
@@ -116,11 +148,13 @@ impl Proxy {
             trap.iter().filter(|trap| !trap.holds_answer).for_each(Trap::wait_for_release);
         });
         // Answers come in the order of their requests. Clients with `acks=0` would upset that.
-        let (theirs, ours) = (endpoint(self.0.broker), endpoint(self.0.address));
+        let detours = self.0.detours.clone();
         self.forward(broker, client, move |answer| {
             let Ok((api, trap)) = unanswered.recv() else { return };
-            if matches!(api, METADATA | FIND_COORDINATOR) {
-                replace(answer, &theirs, &ours);
+            // A broker that no longer leads a partition names the one that does.
+            let may_redirect = detours.len() > 1 && matches!(api, PRODUCE | FETCH);
+            if may_redirect || matches!(api, METADATA | FIND_COORDINATOR) {
+                detours.iter().for_each(|(theirs, ours)| replace(answer, theirs, ours));
             }
             trap.iter().for_each(|trap| trap.state.lock().unwrap().answered += 1);
             trap.iter().for_each(Trap::wait_for_release);
@@ -141,9 +175,13 @@ impl Proxy {
             {
             }
         });
+        let this = self.clone();
         thread::spawn(move || {
             let _ = in_transit.iter().try_for_each(|(due, mut frame): (Instant, Vec<u8>)| {
                 thread::sleep(due.saturating_duration_since(Instant::now()));
+                while this.0.is_stalled.load(Ordering::Relaxed) {
+                    thread::sleep(Duration::from_millis(100));
+                }
                 pass(&mut frame);
                 (&*to).write_all(&frame)
             });
@@ -196,6 +234,7 @@ impl Trap {
                     state.caught.is_empty() && api == END_TXN && request.ends_with(&[1])
                 }
                 Request::NextInit => state.caught.is_empty() && api == INIT_PRODUCER_ID,
+                Request::EveryCoordinatorLookup => api == FIND_COORDINATOR,
                 Request::EveryJoin => matches!(api, JOIN_GROUP | CONSUMER_GROUP_HEARTBEAT),
             };
         state.caught.extend(catches.then(|| sender.clone()));
@@ -223,7 +262,7 @@ fn endpoint(address: SocketAddr) -> Vec<u8> {
 }
 
 fn replace(mut bytes: &mut [u8], old: &[u8], new: &[u8]) {
-    while let Some(at) = bytes.windows(old.len()).position(|window| window == old) {
+    while let Some(at) = bytes.windows(old.len()).position(|it| it[0] == old[0] && it == old) {
         let (found, rest) = bytes[at..].split_at_mut(old.len());
         found.copy_from_slice(new);
         bytes = rest;

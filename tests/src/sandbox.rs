@@ -3,7 +3,7 @@
 use std::io;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command, ExitStatus, Stdio};
 
 /// Waits for the end of its input, then kills its process group, itself included.
 const KILLER: &str = "trap '' HUP INT TERM; read -r _; kill -s KILL 0";
@@ -62,13 +62,22 @@ fn shell(script: &str) -> Command {
 }
 
 /// Sends a signal, such as `libc::SIGTERM`, to a child that is still running.
-#[allow(unsafe_code)]
 #[track_caller]
 pub fn send_signal(child: &mut Child, signal: i32) {
+    let ended = signal_if_running(child, signal);
+    assert_eq!(ended, None, "the process ended before signal {signal}");
+}
+
+/// Gives the status of a child that has ended instead.
+#[allow(unsafe_code)]
+#[track_caller]
+pub(crate) fn signal_if_running(child: &mut Child, signal: i32) -> Option<ExitStatus> {
     // Once a child has been reaped, its id may belong to a stranger.
     let ended = child.try_wait().expect("the child's status");
-    assert_eq!(ended, None, "the process ended before signal {signal}");
-    // SAFETY: `kill` takes two integers and touches no memory of ours.
-    let result = unsafe { libc::kill(child.id() as i32, signal) };
-    assert_eq!(result, 0, "signal {signal}: {}", io::Error::last_os_error());
+    if ended.is_none() {
+        // SAFETY: `kill` takes two integers and touches no memory of ours.
+        let result = unsafe { libc::kill(child.id() as i32, signal) };
+        assert_eq!(result, 0, "signal {signal}: {}", io::Error::last_os_error());
+    }
+    ended
 }

@@ -112,10 +112,10 @@ impl Session {
             let waiters = std::mem::take(&mut slot.commit_waiters);
             match slot.partition.inspect(|c| (c.uncommitted(), c.is_lost())) {
                 (Some(commit), _) => {
-                    entries.push(Entry {
-                        metadata: commit.metadata.clone(),
-                        ..slot.entry(commit.offset)
-                    });
+                    let offset = commit.offset;
+                    #[cfg(feature = "fault-injection")]
+                    let offset = slot.planted(offset);
+                    entries.push(Entry { metadata: commit.metadata.clone(), ..slot.entry(offset) });
                     self.commits.in_flight.push(Sent { slot: id, commit, waiters });
                 }
                 (None, false) => acknowledge(waiters),

@@ -29,7 +29,7 @@ use std::time::{Duration, Instant};
 
 pub(crate) use control::Control;
 #[cfg(feature = "fault-injection")]
-pub use faults::Fault;
+pub use faults::{Fault, plant_early_commits};
 pub(crate) use identity::process_of;
 pub use post::ListenerStatus;
 pub(crate) use topics::GroupTopics;

@@ -1,5 +1,6 @@
 //! One node of Apache Kafka, in a process of its own.
 
+mod cluster;
 mod jars;
 mod java;
 mod secured;
@@ -14,6 +15,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 
+pub use self::cluster::Cluster;
 use self::java::Java;
 pub use self::java::Tuning;
 pub use self::secured::{Door, SecuredBroker};
@@ -168,10 +170,17 @@ impl Broker {
     }
 
     fn launch(&mut self) -> Result<()> {
-        let mut command = self.java.command("kafka.Kafka", self.tuning);
-        let process = self.spawn_logged(command.arg(SETTINGS_FILE))?;
-        self.process = Some(process);
+        self.spawn()?;
+        self.wait_until_ready()
+    }
 
+    fn spawn(&mut self) -> Result<()> {
+        let mut command = self.java.command("kafka.Kafka", self.tuning);
+        self.process = Some(self.spawn_logged(command.arg(SETTINGS_FILE))?);
+        Ok(())
+    }
+
+    fn wait_until_ready(&mut self) -> Result<()> {
         let deadline = Instant::now() + START_DEADLINE;
         while !self.is_ready() {
             if let Some(status) = self.process.as_mut().expect("just started").try_wait()? {

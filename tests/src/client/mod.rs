@@ -34,7 +34,7 @@ pub fn fresh_name() -> String {
     format!("{stem}-{}", NEXT.fetch_add(1, Ordering::Relaxed))
 }
 
-fn client_config(address: &str) -> ClientConfig {
+pub(crate) fn client_config(address: &str) -> ClientConfig {
     let mut config = ClientConfig::new();
     config
         .set("bootstrap.servers", address)
@@ -44,11 +44,11 @@ fn client_config(address: &str) -> ClientConfig {
 }
 
 /// A consumer that never subscribes, and so never joins `group`.
-fn bystander(address: &str, group: &str) -> BaseConsumer {
+pub(crate) fn bystander(address: &str, group: &str) -> BaseConsumer {
     bystander_config(address, group).create().expect("valid consumer settings")
 }
 
-fn bystander_config(address: &str, group: &str) -> ClientConfig {
+pub(crate) fn bystander_config(address: &str, group: &str) -> ClientConfig {
     let mut config = client_config(address);
     config
         .set("group.id", group)

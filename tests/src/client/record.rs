@@ -40,7 +40,7 @@ impl RawRecord {
         str::from_utf8(value.as_deref()?).ok()
     }
 
-    pub(super) fn copy_of(message: &BorrowedMessage<'_>) -> Self {
+    pub(crate) fn copy_of(message: &BorrowedMessage<'_>) -> Self {
         Self {
             partition: message.partition(),
             key: message.key().map(Vec::from),

@@ -30,7 +30,8 @@ impl Topic {
     #[track_caller]
     pub(crate) fn create(address: &str, name: &str, partitions: i32) -> Self {
         let admin: AdminClient<_> = client_config(address).create().expect("valid settings");
-        let new = NewTopic::new(name, partitions, TopicReplication::Fixed(1));
+        // The broker's default, which is all of its cluster's nodes.
+        let new = NewTopic::new(name, partitions, TopicReplication::Fixed(-1));
         let results = block_on(admin.create_topics([&new], &admin_options()));
         results.expect("an answer").remove(0).expect("a new topic");
         Self::existing(address, name, partitions)

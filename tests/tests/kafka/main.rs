@@ -2,6 +2,7 @@
 
 mod authentication;
 mod authorization;
+mod chaos;
 mod cli;
 mod clusters;
 mod connection;

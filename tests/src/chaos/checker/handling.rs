@@ -1,0 +1,125 @@
+//! Each time that a handler took up a message: was it that message's turn, and was it new?
+
+use std::collections::{HashMap, HashSet};
+
+use super::tenures::{Finish, Step, Tenure, strand};
+use super::{Breach, Verdict};
+use crate::chaos::evidence::{Input, Strike};
+use crate::chaos::journal::Time;
+use crate::chaos::workload::{Place, Route};
+
+/// How long after a fault a former owner may take to learn of its loss.
+pub(super) const GRACE: Time = 20_000;
+
+/// All that is known of one partition. The lists go by offset.
+pub(super) struct History<'a> {
+    pub place: Place,
+    pub log: &'a [Input],
+    pub sums: Vec<u64>,
+    pub tenures: &'a [Tenure<'a>],
+    pub finishes: Vec<Vec<Finish>>,
+    /// When a commit first covered it.
+    pub covered: Vec<Option<Time>>,
+    pub strikes: &'a [Strike],
+}
+
+/// A handler takes up a message.
+#[derive(Clone, Copy)]
+struct Start {
+    tenure: usize,
+    offset: usize,
+    at: Time,
+}
+
+impl History<'_> {
+    pub fn check(&self, verdict: &mut Verdict) {
+        let mut last_of_strand = HashMap::new();
+        let inputs = self.log.iter().enumerate();
+        let predecessors: Vec<_> = inputs
+            .map(|(offset, it)| last_of_strand.insert(strand(self.place, it), offset))
+            .collect();
+
+        for (tenure, Tenure { steps, .. }) in self.tenures.iter().enumerate() {
+            let mut finished = HashSet::new();
+            for &(at, step) in steps {
+                let (offset, sum) = match step {
+                    Step::Start { offset, sum } => (offset, sum),
+                    Step::Finish { offset } => {
+                        finished.insert(offset);
+                        continue;
+                    }
+                };
+                let start = Start { tenure, offset, at };
+                let skipped = predecessors[offset].filter(|before| !finished.contains(before));
+                if let Some(before) = skipped.filter(|&before| !self.may_skip(start, before)) {
+                    self.blame(start, Breach::OutOfOrder, &format!("before {before}"), verdict);
+                }
+                if self.place.0.keeps_a_sum() && sum != Some(self.sums[offset]) {
+                    let why = format!("with the sum {sum:?} for {}", self.sums[offset]);
+                    self.blame(start, Breach::WrongCheckpoint, &why, verdict);
+                }
+                self.check_repeat(start, finished.contains(&offset), verdict);
+            }
+        }
+    }
+
+    fn is_transactional(&self) -> bool {
+        self.place.0 == Route::Transactional
+    }
+
+    /// Whether the commit that the tenure goes on from can have covered this earlier message. A
+    /// transactional route reads the commit again after a transaction with an unknown outcome.
+    fn may_skip(&self, start: Start, earlier: usize) -> bool {
+        let read =
+            if self.is_transactional() { start.at } else { self.tenures[start.tenure].began };
+        self.covered[earlier].is_some_and(|at| at <= read)
+    }
+
+    fn check_repeat(&self, start: Start, is_own: bool, verdict: &mut Verdict) {
+        let Start { tenure, offset, at } = start;
+        let others = self.finishes[offset].iter().filter(|it| it.0 <= at && it.1 != tenure);
+        let mut others = others.map(|&(_, other)| &self.tenures[other]).peekable();
+        let is_repeat = is_own || others.peek().is_some();
+        let assigned = self.tenures[tenure].assigned;
+
+        if is_own && !self.is_transactional() {
+            self.blame(start, Breach::RepeatWithoutFault, "after finishing it", verdict);
+        } else if let Some(committed) = self.covered[offset].filter(|&committed| committed < at) {
+            if let Some(since_fault) = self.excuse(start, committed) {
+                verdict.tally.excused += 1;
+                verdict.tally.latest_excuse = verdict.tally.latest_excuse.max(since_fault);
+            } else {
+                let why = format!("though it was committed at {committed}");
+                self.blame(start, Breach::RepeatOfCommitted, &why, verdict);
+            }
+        } else if self.is_transactional() {
+            verdict.tally.redone += usize::from(is_repeat);
+        } else if let Some(other) =
+            others.find(|it| it.handed_over.is_some_and(|at| at <= assigned))
+        {
+            let why = format!("though {} finished it and let go cleanly", other.life.name);
+            self.blame(start, Breach::RepeatWithoutFault, &why, verdict);
+        } else {
+            verdict.tally.uncommitted_repeats += usize::from(is_repeat);
+        }
+    }
+
+    /// A process that is frozen or cut off cannot know that its partition has a new owner, and goes
+    /// on with what it has until it is told. Gives the time since that fault.
+    fn excuse(&self, start: Start, committed: Time) -> Option<Time> {
+        let tenure = &self.tenures[start.tenure];
+        let is_new_owners = |&(at, other): &Finish| other != start.tenure && at <= committed;
+        let is_former_owner = tenure.assigned <= committed
+            && self.finishes[start.offset].iter().any(is_new_owners)
+            && tenure.handed_over.is_none();
+        let faults = self.strikes.iter().filter(|it| it.fault.can_isolate(tenure.life.app));
+        let faults = faults.filter(|it| it.began <= start.at);
+        let since_fault = faults.map(|it| (start.at - it.healed).max(0)).min()?;
+        (is_former_owner && since_fault <= GRACE).then_some(since_fault)
+    }
+
+    fn blame(&self, start: Start, breach: Breach, why: &str, verdict: &mut Verdict) {
+        let (name, Start { offset, at, .. }) = (&self.tenures[start.tenure].life.name, start);
+        verdict.add(breach, format!("{name} took up {}@{offset} at {at}, {why}", self.place));
+    }
+}

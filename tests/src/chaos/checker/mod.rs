@@ -1,0 +1,133 @@
+//! Judges the evidence. It knows the runtime's formats from the manual only.
+
+mod commits;
+mod handling;
+mod outputs;
+mod schedules;
+mod tenures;
+#[cfg(test)]
+mod tests;
+
+pub(super) use self::schedules::awaited_schedule;
+use super::evidence::{End, Evidence, Input};
+use super::journal::{Note, Time};
+use super::workload::Route;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Breach {
+    Stuck,
+    Crash,
+    Alarm,
+    NothingHappened,
+    Lost,
+    EarlyCommit,
+    WrongMessage,
+    OutOfOrder,
+    TwiceAtOnce,
+    RepeatOfCommitted,
+    RepeatWithoutFault,
+    WrongCheckpoint,
+    WrongOutput,
+    WrongDispatch,
+    EarlyDispatch,
+}
+
+#[derive(Debug)]
+pub(super) struct Violation {
+    pub breach: Breach,
+    pub what: String,
+}
+
+/// What was seen and allowed.
+#[derive(Debug, Default)]
+pub(super) struct Tally {
+    pub commits: usize,
+    pub commits_with_ranges: usize,
+    /// Messages that came again since a fault kept them from being committed.
+    pub uncommitted_repeats: usize,
+    /// The same, on the transactional route.
+    pub redone: usize,
+    /// Messages that a former owner took up although the new one had committed them.
+    pub excused: usize,
+    /// The longest time from the end of a fault to one of those.
+    pub latest_excuse: Time,
+    /// Schedules that were cancelled or replaced before their time.
+    pub called_off: usize,
+    /// Those for which that came later, and which may or may not be sent.
+    pub raced: usize,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Verdict {
+    pub violations: Vec<Violation>,
+    pub tally: Tally,
+}
+
+impl Verdict {
+    fn add(&mut self, breach: Breach, what: String) {
+        self.violations.push(Violation { breach, what });
+    }
+}
+
+pub(super) fn judge(evidence: &Evidence) -> Verdict {
+    let mut verdict = Verdict::default();
+    check_activity(evidence, &mut verdict);
+    check_processes(evidence, &mut verdict);
+    let Evidence { fed, topics, lives, strikes } = evidence;
+    for &(place, offset, number) in &fed.receipts {
+        let input = topics.inputs.get(&place).and_then(|log| log.get(offset as usize));
+        if input.is_none_or(|input| input.number != number) {
+            verdict.add(Breach::Lost, format!("{place} lacks the number {number} at {offset}"));
+        }
+    }
+    let mut tenures = tenures::from_journals(lives, &topics.inputs, &mut verdict);
+    for (&place, log) in &topics.inputs {
+        let tenures = tenures.remove(&place).unwrap_or_default();
+        let (finishes, sums) = (tenures::finishes(&tenures, log.len()), sums(log));
+        let stored = topics.commits.get(&place).map_or(&[][..], Vec::as_slice);
+        let covered = commits::check(place, stored, &finishes, &sums, &mut verdict);
+        handling::History { place, log, sums, tenures: &tenures, finishes, covered, strikes }
+            .check(&mut verdict);
+    }
+    outputs::check(topics, &mut verdict);
+    schedules::check(&fed.orders, &topics.dispatches, &mut verdict);
+    verdict
+}
+
+fn check_activity(evidence: &Evidence, verdict: &mut Verdict) {
+    if evidence.strikes.is_empty() {
+        verdict.add(Breach::NothingHappened, "no fault hit".to_owned());
+    }
+    for route in Route::ALL {
+        let has_messages = match route {
+            Route::Scheduled => !evidence.topics.dispatches.is_empty(),
+            _ => evidence.fed.receipts.iter().any(|(place, ..)| place.0 == route),
+        };
+        if !has_messages {
+            verdict.add(Breach::NothingHappened, format!("{} had no messages", route.topic()));
+        }
+    }
+}
+
+fn check_processes(evidence: &Evidence, verdict: &mut Verdict) {
+    for life in &evidence.lives {
+        let name = &life.name;
+        match &life.end {
+            End::Died(status) => verdict.add(Breach::Crash, format!("{name} ended with {status}")),
+            End::Hung => verdict.add(Breach::Stuck, format!("{name} did not stop")),
+            End::Clean | End::Forced | End::Killed => {}
+        }
+        for (at, note) in &life.lines {
+            if let Note::Alarm(text) = note {
+                verdict.add(Breach::Alarm, format!("{name} at {at}: {text}"));
+            }
+        }
+    }
+}
+
+/// For each offset, and for the log's end, the sum of the numbers before it.
+fn sums(log: &[Input]) -> Vec<u64> {
+    let mut sums = vec![0];
+    log.iter().for_each(|input| sums.push(sums[sums.len() - 1] + input.number));
+    sums
+}

@@ -1,0 +1,251 @@
+//! A small run that is sound, and one flaw at a time in it.
+
+use std::collections::BTreeSet;
+
+use super::handling::GRACE;
+use super::{Breach, judge};
+use crate::chaos::evidence::{Dispatch, End, Evidence, Input, Life, Order, StoredCommit, Strike};
+use crate::chaos::journal::{Note, Time};
+use crate::chaos::plan::{Blow, Fault};
+use crate::chaos::workload::{Output, Place, Route};
+
+/// Each route has one partition with these keys. A message's number is its offset plus one.
+const KEYS: [&str; 3] = ["a", "b", "a"];
+const SUMS: [u64; 4] = [0, 1, 3, 6];
+const PLAIN: Place = Place(Route::Plain, 0);
+const LANED: Place = Place(Route::Laned, 0);
+
+/// A process with one assignment.
+struct Owner(Place, Life);
+
+impl Owner {
+    fn new(place: Place, at: Time) -> Self {
+        let lines = vec![(at, Note::Assigned(place)), (at, Note::Began(place, 0))];
+        Self(place, Life { name: format!("since-{at}"), app: 0, lines, end: End::Killed })
+    }
+
+    fn notes(mut self, at: Time, note: Note) -> Self {
+        self.1.lines.push((at, note));
+        self
+    }
+
+    fn starts(self, at: Time, offset: i64) -> Self {
+        let sum = self.0.0.keeps_a_sum().then_some(SUMS[offset as usize]);
+        self.notes(at, Note::Started { tenure: 0, offset, number: offset as u64 + 1, sum })
+    }
+
+    fn finishes(self, at: Time, offset: i64) -> Self {
+        self.notes(at, Note::Finished { tenure: 0, offset })
+    }
+
+    fn handles(self, at: Time, offsets: &[i64]) -> Self {
+        offsets.iter().fold(self, |owner, &offset| owner.starts(at, offset).finishes(at, offset))
+    }
+
+    fn releases(self, at: Time, is_lost: bool) -> Self {
+        let place = self.0;
+        self.notes(at, Note::Released { place, is_lost })
+    }
+}
+
+/// A sound run, but for one partition, which has these owners and commits.
+fn run_with(owners: Vec<Owner>, commits: &[(Time, i64, &str)]) -> Evidence {
+    let (mut evidence, chosen) = (Evidence::default(), owners[0].0);
+    for place in Route::NUMBERED.map(|route| Place(route, 0)) {
+        let log = (1..).zip(KEYS).map(|(number, key)| Input { key: key.into(), number });
+        evidence.topics.inputs.insert(place, log.collect());
+        evidence.fed.receipts.push((place, 2, 3));
+        let commits = if place == chosen { commits } else { &[(20, 3, "6")] };
+        let commit =
+            |&(at, offset, text): &(_, _, &str)| StoredCommit { at, offset, metadata: text.into() };
+        evidence.topics.commits.insert(place, commits.iter().map(commit).collect());
+        if place != chosen {
+            evidence.lives.push(Owner::new(place, 0).handles(10, &[0, 1, 2]).1);
+        }
+    }
+    evidence.lives.extend(owners.into_iter().map(|owner| owner.1));
+    let output = |offset| Output { partition: 0, offset, sum: SUMS[offset as usize + 1] };
+    evidence.topics.outputs = (0..3).map(output).collect();
+    evidence.fed.orders.push(Order { number: 1, id: 1, due: Some(50), acknowledged: Some(5) });
+    evidence.topics.dispatches.push(Dispatch { number: 1, at: 50 });
+    evidence.strikes.push(Strike { fault: Fault::App(0, Blow::Freeze), began: 12, healed: 90 });
+    evidence
+}
+
+fn changed(change: impl FnOnce(&mut Evidence)) -> Evidence {
+    let mut evidence = run_with(vec![Owner::new(PLAIN, 0).handles(10, &[0, 1, 2])], &[(20, 3, "")]);
+    change(&mut evidence);
+    evidence
+}
+
+#[track_caller]
+fn assert_finds(evidence: &Evidence, expected: &[Breach]) {
+    let violations = judge(evidence).violations;
+    let found: BTreeSet<_> = violations.iter().map(|violation| violation.breach).collect();
+    assert_eq!(Vec::from_iter(found), expected, "{violations:#?}");
+}
+
+#[test]
+fn a_sound_run_passes_and_an_idle_one_does_not() {
+    assert_finds(&changed(|_| {}), &[]);
+    assert_finds(&changed(|it| it.strikes.clear()), &[Breach::NothingHappened]);
+    assert_finds(&changed(|it| it.fed.receipts.truncate(3)), &[Breach::NothingHappened]);
+}
+
+#[test]
+fn a_process_may_not_die_hang_or_raise_an_alarm() {
+    assert_finds(&changed(|it| it.lives[0].end = End::Died("SIGABRT".into())), &[Breach::Crash]);
+    assert_finds(&changed(|it| it.lives[0].end = End::Hung), &[Breach::Stuck]);
+    let alarm = (30, Note::Alarm("panicked".into()));
+    assert_finds(&changed(|it| it.lives[0].lines.push(alarm)), &[Breach::Alarm]);
+}
+
+#[test]
+fn all_that_was_acknowledged_must_be_finished_and_committed() {
+    assert_finds(&changed(|it| it.fed.receipts.push((PLAIN, 3, 4))), &[Breach::Lost]);
+    let owner = || vec![Owner::new(PLAIN, 0).handles(10, &[0, 1]).starts(10, 2)];
+    assert_finds(&run_with(owner(), &[(20, 3, "")]), &[Breach::Lost, Breach::EarlyCommit]);
+    assert_finds(&run_with(owner(), &[(20, 2, "")]), &[Breach::Stuck]);
+}
+
+#[test]
+fn a_commit_may_not_pass_work_that_finishes_later() {
+    let owner = || {
+        vec![Owner::new(LANED, 0).handles(10, &[1]).starts(10, 0).finishes(30, 0).handles(30, &[2])]
+    };
+    let with = |offset, metadata| run_with(owner(), &[(20, offset, metadata), (40, 3, "")]);
+    assert_finds(&with(1, ""), &[Breach::EarlyCommit]);
+    for only_the_second in ["karafka:1:00000000:0:r1.1:", "karafka:1:00000000:0:bC:"] {
+        assert_finds(&with(0, only_the_second), &[]);
+    }
+    for the_third_too in ["karafka:1:00000000:0:r1.2:", "karafka:1:00000000:0:bG:"] {
+        assert_finds(&with(0, the_third_too), &[Breach::EarlyCommit, Breach::RepeatOfCommitted]);
+    }
+}
+
+#[test]
+fn a_message_must_be_the_one_in_the_log() {
+    let forged = Note::Started { tenure: 0, offset: 0, number: 9, sum: None };
+    assert_finds(&changed(|it| it.lives[0].lines.push((30, forged))), &[Breach::WrongMessage]);
+}
+
+#[test]
+fn order_holds_for_each_key_on_lanes_and_else_for_the_partition() {
+    let run =
+        |place, order| run_with(vec![Owner::new(place, 0).handles(10, order)], &[(20, 3, "")]);
+    assert_finds(&run(LANED, &[1, 0, 2]), &[]);
+    assert_finds(&run(LANED, &[2, 1, 0]), &[Breach::OutOfOrder]);
+    assert_finds(&run(PLAIN, &[1, 0, 2]), &[Breach::OutOfOrder]);
+}
+
+#[test]
+fn a_key_may_not_run_twice_at_once_across_assignments() {
+    let owner = Owner::new(LANED, 0).starts(10, 0).releases(11, true);
+    let owner = owner.notes(12, Note::Assigned(LANED)).notes(12, Note::Began(LANED, 1));
+    let owner = owner.notes(13, Note::Started { tenure: 1, offset: 0, number: 1, sum: None });
+    let owners = vec![owner, Owner::new(LANED, 14).handles(15, &[0, 1, 2])];
+    assert_finds(&run_with(owners, &[(20, 3, "")]), &[Breach::TwiceAtOnce]);
+}
+
+#[test]
+fn a_crash_may_repeat_only_what_was_not_committed() {
+    let run = |repeated, offset, metadata| {
+        let next = Owner::new(LANED, 30).handles(40, repeated);
+        let owners = vec![Owner::new(LANED, 0).handles(10, &[0, 1]), next];
+        run_with(owners, &[(20, offset, metadata), (50, 3, "")])
+    };
+    assert_finds(&run(&[1, 2], 1, ""), &[]);
+    assert_eq!(judge(&run(&[1, 2], 1, "")).tally.uncommitted_repeats, 1);
+    assert_finds(&run(&[1, 2], 2, ""), &[Breach::RepeatOfCommitted]);
+    assert_finds(&run(&[0, 1, 2], 0, "karafka:1:00000000:0:r1.1:"), &[Breach::RepeatOfCommitted]);
+}
+
+#[test]
+fn nothing_is_repeated_without_a_fault() {
+    let first = || Owner::new(PLAIN, 0).handles(10, &[0]);
+    let after = |first| {
+        run_with(vec![first, Owner::new(PLAIN, 30).handles(40, &[0, 1, 2])], &[(50, 3, "")])
+    };
+    assert_finds(&after(first().releases(20, false)), &[Breach::RepeatWithoutFault]);
+    assert_finds(&after(first().releases(20, true)), &[]);
+    assert_finds(&after(first().handles(11, &[0])), &[Breach::RepeatWithoutFault]);
+
+    let overdue = || Note::Overdue { group: Route::Plain.group().into() };
+    assert_finds(&after(first().notes(19, overdue()).releases(20, false)), &[]);
+    let mut stopped = first().notes(15, Note::Stopping).notes(19, overdue()).releases(20, false);
+    stopped.1.end = End::Clean;
+    assert_finds(&after(stopped), &[Breach::RepeatWithoutFault]);
+}
+
+#[test]
+fn only_a_former_owner_is_excused_and_only_soon_after_a_fault() {
+    let run = |former| {
+        run_with(vec![former, Owner::new(PLAIN, 30).handles(40, &[0, 1, 2])], &[(50, 3, "")])
+    };
+    let former = |assigned, wakes| Owner::new(PLAIN, assigned).handles(wakes, &[0]);
+    let mut excused = run(former(0, 100).releases(110, true));
+    assert_finds(&excused, &[]);
+    assert_eq!(judge(&excused).tally.excused, 1);
+    excused.strikes[0].fault = Fault::App(1, Blow::Freeze);
+    assert_finds(&excused, &[Breach::RepeatOfCommitted]);
+
+    assert_finds(&run(former(60, 100)), &[Breach::RepeatOfCommitted]);
+    assert_finds(&run(former(0, 100 + GRACE)), &[Breach::RepeatOfCommitted]);
+    assert_finds(&run(former(0, 100).releases(110, false)), &[Breach::RepeatOfCommitted]);
+}
+
+#[test]
+fn a_checkpoint_must_match_its_offset_when_stored_and_when_resumed() {
+    let place = Place(Route::Checkpointing, 0);
+    let owner = || Owner::new(place, 0).handles(10, &[0, 1]);
+    let run = |owner, value| run_with(vec![owner], &[(20, 2, value), (40, 3, "6")]);
+    assert_finds(&run(owner().handles(30, &[2]), "3"), &[]);
+    assert_finds(&run(owner().handles(30, &[2]), "1"), &[Breach::WrongCheckpoint]);
+    let stale = Note::Started { tenure: 0, offset: 2, number: 3, sum: Some(1) };
+    assert_finds(&run(owner().notes(30, stale).finishes(30, 2), "3"), &[Breach::WrongCheckpoint]);
+}
+
+#[test]
+fn a_transaction_is_redone_only_if_it_was_not_committed() {
+    let owner = Owner::new(Place(Route::Transactional, 0), 0).handles(10, &[0, 1]);
+    let mut run = run_with(vec![owner.handles(30, &[0, 1, 2])], &[(40, 3, "6")]);
+    assert_finds(&run, &[]);
+    let commits = run.topics.commits.get_mut(&Place(Route::Transactional, 0)).unwrap();
+    commits.insert(0, StoredCommit { at: 20, offset: 2, metadata: "3".into() });
+    assert_finds(&run, &[Breach::RepeatOfCommitted]);
+}
+
+#[test]
+fn each_output_comes_once_in_order_and_with_its_sum() {
+    let flaws: [fn(&mut Vec<Output>); 5] = [
+        |outputs| outputs.push(outputs[2].clone()),
+        |outputs| drop(outputs.remove(1)),
+        |outputs| outputs.truncate(2),
+        |outputs| outputs.swap(0, 1),
+        |outputs| outputs[1].sum += 1,
+    ];
+    for flaw in flaws {
+        assert_finds(&changed(|it| flaw(&mut it.topics.outputs)), &[Breach::WrongOutput]);
+    }
+}
+
+#[test]
+fn each_schedule_is_sent_once_on_time_unless_it_is_called_off() {
+    let sends =
+        |number| move |it: &mut Evidence| it.topics.dispatches.push(Dispatch { number, at: 80 });
+    assert_finds(&changed(sends(1)), &[Breach::WrongDispatch]);
+    assert_finds(&changed(sends(7)), &[Breach::WrongDispatch]);
+    assert_finds(&changed(|it| it.topics.dispatches[0].at = 49), &[Breach::EarlyDispatch]);
+
+    let orders = |due, at| {
+        move |it: &mut Evidence| {
+            it.fed.orders.push(Order { number: 2, id: 1, due, acknowledged: Some(at) })
+        }
+    };
+    assert_finds(&changed(orders(None, 49)), &[Breach::WrongDispatch]);
+    assert_finds(&changed(orders(None, 50)), &[]);
+    let mut rescheduled = changed(orders(Some(70), 60));
+    assert_finds(&rescheduled, &[Breach::WrongDispatch]);
+    sends(2)(&mut rescheduled);
+    assert_finds(&rescheduled, &[]);
+}

@@ -1,0 +1,114 @@
+//! The chaos run, which `docs/chaos.md` describes. Its app is in the `chaos` binary, since nothing
+//! here may use karafka.
+
+mod apps;
+mod checker;
+mod evidence;
+mod feeder;
+pub mod journal;
+mod observer;
+mod plan;
+mod report;
+mod stage;
+mod stored_commit;
+pub mod workload;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+
+use self::checker::{Breach, Violation};
+use self::evidence::Evidence;
+use self::feeder::Feeder;
+use self::observer::Observer;
+use self::plan::Planner;
+pub use self::report::Report;
+use self::stage::Stage;
+use self::workload::Variant;
+
+/// After this long everything is healed, and the apps must catch up. In one long storm, the next
+/// restart would hide an app that is stuck.
+const STORM: Duration = Duration::from_secs(60);
+const SHORTEST_STORM: Duration = Duration::from_secs(5);
+const RECOVERY_DEADLINE: Duration = Duration::from_secs(150);
+const GLANCE: Duration = Duration::from_millis(500);
+
+/// What to run.
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// Chooses the faults, the input and the apps' [`Variant`].
+    pub seed: u64,
+    /// From the first storm's start to the last one's end.
+    pub duration: Duration,
+    /// Whether the apps' runtime is broken on purpose.
+    pub plants_early_commits: bool,
+    /// The program that is the app if it finds [`workload::VARIANT_VARIABLE`].
+    pub app: PathBuf,
+}
+
+/// Runs it and judges it, with the evidence in `folder`. An error means that there is no verdict.
+pub fn run(options: &Options, folder: &Path) -> Result<Report> {
+    let variant = Variant::of(options.seed, options.plants_early_commits);
+    let mut stage = Stage::set_up(&options.app, variant, folder)?;
+    let observer = Observer::new(&stage.address());
+    let feeder = Feeder::start(&stage.address(), options.seed)?;
+
+    let mut outcome = recover(&mut stage, &observer, || Ok(None))?;
+    let (mut planner, end) = (Planner::new(options.seed), Instant::now() + options.duration);
+    let left = || end.saturating_duration_since(Instant::now());
+    while outcome.is_none() && left() >= SHORTEST_STORM {
+        stage.storm(planner.storm(STORM), STORM.min(left()))?;
+        outcome = recover(&mut stage, &observer, || Ok(None))?;
+    }
+
+    let fed = feeder.finish()?;
+    if outcome.is_none() {
+        let awaited = || Ok(checker::awaited_schedule(&fed.orders, &observer.dispatches()?));
+        outcome = recover(&mut stage, &observer, awaited)?;
+    }
+    let (lives, strikes) = stage.stop_apps()?;
+    let evidence = Evidence { fed, lives, strikes, topics: observer.read_all()? };
+
+    let mut verdict = checker::judge(&evidence);
+    verdict.violations.splice(0..0, outcome.map(|what| Violation { breach: Breach::Stuck, what }));
+    let report = Report::new(options, variant, &evidence, verdict);
+    if !report.has_passed() {
+        evidence.save(folder)?;
+        fs::write(folder.join("violations.txt"), report.all_violations())?;
+    }
+    Ok(report)
+}
+
+/// Heals everything. Then waits until the groups have committed what the topics hold by now, and
+/// `awaited` names nothing more. Gives what was still missing at the deadline.
+fn recover(
+    stage: &mut Stage,
+    observer: &Observer,
+    awaited: impl Fn() -> Result<Option<String>>,
+) -> Result<Option<String>> {
+    stage.heal_all()?;
+    let (began, mut ends) = (Instant::now(), None);
+    loop {
+        stage.tend()?;
+        ends = ends.or_else(|| observer.input_ends().ok());
+        let missing = match &ends {
+            Some(ends) => {
+                observer.lagging(ends).and_then(|it| it.map_or_else(&awaited, |it| Ok(Some(it))))
+            }
+            None => Ok(Some("the brokers do not tell where the topics end".to_owned())),
+        };
+        let missing = missing.unwrap_or_else(|error| Some(format!("{error:#}")));
+        let Some(missing) = missing.or_else(|| stage.absent_app()) else {
+            stage.note(format_args!("caught up after {:.1?}", began.elapsed()));
+            return Ok(None);
+        };
+        if began.elapsed() >= RECOVERY_DEADLINE {
+            stage.save_health();
+            return Ok(Some(format!("{RECOVERY_DEADLINE:?} after the last fault, {missing}")));
+        }
+        sleep(GLANCE);
+    }
+}

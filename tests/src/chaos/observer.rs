@@ -1,0 +1,139 @@
+//! Reads the topics and the groups' commits, with plain clients.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::KafkaError;
+use rdkafka::{Message, Offset, TopicPartitionList};
+
+use super::evidence::{Dispatch, Input, Topics};
+use super::stored_commit;
+use super::workload::{DISPATCHES, OUTPUTS, Place, Route};
+use crate::client::{bystander, bystander_config};
+use crate::{DEADLINE, RawRecord, eventually_within};
+
+const TIMEOUT: Duration = Duration::from_secs(3);
+
+pub(super) struct Observer {
+    address: String,
+    /// One in each route's group. They read uncommitted, and so see a log's true end.
+    bystanders: BTreeMap<&'static str, BaseConsumer>,
+}
+
+impl Observer {
+    pub fn new(address: &str) -> Self {
+        let groups = BTreeMap::from(Route::ALL.map(|route| (route.group(), ())));
+        let bystanders = groups.into_keys().map(|id| (id, bystander(address, id))).collect();
+        Self { address: address.to_owned(), bystanders }
+    }
+
+    /// Where the partitions of all routes end now.
+    pub fn input_ends(&self) -> Result<BTreeMap<Place, i64>> {
+        let mut ends = BTreeMap::new();
+        for route in Route::ALL {
+            let of_route = ends_of(&self.bystanders[route.group()], route.topic())?;
+            ends.extend((0..).map(|partition| Place(route, partition)).zip(of_route));
+        }
+        Ok(ends)
+    }
+
+    /// Names the partitions whose commit has not reached these ends, if there are any.
+    pub fn lagging(&self, ends: &BTreeMap<Place, i64>) -> Result<Option<String>> {
+        let mut lagging = Vec::new();
+        for (&group, bystander) in &self.bystanders {
+            let (mut list, mut wanted) = (TopicPartitionList::new(), Vec::new());
+            for (place, &end) in ends.iter().filter(|(place, _)| place.0.group() == group) {
+                list.add_partition(place.0.topic(), place.1);
+                wanted.push((place, end));
+            }
+            let stored = bystander.committed_offsets(list, TIMEOUT);
+            let stored = stored.with_context(|| format!("cannot read the offsets of {group}"))?;
+            for (place, end) in wanted {
+                let found = stored.find_partition(place.0.topic(), place.1);
+                let offset = found.and_then(|it| it.offset().to_raw()).unwrap_or(0).max(0);
+                lagging.extend((offset < end).then(|| format!("{place} is at {offset} of {end}")));
+            }
+        }
+        Ok((!lagging.is_empty()).then(|| lagging.join(", ")))
+    }
+
+    pub fn dispatches(&self) -> Result<Vec<Dispatch>> {
+        let dispatch = |(_, record): (_, RawRecord)| {
+            Ok(Dispatch { number: number(&record)?, at: record.timestamp.context("no timestamp")? })
+        };
+        self.read(DISPATCHES)?.into_iter().map(dispatch).collect()
+    }
+
+    /// For when the apps and the feeder have ended.
+    pub fn read_all(&self) -> Result<Topics> {
+        let read = |topic| eventually_within(DEADLINE * 2, topic, || self.read(topic));
+        let dispatches = eventually_within(DEADLINE * 2, DISPATCHES, || self.dispatches());
+        let mut topics = Topics { dispatches, ..Topics::default() };
+        for route in Route::NUMBERED {
+            for (offset, record) in read(route.topic()) {
+                let place = Place(route, record.partition);
+                let log = topics.inputs.entry(place).or_default();
+                ensure!(offset == log.len() as i64, "{place} has a gap before offset {offset}");
+                let key = String::from_utf8(record.key.clone().unwrap_or_default())?;
+                log.push(Input { key, number: number(&record)? });
+            }
+        }
+        for (_, record) in read(OUTPUTS) {
+            topics.outputs.push(serde_json::from_slice(&record.payload.unwrap_or_default())?);
+        }
+        for (_, record) in read("__consumer_offsets") {
+            if let Some((place, commit)) = stored_commit::parse(&record)? {
+                topics.commits.entry(place).or_default().push(commit);
+            }
+        }
+        Ok(topics)
+    }
+
+    /// All that is committed, with offsets. It waits for transactions that are open now.
+    fn read(&self, topic: &str) -> Result<Vec<(i64, RawRecord)>> {
+        let ends = ends_of(&self.bystanders[Route::Plain.group()], topic)?;
+        let reader: BaseConsumer = bystander_config(&self.address, "reader")
+            .set("isolation.level", "read_committed")
+            .set("enable.partition.eof", "true")
+            .create()?;
+        let stable = ends_of(&reader, topic)?;
+        let is_settled = stable.iter().zip(&ends).all(|(stable, end)| stable >= end);
+        ensure!(is_settled, "{topic} has an open transaction");
+
+        let mut unread = vec![true; ends.len()];
+        let mut list = TopicPartitionList::new();
+        list.add_partition_range(topic, 0, ends.len() as i32 - 1);
+        list.set_all_offsets(Offset::Beginning)?;
+        reader.assign(&list)?;
+        let (mut records, mut last_news) = (Vec::new(), Instant::now());
+        while unread.contains(&true) {
+            ensure!(last_news.elapsed() < TIMEOUT * 5, "cannot read {topic} to its end");
+            match reader.poll(Duration::from_millis(100)) {
+                Some(Ok(message)) => records.push((message.offset(), RawRecord::copy_of(&message))),
+                Some(Err(KafkaError::PartitionEOF(partition))) => {
+                    unread[partition as usize] = false
+                }
+                _ => continue,
+            }
+            last_news = Instant::now();
+        }
+        Ok(records)
+    }
+}
+
+/// The end of each partition, at the client's level of isolation.
+fn ends_of(client: &BaseConsumer, topic: &str) -> Result<Vec<i64>> {
+    // Errors of brokers that are gone would pile up.
+    while client.poll(Duration::ZERO).is_some() {}
+    let metadata = client.fetch_metadata(Some(topic), TIMEOUT)?;
+    let count = metadata.topics().first().map_or(0, |topic| topic.partitions().len());
+    ensure!(count > 0, "the brokers know no partitions of {topic}");
+    let end = |partition| Ok(client.fetch_watermarks(topic, partition, TIMEOUT)?.1);
+    (0..count as i32).map(end).collect()
+}
+
+fn number(record: &RawRecord) -> Result<u64> {
+    Ok(str::from_utf8(record.payload.as_deref().unwrap_or_default())?.parse()?)
+}
