@@ -78,12 +78,11 @@ impl GroupScaling {
             return Ok(Census::Unknown);
         }
         let listener = self.any_listener();
-        let admin = match admin {
-            Some(admin) => admin,
-            None => admin.insert(AdminClient::new(listener.properties())?),
-        };
-        let Some(members) = admin.members(listener.id.group(), || self.control.is_running())?
-        else {
+        let client = admin.take().map_or_else(|| AdminClient::new(listener.properties()), Ok)?;
+        let (client, members) =
+            client.members(listener.id.group(), || self.control.is_running())?;
+        *admin = Some(client);
+        let Some(members) = members else {
             return Ok(Census::Rebalancing);
         };
         let ours = members.iter().filter_map(|member| {

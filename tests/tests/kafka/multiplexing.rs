@@ -5,7 +5,7 @@ use std::time::Duration;
 use karafka::ListenerState::{Pending, Quiet, Quieting, Running, Starting, Stopped, Stopping};
 use karafka::routing::Multiplexing;
 use karafka::{Closed, Event, Hook, ScaleReason};
-use karafka_tests::{eventually_eq, throughout};
+use karafka_tests::{Proxy, Request, eventually_eq, throughout};
 
 use crate::support::{A_WHILE, Gate, Member, NEVER, Scene, Setup, millis, under_each_setup};
 
@@ -191,4 +191,25 @@ fn a_member_that_holds_nothing_leaves_the_group_when_it_stops() {
     idle.stop();
 
     scene.group.wait_for_sharing(1, 1);
+}
+
+/// librdkafka aborts the process if it finds the coordinator for a request that has timed out.
+#[test]
+fn a_coordinator_that_is_found_too_late_for_a_census_does_no_harm() {
+    let mut scene = Scene::new(2);
+    let proxy = Proxy::start(scene.address.parse().unwrap()).unwrap();
+    scene.address = proxy.address();
+    let multiplexing = from_one_to(2).scale_delay(5 * SCALE_DELAY);
+    let member = scene.app().multiplexing(multiplexing).start();
+    member.wait_for_events("an assignment", 1, |event| {
+        matches!(event, Event::Assigned { .. }).then_some(())
+    });
+
+    let lookups = proxy.hold(Request::EveryCoordinatorLookup);
+    lookups.wait_for_catch();
+    // Longer than a census waits.
+    throughout(Duration::from_secs(12), || assert_eq!(member.scalings().len(), 0));
+    lookups.release();
+
+    member.wait_for_shares(&[1, 1]);
 }

@@ -1,15 +1,17 @@
 //! Questions about consumer groups.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::AdminClient;
 use super::request::{Operation, Request, only};
 use crate::client::code::c_string;
-use crate::client::{ClientError, ffi};
+use crate::client::{ClientError, Code, ffi};
 
-/// librdkafka can abort the process when a request to a group's coordinator fails just as that
-/// broker goes away. So this is long, and the request is made only when the brokers have been steady.
-const GROUP_TIMEOUT: Duration = Duration::from_secs(60);
+/// The longest timeout that librdkafka takes. It must never pass: if a request times out before its
+/// coordinator is found, librdkafka frees it twice once that is found, and aborts the process.
+const NEVER: Duration = Duration::from_secs(3600);
+/// So we give up ourselves, and the request goes with its client.
+const PATIENCE: Duration = Duration::from_secs(10);
 
 pub(crate) struct GroupMember {
     pub client_id: String,
@@ -18,15 +20,30 @@ pub(crate) struct GroupMember {
 
 impl AdminClient {
     /// The group's members, or `None` while it is rebalancing. It blocks, but gives up once
-    /// `is_wanted` is false.
+    /// `is_wanted` is false. Only a client without an open request is given back.
     pub fn members(
+        self,
+        group: &str,
+        is_wanted: impl Fn() -> bool,
+    ) -> Result<(Self, Option<Vec<GroupMember>>), ClientError> {
+        let deadline = Instant::now() + PATIENCE;
+        match self.describe(group, || is_wanted() && Instant::now() < deadline) {
+            Ok(members) => Ok((self, members)),
+            Err(_) if Instant::now() >= deadline => {
+                Err(self.native.explain(Code::TIMED_OUT.into()))
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    fn describe(
         &self,
         group: &str,
         is_wanted: impl Fn() -> bool,
     ) -> Result<Option<Vec<GroupMember>>, ClientError> {
         let group = c_string(group, "a group")?;
         let operation = Operation::RD_KAFKA_ADMIN_OP_DESCRIBECONSUMERGROUPS;
-        let request = Request::send(self.client(), operation, GROUP_TIMEOUT, |call| {
+        let request = Request::send(self.client(), operation, NEVER, |call| {
             let names = &mut group.as_ptr();
             // SAFETY: all pointers are live for the call, which copies the name.
             unsafe {
