@@ -6,21 +6,25 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use super::admission::Admission;
 use super::ffi::{self, rd_kafka_resp_err_t as Known};
+use super::heartbeat::Heartbeats;
 
 const NAME: &CStr = c"karafka";
 /// SaslHandshake, ApiVersions and SaslAuthenticate, which a broker answers for anyone.
 const GREETINGS: [i16; 3] = [17, 18, 36];
 const END_TXN: i16 = 26;
 const TXN_OFFSET_COMMIT: i16 = 28;
+const CONSUMER_GROUP_HEARTBEAT: i16 = 68;
 
 pub(super) struct Interceptor {
     admission: Arc<Admission>,
     is_in_doubt: AtomicBool,
+    heartbeats: Heartbeats,
 }
 
 impl Interceptor {
     pub fn new(admission: &Arc<Admission>) -> Arc<Self> {
-        Arc::new(Self { admission: admission.clone(), is_in_doubt: AtomicBool::new(false) })
+        let (is_in_doubt, heartbeats) = Default::default();
+        Arc::new(Self { admission: admission.clone(), is_in_doubt, heartbeats })
     }
 
     /// # Safety
@@ -39,11 +43,14 @@ impl Interceptor {
         self.is_in_doubt.load(SeqCst)
     }
 
-    fn see(&self, api: i16, is_answered: bool) {
+    fn see(&self, api: i16, result: Known) {
+        let is_answered = result == Known::RD_KAFKA_RESP_ERR_NO_ERROR;
         if is_answered && !GREETINGS.contains(&api) {
             self.admission.grant();
         } else if !is_answered && matches!(api, END_TXN | TXN_OFFSET_COMMIT) {
             self.is_in_doubt.store(true, SeqCst);
+        } else if api == CONSUMER_GROUP_HEARTBEAT {
+            self.heartbeats.ended_with(result);
         }
     }
 }
@@ -58,8 +65,32 @@ unsafe extern "C" fn on_new(
     let name = NAME.as_ptr();
     // SAFETY: librdkafka gives a live handle, and takes interceptors during this very call.
     unsafe {
+        ffi::rd_kafka_interceptor_add_on_request_sent(client, name, Some(on_sent), interceptor);
         ffi::rd_kafka_interceptor_add_on_response_received(client, name, Some(on_end), interceptor)
     }
+}
+
+unsafe extern "C" fn on_sent(
+    _client: *mut ffi::rd_kafka_t,
+    #[cfg_attr(not(unix), expect(unused_variables))] socket: c_int,
+    _broker_name: *const c_char,
+    _broker_id: i32,
+    api: i16,
+    _version: i16,
+    _correlation_id: i32,
+    _size: usize,
+    interceptor: *mut c_void,
+) -> Known {
+    // SAFETY: this is the pointer from `install`, which outlives the handle.
+    let interceptor = unsafe { &*interceptor.cast::<Interceptor>() };
+    if api == CONSUMER_GROUP_HEARTBEAT && interceptor.heartbeats.take_cut() {
+        // SAFETY: this runs on the thread that owns the socket, which stays open for it to close.
+        #[cfg(unix)]
+        unsafe {
+            libc::shutdown(socket, libc::SHUT_RDWR)
+        };
+    }
+    Known::RD_KAFKA_RESP_ERR_NO_ERROR
 }
 
 /// Runs before librdkafka reads the answer or repeats the request, so `result` is its own code.
@@ -78,6 +109,6 @@ unsafe extern "C" fn on_end(
 ) -> Known {
     // SAFETY: this is the pointer from `install`, which outlives the handle.
     let interceptor = unsafe { &*interceptor.cast::<Interceptor>() };
-    interceptor.see(api, result == Known::RD_KAFKA_RESP_ERR_NO_ERROR);
+    interceptor.see(api, result);
     Known::RD_KAFKA_RESP_ERR_NO_ERROR
 }

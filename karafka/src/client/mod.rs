@@ -19,6 +19,7 @@ mod fetched;
 mod ffi;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzzing;
+mod heartbeat;
 mod interceptor;
 mod list;
 mod native;

@@ -25,6 +25,7 @@ mod lanes;
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 mod leaks;
 mod listener_states;
+mod lost_heartbeats;
 mod marks;
 mod memory;
 mod metrics;
