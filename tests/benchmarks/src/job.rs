@@ -18,7 +18,7 @@ const OUTCOME_FILE: &str = "outcome.json";
 const RUN_DEADLINE: Duration = Duration::from_secs(600);
 
 /// Handle `messages` orders from the start of `topic`, commit, and end.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Job {
     pub brokers: String,
     pub topic: String,
@@ -34,6 +34,8 @@ pub enum Work {
     /// Read the clock when it is handed over.
     Time,
     Sleep,
+    /// Nothing, but go on waiting for more after the last.
+    ThenIdle,
     /// Write it to the same partition of this topic.
     CopyTo(String),
 }
@@ -45,11 +47,23 @@ pub struct Outcome {
     pub out_of_order: u64,
     /// From the first finished message, or the start of the first sleep, to the last.
     pub seconds: f64,
+    #[serde(default)]
     pub latencies_micros: Vec<u64>,
+    #[serde(default)]
     pub slept_seconds: f64,
+    #[serde(default)]
     pub busiest_key_seconds: f64,
+    /// CPU time over elapsed time, while nothing arrived.
+    #[serde(default)]
+    pub idle_cores: f64,
     pub cpu_seconds: f64,
     pub peak_resident_bytes: u64,
+}
+
+impl Outcome {
+    pub fn thousands_a_second(&self) -> f64 {
+        self.count as f64 / self.seconds / 1e3
+    }
 }
 
 pub struct Run<'a> {

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 pub const CUSTOMERS: usize = 10_000;
 pub const PARTITIONS: i32 = 16;
+pub const MANY_PARTITIONS: i32 = 1000;
 const SEED: u64 = 0x6b61_666b;
 
 /// About 100 bytes as JSON. The customer is the key.

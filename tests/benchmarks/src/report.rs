@@ -24,16 +24,24 @@ pub struct Report {
     rows: Vec<Row>,
 }
 
-struct Row {
-    contestant: Contestant,
+/// One figure over all rounds.
+pub struct Spread {
+    pub low: f64,
+    pub median: f64,
+    pub high: f64,
+}
+
+pub struct Row {
+    pub contestant: Contestant,
     runs: Vec<Vec<Figure>>,
 }
 
 impl Row {
-    fn sorted(&self, column: usize) -> Vec<f64> {
+    pub fn spread(&self, column: usize) -> Spread {
         let mut values: Vec<f64> = self.runs.iter().map(|run| run[column].value).collect();
         values.sort_by(f64::total_cmp);
-        values
+        let [low, median, high] = [0.0, 0.5, 1.0].map(|fraction| quantile(&values, fraction));
+        Spread { low, median, high }
     }
 }
 
@@ -41,6 +49,19 @@ impl Report {
     pub fn new(title: String, baseline: Contestant, contestants: &[Contestant]) -> Self {
         let rows = contestants.iter().map(|&contestant| Row { contestant, runs: Vec::new() });
         Self { title, baseline, rows: rows.collect() }
+    }
+
+    pub fn title(&self) -> &str {
+        &self.title
+    }
+
+    pub fn rows(&self) -> &[Row] {
+        &self.rows
+    }
+
+    /// The figures of one run, for their units.
+    pub fn columns(&self) -> &[Figure] {
+        &self.rows[0].runs[0]
     }
 
     pub fn add(&mut self, contestant: Contestant, figures: Vec<Figure>) {
@@ -51,10 +72,9 @@ impl Report {
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let runs = &self.rows[0].runs;
-        let columns = &runs[0];
+        let (runs, columns) = (&self.rows[0].runs, self.columns());
         let baseline = self.rows.iter().find(|row| row.contestant == self.baseline);
-        let baseline = baseline.map(|row| quantile(&row.sorted(0), 0.5));
+        let baseline = baseline.map(|row| row.spread(0).median);
 
         writeln!(f, "\n{}: median (range) of {} rounds\n", self.title, runs.len())?;
         write!(f, "| contestant |")?;
@@ -62,14 +82,13 @@ impl fmt::Display for Report {
         writeln!(f, " {} against the baseline |", columns[0].unit)?;
         writeln!(f, "|{}", "---|".repeat(columns.len() + 2))?;
 
-        for row in self.rows.iter().filter(|row| !row.runs.is_empty()) {
+        for row in &self.rows {
             write!(f, "| {} |", row.contestant.label())?;
             for (column, &Figure { decimals, .. }) in columns.iter().enumerate() {
-                let values = row.sorted(column);
-                let [low, median, high] = [0.0, 0.5, 1.0].map(|q| quantile(&values, q));
+                let Spread { low, median, high } = row.spread(column);
                 write!(f, " {median:.decimals$} ({low:.decimals$} to {high:.decimals$}) |")?;
             }
-            let (median, decimals) = (quantile(&row.sorted(0), 0.5), columns[0].decimals);
+            let (median, decimals) = (row.spread(0).median, columns[0].decimals);
             match baseline {
                 Some(base) => {
                     writeln!(f, " {:.2}x, {:+.decimals$} |", median / base, median - base)?

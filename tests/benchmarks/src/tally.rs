@@ -1,17 +1,21 @@
 //! The work that every contestant does with an order.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use karafka_tests::{cpu_time, peak_resident_bytes};
 
-use crate::job::Outcome;
+use crate::job::{Job, Outcome, Work};
 use crate::order::{CUSTOMERS, Order, Orders};
 
 /// How many messages may sleep at once, and for how long each does.
 pub const AT_ONCE: usize = 100;
 const SLEEP: Duration = Duration::from_millis(10);
+/// Long enough for the last commit.
+const SETTLING: Duration = Duration::from_secs(2);
+const IDLING: Duration = Duration::from_secs(10);
 
 /// What one thread or task has handled. It takes no lock, so it favours no design.
 pub struct Tally {
@@ -65,13 +69,29 @@ impl Tally {
         self.began.get_or_insert_with(Instant::now);
     }
 
-    pub async fn record_after_sleep(&mut self, order: &Order) {
-        let start = Instant::now();
-        self.began.get_or_insert(start);
-        tokio::time::sleep(SLEEP).await;
-        self.sleeps.push((order.customer_number(), start.elapsed()));
+    pub fn record_slept(&mut self, order: &Order, slept: Range<Instant>) {
+        self.began = Some(self.began.map_or(slept.start, |began| began.min(slept.start)));
+        self.sleeps.push((order.customer_number(), slept.end - slept.start));
         self.record(order, None);
     }
+}
+
+/// The wait of one keyed message.
+pub async fn sleep() -> Range<Instant> {
+    let start = Instant::now();
+    tokio::time::sleep(SLEEP).await;
+    start..Instant::now()
+}
+
+/// The share of a core that the process uses while it has nothing to do, if the job asks for that.
+pub async fn idle_cores(job: &Job) -> f64 {
+    if job.work != Work::ThenIdle {
+        return 0.0;
+    }
+    tokio::time::sleep(SETTLING).await;
+    let (start, used) = (Instant::now(), cpu_time());
+    tokio::time::sleep(IDLING).await;
+    (cpu_time() - used).div_duration_f64(start.elapsed())
 }
 
 /// Sums the tallies of a process that has done its job.
@@ -89,6 +109,7 @@ pub fn outcome(tallies: &[Tally], last_finished: Instant) -> Outcome {
         latencies_micros: tallies.iter().flat_map(|t| &t.latencies_micros).copied().collect(),
         slept_seconds: slept.iter().sum(),
         busiest_key_seconds: slept.into_iter().fold(0.0, f64::max),
+        idle_cores: 0.0,
         cpu_seconds: cpu_time().as_secs_f64(),
         peak_resident_bytes: peak_resident_bytes(),
     }

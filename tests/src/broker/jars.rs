@@ -13,8 +13,8 @@ const MAVEN_CENTRAL: &str = "https://repo.maven.apache.org/maven2";
 /// Names a mirror. Apps check every `KARAFKA_` variable, so it cannot have that prefix.
 const MIRROR_VARIABLE: &str = "KAFKA_JARS_REPOSITORY";
 
-/// The paths of all jars, downloaded if need be.
-pub(super) fn class_path() -> Result<Vec<PathBuf>> {
+/// The paths of the jars of the broker and the Java client, downloaded if need be.
+pub fn class_path() -> Result<Vec<PathBuf>> {
     let repository = env::var(MIRROR_VARIABLE).unwrap_or_else(|_| MAVEN_CENTRAL.to_owned());
     fetch(&parse(PINNED), &repository, &cache_folder()?)
 }

@@ -16,6 +16,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 
 pub use self::cluster::Cluster;
+pub use self::jars::class_path as kafka_class_path;
 use self::java::Java;
 pub use self::java::Tuning;
 pub use self::secured::{Door, SecuredBroker};

@@ -12,7 +12,7 @@ use tokio::task::JoinSet;
 use super::rdkafka_loop::tuned_config;
 use crate::job::{Job, Outcome};
 use crate::order::Order;
-use crate::tally::{AT_ONCE, Tally, outcome};
+use crate::tally::{AT_ONCE, Tally, outcome, sleep};
 
 /// It is given every advantage: its queues have no bound, and it does not track what is finished,
 /// so a crash would lose messages.
@@ -25,7 +25,7 @@ pub async fn run(job: &Job) -> Result<Outcome> {
         let mut tally = first_tally.sibling();
         tasks.spawn(async move {
             while let Some(order) = orders.recv().await {
-                tally.record_after_sleep(&order).await;
+                tally.record_slept(&order, sleep().await);
             }
             tally
         });

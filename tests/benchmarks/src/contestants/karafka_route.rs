@@ -15,7 +15,7 @@ use tokio::sync::SetOnce;
 
 use crate::job::{Job, Outcome, Work};
 use crate::order::{Order, now_micros};
-use crate::tally::{Tally, outcome};
+use crate::tally::{Tally, idle_cores, outcome, sleep};
 
 pub struct Progress {
     work: Work,
@@ -43,7 +43,7 @@ impl Consumer for Count {
     async fn consume(&mut self, batch: &Batch<Order>, ctx: &Ctx) -> karafka::Result {
         if self.progress.work == Work::Sleep {
             for message in batch {
-                self.tally.record_after_sleep(&message.payload()?).await;
+                self.tally.record_slept(&message.payload()?, sleep().await);
                 ctx.mark(message);
             }
         } else {
@@ -151,11 +151,12 @@ async fn run_with(
     let scraper = app.http_address().map(|server| thread::spawn(move || scrape(server, &done)));
 
     let last_finished = *progress.last_finished.wait().await;
+    let idle_cores = idle_cores(job).await;
     drop(scraping);
     scraper.map_or(Ok(()), |scraper| scraper.join().expect("scraping does not panic"))?;
     app.stop();
     app.wait().await?;
 
     let tallies = progress.tallies.lock().expect("no panic under the lock");
-    Ok(outcome(&tallies, last_finished))
+    Ok(Outcome { idle_cores, ..outcome(&tallies, last_finished) })
 }

@@ -2,16 +2,19 @@
 
 mod hashed_tasks;
 mod karafka_route;
+pub mod program;
 mod rdkafka_loop;
+#[cfg(feature = "ruststream")]
+mod ruststream_service;
 mod scheduler;
 
-use std::env;
 use std::process::Command;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use clap::ValueEnum;
 use karafka::routing::RouteOptions;
 
+use self::program::Program;
 use crate::job::{Job, Outcome};
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -20,9 +23,21 @@ pub enum Contestant {
     Loop,
     /// The same loop, tuned: the baseline
     TunedLoop,
+    /// A RustStream service that takes batches, with the tuned loop's properties
+    Ruststream,
+    /// The same with 100 keyed workers
+    RuststreamWorkers,
+    /// A franz-go loop with its defaults
+    FranzGo,
+    /// The same with smaller fetches, a lazier collector and a goroutine for each partition
+    TunedFranzGo,
+    /// A loop on the Java client
+    Java,
     /// A typed route with default settings
     Karafka,
-    /// The same with `http` on, and a scrape of `/metrics` each second
+    /// The same with jemalloc as the allocator
+    Jemalloc,
+    /// The route with `http` on, and a scrape of `/metrics` each second
     Scraped,
     /// The route with 16 lanes and `keys_per_call = 500`
     BulkLanes,
@@ -50,15 +65,21 @@ impl Contestant {
     pub fn label(self) -> &'static str {
         match self {
             Self::Loop => "rdkafka loop, defaults",
-            Self::TunedLoop => "rdkafka loop, tuned (baseline)",
+            Self::TunedLoop => "rdkafka loop, tuned",
+            Self::Ruststream => "RustStream, tuned",
+            Self::RuststreamWorkers => "RustStream, 100 keyed workers",
+            Self::FranzGo => "franz-go, defaults",
+            Self::TunedFranzGo => "franz-go, tuned",
+            Self::Java => "Java client, tuned",
             Self::Karafka => "karafka route, defaults",
+            Self::Jemalloc => "karafka route, jemalloc",
             Self::Scraped => "karafka route, scraped each second",
             Self::BulkLanes => "karafka route, 16 lanes of 500 keys",
-            Self::HashedTasks => "rdkafka, keys hashed to 100 tasks (baseline)",
+            Self::HashedTasks => "rdkafka, keys hashed to 100 tasks",
             Self::Lanes => "karafka route, 100 lanes",
             Self::TwoConnections => "karafka route, 2 connections",
             Self::FourConnections => "karafka route, 4 connections",
-            Self::Copy => "karafka route, no transactions (baseline)",
+            Self::Copy => "karafka route, no transactions",
             Self::TransactionalCopy => "karafka route, transactional",
             Self::LargeTransactions => "karafka route, transactional, batches of 10,000",
             Self::Scheduler => "karafka scheduler, 1 partition",
@@ -71,11 +92,24 @@ impl Contestant {
         if self == Self::SchedulerOf16 { 16 } else { 1 }
     }
 
-    /// The program to run, which takes the job as one more argument.
+    pub fn is_ours(self) -> bool {
+        self.label().starts_with("karafka")
+    }
+
+    pub fn program(self) -> Program {
+        match self {
+            Self::Jemalloc => Program::With("jemalloc"),
+            Self::Ruststream | Self::RuststreamWorkers => Program::With("ruststream"),
+            Self::FranzGo | Self::TunedFranzGo => Program::Go,
+            Self::Java => Program::Java,
+            _ => Program::This,
+        }
+    }
+
+    /// The command to run, which takes the job as one more argument.
     pub fn command(self) -> Result<Command> {
-        let name = self.to_possible_value().expect("no variant is skipped");
-        let mut command = Command::new(env::current_exe()?);
-        command.args(["compete", name.get_name()]);
+        let mut command = self.program().command()?;
+        command.arg(self.to_possible_value().expect("no variant is skipped").get_name());
         Ok(command)
     }
 
@@ -85,7 +119,7 @@ impl Contestant {
         match self {
             Self::Loop => rdkafka_loop::with_defaults(job).await,
             Self::TunedLoop => rdkafka_loop::tuned(job).await,
-            Self::Karafka | Self::Copy => {
+            Self::Karafka | Self::Jemalloc | Self::Copy => {
                 karafka_route::run(karafka_route::plain::routes(), job).await
             }
             Self::Scraped => karafka_route::run_scraped(karafka_route::plain::routes(), job).await,
@@ -104,6 +138,9 @@ impl Contestant {
             }
             Self::HashedTasks => hashed_tasks::run(job).await,
             Self::Lanes => karafka_route::run(karafka_route::lanes::routes(), job).await,
+            #[cfg(feature = "ruststream")]
+            Self::Ruststream | Self::RuststreamWorkers => ruststream_service::run(job).await,
+            other => bail!("`{}` runs in another program", other.label()),
         }
     }
 }

@@ -2,14 +2,18 @@
 
 use std::time::Instant;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use futures_util::StreamExt;
 use rdkafka::consumer::{Consumer, StreamConsumer};
 use rdkafka::{ClientConfig, Message};
 
 use crate::job::{Job, Outcome, Work};
 use crate::order::{Order, now_micros};
-use crate::tally::{Tally, outcome};
+use crate::tally::{Tally, idle_cores, outcome};
+
+/// Keeps librdkafka's queue filled.
+pub const FETCH_TUNING: [(&str, &str); 3] =
+    [("fetch.queue.backoff.ms", "10"), ("fetch.wait.max.ms", "10"), ("fetch.max.bytes", "1048576")];
 
 pub async fn with_defaults(job: &Job) -> Result<Outcome> {
     consume(job, config(job).create()?, false).await
@@ -19,14 +23,11 @@ pub async fn tuned(job: &Job) -> Result<Outcome> {
     consume(job, tuned_config(job).create()?, true).await
 }
 
-/// Keeps librdkafka's queue filled, and leaves the storing of offsets to the loop.
+/// Leaves the storing of offsets to the loop.
 pub fn tuned_config(job: &Job) -> ClientConfig {
     let mut config = config(job);
-    config
-        .set("fetch.queue.backoff.ms", "10")
-        .set("fetch.wait.max.ms", "10")
-        .set("fetch.max.bytes", "1048576")
-        .set("enable.auto.offset.store", "false");
+    config.extend(FETCH_TUNING.map(|(name, value)| (name.to_owned(), value.to_owned())));
+    config.set("enable.auto.offset.store", "false");
     config
 }
 
@@ -53,9 +54,14 @@ async fn consume(job: &Job, consumer: StreamConsumer, store_offsets: bool) -> Re
         }
     }
     let last_finished = Instant::now();
+    let idle_cores = tokio::select! {
+        biased;
+        cores = idle_cores(job) => cores,
+        more = messages.next() => bail!("the topic has more than the job: {more:?}"),
+    };
 
     // Closing commits the stored offsets.
     drop(messages);
     drop(consumer);
-    Ok(outcome(&[tally], last_finished))
+    Ok(Outcome { idle_cores, ..outcome(&[tally], last_finished) })
 }

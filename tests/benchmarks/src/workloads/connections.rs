@@ -5,12 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use karafka_tests::{Broker, BrokerOptions, HeldPort, Proxy, Tuning};
 
-use crate::contestants::Contestant;
-
 const ROUND_TRIP: Duration = Duration::from_millis(20);
-
-pub const CONTESTANTS: &[Contestant] =
-    &[Contestant::Karafka, Contestant::TwoConnections, Contestant::FourConnections];
 
 /// A broker that tells its clients to come through a proxy.
 pub fn distant_broker() -> Result<Broker> {

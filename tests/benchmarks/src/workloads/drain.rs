@@ -5,45 +5,41 @@ use karafka_tests::{Broker, Topic};
 
 use super::{Workload, with_costs};
 use crate::contestants::Contestant;
-use crate::job::{Run, Work};
+use crate::job::{Outcome, Run, Work};
 use crate::order::{Orders, PARTITIONS};
 use crate::report::Figure;
 
-pub const CONTESTANTS: &[Contestant] = &[
-    Contestant::TunedLoop,
-    Contestant::Loop,
-    Contestant::Karafka,
-    Contestant::Scraped,
-    Contestant::BulkLanes,
-];
-
 pub struct Drain<'a> {
     name: &'static str,
-    contestants: &'static [Contestant],
     pub broker: &'a Broker,
     topic: Topic,
     pub written: Orders,
 }
 
 impl<'a> Drain<'a> {
-    pub fn new(
-        name: &'static str,
-        contestants: &'static [Contestant],
-        broker: &'a Broker,
-        messages: Option<u64>,
-    ) -> Self {
-        let topic = broker.topic(PARTITIONS);
+    pub const MESSAGES: u64 = 4_000_000;
+
+    pub fn new(name: &'static str, broker: &'a Broker, messages: Option<u64>) -> Self {
+        Self { name, ..Self::over(PARTITIONS, broker, messages.unwrap_or(Self::MESSAGES)) }
+    }
+
+    pub fn over(partitions: i32, broker: &'a Broker, messages: u64) -> Self {
+        let topic = broker.topic(partitions);
         let writer = topic.writer(&super::BACKLOG);
-        let mut written = Orders::over(PARTITIONS);
-        (0..messages.unwrap_or(4_000_000)).for_each(|_| writer.write(&written.next(0)));
+        let mut written = Orders::over(partitions);
+        (0..messages).for_each(|_| writer.write(&written.next(0)));
         writer.flush();
-        Self { name, contestants, broker, topic, written }
+        Self { name: "drain", broker, topic, written }
+    }
+
+    pub fn outcome(&self, contestant: Contestant, work: Work) -> Result<Outcome> {
+        let run = Run::start(contestant, self.broker, &self.topic, self.written.count, work)?;
+        run.finish(&self.written)
     }
 
     pub fn run_with(&self, contestant: Contestant, work: Work) -> Result<Vec<Figure>> {
-        let run = Run::start(contestant, self.broker, &self.topic, self.written.count, work)?;
-        let outcome = run.finish(&self.written)?;
-        let value = outcome.count as f64 / outcome.seconds / 1e3;
+        let outcome = self.outcome(contestant, work)?;
+        let value = outcome.thousands_a_second();
         Ok(with_costs([Figure { unit: "thousand msg/s", decimals: 0, value }], &outcome))
     }
 }
@@ -51,10 +47,6 @@ impl<'a> Drain<'a> {
 impl Workload for Drain<'_> {
     fn title(&self) -> String {
         format!("{}, {} messages", self.name, self.written.count)
-    }
-
-    fn contestants(&self) -> &'static [Contestant] {
-        self.contestants
     }
 
     fn run(&self, contestant: Contestant) -> Result<Vec<Figure>> {

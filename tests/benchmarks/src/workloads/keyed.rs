@@ -53,10 +53,6 @@ impl Workload for Keyed<'_> {
         format!("keyed, {}, {} messages", self.name, self.written.count)
     }
 
-    fn contestants(&self) -> &'static [Contestant] {
-        &[Contestant::HashedTasks, Contestant::Lanes]
-    }
-
     fn run(&self, contestant: Contestant) -> Result<Vec<Figure>> {
         let run =
             Run::start(contestant, self.broker, &self.topic, self.written.count, Work::Sleep)?;

@@ -30,10 +30,6 @@ impl Workload for Latency<'_> {
         format!("latency, {} messages", self.messages)
     }
 
-    fn contestants(&self) -> &'static [Contestant] {
-        &[Contestant::TunedLoop, Contestant::Loop, Contestant::Karafka]
-    }
-
     fn run(&self, contestant: Contestant) -> Result<Vec<Figure>> {
         let topic = self.broker.topic(PARTITIONS);
         let writer = topic.writer(&[

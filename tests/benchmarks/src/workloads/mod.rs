@@ -1,9 +1,12 @@
 //! What the contestants are given to do. A new workload is a module and a [`Name`].
 
+mod check;
 mod connections;
 mod drain;
+mod idle;
 mod keyed;
 mod latency;
+mod scale;
 mod schedules;
 mod transactions;
 
@@ -18,14 +21,17 @@ use crate::report::Figure;
 
 /// How a backlog is written. Batches close by count rather than by time, so the log is alike on
 /// every machine.
-const BACKLOG: [(&str, &str); 3] =
-    [("compression.type", "lz4"), ("batch.num.messages", "1000"), ("linger.ms", "1000")];
+const BACKLOG: [(&str, &str); 5] = [
+    ("compression.type", "lz4"),
+    ("batch.num.messages", "1000"),
+    ("linger.ms", "3000"),
+    // Room for a full batch of each of 1,000 partitions.
+    ("queue.buffering.max.messages", "2000000"),
+    ("queue.buffering.max.kbytes", "1048576"),
+];
 
 pub trait Workload {
     fn title(&self) -> String;
-
-    /// Those that can do it. The first is the baseline.
-    fn contestants(&self) -> &'static [Contestant];
 
     /// Runs one contestant once. The headline figure comes first.
     fn run(&self, contestant: Contestant) -> Result<Vec<Figure>>;
@@ -43,6 +49,14 @@ pub enum Name {
     KeyedSkewed,
     /// The same, with keys by Zipf 1.0
     KeyedHot,
+    /// Drain, with a backlog and with ten times as much
+    Backlog,
+    /// Drain, over 16 partitions and over 1,000
+    Partitions,
+    /// CPU time with 1,000 partitions and no messages
+    Idle,
+    /// What 200 routes add to `cargo check`
+    Check,
     /// Drain, through a proxy that adds 20 ms, with 1, 2 and 4 connections
     Connections,
     /// Drain's input, copied to another topic
@@ -52,44 +66,77 @@ pub enum Name {
 }
 
 impl Name {
-    /// The broker of a workload that cannot use the common one.
-    pub fn own_broker(self) -> Result<Option<Broker>> {
+    /// Those that can do it. The first is the baseline.
+    pub fn contestants(self) -> &'static [Contestant] {
+        use Contestant::*;
         match self {
-            Self::Connections => connections::distant_broker().map(Some),
-            Self::Schedules => {
-                Broker::start(BrokerOptions { tuning: Tuning::ShortPauses, ..Default::default() })
-                    .map(Some)
+            Self::Drain => &[
+                TunedLoop,
+                Loop,
+                Ruststream,
+                Java,
+                FranzGo,
+                TunedFranzGo,
+                Karafka,
+                Jemalloc,
+                Scraped,
+                BulkLanes,
+            ],
+            Self::Latency => &[TunedLoop, Loop, Karafka],
+            Self::KeyedUniform | Self::KeyedSkewed | Self::KeyedHot => {
+                &[HashedTasks, RuststreamWorkers, Lanes]
             }
-            _ => Ok(None),
+            Self::Backlog | Self::Partitions => &[Karafka, Lanes],
+            Self::Idle => &[TunedLoop, Loop, Karafka],
+            Self::Check => &[Karafka],
+            Self::Connections => &[Karafka, TwoConnections, FourConnections],
+            Self::Transactions => &[Copy, TransactionalCopy, LargeTransactions],
+            Self::Schedules => &[Scheduler, SchedulerOf16],
         }
     }
 
-    pub fn prepare(self, broker: &Broker, messages: Option<u64>) -> Box<dyn Workload + '_> {
-        match self {
-            Self::Drain => Box::new(Drain::new("drain", drain::CONTESTANTS, broker, messages)),
-            Self::Connections => {
-                Box::new(Drain::new("connections", connections::CONTESTANTS, broker, messages))
-            }
-            Self::Transactions => {
-                let input = Drain::new("transactions", transactions::CONTESTANTS, broker, messages);
-                Box::new(transactions::Transactions(input))
-            }
-            Self::Schedules => Box::new(schedules::Schedules::new(broker, messages)),
+    /// Whether it has the peers.
+    pub fn is_charted(self) -> bool {
+        matches!(self, Self::Drain | Self::KeyedUniform | Self::KeyedSkewed | Self::KeyedHot)
+    }
+
+    pub fn broker(self) -> Result<Broker> {
+        let tuning = match self {
+            Self::Connections => return connections::distant_broker(),
+            Self::Schedules => Tuning::ShortPauses,
+            _ => Tuning::Throughput,
+        };
+        Broker::start(BrokerOptions { tuning, ..BrokerOptions::default() })
+    }
+
+    pub fn prepare(self, broker: &Broker, messages: Option<u64>) -> Result<Box<dyn Workload + '_>> {
+        Ok(match self {
+            Self::Drain => Box::new(Drain::new("drain", broker, messages)),
             Self::Latency => Box::new(latency::Latency::new(broker, messages.unwrap_or(10_000))),
             Self::KeyedUniform => Box::new(keyed::Keyed::new(broker, &keyed::UNIFORM, messages)),
             Self::KeyedSkewed => Box::new(keyed::Keyed::new(broker, &keyed::SKEWED, messages)),
             Self::KeyedHot => Box::new(keyed::Keyed::new(broker, &keyed::HOT, messages)),
-        }
+            Self::Backlog => Box::new(scale::Scale::backlog(broker, messages)),
+            Self::Partitions => Box::new(scale::Scale::partitions(broker, messages)),
+            Self::Idle => Box::new(idle::Idle::new(broker)),
+            Self::Check => Box::new(check::Check::new()?),
+            Self::Connections => Box::new(Drain::new("connections", broker, messages)),
+            Self::Transactions => {
+                Box::new(transactions::Transactions(Drain::new("transactions", broker, messages)))
+            }
+            Self::Schedules => Box::new(schedules::Schedules::new(broker, messages)),
+        })
     }
 }
 
 /// A workload's own figures, followed by what the run cost.
 fn with_costs(figures: impl IntoIterator<Item = Figure>, outcome: &Outcome) -> Vec<Figure> {
-    let cpu = outcome.cpu_seconds * 1e6 / outcome.count as f64;
-    let memory = outcome.peak_resident_bytes as f64 / MIB as f64;
-    let costs = [
-        Figure { unit: "CPU µs/msg", decimals: 2, value: cpu },
-        Figure { unit: "peak RSS MiB", decimals: 0, value: memory },
-    ];
-    figures.into_iter().chain(costs).collect()
+    let value = outcome.cpu_seconds * 1e6 / outcome.count as f64;
+    let cpu = Figure { unit: "CPU µs/msg", decimals: 2, value };
+    figures.into_iter().chain([cpu, peak_memory(outcome)]).collect()
+}
+
+fn peak_memory(outcome: &Outcome) -> Figure {
+    let value = outcome.peak_resident_bytes as f64 / MIB as f64;
+    Figure { unit: "peak RSS MiB", decimals: 0, value }
 }

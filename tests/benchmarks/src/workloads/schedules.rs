@@ -59,10 +59,6 @@ impl Workload for Schedules<'_> {
         format!("schedules, {PENDING} pending and {} timed", self.timed)
     }
 
-    fn contestants(&self) -> &'static [Contestant] {
-        &[Contestant::Scheduler, Contestant::SchedulerOf16]
-    }
-
     fn run(&self, contestant: Contestant) -> Result<Vec<Figure>> {
         let (inbox, target) =
             (self.broker.topic(contestant.schedule_partitions()), self.broker.topic(PARTITIONS));

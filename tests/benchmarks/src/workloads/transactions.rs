@@ -11,18 +11,11 @@ use crate::output::Follower;
 use crate::report::Figure;
 use crate::tally::Tally;
 
-pub const CONTESTANTS: &[Contestant] =
-    &[Contestant::Copy, Contestant::TransactionalCopy, Contestant::LargeTransactions];
-
 pub struct Transactions<'a>(pub Drain<'a>);
 
 impl Workload for Transactions<'_> {
     fn title(&self) -> String {
         self.0.title()
-    }
-
-    fn contestants(&self) -> &'static [Contestant] {
-        CONTESTANTS
     }
 
     fn run(&self, contestant: Contestant) -> Result<Vec<Figure>> {

@@ -1,0 +1,5 @@
+//! The same contestants, and those on RustStream.
+
+fn main() -> anyhow::Result<()> {
+    karafka_benchmarks::main()
+}
