@@ -83,6 +83,8 @@ impl Chunk {
         let entries = messages.iter().map(|message| {
             let start = data.len() as u32;
             let mut append = |bytes: Option<&[u8]>| match bytes {
+                // Most messages have no headers, and a call to copy nothing is not free.
+                Some([]) => 0,
                 Some(bytes) => {
                     data.extend_from_slice(bytes);
                     bytes.len() as u32

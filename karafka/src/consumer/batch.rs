@@ -9,22 +9,22 @@ use std::sync::{Arc, Mutex};
 use super::Message;
 use crate::chunk::Run;
 use crate::error::{Blame, Result};
-use crate::format::{DecodeError, NoFormat, Raw};
+use crate::format::{BorrowedRaw, DecodeError, NoFormat};
 use crate::machine::Epoch;
 use crate::sync::lock;
 
 /// A route's two formats, with their own types erased.
 pub(crate) trait Codec<T, K>: Send + Sync {
-    fn payload(&self, raw: &Raw) -> Result<T>;
-    fn key(&self, raw: &Raw) -> Result<K>;
+    fn payload(&self, raw: BorrowedRaw<'_>) -> Result<T>;
+    fn key(&self, raw: BorrowedRaw<'_>) -> Result<K>;
 }
 
 impl Codec<(), ()> for NoFormat {
-    fn payload(&self, _: &Raw) -> Result {
+    fn payload(&self, _: BorrowedRaw<'_>) -> Result {
         Ok(())
     }
 
-    fn key(&self, _: &Raw) -> Result {
+    fn key(&self, _: BorrowedRaw<'_>) -> Result {
         Ok(())
     }
 }
@@ -81,7 +81,11 @@ impl<T, K> Batch<T, K> {
     }
 
     #[inline]
-    pub(super) fn note_decoding<V>(&self, raw: &Raw, result: Result<V>) -> Result<V, DecodeError> {
+    pub(super) fn note_decoding<V>(
+        &self,
+        raw: BorrowedRaw<'_>,
+        result: Result<V>,
+    ) -> Result<V, DecodeError> {
         let result = result.map_err(|error| DecodeError::new(raw, error));
         match &result {
             Err(error) => {

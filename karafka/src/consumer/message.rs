@@ -5,7 +5,7 @@ use std::time::{Instant, SystemTime};
 
 use super::Batch;
 use crate::chunk::{Parts, Run};
-use crate::format::{DecodeError, Part, Raw};
+use crate::format::{BorrowedRaw, DecodeError, Part};
 use crate::header::Headers;
 use crate::machine::Epoch;
 
@@ -26,14 +26,14 @@ impl<'a, T, K> Message<'a, T, K> {
     #[inline]
     pub fn payload(&self) -> Result<T, DecodeError> {
         let raw = self.raw(Part::Payload);
-        self.batch.note_decoding(&raw, self.batch.codec.payload(&raw))
+        self.batch.note_decoding(raw, self.batch.codec.payload(raw))
     }
 
     /// Decodes the key, anew on each call.
     #[inline]
     pub fn key(&self) -> Result<K, DecodeError> {
         let raw = self.raw(Part::Key);
-        self.batch.note_decoding(&raw, self.batch.codec.key(&raw))
+        self.batch.note_decoding(raw, self.batch.codec.key(raw))
     }
 
     /// The payload's bytes, or `None` for a tombstone.
@@ -95,8 +95,8 @@ impl<'a, T, K> Message<'a, T, K> {
     }
 
     #[inline]
-    pub(crate) fn raw(&self, part: Part) -> Raw {
-        Raw { chunk: self.run.chunk.clone(), index: self.index, part }
+    pub(crate) fn raw(&self, part: Part) -> BorrowedRaw<'a> {
+        BorrowedRaw { chunk: &self.run.chunk, index: self.index, part }
     }
 }
 

@@ -35,6 +35,13 @@ pub trait Deserializer<T>: Send + Sync + 'static {
     /// Decodes one key or payload. An error blames the message, unless it is transient.
     fn decode(&self, raw: &Raw) -> Result<T>;
 
+    /// Lets the built-in formats do without a `Raw`, which costs two atomic operations.
+    #[doc(hidden)]
+    #[inline]
+    fn decode_borrowed(&self, raw: BorrowedRaw<'_>) -> Result<T> {
+        self.decode(&raw.to_raw())
+    }
+
     /// Runs for each message, in offset order, before a consumer gets it: the place to fetch a
     /// schema. A failure is retried with the route's backoff, and holds back later messages.
     fn prepare(&self, raw: &Raw) -> impl Future<Output = Result> + Send {
@@ -51,17 +58,44 @@ pub(crate) enum Part {
 
 /// A key or a payload that has not been decoded.
 pub struct Raw {
-    pub(crate) chunk: Arc<Chunk>,
+    chunk: Arc<Chunk>,
+    index: usize,
+    part: Part,
+}
+
+/// A [`Raw`] with a lifetime. Users cannot name it.
+#[derive(Clone, Copy)]
+pub struct BorrowedRaw<'a> {
+    pub(crate) chunk: &'a Arc<Chunk>,
     pub(crate) index: usize,
     pub(crate) part: Part,
+}
+
+impl<'a> BorrowedRaw<'a> {
+    #[inline]
+    pub(crate) fn to_raw(self) -> Raw {
+        Raw { chunk: self.chunk.clone(), index: self.index, part: self.part }
+    }
+
+    #[inline]
+    fn bytes(self) -> Option<&'a [u8]> {
+        match self.part {
+            Part::Key => self.chunk.get(self.index).key,
+            Part::Payload => self.chunk.get(self.index).value,
+        }
+    }
 }
 
 impl Raw {
     /// The bytes, or `None` for a missing key or a tombstone.
     #[inline]
     pub fn bytes(&self) -> Option<&[u8]> {
-        let message = self.chunk.get(self.index);
-        if self.is_key() { message.key } else { message.value }
+        self.borrowed().bytes()
+    }
+
+    #[inline]
+    fn borrowed(&self) -> BorrowedRaw<'_> {
+        BorrowedRaw { chunk: &self.chunk, index: self.index, part: self.part }
     }
 
     /// Whether these are the key's bytes rather than the payload's.
@@ -111,7 +145,7 @@ struct Undecodable {
 
 impl DecodeError {
     #[cold]
-    pub(crate) fn new(raw: &Raw, error: Error) -> Self {
+    pub(crate) fn new(raw: BorrowedRaw<'_>, error: Error) -> Self {
         Self(Box::new(Undecodable {
             partition: raw.chunk.partition().clone(),
             offset: raw.chunk.offset(raw.index),
@@ -155,8 +189,12 @@ pub struct Json;
 impl<T: DeserializeOwned> Deserializer<T> for Json {
     const PREPARES: bool = false;
 
-    #[inline]
     fn decode(&self, raw: &Raw) -> Result<T> {
+        self.decode_borrowed(raw.borrowed())
+    }
+
+    #[inline]
+    fn decode_borrowed(&self, raw: BorrowedRaw<'_>) -> Result<T> {
         let bytes = raw.bytes().unwrap_or(b"null");
         // One pass over the whole text is quicker than serde's check of each string in it.
         match str::from_utf8(bytes) {

@@ -3,7 +3,7 @@
 use serde::de::value::Error as TextError;
 use serde::de::{self, DeserializeOwned, Error as _, IntoDeserializer, Visitor};
 
-use super::{Deserializer, Raw, without_value};
+use super::{BorrowedRaw, Deserializer, Raw, without_value};
 use crate::error::Result;
 use crate::state::FromState;
 
@@ -18,6 +18,10 @@ impl<T: DeserializeOwned> Deserializer<T> for Text {
     const PREPARES: bool = false;
 
     fn decode(&self, raw: &Raw) -> Result<T> {
+        self.decode_borrowed(raw.borrowed())
+    }
+
+    fn decode_borrowed(&self, raw: BorrowedRaw<'_>) -> Result<T> {
         let text = raw.bytes().map(str::from_utf8).transpose()?;
         T::deserialize(Scalar(text)).map_err(without_value)
     }

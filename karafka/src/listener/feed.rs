@@ -42,6 +42,8 @@ pub(super) struct Feed {
     pub is_fetching: bool,
     /// The offset to fetch next.
     pub next: i64,
+    /// The log's end as librdkafka knew it in the last round; negative before a fetch.
+    pub log_end: i64,
     /// A stuck partition borrows no memory.
     pub is_stuck: bool,
     /// Why the last fetch failed.

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use super::Listener;
 use super::close::{Connection, Ending};
 use super::commit::Commits;
-use super::feed::Flow;
+use super::feed::{Feed, Flow};
 use super::inbox::SlotId;
 use super::lookup::{Lookups, Question};
 use super::membership::Membership;
@@ -254,6 +254,8 @@ impl Session {
             if slot.partition.is_transactional() && !slot.partition.policy().options.is_scheduler {
                 slot.partition.close_writer_if_unused(idle_writer);
             }
+            slot.feed.log_end =
+                self.client.watermarks(&slot.topic, slot.partition.id().partition()).end;
             let problem = slot.fetch_problem();
             let reservation = slot.partition.reservation();
             slot.feed.is_stuck = slot.partition.update(|coordinator, now| {
@@ -274,8 +276,8 @@ impl Session {
 
     /// Lets commits pass transaction markers where the partition's end keeps moving away.
     fn pass_markers(&mut self) {
-        let flowing = self.slots.values_mut().filter(|slot| slot.feed.flow == Flow::On);
-        let mut flowing: Vec<_> = flowing.collect();
+        let is_behind = |feed: &Feed| feed.flow == Flow::On && feed.next < feed.log_end;
+        let mut flowing = Vec::from_iter(self.slots.values_mut().filter(|it| is_behind(&it.feed)));
         let entries: Vec<_> = flowing.iter().map(|slot| slot.entry(0)).collect();
         for (slot, position) in flowing.iter_mut().zip(self.client.positions(&entries)) {
             slot.pass_to(position.offset, &self.client);

@@ -74,7 +74,7 @@ impl Session {
         PartitionVitals {
             id: id.clone(),
             figures: partition.inspect(|it| it.figures(slot.fetch_problem(), stall_after, now)),
-            end: self.client.watermarks(id.topic(), id.partition()).end,
+            end: slot.feed.log_end,
             is_fetching: slot.feed.is_fetching,
             is_denied: slot.feed.is_denied,
             buffered_bytes: partition.reservation().held(),

@@ -8,7 +8,7 @@ use karafka_rules::Effective;
 use super::{Jobs, Partition, lane, prepare};
 use crate::consumer::{Codec, Consumer, Filter, Layer, Message};
 use crate::error::Result;
-use crate::format::{Deserializer, MetadataFormat, Raw};
+use crate::format::{BorrowedRaw, Deserializer, MetadataFormat};
 use crate::machine::{KeyId, Policy, Worker};
 use crate::sync::BoxFuture;
 
@@ -119,11 +119,11 @@ impl<C: Consumer> Handler for Parts<C> {
 }
 
 impl<C: Consumer> Codec<C::Payload, C::Key> for Parts<C> {
-    fn payload(&self, raw: &Raw) -> Result<C::Payload> {
-        self.format.decode(raw)
+    fn payload(&self, raw: BorrowedRaw<'_>) -> Result<C::Payload> {
+        self.format.decode_borrowed(raw)
     }
 
-    fn key(&self, raw: &Raw) -> Result<C::Key> {
-        self.key_format.decode(raw)
+    fn key(&self, raw: BorrowedRaw<'_>) -> Result<C::Key> {
+        self.key_format.decode_borrowed(raw)
     }
 }

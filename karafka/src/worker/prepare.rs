@@ -132,8 +132,8 @@ impl<C: Consumer> Preparer<C> {
             self.hook = Hook::Prepare;
             let Parts { format, key_format, .. } = &*self.parts;
             let both = async {
-                key_format.prepare(&message.raw(Part::Key)).await?;
-                format.prepare(&message.raw(Part::Payload)).await
+                key_format.prepare(&message.raw(Part::Key).to_raw()).await?;
+                format.prepare(&message.raw(Part::Payload).to_raw()).await
             };
             guard::within(timeout, job, both)
                 .await

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use karafka_tests::{cpu_time, peak_resident_bytes};
 
 use crate::job::{Job, Outcome, Work};
-use crate::order::{CUSTOMERS, Order, Orders};
+use crate::order::{CUSTOMERS, Order, Orders, PARTITIONS};
 
 /// How many messages may sleep at once, and for how long each does.
 pub const AT_ONCE: usize = 100;
@@ -60,7 +60,7 @@ impl Tally {
     pub fn record(&mut self, order: &Order, called_micros: Option<u64>) {
         self.count += 1;
         self.checksum = self.checksum.wrapping_add(order.checksum());
-        let last_id = &self.last_id_by_customer[order.customer_number()];
+        let last_id = &self.last_id_by_customer[place(order.customer_number())];
         self.out_of_order += u64::from(order.id <= last_id.load(Relaxed));
         last_id.store(order.id, Relaxed);
         if let Some(called) = called_micros.filter(|_| order.sent_micros != 0) {
@@ -74,6 +74,13 @@ impl Tally {
         self.sleeps.push((order.customer_number(), slept.end - slept.start));
         self.record(order, None);
     }
+}
+
+/// Keeps a partition's customers together, so that threads do not write to each other's cache lines.
+#[inline]
+fn place(customer: usize) -> usize {
+    const GROUPS: usize = PARTITIONS as usize;
+    customer % GROUPS * (CUSTOMERS / GROUPS) + customer / GROUPS
 }
 
 /// The wait of one keyed message.

@@ -17,7 +17,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
-const customers = 10_000
+const customers, partitions = 10_000, 16
 
 type job struct {
 	Brokers  string `json:"brokers"`
@@ -44,8 +44,8 @@ type outcome struct {
 	PeakResidentBytes uint64  `json:"peak_resident_bytes"`
 }
 
-// A customer is on one partition, so no two goroutines use the same element.
-var lastIDByCustomer [customers]uint64
+// A customer is on one partition, so no two goroutines use the same row.
+var lastIDByCustomer [partitions][customers / partitions]uint64
 
 // What one goroutine has handled.
 type tally struct {
@@ -63,10 +63,11 @@ func (t *tally) record(records []*kgo.Record) {
 		check(err)
 		t.count++
 		t.checksum += o.ID*0x9e3779b97f4a7c15 ^ (o.Cents*uint64(o.Quantity) + uint64(len(o.SKU)))
-		if o.ID <= lastIDByCustomer[customer] {
+		lastID := &lastIDByCustomer[customer%partitions][customer/partitions]
+		if o.ID <= *lastID {
 			t.outOfOrder++
 		}
-		lastIDByCustomer[customer] = o.ID
+		*lastID = o.ID
 		if t.count == 1 {
 			t.began = time.Now()
 		}

@@ -21,8 +21,8 @@ pub struct Progress {
     work: Work,
     remaining: AtomicU64,
     last_finished: SetOnce<Instant>,
-    /// Lanes check the order of a key together.
-    lanes_tally: Tally,
+    /// All instances check the order of a key together.
+    first_tally: Tally,
     tallies: Mutex<Vec<Tally>>,
 }
 
@@ -34,8 +34,8 @@ struct Count {
 }
 
 impl Count {
-    fn lane(progress: &Arc<Progress>) -> Self {
-        Self { progress: progress.clone(), tally: progress.lanes_tally.sibling() }
+    fn new(progress: &Arc<Progress>) -> Self {
+        Self { progress: progress.clone(), tally: progress.first_tally.sibling() }
     }
 }
 
@@ -79,6 +79,7 @@ impl Consumer for Count {
 #[consumer_group("benchmark")]
 pub mod plain {
     #[topic("orders")]
+    #[init(super::Count::new)]
     type Orders = super::Count;
 }
 
@@ -87,7 +88,7 @@ pub mod plain {
 pub mod lanes {
     #[topic("orders")]
     #[virtual_partitions(max = 100)]
-    #[init(super::Count::lane)]
+    #[init(super::Count::new)]
     type Orders = super::Count;
 }
 
@@ -96,17 +97,21 @@ pub mod lanes {
 pub mod bulk_lanes {
     #[topic("orders")]
     #[virtual_partitions(keys_per_call = 500)]
-    #[init(super::Count::lane)]
+    #[init(super::Count::new)]
     type Orders = super::Count;
+}
+
+fn route() -> Route<Arc<Progress>> {
+    Route::with_init("orders", Count::new)
 }
 
 pub fn multiplexed(connections: usize) -> Routes<Arc<Progress>> {
     let group = ConsumerGroup::new("benchmark").multiplexing(Multiplexing::new(connections));
-    Routes::new().consumer_group(group.route(Route::new::<Count>("orders")))
+    Routes::new().consumer_group(group.route(route()))
 }
 
 pub fn transactional(options: RouteOptions) -> Routes<Arc<Progress>> {
-    let route = Route::new::<Count>("orders").options(options.transactional());
+    let route = route().options(options.transactional());
     Routes::new().consumer_group(ConsumerGroup::new("benchmark").route(route))
 }
 
@@ -138,7 +143,7 @@ async fn run_with(
         work: job.work.clone(),
         remaining: AtomicU64::new(job.messages),
         last_finished: SetOnce::new(),
-        lanes_tally: Tally::default(),
+        first_tally: Tally::default(),
         tallies: Mutex::default(),
     });
     let config = config.brokers(&job.brokers).rename_group("benchmark", &job.group).rename_topic(
