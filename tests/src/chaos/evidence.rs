@@ -69,6 +69,17 @@ pub(super) struct Strike {
     pub healed: Time,
 }
 
+impl Strike {
+    /// How long after its end the runtime may still be recovering.
+    pub const GRACE: Time = 20_000;
+
+    /// The time from its end until `at`, if it can explain what happened then.
+    pub fn explains(&self, at: Time) -> Option<Time> {
+        let since = (at - self.healed).max(0);
+        (self.began <= at && since <= Self::GRACE).then_some(since)
+    }
+}
+
 /// What a `read_committed` reader finds at the end.
 #[derive(Default)]
 pub(super) struct Topics {

@@ -60,6 +60,8 @@ impl Fault {
     /// Whether it can cost this app its partitions without the app's knowing.
     pub fn can_isolate(self, victim: usize) -> bool {
         match self {
+            // A delay is far shorter than a session.
+            Self::Link { trouble: Trouble::Delay(_), .. } => false,
             Self::App(app, Blow::Freeze) | Self::Link { app, .. } => app == victim,
             Self::Broker(..) => true,
             Self::App(..) | Self::AddPartition(_) => false,

@@ -2,14 +2,11 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::tenures::{Finish, Step, Tenure, strand};
+use super::tenures::{Finish, Release, Step, Tenure, strand};
 use super::{Breach, Verdict};
 use crate::chaos::evidence::{Input, Strike};
 use crate::chaos::journal::Time;
 use crate::chaos::workload::{Place, Route};
-
-/// How long after a fault a former owner may take to learn of its loss.
-pub(super) const GRACE: Time = 20_000;
 
 /// All that is known of one partition. The lists go by offset.
 pub(super) struct History<'a> {
@@ -94,28 +91,37 @@ impl History<'_> {
             }
         } else if self.is_transactional() {
             verdict.tally.redone += usize::from(is_repeat);
-        } else if let Some(other) =
-            others.find(|it| it.handed_over.is_some_and(|at| at <= assigned))
-        {
-            let why = format!("though {} finished it and let go cleanly", other.life.name);
+        } else if let Some(other) = others.find(|it| self.let_go_without_fault(it, assigned)) {
+            let why = format!("though {} finished it and let go without a fault", other.life.name);
             self.blame(start, Breach::RepeatWithoutFault, &why, verdict);
         } else {
             verdict.tally.uncommitted_repeats += usize::from(is_repeat);
         }
     }
 
+    /// The runtime's word for a loss or an overdue drain counts only near a fault.
+    fn let_go_without_fault(&self, tenure: &Tenure<'_>, by: Time) -> bool {
+        tenure.released.is_some_and(|(at, release)| {
+            let had_fault = self.strikes.iter().any(|it| it.explains(at).is_some());
+            at <= by && (release == Release::Clean || !had_fault)
+        })
+    }
+
     /// A process that is frozen or cut off cannot know that its partition has a new owner, and goes
     /// on with what it has until it is told. Gives the time since that fault.
     fn excuse(&self, start: Start, committed: Time) -> Option<Time> {
         let tenure = &self.tenures[start.tenure];
-        let is_new_owners = |&(at, other): &Finish| other != start.tenure && at <= committed;
+        // One that was frozen as it joined hears of its assignment after its successor does.
+        let is_successor = |other: usize| {
+            self.tenures[other].assigned > tenure.assigned || tenure.ended(Release::Lost)
+        };
+        let is_new_owners =
+            |&(at, other): &Finish| other != start.tenure && at <= committed && is_successor(other);
         let is_former_owner = tenure.assigned <= committed
             && self.finishes[start.offset].iter().any(is_new_owners)
-            && tenure.handed_over.is_none();
+            && tenure.released.is_none_or(|(at, how)| how != Release::Clean && start.at <= at);
         let faults = self.strikes.iter().filter(|it| it.fault.can_isolate(tenure.life.app));
-        let faults = faults.filter(|it| it.began <= start.at);
-        let since_fault = faults.map(|it| (start.at - it.healed).max(0)).min()?;
-        (is_former_owner && since_fault <= GRACE).then_some(since_fault)
+        faults.filter_map(|it| it.explains(start.at)).min().filter(|_| is_former_owner)
     }
 
     fn blame(&self, start: Start, breach: Breach, why: &str, verdict: &mut Verdict) {

@@ -9,7 +9,7 @@ mod tenures;
 mod tests;
 
 pub(super) use self::schedules::awaited_schedule;
-use super::evidence::{End, Evidence, Input};
+use super::evidence::{End, Evidence, Input, Life, Strike};
 use super::journal::{Note, Time};
 use super::workload::Route;
 
@@ -81,6 +81,10 @@ pub(super) fn judge(evidence: &Evidence) -> Verdict {
         }
     }
     let mut tenures = tenures::from_journals(lives, &topics.inputs, &mut verdict);
+    // Otherwise a change in the log's wording would excuse every repeat.
+    if !tenures.values().flatten().any(|it| it.ended(tenures::Release::Clean)) {
+        verdict.add(Breach::NothingHappened, "no partition was handed over cleanly".to_owned());
+    }
     for (&place, log) in &topics.inputs {
         let tenures = tenures.remove(&place).unwrap_or_default();
         let (finishes, sums) = (tenures::finishes(&tenures, log.len()), sums(log));
@@ -115,6 +119,9 @@ fn check_processes(evidence: &Evidence, verdict: &mut Verdict) {
         match &life.end {
             End::Died(status) => verdict.add(Breach::Crash, format!("{name} ended with {status}")),
             End::Hung => verdict.add(Breach::Stuck, format!("{name} did not stop")),
+            End::Forced if !stopped_near_a_fault(life, &evidence.strikes) => {
+                verdict.add(Breach::Stuck, format!("{name} had to force its stop without a fault"));
+            }
             End::Clean | End::Forced | End::Killed => {}
         }
         for (at, note) in &life.lines {
@@ -123,6 +130,11 @@ fn check_processes(evidence: &Evidence, verdict: &mut Verdict) {
             }
         }
     }
+}
+
+fn stopped_near_a_fault(life: &Life, strikes: &[Strike]) -> bool {
+    let mut stop = life.lines.iter().skip_while(|(_, note)| !matches!(note, Note::Stopping));
+    stop.any(|&(at, _)| strikes.iter().any(|it| it.explains(at).is_some()))
 }
 
 /// For each offset, and for the log's end, the sum of the numbers before it.

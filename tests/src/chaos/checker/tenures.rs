@@ -13,9 +13,23 @@ pub(super) struct Tenure<'a> {
     /// It read the group's commit between these two times.
     pub assigned: Time,
     pub began: Time,
-    /// When it was given up in good order, with everything committed.
-    pub handed_over: Option<Time>,
+    /// `None` if the process ended first.
+    pub released: Option<(Time, Release)>,
     pub steps: Vec<(Time, Step)>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Release {
+    /// In good order, with everything committed.
+    Clean,
+    Overdue,
+    Lost,
+}
+
+impl Tenure<'_> {
+    pub fn ended(&self, how: Release) -> bool {
+        self.released.is_some_and(|(_, release)| release == how)
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -126,7 +140,7 @@ impl<'a> Reader<'a> {
             (assigned, assignment.tenure) = (assignment.at, Some(id));
         }
         let (life, steps) = (self.life, Vec::new());
-        let tenure = Tenure { life, assigned, began: at, handed_over: None, steps };
+        let tenure = Tenure { life, assigned, began: at, released: None, steps };
         self.tenures.insert(id, (place, tenure));
     }
 
@@ -134,9 +148,12 @@ impl<'a> Reader<'a> {
         let assignment = self.held.entry(place).or_default().pop_front();
         let Some(Assignment { tenure: Some(id), is_overdue, .. }) = assignment else { return };
         let exit_code_vouches = self.is_stopping && self.life.end == End::Clean;
-        if exit_code_vouches || !is_lost && !is_overdue {
-            self.tenures.entry(id).and_modify(|(_, tenure)| tenure.handed_over = Some(at));
-        }
+        let release = match (exit_code_vouches, is_lost, is_overdue) {
+            (false, true, _) => Release::Lost,
+            (false, false, true) => Release::Overdue,
+            _ => Release::Clean,
+        };
+        self.tenures.entry(id).and_modify(|(_, tenure)| tenure.released = Some((at, release)));
     }
 
     fn push(&mut self, id: TenureId, at: Time, step: Step) {

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use super::handling::GRACE;
 use super::{Breach, judge};
 use crate::chaos::evidence::{Dispatch, End, Evidence, Input, Life, Order, StoredCommit, Strike};
 use crate::chaos::journal::{Note, Time};
@@ -60,7 +59,7 @@ fn run_with(owners: Vec<Owner>, commits: &[(Time, i64, &str)]) -> Evidence {
             |&(at, offset, text): &(_, _, &str)| StoredCommit { at, offset, metadata: text.into() };
         evidence.topics.commits.insert(place, commits.iter().map(commit).collect());
         if place != chosen {
-            evidence.lives.push(Owner::new(place, 0).handles(10, &[0, 1, 2]).1);
+            evidence.lives.push(Owner::new(place, 0).handles(10, &[0, 1, 2]).releases(25, false).1);
         }
     }
     evidence.lives.extend(owners.into_iter().map(|owner| owner.1));
@@ -90,12 +89,23 @@ fn a_sound_run_passes_and_an_idle_one_does_not() {
     assert_finds(&changed(|_| {}), &[]);
     assert_finds(&changed(|it| it.strikes.clear()), &[Breach::NothingHappened]);
     assert_finds(&changed(|it| it.fed.receipts.truncate(3)), &[Breach::NothingHappened]);
+    let forget_releases = |life: &mut Life| life.lines.retain(|(at, _)| *at != 25);
+    let unheard = changed(|it| it.lives.iter_mut().for_each(forget_releases));
+    assert_finds(&unheard, &[Breach::NothingHappened]);
 }
 
 #[test]
 fn a_process_may_not_die_hang_or_raise_an_alarm() {
     assert_finds(&changed(|it| it.lives[0].end = End::Died("SIGABRT".into())), &[Breach::Crash]);
     assert_finds(&changed(|it| it.lives[0].end = End::Hung), &[Breach::Stuck]);
+    let forced_at = |at| {
+        changed(|it| {
+            it.lives[0].lines.push((at, Note::Stopping));
+            it.lives[0].end = End::Forced;
+        })
+    };
+    assert_finds(&forced_at(100), &[]);
+    assert_finds(&forced_at(100 + Strike::GRACE), &[Breach::Stuck]);
     let alarm = (30, Note::Alarm("panicked".into()));
     assert_finds(&changed(|it| it.lives[0].lines.push(alarm)), &[Breach::Alarm]);
 }
@@ -168,6 +178,7 @@ fn nothing_is_repeated_without_a_fault() {
     };
     assert_finds(&after(first().releases(20, false)), &[Breach::RepeatWithoutFault]);
     assert_finds(&after(first().releases(20, true)), &[]);
+    assert_finds(&after(first().releases(11, true)), &[Breach::RepeatWithoutFault]);
     assert_finds(&after(first().handles(11, &[0])), &[Breach::RepeatWithoutFault]);
 
     let overdue = || Note::Overdue { group: Route::Plain.group().into() };
@@ -190,8 +201,11 @@ fn only_a_former_owner_is_excused_and_only_soon_after_a_fault() {
     assert_finds(&excused, &[Breach::RepeatOfCommitted]);
 
     assert_finds(&run(former(60, 100)), &[Breach::RepeatOfCommitted]);
-    assert_finds(&run(former(0, 100 + GRACE)), &[Breach::RepeatOfCommitted]);
+    assert_finds(&run(former(0, 100 + Strike::GRACE)), &[Breach::RepeatOfCommitted]);
     assert_finds(&run(former(0, 100).releases(110, false)), &[Breach::RepeatOfCommitted]);
+    let told = Owner::new(PLAIN, 0).releases(95, true).handles(100, &[0]);
+    assert_finds(&run(told), &[Breach::RepeatOfCommitted]);
+    assert_finds(&run(former(35, 100)), &[Breach::RepeatOfCommitted]);
 }
 
 #[test]
