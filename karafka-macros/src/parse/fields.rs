@@ -6,11 +6,12 @@ use syn::{Attribute, Data, DeriveInput, Ident, Member, Meta, Type};
 use crate::ast::Field;
 use crate::diagnostics::Diagnostics;
 
+pub const STATE: &str = "state";
 pub const SKIP: &str = "skip";
 
 /// The fields of a consumer or a component, or `None` if it is no struct.
 pub fn fields<'a>(item: &'a DeriveInput, diagnostics: &mut Diagnostics) -> Option<Vec<Field<'a>>> {
-    for attribute in named(&item.attrs, "state") {
+    for attribute in named(&item.attrs, STATE) {
         let hint = "move it to the field that comes from the app's state";
         diagnostics.error(attribute.path(), "`#[state]` cannot stand here", hint);
     }
@@ -19,7 +20,7 @@ pub fn fields<'a>(item: &'a DeriveInput, diagnostics: &mut Diagnostics) -> Optio
     };
     let fields = data.fields.iter().zip(data.fields.members()).map(|(field, member)| {
         let mut is_from_state = false;
-        for attribute in named(&field.attrs, "state") {
+        for attribute in named(&field.attrs, STATE) {
             if is_from_state {
                 diagnostics.error(
                     attribute.path(),

@@ -30,6 +30,7 @@ fn the_attributes_are_the_promised_ones() {
     lines.extend(consumer::KEYS.iter().map(|key| format!("consumer.{key}")));
     lines.extend([
         format!("routes.{}", routes::STATE),
+        format!("{} on a field", fields::STATE),
         format!("from_state.{}", fields::SKIP),
         format!("topic.{}", attributes::PATTERN),
         format!("virtual_partitions.{}", options::BY),

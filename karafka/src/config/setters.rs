@@ -107,7 +107,7 @@ impl Config {
 
     /// Makes the route declared for `topic` in `group` send its dead letters to another topic. It
     /// must have a dead-letter topic already.
-    pub fn rename_dead_letter_topic(
+    pub fn rename_dead_letter_queue(
         self,
         group: impl AsRef<str>,
         topic: impl AsRef<str>,
@@ -115,7 +115,7 @@ impl Config {
     ) -> Self {
         let (group, topic) = (group.as_ref().into(), topic.as_ref().into());
         let key = Key::RouteOption(group, topic, Setting::DeadLetterTopic);
-        self.with("rename_dead_letter_topic", key, name.as_ref())
+        self.with("rename_dead_letter_queue", key, name.as_ref())
     }
 
     /// Sets a librdkafka property for the connections of the consumer group declared as `group`.

@@ -6,7 +6,7 @@ use super::Message;
 use crate::error::Result;
 
 /// What a [`Filter`] wants done with a message.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Decision {
     /// Hand it on.

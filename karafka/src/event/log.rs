@@ -123,11 +123,11 @@ pub(super) fn log(event: &Event) {
         Event::RetentionGap { partition, offsets } => about!(
             warn,
             partition,
-            from = offsets.start,
-            to = offsets.end,
+            from = offsets.start(),
+            to = offsets.end(),
             "the broker removed {} offsets before they were read; raise the topic's retention if \
              the group must be able to fall this far behind",
-            offsets.end - offsets.start
+            offsets.end() - offsets.start() + 1
         ),
         Event::OffsetReset { partition, from, to } => about!(
             warn,

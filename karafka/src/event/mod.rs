@@ -5,7 +5,7 @@ mod log;
 mod reporter;
 mod subject;
 
-use std::ops::{Range, RangeInclusive};
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 pub(crate) use failure::Cause;
@@ -195,7 +195,7 @@ pub enum Event {
         /// The partition.
         partition: PartitionId,
         /// The offsets that are gone.
-        offsets: Range<i64>,
+        offsets: RangeInclusive<i64>,
     },
     /// The log no longer reaches the offset to be read next, so reading starts again lower down.
     #[non_exhaustive]

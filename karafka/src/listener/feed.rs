@@ -225,7 +225,8 @@ impl Intake<'_> {
         if offset > self.feed.next && !from_start {
             let id = self.partition.id();
             let ask = || self.client.watermarks(id.topic(), id.partition()).start;
-            let offsets = self.feed.next..offset.min(*self.log_start.get_or_insert_with(ask));
+            let kept = offset.min(*self.log_start.get_or_insert_with(ask));
+            let offsets = self.feed.next..=kept - 1;
             if !offsets.is_empty() {
                 self.listener.report(Event::RetentionGap { partition: id.clone(), offsets });
             }

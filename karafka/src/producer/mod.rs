@@ -68,7 +68,7 @@ impl Drop for Stretch {
 }
 
 /// Where the broker wrote a record.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Delivery {
     partition: i32,
     offset: i64,

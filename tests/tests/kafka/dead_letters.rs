@@ -47,7 +47,7 @@ fn app(scene: &Scene, setup: Setup, letters: &str) -> TestApp {
 }
 
 fn sending_to(app: TestApp, letters: &Topic) -> TestApp {
-    app.config(|config| config.rename_dead_letter_topic("billing", "orders", letters.name()))
+    app.config(|config| config.rename_dead_letter_queue("billing", "orders", letters.name()))
 }
 
 /// Fails every call that has `offset`, without a mark that would give the culprit away.

@@ -1,6 +1,6 @@
 //! Where reading starts and goes on: initial offsets, gaps in the log, pauses and seeks.
 
-use std::ops::Range;
+use std::ops::RangeInclusive;
 use std::time::{Duration, UNIX_EPOCH};
 
 use karafka::routing::InitialOffset;
@@ -27,7 +27,7 @@ fn starting_at(scene: &Scene, offset: Option<i64>) -> TestApp {
     scene.app().start_offset(move |_| Box::pin(async move { Ok(offset) }))
 }
 
-fn wait_for_gaps(member: &Member) -> Vec<Range<i64>> {
+fn wait_for_gaps(member: &Member) -> Vec<RangeInclusive<i64>> {
     member.wait_for_events("a retention gap", 1, |event| match event {
         Event::RetentionGap { offsets, .. } => Some(offsets.clone()),
         _ => None,
@@ -84,7 +84,7 @@ fn a_commit_that_retention_has_passed_resumes_at_the_earliest_offset_even_with_l
     let member = scene.app().route(|route| route.initial_offset(InitialOffset::Latest)).start();
 
     scene.journal.wait_for_handled(0, 7..10);
-    assert_eq!(wait_for_gaps(&member), [Range { start: 2, end: 7 }]);
+    assert_eq!(wait_for_gaps(&member), [RangeInclusive::new(2, 6)]);
     scene.group.wait_for_no_lag(&scene.topic);
 }
 
@@ -101,8 +101,8 @@ fn retention_that_overtakes_a_running_consumer_is_reported() {
     scene.group.wait_for_no_lag(&scene.topic);
 
     let gaps = wait_for_gaps(&member);
-    assert_eq!((gaps.len(), gaps[0].end), (1, BACKLOG - 10), "{gaps:?}");
-    scene.journal.wait_for_handled(0, (0..gaps[0].start).chain(BACKLOG - 10..BACKLOG));
+    assert_eq!((gaps.len(), *gaps[0].end()), (1, BACKLOG - 11), "{gaps:?}");
+    scene.journal.wait_for_handled(0, (0..*gaps[0].start()).chain(BACKLOG - 10..BACKLOG));
 }
 
 #[test]

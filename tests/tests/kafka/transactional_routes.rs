@@ -144,7 +144,7 @@ fn what_a_filter_drops_or_fails_at_is_committed_without_a_call() {
     let (copying, letters) = (Copying::new(1), Broker::shared().topic(1));
     let scene = &copying.scene;
     scene.topic.produce(0, 10);
-    let config = scene.config().rename_dead_letter_topic("billing", "orders", letters.name());
+    let config = scene.config().rename_dead_letter_queue("billing", "orders", letters.name());
 
     let _member = copying.app().table(filtered).config(|_| config).start();
 

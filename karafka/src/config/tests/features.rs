@@ -73,9 +73,9 @@ fn a_setting_does_not_add_a_feature() {
 #[test]
 fn a_cycle_that_renames_close_names_each_of_them() {
     let config = from_file("groups.billing.topics.retries.dead_letter_queue.topic = 'orders'")
-        .rename_dead_letter_topic("billing", "orders", "retries");
+        .rename_dead_letter_queue("billing", "orders", "retries");
     let complaint = options_of_orders(config).unwrap_err().to_string();
-    assert!(complaint.starts_with("karafka.toml:1 and Config::rename_dead_letter_topic: "));
+    assert!(complaint.starts_with("karafka.toml:1 and Config::rename_dead_letter_queue: "));
     assert!(complaint.contains(r#"cycle: "retries" -> "orders" -> "retries""#), "{complaint}");
 }
 
@@ -83,7 +83,7 @@ fn a_cycle_that_renames_close_names_each_of_them() {
 fn changed_values_pass_the_rules_of_the_attributes() {
     for (config, part) in [
         (Config::new().rename_topic("billing", "orders", "orders.dlq"), "the route's own topic"),
-        (Config::new().rename_dead_letter_topic("billing", "orders", "a b"), "has a character"),
+        (Config::new().rename_dead_letter_queue("billing", "orders", "a b"), "has a character"),
         (Config::new().route_option("billing", "orders", "delay", "1h"), "is not below `expire`"),
     ] {
         let complaint = options_of_orders(config).unwrap_err().to_string();

@@ -103,8 +103,8 @@ fn a_schedulers_topics_are_checked_after_renames() {
         (rename(&"x".repeat(242)), "at most 241 characters"),
         (rename("dead"), "is a schedules topic"),
         (rename("s").rename_topic("billing", "orders", "s_store"), "only in `.` against `_`"),
-        (rename("s").rename_dead_letter_topic("billing", "orders", "s.store"), "keeps for itself"),
-        (rename("s").rename_dead_letter_topic("billing", "orders", "s_states"), "only in `.`"),
+        (rename("s").rename_dead_letter_queue("billing", "orders", "s.store"), "keeps for itself"),
+        (rename("s").rename_dead_letter_queue("billing", "orders", "s_states"), "only in `.`"),
     ] {
         assert_refused(shop::routes(), config, &["Config::rename_topic", part]);
     }
