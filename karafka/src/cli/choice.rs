@@ -94,7 +94,17 @@ impl Choice {
             let whose =
                 if chosen.len() < routes.0.len() { "the chosen groups" } else { "this app" };
             let cause = format!("--{TOPIC}: no route of {whose} reads {}", quoted(unknown));
-            return Err(CommandError::usage(cause, did_you_mean(unknown, &known)));
+            let sends_there = |it: &&Chosen<'_>| {
+                it.route.options.dead_letter_queue.as_ref().is_some_and(|it| it.topic == *unknown)
+            };
+            let fix = match chosen.iter().find(sends_there) {
+                Some(source) => format!(
+                    "it takes dead letters, so name the topic that they come from, {}",
+                    quoted(&source.route.topic)
+                ),
+                None => did_you_mean(unknown, &known),
+            };
+            return Err(CommandError::usage(cause, fix));
         }
         for it in chosen.iter_mut().filter(|it| !self.topics.contains(&it.route.topic)) {
             it.only = Some(self.topics.iter().filter(|name| it.owns(name)).cloned().collect());

@@ -130,7 +130,8 @@ impl ClientError {
 
     /// The text, and what to do about it where librdkafka's words would mislead.
     pub fn with_fix(&self) -> String {
-        const FIXES: [(&str, &str); 6] = [
+        const FIXES: [(&str, &str); 7] = [
+            ("OpenSSL not available at build time", "build karafka with its `tls` feature"),
             (
                 "Offset metadata string too large",
                 "store smaller checkpoints, or raise the broker's `offset.metadata.max.bytes`",

@@ -21,7 +21,7 @@ fn it_creates_what_is_declared_only_with_yes_and_a_refusal_does_not_stop_the_res
     operator
         .run(&["topics", "apply"])
         .assert_prints(&format!(
-            "{carts}: not as declared\n + create: partitions=3, replication=1\n"
+            "{carts}: does not exist\n + create: partitions=3, replication=1\n"
         ))
         .assert_prints(&format!("{letters}: takes dead letters\n + create: partitions=3,"))
         .assert_prints("not declared\n ! warning: it does not exist")
@@ -33,7 +33,10 @@ fn it_creates_what_is_declared_only_with_yes_and_a_refusal_does_not_stop_the_res
     refused.assert_fails(1, &format!("cannot create {receipts} (cluster cold): "));
     assert!(refused.stderr.contains("replication factor"), "{refused:?}");
     let existing = |name, partitions| Topic::existing(&address, &operator.name(name), partitions);
-    let _created = [existing("carts", 3), existing("carts.dlq", 3), existing("purges", 2)];
+    let created = [existing("carts", 3), existing("carts.dlq", 3), existing("purges", 2)];
+    let largest =
+        |topic: &Topic| topic.setting("max.message.bytes").unwrap().parse::<u32>().unwrap();
+    assert_eq!(largest(&created[1]), largest(&created[0]) + 4096);
     assert_eq!(existing("prices", 2).setting("cleanup.policy").unwrap(), "compact");
     assert_eq!(entry(&operator, "visits")["exists"], false);
     operator.run(&["topics", "plan"]).assert_prints("\n1 change.\n");
@@ -85,5 +88,7 @@ fn commands_follow_each_groups_cluster_and_end_when_one_is_away() {
     operator.run(&apply).assert_fails(1, "check that the brokers can be reached");
     let misspelt = ["topics", "plan", "--topic", &operator.name("purgs")];
     operator.run(&misspelt).assert_fails(2, &format!("did you mean `{purges}`?"));
+    let letters = ["dead-letters", "list", "--topic", &operator.name("carts.dlq")];
+    operator.run(&letters).assert_fails(2, "name the topic that they come from");
     operator.run(&["topics", "plan", "--embedded"]).assert_fails(2, "would find it empty");
 }

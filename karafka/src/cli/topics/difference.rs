@@ -20,8 +20,38 @@ pub struct Found {
     pub settings: TopicSettings,
 }
 
-/// `sources` has what was found for each of `wanted.sources`.
-pub fn between(wanted: &Wanted, found: Option<&Found>, sources: &[Option<Found>]) -> Entry {
+/// What is known of the topics whose dead letters a topic takes.
+#[derive(Default)]
+pub struct Sources {
+    /// For each of `Wanted::sources`.
+    pub found: Vec<Option<Found>>,
+    /// The brokers' limit on messages, for the sources that have no known one of their own.
+    pub default_largest: Option<i32>,
+}
+
+impl Sources {
+    pub fn lack_a_limit(&self, wanted: &Wanted) -> bool {
+        self.values(wanted, LARGEST).any(|value| value.is_none())
+    }
+
+    /// The highest value that a source will have, as far as that is known.
+    fn most(&self, wanted: &Wanted, name: &str) -> Option<i32> {
+        self.values(wanted, name).flatten().max()
+    }
+
+    fn largest_letter(&self, wanted: &Wanted) -> Option<i32> {
+        Some(self.most(wanted, LARGEST).max(self.default_largest)?.saturating_add(HEADROOM))
+    }
+
+    fn values(&self, wanted: &Wanted, name: &str) -> impl Iterator<Item = Option<i32>> {
+        wanted.sources.iter().zip(&self.found).map(move |(source, found)| {
+            let own = || number(&found.as_ref()?.settings, name);
+            number(&source.declared.config, name).or_else(own)
+        })
+    }
+}
+
+pub fn between(wanted: &Wanted, found: Option<&Found>, sources: &Sources) -> Entry {
     let mut entry = Entry {
         cluster: wanted.cluster.clone(),
         topic: wanted.topic.clone(),
@@ -50,9 +80,17 @@ pub fn between(wanted: &Wanted, found: Option<&Found>, sources: &[Option<Found>]
         (None, None) if wanted.sources.is_empty() => {
             entry.warnings.push("it does not exist; add `#[declare]` to have it created".into());
         }
-        (None, None) => entry.changes.push(create(inherited(wanted, sources))),
+        (None, None) => {
+            entry.changes.push(create(inherited(wanted, sources)));
+            if sources.lack_a_limit(wanted) && sources.default_largest.is_none() {
+                entry.warnings.push(format!(
+                    "a source's `{LARGEST}` is not known, so its largest messages may not fit; \
+                     declare it on the source, or allow `DescribeConfigs` on the cluster"
+                ));
+            }
+        }
         (None, Some(found)) => {
-            let (own, needed) = (number(&found.settings, LARGEST), most(wanted, sources, LARGEST));
+            let (own, needed) = (number(&found.settings, LARGEST), sources.largest_letter(wanted));
             if let Some((own, needed)) = own.zip(needed).filter(|(own, needed)| own < needed) {
                 entry.warnings.push(format!(
                     "its `{LARGEST}` is {own}, so a dead letter of up to {needed} bytes may not fit"
@@ -139,30 +177,22 @@ pub fn is_same(ours: &str, theirs: &str) -> bool {
 
 /// A new dead-letter topic is as safe as its sources, and takes what they take. Their retention is
 /// not passed on, and compaction would drop all but one failure of a key.
-fn inherited(wanted: &Wanted, sources: &[Option<Found>]) -> Declaration {
+fn inherited(wanted: &Wanted, sources: &Sources) -> Declaration {
     let mut own = Declaration::default();
-    for (source, found) in wanted.sources.iter().zip(sources) {
+    for (source, found) in wanted.sources.iter().zip(&sources.found) {
         let (declared, found) = (&source.declared, found.as_ref());
         own.partitions = own.partitions.max(declared.partitions).max(found.map(|it| it.partitions));
         let replication = found.map(|it| it.replication).or(declared.replication);
         own.replication = own.replication.max(replication);
     }
-    let largest = most(wanted, sources, LARGEST).map(|bytes| bytes.saturating_add(HEADROOM));
-    let numbers = [(LARGEST, largest), (IN_SYNC, most(wanted, sources, IN_SYNC))].into_iter();
+    let largest = sources.largest_letter(wanted);
+    let numbers = [(LARGEST, largest), (IN_SYNC, sources.most(wanted, IN_SYNC))].into_iter();
     own.config.extend(numbers.filter_map(|(name, it)| Some((name.into(), it?.to_string()))));
     own.config.insert("cleanup.policy".into(), "delete".into());
     own
 }
 
-/// The highest value that a source will have, as far as that is known.
-fn most(wanted: &Wanted, sources: &[Option<Found>], name: &str) -> Option<i32> {
-    let values = wanted.sources.iter().zip(sources).filter_map(|(source, found)| {
-        number(&source.declared.config, name).or_else(|| number(&found.as_ref()?.settings, name))
-    });
-    values.max()
-}
-
-fn number(settings: &TopicSettings, name: &str) -> Option<i32> {
+pub fn number(settings: &TopicSettings, name: &str) -> Option<i32> {
     settings.get(name)?.trim().parse().ok()
 }
 
@@ -190,7 +220,8 @@ mod tests {
         let declared = Some(Declaration { config, ..Declaration::default() });
         let settings = settings(&[("retention.ms", "7"), ("segment.ms", "7")]);
         let found = Found { settings, ..Found::default() };
-        let entry = between(&Wanted { declared, ..Wanted::default() }, Some(&found), &[]);
+        let entry =
+            between(&Wanted { declared, ..Wanted::default() }, Some(&found), &Sources::default());
         assert!(entry.impossible[0].ends_with("did you mean `retention.ms`?"));
         assert!(matches!(&entry.changes[..], [Change::Set { name, .. }] if name == "segment.ms"));
     }
@@ -200,7 +231,8 @@ mod tests {
         let config = settings(&[(IN_SYNC, "2"), ("cleanup.policy", "compact")]);
         let new = Declaration { partitions: Some(2), replication: Some(3), config };
         let old = settings(&[(LARGEST, "5000000"), (IN_SYNC, "1"), ("retention.ms", "1")]);
-        let found = [None, Some(Found { partitions: 6, replication: 1, settings: old })];
+        let found = vec![None, Some(Found { partitions: 6, replication: 1, settings: old })];
+        let mut found = Sources { found, default_largest: Some(1_000_000) };
         let sources =
             [new, Declaration::default()].map(|declared| Source { topic: None, declared });
         let wanted = Wanted { sources: sources.into(), ..Wanted::default() };
@@ -209,8 +241,14 @@ mod tests {
             settings(&[("cleanup.policy", "delete"), (LARGEST, "5004096"), (IN_SYNC, "2")]);
         let expected = Declaration { partitions: Some(6), replication: Some(3), config };
         assert_eq!(inherited(&wanted, &found), expected);
-        let small = Found { settings: settings(&[(LARGEST, "1000")]), ..Found::default() };
-        assert!(between(&wanted, Some(&small), &found).warnings[0].contains("may not fit"));
+        assert!(between(&wanted, None, &found).warnings.is_empty());
+        let tight = Found { settings: settings(&[(LARGEST, "5000000")]), ..Found::default() };
+        assert!(between(&wanted, Some(&tight), &found).warnings[0].contains("may not fit"));
+
+        found.default_largest = Some(9_000_000);
+        assert_eq!(inherited(&wanted, &found).config[LARGEST], "9004096");
+        found.default_largest = None;
+        assert!(between(&wanted, None, &found).warnings[0].contains("is not known"));
     }
 
     #[test]

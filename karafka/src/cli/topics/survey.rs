@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::difference::{self, Found};
+use super::difference::{self, Found, Sources};
 use super::view::Changes;
 use super::wanted::Wanted;
 use crate::cli::clients::Clients;
@@ -33,12 +33,17 @@ impl Admins {
         for it in wanted {
             let has_settings = it.declared.as_ref().is_some_and(|it| !it.config.is_empty());
             let found = self.find(&it.cluster, &it.topic, has_settings).await?;
-            let mut sources = Vec::new();
+            let mut sources = Sources::default();
             for source in &it.sources {
-                sources.push(match &source.topic {
+                sources.found.push(match &source.topic {
                     Some(topic) => self.find(&it.cluster, topic, false).await?,
                     None => None,
                 });
+            }
+            if it.declared.is_none() && sources.lack_a_limit(it) {
+                // Few apps may read these; the plan then warns.
+                let settings = self.of(&it.cluster).broker_settings().await.unwrap_or_default();
+                sources.default_largest = difference::number(&settings, "message.max.bytes");
             }
             topics.push(difference::between(it, found.as_ref(), &sources));
         }

@@ -73,6 +73,7 @@ impl Entry {
         lines.extend(self.impossible.iter().map(|text| format!("! cannot: {text}")));
         let state = match (&self.state, lines.is_empty()) {
             (State::Declared, true) => "as declared",
+            (State::Declared, false) if !self.exists => "does not exist",
             (State::Declared, false) => "not as declared",
             (State::DeadLetters, _) => "takes dead letters",
             (State::Undeclared, _) => "not declared",

@@ -8,7 +8,7 @@ use std::time::Duration;
 use super::AdminClient;
 use super::request::{Operation, Request, array, only};
 use crate::client::code::c_string;
-use crate::client::ffi::{self, ErrorText};
+use crate::client::ffi::{self, ErrorText, rd_kafka_ResourceType_t as Resource};
 use crate::client::list::List;
 use crate::client::native::Native;
 use crate::client::queue::RawEvent;
@@ -41,10 +41,35 @@ impl AdminClient {
 
     /// All of them, the broker's defaults included.
     pub async fn topic_settings(&self, topic: &str) -> Result<TopicSettings, ClientError> {
-        let name = c_string(topic, "a topic")?;
-        let operation = Operation::RD_KAFKA_ADMIN_OP_DESCRIBECONFIGS;
-        let kind = ffi::rd_kafka_ResourceType_t::RD_KAFKA_RESOURCE_TOPIC;
         karafka_rules::check_topic(topic).map_err(ClientError::invalid)?;
+        self.settings_of(Resource::RD_KAFKA_RESOURCE_TOPIC, topic).await
+    }
+
+    /// Those of any one broker, which hold the defaults of new topics.
+    pub async fn broker_settings(&self) -> Result<TopicSettings, ClientError> {
+        let broker = self.any_broker().await?.to_string();
+        self.settings_of(Resource::RD_KAFKA_RESOURCE_BROKER, &broker).await
+    }
+
+    async fn any_broker(&self) -> Result<i32, ClientError> {
+        let operation = Operation::RD_KAFKA_ADMIN_OP_DESCRIBECLUSTER;
+        // SAFETY: all pointers are live for the call.
+        let request = Request::send(self.client(), operation, TIMEOUT, |call| unsafe {
+            ffi::rd_kafka_DescribeCluster(call.client, call.options, call.results);
+        });
+        let event = request.answer().await?;
+        // SAFETY: the event is this request's result, and owns all that is read from it here.
+        unsafe {
+            let result = ffi::rd_kafka_event_DescribeCluster_result(event.ptr());
+            let node = only(|count| ffi::rd_kafka_DescribeCluster_result_nodes(result, count))?;
+            Ok(ffi::rd_kafka_Node_id(node))
+        }
+    }
+
+    async fn settings_of(&self, kind: Resource, name: &str) -> Result<TopicSettings, ClientError> {
+        assert!(!name.is_empty(), "a topic's name is checked, and a broker's is a number");
+        let name = c_string(name, "a topic")?;
+        let operation = Operation::RD_KAFKA_ADMIN_OP_DESCRIBECONFIGS;
         // SAFETY: all pointers are live for the calls, each of which copies what it is given. The
         // resource is not null, as its name is not empty.
         let request = Request::send(self.client(), operation, TIMEOUT, |call| unsafe {

@@ -1,7 +1,9 @@
 //! Which key of the file sets what. This is a stored format: a change that an existing file would
 //! notice needs a new `VERSION`.
 
-use karafka_rules::{MultiplexingKey, Problem, Property, Setting, closest, did_you_mean, quoted};
+use karafka_rules::{
+    MultiplexingKey, Problem, Property, Setting, closest, did_you_mean, one_of, quoted,
+};
 use toml::de::{DeTable, DeValue};
 
 use super::Lines;
@@ -176,6 +178,10 @@ impl Reader {
                     Err(_) if leaf.name == NAME => {
                         self.set(leaf, Key::TopicName(group.to_owned(), topic.name.clone()));
                     }
+                    Err(_) if let Some(hint) = not_a_setting(&leaf.name, &known) => {
+                        let message = format!("{} is not a setting", quoted(&leaf.name));
+                        self.refuse(leaf, Problem::new(message, hint));
+                    }
                     Err(_) => self.unknown(leaf, &known, Some(topic)),
                 }
             }
@@ -244,6 +250,16 @@ impl Reader {
     fn refuse(&mut self, item: &Item<'_>, problem: Problem) {
         self.config.refuse(&self.lines.at(item.position), problem);
     }
+}
+
+/// The way out for a key that names an attribute of a route, and not one of its values.
+fn not_a_setting(name: &str, known: &[&str]) -> Option<String> {
+    if name == "transactional" {
+        return Some("only the code turns transactions on, with `#[transactional]`".into());
+    }
+    let is_below = |key: &&str| key.split_once('.').is_some_and(|(first, _)| first == name);
+    let below = Vec::from_iter(known.iter().copied().filter(is_below));
+    (!below.is_empty()).then(|| format!("write {}", one_of(&below)))
 }
 
 /// TOML puts a key that is added at the end of a file into the last table.
