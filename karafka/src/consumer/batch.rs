@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 
 use super::Message;
 use crate::chunk::Run;
-use crate::error::{Blame, Result};
+use crate::error::{Blame, Error, Result};
 use crate::format::{BorrowedRaw, DecodeError, NoFormat};
 use crate::machine::Epoch;
 use crate::sync::lock;
@@ -86,15 +86,16 @@ impl<T, K> Batch<T, K> {
         raw: BorrowedRaw<'_>,
         result: Result<V>,
     ) -> Result<V, DecodeError> {
-        let result = result.map_err(|error| DecodeError::new(raw, error));
-        match &result {
-            Err(error) => {
-                *lock(&self.undecodable) = Some((error.offset(), error.blame()));
-                self.has_undecodable.store(true, Relaxed);
-            }
-            Ok(_) => self.forget_undecodable(),
-        }
-        result
+        self.forget_undecodable();
+        result.map_err(|error| self.note_undecodable(raw, error))
+    }
+
+    #[cold]
+    fn note_undecodable(&self, raw: BorrowedRaw<'_>, error: Error) -> DecodeError {
+        let error = DecodeError::new(raw, error);
+        *lock(&self.undecodable) = Some((error.offset(), error.blame()));
+        self.has_undecodable.store(true, Relaxed);
+        error
     }
 
     /// A consumer that goes on to decode or to wait has dealt with the failure, so its next error
