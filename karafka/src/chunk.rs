@@ -136,7 +136,7 @@ impl Chunk {
         self.arrived
     }
 
-    fn footprint(&self) -> usize {
+    pub fn footprint(&self) -> usize {
         // The constant stands for what the allocator and the queues spend on a chunk.
         self.data.len() + self.entries.len() * (size_of::<Entry>() + self.source.bookkeeping) + 256
     }

@@ -4,9 +4,11 @@
 //! would take three times the memory, pin its whole fetch response, and escape the budget.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use super::Listener;
+use super::read_ahead::ReadAhead;
 use super::slot::Slot;
 use crate::chunk::{Chunk, Parts};
 use crate::client::{Code, ConsumerClient, Fetched, Item};
@@ -17,8 +19,6 @@ use crate::worker::Partition;
 
 /// A chunk's memory is freed as a whole, so it is kept small.
 const CHUNK_BYTES: usize = 1 << 20;
-const FIRST_READ_AHEAD: usize = 2 << 20;
-const LONGEST_READ_AHEAD: usize = 32 << 20;
 /// After so many reads of one queue, the other partitions get their turn.
 const READS_PER_TURN: usize = 32;
 const WAIT_AFTER_ERROR: Duration = Duration::from_secs(1);
@@ -54,10 +54,7 @@ pub(super) struct Feed {
     from_start: bool,
     /// The end that was last passed on. librdkafka repeats it after each seek.
     last_end: Option<i64>,
-    /// How often the read-ahead has doubled.
-    doublings: u32,
-    /// It was full, and nothing has arrived since.
-    is_refilling: bool,
+    read_ahead: ReadAhead,
     /// The size of the message that there was no room for.
     refused: usize,
 }
@@ -65,12 +62,8 @@ pub(super) struct Feed {
 impl Feed {
     pub fn begin(&mut self, fetch: Fetch, now: Instant) {
         (self.ticket, self.next, self.from_start) = (fetch.ticket, fetch.offset, fetch.from_start);
-        (self.flow, self.last_end, self.is_refilling) = (Flow::Due(now), None, false);
-    }
-
-    /// How much a partition holds before it pauses, even where the budget has more.
-    fn read_ahead(&self) -> usize {
-        FIRST_READ_AHEAD << self.doublings
+        (self.flow, self.last_end) = (Flow::Due(now), None);
+        self.read_ahead.forget_restart();
     }
 }
 
@@ -86,7 +79,7 @@ impl Slot {
             fetched.emptied_queue()
         });
         if feed.flow == Flow::On
-            && partition.reservation().held() >= feed.read_ahead()
+            && partition.reservation().held() >= feed.read_ahead.bytes()
             && partition.inspect(|coordinator| coordinator.is_sated())
         {
             feed.flow = Flow::Full;
@@ -101,12 +94,13 @@ impl Slot {
         }
         let (held, reservation) = (self.partition.watch_memory(), self.partition.reservation());
         let room = reservation.room(!self.feed.is_stuck);
-        let low_water = self.feed.read_ahead() / 2;
+        let low_water = self.feed.read_ahead.bytes() / 2;
         if room > low_water.min(reservation.share() / 2)
             && (held == 0 || room >= self.feed.refused)
             && (held <= low_water || self.partition.inspect(|coordinator| coordinator.is_hungry()))
         {
-            (self.feed.flow, self.feed.is_refilling) = (Flow::Due(now), true);
+            self.feed.flow = Flow::Due(now);
+            self.feed.read_ahead.restart_after_pause(self.listener.received.load(Relaxed));
         }
     }
 
@@ -154,11 +148,7 @@ impl Intake<'_> {
         let reservation = self.partition.reservation();
         let mut is_first = reservation.held() == 0;
         let mut room = reservation.room(!self.feed.is_stuck);
-        let refilled = std::mem::take(&mut self.feed.is_refilling);
-        if refilled && is_first && self.feed.read_ahead() < LONGEST_READ_AHEAD {
-            // The consumer ran dry while the fetch restarted.
-            self.feed.doublings += 1;
-        }
+        self.feed.read_ahead.note_arrival(is_first, self.listener.received.load(Relaxed));
         (self.feed.problem, self.feed.is_denied, self.feed.refused) = (None, false, 0);
 
         let (mut messages, mut bytes) = (Vec::with_capacity(fetched.len()), 0);
@@ -236,6 +226,7 @@ impl Intake<'_> {
     fn hand_over(&self, messages: &mut Vec<Parts<'_>>) {
         if !messages.is_empty() {
             let run = Chunk::copy(messages, Instant::now(), self.partition.reservation().source());
+            self.listener.received.fetch_add(run.chunk.footprint() as u64, Relaxed);
             self.partition
                 .update(|coordinator, now| coordinator.fetched(self.feed.ticket, run, now));
             messages.clear();

@@ -16,6 +16,7 @@ mod lookup;
 mod membership;
 mod order;
 mod post;
+mod read_ahead;
 mod rebalance;
 mod recreation;
 mod session;
@@ -24,6 +25,7 @@ mod topics;
 mod vitals;
 mod watch;
 
+use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -72,6 +74,8 @@ pub(crate) struct Listener {
     inbox: Arc<Inbox>,
     problems: Mutex<Throttle<(Code, String)>>,
     topic_ids: Mutex<TopicIds>,
+    /// The bytes of all the chunks that it has passed on.
+    received: AtomicU64,
     /// Shared with the listeners of its consumer group.
     recreated: Arc<Mutex<Recreated>>,
     #[cfg(feature = "fault-injection")]
@@ -125,6 +129,7 @@ impl Listener {
                 inbox,
                 problems: Mutex::default(),
                 topic_ids: Mutex::default(),
+                received: AtomicU64::new(0),
                 recreated: group_topics.recreated.clone(),
                 #[cfg(feature = "fault-injection")]
                 fault: Mutex::default(),
