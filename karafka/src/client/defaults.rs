@@ -57,10 +57,11 @@ impl Cluster {
         properties.default("message.max.bytes", response.clamp(1000, 1_000_000));
         properties.default("max.partition.fetch.bytes", (response / 4).max(64 * KIB));
 
-        // The listener empties the queues at once. These limits matter only while it is off the CPU.
-        properties.default("queued.min.messages", 20_000);
+        // The listener empties the queues at once. These limits matter only while it is off the CPU,
+        // but they hold for each partition, and librdkafka spends about 400 bytes on a message.
+        properties.default("queued.min.messages", 5000);
         properties.default("queued.max.messages.kbytes", 2048);
-        properties.default("fetch.queue.backoff.ms", 2);
+        properties.default("fetch.queue.backoff.ms", 1);
         // A resumed partition waits for the fetch in flight; the mock waits even when it has data.
         properties.default("fetch.wait.max.ms", if self.is_embedded { 10 } else { 100 });
         properties.default("client.id", "karafka");
