@@ -233,7 +233,7 @@ fn a_transaction_is_redone_only_if_it_was_not_committed() {
 fn each_output_comes_once_in_order_and_with_its_sum() {
     let flaws: [fn(&mut Vec<Output>); 5] = [
         |outputs| outputs.push(outputs[2].clone()),
-        |outputs| drop(outputs.remove(1)),
+        |outputs| _ = outputs.remove(1),
         |outputs| outputs.truncate(2),
         |outputs| outputs.swap(0, 1),
         |outputs| outputs[1].sum += 1,
