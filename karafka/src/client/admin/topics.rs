@@ -46,11 +46,13 @@ impl AdminClient {
     }
 
     /// Those of any one broker, which hold the defaults of new topics.
+    #[cfg(feature = "cli")]
     pub async fn broker_settings(&self) -> Result<TopicSettings, ClientError> {
         let broker = self.any_broker().await?.to_string();
         self.settings_of(Resource::RD_KAFKA_RESOURCE_BROKER, &broker).await
     }
 
+    #[cfg(feature = "cli")]
     async fn any_broker(&self) -> Result<i32, ClientError> {
         let operation = Operation::RD_KAFKA_ADMIN_OP_DESCRIBECLUSTER;
         // SAFETY: all pointers are live for the call.

@@ -172,7 +172,6 @@ fn a_mistake_names_its_cause_and_its_fix() {
         ("groups.billing.topics.order.timeout = '1s'", ["no topic \"order\"", "`orders`?"]),
         ("groups.billing.topics.orders.batch.mxa = 1", ["\"batch.mxa\"", "`batch.max`?"]),
         ("groups.billing.topics.orders.batch = 1", ["not a setting", "write `batch.max`"]),
-        ("groups.billing.topics.orders.transactional = true", ["not a setting", "only the code"]),
         ("groups.billing.topics.orders.batch.max = 0", ["cannot be 0", "from 1 to"]),
         ("groups.billing.topics.orders.name = 'a b'", ["topic \"a b\"", "use only ASCII"]),
         ("[groups.billing.topics.refunds.eu]", ["unknown key \"eu\"", "\"refunds.eu\", put it in"]),

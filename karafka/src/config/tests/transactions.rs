@@ -70,8 +70,9 @@ fn settings_change_only_the_retry_and_the_declaration_of_a_scheduler() {
 
 #[test]
 fn settings_do_not_switch_transactions() {
+    let file = from_file("groups.billing.topics.orders.transactional = false");
+    assert_refused(shop::routes(), file, &["not a setting", "only the code"]);
     for config in [
-        from_file("groups.billing.topics.orders.transactional = false"),
         from_variables(&[("KARAFKA_GROUPS_BILLING_TOPICS_ORDERS_TRANSACTIONAL", "false")]),
         Config::new().route_option("billing", "orders", "transactional", "false"),
     ] {
