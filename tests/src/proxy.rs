@@ -12,6 +12,7 @@ use crate::eventually;
 const PRODUCE: i16 = 0;
 const FETCH: i16 = 1;
 const METADATA: i16 = 3;
+const OFFSET_COMMIT: i16 = 8;
 const FIND_COORDINATOR: i16 = 10;
 const JOIN_GROUP: i16 = 11;
 const INIT_PRODUCER_ID: i16 = 22;
@@ -39,6 +40,8 @@ struct Shared {
 pub enum Request {
     /// The next one that commits a transaction.
     NextCommit,
+    /// The next one that commits offsets outside a transaction.
+    NextOffsets,
     /// The next one by which a producer starts.
     NextInit,
     /// All by which a member could join its group again.
@@ -233,6 +236,7 @@ impl Trap {
                 Request::NextCommit => {
                     state.caught.is_empty() && api == END_TXN && request.ends_with(&[1])
                 }
+                Request::NextOffsets => state.caught.is_empty() && api == OFFSET_COMMIT,
                 Request::NextInit => state.caught.is_empty() && api == INIT_PRODUCER_ID,
                 Request::EveryCoordinatorLookup => api == FIND_COORDINATOR,
                 Request::EveryJoin => matches!(api, JOIN_GROUP | CONSUMER_GROUP_HEARTBEAT),

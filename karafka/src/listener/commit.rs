@@ -7,6 +7,7 @@ use tokio::sync::oneshot;
 
 use super::inbox::SlotId;
 use super::session::Session;
+use super::strays::Strays;
 use crate::client::{Code, Entry};
 use crate::consumer::Host;
 use crate::event::Event;
@@ -29,6 +30,7 @@ pub(super) struct Commits {
     /// The suspect that was sent last, while the others wait for their turn.
     last_suspect: Option<SlotId>,
     in_flight: Vec<Sent>,
+    pub strays: Strays,
     sent_at: Instant,
     retry_at: Instant,
     retry_wait: Duration,
@@ -49,6 +51,7 @@ impl Commits {
             suspects: BTreeSet::new(),
             last_suspect: None,
             in_flight: Vec::new(),
+            strays: Strays::default(),
             sent_at: now,
             retry_at: now,
             retry_wait: FIRST_RETRY_WAIT,
@@ -98,6 +101,7 @@ impl Session {
         if now >= self.commits.next_round {
             self.commits.next_round = after(now, self.commits.interval);
             self.commits.urgent.extend(self.slots.keys());
+            self.distrust_commits(|_| true, now);
             self.commits.suspects.retain(|id| self.slots.contains_key(id));
         }
         let mut entries = Vec::new();
@@ -148,6 +152,7 @@ impl Session {
                 continue;
             };
             let code = refused.get(&slot.entry(0).key()).copied().unwrap_or(code);
+            self.commits.strays.note_commit(id, code, self.commits.sent_at, now);
             let (partition, offset) = (slot.partition.id().clone(), commit.offset);
             let is_too_large = code == Code::METADATA_TOO_LARGE;
             let shrinks = is_too_large

@@ -35,7 +35,8 @@ impl Drain {
 
 impl Session {
     /// The partitions must have been told to go quiet or to close.
-    pub fn begin_drain(&self, slots: Vec<SlotId>, deadlines: Deadlines) -> Drain {
+    pub fn begin_drain(&mut self, slots: Vec<SlotId>, deadlines: Deadlines) -> Drain {
+        self.distrust_commits(|id| slots.contains(id), Instant::now());
         let checking_since = (!slots.is_empty()).then(Instant::now);
         if checking_since.is_some() {
             self.lookups.check_topic_ids();

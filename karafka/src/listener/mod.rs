@@ -21,6 +21,7 @@ mod rebalance;
 mod recreation;
 mod session;
 mod slot;
+mod strays;
 mod topics;
 mod vitals;
 mod watch;

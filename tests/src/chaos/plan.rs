@@ -68,6 +68,15 @@ impl Fault {
         }
     }
 
+    /// Whether a request can be served after its sender has given up on it.
+    pub fn can_hold_up_requests(self) -> bool {
+        matches!(
+            self,
+            Self::Link { trouble: Trouble::Delay(_) | Trouble::Stall, .. }
+                | Self::Broker(_, Blow::Freeze)
+        )
+    }
+
     /// Whether the two cannot be in force at once. Connections can be cut whatever else they suffer.
     fn clashes_with(self, other: Self) -> bool {
         match (self, other) {

@@ -79,8 +79,9 @@ impl Report {
             (
                 "excused",
                 format!(
-                    "{} committed messages reached a former owner, at most {} ms after a fault",
-                    tally.excused, tally.latest_excuse
+                    "{} committed messages reached a former owner, at most {} ms after a fault; \
+                     {} were undone by a late commit",
+                    tally.excused, tally.latest_excuse, tally.undone
                 ),
             ),
         ];

@@ -1,11 +1,57 @@
-//! A commit that is refused for a stale member epoch. Only a mock does that on demand.
+//! Commits that are out of date when they reach the broker.
+
+use std::time::Duration;
 
 use karafka::{Event, Record};
+use karafka_tests::{Request, throughout};
 use rdkafka::mocking::MockCluster;
 use rdkafka::types::{RDKafkaApiKey, RDKafkaRespErr};
 
-use crate::support::{Journal, NEVER, Setup, TestApp};
+use crate::support::{Journal, Member, NEVER, Scene, Setup, TestApp, millis};
 
+/// A member whose commit of one message has reached the broker after its commit of two.
+fn overtaken(interval: Duration) -> (Scene, Member) {
+    let mut scene = Scene::new(1);
+    let proxy = scene.start_proxy();
+    let first = proxy.hold(Request::NextOffsets);
+    let member = (scene.app().config(move |config| config.commit_interval(interval)))
+        .consume(|call, batch| {
+            Box::pin(async move {
+                call.finish(batch.first())?;
+                Ok(call.ctx.commit().await?)
+            })
+        })
+        .start();
+    let stored = |event: &Event| match event {
+        Event::Committed { offset, .. } if *offset > 0 => Some(*offset),
+        _ => None,
+    };
+    scene.topic.produce(0, 1);
+    first.wait_for_catch();
+    throughout(millis(1100), || assert!(member.events(stored).is_empty()));
+    first.cut();
+    member.wait_for_events("the repeated commit", 1, stored);
+    scene.topic.produce(0, 1);
+    member.wait_for_events("the second commit", 1, |event| stored(event).filter(|&it| it == 2));
+    first.release();
+    first.wait_for_answers();
+    (scene, member)
+}
+
+#[test]
+fn the_next_round_repairs_what_a_late_commit_undid() {
+    let (scene, _member) = overtaken(millis(200));
+    scene.group.wait_for_no_lag(&scene.topic);
+}
+
+#[test]
+fn a_stop_repairs_what_a_late_commit_undid() {
+    let (scene, member) = overtaken(NEVER);
+    member.stop();
+    scene.group.wait_for_no_lag(&scene.topic);
+}
+
+/// Only a mock refuses a member's epoch on demand.
 #[test]
 fn a_commit_that_is_refused_as_stale_is_retried_and_costs_no_assignment() {
     let cluster = MockCluster::new(1).unwrap();

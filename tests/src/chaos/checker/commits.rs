@@ -53,6 +53,11 @@ pub(super) fn check(
     covered
 }
 
+pub(super) fn covers(commit: &StoredCommit, offset: usize) -> bool {
+    let base = commit.offset as usize;
+    offset < base || open(base, &commit.metadata).is_some_and(|it| it.0.contains(&offset))
+}
+
 /// The finished offsets above a commit, and the user's value, as `docs/offset-metadata.md` has them.
 fn open(offset: usize, metadata: &str) -> Option<(Vec<usize>, &str)> {
     let Some(envelope) = metadata.strip_prefix("karafka:1:") else {

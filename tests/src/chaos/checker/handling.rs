@@ -3,8 +3,8 @@
 use std::collections::{HashMap, HashSet};
 
 use super::tenures::{Finish, Release, Step, Tenure, strand};
-use super::{Breach, Verdict};
-use crate::chaos::evidence::{Input, Strike};
+use super::{Breach, Verdict, commits};
+use crate::chaos::evidence::{Input, StoredCommit, Strike};
 use crate::chaos::journal::Time;
 use crate::chaos::workload::{Place, Route};
 
@@ -17,6 +17,7 @@ pub(super) struct History<'a> {
     pub finishes: Vec<Vec<Finish>>,
     /// When a commit first covered it.
     pub covered: Vec<Option<Time>>,
+    pub commits: &'a [StoredCommit],
     pub strikes: &'a [Strike],
 }
 
@@ -85,6 +86,8 @@ impl History<'_> {
             if let Some(since_fault) = self.excuse(start, committed) {
                 verdict.tally.excused += 1;
                 verdict.tally.latest_excuse = verdict.tally.latest_excuse.max(since_fault);
+            } else if self.was_undone(start, committed) {
+                verdict.tally.undone += 1;
             } else {
                 let why = format!("though it was committed at {committed}");
                 self.blame(start, Breach::RepeatOfCommitted, &why, verdict);
@@ -117,11 +120,24 @@ impl History<'_> {
         };
         let is_new_owners =
             |&(at, other): &Finish| other != start.tenure && at <= committed && is_successor(other);
+        // A fenced transaction leaves nothing finished, so the owner may stop before it hears more.
+        let may_end = |how| how != Release::Clean || self.is_transactional();
         let is_former_owner = tenure.assigned <= committed
             && self.finishes[start.offset].iter().any(is_new_owners)
-            && tenure.released.is_none_or(|(at, how)| how != Release::Clean && start.at <= at);
+            && tenure.released.is_none_or(|(at, how)| may_end(how) && start.at <= at);
         let faults = self.strikes.iter().filter(|it| it.fault.can_isolate(tenure.life.app));
         faults.filter_map(|it| it.explains(start.at)).min().filter(|_| is_former_owner)
+    }
+
+    /// Whether an old commit, held up by a fault, undid the one that covered this message, and no
+    /// later one made up for it before the tenure began.
+    fn was_undone(&self, start: Start, committed: Time) -> bool {
+        let began = self.tenures[start.tenure].began;
+        let since = self.commits.iter().filter(|it| committed < it.at && it.at <= began);
+        let uncovering = since.rev().take_while(|it| !commits::covers(it, start.offset));
+        let holds_up = self.strikes.iter().filter(|it| it.fault.can_hold_up_requests());
+        let is_late = |it: &StoredCommit| holds_up.clone().any(|by| by.explains(it.at).is_some());
+        !self.is_transactional() && uncovering.last().is_some_and(is_late)
     }
 
     fn blame(&self, start: Start, breach: Breach, why: &str, verdict: &mut Verdict) {

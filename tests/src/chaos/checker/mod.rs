@@ -51,6 +51,8 @@ pub(super) struct Tally {
     pub excused: usize,
     /// The longest time from the end of a fault to one of those.
     pub latest_excuse: Time,
+    /// Messages that came again because a late commit had undone the one that covered them.
+    pub undone: usize,
     /// Schedules that were cancelled or replaced before their time.
     pub called_off: usize,
     /// Those for which that came later, and which may or may not be sent.
@@ -88,9 +90,10 @@ pub(super) fn judge(evidence: &Evidence) -> Verdict {
     for (&place, log) in &topics.inputs {
         let tenures = tenures.remove(&place).unwrap_or_default();
         let (finishes, sums) = (tenures::finishes(&tenures, log.len()), sums(log));
-        let stored = topics.commits.get(&place).map_or(&[][..], Vec::as_slice);
-        let covered = commits::check(place, stored, &finishes, &sums, &mut verdict);
-        handling::History { place, log, sums, tenures: &tenures, finishes, covered, strikes }
+        let commits = topics.commits.get(&place).map_or(&[][..], Vec::as_slice);
+        let covered = commits::check(place, commits, &finishes, &sums, &mut verdict);
+        let tenures = &tenures;
+        handling::History { place, log, sums, tenures, finishes, covered, commits, strikes }
             .check(&mut verdict);
     }
     outputs::check(topics, &mut verdict);

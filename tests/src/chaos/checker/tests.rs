@@ -209,6 +209,31 @@ fn only_a_former_owner_is_excused_and_only_soon_after_a_fault() {
 }
 
 #[test]
+fn a_former_owner_may_stop_cleanly_only_on_the_transactional_route() {
+    let place = Place(Route::Transactional, 0);
+    let former = Owner::new(place, 0).handles(100, &[0]).releases(110, false);
+    let owners = vec![former, Owner::new(place, 30).handles(40, &[0, 1, 2])];
+    assert_finds(&run_with(owners, &[(50, 3, "6")]), &[]);
+}
+
+#[test]
+fn a_commit_may_be_undone_only_by_one_that_a_fault_held_up() {
+    let run = |fault, commits: &[_]| {
+        let first = Owner::new(PLAIN, 0).handles(10, &[0, 1, 2]);
+        let mut run = run_with(vec![first, Owner::new(PLAIN, 60).handles(70, &[1, 2])], commits);
+        run.strikes[0].fault = fault;
+        run
+    };
+    let (frozen, killed) = (Fault::Broker(0, Blow::Freeze), Fault::Broker(0, Blow::Kill));
+    let undone = [(20, 3, ""), (30, 1, ""), (80, 3, "")];
+    assert_finds(&run(frozen, &undone), &[]);
+    assert_eq!(judge(&run(frozen, &undone)).tally.undone, 2);
+    assert_finds(&run(killed, &undone), &[Breach::RepeatOfCommitted]);
+    let repaired = [(20, 3, ""), (30, 1, ""), (40, 3, "")];
+    assert_finds(&run(frozen, &repaired), &[Breach::RepeatOfCommitted]);
+}
+
+#[test]
 fn a_checkpoint_must_match_its_offset_when_stored_and_when_resumed() {
     let place = Place(Route::Checkpointing, 0);
     let owner = || Owner::new(place, 0).handles(10, &[0, 1]);
