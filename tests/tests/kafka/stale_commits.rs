@@ -47,6 +47,7 @@ fn the_next_round_repairs_what_a_late_commit_undid() {
 #[test]
 fn a_stop_repairs_what_a_late_commit_undid() {
     let (scene, member) = overtaken(NEVER);
+    assert_eq!(scene.group.offsets(&scene.topic), [1]);
     member.stop();
     scene.group.wait_for_no_lag(&scene.topic);
 }
