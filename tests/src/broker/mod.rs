@@ -25,7 +25,8 @@ use crate::{Group, HeldPort, Sandbox, Topic, client, fresh_name, send_signal};
 const CLUSTER_ID: &str = "a2FyYWZrYS10ZXN0LWJyaw";
 const SETTINGS_FILE: &str = "node.properties";
 const LOG_FILE: &str = "broker.log";
-const START_DEADLINE: Duration = Duration::from_secs(120);
+/// A dozen brokers may start at once, on cores that other processes keep busy.
+const START_DEADLINE: Duration = Duration::from_secs(300);
 
 /// How a broker differs from the one that tests share.
 #[derive(Clone, Debug, Default)]
