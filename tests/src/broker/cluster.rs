@@ -68,6 +68,11 @@ impl Cluster {
         self.nodes[id].spawn()
     }
 
+    /// A node opens its port once it has recovered its logs and joined the cluster.
+    pub fn is_listening(&self, id: usize) -> bool {
+        std::net::TcpStream::connect(self.nodes[id].client_port.address()).is_ok()
+    }
+
     /// Fails if the node has ended.
     pub fn ensure_running(&mut self, id: usize) -> Result<()> {
         let node = &mut self.nodes[id];

@@ -34,6 +34,7 @@ use self::workload::Variant;
 const STORM: Duration = Duration::from_secs(60);
 const SHORTEST_STORM: Duration = Duration::from_secs(5);
 const RECOVERY_DEADLINE: Duration = Duration::from_secs(150);
+const BROKER_DEADLINE: Duration = Duration::from_secs(300);
 const GLANCE: Duration = Duration::from_millis(500);
 
 /// What to run.
@@ -90,6 +91,12 @@ fn recover(
     awaited: impl Fn() -> Result<Option<String>>,
 ) -> Result<Option<String>> {
     stage.heal_all()?;
+    let give_up = Instant::now() + BROKER_DEADLINE;
+    while !stage.has_all_brokers() {
+        anyhow::ensure!(Instant::now() < give_up, "a broker is not up after {BROKER_DEADLINE:?}");
+        stage.tend()?;
+        sleep(GLANCE);
+    }
     let (began, mut ends) = (Instant::now(), None);
     loop {
         stage.tend()?;

@@ -1,5 +1,6 @@
 //! The brokers, the apps and the network between them, and how faults hit them.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::fs::{self, File};
 use std::io::Write;
@@ -31,6 +32,8 @@ pub(super) struct Stage {
     /// Each with the time at which it is healed.
     in_force: Vec<(Instant, Strike)>,
     healed: Vec<Strike>,
+    /// For each broker that is starting again, its strike in `healed`, which lasts until it is up.
+    reviving: BTreeMap<usize, usize>,
     folder: PathBuf,
     timeline: File,
 }
@@ -55,6 +58,7 @@ impl Stage {
             cluster,
             in_force: Vec::new(),
             healed: Vec::new(),
+            reviving: BTreeMap::new(),
             folder: folder.to_owned(),
             timeline: File::create(folder.join("timeline.log"))?,
         })
@@ -101,9 +105,23 @@ impl Stage {
                 |(_, it): &(_, Strike)| matches!(it.fault, Fault::Broker(hit, _) if hit == id);
             if !self.in_force.iter().any(is_hit) {
                 self.cluster.ensure_running(id)?;
+                self.watch_revival(id);
             }
         }
         self.apps.iter_mut().try_for_each(App::tend)
+    }
+
+    fn watch_revival(&mut self, id: usize) {
+        let Some(&strike) = self.reviving.get(&id) else { return };
+        self.healed[strike].healed = now();
+        if self.cluster.is_listening(id) {
+            self.reviving.remove(&id);
+            self.note(format_args!("broker {id} is up"));
+        }
+    }
+
+    pub fn has_all_brokers(&self) -> bool {
+        self.reviving.is_empty()
     }
 
     pub fn absent_app(&self) -> Option<String> {
@@ -159,7 +177,10 @@ impl Stage {
             match strike.fault {
                 Fault::App(app, _) => self.apps[app].heal(),
                 Fault::Broker(id, Blow::Freeze) => self.cluster.node(id).thaw(),
-                Fault::Broker(id, _) => self.cluster.revive(id)?,
+                Fault::Broker(id, _) => {
+                    self.cluster.revive(id)?;
+                    self.reviving.insert(id, self.healed.len() - 1);
+                }
                 Fault::Link { trouble: Trouble::Cut, .. } | Fault::AddPartition(_) => continue,
                 Fault::Link { app, .. } => {
                     for link in &self.apps[app].links {
