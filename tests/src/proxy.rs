@@ -31,6 +31,7 @@ struct Shared {
     detours: Vec<(Vec<u8>, Vec<u8>)>,
     round_trip: Mutex<Duration>,
     is_stalled: AtomicBool,
+    decoy: Mutex<Option<SocketAddr>>,
     clients: Mutex<Vec<Weak<TcpStream>>>,
     traps: Mutex<Vec<Trap>>,
 }
@@ -85,10 +86,10 @@ impl Proxy {
             listeners.push((listener, address, broker));
         }
         let start = |(listener, address, broker): (TcpListener, _, _)| {
-            let (detours, (round_trip, is_stalled, clients, traps)) =
+            let (detours, (round_trip, is_stalled, decoy, clients, traps)) =
                 (detours.clone(), Default::default());
             let shared =
-                Shared { address, broker, detours, round_trip, is_stalled, clients, traps };
+                Shared { address, broker, detours, round_trip, is_stalled, decoy, clients, traps };
             let proxy = Self(Arc::new(shared));
             let this = proxy.clone();
             // A client that cannot be connected sees its connection close, and tries again.
@@ -118,6 +119,11 @@ impl Proxy {
     /// Closes the clients' connections. What they have sent is still on its way to the broker.
     pub fn cut(&self) {
         close(&std::mem::take(&mut *self.0.clients.lock().unwrap()));
+    }
+
+    /// Gives this loopback address as the broker's from now on, or with `None` its own again.
+    pub fn misdirect(&self, decoy: Option<SocketAddr>) {
+        *self.0.decoy.lock().unwrap() = decoy;
     }
 
     /// Keeps requests from the broker. They arrive at the release, even if their client is gone.
@@ -151,13 +157,16 @@ impl Proxy {
             trap.iter().filter(|trap| !trap.holds_answer).for_each(Trap::wait_for_release);
         });
         // Answers come in the order of their requests. Clients with `acks=0` would upset that.
-        let detours = self.0.detours.clone();
+        let (detours, shared) = (self.0.detours.clone(), self.0.clone());
         self.forward(broker, client, move |answer| {
             let Ok((api, trap)) = unanswered.recv() else { return };
             // A broker that no longer leads a partition names the one that does.
             let may_redirect = detours.len() > 1 && matches!(api, PRODUCE | FETCH);
             if may_redirect || matches!(api, METADATA | FIND_COORDINATOR) {
                 detours.iter().for_each(|(theirs, ours)| replace(answer, theirs, ours));
+                if let Some(decoy) = *shared.decoy.lock().unwrap() {
+                    replace(answer, &endpoint(shared.address), &endpoint(decoy));
+                }
             }
             trap.iter().for_each(|trap| trap.state.lock().unwrap().answered += 1);
             trap.iter().for_each(Trap::wait_for_release);

@@ -125,6 +125,9 @@ impl Session {
     }
 
     fn read_notices(&mut self, now: Instant) {
+        if let Some(error) = self.watch.take_stranding() {
+            self.break_down(error, now);
+        }
         while let Some(notice) = self.client.poll() {
             self.watch.hear(&notice);
             match notice {

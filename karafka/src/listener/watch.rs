@@ -4,13 +4,14 @@
 //! So its errors only give the cause, and a question to the brokers decides.
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
 use super::Listener;
 use super::vitals::{TopicFault, Vitals};
-use crate::client::{ClientError, Code, ConsumerClient, Entry, Notice};
+use crate::client::{AdminClient, ClientError, Code, ConsumerClient, Entry, Notice};
 use crate::event::PartitionId;
 use crate::sync::lock;
 
@@ -22,6 +23,10 @@ const TIMEOUT: Duration = Duration::from_secs(2);
 const PROVEN_AFTER: Duration = Duration::from_secs(3);
 /// librdkafka repeats an error that lasts about twice as often.
 const ERROR_LIFE: Duration = Duration::from_secs(60);
+/// How long a client may get no answer before a new one is tried beside it.
+const SECOND_OPINION_AFTER: Duration = Duration::from_secs(30);
+/// Longer than librdkafka's default `reconnect.backoff.max.ms`.
+const LAST_CHANCE: Duration = Duration::from_secs(15);
 /// What to ask about where all routes are patterns. Any answer will do.
 const ANY_TOPIC: &str = "__consumer_offsets";
 
@@ -33,6 +38,7 @@ pub(super) struct Watch {
     listener: Arc<Listener>,
     error: Arc<LastError>,
     hasten: SyncSender<()>,
+    is_stranded: Arc<AtomicBool>,
 }
 
 impl Watch {
@@ -43,6 +49,7 @@ impl Watch {
         // A question waits behind the fetch on its connection.
         let fetch_wait =
             listener.properties.get("fetch.wait.max.ms").and_then(|ms| ms.parse().ok());
+        let is_stranded = Arc::<AtomicBool>::default();
         let watcher = Watcher {
             listener: listener.clone(),
             client: Arc::downgrade(client),
@@ -50,9 +57,17 @@ impl Watch {
             timeout: TIMEOUT + Duration::from_millis(fetch_wait.unwrap_or(0)),
             began: now,
             has_missed: false,
+            doubted_since: now,
+            is_stranded: is_stranded.clone(),
         };
         std::thread::Builder::new().name("karafka-watch".into()).spawn(|| watcher.run(wakeups))?;
-        Ok(Self { listener, error, hasten })
+        Ok(Self { listener, error, hasten, is_stranded })
+    }
+
+    /// After all brokers were down, librdkafka can stay without a connection for good.
+    pub fn take_stranding(&self) -> Option<ClientError> {
+        let text = "the client reaches no broker, although a new one does";
+        self.is_stranded.swap(false, Relaxed).then(|| ClientError::new(Code::FAILED, text))
     }
 
     pub fn hear(&self, notice: &Notice) {
@@ -107,6 +122,9 @@ struct Watcher {
     began: Instant,
     /// The last question got no answer.
     has_missed: bool,
+    /// The last answer, or the last try with a new client.
+    doubted_since: Instant,
+    is_stranded: Arc<AtomicBool>,
 }
 
 impl Watcher {
@@ -147,8 +165,11 @@ impl Watcher {
                     vitals.outage = Some(outage);
                 }
             });
+            drop(last_error);
+            self.seek_second_opinion(client);
             return false;
         };
+        self.doubted_since = Instant::now();
         *lock(&last_error) = None;
         drop(last_error);
         let faults: BTreeMap<_, _> =
@@ -163,6 +184,23 @@ impl Watcher {
             self.listener.change_vitals(|vitals| vitals.ends = Arc::new(ends));
         }
         is_well
+    }
+
+    fn seek_second_opinion(&mut self, client: &ConsumerClient) {
+        if self.doubted_since.elapsed() < SECOND_OPINION_AFTER || !self.is_wanted() {
+            return;
+        }
+        let is_wanted = || self.is_wanted();
+        let new_one_works = AdminClient::new(&self.listener.properties)
+            .is_ok_and(|new| new.is_answered(ANY_TOPIC, self.timeout, is_wanted));
+        // If the brokers have only just come back, the old client needs time for its backoff.
+        if new_one_works
+            && client.topic_errors([ANY_TOPIC].into_iter(), LAST_CHANCE, is_wanted).is_err()
+        {
+            self.is_stranded.store(true, Relaxed);
+            self.listener.inbox.wake();
+        }
+        self.doubted_since = Instant::now();
     }
 
     fn outage(&self, error: Option<&ClientError>) -> String {

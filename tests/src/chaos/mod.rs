@@ -54,21 +54,23 @@ pub struct Options {
 pub fn run(options: &Options, folder: &Path) -> Result<Report> {
     let variant = Variant::of(options.seed, options.plants_early_commits);
     let mut stage = Stage::set_up(&options.app, variant, folder)?;
-    let observer = Observer::new(&stage.address());
+    let mut observer = Observer::new(&stage.address());
     let feeder = Feeder::start(&stage.address(), options.seed)?;
 
-    let mut outcome = recover(&mut stage, &observer, || Ok(None))?;
+    let mut outcome = recover(&mut stage, &mut observer, |_| Ok(None))?;
     let (mut planner, end) = (Planner::new(options.seed), Instant::now() + options.duration);
     let left = || end.saturating_duration_since(Instant::now());
     while outcome.is_none() && left() >= SHORTEST_STORM {
         stage.storm(planner.storm(STORM), STORM.min(left()))?;
-        outcome = recover(&mut stage, &observer, || Ok(None))?;
+        outcome = recover(&mut stage, &mut observer, |_| Ok(None))?;
     }
 
     let fed = feeder.finish()?;
     if outcome.is_none() {
-        let awaited = || Ok(checker::awaited_schedule(&fed.orders, &observer.dispatches()?));
-        outcome = recover(&mut stage, &observer, awaited)?;
+        let awaited = |observer: &Observer| {
+            Ok(checker::awaited_schedule(&fed.orders, &observer.dispatches()?))
+        };
+        outcome = recover(&mut stage, &mut observer, awaited)?;
     }
     let (lives, strikes) = stage.stop_apps()?;
     let evidence = Evidence { fed, lives, strikes, topics: observer.read_all()? };
@@ -87,8 +89,8 @@ pub fn run(options: &Options, folder: &Path) -> Result<Report> {
 /// `awaited` names nothing more. Gives what was still missing at the deadline.
 fn recover(
     stage: &mut Stage,
-    observer: &Observer,
-    awaited: impl Fn() -> Result<Option<String>>,
+    observer: &mut Observer,
+    awaited: impl Fn(&Observer) -> Result<Option<String>>,
 ) -> Result<Option<String>> {
     stage.heal_all()?;
     let give_up = Instant::now() + BROKER_DEADLINE;
@@ -100,11 +102,15 @@ fn recover(
     let (began, mut ends) = (Instant::now(), None);
     loop {
         stage.tend()?;
-        ends = ends.or_else(|| observer.input_ends().ok());
+        if ends.is_none() {
+            // An old client can stay without a connection after all brokers were down.
+            observer.reconnect();
+            ends = observer.input_ends().ok();
+        }
         let missing = match &ends {
-            Some(ends) => {
-                observer.lagging(ends).and_then(|it| it.map_or_else(&awaited, |it| Ok(Some(it))))
-            }
+            Some(ends) => observer
+                .lagging(ends)
+                .and_then(|it| it.map_or_else(|| awaited(observer), |it| Ok(Some(it)))),
             None => Ok(Some("the brokers do not tell where the topics end".to_owned())),
         };
         let missing = missing.unwrap_or_else(|error| Some(format!("{error:#}")));

@@ -29,6 +29,12 @@ impl Observer {
         Self { address: address.to_owned(), bystanders }
     }
 
+    pub fn reconnect(&mut self) {
+        let old = std::mem::replace(self, Self::new(&self.address));
+        // Closing a client that is stranded may take long.
+        std::thread::spawn(move || drop(old));
+    }
+
     /// Where the partitions of all routes end now.
     pub fn input_ends(&self) -> Result<BTreeMap<Place, i64>> {
         let mut ends = BTreeMap::new();

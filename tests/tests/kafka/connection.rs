@@ -2,7 +2,7 @@
 
 use karafka::Event;
 use karafka_tests::app_script::{AppScript, Behaviour};
-use karafka_tests::{Broker, HeldPort, eventually_eq, fresh_name};
+use karafka_tests::{Broker, DEADLINE, HeldPort, eventually_eq, eventually_within, fresh_name};
 
 use crate::support::{Gate, Process, Scene, Setup, under_each_setup};
 
@@ -22,6 +22,27 @@ fn a_missing_topic_is_reported_and_read_once_it_is_created(setup: Setup) {
     topic.produce_to_each(3);
     scene.group.wait_for_no_lag(&topic);
     scene.journal.assert_handled_once_in_order(&topic);
+}
+
+#[test]
+fn a_client_that_stays_without_a_broker_is_replaced_once_a_new_one_finds_it() {
+    let (mut scene, nowhere) = (Scene::new(1), HeldPort::new().unwrap());
+    let proxy = scene.start_proxy();
+    proxy.misdirect(Some(nowhere.address()));
+    // Without this, the client would go back to the address that it started with.
+    let app = scene.app().config(|config| config.kafka("metadata.recovery.strategy", "none"));
+    let member = app.start();
+    member.wait_for_client_error(&[&nowhere.address().to_string()]);
+
+    proxy.misdirect(None);
+
+    let is_replaced = |event: &Event| match event {
+        Event::ClientError { cause, .. } => cause.contains("a new one does").then_some(()),
+        _ => None,
+    };
+    eventually_within(2 * DEADLINE, "a new client", || member.events(is_replaced).pop().ok_or(()));
+    scene.topic.produce(0, 3);
+    scene.group.wait_for_no_lag(&scene.topic);
 }
 
 fn app_reading(brokers: &str, topic: &str) -> Process {

@@ -39,6 +39,17 @@ impl AdminClient {
         }
     }
 
+    /// Whether a broker says anything about this topic. It blocks for as long as `is_wanted`.
+    pub fn is_answered(
+        &self,
+        topic: &str,
+        timeout: Duration,
+        is_wanted: impl Fn() -> bool,
+    ) -> bool {
+        let request = describe(self.client(), [topic].into_iter(), timeout);
+        request.is_ok_and(|request| request.wait(is_wanted).is_ok())
+    }
+
     /// All of them, the broker's defaults included.
     pub async fn topic_settings(&self, topic: &str) -> Result<TopicSettings, ClientError> {
         karafka_rules::check_topic(topic).map_err(ClientError::invalid)?;
