@@ -68,13 +68,12 @@ impl Fault {
         }
     }
 
-    /// Whether a request can be served after its sender has given up on it.
-    pub fn can_hold_up_requests(self) -> bool {
-        matches!(
-            self,
-            Self::Link { trouble: Trouble::Delay(_) | Trouble::Stall, .. }
-                | Self::Broker(_, Blow::Freeze)
-        )
+    /// Whether a request can be served after this app has given up on it.
+    pub fn can_hold_up_requests(self, sender: usize) -> bool {
+        match self {
+            Self::Link { app, trouble: Trouble::Stall, .. } => app == sender,
+            other => matches!(other, Self::Broker(_, Blow::Freeze)),
+        }
     }
 
     /// Whether the two cannot be in force at once. Connections can be cut whatever else they suffer.

@@ -8,6 +8,9 @@ use crate::chaos::evidence::{Input, StoredCommit, Strike};
 use crate::chaos::journal::Time;
 use crate::chaos::workload::{Place, Route};
 
+/// Several of the app's rounds of commits.
+const TIME_TO_REPAIR: Time = 3_000;
+
 /// All that is known of one partition. The lists go by offset.
 pub(super) struct History<'a> {
     pub place: Place,
@@ -135,9 +138,22 @@ impl History<'_> {
         let began = self.tenures[start.tenure].began;
         let since = self.commits.iter().filter(|it| committed < it.at && it.at <= began);
         let uncovering = since.rev().take_while(|it| !commits::covers(it, start.offset));
-        let holds_up = self.strikes.iter().filter(|it| it.fault.can_hold_up_requests());
-        let is_late = |it: &StoredCommit| holds_up.clone().any(|by| by.explains(it.at).is_some());
-        !self.is_transactional() && uncovering.last().is_some_and(is_late)
+        !self.is_transactional() && uncovering.last().is_some_and(|it| self.came_too_late(it.at))
+    }
+
+    /// Whether a fault can have held up a commit until `at`, and no owner had the time to repair it.
+    fn came_too_late(&self, at: Time) -> bool {
+        let mut owners = self.tenures.iter().filter(|it| it.began <= at);
+        let strikes = self.strikes.iter().filter(|it| it.explains(at).is_some());
+        let was_held_up = |owner: &Tenure<'_>| {
+            strikes.clone().any(|it| it.fault.can_hold_up_requests(owner.life.app))
+        };
+        let had_time = |owner: &Tenure<'_>| {
+            owner
+                .released
+                .is_some_and(|(end, how)| how == Release::Clean && end > at + TIME_TO_REPAIR)
+        };
+        owners.clone().any(was_held_up) && !owners.any(had_time)
     }
 
     fn blame(&self, start: Start, breach: Breach, why: &str, verdict: &mut Verdict) {

@@ -1,11 +1,12 @@
 //! A small run that is sound, and one flaw at a time in it.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use super::{Breach, judge};
 use crate::chaos::evidence::{Dispatch, End, Evidence, Input, Life, Order, StoredCommit, Strike};
 use crate::chaos::journal::{Note, Time};
-use crate::chaos::plan::{Blow, Fault};
+use crate::chaos::plan::{Blow, Fault, Trouble};
 use crate::chaos::workload::{Output, Place, Route};
 
 /// Each route has one partition with these keys. A message's number is its offset plus one.
@@ -231,6 +232,25 @@ fn a_commit_may_be_undone_only_by_one_that_a_fault_held_up() {
     assert_finds(&run(killed, &undone), &[Breach::RepeatOfCommitted]);
     let repaired = [(20, 3, ""), (30, 1, ""), (40, 3, "")];
     assert_finds(&run(frozen, &repaired), &[Breach::RepeatOfCommitted]);
+
+    let link = |app, trouble| Fault::Link { app, broker: None, trouble };
+    assert_finds(&run(link(0, Trouble::Stall), &undone), &[]);
+    for harmless in [link(1, Trouble::Stall), link(0, Trouble::Delay(Duration::from_millis(800)))] {
+        assert_finds(&run(harmless, &undone), &[Breach::RepeatOfCommitted]);
+    }
+}
+
+#[test]
+fn an_owner_that_has_the_time_must_repair_an_undone_commit() {
+    let released_at = |at| {
+        let first = Owner::new(PLAIN, 0).handles(10, &[0, 1, 2]).releases(at, false);
+        let owners = vec![first, Owner::new(PLAIN, 9_000).handles(9_010, &[1, 2])];
+        let mut run = run_with(owners, &[(20, 3, ""), (30, 1, ""), (9_020, 3, "")]);
+        run.strikes[0].fault = Fault::Broker(0, Blow::Freeze);
+        run
+    };
+    assert_finds(&released_at(40), &[]);
+    assert_finds(&released_at(8_000), &[Breach::RepeatOfCommitted]);
 }
 
 #[test]
