@@ -32,6 +32,7 @@ struct Shared {
     round_trip: Mutex<Duration>,
     is_stalled: AtomicBool,
     decoy: Mutex<Option<SocketAddr>>,
+    hides_controller: AtomicBool,
     clients: Mutex<Vec<Weak<TcpStream>>>,
     traps: Mutex<Vec<Trap>>,
 }
@@ -86,10 +87,17 @@ impl Proxy {
             listeners.push((listener, address, broker));
         }
         let start = |(listener, address, broker): (TcpListener, _, _)| {
-            let (detours, (round_trip, is_stalled, decoy, clients, traps)) =
-                (detours.clone(), Default::default());
-            let shared =
-                Shared { address, broker, detours, round_trip, is_stalled, decoy, clients, traps };
+            let shared = Shared {
+                address,
+                broker,
+                detours: detours.clone(),
+                round_trip: Mutex::default(),
+                is_stalled: AtomicBool::default(),
+                decoy: Mutex::default(),
+                hides_controller: AtomicBool::default(),
+                clients: Mutex::default(),
+                traps: Mutex::default(),
+            };
             let proxy = Self(Arc::new(shared));
             let this = proxy.clone();
             // A client that cannot be connected sees its connection close, and tries again.
@@ -124,6 +132,11 @@ impl Proxy {
     /// Gives this loopback address as the broker's from now on, or with `None` its own again.
     pub fn misdirect(&self, decoy: Option<SocketAddr>) {
         *self.0.decoy.lock().unwrap() = decoy;
+    }
+
+    /// While this is on, a single broker names a controller that nobody can reach.
+    pub fn hide_controller(&self, is_hidden: bool) {
+        self.0.hides_controller.store(is_hidden, Ordering::Relaxed);
     }
 
     /// Keeps requests from the broker. They arrive at the release, even if their client is gone.
@@ -167,6 +180,9 @@ impl Proxy {
                 if let Some(decoy) = *shared.decoy.lock().unwrap() {
                     replace(answer, &endpoint(shared.address), &endpoint(decoy));
                 }
+            }
+            if api == METADATA && shared.hides_controller.load(Ordering::Relaxed) {
+                rename_controller(answer, &endpoint(shared.address));
             }
             trap.iter().for_each(|trap| trap.state.lock().unwrap().answered += 1);
             trap.iter().for_each(Trap::wait_for_release);
@@ -272,6 +288,14 @@ fn read_frame(mut from: &TcpStream) -> io::Result<(Instant, Vec<u8>)> {
 /// A host and a port, as the protocol writes them.
 fn endpoint(address: SocketAddr) -> Vec<u8> {
     [address.ip().to_string().as_bytes(), &i32::from(address.port()).to_be_bytes()].concat()
+}
+
+/// After the last broker's endpoint come its rack and tags, both empty, and the cluster's id.
+fn rename_controller(metadata: &mut [u8], last_broker: &[u8]) {
+    let broker = metadata.windows(last_broker.len()).position(|it| it == last_broker);
+    let cluster_id = broker.expect("metadata names the broker") + last_broker.len() + 2;
+    let controller = cluster_id + usize::from(metadata[cluster_id]);
+    metadata[controller..][..4].copy_from_slice(&i32::MAX.to_be_bytes());
 }
 
 fn replace(mut bytes: &mut [u8], old: &[u8], new: &[u8]) {

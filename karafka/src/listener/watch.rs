@@ -27,6 +27,8 @@ const ERROR_LIFE: Duration = Duration::from_secs(60);
 const SECOND_OPINION_AFTER: Duration = Duration::from_secs(30);
 /// Longer than librdkafka's default `reconnect.backoff.max.ms`.
 const LAST_CHANCE: Duration = Duration::from_secs(15);
+/// A connection can look sound and lead nowhere.
+const TRIES_AT_ANY_BROKER: usize = 3;
 /// What to ask about where all routes are patterns. Any answer will do.
 const ANY_TOPIC: &str = "__consumer_offsets";
 
@@ -196,11 +198,22 @@ impl Watcher {
         // If the brokers have only just come back, the old client needs time for its backoff.
         if new_one_works
             && client.topic_errors([ANY_TOPIC].into_iter(), LAST_CHANCE, is_wanted).is_err()
+            && !self.reaches_any_broker(client)
         {
             self.is_stranded.store(true, Relaxed);
             self.listener.inbox.wake();
         }
         self.doubted_since = Instant::now();
+    }
+
+    /// The usual question goes to the broker that was last named as the controller, which may be the
+    /// only one out of reach. This one goes to any that is connected, whose answer names one anew.
+    fn reaches_any_broker(&self, client: &ConsumerClient) -> bool {
+        let ask = || match self.listener.named_topics().next() {
+            Some(topic) => client.topic_status(topic, self.timeout).is_ok(),
+            None => client.refresh_subscription(self.timeout).is_ok(),
+        };
+        (0..TRIES_AT_ANY_BROKER).any(|_| self.is_wanted() && ask())
     }
 
     fn outage(&self, error: Option<&ClientError>) -> String {

@@ -1,6 +1,6 @@
 //! Brokers and topics that are not there, or not yet.
 
-use karafka::Event;
+use karafka::{Event, HealthProblemKind};
 use karafka_tests::app_script::{AppScript, Behaviour};
 use karafka_tests::{Broker, DEADLINE, HeldPort, eventually_eq, eventually_within, fresh_name};
 
@@ -43,6 +43,25 @@ fn a_client_that_stays_without_a_broker_is_replaced_once_a_new_one_finds_it() {
     eventually_within(2 * DEADLINE, "a new client", || member.events(is_replaced).pop().ok_or(()));
     scene.topic.produce(0, 3);
     scene.group.wait_for_no_lag(&scene.topic);
+}
+
+#[test]
+fn a_client_that_misses_only_the_controller_keeps_its_partitions() {
+    let mut scene = Scene::new(1);
+    let proxy = scene.start_proxy();
+    proxy.hide_controller(true);
+    scene.topic.produce(0, 3);
+    let member = scene.app().start();
+    scene.group.wait_for_no_lag(&scene.topic);
+    member.wait_for_ill_health(HealthProblemKind::ConnectionDown, "");
+
+    proxy.hide_controller(false);
+
+    eventually_within(2 * DEADLINE, "good health", || {
+        let health = member.handle().health();
+        if health.is_healthy() { Ok(()) } else { Err(health) }
+    });
+    assert_eq!(member.revocations(), []);
 }
 
 fn app_reading(brokers: &str, topic: &str) -> Process {
