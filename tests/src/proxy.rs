@@ -226,6 +226,14 @@ impl Trap {
         self.wait_for("a request to be caught", |state| !state.caught.is_empty());
     }
 
+    /// Waits until it has caught this many, each within the usual deadline.
+    #[track_caller]
+    pub fn wait_for_catches(&self, count: usize) {
+        for count in 1..=count {
+            self.wait_for(&format!("request {count}"), |state| state.caught.len() >= count);
+        }
+    }
+
     /// Waits until the broker has answered all that was caught.
     #[track_caller]
     pub fn wait_for_answers(&self) {
@@ -243,7 +251,7 @@ impl Trap {
     }
 
     #[track_caller]
-    fn wait_for(&self, what: &str, is_met: fn(&TrapState) -> bool) {
+    fn wait_for(&self, what: &str, is_met: impl Fn(&TrapState) -> bool) {
         eventually(what, || is_met(&self.state.lock().unwrap()).then_some(()).ok_or(self.request));
     }
 

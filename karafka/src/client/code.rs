@@ -80,6 +80,12 @@ impl Code {
         )
     }
 
+    /// Whether librdkafka restarts the wait for its next heartbeat when a commit fails like this,
+    /// under `group.protocol=consumer`.
+    pub fn puts_off_heartbeat(self) -> bool {
+        matches!(self, Self::UNKNOWN_MEMBER_ID | Self::STALE_MEMBER_EPOCH)
+    }
+
     /// Whether a record that failed like this only shared the fate of its transaction.
     pub fn follows_from_transaction(self) -> bool {
         matches!(

@@ -137,6 +137,11 @@ pub(crate) fn idle_after(producer: &Properties) -> Duration {
     Duration::from_millis(set.unwrap_or(60_000))
 }
 
+/// For how long a refused commit can put off a consumer's next heartbeat.
+pub(crate) fn longest_heartbeat_backoff(consumer: &Properties) -> Duration {
+    Duration::from_millis(millis(consumer, "retry.backoff.max.ms").unwrap_or(1000))
+}
+
 fn millis(properties: &Properties, name: &str) -> Option<u64> {
     properties.get(name)?.parse().ok()
 }

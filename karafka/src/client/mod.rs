@@ -39,7 +39,9 @@ pub(crate) use admin::{AdminClient, TopicId, TopicSettings, TopicShape};
 pub(crate) use bystander::{Bystander, Catalog};
 pub(crate) use code::{ClientError, Code};
 pub(crate) use consumer::{ConsumerClient, Notice};
-pub(crate) use defaults::{Cluster, idle_after, is_classic, request_timeout, transactional};
+pub(crate) use defaults::{
+    Cluster, idle_after, is_classic, longest_heartbeat_backoff, request_timeout, transactional,
+};
 pub(crate) use embedded::EmbeddedBroker;
 pub(crate) use fetched::{Fetched, Item};
 pub(crate) use list::Entry;

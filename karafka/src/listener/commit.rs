@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use tokio::sync::oneshot;
 
 use super::inbox::SlotId;
+use super::pacing::Pacing;
 use super::session::Session;
 use super::strays::Strays;
 use crate::client::{Code, Entry};
@@ -14,9 +15,6 @@ use crate::event::Event;
 use crate::machine::Commit;
 use crate::sync::lock;
 use crate::time::after;
-
-const FIRST_RETRY_WAIT: Duration = Duration::from_millis(20);
-const LONGEST_RETRY_WAIT: Duration = Duration::from_millis(500);
 
 pub(super) struct Commits {
     interval: Duration,
@@ -33,7 +31,7 @@ pub(super) struct Commits {
     pub strays: Strays,
     sent_at: Instant,
     retry_at: Instant,
-    retry_wait: Duration,
+    pacing: Pacing,
 }
 
 struct Sent {
@@ -43,7 +41,7 @@ struct Sent {
 }
 
 impl Commits {
-    pub fn new(interval: Duration, now: Instant) -> Self {
+    pub fn new(interval: Duration, pacing: Pacing, now: Instant) -> Self {
         Self {
             interval,
             next_round: after(now, interval),
@@ -54,7 +52,7 @@ impl Commits {
             strays: Strays::default(),
             sent_at: now,
             retry_at: now,
-            retry_wait: FIRST_RETRY_WAIT,
+            pacing,
         }
     }
 
@@ -146,7 +144,7 @@ impl Session {
         let refused = results.iter().filter(|result| result.code != Code::OK);
         let refused: HashMap<_, _> = refused.map(|result| (result.key(), result.code)).collect();
         let was_alone = self.commits.in_flight.len() == 1;
-        let mut all_stored = true;
+        let mut failures = Vec::new();
         for Sent { slot: id, commit, waiters } in std::mem::take(&mut self.commits.in_flight) {
             let Some(slot) = self.slots.get_mut(&id) else {
                 continue;
@@ -168,7 +166,7 @@ impl Session {
                 acknowledge(waiters);
                 continue;
             };
-            all_stored = false;
+            failures.push(code);
             slot.commit_waiters.extend(waiters);
             let routine = shrinks || is_too_large && !was_alone || code.is_routine_for_commits();
             if shrinks && self.listener.is_news(code, "ranges") {
@@ -200,11 +198,7 @@ impl Session {
                 self.lose(id);
             }
         }
-        let Commits { retry_at, retry_wait, .. } = &mut self.commits;
-        (*retry_at, *retry_wait) = match all_stored {
-            true => (now, FIRST_RETRY_WAIT),
-            false => (now + *retry_wait, (*retry_wait * 2).min(LONGEST_RETRY_WAIT)),
-        };
+        self.commits.retry_at = after(now, self.commits.pacing.wait_after(&failures));
     }
 }
 

@@ -15,6 +15,7 @@ mod life;
 mod lookup;
 mod membership;
 mod order;
+mod pacing;
 mod post;
 mod read_ahead;
 mod rebalance;

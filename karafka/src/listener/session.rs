@@ -11,6 +11,7 @@ use super::feed::{Feed, Flow};
 use super::inbox::SlotId;
 use super::lookup::{Lookups, Question};
 use super::membership::Membership;
+use super::pacing::Pacing;
 use super::rebalance::Rebalance;
 use super::slot::Slot;
 use super::watch::Watch;
@@ -67,7 +68,11 @@ impl Session {
             slots: BTreeMap::new(),
             next_slot: 0,
             rebalances: VecDeque::new(),
-            commits: Commits::new(listener.control.limits.commit_interval, now),
+            commits: Commits::new(
+                listener.control.limits.commit_interval,
+                Pacing::new(&properties),
+                now,
+            ),
             ending: Ending::default(),
             lookups,
             watch,

@@ -40,8 +40,9 @@ impl Tenure {
                 group = partition.group(),
                 topic = partition.topic(),
                 partition = partition.partition(),
-                "waiting for a call of an earlier assignment that blocks its thread; give \
-                 its blocking work a time limit below `drain_timeout`"
+                "waiting for an earlier assignment to end: another connection has not yet heard \
+                 of its loss, or a call blocks its thread; give blocking work a time limit below \
+                 `drain_timeout`"
             );
             wait().await;
         }

@@ -1,7 +1,7 @@
-//! Under the consumer protocol, heartbeats whose answers come too late.
+//! Under the consumer protocol, heartbeats that go unanswered.
 
 use karafka::Closed;
-use karafka_tests::{Proxy, Request, throughout};
+use karafka_tests::{Proxy, Request, eventually_eq, throughout};
 
 use crate::support::{Member, Scene, Setup, TestApp, millis};
 
@@ -53,4 +53,22 @@ fn a_member_gains_a_partition_and_loses_none_though_it_missed_the_answer_that_sa
 
     scene.settle(&[&member]);
     assert_consumes_all_once(&scene, &member);
+}
+
+/// Each refused commit puts the next heartbeat off, by a backoff that doubles with each missed one.
+#[test]
+fn refused_commits_do_not_keep_a_member_from_learning_that_it_was_removed() {
+    let (scene, _, proxy, member) = stage();
+    scene.settle(&[&member]);
+
+    scene.with_traffic(|| {
+        let heartbeats = proxy.hold(Request::EveryJoin);
+        heartbeats.wait_for_catches(12);
+        heartbeats.release();
+        eventually_eq("the loss", vec![(0, Closed::Lost), (1, Closed::Lost)], || {
+            member.revocations()
+        });
+    });
+
+    scene.group.wait_for_no_lag(&scene.topic);
 }
