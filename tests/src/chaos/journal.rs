@@ -24,6 +24,9 @@ pub type Line = (Time, Note);
 /// Numbers a process's assignments, of all partitions.
 pub type TenureId = u32;
 
+/// Numbers a process's connections to its groups.
+pub type Connection = u32;
+
 /// Something that a handler did, or that the runtime logged.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[allow(missing_docs, reason = "each variant describes its fields")]
@@ -31,7 +34,7 @@ pub enum Note {
     /// The app runs, and obeys signals.
     Up,
     /// The runtime got a partition, and has not yet asked for its commit.
-    Assigned(Place),
+    Assigned(Place, Connection),
     /// An assignment's first consumer is ready, so the runtime has the commit.
     Began(Place, TenureId),
     /// A handler took up a message. If it keeps a sum, `sum` is that of the messages before.
@@ -43,7 +46,7 @@ pub enum Note {
     /// The runtime warned that a drain of this consumer group ran out of time.
     Overdue { group: String },
     /// The runtime let go of a partition.
-    Released { place: Place, is_lost: bool },
+    Released { place: Place, connection: Connection, is_lost: bool },
     /// The app got the signal to stop.
     Stopping,
     /// Multiplexing added or removed a connection.

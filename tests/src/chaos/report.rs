@@ -44,7 +44,7 @@ impl Report {
             End::Died(_) => "died",
         });
         let events = lives.iter().flat_map(|life| &life.lines).filter_map(|(_, note)| match note {
-            Note::Assigned(_) => Some("partitions assigned"),
+            Note::Assigned(..) => Some("partitions assigned"),
             Note::Released { is_lost: true, .. } => Some("partitions lost"),
             Note::Overdue { .. } => Some("drains overdue"),
             Note::Scaled => Some("connections scaled"),

@@ -4,10 +4,11 @@
 //! their order among the handlers', and a kill loses none.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{LazyLock, Once};
 use std::{env, fmt, io, panic};
 
-use karafka_tests::chaos::journal::{Journal, Note};
+use karafka_tests::chaos::journal::{Connection, Journal, Note};
 use karafka_tests::chaos::workload::{JOURNAL_VARIABLE, Place, Route};
 use tracing::field::{Field, Visit};
 use tracing::{Event, Level, Subscriber};
@@ -54,17 +55,25 @@ impl<S: Subscriber> Layer<S> for Witness {
     }
 }
 
+/// Each connection logs its assignments on a thread of its own.
+fn this_connection() -> Connection {
+    static NEXT: AtomicU32 = AtomicU32::new(0);
+    thread_local!(static NUMBER: Connection = NEXT.fetch_add(1, Ordering::Relaxed));
+    NUMBER.with(|number| *number)
+}
+
 #[derive(Default)]
 struct Fields(HashMap<&'static str, String>);
 
 impl Fields {
     fn note(&self) -> Option<Note> {
         let message = self.0.get("message")?;
+        let connection = this_connection();
         let has_any = |texts: &[&str]| texts.iter().any(|text| message.contains(text));
         Some(match message.split([';', ':']).next()? {
-            "assigned" => Note::Assigned(self.place()?),
-            "released" => Note::Released { place: self.place()?, is_lost: false },
-            "lost" => Note::Released { place: self.place()?, is_lost: true },
+            "assigned" => Note::Assigned(self.place()?, connection),
+            "released" => Note::Released { place: self.place()?, connection, is_lost: false },
+            "lost" => Note::Released { place: self.place()?, connection, is_lost: true },
             "signal" => Note::Stopping,
             "adding a connection" | "removing a connection" => Note::Scaled,
             _ if has_any(&OVERDUE) => {

@@ -1,10 +1,10 @@
 //! Sorts the journals' lines by assignment, and sees that a process runs no key twice at once.
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap};
 
 use super::{Breach, Verdict};
 use crate::chaos::evidence::{End, Input, Life};
-use crate::chaos::journal::{Note, TenureId, Time};
+use crate::chaos::journal::{Connection, Note, TenureId, Time};
 use crate::chaos::workload::{Place, Route};
 
 /// One assignment of a partition to a process.
@@ -78,6 +78,7 @@ pub(super) fn from_journals<'a>(
 
 struct Assignment {
     at: Time,
+    connection: Connection,
     tenure: Option<TenureId>,
     is_overdue: bool,
 }
@@ -86,7 +87,7 @@ struct Reader<'a> {
     life: &'a Life,
     inputs: &'a BTreeMap<Place, Vec<Input>>,
     /// Oldest first: one connection can get a partition before another has heard of its loss.
-    held: HashMap<Place, VecDeque<Assignment>>,
+    held: HashMap<Place, Vec<Assignment>>,
     tenures: BTreeMap<TenureId, (Place, Tenure<'a>)>,
     /// The offset that each strand is at.
     running: HashMap<(Place, &'a str), i64>,
@@ -97,9 +98,9 @@ impl<'a> Reader<'a> {
     fn read(&mut self, at: Time, note: &Note, verdict: &mut Verdict) {
         let name = &self.life.name;
         match *note {
-            Note::Assigned(place) => {
-                let assignment = Assignment { at, tenure: None, is_overdue: false };
-                self.held.entry(place).or_default().push_back(assignment);
+            Note::Assigned(place, connection) => {
+                let assignment = Assignment { at, connection, tenure: None, is_overdue: false };
+                self.held.entry(place).or_default().push(assignment);
             }
             Note::Began(place, id) => self.begin(at, place, id),
             Note::Started { tenure, offset, number, sum } => {
@@ -127,7 +128,9 @@ impl<'a> Reader<'a> {
                 let of_group = self.held.iter_mut().filter(|(place, _)| place.0.group() == group);
                 of_group.flat_map(|(_, held)| held).for_each(|it| it.is_overdue = true);
             }
-            Note::Released { place, is_lost } => self.release(at, place, is_lost),
+            Note::Released { place, connection, is_lost } => {
+                self.release(at, place, connection, is_lost)
+            }
             Note::Stopping => self.is_stopping = true,
             Note::Up | Note::Scaled | Note::Alarm(_) => {}
         }
@@ -144,8 +147,9 @@ impl<'a> Reader<'a> {
         self.tenures.insert(id, (place, tenure));
     }
 
-    fn release(&mut self, at: Time, place: Place, is_lost: bool) {
-        let assignment = self.held.entry(place).or_default().pop_front();
+    fn release(&mut self, at: Time, place: Place, connection: Connection, is_lost: bool) {
+        let held = self.held.entry(place).or_default();
+        let assignment = held.extract_if(.., |it| it.connection == connection).next();
         let Some(Assignment { tenure: Some(id), is_overdue, .. }) = assignment else { return };
         let exit_code_vouches = self.is_stopping && self.life.end == End::Clean;
         let release = match (exit_code_vouches, is_lost, is_overdue) {

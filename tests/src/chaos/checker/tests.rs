@@ -20,7 +20,7 @@ struct Owner(Place, Life);
 
 impl Owner {
     fn new(place: Place, at: Time) -> Self {
-        let lines = vec![(at, Note::Assigned(place)), (at, Note::Began(place, 0))];
+        let lines = vec![(at, Note::Assigned(place, 0)), (at, Note::Began(place, 0))];
         Self(place, Life { name: format!("since-{at}"), app: 0, lines, end: End::Killed })
     }
 
@@ -44,7 +44,7 @@ impl Owner {
 
     fn releases(self, at: Time, is_lost: bool) -> Self {
         let place = self.0;
-        self.notes(at, Note::Released { place, is_lost })
+        self.notes(at, Note::Released { place, connection: 0, is_lost })
     }
 }
 
@@ -152,7 +152,7 @@ fn order_holds_for_each_key_on_lanes_and_else_for_the_partition() {
 #[test]
 fn a_key_may_not_run_twice_at_once_across_assignments() {
     let owner = Owner::new(LANED, 0).starts(10, 0).releases(11, true);
-    let owner = owner.notes(12, Note::Assigned(LANED)).notes(12, Note::Began(LANED, 1));
+    let owner = owner.notes(12, Note::Assigned(LANED, 0)).notes(12, Note::Began(LANED, 1));
     let owner = owner.notes(13, Note::Started { tenure: 1, offset: 0, number: 1, sum: None });
     let owners = vec![owner, Owner::new(LANED, 14).handles(15, &[0, 1, 2])];
     assert_finds(&run_with(owners, &[(20, 3, "")]), &[Breach::TwiceAtOnce]);
@@ -187,6 +187,18 @@ fn nothing_is_repeated_without_a_fault() {
     let mut stopped = first().notes(15, Note::Stopping).notes(19, overdue()).releases(20, false);
     stopped.1.end = End::Clean;
     assert_finds(&after(stopped), &[Breach::RepeatWithoutFault]);
+}
+
+#[test]
+fn a_release_ends_the_assignment_of_its_own_connection() {
+    let run = |is_lost: bool| {
+        let first = Owner::new(PLAIN, 0).handles(10, &[0]).notes(15, Note::Assigned(PLAIN, 1));
+        let sibling = Note::Released { place: PLAIN, connection: 1, is_lost: !is_lost };
+        let first = first.notes(16, sibling).releases(20, is_lost);
+        run_with(vec![first, Owner::new(PLAIN, 30).handles(40, &[0, 1, 2])], &[(50, 3, "")])
+    };
+    assert_finds(&run(true), &[]);
+    assert_finds(&run(false), &[Breach::RepeatWithoutFault]);
 }
 
 #[test]
