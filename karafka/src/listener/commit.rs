@@ -60,6 +60,12 @@ impl Commits {
         self.urgent.insert(slot);
     }
 
+    /// The group has been heard from, so a commit need not wait for that any more.
+    pub fn end_wait(&mut self, now: Instant) {
+        self.retry_at = self.retry_at.min(now);
+        self.pacing.reset();
+    }
+
     /// The partitions whose commit has not been answered.
     pub fn unanswered(&self) -> BTreeSet<SlotId> {
         self.in_flight.iter().map(|sent| sent.slot).collect()
@@ -192,7 +198,7 @@ impl Session {
                     routine,
                 });
             }
-            // For a partition that is not closing, the revocation that librdkafka raises does this.
+            // Others wait for librdkafka's revocation, without which they would never be assigned anew.
             if code == Code::UNKNOWN_MEMBER_ID && slot.partition.inspect(|c| c.closing().is_some())
             {
                 self.lose(id);

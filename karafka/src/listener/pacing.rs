@@ -27,6 +27,10 @@ impl Pacing {
         Self { last_wait: Duration::ZERO, heartbeat_gap }
     }
 
+    pub fn reset(&mut self) {
+        self.last_wait = Duration::ZERO;
+    }
+
     /// `failures` has a code for each partition whose commit was not stored.
     pub fn wait_after(&mut self, failures: &[Code]) -> Duration {
         let longest = match failures {

@@ -135,6 +135,9 @@ impl Session {
         }
         while let Some(notice) = self.client.poll() {
             self.watch.hear(&notice);
+            if matches!(notice, Notice::Assign(_) | Notice::Revoke { .. }) {
+                self.commits.end_wait(now);
+            }
             match notice {
                 Notice::Assign(partitions) => {
                     self.membership.confirm(now);

@@ -80,3 +80,36 @@ fn a_commit_that_is_refused_as_stale_is_retried_and_costs_no_assignment() {
     assert_eq!(stored, [None, None, None, Some(1)]);
     assert_eq!(member.revocations(), []);
 }
+
+#[test]
+fn a_handover_does_not_sit_out_the_wait_after_stale_commits() {
+    let cluster = MockCluster::new(1).unwrap();
+    cluster.create_topic("orders", 2, 1).unwrap();
+    let stale = RDKafkaRespErr::RD_KAFKA_RESP_ERR_STALE_MEMBER_EPOCH;
+    cluster.request_errors(RDKafkaApiKey::OffsetCommit, &[stale; 100]);
+    let app = || {
+        TestApp::new(&cluster.bootstrap_servers(), "billing", "orders", Journal::new())
+            .setup(Setup::CONSUMER_PROTOCOL)
+            .config(|config| {
+                config.kafka("retry.backoff.max.ms", 60_000).drain_timeout(millis(5000))
+            })
+    };
+    let member = app().start();
+    let producer = member.handle().producer().clone();
+    let records = [0, 1].map(|partition| Record::new("orders").partition(partition).payload("0"));
+    member.run(async move { producer.send_all(records).await }).unwrap();
+    // By the tenth request, the wait has doubled to 10 s.
+    member.wait_for_events("the refusals", 10, |event| {
+        matches!(event, Event::CommitFailed { partition, .. } if partition.partition() == 0)
+            .then_some(())
+    });
+    cluster.clear_request_errors(RDKafkaApiKey::OffsetCommit);
+
+    let _newcomer = app().start();
+
+    let next = member.wait_for_events("a commit or the handover", 1, |event| match event {
+        Event::Committed { .. } | Event::Revoked { .. } => Some(event.clone()),
+        _ => None,
+    });
+    assert!(matches!(next[0], Event::Committed { offset: 1, .. }), "{next:?}");
+}
