@@ -35,7 +35,7 @@ pub enum Note {
     Up,
     /// The runtime got a partition, and has not yet asked for its commit.
     Assigned(Place, Connection),
-    /// An assignment's first consumer is ready, so the runtime has the commit.
+    /// An assignment's first consumer is ready. The runtime reads the commit at about this time.
     Began(Place, TenureId),
     /// A handler took up a message. If it keeps a sum, `sum` is that of the messages before.
     Started { tenure: TenureId, offset: i64, number: u64, sum: Option<u64> },

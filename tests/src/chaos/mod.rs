@@ -78,8 +78,8 @@ pub fn run(options: &Options, folder: &Path) -> Result<Report> {
     let mut verdict = checker::judge(&evidence);
     verdict.violations.splice(0..0, outcome.map(|what| Violation { breach: Breach::Stuck, what }));
     let report = Report::new(options, variant, &evidence, verdict);
+    evidence.save(folder)?;
     if !report.has_passed() {
-        evidence.save(folder)?;
         fs::write(folder.join("violations.txt"), report.all_violations())?;
     }
     Ok(report)

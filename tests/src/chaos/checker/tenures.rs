@@ -10,7 +10,7 @@ use crate::chaos::workload::{Place, Route};
 /// One assignment of a partition to a process.
 pub(super) struct Tenure<'a> {
     pub life: &'a Life,
-    /// It read the group's commit between these two times.
+    /// It read the group's commit after the first of these times, and by about the second.
     pub assigned: Time,
     pub began: Time,
     /// `None` if the process ended first.
