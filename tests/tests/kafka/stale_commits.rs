@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use karafka::{Event, Record};
-use karafka_tests::{Request, throughout};
+use karafka_tests::{Request, eventually, throughout};
 use rdkafka::mocking::MockCluster;
 use rdkafka::types::{RDKafkaApiKey, RDKafkaRespErr};
 
@@ -98,10 +98,15 @@ fn a_handover_does_not_sit_out_the_wait_after_stale_commits() {
     let producer = member.handle().producer().clone();
     let records = [0, 1].map(|partition| Record::new("orders").partition(partition).payload("0"));
     member.run(async move { producer.send_all(records).await }).unwrap();
-    // By the tenth request, the wait has doubled to 10 s.
-    member.wait_for_events("the refusals", 10, |event| {
-        matches!(event, Event::CommitFailed { partition, .. } if partition.partition() == 0)
-            .then_some(())
+    // By the tenth request, the wait has doubled to 10 s. One partition may miss the first ones.
+    eventually("ten refused requests, with both partitions", || {
+        let refused = member.events(|event| match event {
+            Event::CommitFailed { partition, .. } => Some(partition.partition()),
+            _ => None,
+        });
+        let counts = [0, 1].map(|partition| refused.iter().filter(|&&it| it == partition).count());
+        let is_enough = !counts.contains(&0) && counts.iter().any(|&count| count >= 10);
+        is_enough.then_some(()).ok_or(counts)
     });
     cluster.clear_request_errors(RDKafkaApiKey::OffsetCommit);
 
