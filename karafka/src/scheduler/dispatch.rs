@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::refusal::{Refusal, envelope};
+use super::refusal::{Refusal, Search, envelope};
 use super::shift::Shift;
 use super::store::Position;
 use crate::error::Result;
@@ -22,8 +22,6 @@ const KNOWN_FOR: Duration = Duration::from_secs(1);
 const SHUNNED_FOR: Duration = Duration::from_secs(10);
 /// How long a target may take to acknowledge.
 const PATIENCE: Duration = Duration::from_secs(5);
-/// How long the search for the records at fault may keep later schedules waiting.
-const LONGEST_SEARCH: Duration = Duration::from_secs(1);
 
 pub(super) struct Target {
     until: Instant,
@@ -45,7 +43,7 @@ impl Shift {
         }
         // One refused record aborts its whole transaction, so failed groups are split.
         let mut groups = VecDeque::from([fresh, retried]);
-        let mut failed_at = None::<Instant>;
+        let mut search = None;
         while let Some(group) = groups.pop_front() {
             if group.is_empty() {
                 continue;
@@ -55,9 +53,8 @@ impl Shift {
                 refusal = self.send(&group).await?;
             }
             if let Some(refusal) = refusal {
-                let may_search =
-                    failed_at.get_or_insert_with(Instant::now).elapsed() < LONGEST_SEARCH;
-                refused.extend(self.split(group, &refusal, may_search, &mut groups));
+                let search = search.get_or_insert_with(Search::begin);
+                refused.extend(self.split(group, &refusal, search, &mut groups));
             }
         }
         self.postpone(&refused).await
@@ -144,7 +141,7 @@ impl Shift {
         &mut self,
         group: Vec<Schedule>,
         refusal: &Refusal,
-        may_search: bool,
+        search: &mut Search,
         groups: &mut VecDeque<Vec<Schedule>>,
     ) -> Vec<Schedule> {
         // A topic's schedules stay together, and so in order.
@@ -157,7 +154,7 @@ impl Shift {
             by_topic.get_mut(envelope(&schedule).topic).unwrap_or(&mut others).push(schedule);
         }
         let later = std::mem::take(groups);
-        let refused = self.split_topics(by_topic, refusal, may_search, groups);
+        let refused = self.split_topics(by_topic, refusal, search, groups);
         groups.extend(later);
         groups.push_front(others);
         refused
@@ -167,7 +164,7 @@ impl Shift {
         &mut self,
         mut by_topic: BTreeMap<String, Vec<Schedule>>,
         refusal: &Refusal,
-        may_search: bool,
+        search: &mut Search,
         groups: &mut VecDeque<Vec<Schedule>>,
     ) -> Vec<Schedule> {
         // Whole topics are always told apart: there are few, and each is then shunned.
@@ -182,7 +179,7 @@ impl Shift {
             };
             self.targets.insert(only.key().clone(), target);
             self.proven.remove(only.key());
-        } else if only.get().len() > 1 && may_search {
+        } else if only.get().len() > 1 && search.may_divide(only.key()) {
             groups.extend(refusal.divide(only.remove()));
             return Vec::new();
         }

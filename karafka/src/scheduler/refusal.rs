@@ -1,9 +1,34 @@
 //! Finds the schedules to blame for an aborted transaction. Brokers refuse whole batches.
 
+use std::collections::HashSet;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
 use crate::client::{ClientError, Code};
 use crate::machine::timetable::Schedule;
 use crate::producer::SendError;
 use crate::schedule::Envelope;
+
+/// How long the search for the records at fault may keep later schedules waiting.
+const LONGEST_SEARCH: Duration = Duration::from_secs(1);
+
+/// Limits the tries that one dispatch spends on telling refused records from sound ones.
+pub(super) struct Search {
+    began: Instant,
+    divided: HashSet<String>,
+}
+
+impl Search {
+    pub fn begin() -> Self {
+        Self { began: Instant::now(), divided: HashSet::new() }
+    }
+
+    /// A topic's first cut mostly finds the fault, so it is made even if others used up the time.
+    pub fn may_divide(&mut self, topic: &str) -> bool {
+        self.divided.insert(topic.to_owned()) || self.began.elapsed() < LONGEST_SEARCH
+    }
+}
 
 /// Why a transaction was aborted.
 pub(super) struct Refusal {

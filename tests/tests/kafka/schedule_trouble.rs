@@ -1,8 +1,12 @@
 //! Schedules that cannot be dispatched are reported, are not lost, and hold up no others.
 
+use std::collections::BTreeSet;
+use std::time::Duration;
+
 use karafka::SchedulerProblemKind::{Invalid, PartitionsChanged, Refused, UnknownVersion};
 use karafka_tests::{Broker, Follower, RawRecord, fresh_name};
 
+use crate::support::millis;
 use crate::support::scheduling::{
     HOUR, Scheduling, cancellation, envelope, id_of, now, schedule_to,
 };
@@ -10,6 +14,13 @@ use crate::support::scheduling::{
 /// Bytes that do not compress.
 fn noise(count: usize) -> Vec<u8> {
     std::iter::repeat_with(|| fastrand::u8(..)).take(count).collect()
+}
+
+/// The ids that were ever postponed, sorted.
+fn postponed(stage: &Scheduling) -> Vec<String> {
+    let store = stage.own_topic("store").read_committed(0);
+    let postponed = store.iter().filter(|record| record.header("karafka-retry").is_some());
+    Vec::from_iter(BTreeSet::from_iter(postponed.map(id_of)))
 }
 
 #[test]
@@ -96,31 +107,45 @@ fn a_record_that_its_target_refuses_holds_up_no_other_and_is_sent_when_it_fits()
     let member = stage.start();
     stage.assert_sent_on_time((0..200).map(|due| (due.to_string(), due)).collect());
     member.wait_for_problem(Refused, "`large`");
-    let store = stage.own_topic("store").read_committed(0);
-    let mut postponed = store.iter().filter(|record| record.header("karafka-retry").is_some());
-    assert!(postponed.all(|record| id_of(record) == "large"));
+    assert!(postponed(&stage).iter().all(|id| id == "large"));
     stage.target.configure(&[("max.message.bytes", "100000")]);
     assert_eq!(id_of(&stage.sent.wait_for(201)[200]), "large");
     assert_eq!(stage.last_report(&member)["pending"], 0);
 }
 
-#[test]
-fn targets_that_refuse_for_other_reasons_hold_up_no_other_either() {
+/// Two targets refuse a record each, and one of them has a sound record too.
+fn refuse_at_two_targets(round_trip: Duration) {
     let (mut stage, compacted) = (Scheduling::new(1), Broker::shared().topic(1));
+    let proxy = stage.scene.start_proxy();
     compacted.configure(&[("cleanup.policy", "compact")]);
     let keyless = envelope(1, compacted.name(), &RawRecord::new(0, "no key"));
     let future = RawRecord { timestamp: Some(now() + 48 * HOUR), ..RawRecord::new(0, "") };
+    let member = stage.start();
+    member.wait_until_loaded();
+    proxy.delay(round_trip);
     stage.write([
         RawRecord::new(0, keyless).with_key("keyless"),
         RawRecord::new(0, envelope(1, stage.target.name(), &future)).with_key("future"),
         stage.schedule("a", 2),
     ]);
-    let member = stage.start();
     member.wait_for_problem(Refused, "`keyless`");
     member.wait_for_problem(Refused, "`future`");
+    proxy.delay(Duration::ZERO);
     stage.write([stage.schedule("b", 3)]);
     stage.assert_sent(&["a", "b"]);
     assert_eq!(stage.last_report(&member)["pending"], 2);
+    assert_eq!(postponed(&stage), ["future", "keyless"]);
+}
+
+#[test]
+fn targets_that_refuse_for_other_reasons_hold_up_no_other_either() {
+    refuse_at_two_targets(Duration::ZERO);
+}
+
+#[test]
+fn the_time_spent_on_one_target_does_not_postpone_the_sound_records_of_another() {
+    // Each try takes several round trips, and so all the time that a search has.
+    refuse_at_two_targets(millis(200));
 }
 
 #[test]
