@@ -3,17 +3,14 @@
 use std::ops::Range;
 use std::ptr;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::code::c_string;
+use super::leave::Departure;
 use super::list::{List, entries_at};
 use super::native::Native;
 use super::{ClientError, Code, Entry, Queue, ffi};
 use crate::properties::Properties;
-
-/// How long a dropped client keeps trying to leave its group. librdkafka gives up sooner, at the
-/// session timeout, unless that is very long.
-const LONGEST_LEAVE: Duration = Duration::from_secs(120);
 
 /// What the client has to tell its listener.
 #[derive(Debug)]
@@ -35,10 +32,9 @@ pub(crate) enum Notice {
 }
 
 pub(crate) struct ConsumerClient {
-    events: Queue,
+    pub(super) events: Queue,
     pub(super) native: Arc<Native>,
-    /// It has no static id, and uses the classic protocol.
-    is_classic_dynamic: bool,
+    pub(super) departure: Departure,
 }
 
 impl ConsumerClient {
@@ -49,10 +45,8 @@ impl ConsumerClient {
         wake: impl Fn() + Send + Sync + 'static,
     ) -> Result<Self, ClientError> {
         let native = Native::consumer(properties)?;
-        let is_classic_dynamic =
-            super::is_classic(properties) && !properties.contains_key("group.instance.id");
-        let client =
-            Self { events: Queue::events(&native).waking(wake), native, is_classic_dynamic };
+        let departure = Departure::new(properties);
+        let client = Self { events: Queue::events(&native).waking(wake), native, departure };
         let topics: Vec<_> = topics.into_iter().map(|t| Entry::new(t.into(), -1, -1)).collect();
         // SAFETY: the handle and the list are live, and the list is copied.
         unsafe { ffi::rd_kafka_subscribe(client.native.ptr(), List::new(&topics).ptr()) }
@@ -70,6 +64,9 @@ impl ConsumerClient {
         loop {
             let event = self.events.poll(Duration::ZERO)?;
             let error = event.error();
+            if event.kind() == ffi::RD_KAFKA_EVENT_REBALANCE {
+                self.departure.note_request();
+            }
             // SAFETY: the event is live, and lends its list, or null where it has none.
             let partitions =
                 unsafe { entries_at(ffi::rd_kafka_event_topic_partition_list(event.ptr())) };
@@ -125,6 +122,7 @@ impl ConsumerClient {
 
     /// Answers [`Notice::Assign`], with the offsets to fetch from.
     pub fn assign(&self, partitions: &[Entry]) -> Result<(), ClientError> {
+        self.departure.note_answer();
         let (client, list) = (self.native.ptr(), List::new(partitions));
         // SAFETY: the handle and the list are live, and the list is copied.
         unsafe {
@@ -137,6 +135,7 @@ impl ConsumerClient {
 
     /// Answers [`Notice::Revoke`].
     pub fn unassign(&self, partitions: &[Entry]) -> Result<(), ClientError> {
+        self.departure.note_answer();
         let (client, list) = (self.native.ptr(), List::new(partitions));
         // SAFETY: the handle and the list are live, and the list is copied; null means all.
         unsafe {
@@ -148,7 +147,7 @@ impl ConsumerClient {
     }
 
     /// True under `cooperative-sticky` and under `group.protocol=consumer`.
-    fn is_cooperative(&self) -> bool {
+    pub(super) fn is_cooperative(&self) -> bool {
         // SAFETY: the handle is live, and the name is static or null.
         let name = unsafe { ffi::string_at(ffi::rd_kafka_rebalance_protocol(self.native.ptr())) };
         name == "COOPERATIVE"
@@ -229,62 +228,10 @@ impl ConsumerClient {
         .result()
     }
 
-    /// Begins to leave the group. Keep polling and answering until [`has_left`](Self::has_left).
-    pub fn leave(&self) -> Result<(), ClientError> {
-        let (client, events) = (self.native.ptr(), self.events.ptr());
-        // A cooperative member that closes while it holds nothing does not tell the group, whose
-        // next rebalance then waits a session timeout for it. One that unsubscribes does.
-        if self.is_classic_dynamic && self.holds_nothing() {
-            // SAFETY: the handle is live.
-            unsafe { ffi::rd_kafka_unsubscribe(client) };
-        }
-        // SAFETY: the handle and the queue are live, and the error object is ours.
-        unsafe { ClientError::take(ffi::rd_kafka_consumer_close_queue(client, events)) }
-    }
-
     #[cfg(feature = "fault-injection")]
     pub fn raise_fatal_error(&self) {
         let code = ffi::rd_kafka_resp_err_t::RD_KAFKA_RESP_ERR__FAIL;
         // SAFETY: the handle is live, and the reason is copied.
         unsafe { ffi::rd_kafka_test_fatal_error(self.native.ptr(), code, c"injected".as_ptr()) };
-    }
-
-    fn holds_nothing(&self) -> bool {
-        let mut list = ptr::null_mut();
-        // SAFETY: the handle is live. The list stays null on failure, and is otherwise ours.
-        unsafe {
-            ffi::rd_kafka_assignment(self.native.ptr(), &raw mut list);
-            let is_empty = list.as_ref().is_some_and(|list| list.cnt == 0);
-            if !list.is_null() {
-                ffi::rd_kafka_topic_partition_list_destroy(list);
-            }
-            is_empty
-        }
-    }
-
-    pub fn has_left(&self) -> bool {
-        // SAFETY: the handle is live.
-        unsafe { ffi::rd_kafka_consumer_closed(self.native.ptr()) != 0 }
-    }
-}
-
-/// Leaves the group first, which can take a session timeout. A handle that is destroyed with a
-/// commit or a leave unanswered waits just as long, but with a thread that spins.
-impl Drop for ConsumerClient {
-    fn drop(&mut self) {
-        let deadline = Instant::now() + LONGEST_LEAVE;
-        // It fails after a fatal error, and does nothing a second time.
-        if self.has_left() || self.leave().is_err() && self.native.fatal_error().is_some() {
-            return;
-        }
-        // The listener may have taken a request of the group's, and left it unanswered.
-        let _ = self.unassign(&[]);
-        while !self.has_left() && Instant::now() < deadline {
-            match self.poll() {
-                Some(Notice::Assign(_) | Notice::Revoke { .. }) => _ = self.unassign(&[]),
-                Some(_) => {}
-                None => std::thread::sleep(Duration::from_millis(10)),
-            }
-        }
     }
 }

@@ -21,6 +21,7 @@ mod ffi;
 pub(crate) mod fuzzing;
 mod heartbeat;
 mod interceptor;
+mod leave;
 mod list;
 mod native;
 #[cfg(feature = "tls")]

@@ -13,7 +13,8 @@ impl ConsumerClient {
     /// Fails unless it is a member of its group, as far as it knows.
     pub fn credentials(&self) -> Result<Credentials, ClientError> {
         // SAFETY: the handle is live, and the result is null or ours.
-        let credentials = unsafe { ffi::rd_kafka_consumer_group_metadata(self.native.ptr()) };
+        let ask = || unsafe { ffi::rd_kafka_consumer_group_metadata(self.native.ptr()) };
+        let credentials = self.departure.unless_begun(ask).ok_or(Code::UNKNOWN_MEMBER_ID)?;
         // A broker would take offsets without a generation from anyone.
         let is_member = |credentials: &Credentials| {
             let ptr = credentials.0.as_ptr();

@@ -2,16 +2,17 @@
 
 use std::ops::Deref;
 use std::sync::{Arc, mpsc};
+use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use super::drain::Drain;
 use super::order::{Deadlines, Order};
 use super::session::Session;
-use crate::client::{ClientError, ConsumerClient};
+use crate::client::{ClientError, Code, ConsumerClient};
 use crate::event::{Closed, ListenerState};
 use crate::sync::Detached;
 
-/// librdkafka raises no event when a client has left its group.
+/// How often to look whether the client has left its group.
 const LEAVE_POLL: Duration = Duration::from_millis(5);
 /// The longest wait for a client's threads to end. They end by themselves after that.
 const DISPOSAL_WAIT: Duration = Duration::from_secs(2);
@@ -23,13 +24,18 @@ pub(super) struct Ending {
     /// A stop of this client alone, after which the listener builds another.
     pub own_order: Order,
     drain: Option<Drain>,
-    is_leaving: bool,
+    /// The thread on which the client leaves its group, and which alone polls it from then on.
+    leaving: Option<JoinHandle<Result<(), ClientError>>>,
     breakdown: Option<ClientError>,
 }
 
 impl Ending {
     pub fn takes_partitions(&self) -> bool {
-        !self.is_leaving && self.breakdown.is_none()
+        self.breakdown.is_none()
+    }
+
+    pub fn is_leaving(&self) -> bool {
+        self.leaving.is_some()
     }
 }
 
@@ -100,23 +106,29 @@ impl Session {
         let Order::Stop { drain, leave_by } = self.ending.order else {
             return None;
         };
-        if !self.ending.is_leaving {
+        if !self.ending.is_leaving() {
             if now < drain.commit
                 && self.listener.control.group_is_still_working(self.listener.id.group())
             {
                 self.turn_by(drain.commit);
                 return None;
             }
-            self.ending.is_leaving = true;
             self.listener.enter(ListenerState::Stopping);
             self.release(&self.slot_ids());
-            if let Err(error) = self.client.leave() {
-                return Some(Err(error));
+            self.rebalances.clear();
+            let client = self.client.client.clone();
+            let thread = std::thread::Builder::new().name("karafka-leave".into());
+            match thread.spawn(move || client.leave()) {
+                Ok(thread) => self.ending.leaving = Some(thread),
+                Err(error) => return Some(Err(ClientError::new(Code::FAILED, error.to_string()))),
             }
+        }
+        if let Some(thread) = self.ending.leaving.take_if(|thread| thread.is_finished()) {
+            return Some(thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
         }
         // Everything is committed, so a group that cannot be told only waits a session timeout.
         self.turn_by(now + LEAVE_POLL);
-        (self.client.has_left() || now >= leave_by).then_some(Ok(()))
+        (now >= leave_by).then_some(Ok(()))
     }
 
     /// Frees the client, waiting for that no longer than a stop allows.

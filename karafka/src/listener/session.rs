@@ -97,7 +97,9 @@ impl Session {
             self.suffer_injected_fault();
             self.restart_recreated_topics();
             self.obey_order();
-            self.read_notices(now);
+            if !self.ending.is_leaving() {
+                self.read_notices(now);
+            }
             self.rebalance(now);
             self.ring_alarms(now);
             if now >= self.next_round {

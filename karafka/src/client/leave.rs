@@ -1,0 +1,189 @@
+//! How a member leaves its group.
+//!
+//! A call that reaches librdkafka's group just as that ends is dropped without a reply, and its
+//! caller waits for ever. So once the close has begun, the group is called only while it waits for
+//! an answer, which keeps it from ending.
+
+use std::ptr;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::time::{Duration, Instant};
+
+use super::{ClientError, ConsumerClient, ffi};
+use crate::properties::Properties;
+use crate::sync::lock;
+
+/// How long a client keeps trying to leave its group. librdkafka gives up sooner, at the session
+/// timeout, unless that is very long.
+const LONGEST_LEAVE: Duration = Duration::from_secs(120);
+/// librdkafka raises no event when a client has left its group.
+const POLL: Duration = Duration::from_millis(5);
+
+pub(super) struct Departure {
+    /// The member has no static id, and uses the classic protocol.
+    is_classic_dynamic: bool,
+    /// The group's requests that have been polled and not answered.
+    unanswered: AtomicUsize,
+    has_begun: Mutex<bool>,
+}
+
+impl Departure {
+    pub fn new(properties: &Properties) -> Self {
+        let is_classic_dynamic =
+            super::is_classic(properties) && !properties.contains_key("group.instance.id");
+        Self { is_classic_dynamic, unanswered: AtomicUsize::new(0), has_begun: Mutex::new(false) }
+    }
+
+    pub fn note_request(&self) {
+        self.unanswered.fetch_add(1, SeqCst);
+    }
+
+    pub fn note_answer(&self) {
+        let _ = self.unanswered.fetch_update(SeqCst, SeqCst, |count| count.checked_sub(1));
+    }
+
+    /// Makes another thread's call to the group, and holds the close off meanwhile.
+    pub fn unless_begun<R>(&self, call: impl FnOnce() -> R) -> Option<R> {
+        let has_begun = lock(&self.has_begun);
+        (!*has_begun).then(call)
+    }
+}
+
+impl ConsumerClient {
+    /// Leaves the group, which can take a session timeout. Nothing else may poll or answer from
+    /// now on. It fails after a fatal error, and does nothing a second time.
+    ///
+    /// Call it on a thread that nobody waits for without a deadline: an eager group that makes a
+    /// request in the instant before the close does not wait for the answer.
+    pub fn leave(&self) -> Result<(), ClientError> {
+        if std::mem::replace(&mut *lock(&self.departure.has_begun), true) {
+            return Ok(());
+        }
+        let deadline = Instant::now() + LONGEST_LEAVE;
+        self.close()?;
+        while !self.has_left() && Instant::now() < deadline {
+            if self.owes_answer() {
+                // The close may add a request of its own. It has done so when this call returns.
+                self.is_cooperative();
+                self.answer_all();
+            }
+            std::thread::sleep(POLL);
+        }
+        self.native.fatal_error().map_or(Ok(()), Err)
+    }
+
+    fn close(&self) -> Result<(), ClientError> {
+        let (client, events) = (self.native.ptr(), self.events.ptr());
+        // An eager group's close forgets a request that is open, so it must not be answered later.
+        if !self.is_cooperative() && self.owes_answer() {
+            self.answer_all();
+        }
+        // A cooperative member that closes while it holds nothing does not tell the group, whose
+        // next rebalance then waits a session timeout for it. One that unsubscribes does.
+        if self.departure.is_classic_dynamic && self.holds_nothing() {
+            // SAFETY: the handle is live.
+            unsafe { ffi::rd_kafka_unsubscribe(client) };
+        }
+        // SAFETY: the handle and the queue are live, and the error object is ours.
+        unsafe { ClientError::take(ffi::rd_kafka_consumer_close_queue(client, events)) }
+    }
+
+    fn owes_answer(&self) -> bool {
+        self.discard_notices();
+        self.departure.unanswered.load(SeqCst) > 0
+    }
+
+    /// Gives up all partitions. That one call answers every request so far, under any protocol.
+    fn answer_all(&self) {
+        self.discard_notices();
+        self.departure.unanswered.store(0, SeqCst);
+        // SAFETY: the handle is live; null means all.
+        unsafe { ffi::rd_kafka_assign(self.native.ptr(), ptr::null_mut()) };
+    }
+
+    fn discard_notices(&self) {
+        while self.poll().is_some() {}
+    }
+
+    fn holds_nothing(&self) -> bool {
+        let mut list = ptr::null_mut();
+        // SAFETY: the handle is live. The list stays null on failure, and is otherwise ours.
+        unsafe {
+            ffi::rd_kafka_assignment(self.native.ptr(), &raw mut list);
+            let is_empty = list.as_ref().is_some_and(|list| list.cnt == 0);
+            if !list.is_null() {
+                ffi::rd_kafka_topic_partition_list_destroy(list);
+            }
+            is_empty
+        }
+    }
+
+    fn has_left(&self) -> bool {
+        // SAFETY: the handle is live.
+        unsafe { ffi::rd_kafka_consumer_closed(self.native.ptr()) != 0 }
+    }
+}
+
+/// A handle that is destroyed with a commit or a leave unanswered waits as long as leaving takes,
+/// but with a thread that spins.
+impl Drop for ConsumerClient {
+    fn drop(&mut self) {
+        let _ = self.leave();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc;
+
+    use super::*;
+    use crate::client::{Code, EmbeddedBroker, Notice};
+
+    const DEADLINE: Duration = Duration::from_secs(60);
+    const PROTOCOLS: [(&str, &str); 3] = [
+        ("partition.assignment.strategy", "cooperative-sticky"),
+        ("partition.assignment.strategy", "range"),
+        ("group.protocol", "consumer"),
+    ];
+
+    /// Joins a group of its own, and leaves it with its assignment answered or not.
+    fn join_and_leave(address: &str, group: &str, protocol: (&str, &str), answers: bool) {
+        let properties = [("bootstrap.servers", address), ("group.id", group), protocol];
+        let properties = Properties::from(properties.map(|(k, v)| (k.to_owned(), v.to_owned())));
+        let client = ConsumerClient::new(&properties, ["orders"], || ()).unwrap();
+        let partitions = loop {
+            match client.poll() {
+                Some(Notice::Assign(partitions)) => break partitions,
+                _ => std::thread::sleep(POLL),
+            }
+        };
+        if answers {
+            client.assign(&partitions).unwrap();
+        }
+
+        client.leave().unwrap();
+
+        assert!(client.has_left());
+        assert_eq!(client.credentials().err().map(|it| it.code), Some(Code::UNKNOWN_MEMBER_ID));
+    }
+
+    #[test]
+    fn a_member_leaves_whether_or_not_it_has_answered_its_assignment() {
+        let broker = EmbeddedBroker::start(["orders"]).unwrap();
+        let (done, results) = mpsc::channel();
+        let cases = PROTOCOLS.into_iter().flat_map(|it| [(it, false), (it, true)]);
+        let cases: Vec<_> = cases.cycle().take(60).collect();
+        for (number, &(protocol, answers)) in cases.iter().enumerate() {
+            let (address, done) = (broker.address(), done.clone());
+            std::thread::spawn(move || {
+                join_and_leave(&address, &format!("group-{number}"), protocol, answers);
+                done.send(()).unwrap();
+            });
+        }
+        drop(done);
+
+        for _ in cases {
+            results.recv_timeout(DEADLINE).expect("every member should leave");
+        }
+    }
+}
