@@ -122,28 +122,28 @@ impl ConsumerClient {
 
     /// Answers [`Notice::Assign`], with the offsets to fetch from.
     pub fn assign(&self, partitions: &[Entry]) -> Result<(), ClientError> {
-        self.departure.note_answer();
         let (client, list) = (self.native.ptr(), List::new(partitions));
         // SAFETY: the handle and the list are live, and the list is copied.
-        unsafe {
+        let answered = unsafe {
             match self.is_cooperative() {
                 true => ClientError::take(ffi::rd_kafka_incremental_assign(client, list.ptr())),
                 false => ffi::rd_kafka_assign(client, list.ptr()).result(),
             }
-        }
+        };
+        answered.inspect(|()| self.departure.note_answer())
     }
 
     /// Answers [`Notice::Revoke`].
     pub fn unassign(&self, partitions: &[Entry]) -> Result<(), ClientError> {
-        self.departure.note_answer();
         let (client, list) = (self.native.ptr(), List::new(partitions));
         // SAFETY: the handle and the list are live, and the list is copied; null means all.
-        unsafe {
+        let answered = unsafe {
             match self.is_cooperative() {
                 true => ClientError::take(ffi::rd_kafka_incremental_unassign(client, list.ptr())),
                 false => ffi::rd_kafka_assign(client, ptr::null_mut()).result(),
             }
-        }
+        };
+        answered.inspect(|()| self.departure.note_answer())
     }
 
     /// True under `cooperative-sticky` and under `group.protocol=consumer`.

@@ -75,7 +75,8 @@ impl ConsumerClient {
     fn close(&self) -> Result<(), ClientError> {
         let (client, events) = (self.native.ptr(), self.events.ptr());
         // An eager group's close forgets a request that is open, so it must not be answered later.
-        if !self.is_cooperative() && self.owes_answer() {
+        // The protocol is known only once there is a request.
+        if self.owes_answer() && !self.is_cooperative() {
             self.answer_all();
         }
         // A cooperative member that closes while it holds nothing does not tell the group, whose
@@ -137,7 +138,7 @@ mod tests {
     use std::sync::mpsc;
 
     use super::*;
-    use crate::client::{Code, EmbeddedBroker, Notice};
+    use crate::client::{Code, EmbeddedBroker, Entry, Notice};
 
     const DEADLINE: Duration = Duration::from_secs(60);
     const PROTOCOLS: [(&str, &str); 3] = [
@@ -146,17 +147,22 @@ mod tests {
         ("group.protocol", "consumer"),
     ];
 
-    /// Joins a group of its own, and leaves it with its assignment answered or not.
-    fn join_and_leave(address: &str, group: &str, protocol: (&str, &str), answers: bool) {
+    fn join(address: &str, group: &str, protocol: (&str, &str)) -> (ConsumerClient, Vec<Entry>) {
         let properties = [("bootstrap.servers", address), ("group.id", group), protocol];
         let properties = Properties::from(properties.map(|(k, v)| (k.to_owned(), v.to_owned())));
         let client = ConsumerClient::new(&properties, ["orders"], || ()).unwrap();
-        let partitions = loop {
+        let deadline = Instant::now() + DEADLINE;
+        loop {
+            assert!(Instant::now() < deadline, "the group should assign partitions");
             match client.poll() {
-                Some(Notice::Assign(partitions)) => break partitions,
+                Some(Notice::Assign(partitions)) => return (client, partitions),
                 _ => std::thread::sleep(POLL),
             }
-        };
+        }
+    }
+
+    fn join_and_leave(address: &str, group: &str, protocol: (&str, &str), answers: bool) {
+        let (client, partitions) = join(address, group, protocol);
         if answers {
             client.assign(&partitions).unwrap();
         }
@@ -165,6 +171,16 @@ mod tests {
 
         assert!(client.has_left());
         assert_eq!(client.credentials().err().map(|it| it.code), Some(Code::UNKNOWN_MEMBER_ID));
+    }
+
+    #[test]
+    fn an_answer_that_fails_is_still_owed() {
+        let broker = EmbeddedBroker::start(["orders"]).unwrap();
+        let (client, partitions) = join(&broker.address(), "billing", PROTOCOLS[0]);
+
+        assert!(client.unassign(&partitions).is_err());
+
+        assert!(client.owes_answer());
     }
 
     #[test]

@@ -126,9 +126,17 @@ impl Session {
         if let Some(thread) = self.ending.leaving.take_if(|thread| thread.is_finished()) {
             return Some(thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
         }
-        // Everything is committed, so a group that cannot be told only waits a session timeout.
-        self.turn_by(now + LEAVE_POLL);
-        (now >= leave_by).then_some(Ok(()))
+        if now < leave_by {
+            self.turn_by(now + LEAVE_POLL);
+            return None;
+        }
+        // Everything is committed, so the stop is still a clean one.
+        tracing::warn!(
+            target: "karafka",
+            listener = self.listener.id.to_string(),
+            "the group could not be left in time; it may wait a session timeout for this member"
+        );
+        Some(Ok(()))
     }
 
     /// Frees the client, waiting for that no longer than a stop allows.
