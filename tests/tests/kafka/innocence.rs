@@ -8,7 +8,7 @@ use karafka::routing::{ConsumerGroup, Route, RouteOptions, Routes};
 use karafka::{Config, Decision, Filter};
 use karafka_tests::{Broker, RawRecord};
 
-use crate::support::{Cast, Manual, Scene, TestApp, millis};
+use crate::support::{Cast, Manual, Scene, TestApp};
 
 /// The app fails five times, and dead-letters nothing.
 fn assert_holds(scene: &Scene, app: TestApp) {
@@ -19,18 +19,34 @@ fn assert_holds(scene: &Scene, app: TestApp) {
     assert_eq!(scene.commit().0, 0);
 }
 
-#[test]
-fn a_decode_error_that_the_consumer_dealt_with_is_not_blamed_for_its_next_error() {
+fn scene_with_an_undecodable_message() -> Scene {
     let scene = Scene::new(1);
     let writer = scene.topic.writer(&[]);
     writer.write(&RawRecord::new(0, "not a number"));
     writer.flush();
+    scene
+}
+
+#[test]
+fn a_decode_error_that_the_consumer_dealt_with_is_not_blamed_for_its_next_error() {
+    let scene = scene_with_an_undecodable_message();
     let app = scene.app().consume(|_, batch| {
         Box::pin(async move {
             let _falls_back_to = batch.first().payload().unwrap_or(0);
-            tokio::time::sleep(millis(1)).await;
+            // Not a sleep, which may be over before it is first polled, and then is no wait.
+            tokio::task::yield_now().await;
             Err("the database is down".into())
         })
+    });
+    assert_holds(&scene, app);
+}
+
+#[test]
+fn a_transient_error_straight_after_a_decode_error_blames_no_message() {
+    let scene = scene_with_an_undecodable_message();
+    let app = scene.app().each(|_, message| {
+        let _falls_back_to = message.payload().unwrap_or(0);
+        Err(Error::transient("the database is down"))
     });
     assert_holds(&scene, app);
 }
