@@ -17,7 +17,7 @@ use crate::report::{Figure, quantile};
 /// Order `n` is due `n` milliseconds after the start.
 const PENDING: u64 = 1_000_000;
 /// Time to write and to copy the schedules, before the first is due.
-const LEAD: Duration = Duration::from_secs(25);
+const LEAD: Duration = Duration::from_secs(40);
 const AFTER_RESTART: u64 = 5000;
 
 pub struct Schedules<'a> {
@@ -74,7 +74,7 @@ impl Workload for Schedules<'_> {
         first.wait_until_caught_up();
         ensure!(
             now_micros() < start_micros,
-            "this machine is too slow to write the schedules in time"
+            "writing and loading the schedules took over {LEAD:?}: use an idle machine, or raise `LEAD`"
         );
         let first = first.outcome()?;
         let second = start(AFTER_RESTART)?.outcome()?;
