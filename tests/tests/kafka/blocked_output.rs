@@ -1,0 +1,1 @@
+//! Work and stops go on while nobody reads the log.

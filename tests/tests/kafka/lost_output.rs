@@ -1,0 +1,1 @@
+//! Records that a call sends are never lost, or blamed on another.

@@ -1,0 +1,1 @@
+//! Values as people paste and type them.

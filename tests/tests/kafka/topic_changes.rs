@@ -1,0 +1,1 @@
+//! Topics that grow, vanish or are damaged under a running app.
