@@ -1,8 +1,8 @@
 //! The error that a consumer's hooks return.
 
 use std::error::Error as StdError;
-use std::fmt;
 use std::time::Duration;
+use std::{fmt, io};
 
 /// What a hook returns.
 pub type Result<T = (), E = Error> = std::result::Result<T, E>;
@@ -12,7 +12,8 @@ pub(crate) type BoxError = Box<dyn StdError + Send + Sync>;
 /// A hook's failure, and who is to blame for it.
 ///
 /// `?` converts any error into one, `anyhow::Error` and strings included, and keeps its source
-/// chain. Such an error blames nobody in particular; the constructors say more.
+/// chain. If that has an [`io::Error`] of the network, such as a refused connection, the error is
+/// [transient](Self::transient). Otherwise it blames nobody in particular; the constructors say more.
 ///
 /// ```
 /// use karafka::Error;
@@ -69,7 +70,7 @@ impl Error {
     pub fn chain(&self) -> impl Iterator<Item = &(dyn StdError + 'static)> {
         let first: &(dyn StdError + 'static) = &*self.source;
         // The limit ends a chain that loops.
-        std::iter::successors(Some(first), |&error| error.source()).take(64)
+        std::iter::successors(Some(first), |&error| cause_of(error)).take(64)
     }
 
     /// The first error of type `E` in the [`chain`](Self::chain).
@@ -93,8 +94,49 @@ impl Error {
 
 impl<E: Into<Box<dyn StdError + Send + Sync>>> From<E> for Error {
     fn from(error: E) -> Self {
-        Self { blame: Blame::Unknown, source: error.into() }
+        let error = Self { blame: Blame::Unknown, source: error.into() };
+        let is_transient = error.chain().any(is_of_network);
+        if is_transient { error.blaming(Blame::World { retry_after: None }) } else { error }
     }
+}
+
+/// `io::Error::source` skips the error that it wraps.
+fn cause_of<'a>(error: &'a (dyn StdError + 'static)) -> Option<&'a (dyn StdError + 'static)> {
+    match error.downcast_ref::<io::Error>().and_then(io::Error::get_ref) {
+        Some(wrapped) => Some(wrapped),
+        None => error.source(),
+    }
+}
+
+/// Whether this is an `io::Error` that says that a peer could not be reached, or has gone.
+///
+/// `UnexpectedEof` is not among them, since reading a payload that was cut short gives it too.
+fn is_of_network(error: &(dyn StdError + 'static)) -> bool {
+    use io::ErrorKind::*;
+    let text = error.to_string();
+    // `anyhow`, `Arc` and `#[error(transparent)]` hide an error's type, and keep its exact text.
+    let hidden = || {
+        let (_, code) = text.strip_suffix(')')?.rsplit_once("(os error ")?;
+        Some(io::Error::from_raw_os_error(code.parse().ok()?)).filter(|it| it.to_string() == text)
+    };
+    let kind = error.downcast_ref().map(io::Error::kind).or_else(|| Some(hidden()?.kind()));
+    // The standard library has no kind for a name that does not resolve.
+    text.starts_with("failed to lookup address information: ")
+        || matches!(
+            kind,
+            Some(
+                ConnectionRefused
+                    | ConnectionReset
+                    | ConnectionAborted
+                    | NotConnected
+                    | BrokenPipe
+                    | TimedOut
+                    | HostUnreachable
+                    | NetworkUnreachable
+                    | NetworkDown
+                    | AddrNotAvailable
+            )
+        )
 }
 
 /// Shows the whole chain, joined by colons.
@@ -104,7 +146,7 @@ impl fmt::Display for Error {
         for error in self.chain() {
             let text = error.to_string();
             // Many errors quote their source already.
-            if !shown.ends_with(&text) {
+            if !shown.contains(&text) {
                 if !shown.is_empty() {
                     shown.push_str(": ");
                 }
@@ -141,6 +183,46 @@ mod tests {
         assert_eq!(error.to_string(), "reading the amount: invalid digit found in string");
         assert!(error.downcast_ref::<std::num::ParseIntError>().is_some());
         assert!(!error.is_permanent() && !error.is_transient());
+    }
+
+    #[test]
+    fn a_network_error_is_transient_however_it_is_wrapped() {
+        #[derive(Debug, thiserror::Error)]
+        enum StoreError {
+            #[error("cannot connect")]
+            Connect(#[source] io::Error),
+            #[error(transparent)]
+            Io(io::Error),
+        }
+        let refused = || io::Error::from_raw_os_error(libc::ECONNREFUSED);
+        let unresolved = "failed to lookup address information: Name or service not known";
+        let errors: [Error; 8] = [
+            refused().into(),
+            io::Error::from(io::ErrorKind::TimedOut).into(),
+            io::Error::other(refused()).into(),
+            io::Error::other(unresolved).into(),
+            StoreError::Connect(refused()).into(),
+            StoreError::Io(refused()).into(),
+            anyhow::Error::from(refused()).into(),
+            std::sync::Arc::new(refused()).into(),
+        ];
+        for error in errors {
+            assert!(error.is_transient(), "{error:?}");
+        }
+        assert!(Error::permanent(refused()).is_permanent());
+    }
+
+    #[test]
+    fn other_io_errors_and_quoted_ones_blame_nobody() {
+        let quoted = format!("bad status: {}", io::Error::from_raw_os_error(libc::ECONNREFUSED));
+        let errors: [Error; 3] = [
+            io::Error::from(io::ErrorKind::UnexpectedEof).into(),
+            io::Error::from_raw_os_error(libc::ENOENT).into(),
+            quoted.into(),
+        ];
+        for error in errors {
+            assert!(!error.is_transient(), "{error:?}");
+        }
     }
 
     #[test]

@@ -65,6 +65,19 @@ codes! {
 }
 
 impl Code {
+    /// Whether a send failed for something in its record, so that it will fail again.
+    pub fn blames_record(self) -> bool {
+        matches!(
+            self,
+            Self::MESSAGE_TOO_LARGE
+                | Self::RECORD_LIST_TOO_LARGE
+                | Self::INVALID_ARGUMENT
+                | Self::INVALID_RECORD
+                | Self::INVALID_TIMESTAMP
+                | Self::CORRUPT_MESSAGE
+        )
+    }
+
     pub fn result(self) -> Result<(), ClientError> {
         if self == Self::OK { Ok(()) } else { Err(self.into()) }
     }

@@ -3,15 +3,13 @@
 use std::fmt;
 use std::iter::FusedIterator;
 use std::ops::Range;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use super::Message;
 use crate::chunk::Run;
-use crate::error::{Blame, Error, Result};
-use crate::format::{BorrowedRaw, DecodeError, NoFormat};
+use crate::error::Result;
+use crate::format::{BorrowedRaw, NoFormat};
 use crate::machine::Epoch;
-use crate::sync::lock;
 
 /// A route's two formats, with their own types erased.
 pub(crate) trait Codec<T, K>: Send + Sync {
@@ -37,18 +35,12 @@ pub struct Batch<T = (), K = ()> {
     len: usize,
     pub(super) epoch: Epoch,
     pub(super) codec: Arc<dyn Codec<T, K>>,
-    /// The message that was decoded last, if that failed. Users wrap and reword errors, so the
-    /// error that a call returns cannot be relied on to name it.
-    undecodable: Mutex<Option<(i64, Blame)>>,
-    /// Spares a successful decode the lock.
-    has_undecodable: AtomicBool,
 }
 
 impl<T, K> Batch<T, K> {
     pub(crate) fn new(runs: Arc<[Run]>, epoch: Epoch, codec: Arc<dyn Codec<T, K>>) -> Self {
         let len = runs.iter().map(Run::len).sum();
-        let (undecodable, has_undecodable) = Default::default();
-        Self { runs, len, epoch, codec, undecodable, has_undecodable }
+        Self { runs, len, epoch, codec }
     }
 
     /// The same messages, without their formats.
@@ -78,38 +70,6 @@ impl<T, K> Batch<T, K> {
     pub fn last(&self) -> Message<'_, T, K> {
         let run = &self.runs[self.runs.len() - 1];
         Message::new(self, run, run.indices.end - 1)
-    }
-
-    #[inline]
-    pub(super) fn note_decoding<V>(
-        &self,
-        raw: BorrowedRaw<'_>,
-        result: Result<V>,
-    ) -> Result<V, DecodeError> {
-        self.forget_undecodable();
-        result.map_err(|error| self.note_undecodable(raw, error))
-    }
-
-    #[cold]
-    fn note_undecodable(&self, raw: BorrowedRaw<'_>, error: Error) -> DecodeError {
-        let error = DecodeError::new(raw, error);
-        *lock(&self.undecodable) = Some((error.offset(), error.blame()));
-        self.has_undecodable.store(true, Relaxed);
-        error
-    }
-
-    /// A consumer that goes on to decode or to wait has dealt with the failure, so its next error
-    /// is another one.
-    #[inline]
-    pub(crate) fn forget_undecodable(&self) {
-        if self.has_undecodable.load(Relaxed) {
-            *lock(&self.undecodable) = None;
-            self.has_undecodable.store(false, Relaxed);
-        }
-    }
-
-    pub(crate) fn undecodable(&self) -> Option<(i64, Blame)> {
-        *lock(&self.undecodable)
     }
 }
 

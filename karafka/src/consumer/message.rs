@@ -26,14 +26,14 @@ impl<'a, T, K> Message<'a, T, K> {
     #[inline]
     pub fn payload(&self) -> Result<T, DecodeError> {
         let raw = self.raw(Part::Payload);
-        self.batch.note_decoding(raw, self.batch.codec.payload(raw))
+        self.batch.codec.payload(raw).map_err(|error| DecodeError::new(raw, error))
     }
 
     /// Decodes the key, anew on each call.
     #[inline]
     pub fn key(&self) -> Result<K, DecodeError> {
         let raw = self.raw(Part::Key);
-        self.batch.note_decoding(raw, self.batch.codec.key(raw))
+        self.batch.codec.key(raw).map_err(|error| DecodeError::new(raw, error))
     }
 
     /// The payload's bytes, or `None` for a tombstone.

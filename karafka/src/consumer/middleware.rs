@@ -53,7 +53,8 @@ pub trait Middleware: Send + 'static {
 pub struct Next<'a>(BoxFuture<'a, Result>);
 
 impl<'a> Next<'a> {
-    /// Runs it, and gives its result. Dropping the future cancels it.
+    /// Runs it, and gives its result. Dropping the future cancels it, and the consumer is then
+    /// built anew, as after a timeout.
     pub async fn run(self) -> Result {
         self.0.await
     }

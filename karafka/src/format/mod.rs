@@ -134,12 +134,15 @@ impl fmt::Debug for Raw {
 #[derive(Debug)]
 pub struct DecodeError(Box<Undecodable>);
 
-#[derive(Debug)]
-struct Undecodable {
+/// The source of a [`DecodeError`]. `anyhow` and `#[error(transparent)]` hide the type of the error
+/// that they wrap and pass on its source, so this is what tells which message is at fault.
+#[derive(Debug, thiserror::Error)]
+#[error("{source}")]
+pub(crate) struct Undecodable {
     partition: PartitionId,
-    offset: i64,
+    pub offset: i64,
     part: Part,
-    blame: Blame,
+    pub blame: Blame,
     source: BoxError,
 }
 
@@ -159,10 +162,6 @@ impl DecodeError {
     pub fn offset(&self) -> i64 {
         self.0.offset
     }
-
-    pub(crate) fn blame(&self) -> Blame {
-        self.0.blame
-    }
 }
 
 impl fmt::Display for DecodeError {
@@ -175,7 +174,7 @@ impl fmt::Display for DecodeError {
 
 impl std::error::Error for DecodeError {
     fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
-        Some(&*self.0.source)
+        Some(&*self.0)
     }
 }
 

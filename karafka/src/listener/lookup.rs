@@ -46,9 +46,15 @@ impl<T> Question<T> {
 /// The calls that want to hear a partition's commit. Its coordinator hears the first answer.
 type Askers = Vec<oneshot::Sender<Option<Commit>>>;
 
+/// Who wants to know the offset of a target.
+pub(super) enum Asker {
+    Coordinator(Ticket),
+    Transaction(Option<oneshot::Sender<i64>>),
+}
+
 enum Errand {
     Commits(Vec<Question<Askers>>),
-    Offsets(Vec<Question<(Ticket, Target)>>),
+    Offsets(Vec<Question<(Asker, Target)>>),
     Topic { name: Arc<str>, was_missing: bool },
     TopicIds,
 }
@@ -78,7 +84,7 @@ impl Lookups {
         }
     }
 
-    pub fn locate(&self, questions: Vec<Question<(Ticket, Target)>>) {
+    pub fn locate(&self, questions: Vec<Question<(Asker, Target)>>) {
         if !questions.is_empty() {
             self.send(Errand::Offsets(questions));
         }
@@ -225,9 +231,9 @@ impl Runner {
     /// Gives the questions that are still open.
     fn locate(
         &self,
-        mut questions: Vec<Question<(Ticket, Target)>>,
+        mut questions: Vec<Question<(Asker, Target)>>,
         timeout: Duration,
-    ) -> Vec<Question<(Ticket, Target)>> {
+    ) -> Vec<Question<(Asker, Target)>> {
         questions.retain(Question::is_open);
         let offsets_at = |time_of: fn(Target) -> Option<i64>| {
             let times = questions.iter().filter_map(|question| {
@@ -241,8 +247,8 @@ impl Runner {
         let ends = offsets_at(|_| Some(ConsumerClient::LATEST));
         let by_time =
             offsets_at(|target| if let Target::Time(time) = target { Some(time) } else { None });
-        questions.retain(|question| {
-            let (key, (ticket, target)) = (question.entry.key(), question.detail);
+        questions.retain_mut(|question| {
+            let (key, target) = (question.entry.key(), question.detail.1);
             let Some(end) = ends.get(&key).map(|end| end.offset).filter(|&end| end >= 0) else {
                 return true;
             };
@@ -252,8 +258,12 @@ impl Runner {
                 (Target::Time(_), Some(found)) if found.offset >= 0 => found.offset,
                 (Target::Time(_) | Target::End, _) => end,
             };
-            if let Some(partition) = question.partition.upgrade() {
-                partition.update(|coordinator, now| coordinator.located(ticket, offset, now));
+            match (&mut question.detail.0, question.partition.upgrade()) {
+                (Asker::Coordinator(ticket), Some(partition)) => {
+                    partition.update(|coordinator, now| coordinator.located(*ticket, offset, now));
+                }
+                (Asker::Transaction(asker), _) => _ = asker.take().map(|it| it.send(offset)),
+                (_, None) => {}
             }
             false
         });

@@ -1,7 +1,7 @@
 //! What a connection does for the transactions of its partitions.
 
 use std::sync::{Arc, Mutex, Weak};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::Listener;
 use crate::client::{ClientError, Code, ConsumerClient, Entry, Reply};
@@ -95,6 +95,11 @@ impl Group for Membership {
             let writer = writer.outlasting_refusals(partition.policy().options.is_scheduler);
             Ok(Arc::new(writer) as Arc<dyn Writer>)
         })
+    }
+
+    fn transaction_timeout(&self) -> Option<Duration> {
+        let properties = crate::client::transactional(&self.listener.producer, "");
+        properties.get("transaction.timeout.ms")?.parse().ok().map(Duration::from_millis)
     }
 
     fn committed(&self, partition: &PartitionId, sent_at: Instant) {

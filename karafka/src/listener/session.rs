@@ -9,7 +9,7 @@ use super::close::{Connection, Ending};
 use super::commit::Commits;
 use super::feed::{Feed, Flow};
 use super::inbox::SlotId;
-use super::lookup::{Lookups, Question};
+use super::lookup::{Asker, Lookups, Question};
 use super::membership::Membership;
 use super::pacing::Pacing;
 use super::rebalance::Rebalance;
@@ -201,6 +201,9 @@ impl Session {
             if !orders.metadata_waiters.is_empty() {
                 commit_questions.push(Question::about(slot, orders.metadata_waiters));
             }
+            for (target, asker) in orders.seeks {
+                questions.push(Question::about(slot, (Asker::Transaction(Some(asker)), target)));
+            }
             match orders.movement {
                 Some(Move::Fetch(fetch)) => {
                     slot.feed.begin(fetch, now);
@@ -209,7 +212,7 @@ impl Session {
                 }
                 Some(Move::Locate(ticket, target)) => {
                     slot.feed.flow = Flow::Off;
-                    questions.push(Question::about(slot, (ticket, target)));
+                    questions.push(Question::about(slot, (Asker::Coordinator(ticket), target)));
                 }
                 None => {}
             }

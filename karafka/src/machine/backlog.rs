@@ -21,7 +21,9 @@ pub(super) struct Bounds<'a> {
     pub tries: &'a Tries,
     /// The lanes that have no job, built or not.
     pub free_lanes: usize,
-    /// The offset at which a collapse ends.
+    /// The most messages.
+    pub most: usize,
+    /// The offset at which a collapsed call ends.
     pub collapsed_until: Option<i64>,
 }
 
@@ -82,20 +84,22 @@ impl Backlog {
 
     /// Takes the call that [`next_for`](Self::next_for) named, which begins at the offset `first`.
     pub fn take(&mut self, lane: usize, first: i64, bounds: &Bounds<'_>) -> Vec<Run> {
-        let Bounds { policy, tries, .. } = bounds;
-        let most = policy.options.batch_max;
-        match (self, bounds.collapsed_until) {
-            (Self::Plain(queue), _) => {
-                queue.take(most, tries.end_before_suspects(first).min(tries.end_of_retry(first)))
+        let Bounds { policy, tries, most, .. } = *bounds;
+        let keys = policy.options.virtual_partitions.map_or(1, |lanes| lanes.keys_per_call);
+        match (self, bounds.collapsed_until, tries.retried_with(first)) {
+            (Self::Plain(queue), _, retry) => {
+                let end = retry.map_or(i64::MAX, |offsets| offsets.end);
+                queue.take(most, tries.end_before_loners(first, end))
             }
-            (Self::Keyed(keyed), Some(until)) => {
-                keyed.take_in_order(lane, most, tries.end_before_suspects(first).min(until))
+            (Self::Keyed(keyed), Some(until), _) => {
+                keyed.take_in_order(lane, most, tries.end_before_loners(first, until))
             }
-            (Self::Keyed(keyed), None) => {
-                let allowed =
-                    policy.options.virtual_partitions.map_or(1, |lanes| lanes.keys_per_call);
+            (Self::Keyed(keyed), None, Some(offsets)) => {
+                keyed.take_retry(lane, &offsets, keys, most, tries)
+            }
+            (Self::Keyed(keyed), None, None) => {
                 let even_share = keyed.free_keys().div_ceil(bounds.free_lanes).max(1);
-                keyed.take_keys(lane, allowed.min(even_share), most, tries)
+                keyed.take_keys(lane, keys.min(even_share), most, tries)
             }
         }
     }
@@ -118,6 +122,23 @@ impl Backlog {
             // A call's messages are finished or put back when it ends, so there is no need to look.
             Self::Keyed(keyed) => keyed.release_all(lane),
             Self::Plain(_) => {}
+        }
+    }
+
+    /// The key and the offset of each of `runs`, which `lane` was handed.
+    pub fn keys_of(&self, lane: usize, runs: &[Run]) -> Vec<(KeyId, i64)> {
+        match self {
+            Self::Plain(_) => {
+                let offsets = runs.iter().flat_map(Run::offset_ranges).flatten();
+                offsets.map(|offset| (KeyId::default(), offset)).collect()
+            }
+            Self::Keyed(keyed) => keyed.keys_of(lane, runs),
+        }
+    }
+
+    pub fn cut_waits_short(&mut self) {
+        if let Self::Keyed(keyed) = self {
+            keyed.cut_waits_short();
         }
     }
 

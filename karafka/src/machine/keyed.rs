@@ -2,12 +2,15 @@
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
 use std::hash::{BuildHasherDefault, Hasher};
+use std::ops::Range;
 use std::time::Instant;
 
 use super::KeyId;
 use super::ledger::Ledger;
-use super::tries::{Standing, Tries};
+use super::retry::Wait;
+use super::tries::Tries;
 use crate::chunk::Run;
+use crate::time::after;
 
 /// Together these bound the spare queues of a partition to about 100 KiB.
 const SPARE_QUEUES: usize = 64;
@@ -58,7 +61,8 @@ pub(super) struct Keyed {
     /// The keys that any lane may take.
     free: BTreeSet<Head>,
     lanes: Vec<Holding>,
-    waiting: BTreeSet<(Instant, KeyId)>,
+    /// The keys that back off: until when, and until when at least.
+    waiting: BTreeSet<(Instant, KeyId, Instant)>,
     len: usize,
     /// Emptied queues, so that a key that comes back does not grow a new one.
     spare: Vec<VecDeque<Run>>,
@@ -93,28 +97,40 @@ impl Keyed {
         Some((key.owner.map(|(lane, _)| lane), key.queue.front()?))
     }
 
-    /// Takes the queued messages of up to `keys` keys, and `most` in all. A key that has failed
-    /// goes alone, with only the messages that were in the failed call.
+    /// Takes the queued messages of up to `keys` keys, and `most` in all, up to the first key that
+    /// has failed.
     pub fn take_keys(&mut self, lane: usize, keys: usize, most: usize, tries: &Tries) -> Vec<Run> {
         let mut taken = Vec::new();
         for _ in 0..keys {
-            let Some((offset, id)) = self.head_for(lane).filter(|_| taken.len() < most) else {
-                break;
-            };
-            let standing = tries.standing(offset);
-            if standing != Standing::Fresh && !taken.is_empty() {
-                break;
-            }
-            let belongs = |run: &&Run| match tries.standing(run.first_offset()) {
-                Standing::Fresh => standing == Standing::Fresh,
-                Standing::Tried => standing != Standing::Alone,
-                Standing::Alone => false,
-            };
-            let followers = self.keys[&id].queue.iter().skip(1).take(most - taken.len() - 1);
-            self.claim(lane, id, 1 + followers.take_while(belongs).count(), &mut taken);
-            if standing != Standing::Fresh {
+            let is_fresh = |head: &Head| tries.retried_with(head.0).is_none();
+            let Some((_, id)) = self.head_for(lane).filter(is_fresh) else { break };
+            self.claim_while(lane, id, most, |offset| !tries.is_alone(offset), &mut taken);
+            if taken.len() == most {
                 break;
             }
+        }
+        taken.sort_unstable_by_key(Run::first_offset);
+        taken
+    }
+
+    /// The same for a retry, which has only the messages that are retried with these `offsets`.
+    pub fn take_retry(
+        &mut self,
+        lane: usize,
+        offsets: &Range<i64>,
+        keys: usize,
+        most: usize,
+        tries: &Tries,
+    ) -> Vec<Run> {
+        let belongs = |offset| tries.retried_with(offset).as_ref() == Some(offsets);
+        let bounds = (offsets.start, KeyId(0))..(offsets.end, KeyId(0));
+        let own = self.lanes.get(lane).into_iter().flat_map(|it| it.heads.range(bounds.clone()));
+        let heads = own.chain(self.free.range(bounds.clone())).filter(|head| belongs(head.0));
+        let mut heads = Vec::from_iter(heads.copied());
+        heads.sort_unstable();
+        let mut taken = Vec::new();
+        for (_, id) in heads.into_iter().take(keys) {
+            self.claim_while(lane, id, most, belongs, &mut taken);
         }
         taken.sort_unstable_by_key(Run::first_offset);
         taken
@@ -142,15 +158,19 @@ impl Keyed {
         runs
     }
 
+    /// The key and the offset of each of `runs`, which `lane` holds. Both are in offset order.
+    pub fn keys_of(&self, lane: usize, runs: &[Run]) -> Vec<(KeyId, i64)> {
+        let claims = self.lanes[lane].claims.iter().map(|(id, run)| (*id, run.first_offset()));
+        let mut keys = Vec::from_iter(claims.filter(|&(_, offset)| is_among(runs, offset)));
+        keys.sort_unstable_by_key(|&(_, offset)| offset);
+        keys
+    }
+
     /// Queues `runs` again, which `lane` holds, and gives their keys. They must be in offset order.
     pub fn put_back(&mut self, lane: usize, runs: &[Run]) -> Vec<KeyId> {
-        let is_among = |offset| {
-            let index = runs.partition_point(|run| run.last_offset() < offset);
-            runs.get(index).is_some_and(|run| run.first_offset() <= offset)
-        };
         let claims = &mut self.holding(lane).claims;
         let returned: Vec<_> =
-            claims.extract_if(.., |(_, run)| is_among(run.first_offset())).collect();
+            claims.extract_if(.., |(_, run)| is_among(runs, run.first_offset())).collect();
         self.len += returned.len();
         let ids = returned.into_iter().rev().map(|(id, run)| {
             self.change(id, |key| {
@@ -192,20 +212,24 @@ impl Keyed {
         self.settle(lane, ledger);
     }
 
-    pub fn make_wait(&mut self, ids: &[KeyId], until: Instant) {
+    pub fn make_wait(&mut self, ids: &[KeyId], wait: Wait, now: Instant) {
         for &id in ids {
             if !self.change(id, |key| std::mem::replace(&mut key.waits, true)) {
-                self.waiting.insert((until, id));
+                self.waiting.insert((after(now, wait.whole), id, after(now, wait.least)));
             }
         }
     }
 
+    pub fn cut_waits_short(&mut self) {
+        self.waiting = self.waiting.iter().map(|&(_, id, least)| (least, id, least)).collect();
+    }
+
     pub fn next_wake(&self) -> Option<Instant> {
-        self.waiting.first().map(|&(at, _)| at)
+        self.waiting.first().map(|&(at, ..)| at)
     }
 
     pub fn wake(&mut self, now: Instant) {
-        while let Some(&(_, id)) = self.waiting.first().filter(|(at, _)| *at <= now) {
+        while let Some(&(_, id, _)) = self.waiting.first().filter(|(at, ..)| *at <= now) {
             self.waiting.pop_first();
             self.change(id, |key| key.waits = false);
         }
@@ -214,6 +238,21 @@ impl Keyed {
     fn head_for(&self, lane: usize) -> Option<Head> {
         let own = self.lanes.get(lane).and_then(|holding| holding.heads.first());
         own.into_iter().chain(self.free.first()).min().copied()
+    }
+
+    /// Takes a key's messages for as long as their offsets `belong`, until `taken` has `most`.
+    fn claim_while(
+        &mut self,
+        lane: usize,
+        id: KeyId,
+        most: usize,
+        belong: impl Fn(i64) -> bool,
+        taken: &mut Vec<Run>,
+    ) {
+        let queued = self.keys[&id].queue.iter().take(most - taken.len());
+        if let count @ 1.. = queued.take_while(|run| belong(run.first_offset())).count() {
+            self.claim(lane, id, count, taken);
+        }
     }
 
     fn claim(&mut self, lane: usize, id: KeyId, count: usize, taken: &mut Vec<Run>) {
@@ -265,6 +304,12 @@ impl Keyed {
         }
         &mut self.lanes[lane]
     }
+}
+
+/// `runs` are in offset order.
+fn is_among(runs: &[Run], offset: i64) -> bool {
+    let index = runs.partition_point(|run| run.last_offset() < offset);
+    runs.get(index).is_some_and(|run| run.first_offset() <= offset)
 }
 
 /// A [`KeyId`] is a hash with a random seed already.

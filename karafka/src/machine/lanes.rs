@@ -26,6 +26,10 @@ pub(super) struct Lane {
     pub tick_due: bool,
     /// It has had messages since its last `eofed`.
     pub awaits_eof: bool,
+    /// How many of its call's messages have been seen to be finished, and counted.
+    pub counted: usize,
+    /// Its call waits for one of the route's `max_in_flight`.
+    pub waits_for_turn: bool,
 }
 
 impl Lane {
@@ -143,14 +147,14 @@ impl Lanes {
         self.busy += 1;
         self.calls += usize::from(!job.work.messages().is_empty());
         self.initializing += usize::from(matches!(job.work, Work::Initialize));
-        self.lanes[index].job = Some(job);
+        (self.lanes[index].job, self.lanes[index].counted) = (Some(job), 0);
     }
 
     /// Ends the lane's job, if it has one, and leaves it with this instance.
     pub fn end(&mut self, index: usize, instance: Instance) -> Option<Job> {
         let lane = &mut self.lanes[index];
         let job = lane.job.take()?;
-        lane.instance = instance;
+        (lane.instance, lane.waits_for_turn) = (instance, false);
         self.busy -= 1;
         self.calls -= usize::from(!job.work.messages().is_empty());
         self.initializing -= usize::from(matches!(job.work, Work::Initialize));

@@ -4,13 +4,16 @@
 
 mod backlog;
 mod batches;
+mod bisection;
 mod budget;
 mod checkpoints;
+mod collapse;
 mod coordinator;
 pub(crate) mod envelope;
 mod keyed;
 mod lanes;
 mod ledger;
+mod outage;
 mod protocol;
 mod queue;
 mod ranges;

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use karafka_rules::Effective;
 
+use super::outage::Outages;
 use crate::chunk::Run;
 use crate::event::{Cause, Closed, Event, Failure, Hook};
 
@@ -19,6 +20,8 @@ pub(crate) struct Policy {
     /// Whether the preparer may drop or hold them.
     pub filters: bool,
     pub reports_batches: bool,
+    /// Clones share it, so that the route's partitions learn from each other.
+    pub outages: Arc<Outages>,
 }
 
 impl Policy {
@@ -39,11 +42,12 @@ impl Policy {
         if self.options.virtual_partitions.is_some() { 128 } else { 0 }
     }
 
-    /// Whether an instance can no longer be trusted after this outcome.
-    pub fn discards_instance(&self, outcome: &Outcome) -> bool {
+    /// Whether an instance can no longer be trusted after a job that ended so.
+    pub fn discards_instance(&self, ending: &Ending) -> bool {
         // Its buffer, or what it remembers of an aborted call, no longer fits the commit.
         let always = self.manual_marking || self.options.transactional;
-        matches!(outcome, Outcome::Failed(failure) if always || failure.cause != Cause::Error)
+        let spoils = |failure: &Failure| always || failure.cause != Cause::Error;
+        ending.was_interrupted || matches!(&ending.outcome, Outcome::Failed(it) if spoils(it))
     }
 }
 
@@ -145,11 +149,17 @@ pub(crate) struct Ending {
     pub requests: Requests,
     /// One for each message that a `Prepare` got through.
     pub verdicts: Vec<Verdict>,
+    /// A middleware cancelled the consumer's call half-way.
+    pub was_interrupted: bool,
+    /// For how much of `transaction.timeout.ms` the call's last transaction was open. It is above 1
+    /// only if the transaction failed for that.
+    pub transaction_time: Option<f64>,
 }
 
 impl From<Outcome> for Ending {
     fn from(outcome: Outcome) -> Self {
-        Self { outcome, requests: Requests::default(), verdicts: Vec::new() }
+        let (requests, verdicts, was_interrupted, transaction_time) = Default::default();
+        Self { outcome, requests, verdicts, was_interrupted, transaction_time }
     }
 }
 

@@ -21,15 +21,16 @@ impl Backoff {
         Self { first: options.backoff, longest: options.max_backoff, random }
     }
 
-    /// The wait after `failure`: never below `backoff`, and never above `max_backoff`.
-    pub fn after(&mut self, failure: &Failure) -> Duration {
+    /// The backoff with this number, unless `failure` names its own wait.
+    pub(super) fn after(&mut self, failure: &Failure, number: u32) -> Wait {
         if let Blame::World { retry_after: Some(wait) } = failure.error().blame() {
             // A `Retry-After: 0` must not become a busy loop.
-            return wait.max(self.first.min(Duration::from_millis(100)));
+            return Wait::exactly(wait.max(self.first.min(Duration::from_millis(100))));
         }
-        self.after_attempt(failure.attempt)
+        Wait { whole: self.after_attempt(number), least: self.first }
     }
 
+    /// Never below `backoff`, and never above `max_backoff`.
     pub fn after_attempt(&mut self, attempt: u32) -> Duration {
         let doublings = attempt.saturating_sub(1).min(31);
         let wait = self.first.saturating_mul(1 << doublings).min(self.longest);
@@ -41,31 +42,59 @@ impl Backoff {
     }
 }
 
+/// The wait before a retry.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Wait {
+    pub whole: Duration,
+    /// What is left of it if the outage that caused it ends meanwhile.
+    pub least: Duration,
+}
+
+impl Wait {
+    pub fn exactly(wait: Duration) -> Self {
+        Self { whole: wait, least: wait }
+    }
+}
+
 /// A time before which something must not happen.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Hold(Option<Instant>);
+pub(super) struct Hold {
+    until: Option<Instant>,
+    at_least_until: Option<Instant>,
+}
 
 impl Hold {
     /// Makes it last for at least `wait`.
     pub fn extend(&mut self, now: Instant, wait: Duration) {
-        self.0 = self.0.max(Some(after(now, wait)));
+        self.back_off(now, Wait::exactly(wait));
+    }
+
+    pub fn back_off(&mut self, now: Instant, wait: Wait) {
+        self.until = self.until.max(Some(after(now, wait.whole)));
+        self.at_least_until = self.at_least_until.max(Some(after(now, wait.least)));
     }
 
     /// Makes it last for at most `wait`.
     pub fn shorten(&mut self, now: Instant, wait: Duration) {
-        self.0 = self.0.min(Some(after(now, wait)));
+        self.until = self.until.min(Some(after(now, wait)));
+        self.at_least_until = self.at_least_until.min(self.until);
+    }
+
+    /// Leaves only the least of each backoff.
+    pub fn cut_short(&mut self) {
+        self.until = self.until.min(self.at_least_until);
     }
 
     pub fn expire(&mut self, now: Instant) {
-        self.0 = self.0.filter(|&until| until > now);
+        self.until = self.until.filter(|&until| until > now);
     }
 
     pub fn is_on(self) -> bool {
-        self.0.is_some()
+        self.until.is_some()
     }
 
     pub fn until(self) -> Option<Instant> {
-        self.0
+        self.until
     }
 }
 
@@ -92,7 +121,7 @@ mod tests {
 
     fn wait_after(attempt: u32, error: Error, seed: u64) -> Duration {
         let failure = Failure::new(Hook::Consume, attempt, Cause::Error, error);
-        Backoff::new(&Effective::default(), seed).after(&failure)
+        Backoff::new(&Effective::default(), seed).after(&failure, attempt).whole
     }
 
     #[test]

@@ -1,30 +1,75 @@
 //! What is known against each message that was unfinished when its call failed.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
+use std::time::Instant;
 
-use karafka_rules::DeadLetterQueue;
-
+use super::{KeyId, Policy, bisection};
 use crate::chunk::Run;
 use crate::error::Blame;
 use crate::event::Failure;
 
+pub(super) struct FailedCall<'a> {
+    /// The keys and offsets of its unfinished messages, in offset order. A plain route has one key.
+    pub unfinished: &'a [(KeyId, i64)],
+    /// How many messages it had, the finished ones included.
+    pub len: usize,
+    pub failure: &'a Failure,
+}
+
+/// When the next call comes, after one that failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Standing {
-    Fresh,
-    /// It was in a call that failed.
-    Tried,
-    /// It goes in a call of its own: to find out whether it is at fault, or to be dead-lettered.
-    Alone,
+pub(super) enum Retry {
+    /// Nothing has to wait: a message is to be dead-lettered, or the hook is not retried.
+    Never,
+    /// The search for the message at fault goes on, with half of the messages.
+    AtOnce,
+    /// After the backoff with this number, from 1.
+    AfterBackoff(u32),
 }
 
 #[derive(Debug, Default)]
 struct Record {
     tries: u32,
-    is_suspect: bool,
+    backoffs: u32,
+    /// The offsets of the first and past the last message that it goes with next time. No other set
+    /// of messages has the same bounds.
+    retried_with: Range<i64>,
+    /// It goes in a call of its own: to find out whether it is at fault, or to be dead-lettered.
+    is_alone: bool,
     /// The failures that were certainly its own.
     own_failures: u32,
+    /// The number of the outage in which its last such failure fell.
+    outage: Option<u64>,
+    /// Its failures have been put down to an outage once already.
+    was_forgiven: bool,
     /// Why it is to be dead-lettered, and how often that has failed.
     sentence: Option<(Failure, u32)>,
+}
+
+impl Record {
+    /// Counts a failure of its own. Returns whether the message is to be dead-lettered.
+    fn is_given_up(
+        &mut self,
+        retries: u32,
+        failure: &Failure,
+        policy: &Policy,
+        now: Instant,
+    ) -> bool {
+        if failure.error().blame() == Blame::Message {
+            return true;
+        }
+        let outages = &policy.outages;
+        // The first calls after an outage often meet stale connections, which must not be the last
+        // straw. It is done once, or a bad message that keeps the route silent would never go.
+        if self.outage.is_some_and(|outage| outage != outages.ended()) && !self.was_forgiven {
+            (self.own_failures, self.was_forgiven) = (0, true);
+        }
+        self.own_failures = self.own_failures.saturating_add(1);
+        let is_given_up = self.own_failures > retries && outages.admits_letter(failure, now);
+        self.outage = outages.withheld().map(|_| outages.ended());
+        is_given_up
+    }
 }
 
 /// Empty while all is well.
@@ -36,39 +81,50 @@ impl Tries {
         self.0.is_empty()
     }
 
-    /// Records the failure of a call of `call_len` messages, of which these are unfinished.
-    /// Returns whether it showed that one of them is to be dead-lettered.
-    pub fn record(
-        &mut self,
-        unfinished: &[Run],
-        call_len: usize,
-        failure: &Failure,
-        dead_letters: Option<&DeadLetterQueue>,
-    ) -> bool {
-        let retries = dead_letters.and_then(|queue| match failure.error().blame() {
-            Blame::Message => Some(0),
-            Blame::Unknown => queue.max_retries,
-            Blame::World { .. } => None,
-        });
-        let offsets = || unfinished.iter().flat_map(Run::offset_ranges).flatten();
+    /// Records a failure, and decides which of the call's messages go together next time.
+    pub fn record(&mut self, call: &FailedCall<'_>, policy: &Policy, now: Instant) -> Retry {
+        let FailedCall { unfinished, len, failure } = *call;
+        let offsets = Vec::from_iter(unfinished.iter().map(|&(_, offset)| offset));
+        let Some(first) = offsets.first() else { return Retry::AfterBackoff(failure.attempt) };
+        let is_first_failure = !self.0.contains_key(first);
+        let retries = retries_allowed(failure, policy);
         let is_named = |offset| failure.names_message && failure.offset == Some(offset);
-        let culprit = offsets().find(|&offset| call_len == 1 || is_named(offset));
-        let mut is_sentenced = false;
-        for offset in offsets() {
-            let record = self.0.entry(offset).or_default();
-            record.tries = record.tries.saturating_add(1);
-            let Some(retries) = retries.filter(|_| culprit.is_none_or(|c| c == offset)) else {
-                continue;
-            };
-            record.is_suspect = true;
-            record.own_failures = record.own_failures.saturating_add(culprit.is_some().into());
-            if culprit.is_some() && record.own_failures > retries {
-                let mut failure = failure.clone().naming(offset);
-                failure.attempt = record.tries;
-                (record.sentence, is_sentenced) = (Some((failure, 0)), true);
+        let culprit = offsets.iter().copied().find(|&offset| len == 1 || is_named(offset));
+
+        let halves = match (culprit, retries) {
+            (Some(_), Some(_)) => None,
+            (_, None) => bisection::by_key(unfinished),
+            (None, Some(_)) => bisection::by_key(unfinished).or_else(|| {
+                // A consumer that marks as it goes has most likely failed at the next message.
+                let has_marked = is_first_failure && offsets.len() < len;
+                let cut = if has_marked { 1 } else { offsets.len().div_ceil(2) };
+                Some([offsets[..cut].to_vec(), offsets[cut..].to_vec()])
+            }),
+        };
+        // The first failure waits, since it is most often a passing one.
+        let searches_on = halves.is_some() && !is_first_failure && !failure.error().is_transient();
+        let mut backoffs = 0;
+        for together in halves.unwrap_or([offsets, Vec::new()]) {
+            for &offset in &together {
+                let record = self.0.entry(offset).or_default();
+                record.tries = record.tries.saturating_add(1);
+                record.backoffs = record.backoffs.saturating_add((!searches_on).into());
+                record.retried_with = together[0]..together[together.len() - 1] + 1;
+                record.is_alone |= retries.is_some() && together.len() == 1;
+                backoffs = backoffs.max(record.backoffs);
             }
         }
-        is_sentenced
+        if let (Some(offset), Some(retries)) = (culprit, retries) {
+            let record = self.0.entry(offset).or_default();
+            record.is_alone = true;
+            if record.is_given_up(retries, failure, policy, now) {
+                let mut failure = failure.clone().naming(offset);
+                failure.attempt = record.tries;
+                record.sentence = Some((failure, 0));
+                return Retry::Never;
+            }
+        }
+        if searches_on { Retry::AtOnce } else { Retry::AfterBackoff(backoffs) }
     }
 
     /// Why this message is to be dead-lettered, if it is, and which try at writing it comes next.
@@ -91,27 +147,27 @@ impl Tries {
         records.map(|(_, record)| record.tries).max().unwrap_or(0).saturating_add(1)
     }
 
-    pub fn standing(&self, offset: i64) -> Standing {
-        match self.0.get(&offset) {
-            None => Standing::Fresh,
-            Some(record) if record.is_suspect => Standing::Alone,
-            Some(_) => Standing::Tried,
-        }
+    /// The bounds of the messages that this one is retried with, which also tell that set from
+    /// others. `None` if it has been in no failed call.
+    pub fn retried_with(&self, offset: i64) -> Option<Range<i64>> {
+        let record = self.0.get(&offset)?;
+        Some(if record.is_alone { offset..offset + 1 } else { record.retried_with.clone() })
     }
 
-    /// The offset below which a call that starts at `first` must stay, so that each suspect goes
-    /// alone.
-    pub fn end_before_suspects(&self, first: i64) -> i64 {
-        let suspect = self.0.range(first..).find(|(_, record)| record.is_suspect);
-        suspect.map_or(i64::MAX, |(&offset, _)| offset.max(first + 1))
+    pub fn is_alone(&self, offset: i64) -> bool {
+        self.0.get(&offset).is_some_and(|record| record.is_alone)
     }
 
-    /// The same, so that a retry has the failed call's messages and no others.
-    pub fn end_of_retry(&self, first: i64) -> i64 {
-        match self.0.last_key_value() {
-            Some((last, _)) if self.0.contains_key(&first) => last + 1,
-            _ => i64::MAX,
-        }
+    /// Whether this message has failed in a call of its own, in a way that counts against it.
+    pub fn has_failed_alone(&self, offset: i64) -> bool {
+        self.0.get(&offset).is_some_and(|record| record.own_failures > 0)
+    }
+
+    /// Lowers `end`, the bound of a call that starts at `first`, so that each message that must go
+    /// alone does.
+    pub fn end_before_loners(&self, first: i64, end: i64) -> i64 {
+        let loner = self.0.range(first..end.max(first)).find(|(_, record)| record.is_alone);
+        loner.map_or(end, |(&offset, _)| offset.max(first + 1))
     }
 
     pub fn forget(&mut self, runs: &[Run]) {
@@ -127,5 +183,15 @@ impl Tries {
         while let Some(first) = self.0.first_entry().filter(|first| *first.key() < offset) {
             first.remove();
         }
+    }
+}
+
+/// How often a message is retried after this failure before it is dead-lettered, if it ever is.
+fn retries_allowed(failure: &Failure, policy: &Policy) -> Option<u32> {
+    let queue = policy.options.dead_letter_queue.as_ref()?;
+    match failure.error().blame() {
+        Blame::Message => Some(0),
+        Blame::Unknown => queue.max_retries,
+        Blame::World { .. } => None,
     }
 }

@@ -8,6 +8,7 @@ use crate::text::{Escaped, shortened};
 #[error("cannot send to `{}`: {}{}", Escaped(.topic), Escaped(&.cause.text), self.fix())]
 pub struct SendError {
     topic: String,
+    #[source]
     cause: ClientError,
 }
 
@@ -26,15 +27,7 @@ impl SendError {
     }
 
     pub(crate) fn blames_record(&self) -> bool {
-        matches!(
-            self.cause.code,
-            Code::MESSAGE_TOO_LARGE
-                | Code::RECORD_LIST_TOO_LARGE
-                | Code::INVALID_ARGUMENT
-                | Code::INVALID_RECORD
-                | Code::INVALID_TIMESTAMP
-                | Code::CORRUPT_MESSAGE
-        )
+        self.cause.code.blames_record()
     }
 
     /// Whether it is more than the effect of a transaction's failure.
@@ -79,6 +72,7 @@ impl SendError {
     Escaped(&.cause.with_fix())
 )]
 pub struct TransactionError {
+    #[source]
     pub(crate) cause: ClientError,
     may_have_committed: bool,
 }

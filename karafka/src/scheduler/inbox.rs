@@ -35,7 +35,7 @@ impl Shift {
         // Beside the write, so that it takes no time. A position is only good for these very topics.
         let (written, ()) =
             tokio::try_join!(async { Ok(written.await?) }, place.check_layout(self.layout))?;
-        let claim = Claim { epoch, offsets: offsets.clone(), checkpoint: None };
+        let claim = Claim { epoch, offsets: offsets.clone(), checkpoint: None, seek: None };
         place.partition.transact(&scope, Some(claim)).await?;
 
         (self.position, self.checked_at) = (offsets.end, began);

@@ -12,7 +12,7 @@ use crate::chunk::Chunk;
 use crate::config::Limits;
 use crate::consumer::Host;
 use crate::event::Event;
-use crate::machine::{Commit, Fetch, Target, Ticket};
+use crate::machine::{Commit, Coordinator, Fetch, Target};
 use crate::time::{after, now};
 use crate::worker::{Move, Partition};
 
@@ -48,13 +48,17 @@ impl Feeder {
                 self.commit();
             }
             orders.commit_waiters.into_iter().for_each(|waiter| _ = waiter.send(()));
+            for (target, asker) in orders.seeks {
+                _ = asker.send(self.offset_of(target));
+            }
             match orders.movement {
                 Some(Move::Fetch(new)) => {
                     self.end.store(usize::MAX, Relaxed);
                     fetch = Some(new);
                 }
                 Some(Move::Locate(ticket, target)) => {
-                    self.locate(ticket, target);
+                    let offset = self.offset_of(target);
+                    partition.update(|coordinator, now| coordinator.located(ticket, offset, now));
                     fetch = None;
                 }
                 None => {}
@@ -67,9 +71,13 @@ impl Feeder {
                 self.commit();
             }
             // No timer runs for a partition that waits, so that a month passes as quickly as a second.
-            if round.is_none()
-                && partition.inspect(|it| it.has_jobs() || it.uncommitted().is_some())
-            {
+            // A backoff is the exception, since a success on another partition may cut it short.
+            let longest_backoff = after(now(), partition.policy().options.max_backoff);
+            let is_waking = alarm.is_some_and(|at| at <= longest_backoff);
+            let is_active = |it: &Coordinator| {
+                it.has_jobs() || it.uncommitted().is_some() || is_waking && it.is_backing_off()
+            };
+            if round.is_none() && partition.inspect(is_active) {
                 round = Some(after(now(), limits.commit_interval));
             }
             let next = alarm.into_iter().chain(round).min();
@@ -112,15 +120,14 @@ impl Feeder {
         look(self.logs.read().log(self.partition.id().topic(), self.partition.id().partition()))
     }
 
-    fn locate(&self, ticket: Ticket, target: Target) {
-        let offset = self.with_log(|log| match target {
+    fn offset_of(&self, target: Target) -> i64 {
+        self.with_log(|log| match target {
             Target::Offset(offset) => offset.min(log.len() as i64),
             Target::Time(time) => {
                 log.iter().take_while(|it| it.parts().timestamp < time).count() as i64
             }
             Target::End => log.len() as i64,
-        });
-        self.partition.update(|coordinator, now| coordinator.located(ticket, offset, now));
+        })
     }
 
     fn feed(&self, Fetch { ticket, offset, .. }: &mut Fetch) {

@@ -1,10 +1,16 @@
 //! The built-in filters: `expire`, `delay` and `throttle`.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant, SystemTime};
 
 use karafka_rules::{Effective, Throttle};
 
+use super::Partition;
+use crate::chunk::Run;
+use crate::event::PartitionId;
+use crate::machine::{Job, Work};
+use crate::sync::lock;
 use crate::time;
 
 /// Why a message goes no further.
@@ -30,6 +36,42 @@ pub(super) fn by_age(options: &Effective, age: impl FnOnce() -> Duration) -> Res
     }
 }
 
+/// Drops the messages of a call that have expired since they passed the filters, behind their key or
+/// in a backoff. `None` if that leaves none.
+pub(super) fn without_expired(partition: &Partition, lane: usize, job: Job) -> Option<Job> {
+    let (Some(expire), Work::Consume(runs)) = (partition.route.policy.options.expire, &job.work)
+    else {
+        return Some(job);
+    };
+    let (mut expired, mut kept) = (Vec::new(), Vec::new());
+    for Run { chunk, indices } in &**runs {
+        for index in indices.clone() {
+            let age = age(time::from_millis(chunk.get(index).timestamp), chunk.arrived());
+            let message = Run { chunk: chunk.clone(), indices: index..index + 1 };
+            Run::append(if age > expire { &mut expired } else { &mut kept }, message);
+        }
+    }
+    if expired.is_empty() {
+        return Some(job);
+    }
+    partition.update(|coordinator, _| coordinator.expired(lane, job.epoch, &expired));
+    (!kept.is_empty()).then(|| Job { work: Work::Consume(kept.into()), ..job })
+}
+
+/// The throttles of a route's partitions. They outlast an assignment, since a rebalance often gives
+/// a partition straight back.
+#[derive(Default)]
+pub(super) struct Throttles(Mutex<HashMap<PartitionId, Arc<Mutex<Window>>>>);
+
+impl Throttles {
+    pub fn of(&self, partition: &PartitionId, throttle: Throttle) -> Arc<Mutex<Window>> {
+        let (mut windows, now) = (lock(&self.0), time::now());
+        windows.retain(|_, window| Arc::strong_count(window) > 1 || lock(window).count_at(now) > 0);
+        let new = || Arc::new(Mutex::new(Window::new(throttle)));
+        windows.entry(partition.clone()).or_insert_with(new).clone()
+    }
+}
+
 /// Lets at most `limit` messages through in any stretch of `per`.
 pub(super) struct Window {
     throttle: Throttle,
@@ -45,17 +87,24 @@ struct Group {
 }
 
 impl Window {
-    pub fn new(throttle: Throttle) -> Self {
+    fn new(throttle: Throttle) -> Self {
         Self { throttle, passed: VecDeque::new(), count: 0 }
+    }
+
+    /// How many have passed in the last `per`.
+    fn count_at(&mut self, now: Instant) -> usize {
+        let per = self.throttle.per;
+        while let Some(old) = self.passed.pop_front_if(|group| now - group.last >= per) {
+            self.count -= old.count;
+        }
+        self.count
     }
 
     /// Counts one message, if there is room for it.
     pub fn admit(&mut self, now: Instant) -> Result<(), Stop> {
         let Throttle { limit, per } = self.throttle;
-        while let Some(old) = self.passed.pop_front_if(|group| now - group.last >= per) {
-            self.count -= old.count;
-        }
-        if let Some(oldest) = self.passed.front().filter(|_| self.count >= limit) {
+        let is_full = self.count_at(now) >= limit;
+        if let Some(oldest) = self.passed.front().filter(|_| is_full) {
             return Err(Stop::Hold(per - (now - oldest.last)));
         }
         self.count += 1;

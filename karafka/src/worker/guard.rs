@@ -9,12 +9,13 @@ use std::time::Duration;
 use tracing::{Instrument, Span};
 
 use crate::chunk::Run;
+use crate::client::ClientError;
 use crate::consumer::{CommitError, MetadataError};
 use crate::error::{Blame, Error};
 use crate::event::{Cause, Failure, PartitionId};
-use crate::format::DecodeError;
+use crate::format::Undecodable;
 use crate::machine::{Job, Outcome};
-use crate::producer::{SendError, TransactionError};
+use crate::producer::TransactionError;
 use crate::text::panic_message;
 
 /// Runs `call` in its span, and makes a failure of a panic.
@@ -54,17 +55,18 @@ pub(crate) fn failure(job: &Job, cause: Cause, error: Error) -> Failure {
 
 /// Names the message behind `error`, if one did not decode, and clears the messages of the runtime's
 /// own errors.
-pub(super) fn blame(job: &Job, error: Error, undecodable: Option<(i64, Blame)>) -> Failure {
-    let in_chain = error.downcast_ref::<DecodeError>().map(|e| (e.offset(), e.blame()));
+pub(super) fn blame(job: &Job, error: Error) -> Failure {
+    let undecodable = error.downcast_ref::<Undecodable>().map(|it| (it.offset, it.blame));
     let is_ours = error.chain().any(|cause| {
         cause.is::<MetadataError>()
             || cause.is::<CommitError>()
             || cause.is::<TransactionError>()
-            || cause.downcast_ref::<SendError>().is_some_and(|error| !error.blames_record())
+            // The source of a `SendError`, which shows where a wrapper hides that error's own type.
+            || cause.downcast_ref::<ClientError>().is_some_and(|error| !error.code.blames_record())
     });
     let error =
         if is_ours && error.blame() == Blame::Unknown { Error::transient(error) } else { error };
-    match in_chain.or(undecodable) {
+    match undecodable {
         // What the consumer calls transient stays so, whatever else happened in the call.
         Some((offset, blame)) if !error.is_transient() => {
             failure(job, Cause::Error, error.blaming(blame)).naming(offset)

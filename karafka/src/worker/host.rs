@@ -47,7 +47,7 @@ impl Host for Partition {
     }
 
     fn commit(&self) -> BoxFuture<'_, Result<(), CommitError>> {
-        let stored = self.ask_listener(|orders| &mut orders.commit_waiters);
+        let stored = self.ask_listener(|orders, asker| orders.commit_waiters.push(asker));
         Box::pin(async { stored.await.map_err(|_| Revoked(self.id.clone()).into()) })
     }
 
@@ -63,7 +63,10 @@ impl Host for Partition {
     fn fetch_metadata(&self) -> Answer<'_> {
         Box::pin(async {
             self.if_owned(|_| ())?;
-            let commit = self.ask_listener(|orders| &mut orders.metadata_waiters).await.ok()?;
+            let commit = self
+                .ask_listener(|orders, asker| orders.metadata_waiters.push(asker))
+                .await
+                .ok()?;
             let value =
                 commit.as_ref().map(|commit| envelope::open(commit.offset, &commit.metadata).value);
             let value = value.unwrap_or_default();

@@ -1,12 +1,9 @@
 //! The task that owns a consumer instance.
 
-use std::future::poll_fn;
-use std::pin::pin;
 use std::sync::Arc;
-use std::task::Poll;
 
 use super::transaction::Transaction;
-use super::{Jobs, Partition, Parts, dead_letter, guard};
+use super::{Jobs, Partition, Parts, dead_letter, filters, guard};
 use crate::chunk::Run;
 use crate::consumer::{Batch, Consumer, Ctx, Host, Layer, Next};
 use crate::error::Result;
@@ -19,27 +16,24 @@ pub(super) async fn work<C: Consumer>(
     index: usize,
     mut jobs: Jobs,
 ) {
+    let (instance, middleware, is_in_call) = Default::default();
     let mut lane =
-        Lane { instance: None, middleware: Vec::new(), parts, partition: partition.clone() };
+        Lane { index, instance, middleware, is_in_call, parts, partition: partition.clone() };
     while let Some(job) = jobs.recv().await {
-        let (outcome, requests) = {
-            let transaction = Transaction::of(&partition, &job);
-            let host = transaction.clone().map_or(partition.clone() as Arc<dyn Host>, |host| host);
-            let ctx = Ctx::new(host.clone(), lane.parts.metadata_format.clone(), index, &job);
-            let work = guard::catching(partition.id(), &job, lane.run(&job, &*host, &ctx));
-            let outcome = match &transaction {
-                Some(transaction) => transaction.around(&job, work).await,
-                None => work.await,
-            };
-            (outcome, ctx.requests())
+        let closes = matches!(job.work, Work::Close(_));
+        let transaction_turn = partition.turn_if_transactional().await;
+        // The job is gone by the end, so that the budget is current when that is handled.
+        let ending = match filters::without_expired(&partition, index, job) {
+            Some(job) => lane.attend(&job).await,
+            None => Outcome::Stopped.into(),
         };
-        if matches!(job.work, Work::Close(_)) || partition.policy().discards_instance(&outcome) {
+        if closes || partition.policy().discards_instance(&ending) {
             guard::discard(lane.instance.take());
             lane.middleware.drain(..).for_each(guard::discard);
         }
-        // Frees the payloads first, so that the budget is current when the end is handled.
-        drop(job);
-        partition.ended(Worker::Lane(index), Ending { requests, ..outcome.into() });
+        partition.ended(Worker::Lane(index), ending);
+        // Held until here, or a commit of the partition's position could undo the call's seek.
+        drop(transaction_turn);
         if !jobs.is_empty() {
             // A consumer that never waits would otherwise keep its thread from other tasks.
             tokio::task::yield_now().await;
@@ -48,17 +42,37 @@ pub(super) async fn work<C: Consumer>(
 }
 
 struct Lane<C: Consumer> {
+    index: usize,
     /// Declared first, so that it is gone before the partition's tenure ends.
     instance: Option<C>,
     /// Built and dropped with the instance.
     middleware: Vec<Box<dyn Layer>>,
+    /// `consume` has begun inside a middleware, and has not returned.
+    is_in_call: bool,
     parts: Arc<Parts<C>>,
     partition: Arc<Partition>,
 }
 
 impl<C: Consumer> Lane<C> {
+    /// Does a job, in a transaction if the route has those.
+    async fn attend(&mut self, job: &Job) -> Ending {
+        let partition = self.partition.clone();
+        let transaction = Transaction::of(&partition, job);
+        let host = transaction.clone().map_or(partition.clone() as Arc<dyn Host>, |host| host);
+        let ctx = Ctx::new(host.clone(), self.parts.metadata_format.clone(), self.index, job);
+        let work = async {
+            let outcome = guard::catching(partition.id(), job, self.run(job, &*host, &ctx)).await;
+            let was_interrupted = std::mem::take(&mut self.is_in_call);
+            Ending { requests: ctx.requests(), was_interrupted, ..outcome.into() }
+        };
+        match &transaction {
+            Some(transaction) => transaction.around(job, work).await,
+            None => work.await,
+        }
+    }
+
     async fn run(&mut self, job: &Job, host: &dyn Host, ctx: &Ctx<C::Metadata>) -> Outcome {
-        let Self { instance, middleware, parts, partition } = self;
+        let Self { index, instance, middleware, is_in_call, parts, partition } = self;
         if instance.is_none() && partition.unless_stopped(partition.begin_tenure()).await.is_none()
         {
             return Outcome::Stopped;
@@ -67,11 +81,13 @@ impl<C: Consumer> Lane<C> {
             *middleware = parts.middleware.iter().map(|build| build()).collect();
             (parts.build)()
         });
-        let call = Call { partition, job, ctx };
+        let call = Call { partition, lane: *index, job, ctx };
         match &job.work {
             Work::Initialize => call.hook(instance.initialized(ctx)).await,
             Work::StartOffset => call.run(instance.start_offset(ctx), start_at).await,
-            Work::Consume(runs) => call.consume(instance, middleware, parts, runs).await,
+            Work::Consume(runs) => {
+                call.consume(instance, middleware, is_in_call, parts, runs).await
+            }
             Work::DeadLetter(runs, reason) => dead_letter::write(host, job, &runs[0], reason).await,
             Work::Tick => call.hook(instance.tick(ctx)).await,
             Work::Eof => call.hook(instance.eofed(ctx)).await,
@@ -79,23 +95,6 @@ impl<C: Consumer> Lane<C> {
             Work::Prepare(_) => unreachable!("only the preparer prepares"),
         }
     }
-}
-
-/// Leaves a message noted as undecodable only if the consumer failed right after it.
-async fn consume<C: Consumer>(
-    instance: &mut C,
-    batch: &Batch<C::Payload, C::Key>,
-    ctx: &Ctx<C::Metadata>,
-) -> Result {
-    let mut call = pin!(instance.consume(batch, ctx));
-    poll_fn(|context| {
-        let poll = call.as_mut().poll(context);
-        if !matches!(poll, Poll::Ready(Err(_))) {
-            batch.forget_undecodable();
-        }
-        poll
-    })
-    .await
 }
 
 fn start_at(offset: Option<i64>) -> Result<Outcome> {
@@ -109,6 +108,7 @@ fn start_at(offset: Option<i64>) -> Result<Outcome> {
 
 struct Call<'a, M> {
     partition: &'a Partition,
+    lane: usize,
     job: &'a Job,
     ctx: &'a Ctx<M>,
 }
@@ -135,10 +135,11 @@ impl<M: 'static> Call<'_, M> {
         &self,
         instance: &mut C,
         middleware: &mut [Box<dyn Layer>],
+        is_in_call: &mut bool,
         parts: &Arc<Parts<C>>,
         runs: &Arc<[Run]>,
     ) -> Outcome {
-        let Some(_turn) = self.partition.turn_to_consume().await else {
+        let Some(_turn) = self.partition.turn_to_consume(self.lane).await else {
             return Outcome::Stopped;
         };
         let _timed = self.partition.meter.time_call();
@@ -146,17 +147,20 @@ impl<M: 'static> Call<'_, M> {
         let timeout = self.partition.policy().options.timeout;
         let call = async {
             if middleware.is_empty() {
-                return consume(instance, &batch, self.ctx).await;
+                return instance.consume(&batch, self.ctx).await;
             }
-            let (raw, inner) = (batch.undecoded(), Box::pin(consume(instance, &batch, self.ctx)));
-            Next::through(middleware, &raw, &self.ctx.untyped(), inner).run().await
+            let inner = Box::pin(async {
+                *is_in_call = true;
+                let result = instance.consume(&batch, self.ctx).await;
+                *is_in_call = false;
+                result
+            });
+            Next::through(middleware, &batch.undecoded(), &self.ctx.untyped(), inner).run().await
         };
         match guard::within(timeout, self.job, call).await {
             Ok(Ok(())) if self.ctx.saw_stop() => Outcome::Stopped,
             Ok(Ok(())) => Outcome::Done,
-            Ok(Err(error)) => {
-                self.unless_stop_was_seen(|| guard::blame(self.job, error, batch.undecodable()))
-            }
+            Ok(Err(error)) => self.unless_stop_was_seen(|| guard::blame(self.job, error)),
             Err(timeout) => Outcome::Failed(timeout),
         }
     }

@@ -49,6 +49,7 @@ pub(crate) struct Route {
     handler: Arc<dyn Handler>,
     in_flight: Option<Semaphore>,
     timings: meter::TopicTimings,
+    throttles: filters::Throttles,
     pub storage: Arc<dyn Storage>,
 }
 
@@ -71,6 +72,7 @@ impl Route {
             handler,
             in_flight: permits.map(Semaphore::new),
             timings: meter::TopicTimings::default(),
+            throttles: filters::Throttles::default(),
             storage,
         }
     }

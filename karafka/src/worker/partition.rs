@@ -71,6 +71,8 @@ pub(crate) struct Orders {
     pub commit_waiters: Vec<oneshot::Sender<()>>,
     /// Calls that want the commit as the broker has it.
     pub metadata_waiters: Vec<oneshot::Sender<Option<Commit>>>,
+    /// Transactions that want to know the offset that their seek leads to.
+    pub seeks: Vec<(Target, oneshot::Sender<i64>)>,
     /// When to call [`Partition::wake`], in place of any earlier such order.
     pub alarm: Option<Instant>,
 }
@@ -268,12 +270,12 @@ impl Partition {
     /// Leaves a question among the orders. The listener hangs up if it cannot answer.
     pub(super) fn ask_listener<T>(
         &self,
-        questions: fn(&mut Orders) -> &mut Vec<oneshot::Sender<T>>,
+        ask: impl FnOnce(&mut Orders, oneshot::Sender<T>),
     ) -> oneshot::Receiver<T> {
         let (question, answer) = oneshot::channel();
         let mut state = lock(&self.state);
         if !state.released {
-            questions(&mut state.orders).push(question);
+            ask(&mut state.orders, question);
         }
         drop(state);
         (self.wake_listener)();
@@ -294,11 +296,18 @@ impl Partition {
     }
 
     /// Waits for the route's `max_in_flight`. `None` if the stop signal comes first.
-    pub(super) async fn turn_to_consume(&self) -> Option<Option<SemaphorePermit<'_>>> {
-        match &self.route.in_flight {
-            Some(permits) => self.unless_stopped(permits.acquire()).await.map(Result::ok),
-            None => (!self.stop.is_raised()).then_some(None),
+    pub(super) async fn turn_to_consume(&self, lane: usize) -> Option<Option<SemaphorePermit<'_>>> {
+        if self.stop.is_raised() {
+            return None;
         }
+        let Some(permits) = &self.route.in_flight else { return Some(None) };
+        if let Ok(permit) = permits.try_acquire() {
+            return Some(Some(permit));
+        }
+        self.finish(|coordinator| coordinator.set_waits_for_turn(lane, true));
+        let permit = self.unless_stopped(permits.acquire()).await?;
+        self.finish(|coordinator| coordinator.set_waits_for_turn(lane, false));
+        Some(permit.ok())
     }
 
     pub async fn unless_stopped<T>(&self, work: impl Future<Output = T>) -> Option<T> {

@@ -100,8 +100,8 @@ impl<C: Consumer> Handler for Parts<C> {
             tick: C::TICK,
             prepares: formats_prepare || filters || options.virtual_partitions.is_some(),
             filters,
-            reports_batches: false,
             options,
+            ..Policy::default()
         }
     }
 

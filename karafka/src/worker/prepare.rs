@@ -1,6 +1,6 @@
 //! The task that sees a partition's messages in offset order, before any lane does.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use super::filters::{self, Stop, Window};
 use super::parts::BoxFilter;
@@ -12,6 +12,7 @@ use crate::error::{Error, Result};
 use crate::event::{Failure, Hook};
 use crate::format::{Deserializer, Part};
 use crate::machine::{Ending, Job, KeyId, Outcome, Verdict, Work, Worker};
+use crate::sync::lock;
 use crate::time;
 
 pub(super) async fn work<C: Consumer>(
@@ -19,11 +20,12 @@ pub(super) async fn work<C: Consumer>(
     partition: Arc<Partition>,
     mut jobs: Jobs,
 ) {
+    let throttle = partition.policy().options.throttle;
     let mut preparer = Preparer {
         filters: Vec::new(),
         passed: None,
         last_decided: None,
-        throttle: partition.policy().options.throttle.map(Window::new),
+        throttle: throttle.map(|throttle| partition.route.throttles.of(partition.id(), throttle)),
         hook: Hook::Prepare,
         verdicts: Vec::new(),
         parts,
@@ -50,7 +52,7 @@ struct Preparer<C: Consumer> {
     /// How many of them have passed this message, which they are not asked about again.
     passed: Option<(Position, usize)>,
     last_decided: Option<Position>,
-    throttle: Option<Window>,
+    throttle: Option<Arc<Mutex<Window>>>,
     /// The step that is running.
     hook: Hook,
     verdicts: Vec<Verdict>,
@@ -77,7 +79,10 @@ impl<C: Consumer> Preparer<C> {
         match &job.work {
             Work::DeadLetter(runs, reason) => match Transaction::of(&partition, job) {
                 Some(host) => {
-                    host.around(job, dead_letter::write(&*host, job, &runs[0], reason)).await
+                    let _turn = partition.turn_to_transact().await;
+                    let write =
+                        async { dead_letter::write(&*host, job, &runs[0], reason).await.into() };
+                    host.around(job, write).await.outcome
                 }
                 None => dead_letter::write(&*partition, job, &runs[0], reason).await,
             },
@@ -108,10 +113,7 @@ impl<C: Consumer> Preparer<C> {
                 Err(Refusal::Stop(Stop::Drop)) => Verdict::Drop,
                 Err(Refusal::Stop(Stop::Hold(wait))) => return Outcome::Held(wait),
                 Err(Refusal::Timeout(failure)) => return Outcome::Failed(failure),
-                Err(Refusal::Error(error)) => {
-                    let undecodable = batch.undecodable().filter(|&(at, _)| at == message.offset());
-                    return Outcome::Failed(guard::blame(job, error, undecodable));
-                }
+                Err(Refusal::Error(error)) => return Outcome::Failed(guard::blame(job, error)),
             };
             (self.passed, self.last_decided) = (None, Some(message.position()));
             self.verdicts.push(verdict);
@@ -145,8 +147,8 @@ impl<C: Consumer> Preparer<C> {
         self.hook = Hook::By;
         let key =
             has_lanes.then(|| (self.parts.by)(message)).transpose().map_err(Refusal::Error)?;
-        if let Some(throttle) = &mut self.throttle {
-            throttle.admit(time::now())?;
+        if let Some(throttle) = &self.throttle {
+            lock(throttle).admit(time::now())?;
         }
         Ok(key.unwrap_or_default())
     }

@@ -8,7 +8,7 @@ use crate::chunk::Run;
 use crate::consumer::{Answer, CommitError, Host, Position, SharedValues};
 use crate::error::Error;
 use crate::event::{Cause, PartitionId};
-use crate::machine::{Claim, Epoch, Job, Outcome, Policy, Work};
+use crate::machine::{Claim, Coordinator, Ending, Epoch, Job, Outcome, Policy, Target, Work};
 use crate::producer::{Producer, Scope, TransactionError};
 use crate::sync::{BoxFuture, Signal, lock};
 
@@ -43,24 +43,63 @@ impl Transaction {
         })
     }
 
-    /// Commits if `work` succeeds, and aborts otherwise.
-    pub async fn around(&self, job: &Job, work: impl Future<Output = Outcome>) -> Outcome {
-        let _turn = self.partition.turn_to_transact().await;
-        let result = async {
-            match self.partition.unless_stopped(self.prepare(job)).await {
-                Some(prepared) => prepared?,
-                None if matches!(job.work, Work::Close(_)) => {}
-                None => return Ok(Outcome::Stopped),
+    /// Commits if `work` succeeds, and aborts otherwise. The caller has the partition's turn to
+    /// transact.
+    pub async fn around(&self, job: &Job, work: impl Future<Output = Ending>) -> Ending {
+        match self.partition.unless_stopped(self.prepare(job)).await {
+            Some(Ok(())) => {}
+            Some(Err(error)) => return outcome_of(job, error.into()).into(),
+            None if matches!(job.work, Work::Close(_)) => {}
+            None => return Outcome::Stopped.into(),
+        }
+        let mut ending = work.await;
+        let mut has_failed = false;
+        if matches!(ending.outcome, Outcome::Done | Outcome::StartAt(_))
+            && let Err(error) = self.commit_all(job, &mut ending).await
+        {
+            (ending.outcome, has_failed) = (outcome_of(job, error), true);
+        }
+        let age = self.partition.transaction_age();
+        has_failed |= self.scope.abort().await.is_some();
+        let Some((age, timeout)) = age else { return ending };
+        let has_timed_out = has_failed && age > timeout;
+        if has_timed_out && matches!(ending.outcome, Outcome::Failed(_)) {
+            ending.outcome = self.timed_out(job, age, timeout);
+        }
+        // The broker looks for such transactions only now and then, so one may also get through.
+        if has_timed_out || matches!(ending.outcome, Outcome::Done) {
+            ending.transaction_time = Some(age.div_duration_f64(timeout));
+        }
+        ending
+    }
+
+    /// In place of the broker's error, which speaks only of an old epoch.
+    fn timed_out(&self, job: &Job, age: Duration, timeout: Duration) -> Outcome {
+        let next = match self.messages.iter().map(Run::len).sum() {
+            0 | 1 => {
+                "raise that setting, or do the slow work before the first record is sent".into()
             }
-            let outcome = work.await;
-            if matches!(outcome, Outcome::Done | Outcome::StartAt(_)) {
-                self.commit_below(i64::MAX).await?;
-            }
-            Ok(outcome)
+            len @ 2usize.. => format!("its {len} messages come again in smaller batches"),
         };
-        let result = result.await;
-        self.scope.abort().await;
-        result.unwrap_or_else(|error| outcome_of(job, error))
+        let error = Error::transient(format!(
+            "the transaction was open for {} ms, and the broker aborts it after \
+             `transaction.timeout.ms`, which is {}; {next}",
+            age.as_millis(),
+            timeout.as_millis(),
+        ));
+        Outcome::Failed(guard::failure(job, Cause::Error, error))
+    }
+
+    /// Commits the whole job. Its seek is committed in place of its last offset, since a crash
+    /// between the two would skip the messages that it meant to see again.
+    async fn commit_all(&self, job: &Job, ending: &mut Ending) -> Result<(), CommitError> {
+        let may_seek = !ending.was_interrupted && !matches!(job.work, Work::Close(_));
+        let seek = match ending.requests.seek.filter(|_| may_seek) {
+            Some(target) => self.partition.offset_of(target).await?,
+            None => None,
+        };
+        ending.requests.seek = seek.map(Target::Offset).or(ending.requests.seek);
+        self.commit_below(i64::MAX, seek).await
     }
 
     /// Lets the user's code run only on a position that is certain.
@@ -78,15 +117,12 @@ impl Transaction {
     }
 
     /// Commits the records so far, and the job's messages below `end`.
-    async fn commit_below(&self, end: i64) -> Result<(), CommitError> {
+    async fn commit_below(&self, end: i64, seek: Option<i64>) -> Result<(), CommitError> {
         let first = self.messages.first().map_or(0, Run::first_offset);
         let offsets = first..self.messages.last().map_or(0, |run| end.min(run.last_offset() + 1));
         let checkpoint = lock(&self.marks).checkpoint.take();
-        let claim = (!offsets.is_empty() || checkpoint.is_some()).then_some(Claim {
-            epoch: self.epoch,
-            offsets,
-            checkpoint,
-        });
+        let has_claim = !offsets.is_empty() || checkpoint.is_some() || seek.is_some();
+        let claim = has_claim.then_some(Claim { epoch: self.epoch, offsets, checkpoint, seek });
         if claim.is_none() && !self.scope.is_used() {
             return Ok(());
         }
@@ -110,6 +146,7 @@ impl Transaction {
     fn note(&self, position: Position, mark: impl FnOnce(&mut Marks, i64)) {
         if position.epoch == self.epoch {
             mark(&mut lock(&self.marks), position.offset);
+            self.partition.finish(Coordinator::marked_in_transaction);
         }
     }
 }
@@ -188,7 +225,7 @@ impl Host for Transaction {
         Box::pin(async {
             // An offset cannot say that a later message is finished, so its records must wait too.
             match self.end_of_marks() {
-                Some(end) => self.commit_below(end).await,
+                Some(end) => self.commit_below(end, None).await,
                 None => Ok(()),
             }
         })

@@ -15,7 +15,7 @@ use super::Partition;
 use crate::client::{ClientError, Code, Entry, Reply};
 use crate::consumer::{CommitError, Revoked};
 use crate::event::{Event, PartitionId};
-use crate::machine::{Claim, Void};
+use crate::machine::{Claim, Target, Void};
 use crate::producer::{Scope, TransactionError, Writer};
 use crate::sync::lock;
 
@@ -34,6 +34,11 @@ pub(crate) trait Group: Send + Sync {
         confirmed_since: Instant,
     ) -> Reply<'_, Arc<dyn Writer>>;
 
+    /// After how long the broker aborts a transaction, if it does.
+    fn transaction_timeout(&self) -> Option<Duration> {
+        None
+    }
+
     /// The broker has taken offsets that were sent at this time.
     fn committed(&self, partition: &PartitionId, sent_at: Instant);
 }
@@ -46,14 +51,16 @@ pub(super) struct Transactor {
     writer: tokio::sync::Mutex<Option<(Arc<dyn Writer>, Instant)>>,
     /// A new writer has found another commit than was known, and no instance has been told.
     has_moved: AtomicBool,
+    /// When the last transaction began.
+    began: Mutex<Option<Instant>>,
     /// The task that commits alone, and the one that fences.
     chores: [Mutex<Option<AbortHandle>>; 2],
 }
 
 impl Transactor {
     pub fn new(group: Arc<dyn Group>) -> Self {
-        let (turn, writer, has_moved, chores) = Default::default();
-        Self { group, turn, writer, has_moved, chores }
+        let (turn, writer, has_moved, began, chores) = Default::default();
+        Self { group, turn, writer, has_moved, began, chores }
     }
 
     pub fn end_chores(&self) {
@@ -71,6 +78,16 @@ impl Partition {
         self.transactor.turn.lock().await
     }
 
+    pub(super) async fn turn_if_transactional(&self) -> Option<MutexGuard<'_, ()>> {
+        if self.is_transactional() { Some(self.turn_to_transact().await) } else { None }
+    }
+
+    /// For how long the last transaction has been open, and for how long it may be.
+    pub(super) fn transaction_age(&self) -> Option<(Duration, Duration)> {
+        let began = (*lock(&self.transactor.began))?;
+        Some((began.elapsed(), self.transactor.group.transaction_timeout()?))
+    }
+
     /// Builds one if need be. The partition then stands where the group's commit says.
     pub async fn writer(self: &Arc<Self>) -> Result<Arc<dyn Writer>, ClientError> {
         let (mut current, now) = (self.transactor.writer.lock().await, Instant::now());
@@ -83,7 +100,7 @@ impl Partition {
             None => now.checked_sub(TRUSTED_FOR).unwrap_or(now),
         };
         let writer = self.transactor.group.writer(self.clone(), confirmed_since).await?;
-        let commit = self.ask_listener(|orders| &mut orders.metadata_waiters).await;
+        let commit = self.ask_listener(|orders, asker| orders.metadata_waiters.push(asker)).await;
         let commit = commit.map_err(|_| Code::UNKNOWN_MEMBER_ID)?;
         if self.update(|coordinator, now| coordinator.reconcile(commit, now)) {
             self.transactor.has_moved.store(true, SeqCst);
@@ -104,12 +121,33 @@ impl Partition {
 
     /// A transaction that begins with its first record. It is for whoever has the turn.
     pub(super) fn scope(self: &Arc<Self>) -> Scope {
+        *lock(&self.transactor.began) = None;
         // The user may keep the scope's producer, which must not keep the assignment.
         let this = Arc::downgrade(self);
         Scope::new(move || {
             let this = this.upgrade();
-            Box::pin(async { this.ok_or(Code::UNKNOWN_MEMBER_ID)?.writer().await })
+            Box::pin(async {
+                let this = this.ok_or(Code::UNKNOWN_MEMBER_ID)?;
+                let writer = this.writer().await?;
+                *lock(&this.transactor.began) = Some(Instant::now());
+                Ok(writer)
+            })
         })
+    }
+
+    /// The offset that a seek to `target` leads to. `None` while the place to start is not known,
+    /// when a seek is part of deciding that.
+    pub(super) async fn offset_of(&self, target: Target) -> Result<Option<i64>, Revoked> {
+        if self.inspect(|coordinator| coordinator.finished_below().is_none()) {
+            return Ok(None);
+        }
+        match target {
+            Target::Offset(offset) if self.inspect(|it| it.has_fetched(offset)) => Ok(Some(offset)),
+            _ => {
+                let answer = self.ask_listener(|orders, asker| orders.seeks.push((target, asker)));
+                answer.await.map(Some).map_err(|_| Revoked(self.id.clone()))
+            }
+        }
     }
 
     /// Commits the scope's records together with the offset that follows from `claim`.

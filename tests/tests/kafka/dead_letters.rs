@@ -165,7 +165,8 @@ fn a_batch_that_fails_only_as_a_whole_has_no_dead_letter() {
 
     scene.group.wait_for_no_lag(&scene.topic);
 
-    assert_eq!((member.wait_for_failures(1).len(), letters.end_offset(0)), (1, 0));
+    member.stop();
+    assert_eq!((member.failures().len(), letters.end_offset(0)), (9, 0));
     scene.journal.assert_handled_once_in_order(&scene.topic);
 }
 

@@ -193,6 +193,41 @@ fn a_message_that_expires_behind_a_slow_call_is_dropped() {
 }
 
 #[test]
+fn a_message_that_expires_while_it_is_retried_is_dropped() {
+    let scene = Scene::new(1);
+    let app = scene.app().route(|route| route.expire(HOUR)).batches_of(2);
+    let member = app
+        .consume(|call, batch| {
+            let fails = batch.first().offset() == 0;
+            Box::pin(async move { if fails { Err("away".into()) } else { call.handle_all(batch) } })
+        })
+        .start();
+    scene.settle(&[&member]);
+
+    produce_aged(&scene, [HOUR - millis(3000), Duration::ZERO]);
+
+    scene.group.wait_for_no_lag(&scene.topic);
+    assert_eq!(scene.journal.handled(0), [1]);
+    wait_for_dropped(&member, 1);
+}
+
+#[test]
+fn a_throttle_holds_through_a_rebalance_that_gives_the_partition_back() {
+    let (scene, other) = (Scene::new(1), Scene::new(1));
+    scene.topic.produce(0, 20);
+    let app = scene.app().setup(Setup::EAGER);
+    let member = app.clone().route(|route| route.throttle_limit(7).throttle_per(NEVER)).start();
+    scene.group.wait_for_offsets(&scene.topic, &[7]);
+
+    let _newcomer = app.topic(other.topic.name()).start();
+
+    member.wait_for_events("a second assignment", 2, |event| {
+        matches!(event, Event::Assigned { .. }).then_some(())
+    });
+    throughout(A_WHILE * 2, || assert_eq!(scene.journal.handled(0).len(), 7));
+}
+
+#[test]
 fn filters_of_the_users_drop_and_hold_in_offset_order() {
     let scene = Scene::new(1);
     let member = scene.declared(own::routes).start();

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
 
 use karafka::prelude::*;
-use karafka::{Deserializer, FromState, Hook, Raw};
+use karafka::{DecodeError, Deserializer, FromState, Hook, Raw};
 use karafka_tests::app_script::Behaviour;
 use karafka_tests::{RawRecord, eventually_eq};
 
@@ -35,20 +35,27 @@ fn a_payload_that_does_not_decode_stops_only_its_partition_and_the_log_says_wher
 }
 
 #[test]
-fn a_decode_error_names_its_message_even_when_the_consumer_rewords_it() {
-    let scene = scene_with_a_bad_payload();
-    let member = scene
-        .app()
-        .batches_of(5)
-        .consume(|call, batch| {
-            Box::pin(async move { call.handle_all(batch).map_err(|_| "bad input".into()) })
-        })
-        .start();
+fn a_decode_error_names_its_message_through_wrappers_that_hide_its_type() {
+    #[derive(Debug, thiserror::Error)]
+    #[error(transparent)]
+    struct Transparent(DecodeError);
 
-    let failure = member.wait_for_failures(1).remove(0);
+    let wrappers: [fn(DecodeError) -> Error; 3] = [
+        |error| anyhow::Error::from(error).into(),
+        |error| anyhow::Error::from(error).context("bad input").into(),
+        |error| Transparent(error).into(),
+    ];
+    for wrap in wrappers {
+        let scene = scene_with_a_bad_payload();
+        let app = scene.app().batches_of(5);
+        let member = app.each(move |_, message| message.payload().map(drop).map_err(wrap)).start();
 
-    assert_eq!(failure.offset(), Some(3));
-    scene.assert_offsets_stop_at(&[5, 0]);
+        let failure = member.wait_for_failures(1).remove(0);
+
+        assert_eq!((failure.offset(), failure.error().is_permanent()), (Some(3), true));
+        assert_eq!(failure.to_string().matches("expected value").count(), 1, "{failure}");
+        scene.assert_offsets_stop_at(&[5, 0]);
+    }
 }
 
 #[derive(Clone)]

@@ -8,12 +8,13 @@ use karafka::__private::Fault;
 use karafka::HealthProblemKind::{
     ConnectionDown, ListenerHung, SchedulerBlocked, Stalled, TopicMissing,
 };
-use karafka::routing::{ConsumerGroup, Multiplexing, Route};
-use karafka::{App, Config, Routes};
+use karafka::routing::{ConsumerGroup, Multiplexing, Route, RouteOptions};
+use karafka::{App, Config, Event, Hook, Routes};
 use karafka_tests::http::request;
 use karafka_tests::{
     Broker, HeldPort, block_on, eventually, eventually_eq, fresh_name, throughout,
 };
+use prometheus_parse::Value::Counter;
 use serde_json::{Value, json};
 
 use crate::support::scheduling::{Scheduling, schedule_to};
@@ -48,6 +49,46 @@ fn a_failing_partition_turns_health_to_503_while_live_stays_200_until_it_recover
     gate.open();
     eventually_eq("the status of /health", 200, || member.get("/health").status);
     scene.group.wait_for_no_lag(&scene.topic);
+}
+
+/// Two lanes work off four keys, so that the first unfinished message waits for a lane for long.
+fn marks_of_long_calls_are_progress(options: fn(RouteOptions) -> RouteOptions) {
+    const EACH: i64 = 100;
+    let scene = Scene::new(1);
+    scene.topic.produce_keyed(0, 4 * EACH, |offset| Some(offset % 4));
+    let app = scene.app().config(|config| config.http("127.0.0.1:0").stall_after(millis(4000)));
+    let app = app.route(options).batches_of(4 * EACH as usize).consume(|call, batch| {
+        Box::pin(async move { call.finish_slowly(batch, millis(200)).await })
+    });
+    let member = app.start();
+
+    eventually("marks to be counted before any call returns", || {
+        let counted = member.scrape("karafka_consumed_messages_total").pop().map(|it| it.value);
+        matches!(counted, Some(Counter(70.0..))).then_some(()).ok_or(counted)
+    });
+
+    assert!(scene.journal.calls(Hook::Consume).iter().all(|call| call.ended.is_none()));
+    let stall = |event: &Event| matches!(event, Event::Stalled { .. }).then(|| event.clone());
+    assert!(member.events(stall).is_empty(), "{:?}", member.events(stall));
+}
+
+#[test]
+fn marks_are_progress_and_are_counted_while_other_keys_wait_for_a_lane() {
+    marks_of_long_calls_are_progress(|route| route.virtual_partitions_max(2));
+}
+
+#[test]
+fn marks_are_progress_while_other_lanes_wait_for_their_turn() {
+    marks_of_long_calls_are_progress(|route| route.virtual_partitions_max(4).max_in_flight(2));
+}
+
+#[test]
+fn the_marks_of_other_lanes_do_not_hide_a_call_that_hangs() {
+    let scene = Scene::new(1);
+    let app = scene.app().config(probed).lanes(2).holding(Gate::new(), |offset| offset == 0);
+    let member = app.start();
+
+    scene.with_traffic(|| _ = member.wait_for_ill_health(Stalled, "consume has not returned"));
 }
 
 #[test]

@@ -30,23 +30,30 @@ fn scene_with_an_undecodable_message() -> Scene {
 #[test]
 fn a_decode_error_that_the_consumer_dealt_with_is_not_blamed_for_its_next_error() {
     let scene = scene_with_an_undecodable_message();
-    let app = scene.app().consume(|_, batch| {
-        Box::pin(async move {
-            let _falls_back_to = batch.first().payload().unwrap_or(0);
-            // Not a sleep, which may be over before it is first polled, and then is no wait.
-            tokio::task::yield_now().await;
-            Err("the database is down".into())
-        })
+    let app = scene.app().each(|_, message| {
+        let _falls_back_to = message.payload().unwrap_or(0);
+        Err("the database is down".into())
     });
     assert_holds(&scene, app);
 }
 
 #[test]
-fn a_transient_error_straight_after_a_decode_error_blames_no_message() {
+fn a_decode_error_that_the_consumer_calls_transient_blames_no_message() {
     let scene = scene_with_an_undecodable_message();
-    let app = scene.app().each(|_, message| {
-        let _falls_back_to = message.payload().unwrap_or(0);
-        Err(Error::transient("the database is down"))
+    let app = scene.app().each(|_, message| message.payload().map(drop).map_err(Error::transient));
+    assert_holds(&scene, app);
+}
+
+#[test]
+fn a_record_that_cannot_be_sent_is_not_the_messages_fault_though_anyhow_hides_the_error() {
+    let scene = Scene::new(1);
+    scene.topic.produce(0, 1);
+    let app = scene.app().kafka("topic.metadata.propagation.max.ms", 100);
+    let app = app.route(|route| route.dead_letter_queue_max_retries(0)).consume(|call, _| {
+        Box::pin(async move {
+            let sent = call.ctx.producer().send(Record::new(call.ctx.topic()).partition(7)).await;
+            Ok(sent.map(drop).map_err(anyhow::Error::from)?)
+        })
     });
     assert_holds(&scene, app);
 }

@@ -2,7 +2,7 @@
 
 use karafka::routing::OnFailure;
 use karafka::{Event, Hook};
-use karafka_tests::{RawRecord, eventually_eq, throughout};
+use karafka_tests::{Broker, RawRecord, eventually, eventually_eq, throughout};
 
 use crate::support::{A_WHILE, Automatic, Cast, Gate, Member, Scene, TestApp};
 
@@ -61,16 +61,18 @@ fn changes_of_width(member: &Member) -> Vec<&'static str> {
 }
 
 #[test]
-fn a_collapse_runs_one_call_at_a_time_in_offset_order_for_one_batch_and_then_fans_out() {
+fn a_collapse_tries_the_lowest_message_alone_and_fans_out_when_that_succeeds() {
     let (scene, cured) = (Scene::new(1), Gate::new());
     scene.topic.produce(0, 16);
-    let app = scene.app().lanes(4).route(|route| route.batch_max(50));
-    let member = failing_at_3(app, cured).start();
-    member.wait_for_failures(2);
+    let member = failing_at_3(scene.app().lanes(4), cured).start();
+    eventually("a collapsed call to fail", || {
+        let calls = scene.journal.calls(Hook::Consume);
+        calls.iter().filter(|call| call.collapsed && call.offsets == [3]).nth(1).map(drop).ok_or(())
+    });
+    let before = scene.journal.handled(0).len();
     scene.topic.produce(0, 184);
     scene.assert_offsets_stop_at(&[3]);
-    let before = scene.journal.handled(0).len();
-    assert!(before < 16, "new messages were handed out");
+    assert_eq!(scene.journal.handled(0).len(), before, "new messages were handed out");
 
     cured.open();
     scene.group.wait_for_no_lag(&scene.topic);
@@ -79,11 +81,29 @@ fn a_collapse_runs_one_call_at_a_time_in_offset_order_for_one_batch_and_then_fan
     let calls = scene.journal.calls(Hook::Consume);
     let collapsed = Vec::from_iter(calls.iter().filter(|call| call.collapsed));
     assert!(collapsed.windows(2).all(|pair| pair[0].ended.unwrap() <= pair[1].started));
-    assert_eq!(collapsed.last().unwrap().offsets.last(), Some(&52));
-    let mut after = scene.journal.handled(0).split_off(before);
-    let fanned_out = after.split_off(53 - before);
-    assert!(after.is_sorted() && fanned_out.iter().all(|offset| *offset > 52), "{after:?}");
-    assert_eq!(changes_of_width(&member), ["collapsed", "fanned out"]);
+    assert_eq!(collapsed.last().unwrap().offsets, [3]);
+    assert_eq!(changes_of_width(&member).last(), Some(&"fanned out"));
+    scene.journal.assert_handled_once_in_order(&scene.topic);
+}
+
+#[test]
+fn messages_that_fail_only_beside_others_get_a_collapsed_try_and_are_not_dead_lettered() {
+    let (scene, letters) = (Scene::new(1), Broker::shared().topic(1));
+    scene.topic.produce(0, 400);
+    let app = scene.app().lanes(4).route(|route| {
+        route.batch_max(50).dead_letter_queue(letters.name()).dead_letter_queue_max_retries(1)
+    });
+    let member = app
+        .each(|call, message| match message.offset() % 7 {
+            0 if !call.ctx.collapsed() => Err("deadlock detected".into()),
+            _ => call.finish(message),
+        })
+        .start();
+
+    scene.group.wait_for_no_lag(&scene.topic);
+    member.stop();
+
+    assert_eq!(letters.end_offset(0), 0);
     scene.journal.assert_handled_once_in_order(&scene.topic);
 }
 
@@ -107,6 +127,7 @@ fn errors_has_the_failures_of_all_lanes_until_the_recovery_is_over() {
     let member = two_lanes(&scene, gate, |_| true, |offset| offset < 2);
     gate.wait_for_arrivals(2);
     gate.open();
+    scene.group.wait_for_no_lag(&scene.topic);
     eventually_eq("the changes of width", 2, || changes_of_width(&member).len());
     scene.topic.produce(0, 1);
 
@@ -115,8 +136,9 @@ fn errors_has_the_failures_of_all_lanes_until_the_recovery_is_over() {
     let mut calls = scene.journal.calls(Hook::Consume);
     calls.iter_mut().for_each(|call| call.errors.sort());
     let seen = Vec::from_iter(calls.iter().map(|call| (call.collapsed, call.errors.join(", "))));
-    let (fresh, retry) = ((false, String::new()), (true, "no 0, no 1".to_owned()));
-    assert_eq!(seen, [fresh.clone(), fresh.clone(), retry, fresh]);
+    let (fresh, retry) =
+        (|| (false, String::new()), |collapsed| (collapsed, "no 0, no 1".to_owned()));
+    assert_eq!(seen, [fresh(), fresh(), retry(true), retry(false), fresh()]);
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod authentication;
 mod authorization;
+mod bisection;
 mod blocked_output;
 mod chaos;
 mod cli;
@@ -35,6 +36,7 @@ mod middleware;
 mod multiplexing;
 mod offset_commands;
 mod offset_metadata;
+mod outages;
 mod pasted_input;
 mod patterns;
 mod positions;

@@ -43,7 +43,7 @@ impl Consumer for Note {
             match message.payload() {
                 Ok(number) => self.notes.add(number.to_string()),
                 Err(_) if message.raw_payload() == Some(b"ignore") => {}
-                Err(error) => Err(format!("reworded: {error}"))?,
+                Err(error) => Err(error)?,
             }
         }
         Ok(())
@@ -154,11 +154,11 @@ fn it_is_built_anew_after_its_panic_or_a_timeout_but_not_after_an_error() {
 }
 
 #[test]
-fn a_message_that_does_not_decode_is_blamed_though_the_middleware_waits_and_rewords() {
+fn a_message_that_does_not_decode_is_blamed_though_the_middleware_waits_and_wraps_the_error() {
     middleware!(Reword, |_, _, _, next| {
         let result = next.run().await;
         tokio::task::yield_now().await;
-        result.map_err(|_| "something failed".into())
+        Ok(result.map_err(|error| std::io::Error::other(error.into_inner()))?)
     });
     let (scene, letters) = (Scene::new(1), Broker::shared().topic(1));
     scene.topic.write(["0", "bad", "2"].map(|payload| RawRecord::new(0, payload)));
@@ -224,4 +224,43 @@ fn what_it_sends_and_its_result_belong_to_the_transaction() {
     let committed =
         eventually("the commit", || audit.read_committed(0).into_iter().next().ok_or(()));
     assert_ne!(committed.payload, Some("1".into()));
+}
+
+#[test]
+fn a_consumer_whose_call_it_cancels_half_way_is_built_anew() {
+    middleware!(Impatient, |_, _, _, next| {
+        tokio::select! {
+            biased;
+            result = next.run() => result,
+            () = std::future::ready(()) => Err("too slow".into()),
+        }
+    });
+
+    /// Its first try stops between two changes that belong together.
+    #[karafka::consumer]
+    struct Transfer {
+        #[state]
+        notes: Notes,
+        debited: u32,
+    }
+
+    impl Consumer for Transfer {
+        async fn consume(&mut self, _: &Batch, ctx: &Ctx) -> karafka::Result {
+            self.debited += 1;
+            if ctx.attempt() == 1 {
+                std::future::pending::<()>().await;
+            }
+            self.notes.add(format!("debited {}", self.debited));
+            Ok(())
+        }
+    }
+
+    let (scene, notes) = (Scene::new(1), Notes::default());
+    scene.topic.produce(0, 1);
+    let route = Route::typed::<Transfer>("orders").middleware::<Impatient>().build();
+    let routes = Routes::new().consumer_group(ConsumerGroup::new("billing").route(route));
+
+    let _member = Member::start(App::with_state(routes, notes.clone()).config(scene.config()));
+
+    notes.wait_for(["debited 1"]);
 }

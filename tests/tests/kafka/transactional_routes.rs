@@ -1,13 +1,16 @@
 //! What the calls of a transactional route commit.
 
 use std::sync::{Arc, OnceLock};
+use std::time::{Duration, SystemTime};
 
 use karafka::routing::{ConsumerGroup, InitialOffset, Route, RouteOptions};
-use karafka::{Decision, Error, Filter, Hook, Record, Routes};
+use karafka::{Ctx, Decision, Error, Filter, Hook, Record, Routes};
 use karafka_tests::app_script::{Behaviour, copy_topic};
 use karafka_tests::{Broker, RawRecord, Request, Topic, block_on, eventually_eq};
 
-use crate::support::{Automatic, Cast, Copying, Gate, Number, Process, Scene, TestApp, millis};
+use crate::support::{
+    Automatic, Cast, Copying, Gate, NEVER, Number, Process, Scene, TestApp, millis,
+};
 
 /// Drops multiples of 3, and fails at 4.
 #[karafka::component]
@@ -204,6 +207,88 @@ fn a_seek_back_is_committed_and_does_the_messages_again() {
     copying.scene.wait_for_commit(5, "7");
     copying.wait_for_copies(0, [0, 1, 2, 3, 4, 3, 4]);
     member.assert_no_failures();
+}
+
+/// The first call sends its copies and seeks. Its commit is held up, and the offset that the broker
+/// has when that alone has arrived must be the seek's.
+fn the_seek_is_committed_with_its_call(seek: fn(&Ctx), expected: i64) {
+    let mut copying = Copying::new(1);
+    let proxy = copying.scene.start_proxy();
+    let (scene, gate) = (&copying.scene, Gate::new());
+    scene.topic.produce(0, 5);
+    let app = copying.app().batches_of(5).consume(move |mut call, batch| {
+        Box::pin(async move {
+            call.copy_all(batch).await?;
+            gate.pass().await;
+            seek(call.ctx);
+            call.ctx.pause(NEVER);
+            Ok(())
+        })
+    });
+    let _member = app.start();
+    gate.wait_for_arrivals(1);
+
+    let answer = proxy.hold_answer(Request::NextCommit);
+    gate.open();
+    answer.wait_for_catch();
+
+    copying.wait_for_copies(0, 0..5);
+    assert_eq!(scene.commit(), (expected, "5".to_owned()));
+    answer.release();
+    scene.assert_offsets_stay(&[expected]);
+}
+
+#[test]
+fn a_seek_to_an_offset_is_committed_with_its_call() {
+    the_seek_is_committed_with_its_call(|ctx| ctx.seek(3), 3);
+}
+
+#[test]
+fn a_seek_to_a_time_is_committed_with_its_call() {
+    the_seek_is_committed_with_its_call(|ctx| ctx.seek_to_time(SystemTime::UNIX_EPOCH), 0);
+}
+
+/// Takes `each` for a message, with transactions that may last 3 s.
+fn copying_slowly(copying: &Copying, each: Duration) -> TestApp {
+    copying.app().kafka("transaction.timeout.ms", 3000).consume(move |mut call, batch| {
+        Box::pin(async move {
+            for message in batch {
+                call.copy(message).await.map_err(|error| error.to_string())?;
+                tokio::time::sleep(each).await;
+            }
+            Ok(())
+        })
+    })
+}
+
+#[test]
+fn a_batch_that_outlasts_its_transaction_shrinks_until_it_fits() {
+    let copying = Copying::new(1);
+    copying.scene.topic.produce(0, 40);
+
+    let member = copying_slowly(&copying, millis(150))
+        .batches_of(40)
+        .route(|it| it.batch_wait(millis(500)))
+        .start();
+
+    copying.assert_exactly_once();
+    let failures = Vec::from_iter(member.failures().iter().map(ToString::to_string));
+    assert!(failures.iter().any(|it| it.contains("smaller batches")), "{failures:?}");
+}
+
+#[test]
+fn one_message_that_outlasts_its_transaction_is_reported_with_the_setting_and_is_not_blamed() {
+    let (copying, letters) = (Copying::new(1), Broker::shared().topic(1));
+    copying.scene.topic.produce(0, 1);
+    let app =
+        copying_slowly(&copying, millis(6000)).config(|config| config.stall_after(millis(1000)));
+
+    let member = app
+        .route(|it| it.dead_letter_queue(letters.name()).dead_letter_queue_max_retries(0))
+        .start();
+
+    member.wait_for_stall(0, "`transaction.timeout.ms`, which is 3000; raise that setting");
+    assert_eq!(letters.end_offset(0), 0);
 }
 
 #[test]

@@ -8,13 +8,14 @@ use crate::chunk::Run;
 use crate::machine::backlog::{Backlog, Bounds};
 use crate::machine::batches::Step;
 use crate::machine::lanes::Instance;
-use crate::machine::tries::{Standing, Tries};
+use crate::machine::tries::Tries;
 use crate::machine::{Action, Job, Work, Worker};
 use crate::time::after;
 
 impl Coordinator {
     /// Begins every job that can begin.
     pub(super) fn dispatch(&mut self, now: Instant) {
+        self.follow_outages();
         self.holds.all().into_iter().for_each(|hold| hold.expire(now));
         self.ready.wake(now);
         match self.phase {
@@ -52,7 +53,7 @@ impl Coordinator {
             }
             return;
         }
-        let fans_out = self.may_hand_out() && self.recovery.collapse.is_none();
+        let fans_out = self.may_hand_out() && !self.recovery.collapse.is_on();
         let waiting = if fans_out { self.ready.calls_for_any_lane() } else { 0 };
         let wanted = waiting.max((self.lanes.busy() == 0).into());
         while self.lanes.initializing() < wanted
@@ -75,7 +76,7 @@ impl Coordinator {
 
     /// Whether a lane that is free may be given messages.
     pub(super) fn may_hand_out(&self) -> bool {
-        let is_one_at_a_time = self.recovery.collapse.is_some() || self.has_void_calls;
+        let is_one_at_a_time = self.recovery.collapse.is_on() || self.has_void_calls;
         let is_held =
             self.holds.retry.is_on() || self.holds.pause.is_on() || self.needs_first_commit;
         !(is_held || is_one_at_a_time && self.lanes.calls() > 0)
@@ -98,17 +99,13 @@ impl Coordinator {
     /// Takes the messages of the next call, if one is due, and names its lane.
     fn next_call(&mut self, now: Instant) -> Option<(usize, Arc<[Run]>)> {
         loop {
-            let collapsed_until = self.recovery.collapse;
-            let (lane, front) =
-                self.ready.next_for(self.lanes.idle(), collapsed_until.is_some())?;
+            let collapse = &self.recovery.collapse;
+            let (lane, front) = self.ready.next_for(self.lanes.idle(), collapse.is_on())?;
             let (first, options) = (front.first_offset(), &self.policy.options);
-            if collapsed_until.is_some_and(|until| first >= until) {
-                self.end_recovery();
-                continue;
-            }
+            let collapsed_until = collapse.end_of_call(first);
             if self.ready.len() < options.batch_min
                 && !self.is_released
-                && self.tries.standing(first) == Standing::Fresh
+                && self.tries.retried_with(first).is_none()
             {
                 let due = after(front.chunk.arrived().max(self.ready_since), options.batch_wait);
                 if now < due {
@@ -119,11 +116,9 @@ impl Coordinator {
             self.holds.batch = Default::default();
             self.is_released = self.policy.lanes() > 1;
             let (policy, tries, free_lanes) = (&self.policy, &self.tries, self.lanes.free());
-            let taken = self.ready.take(
-                lane,
-                first,
-                &Bounds { policy, tries, free_lanes, collapsed_until },
-            );
+            let bounds =
+                Bounds { policy, tries, free_lanes, most: self.batch_limit, collapsed_until };
+            let taken = self.ready.take(lane, first, &bounds);
             if self.ledger.as_ref()?.has_all_unfinished(&taken) {
                 return Some((lane, taken.into()));
             }
@@ -155,8 +150,7 @@ impl Coordinator {
     }
 
     pub(super) fn run(&mut self, worker: Worker, work: Work, attempt: u32) {
-        let (errors, is_collapsed) =
-            (self.recovery.errors.clone(), self.recovery.collapse.is_some());
+        let (errors, is_collapsed) = (self.recovery.errors.clone(), self.recovery.collapse.is_on());
         let job = Job { work, epoch: self.epoch, attempt, errors, is_collapsed };
         match worker {
             Worker::Lane(lane) => self.lanes.begin(lane, job.clone()),

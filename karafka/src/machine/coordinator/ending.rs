@@ -9,24 +9,27 @@ use crate::event::{Event, Failure};
 use crate::machine::backlog::Backlog;
 use crate::machine::batches::Step;
 use crate::machine::lanes::Instance;
+use crate::machine::tries::{FailedCall, Retry};
 use crate::machine::{Ending, Job, Outcome, Work, Worker};
 
 impl Coordinator {
     pub fn ended(&mut self, worker: Worker, ending: Ending, now: Instant) {
-        let Ending { outcome, requests, verdicts } = ending;
+        let is_discarded = self.policy.discards_instance(&ending);
+        let Ending { outcome, requests, verdicts, transaction_time, .. } = ending;
         let job = match worker {
             Worker::Preparer => self.preparing.take(),
-            Worker::Lane(lane) => self.end_lane_job(lane, &outcome),
+            Worker::Lane(lane) => self.end_lane_job(lane, &outcome, is_discarded),
         };
         // It was cancelled, but blocked its thread until now.
         let Some(job) = job else { return };
         let is_current = job.epoch == self.epoch;
         // A seek gives up what is unfinished, which a call that was cut short cannot have meant.
-        let may_seek = is_current
-            && !matches!(outcome, Outcome::Stopped)
-            && !self.policy.discards_instance(&outcome);
+        let may_seek = is_current && !matches!(outcome, Outcome::Stopped) && !is_discarded;
         if !job.work.messages().is_empty() {
             self.active_at = now;
+        }
+        if let (Some(share), Work::Consume(runs)) = (transaction_time, &job.work) {
+            self.fit_batches_to_transactions(runs.iter().map(Run::len).sum(), share);
         }
         match worker {
             Worker::Preparer if is_current => self.preparer_ended(&job, &verdicts, outcome, now),
@@ -47,11 +50,11 @@ impl Coordinator {
         self.dispatch(now);
     }
 
-    fn end_lane_job(&mut self, lane: usize, outcome: &Outcome) -> Option<Job> {
+    fn end_lane_job(&mut self, lane: usize, outcome: &Outcome, is_discarded: bool) -> Option<Job> {
         let instance = match (&self.lanes[lane].job()?.work, outcome) {
             (Work::Close(_), _) => Instance::Closed,
             (Work::Initialize, Outcome::Failed(_) | Outcome::Stopped) => Instance::Missing,
-            _ if self.policy.discards_instance(outcome) => Instance::Missing,
+            _ if is_discarded => Instance::Missing,
             _ => Instance::Ready,
         };
         self.lanes.end(lane, instance)
@@ -71,9 +74,9 @@ impl Coordinator {
             _ => {}
         }
         let is_call = !job.work.messages().is_empty() && job.epoch == self.epoch;
-        let (again, is_sentenced) = match is_call {
-            true => self.call_ended(lane, &job.work, &outcome),
-            false => (Vec::new(), false),
+        let (again, retry) = match is_call {
+            true => self.call_ended(lane, job, &outcome, now),
+            false => (Vec::new(), None),
         };
         let setback = self.requeue(lane, &again);
         match outcome {
@@ -84,11 +87,13 @@ impl Coordinator {
                 if setback.is_some() {
                     self.remember(&failure);
                 }
-                // Once the message at fault is known, the others need not wait.
-                let retries = is_setup || (is_call || setback.is_some()) && !is_sentenced;
-                match self.report_failure(failure, retries) {
-                    Some(wait) if is_setup => self.holds.setup.extend(now, wait),
-                    Some(wait) => self.back_off(setback, job.is_collapsed, wait, now),
+                let retry = retry.unwrap_or(match is_setup || setback.is_some() {
+                    true => Retry::AfterBackoff(failure.attempt),
+                    false => Retry::Never,
+                });
+                match self.report_failure(failure, retry, now) {
+                    Some(wait) if is_setup => self.holds.setup.back_off(now, wait),
+                    Some(wait) => self.back_off(job, setback, wait, now),
                     None => {}
                 }
             }
@@ -96,11 +101,17 @@ impl Coordinator {
         }
     }
 
-    /// Settles a call's messages. Gives those that are to be tried again, and whether one of them
-    /// has just been found to be at fault.
-    fn call_ended(&mut self, lane: usize, work: &Work, outcome: &Outcome) -> (Vec<Run>, bool) {
-        let runs = work.messages();
-        match (work, outcome) {
+    /// Settles a call's messages. Gives those that are to be tried again, and when, if that depends
+    /// on what is known against them.
+    fn call_ended(
+        &mut self,
+        lane: usize,
+        job: &Job,
+        outcome: &Outcome,
+        now: Instant,
+    ) -> (Vec<Run>, Option<Retry>) {
+        let runs = job.work.messages();
+        match (&job.work, outcome) {
             (Work::DeadLetter(_, failure), Outcome::Done) => self.dead_lettered(runs, failure),
             (_, Outcome::Done) if self.policy.manual_marking => self.progress.buffered = true,
             (_, Outcome::Done) => self.finish_all(runs),
@@ -108,12 +119,19 @@ impl Coordinator {
         }
         let again =
             if matches!(outcome, Outcome::Done) { Vec::new() } else { self.unfinished(runs) };
-        if let Work::Consume(_) = work {
-            let count = |runs: &[Run]| runs.iter().map(Run::len).sum::<usize>() as u64;
-            self.totals.consumed += count(runs) - count(&again);
+        let len = runs.iter().map(Run::len).sum();
+        if let Work::Consume(_) = job.work {
+            let handled = self.count_handled(lane, len - again.iter().map(Run::len).sum::<usize>());
+            // A consumer that only buffers has not yet met what it depends on.
+            if handled > 0 && !self.policy.manual_marking {
+                self.note_success();
+            }
+            if matches!(outcome, Outcome::Done) {
+                self.recovery.collapse.succeeded(len, job.is_collapsed);
+            }
         }
-        let mut is_sentenced = false;
-        match (work, outcome) {
+        let mut retry = None;
+        match (&job.work, outcome) {
             (Work::DeadLetter(..), Outcome::Failed(_)) => {
                 self.tries.record_failed_write(runs[0].first_offset());
             }
@@ -121,15 +139,15 @@ impl Coordinator {
             // for `closed` to mark.
             (_, Outcome::Failed(failure)) => {
                 self.lanes[lane].take_back(runs);
-                let queue = self.policy.options.dead_letter_queue.as_ref();
-                is_sentenced =
-                    self.tries.record(&again, runs.iter().map(Run::len).sum(), failure, queue);
+                let call =
+                    FailedCall { unfinished: &self.ready.keys_of(lane, &again), len, failure };
+                retry = Some(self.tries.record(&call, &self.policy, now));
             }
             _ => {}
         }
         self.track(Step::Requeued, &again);
         self.track(Step::Returned, runs);
-        (again, is_sentenced)
+        (again, retry)
     }
 
     pub(super) fn dead_lettered(&mut self, runs: &[Run], failure: &Failure) {

@@ -39,11 +39,21 @@ pub(crate) struct Figures {
     /// How far the log is known to go by what has been fetched.
     pub reach: Option<i64>,
     pub busy_lanes: usize,
-    /// For how long and why, once it has had work and no progress for `stall_after`.
+    /// For how long and why, once it has had work and no progress for `stall_after`, or waits out
+    /// an outage.
     pub stall: Option<(Duration, String)>,
 }
 
 impl Coordinator {
+    /// Counts what `lane`'s call has handled, which is `handled` in all by now. Gives how many of
+    /// those are new.
+    pub(super) fn count_handled(&mut self, lane: usize, handled: usize) -> usize {
+        let new = handled.saturating_sub(self.lanes[lane].counted);
+        self.lanes[lane].counted += new;
+        self.totals.consumed += new as u64;
+        new
+    }
+
     /// Call it after [`check_progress`](Self::check_progress), with the same arguments.
     pub fn figures(&self, problem: Option<&str>, stall_after: Duration, now: Instant) -> Figures {
         let waited = now.saturating_duration_since(self.progress.since);
@@ -52,7 +62,8 @@ impl Coordinator {
             offset: self.commit_point(),
             reach: self.ledger.as_ref().map(Ledger::reach),
             busy_lanes: self.lanes.busy(),
-            stall: (waited >= stall_after).then(|| (waited, self.stall_cause(problem))),
+            stall: (waited >= stall_after || self.outage().is_some())
+                .then(|| (waited, self.stall_cause(problem))),
         }
     }
 }

@@ -91,6 +91,8 @@ pub(crate) struct Coordinator {
     /// When a job with messages last ended.
     active_at: Instant,
     batches: Batches,
+    /// `batch.max`, or less while larger batches outlast their transactions.
+    batch_limit: usize,
 
     backoff: Backoff,
     tries: Tries,
@@ -166,6 +168,7 @@ impl Coordinator {
             has_void_calls: false,
             active_at: now,
             batches: Batches::new(policy.reports_batches.then(|| id.clone())),
+            batch_limit: policy.options.batch_max,
             backoff: Backoff::new(&policy.options, seed),
             tries: Tries::default(),
             prepare_tries: Tries::default(),

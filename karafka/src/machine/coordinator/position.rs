@@ -193,8 +193,7 @@ impl Coordinator {
         if let Some(commit_point) = self.commit_point() {
             self.checkpoints.end_epoch(commit_point);
         }
-        // Its end was an offset of the old epoch.
-        self.recovery.collapse = self.recovery.collapse.map(|_| i64::MIN);
+        self.recovery.collapse.forget_offsets();
     }
 
     fn read_from(&mut self, offset: i64, from_start: bool) {

@@ -10,8 +10,8 @@ use crate::event::Event;
 use crate::machine::backlog::Backlog;
 use crate::machine::batches::Step;
 use crate::machine::queue::Queue;
-use crate::machine::tries::Tries;
-use crate::machine::{Job, KeyId, Outcome, Verdict, WINDOW, Work, Worker};
+use crate::machine::tries::{FailedCall, Retry, Tries};
+use crate::machine::{Epoch, Job, KeyId, Outcome, Verdict, WINDOW, Work, Worker};
 
 /// The messages of one job, unless filters are to see them only as a lane needs them.
 const AT_ONCE: usize = 500;
@@ -45,7 +45,7 @@ impl Coordinator {
         let most = if self.policy.filters { self.policy.options.batch_max } else { AT_ONCE };
         loop {
             let first = self.unprepared.front()?.first_offset();
-            let end = self.window_end().min(self.prepare_tries.end_before_suspects(first));
+            let end = self.prepare_tries.end_before_loners(first, self.window_end());
             let taken = Some(self.unprepared.take(most, end)).filter(|runs| !runs.is_empty())?;
             // A message that was fetched again can be finished while it waits.
             let runs = self.unfinished(&taken);
@@ -67,9 +67,9 @@ impl Coordinator {
     /// A verdict goes stale in a queue: a throttle would let a burst through, and an expiry old
     /// messages.
     fn lane_is_waiting(&self) -> bool {
-        let has_call = match self.recovery.collapse {
-            Some(_) => !self.ready.is_empty(),
-            None => self.ready.calls_for_any_lane() > 0,
+        let has_call = match self.recovery.collapse.is_on() {
+            true => !self.ready.is_empty(),
+            false => self.ready.calls_for_any_lane() > 0,
         };
         self.may_hand_out() && self.lanes.free() > 0 && (!has_call || self.holds.batch.is_on())
     }
@@ -112,16 +112,17 @@ impl Coordinator {
             }
             Outcome::Failed(failure) => {
                 let mut failure = failure.naming(offset);
-                let mut is_sentenced = false;
-                if let Work::DeadLetter(..) = job.work {
+                let retry = if let Work::DeadLetter(..) = job.work {
                     self.prepare_tries.record_failed_write(offset);
+                    Retry::AfterBackoff(failure.attempt)
                 } else {
                     failure.attempt = self.prepare_tries.attempt(&culprit);
-                    let queue = self.policy.options.dead_letter_queue.as_ref();
-                    is_sentenced = self.prepare_tries.record(&culprit, 1, &failure, queue);
-                }
-                if let Some(wait) = self.report_failure(failure, !is_sentenced) {
-                    self.holds.prepare.extend(now, wait);
+                    let unfinished = &[(KeyId::default(), offset)];
+                    let call = FailedCall { unfinished, len: 1, failure: &failure };
+                    self.prepare_tries.record(&call, &self.policy, now)
+                };
+                if let Some(wait) = self.report_failure(failure, retry, now) {
+                    self.holds.prepare.back_off(now, wait);
                 }
             }
             Outcome::Done | Outcome::StartAt(_) | Outcome::Stopped => {}
@@ -149,6 +150,17 @@ impl Coordinator {
             (self.ready_since, self.is_released) = (now, false);
         }
         self.ready.push(key, run);
+    }
+
+    /// Finishes those of a lane's call that have expired since they passed the filters, and that the
+    /// consumer will therefore not see.
+    pub fn expired(&mut self, lane: usize, epoch: Epoch, runs: &[Run]) {
+        if epoch == self.epoch {
+            let count = runs.iter().map(Run::len).sum();
+            self.finish_all(runs);
+            self.lanes[lane].counted += count;
+            self.report(Event::Filtered { partition: self.id.clone(), count });
+        }
     }
 
     /// Finishes messages that no lane has seen.

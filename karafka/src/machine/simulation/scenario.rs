@@ -140,6 +140,7 @@ fn policy(random: &mut Rng, is_long: bool) -> Policy {
         prepares: filters || virtual_partitions.is_some() || random.bool(),
         filters,
         reports_batches: random.bool(),
+        ..Policy::default()
     }
 }
 

@@ -16,7 +16,7 @@ use crate::event::PartitionId;
 use crate::machine::{Action, Commit, Coordinator, Job, Work, Worker};
 
 /// How long work may stand still once the faults have ended. It is long, since a failed batch is
-/// tried singly, and a consumer that buffers starts over after each failure.
+/// tried in parts, and a consumer that buffers starts over after each failure.
 const PATIENCE: Duration = Duration::from_secs(1000);
 const MOST_STEPS: u64 = 2_000_000;
 

@@ -50,8 +50,10 @@ fn eofed_comes_again_after_a_lanes_buffer_was_redelivered() {
     rig.fail(Cause::Error);
     rig.end(LANE, Outcome::Done);
     rig.wait(2 * SECOND);
-    assert_eq!(rig.offsets(LANE), [0, 1]);
-    rig.end(LANE, Outcome::Done);
+    for offset in 0..2 {
+        assert_eq!(rig.offsets(LANE), [offset]);
+        rig.end(LANE, Outcome::Done);
+    }
     assert_eq!(rig.hook(), Some(Hook::Eofed));
 }
 

@@ -1,0 +1,126 @@
+//! For how long a failure narrows a partition's lanes to one call at a time.
+
+/// How much longer a collapse lasts than the one before it, if it comes soon after.
+const GROWTH: usize = 4;
+
+/// A collapse serves two kinds of failure. In an outage it probes with one message, and must end
+/// as soon as that succeeds. Where the lanes make each other fail, as in a deadlock, it is the cure,
+/// and must last longer each time, or the partition would do little but back off.
+#[derive(Debug, Default)]
+pub(super) struct Collapse {
+    current: Option<Current>,
+    /// How many offsets past a failed message the next collapse lasts, if it comes soon.
+    length: usize,
+    /// How many more messages must succeed side by side before the next one no longer comes soon.
+    probation: usize,
+}
+
+#[derive(Debug)]
+struct Current {
+    /// All messages below this offset are handled one call at a time.
+    until: i64,
+    has_succeeded: bool,
+}
+
+/// A call that failed while it ran beside others.
+pub(super) struct ParallelFailure {
+    /// The offset of its first unfinished message.
+    pub first: i64,
+    /// It was a retry, or it counted against its message. So the next try must run collapsed.
+    pub is_repeated: bool,
+}
+
+impl Collapse {
+    pub fn is_on(&self) -> bool {
+        self.current.is_some()
+    }
+
+    /// Returns whether this begins a collapse.
+    pub fn failed_in_parallel(&mut self, failure: &ParallelFailure, batch_max: usize) -> bool {
+        let (begins, comes_soon) = (!self.is_on(), self.probation > 0);
+        if begins {
+            self.length = if comes_soon { (self.length * GROWTH).clamp(1, batch_max) } else { 1 };
+        }
+        let current = self.current.get_or_insert(Current { until: i64::MIN, has_succeeded: false });
+        if comes_soon || failure.is_repeated {
+            current.until = current.until.max(failure.first.saturating_add(self.length as i64));
+        }
+        begins
+    }
+
+    /// The lanes were not the cause, so one message at a time finds out when it has passed.
+    pub fn failed_collapsed(&mut self) {
+        self.current = Some(Current { until: i64::MIN, has_succeeded: false });
+        (self.length, self.probation) = (0, 0);
+    }
+
+    pub fn succeeded(&mut self, messages: usize, was_collapsed: bool) {
+        match &mut self.current {
+            Some(current) => current.has_succeeded |= was_collapsed,
+            None => self.probation = self.probation.saturating_sub(messages),
+        }
+    }
+
+    /// The offset below which a collapsed call that starts at `first` must stay.
+    pub fn end_of_call(&self, first: i64) -> Option<i64> {
+        self.current.as_ref().map(|current| current.until.max(first + 1))
+    }
+
+    /// Ends the collapse if it is over, and says so. `next` is the lowest offset that waits, or
+    /// `None` if nothing is left.
+    pub fn fans_out(&mut self, next: Option<i64>, batch_max: usize) -> bool {
+        let is_over =
+            |it: &mut Current| next.is_none_or(|next| it.has_succeeded && next >= it.until);
+        let fans_out = self.current.take_if(is_over).is_some();
+        if fans_out && self.length > 0 {
+            self.probation = batch_max;
+        }
+        fans_out
+    }
+
+    /// After a seek, its offset means nothing.
+    pub fn forget_offsets(&mut self) {
+        self.current.iter_mut().for_each(|current| current.until = i64::MIN);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Fails at `first` beside other calls, and gives the end of the collapsed call from there.
+    fn fail(collapse: &mut Collapse, first: i64) -> i64 {
+        assert!(collapse.failed_in_parallel(&ParallelFailure { first, is_repeated: false }, 50));
+        collapse.end_of_call(first).unwrap()
+    }
+
+    fn recover(collapse: &mut Collapse, next: i64) {
+        assert!(!collapse.fans_out(Some(next), 50));
+        collapse.succeeded(1, true);
+        assert!(collapse.fans_out(Some(next), 50));
+    }
+
+    #[test]
+    fn it_grows_while_the_lanes_keep_failing_and_starts_over_after_a_calm_batch() {
+        let mut collapse = Collapse::default();
+        let lengths = [0, 100, 200, 300, 400].map(|first| {
+            let end = fail(&mut collapse, first);
+            recover(&mut collapse, end);
+            end - first
+        });
+        assert_eq!(lengths, [1, 4, 16, 50, 50]);
+        collapse.succeeded(50, false);
+        assert_eq!(fail(&mut collapse, 500), 501);
+    }
+
+    #[test]
+    fn a_collapsed_call_that_fails_leaves_a_probe_of_one_message() {
+        let mut collapse = Collapse::default();
+        fail(&mut collapse, 0);
+        recover(&mut collapse, 1);
+        assert_eq!(fail(&mut collapse, 10), 14);
+        collapse.failed_collapsed();
+        assert_eq!(collapse.end_of_call(10), Some(11));
+        recover(&mut collapse, 11);
+    }
+}

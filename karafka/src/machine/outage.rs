@@ -1,0 +1,119 @@
+//! Tells an outage from bad messages, by whether anything on the route succeeds.
+
+use std::ops::RangeInclusive;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+use crate::event::Failure;
+use crate::sync::lock;
+use crate::time::after;
+
+/// Without a success in between, the wait from one dead letter to the next doubles within these.
+const FIRST_WAIT: Duration = Duration::from_secs(60);
+const LONGEST_WAIT: Duration = Duration::from_secs(16 * 60);
+
+/// Shared by all of a route's partitions in this process.
+///
+/// An error that does not say whose fault it is looks the same for a bad message and for a
+/// database that is down. So only one message is dead-lettered for such an error until a call
+/// succeeds again, or until a long wait has passed.
+#[derive(Debug, Default)]
+pub(crate) struct Outages {
+    /// Spares a success the lock while all is well.
+    has_failed: AtomicBool,
+    ended: AtomicU64,
+    since_success: Mutex<SinceSuccess>,
+}
+
+#[derive(Debug, Default)]
+struct SinceSuccess {
+    /// The times of the first and the last failure.
+    failures: Option<RangeInclusive<Instant>>,
+    /// When the next dead letter may be written, and the wait that led there.
+    next_letter: Option<(Instant, Duration)>,
+    /// The failure of the last message that was out of retries and had to wait.
+    withheld: Option<String>,
+}
+
+impl Outages {
+    pub fn failed(&self, now: Instant) {
+        let mut state = lock(&self.since_success);
+        let first = state.failures.as_ref().map_or(now, |failures| *failures.start());
+        state.failures = Some(first..=now);
+        self.has_failed.store(true, Relaxed);
+    }
+
+    /// Failures count as an outage if they went on for at least the route's first `backoff`.
+    pub fn succeeded(&self, backoff: Duration) {
+        if !self.has_failed.load(Relaxed) {
+            return;
+        }
+        let mut state = lock(&self.since_success);
+        let SinceSuccess { failures, withheld, .. } = std::mem::take(&mut *state);
+        self.has_failed.store(false, Relaxed);
+        if withheld.is_some() || failures.is_some_and(|at| *at.end() - *at.start() >= backoff) {
+            self.ended.fetch_add(1, Relaxed);
+        }
+    }
+
+    /// How many outages a success has ended.
+    pub fn ended(&self) -> u64 {
+        self.ended.load(Relaxed)
+    }
+
+    /// Whether a message that is out of retries with this unclassified failure may be
+    /// dead-lettered now. If so, the next one has to wait.
+    pub fn admits_letter(&self, failure: &Failure, now: Instant) -> bool {
+        let mut state = lock(&self.since_success);
+        self.has_failed.store(true, Relaxed);
+        let wait = match state.next_letter {
+            Some((at, _)) if now < at => {
+                state.withheld = Some(format!("{} keeps failing: {failure}", failure.hook()));
+                return false;
+            }
+            Some((_, wait)) => (wait * 2).min(LONGEST_WAIT),
+            None => FIRST_WAIT,
+        };
+        state.next_letter = Some((after(now, wait), wait));
+        true
+    }
+
+    /// What fails, if a dead letter has had to wait and nothing has succeeded since.
+    pub fn withheld(&self) -> Option<String> {
+        self.has_failed.load(Relaxed).then(|| lock(&self.since_success).withheld.clone()).flatten()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::event::{Cause, Hook};
+
+    const SECOND: Duration = Duration::from_secs(1);
+
+    #[test]
+    fn without_a_success_the_wait_for_the_next_letter_doubles_up_to_its_cap() {
+        let (outages, start) = (Outages::default(), Instant::now());
+        let failure = Failure::new(Hook::Consume, 4, Cause::Error, "the pool is closed".into());
+        let admits = |minute: &u32| outages.admits_letter(&failure, start + *minute * 60 * SECOND);
+
+        assert_eq!(Vec::from_iter((0..64).filter(admits)), [0, 1, 3, 7, 15, 31, 47, 63]);
+        assert_eq!(outages.withheld().unwrap(), "consume keeps failing: the pool is closed");
+
+        outages.succeeded(SECOND);
+        assert_eq!((outages.withheld(), outages.ended()), (None, 1));
+        assert_eq!(Vec::from_iter((64..68).filter(admits)), [64, 65, 67]);
+    }
+
+    #[test]
+    fn failures_at_one_moment_are_no_outage() {
+        let (outages, start) = (Outages::default(), Instant::now());
+        for (lasting, ended) in [(SECOND / 2, 0), (SECOND, 1)] {
+            outages.failed(start);
+            outages.failed(start + lasting);
+            outages.succeeded(SECOND);
+            assert_eq!(outages.ended(), ended);
+        }
+    }
+}
