@@ -3,13 +3,13 @@
 use std::any::Any;
 use std::fmt::{self, Write};
 
-/// Displays its text on one line, with control and direction characters escaped.
+/// Displays its text on one line, with control, direction and invisible characters escaped.
 pub(crate) struct Escaped<'a>(pub &'a str);
 
 impl fmt::Display for Escaped<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.chars().try_for_each(|c| {
-            if is_unsafe_to_show(c) { write!(f, "{}", c.escape_default()) } else { f.write_char(c) }
+            if needs_escape(c) { write!(f, "{}", c.escape_default()) } else { f.write_char(c) }
         })
     }
 }
@@ -17,6 +17,16 @@ impl fmt::Display for Escaped<'_> {
 /// Whether it can drive a terminal, or rearrange the text around it.
 pub(crate) fn is_unsafe_to_show(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Whether it is unsafe to show, or cannot be told from nothing or from a plain space.
+pub(crate) fn needs_escape(c: char) -> bool {
+    // Unicode counts fillers and variation selectors among letters and accents.
+    let is_blank = matches!(c, '\u{34f}' | '\u{115f}' | '\u{1160}' | '\u{3164}' | '\u{ffa0}')
+        || matches!(c, '\u{fe00}'..='\u{fe0f}' | '\u{e0100}'..='\u{e01ef}');
+    // The standard library knows what is printable. Behind a letter, it lets accents be.
+    let is_unprintable = || format!("a{c}").escape_debug().nth(1) == Some('\\');
+    is_unsafe_to_show(c) || is_blank || !c.is_ascii() && is_unprintable()
 }
 
 /// Cuts `text` to at most `limit` bytes, ending it in `...` if anything was cut.
@@ -48,6 +58,14 @@ mod tests {
     fn text_cannot_forge_a_log_line_or_drive_a_terminal() {
         let escaped = Escaped("é\nERROR \x1b[2J\u{202e}").to_string();
         assert_eq!(escaped, "é\\nERROR \\u{1b}[2J\\u{202e}");
+    }
+
+    #[test]
+    fn invisible_characters_are_shown_and_every_script_stays_as_it_is() {
+        let escaped = Escaped("\u{feff}a\u{a0}\u{200b}\u{ad}\u{3164}").to_string();
+        assert_eq!(escaped, r"\u{feff}a\u{a0}\u{200b}\u{ad}\u{3164}");
+        let scripts = "e\u{301} हिन्दी ไทย 日本語 🙂 \"\\'";
+        assert_eq!(Escaped(scripts).to_string(), scripts);
     }
 
     #[test]

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::arguments::Levels;
 use super::error::{CommandError, Result};
-use crate::text::is_unsafe_to_show;
+use crate::text::needs_escape;
 
 const FLAG: &str = "json";
 
@@ -46,12 +46,15 @@ impl Output {
     }
 }
 
-/// serde escapes only what JSON requires, which leaves characters that drive a terminal.
+/// serde escapes only what JSON requires, which leaves characters that drive a terminal or cannot be
+/// seen.
 fn json_line(value: &impl Serialize) -> String {
     let mut line = String::new();
     for c in serde_json::to_string(value).expect("a view's keys are strings").chars() {
-        match is_unsafe_to_show(c) {
-            true => line += &format!("\\u{:04x}", u32::from(c)),
+        match needs_escape(c) {
+            true => {
+                line.extend(c.encode_utf16(&mut [0; 2]).iter().map(|it| format!("\\u{it:04x}")))
+            }
             false => line.push(c),
         }
     }
@@ -76,8 +79,8 @@ mod tests {
 
     #[test]
     fn json_keeps_its_meaning_and_cannot_drive_a_terminal() {
-        let text = "é\x1b\u{9b}\u{202e}";
-        assert_eq!(json_line(&text), "\"é\\u001b\\u009b\\u202e\"\n");
+        let text = "é\x1b\u{9b}\u{202e}\u{e0041}";
+        assert_eq!(json_line(&text), "\"é\\u001b\\u009b\\u202e\\udb40\\udc41\"\n");
         assert_eq!(serde_json::from_str::<String>(&json_line(&text)).unwrap(), text);
     }
 }

@@ -5,6 +5,7 @@ use std::any::Any;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::Finite;
 use crate::error::Result;
 use crate::state::FromState;
 
@@ -34,7 +35,7 @@ impl<M: Serialize + DeserializeOwned + 'static> MetadataFormat<M> for DefaultMet
     fn encode(&self, value: &M) -> Result<String> {
         match (value as &dyn Any).downcast_ref::<String>() {
             Some(text) => Ok(text.clone()),
-            None => Ok(serde_json::to_string(value)?),
+            None => Ok(serde_json::to_string(&Finite(value))?),
         }
     }
 

@@ -1,5 +1,7 @@
 //! How keys and payloads are decoded.
 
+mod finite;
+mod foreign;
 mod metadata;
 mod text;
 
@@ -8,6 +10,7 @@ use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 
+pub(crate) use finite::Finite;
 pub use metadata::{DefaultMetadata, MetadataFormat};
 pub use text::Text;
 
@@ -180,7 +183,7 @@ impl std::error::Error for DecodeError {
 
 /// Decodes JSON with serde; the default format of payloads.
 ///
-/// A tombstone reads as `null`, so an `Option<T>` takes it.
+/// A tombstone reads as `null`, so an `Option<T>` takes it. A byte-order mark is passed over.
 // Not `Clone`, which would make its `FromState` overlap with that of a whole state.
 #[derive(Debug, Default)]
 pub struct Json;
@@ -194,13 +197,35 @@ impl<T: DeserializeOwned> Deserializer<T> for Json {
 
     #[inline]
     fn decode_borrowed(&self, raw: BorrowedRaw<'_>) -> Result<T> {
-        let bytes = raw.bytes().unwrap_or(b"null");
-        // One pass over the whole text is quicker than serde's check of each string in it.
-        match str::from_utf8(bytes) {
-            Ok(text) => serde_json::from_str(text),
-            Err(_) => serde_json::from_slice(bytes),
-        }
-        .map_err(without_value)
+        from_json(raw.bytes().unwrap_or(b"null"))
+    }
+}
+
+#[inline]
+fn from_json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+    let bytes = without_mark(bytes);
+    // Producers in C often send a string's terminator along.
+    let json = bytes.strip_suffix(b"\0").unwrap_or(bytes);
+    // One pass over the whole text is quicker than serde's check of each string in it.
+    match str::from_utf8(json) {
+        Ok(text) => serde_json::from_str(text),
+        Err(_) => serde_json::from_slice(json),
+    }
+    .map_err(|error| explained(foreign::json(bytes, &error), without_value(error)))
+}
+
+/// .NET and Windows programs begin UTF-8 with a byte-order mark, which is no part of the text.
+#[inline]
+fn without_mark(bytes: &[u8]) -> &[u8] {
+    bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)
+}
+
+/// The hint comes first, since a dead letter keeps only the start of an error.
+#[cold]
+fn explained(hint: Option<String>, error: Error) -> Error {
+    match hint {
+        Some(hint) => format!("{hint} ({error})").into(),
+        None => error,
     }
 }
 

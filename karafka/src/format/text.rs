@@ -1,9 +1,12 @@
 //! The `Text` format.
 
+use std::num::ParseFloatError;
+use std::str::FromStr;
+
 use serde::de::value::Error as TextError;
 use serde::de::{self, DeserializeOwned, Error as _, IntoDeserializer, Visitor};
 
-use super::{BorrowedRaw, Deserializer, Raw, without_value};
+use super::{BorrowedRaw, Deserializer, Raw, explained, foreign, without_mark, without_value};
 use crate::error::Result;
 use crate::state::FromState;
 
@@ -11,6 +14,9 @@ use crate::state::FromState;
 ///
 /// It gives a `String`, a number, a `bool`, an enum's unit variant, a newtype of one of those, or
 /// any type that serde reads from a string. An `Option` of one takes a missing key.
+///
+/// A byte-order mark is passed over. So are white space and double quotes around the text, unless
+/// the type takes them, as a `String` does.
 #[derive(Debug, Default)]
 pub struct Text;
 
@@ -22,9 +28,28 @@ impl<T: DeserializeOwned> Deserializer<T> for Text {
     }
 
     fn decode_borrowed(&self, raw: BorrowedRaw<'_>) -> Result<T> {
-        let text = raw.bytes().map(str::from_utf8).transpose()?;
-        T::deserialize(Scalar(text)).map_err(without_value)
+        match raw.bytes() {
+            Some(bytes) => from_text(without_mark(bytes)),
+            None => T::deserialize(Scalar(None)).map_err(without_value),
+        }
     }
+}
+
+fn from_text<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+    // Small binary numbers, Schema Registry framing and UTF-16 can all be valid UTF-8.
+    if matches!(bytes, [0, ..] | [_, 0, _, 0, ..])
+        && let Some(hint) = foreign::binary(bytes)
+    {
+        return Err(hint.into());
+    }
+    let failed = |error| explained(foreign::binary(bytes), error);
+    let text = str::from_utf8(bytes).map_err(|error| failed(error.into()))?;
+    T::deserialize(Scalar(Some(text))).or_else(|error| {
+        // As `echo` and a JSON serializer write it.
+        let bare = text.trim();
+        let bare = bare.strip_prefix('"').and_then(|it| it.strip_suffix('"')).unwrap_or(bare);
+        T::deserialize(Scalar(Some(bare))).map_err(|_| failed(without_value(error)))
+    })
 }
 
 impl<S> FromState<S> for Text {
@@ -39,6 +64,16 @@ struct Scalar<'a>(Option<&'a str>);
 impl<'a> Scalar<'a> {
     fn text(&self) -> Result<&'a str, TextError> {
         self.0.ok_or_else(|| TextError::custom("it is null; declare an `Option` to accept that"))
+    }
+
+    /// `parse` alone gives infinity for a number that is too large.
+    fn float<F: FromStr<Err = ParseFloatError> + Into<f64> + Copy>(&self) -> Result<F, TextError> {
+        let text = self.text()?;
+        let number: F = text.parse().map_err(TextError::custom)?;
+        match number.into().is_infinite() && text.contains(|c: char| c.is_ascii_digit()) {
+            true => Err(TextError::custom("number out of range")),
+            false => Ok(number),
+        }
     }
 }
 
@@ -78,8 +113,20 @@ impl<'de> de::Deserializer<'de> for Scalar<'_> {
         visitor.visit_enum(self.text()?.into_deserializer())
     }
 
+    fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, TextError> {
+        // Python and .NET write `True`.
+        visitor.visit_bool(self.text()?.to_ascii_lowercase().parse().map_err(TextError::custom)?)
+    }
+
+    fn deserialize_f32<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, TextError> {
+        visitor.visit_f32(self.float()?)
+    }
+
+    fn deserialize_f64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, TextError> {
+        visitor.visit_f64(self.float()?)
+    }
+
     parsed! {
-        deserialize_bool => visit_bool,
         deserialize_i8 => visit_i8,
         deserialize_i16 => visit_i16,
         deserialize_i32 => visit_i32,
@@ -90,8 +137,6 @@ impl<'de> de::Deserializer<'de> for Scalar<'_> {
         deserialize_u32 => visit_u32,
         deserialize_u64 => visit_u64,
         deserialize_u128 => visit_u128,
-        deserialize_f32 => visit_f32,
-        deserialize_f64 => visit_f64,
     }
 
     serde::forward_to_deserialize_any! {

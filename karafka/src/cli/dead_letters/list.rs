@@ -137,11 +137,12 @@ impl Listed {
             known(&self.group),
             known(&self.attempts)
         );
+        let [key, payload] = [&self.key, &self.payload].map(|it| with_visible_ends(it.as_deref()));
         let lines = [
             ("source", Some(&*source)),
             ("error", self.error.as_deref()),
-            ("key", Some(self.key.as_deref().unwrap_or("(null)"))),
-            ("payload", Some(self.payload.as_deref().unwrap_or("(null)"))),
+            ("key", Some(&*key)),
+            ("payload", Some(&*payload)),
             ("problem", self.problem.as_deref()),
         ];
         let Self { topic, partition, offset, time, .. } = self;
@@ -151,6 +152,19 @@ impl Listed {
             text.extend(value.map(|value| format!("  {label:8} {}\n", Escaped(value))));
         }
         text
+    }
+}
+
+/// A space at either end would pass for the listing's own.
+fn with_visible_ends(text: Option<&str>) -> String {
+    const SPACE: &str = r"\u{20}";
+    match text {
+        None => "(null)".into(),
+        Some("") => "(empty)".into(),
+        Some(text) => {
+            let text = text.strip_prefix(' ').map_or(text.into(), |rest| format!("{SPACE}{rest}"));
+            text.strip_suffix(' ').map(|rest| format!("{rest}{SPACE}")).unwrap_or(text)
+        }
     }
 }
 
