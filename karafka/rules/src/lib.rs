@@ -70,7 +70,7 @@ pub use names::{check_cluster_name, check_group_id, check_subscription_name, che
 pub use options::Options;
 pub use pattern::Pattern;
 pub use problem::{Problem, closest, did_you_mean, one_of, quoted};
-pub use properties::{Properties, Property, Scope};
+pub use properties::{Properties, Property, Scope, java_property_hint};
 pub use scheduler::SchedulerTopics;
 pub use setting::Setting;
 pub use value::{Value, ValueKind};

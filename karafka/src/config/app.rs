@@ -86,7 +86,7 @@ pub(super) static BROKERS: AppSetting = AppSetting {
     help: "The brokers to connect to first",
     store: |app, _, text| {
         app.embedded = false;
-        values::brokers(text).map(|it| app.brokers = Some(it))
+        super::brokers::addresses(text).map(|it| app.brokers = Some(it))
     },
 };
 

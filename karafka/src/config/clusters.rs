@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use karafka_rules::{Problem, Property, Scope, Table, closest, quoted};
 
-use super::app::AppValues;
+use super::app::{self, AppValues};
 use super::overrides::Applied;
-use super::{Brokers, ClusterPlan, Config, Key, Mistake, Source, values};
+use super::{Brokers, ClusterPlan, Config, Entry, Key, Mistake, Source, brokers};
 use crate::properties::Properties;
 
 impl Config {
@@ -44,7 +44,12 @@ impl Config {
             if clusters.contains_key(&key) {
                 continue;
             }
-            let brokers = named_brokers(name, &values, applied).unwrap_or_else(|| {
+            let properties = group.outer_properties(&app);
+            let list = applied.entries().find(|it| it.key == Key::ClusterBrokers(name.into()));
+            mistakes.extend(
+                list.filter(|_| !values.embedded).and_then(|it| other_protocol(it, &properties)),
+            );
+            let brokers = named_brokers(list, &values).unwrap_or_else(|| {
                 let meant = closest(name, unused.keys().copied());
                 // One misspelling is one mistake.
                 unused.retain(|other, _| Some(*other) != meant);
@@ -54,7 +59,7 @@ impl Config {
                 }
                 Brokers::Addresses(String::new())
             });
-            clusters.insert(key, ClusterPlan::new(brokers, &group.outer_properties(&app)));
+            clusters.insert(key, ClusterPlan::new(brokers, &properties));
         }
         mistakes.extend(unused.iter().map(|(name, at)| Mistake::at(at, unneeded(name, &used))));
         clusters
@@ -78,17 +83,22 @@ impl Config {
             );
             mistakes.push(Mistake::at("", problem));
         }
+        let list = self.strongest(&app::BROKERS);
+        mistakes.extend(list.and_then(|list| other_protocol(list, &self.app_properties())));
         Brokers::Addresses(values.brokers.clone().unwrap_or_default())
     }
 }
 
-fn named_brokers(name: &str, app: &AppValues, applied: &Applied) -> Option<Brokers> {
+fn named_brokers(list: Option<&Entry>, app: &AppValues) -> Option<Brokers> {
     if app.embedded {
         return Some(Brokers::Embedded);
     }
-    let key = Key::ClusterBrokers(name.to_owned());
-    let entry = applied.entries().find(|entry| entry.key == key)?;
-    values::brokers(&entry.text).ok().map(Brokers::Addresses)
+    brokers::addresses(&list?.text).ok().map(Brokers::Addresses)
+}
+
+fn other_protocol(list: &Entry, properties: &karafka_rules::Properties) -> Option<Mistake> {
+    let problem = brokers::check_protocol(&list.text, properties.get("security.protocol")).err()?;
+    Some(Mistake::at(&list.source, problem))
 }
 
 fn undefined(name: &str, meant: Option<&str>) -> Problem {

@@ -5,12 +5,13 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use karafka_rules::{
-    ConsumerGroup, MultiplexingKey, Problem, Property, Setting, Table, closest, one_of,
+    ConsumerGroup, MultiplexingKey, Problem, Property, Setting, Table, closest, java_property_hint,
+    one_of,
 };
 
 use super::app::APP_SETTINGS;
 use super::key::{CLUSTERS, GROUPS, KAFKA, VARIABLE_PREFIX, variable_for};
-use super::{Config, Entry, Key, Level, Source};
+use super::{Config, Entry, Key, Level, Source, pasted};
 
 const FILE_VARIABLE: &str = "KARAFKA_CONFIG";
 
@@ -18,8 +19,11 @@ const FILE_VARIABLE: &str = "KARAFKA_CONFIG";
 pub(super) fn read(
     variables: impl IntoIterator<Item = (OsString, OsString)>,
 ) -> (Config, Option<(Source, PathBuf)>) {
+    // The byte-order mark of an env file ends up in the name of its first variable.
     let mut ours: Vec<_> = (variables.into_iter())
-        .map(|(name, value)| (name.to_string_lossy().into_owned(), value))
+        .map(|(name, value)| {
+            (name.to_string_lossy().trim_start_matches('\u{feff}').to_owned(), value)
+        })
         .filter(|(name, _)| name.starts_with(VARIABLE_PREFIX))
         .collect();
     ours.sort();
@@ -28,13 +32,14 @@ pub(super) fn read(
     for (name, value) in ours {
         let source = Source::Variable(name.clone());
         if name == FILE_VARIABLE {
-            file = Some((source, value.into()));
+            let path = value.to_str().map_or(value.as_os_str(), |it| pasted::bare(it).as_ref());
+            file = Some((source, path.into()));
             continue;
         }
         match app_key(&name) {
             Ok(Some(key)) => {
                 if let Some(text) = config.utf8(&source, &value) {
-                    config.set(source, key, text);
+                    config.set_variable(source, key, text);
                 }
             }
             Ok(None) => {}
@@ -42,6 +47,15 @@ pub(super) fn read(
         }
     }
     (config, file)
+}
+
+impl Config {
+    fn set_variable(&mut self, source: Source, key: Key, text: &str) {
+        match pasted::variable(&key, text) {
+            Ok(text) => self.set(source, key, text),
+            Err(problem) => self.refuse(&source, problem),
+        }
+    }
 }
 
 /// What a variable sets, as far as that can be told without the routes. `None` if it is not ours.
@@ -71,7 +85,7 @@ pub(super) fn about_routes<T>(entries: &[Entry], table: &Table<T>) -> Config {
         if let Key::TableVariable(name) = key {
             let read = if is_about(CLUSTERS, name) { cluster_key } else { group_key };
             match read(name, table) {
-                Ok(Some(key)) => config.set(source.clone(), key, text),
+                Ok(Some(key)) => config.set_variable(source.clone(), key, text),
                 Ok(None) => {}
                 Err(problem) => config.refuse(source, problem),
             }
@@ -158,6 +172,9 @@ fn find(name: &str, keys: Vec<Key>, hint: impl Fn() -> String) -> Result<Option<
             "set it in the file, where names are written as they are",
         )),
         (None, _) if is_from_kubernetes(name) => Ok(None),
+        (None, _) if let Some(hint) = java_hint(name) => {
+            Err(Problem::new("unknown variable", hint))
+        }
         (None, _) => {
             let as_property = name.replacen(VARIABLE_PREFIX, &variable_for(&[KAFKA, ""]), 1);
             let known = || variables.iter().map(String::as_str).chain([FILE_VARIABLE]);
@@ -167,6 +184,12 @@ fn find(name: &str, keys: Vec<Key>, hint: impl Fn() -> String) -> Result<Option<
             Err(Problem::new("unknown variable", hint))
         }
     }
+}
+
+/// What to write instead, if the name ends in a property of the Java client.
+fn java_hint(name: &str) -> Option<String> {
+    let (_, property) = name.rsplit_once("KAFKA_").or(name.split_once('_'))?;
+    java_property_hint(&property.to_ascii_lowercase().replace('_', "."))
 }
 
 /// Leaves out the prefix, which would make any two short names look alike.

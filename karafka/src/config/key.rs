@@ -8,7 +8,7 @@ use karafka_rules::{
 };
 
 use super::app::{AppSetting, AppValues, BROKERS};
-use super::values;
+use super::brokers;
 use crate::text::Escaped;
 
 /// Something to set. Groups and topics go by their declared names, the group first.
@@ -79,7 +79,7 @@ impl Key {
                 Property::settable(name)?.check_value(name, text)
             }
             Self::Property(_, name) => Property::settable_on_group(name)?.check_value(name, text),
-            Self::ClusterBrokers(_) => values::brokers(text).map(drop),
+            Self::ClusterBrokers(_) => brokers::addresses(text).map(drop),
             Self::GroupName(_) => check_group_id(text),
             Self::Multiplexing(.., key) => key.parse(text).map(drop),
             // Whether the route takes a name or a pattern is checked with the routes.

@@ -4,6 +4,7 @@
 //! [`Key`] with a value as text and the place where it was written. Later entries win.
 
 mod app;
+mod brokers;
 mod clusters;
 mod environment;
 mod error;
@@ -12,6 +13,7 @@ mod file;
 pub(crate) mod fuzzing;
 mod key;
 mod overrides;
+mod pasted;
 mod resolve;
 mod secrets;
 mod setters;
@@ -24,7 +26,7 @@ use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::path::PathBuf;
 
-use karafka_rules::Problem;
+use karafka_rules::{Problem, Property};
 
 pub(crate) use app::AppSetting;
 pub use error::ConfigError;
@@ -119,7 +121,10 @@ impl Config {
             return;
         }
         self.secrets.supersede(&key);
-        let text = text.to_owned();
+        let text = match &key {
+            Key::Property(_, name) if let Some(it) = Property::find(name) => it.normalized(text),
+            _ => text.to_owned(),
+        };
         let entry = Entry { source, key, text };
         match (entry.key.check(&entry.text)).and_then(|()| self.admits(&entry)) {
             Ok(()) => self.entries.push(entry),

@@ -1,6 +1,6 @@
 //! Reads the values of the app-wide settings from text.
 
-use std::net::{Ipv6Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use karafka_rules::{Problem, Value, ValueKind, did_you_mean, quoted};
@@ -89,88 +89,9 @@ pub(super) fn http(text: &str) -> Result<Option<SocketAddr>, Problem> {
     })
 }
 
-/// Normalises a broker list to `host:port,host:port`.
-pub(super) fn brokers(text: &str) -> Result<String, Problem> {
-    // Checked first, since a password may hold the separators.
-    if text.contains('@') {
-        return Err(Problem::new(
-            "the broker list seems to hold credentials",
-            "write only `host:port`, and set the properties `sasl.username` and `sasl.password`",
-        ));
-    }
-    let addresses: Vec<_> = text
-        .split(|c: char| c == ',' || c.is_whitespace())
-        .filter(|address| !address.is_empty())
-        .collect();
-    if addresses.is_empty() {
-        return Err(Problem::new("the broker list is empty", ADDRESS_HINT));
-    }
-    addresses.iter().copied().try_for_each(check_address)?;
-    Ok(addresses.join(","))
-}
-
-const ADDRESS_HINT: &str = "write `host:port` with commas between, such as \"localhost:9092\"";
-
-fn check_address(address: &str) -> Result<(), Problem> {
-    let refuse = |fault: &str, hint: &str| {
-        let message = format!("the broker address {} {fault}", quoted(address));
-        Err(Problem::new(message, hint))
-    };
-    if address.contains("://") {
-        return refuse(
-            "has a protocol",
-            "write only `host:port`; the property `security.protocol` chooses TLS and SASL",
-        );
-    }
-    let Some((host, port)) = address.rsplit_once(':').filter(|_| !address.ends_with(']')) else {
-        return refuse("has no port", ADDRESS_HINT);
-    };
-    if !is_host(host) {
-        return refuse("is not a host and a port", ADDRESS_HINT);
-    }
-    if port.starts_with('+') || !port.parse::<u16>().is_ok_and(|port| port > 0) {
-        return refuse("has a wrong port", "write a port from 1 to 65535");
-    }
-    Ok(())
-}
-
-fn is_host(host: &str) -> bool {
-    match host.strip_prefix('[').and_then(|it| it.strip_suffix(']')) {
-        Some(address) => address.parse::<Ipv6Addr>().is_ok(),
-        None => {
-            let legal = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
-            !host.is_empty() && host.chars().all(legal)
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn a_broker_list_reads_the_same_however_it_is_spaced() {
-        for text in ["a:1,[::1]:2", " a:1 , [::1]:2, ", "a:1 [::1]:2\r\n"] {
-            assert_eq!(brokers(text).unwrap(), "a:1,[::1]:2");
-        }
-    }
-
-    #[test]
-    fn a_wrong_broker_list_names_its_fault() {
-        for (text, fault) in [
-            (" , ", "is empty"),
-            ("localhost", "has no port"),
-            ("[::1]", "has no port"),
-            ("a:0", "wrong port"),
-            ("a:65536", "wrong port"),
-            (":9092", "not a host"),
-            ("a:1;b:2", "not a host"),
-            ("SASL_SSL://a:1", "has a protocol"),
-        ] {
-            let message = brokers(text).unwrap_err().message;
-            assert!(message.contains(fault), "{text}: {message}");
-        }
-    }
 
     #[test]
     fn http_takes_an_address_or_off_and_needs_its_feature() {

@@ -66,7 +66,7 @@ fn is_among(value: &str, words: &[&str]) -> bool {
     words.iter().any(|word| word.eq_ignore_ascii_case(value))
 }
 
-fn list(value: &str) -> impl Iterator<Item = &str> {
+pub(super) fn list(value: &str) -> impl Iterator<Item = &str> {
     value.split(',').map(str::trim).filter(|word| !word.is_empty())
 }
 
@@ -75,7 +75,7 @@ fn assignors_correction(value: &str) -> Option<String> {
     const ASSIGNORS: &[&str] = &[COOPERATIVE, "range", "roundrobin"];
     let written: Vec<_> = list(value).collect();
     if let Some(unknown) = written.iter().find(|word| !ASSIGNORS.contains(word)) {
-        Some(did_you_mean(unknown, ASSIGNORS))
+        Some(did_you_mean(super::java::assignor(unknown).unwrap_or(unknown), ASSIGNORS))
     } else if written.is_empty() {
         Some(format!("write {}", one_of(ASSIGNORS)))
     } else if written.contains(&COOPERATIVE) && written.iter().any(|word| *word != COOPERATIVE) {

@@ -1,6 +1,7 @@
 //! librdkafka's properties: which exist, what they take, and which a user may set.
 
 mod catalog;
+mod java;
 mod kind;
 #[cfg(test)]
 mod tests;
@@ -9,6 +10,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use self::catalog::{ALIASES, PROPERTIES};
+pub use self::java::java_property_hint;
 use self::kind::Kind;
 use crate::{Problem, closest, quoted};
 
@@ -85,6 +87,7 @@ impl Property {
         }
         let correction = match self.name {
             INSTANCE_ID => kind::instance_id_correction(value),
+            name if let Some(hint) = java::correction(name, value) => Some(hint.to_owned()),
             _ => self.kind.correction(value),
         };
         // Any text is a valid secret, so none is quoted here.
@@ -92,6 +95,26 @@ impl Property {
             Some(hint) => Err(Problem::new(format!("`{name}` cannot be {}", quoted(value)), hint)),
             None => Ok(()),
         }
+    }
+
+    /// A value from the settings as librdkafka takes it, where that is no guess.
+    pub fn normalized(self, value: &str) -> String {
+        match self.kind {
+            _ if self.is_password() => value.trim_end_matches(['\r', '\n']).to_owned(),
+            // An env file has no other way to write a line end, and PEM has no backslash.
+            _ if self.name.ends_with(".pem") => value.replace("\\r", "").replace("\\n", "\n"),
+            _ if self.name == "sasl.mechanisms" => value.trim().to_ascii_uppercase(),
+            Kind::Assignors => {
+                let names = kind::list(value).map(|word| java::assignor(word).unwrap_or(word));
+                Vec::from_iter(names).join(",")
+            }
+            _ => value.trim().to_owned(),
+        }
+    }
+
+    /// Whether its value is a secret of which any character may be a part.
+    pub fn is_password(self) -> bool {
+        [".password", ".passphrase", ".secret"].iter().any(|end| self.name.ends_with(end))
     }
 
     /// Its canonical name.
@@ -153,14 +176,11 @@ fn unknown(name: &str) -> Problem {
     // What follows a mistyped separator, as in `sasl.password:hunter2`, may be a secret.
     let end = name.find(|c: char| !c.is_alphanumeric() && !"._-".contains(c));
     let (shown, cut) = end.map_or((name, ""), |end| (&name[..end], "..."));
-    let hint = match shown {
-        "sasl.jaas.config" => "that is Java's; write `sasl.username` and `sasl.password`".into(),
-        "ssl.truststore.location" => "that is Java's; write `ssl.ca.location`".into(),
-        _ => match closest(shown, Property::names()) {
+    let hint =
+        java_property_hint(shown).unwrap_or_else(|| match closest(shown, Property::names()) {
             Some(name) => format!("did you mean `{name}`?"),
             None => "write a name from librdkafka's CONFIGURATION.md".to_owned(),
-        },
-    };
+        });
     Problem::new(format!("unknown librdkafka property {}{cut}", quoted(shown)), hint)
 }
 

@@ -2,7 +2,8 @@
 //! notice needs a new `VERSION`.
 
 use karafka_rules::{
-    MultiplexingKey, Problem, Property, Setting, closest, did_you_mean, one_of, quoted,
+    MultiplexingKey, Problem, Property, Setting, closest, did_you_mean, java_property_hint, one_of,
+    quoted,
 };
 use toml::de::{DeTable, DeValue};
 
@@ -234,6 +235,11 @@ impl Reader {
                 Ok(_) => format!("it is a librdkafka property: move it into a `{KAFKA}` table"),
                 Err(reserved) => reserved.hint,
             },
+            _ if let Some(hint) =
+                leaves(item).iter().find_map(|it| java_property_hint(&it.name)) =>
+            {
+                hint
+            }
             (Some(parent), _) if item.value.is_table() && !is_misspelt => {
                 let name = quoted(&format!("{}.{}", parent.name, item.name));
                 let known = did_you_mean(&item.name, known);

@@ -4,6 +4,7 @@ mod environment;
 mod features;
 mod file;
 mod multiplexing;
+mod pasted;
 mod patterns;
 mod planning;
 mod properties;
