@@ -4,6 +4,7 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use clap::error::ErrorKind;
 use clap::{Arg, ArgAction, ArgMatches, value_parser};
 use karafka_rules::{Problem, Property};
 
@@ -86,6 +87,11 @@ impl Invocation {
             Some((schedules::NAME, levels)) => Command::Schedules(schedules::Request::read(levels)),
             _ => Command::Server(Share::read(Levels(&matches))),
         };
+        if !matches!(command, Command::Server(_)) && !Share::read(Levels(&matches)).is_all() {
+            let message = "`--only` and `--except` are for `server`; other commands take `--group` \
+                           or `--topic`\n";
+            return Err(clap::Error::raw(ErrorKind::ArgumentConflict, message));
+        }
         let mut invocation = Self { command, file: None, flags: Config::new() };
         Levels(&matches).iter().for_each(|level| invocation.read_flags(level));
         Ok(invocation)
@@ -141,7 +147,7 @@ fn grammar() -> clap::Command {
         command.after_help(AFTER_HELP).mut_subcommands(with_flags)
     }
     let server = clap::Command::new("server").about("Consume until stopped (the default command)");
-    let app = clap::Command::new("app").about("A Kafka app");
+    let app = clap::Command::new("app").about("A Kafka app").args(Share::flags());
     with_flags(app.subcommands([
         server.args(Share::flags()),
         routes::grammar(),

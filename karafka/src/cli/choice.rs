@@ -50,6 +50,12 @@ impl<'a> Routes<'a> {
         Ok(Self(all))
     }
 
+    /// A route of any group that names `topic` on this cluster.
+    pub fn reader(&self, cluster: &Option<String>, topic: &str) -> Option<&Placed<'a>> {
+        let mut literal = self.0.iter().filter(|it| it.pattern.is_none());
+        literal.find(|it| it.subscription.cluster == *cluster && it.route.topic == topic)
+    }
+
     /// The route that `group` reads `topic` with. One that names it wins over a pattern.
     pub fn owner(&self, group: &str, topic: &str) -> Option<&Placed<'a>> {
         let own = || self.0.iter().filter(|it| it.subscription.group == group);
@@ -68,6 +74,11 @@ impl Choice {
         topics.sort();
         topics.dedup();
         Self { groups: Selection::read(GROUP, arguments), topics }
+    }
+
+    /// Whether `--topic` is given, so that each chosen route was named.
+    pub fn names_topics(&self) -> bool {
+        !self.topics.is_empty()
     }
 
     /// In the table's order. It asks no broker, so a slip is named even while they are away.

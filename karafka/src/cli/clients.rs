@@ -1,6 +1,7 @@
 //! Clients that connect as the app would, and join no group.
 
 use super::error::{CommandError, Result};
+use super::retry::retried;
 use crate::chunk::Parts;
 use crate::client::{
     AdminClient, ClientError, Cluster, Code, ConsumerClient, KafkaStorage, ReaderClient, Storage,
@@ -81,12 +82,13 @@ impl Topics {
 
     /// `None` if it does not exist.
     pub async fn describe(&self, topic: &str) -> Result<Option<TopicShape>> {
-        self.storage.describe(topic).await.map_err(|error| cannot_read(topic, &error))
+        retried(|| self.storage.describe(topic)).await.map_err(|error| cannot_read(topic, &error))
     }
 
     /// The high watermark.
     pub async fn end_offset(&self, topic: &str, partition: i32) -> Result<i64> {
-        self.storage.end_offset(topic, partition).await.map_err(|error| cannot_read(topic, &error))
+        let end = retried(|| self.storage.end_offset(topic, partition)).await;
+        end.map_err(|error| cannot_read(topic, &error))
     }
 
     /// Shows `visit` the committed records at `offsets`, and perhaps some beyond. Returns false if

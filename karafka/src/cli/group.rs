@@ -8,6 +8,7 @@ use super::choice::Chosen;
 use super::clients::{Clients, Topics};
 use super::error::{CommandError, Result};
 use super::position::Position;
+use super::retry::retried;
 use crate::StartError;
 use crate::client::{AdminClient, Bystander, Catalog, ClientError, Code, Entry};
 use crate::plan::{Route, Subscription};
@@ -48,7 +49,7 @@ impl Group {
     }
 
     pub async fn catalog(&self) -> Result<Catalog> {
-        self.client.catalog().await.map_err(|error| failure("list the topics", &error))
+        retried(|| self.client.catalog()).await.map_err(|error| failure("list the topics", &error))
     }
 
     /// The routes must be of the subscription that it was opened with.
@@ -108,7 +109,7 @@ impl Group {
 
     /// A negative offset stands for no commit.
     pub async fn commits(&self, partitions: Vec<Entry>) -> Result<ByPartition> {
-        let commits = self.client.committed(partitions).await;
+        let commits = retried(|| self.client.committed(partitions.clone())).await;
         let what = || format!("read the offsets of the group `{}`", self.id);
         commits.map(by_partition).map_err(|error| failure(&what(), &error))
     }
@@ -138,7 +139,7 @@ impl Group {
             Bystander::stable(self.topics.properties(), &self.id).map_err(StartError::refused)?;
         let online = partitions.iter().filter(|it| it.log.is_some());
         let ends = online.map(|it| Entry::new(it.topic.clone(), it.partition, Bystander::LATEST));
-        let ends = client.offsets_at(ends.collect()).await;
+        let ends = retried(|| client.offsets_at(ends.clone().collect())).await;
         let ends = ends.map_err(|error| failure("look up offsets", &error))?;
         Ok(ends.into_iter().map(|end| (end.partition, end.offset)).collect())
     }
@@ -146,7 +147,8 @@ impl Group {
     /// An early warning only: it is [`commit`](Self::commit) that a running group cannot get past.
     pub async fn check_stopped(&self) -> Result {
         let admin = AdminClient::new(self.topics.properties()).map_err(StartError::refused)?;
-        match Detached::new(admin).is_known_to_have_members(&self.id).await {
+        let admin = Detached::new(admin);
+        match retried(|| admin.is_known_to_have_members(&self.id)).await {
             Ok(true) => Err(self.is_running()),
             Ok(false) => Ok(()),
             Err(error) => Err(failure("list the groups", &error)),
@@ -154,7 +156,8 @@ impl Group {
     }
 
     pub async fn commit(&self, offsets: Vec<Entry>) -> Result {
-        self.client.commit(offsets).await.map_err(|error| match error.code {
+        let stored = retried(|| self.client.commit(offsets.clone())).await;
+        stored.map_err(|error| match error.code {
             Code::UNKNOWN_MEMBER_ID => self.is_running(),
             code if code.is_routine_for_commits() => self.is_running(),
             _ => failure(&format!("store all offsets of the group `{}`", self.id), &error),
@@ -171,7 +174,7 @@ impl Group {
 
     async fn offsets_at(&self, partitions: &[(Arc<str>, i32)], time: i64) -> Result<ByPartition> {
         let times = partitions.iter().map(|(topic, at)| Entry::new(topic.clone(), *at, time));
-        let found = self.client.offsets_at(times.collect()).await;
+        let found = retried(|| self.client.offsets_at(times.clone().collect())).await;
         found.map(by_partition).map_err(|error| failure("look up offsets", &error))
     }
 }

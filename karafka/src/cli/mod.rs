@@ -21,6 +21,7 @@ mod offsets;
 mod output;
 mod position;
 mod redaction;
+mod retry;
 mod routes;
 mod schedules;
 mod selection;

@@ -42,9 +42,14 @@ impl Share {
         Self { only: arguments.all(ONLY), except: arguments.all(EXCEPT) }
     }
 
+    /// Whether neither flag is given.
+    pub fn is_all(&self) -> bool {
+        self.only.is_empty() && self.except.is_empty()
+    }
+
     /// Removes from `plan` what this process does not run.
     pub fn narrow(&self, plan: &mut Plan) -> Result<(), Problem> {
-        if self.only.is_empty() && self.except.is_empty() {
+        if self.is_all() {
             return Ok(());
         }
         let names = names(plan);

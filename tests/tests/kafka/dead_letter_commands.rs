@@ -1,7 +1,7 @@
 //! The `dead-letters` commands, through an app's binary.
 
 use std::process::Stdio;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use karafka::{Config, Producer, Record};
 use karafka_tests::{
@@ -114,6 +114,62 @@ fn a_replay_goes_on_where_the_last_one_ended_unless_told_otherwise() {
 
     assert_eq!(replay(&["--from", "2"])["routes"][0]["repeats"], 2);
     scene.wait_for_payloads(&scene.orders, &["a", "b", "c", "c", "written off"]);
+}
+
+#[test]
+fn a_message_with_several_letters_goes_back_once() {
+    let scene = Scene::new();
+    let letter = |partition, offset: &str, payload| {
+        let mut letter = RawRecord { partition, ..scene.own(payload) };
+        letter.headers.push(("karafka-source-offset".into(), Some(offset.into())));
+        letter
+    };
+    let replay = || scene.json(&["replay", "--yes"])["plan"].take();
+    // A letter without a key may go to any partition.
+    scene.letters.write([letter(0, "1", "a"), letter(0, "1", "a"), letter(1, "1", "a")]);
+    scene.letters.write([letter(1, "2", "a")]);
+    let plan = replay();
+    assert_eq!([&plan["letters"], &plan["routes"][0]["duplicates"]], [2, 2]);
+    // One copy comes after the replay, and one letter is from a topic that was created again.
+    scene.letters.write([letter(0, "2", "a"), letter(0, "2", "b")]);
+    replay();
+    scene.wait_for_payloads(&scene.orders, &["a", "a", "b"]);
+}
+
+#[test]
+fn letters_whose_replay_the_brokers_may_have_forgotten_need_a_start() {
+    let scene = Scene::new();
+    scene.letters.configure(&[("retention.ms", "-1")]);
+    let long_ago = UNIX_EPOCH.elapsed().unwrap() - Duration::from_secs(8 * 24 * 3600);
+    scene
+        .letters
+        .write([RawRecord { timestamp: Some(long_ago.as_millis() as i64), ..scene.own("a") }]);
+    let replay = |more: &[&str]| {
+        scene.operator.run(&scene.arguments(&[&["replay", "--yes"], more].concat()))
+    };
+    replay(&[]).assert_fails(1, "may have been replayed");
+    replay(&["--from", "1790018000000"]).assert_fails(2, "`--from 2026-09-21T19:13:20.000Z`");
+    replay(&["--from", "earliest"]).assert_prints("Done.");
+    scene.wait_for_payloads(&scene.orders, &["a"]);
+}
+
+#[test]
+fn letters_that_the_app_consumes_are_replayed_only_for_a_route_that_is_named() {
+    let (broker, address) = (Broker::shared(), Broker::shared().address());
+    let operator =
+        Operator::of_estate(&format!("brokers = '{address}'\nclusters.cold.brokers = '{address}'"));
+    operator.replace_setting(&operator.name("carts.dlq"), &operator.name("visits"));
+    let topic = |name| broker.named_topic(&operator.name(name), 1);
+    let scene = Scene { orders: topic("carts"), letters: topic("visits"), operator };
+    scene.letters.write([scene.letter("sales", "carts", 0, "a")]);
+
+    let replay = ["dead-letters", "replay", "--yes"];
+    scene.operator.run(&replay).assert_prints(&format!("`--topic '{}'`", scene.orders.name()));
+    let left_out = scene.operator.json(&replay)["plan"]["left_out"].take();
+    assert_eq!(column(&left_out, "/dead_letter_topic"), json!([scene.letters.name()]));
+    assert_eq!(scene.orders.end_offset(0), 0);
+    scene.json(&["replay", "--yes"]);
+    scene.wait_for_payloads(&scene.orders, &["a"]);
 }
 
 #[test]

@@ -1,6 +1,11 @@
 //! The `lag` and `offsets reset` commands, through an app's binary.
 
-use std::io::{BufRead, BufReader};
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+use std::thread;
 
 use karafka_tests::{
     Broker, Commit, DEADLINE, Group, HeldPort, Proxy, RawRecord, Topic, eventually, eventually_eq,
@@ -158,6 +163,98 @@ fn a_reset_shows_its_plan_and_moves_only_what_is_chosen() {
     }
     let stray = [&reset[..], &["0", "--partition", "0,2", "--yes"]].concat();
     operator.run(&stray).assert_fails(2, "has no partition 2");
+}
+
+#[test]
+fn moving_forward_keeps_what_is_finished_and_any_plan_counts_what_runs_again() {
+    let (operator, orders, group) = scene(1);
+    // Only 8, 10, 11 and 13 do not decode, so they would stop the app if they ran again.
+    let payload = |offset| if [8, 10, 11, 13].contains(&offset) { "done" } else { "1" };
+    orders.write((0..20).map(|offset| RawRecord::new(0, payload(offset))));
+    let letters = Broker::shared().named_topic(&operator.name("orders.dlq"), 1);
+    group.commit(&orders, 0, 7, ENVELOPE);
+    let reset = |to| ["offsets", "reset", "--topic", orders.name(), "--to", to];
+    for (to, counts) in [("5", [6, 0, 0]), ("7", [4, 0, 0]), ("11", [0, 2, 2]), ("20", [0, 9, 0])] {
+        let plan = operator.json(&reset(to))["plan"]["partitions"][0].take();
+        assert_eq!(["repeats", "skipped", "kept_finished"].map(|it| &plan[it]), counts, "{to}");
+    }
+    operator.run(&reset("earliest")).assert_prints("will run again: 11.");
+
+    operator.run(&[&reset("8")[..], &["--yes"]].concat()).assert_prints("keeps 4 finished");
+    assert_eq!(group.offsets(&orders), [8]);
+    let mut server = operator.serve_with(&["server", "--only", group.id()]);
+    group.wait_for_no_lag(&orders);
+    server.kill().and_then(|()| server.wait()).unwrap();
+    assert_eq!(letters.end_offset(0), 0);
+}
+
+#[test]
+fn a_number_that_no_log_has_and_a_time_without_a_zone_are_refused_with_what_to_write() {
+    let (operator, orders, group) = scene(1);
+    orders.produce(0, 3);
+    group.commit(&orders, 0, 1, "");
+    let reset =
+        |to| operator.run(&["offsets", "reset", "--topic", orders.name(), "--yes", "--to", to]);
+    for to in ["1790018000", "1790018000000", "1790018000000000", "1790018000000000000"] {
+        reset(to).assert_fails(2, "write `--to 2026-09-21T19:13:20.000Z`");
+    }
+    reset("4").assert_fails(2, "`--to latest`");
+    reset("2026-09-21 19:13").assert_fails(2, "write `2026-09-21T19:13:00Z` if it is in UTC");
+    assert_eq!(group.offsets(&orders), [1]);
+    reset("2020-01-01 02:00:00 +0200").assert_prints("to 2020-01-01T00:00:00.000Z");
+    assert_eq!(group.offsets(&orders), [0]);
+}
+
+/// Stands before the shared broker, and puts an error into its first answers about offsets, as a
+/// broker does that is still taking a group or a partition over. Gives its address.
+fn start_reluctant_broker() -> String {
+    const REFUSALS: usize = 5;
+    /// An API, how far before the end of its answer the last error code lies, and the code to put
+    /// there: OFFSET_NOT_AVAILABLE for ListOffsets, NOT_COORDINATOR for OffsetCommit and OffsetFetch.
+    const ERRORS: [(u8, usize, u8); 3] = [(2, 25, 78), (8, 5, 16), (9, 4, 16)];
+    fn frame(mut from: &TcpStream) -> io::Result<Vec<u8>> {
+        let mut frame = vec![0; 4];
+        from.read_exact(&mut frame)?;
+        frame.resize(4 + u32::from_be_bytes(frame[..].try_into().unwrap()) as usize, 0);
+        from.read_exact(&mut frame[4..]).map(|()| frame)
+    }
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap();
+    let proxy = Proxy::start(Broker::shared().address().parse().unwrap()).unwrap();
+    proxy.misdirect(Some(address));
+    let answered = Arc::<[AtomicUsize; 3]>::default();
+    let serve = move |mut client: TcpStream| -> io::Result<()> {
+        let mut broker = TcpStream::connect(proxy.address())?;
+        loop {
+            let request = frame(&client)?;
+            broker.write_all(&request)?;
+            let mut answer = frame(&broker)?;
+            for ((api, from_end, code), answered) in ERRORS.into_iter().zip(&*answered) {
+                if request[5] == api && answered.fetch_add(1, Relaxed) < REFUSALS {
+                    let at = answer.len() - from_end;
+                    answer[at + 1] = code;
+                }
+            }
+            client.write_all(&answer)?;
+        }
+    };
+    thread::spawn(move || {
+        for client in listener.incoming().flatten() {
+            let serve = serve.clone();
+            thread::spawn(move || serve(client));
+        }
+    });
+    address.to_string()
+}
+
+#[test]
+fn a_broker_that_says_to_ask_again_is_asked_again() {
+    let (operator, orders, group) = scene(1);
+    orders.produce(0, 3);
+    operator.replace_setting(&Broker::shared().address(), &start_reluctant_broker());
+    let reset = ["offsets", "reset", "--topic", orders.name(), "--to", "2", "--yes"];
+    operator.run(&[&reset[..], &["--timeout", "2m"]].concat()).assert_prints("Done.");
+    assert_eq!(group.offsets(&orders), [2]);
 }
 
 #[test]

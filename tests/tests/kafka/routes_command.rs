@@ -15,6 +15,7 @@ fn it_shows_the_options_after_settings_without_brokers_and_without_secrets() {
 
     let tree = operator.run(&arguments);
     tree.assert_prints("default cluster (no brokers are set)\n")
+        .assert_prints("max_buffered=256MiB,")
         .assert_prints("cluster cold (no brokers are set)\n")
         .assert_prints(&format!("└─ group {sales}\n"))
         .assert_prints("subscription group slow\n │ multiplexing: min=2, max=2,")

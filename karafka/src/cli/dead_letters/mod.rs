@@ -1,5 +1,6 @@
 //! The `dead-letters` commands.
 
+mod copies;
 pub(super) mod letter;
 mod list;
 mod queue;
@@ -94,7 +95,8 @@ pub(super) async fn run(plan: std::result::Result<Plan, ConfigError>, request: R
             output.show(&list::read(&clients, &chosen, limit, all, deadline).await?)
         }
         Action::Replay { from, confirmation } => {
-            let replay = replay::plan(&clients, &chosen, from, deadline).await?;
+            let replay =
+                replay::plan(&clients, &chosen, choice.names_topics(), from, deadline).await?;
             let change = sending::send(&clients, &replay, deadline);
             confirmation.carry_out(output, &replay, change).await
         }

@@ -13,6 +13,7 @@ use crate::cli::clients::{Clients, cannot_read};
 use crate::cli::deadline::Deadline;
 use crate::cli::error::Result;
 use crate::cli::group::{Group, Standing};
+use crate::cli::retry::until_online;
 use crate::client::{Catalog, ReaderClient};
 use crate::sync::Detached;
 
@@ -59,9 +60,13 @@ impl<'a> Queue<'a> {
     ) -> Result<Self> {
         let id = progress_group(route.group(), &route.route.topic);
         let (progress, topic) = (Group::open(clients, route.subscription, &id)?, topic_of(route));
-        let opening = async {
+        let look = || async {
             let catalog = progress.catalog().await?;
-            let partitions = progress.standings(&catalog, &[topic.into()]).await?;
+            Ok((progress.standings(&catalog, &[topic.into()]).await?, catalog))
+        };
+        let is_online = |seen: &(Vec<Standing>, _)| seen.0.iter().all(|it| it.log.is_some());
+        let opening = async {
+            let (partitions, catalog) = until_online(look, is_online).await?;
             Ok((progress.stable_ends(&partitions).await?, partitions, catalog))
         };
         let (stable_ends, partitions, catalog) = deadline.renewed().bound(UNREAD, opening).await?;

@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use super::FROM;
+use super::copies::Messages;
 use super::letter::{Letter, Verdict};
-use super::queue::{Queue, UNREAD, resumption};
+use super::queue::{Queue, UNREAD, resumption, topic_of};
 use crate::cli::choice::Chosen;
 use crate::cli::clients::Clients;
 use crate::cli::deadline::Deadline;
@@ -14,14 +16,18 @@ use crate::cli::output::View;
 use crate::cli::position::Position;
 use crate::cli::table::Table;
 use crate::text::{Escaped, excerpt};
+use crate::time::{rfc3339, wall_millis};
 
 /// How many of a route's strays are named. All are counted.
 const NAMED_STRAYS: usize = 10;
+/// For how many milliseconds brokers keep an empty group's offsets, unless they are set otherwise.
+const OFFSETS_RETENTION: i64 = 7 * 24 * 3600 * 1000;
 
 #[derive(Serialize)]
 pub struct Replay<'a> {
     pub letters: u64,
     pub routes: Vec<RouteReplay<'a>>,
+    left_out: Vec<LeftOut<'a>>,
     /// Whether it goes on from the recorded progress.
     #[serde(skip)]
     pub resumes: bool,
@@ -31,6 +37,9 @@ pub struct Replay<'a> {
 pub struct RouteReplay<'a> {
     #[serde(skip)]
     pub queue: Queue<'a>,
+    /// The messages of the letters that earlier replays have passed. Empty with `--from`.
+    #[serde(skip)]
+    pub passed: Messages,
     group: &'a str,
     topic: &'a str,
     dead_letter_topic: &'a str,
@@ -40,11 +49,23 @@ pub struct RouteReplay<'a> {
     /// The letters for each source topic.
     targets: BTreeMap<String, u64>,
     repeats: u64,
+    /// The letters that are not sent, since another letter has their message.
+    duplicates: u64,
     /// The waiting letters that `--from` passes over.
     skipped: u64,
     stray_count: u64,
     strays: Vec<Stray>,
     open_transaction: bool,
+}
+
+/// A route whose letters the app consumes itself, so that they may have succeeded further on.
+#[derive(Serialize)]
+struct LeftOut<'a> {
+    group: &'a str,
+    topic: &'a str,
+    dead_letter_topic: &'a str,
+    /// The group that consumes them.
+    consumed_by: &'a str,
 }
 
 /// What is replayed of one partition of the dead-letter topic.
@@ -68,6 +89,7 @@ struct Stray {
 pub async fn plan<'a>(
     clients: &Clients<'_>,
     chosen: &'a [Chosen<'a>],
+    are_named: bool,
     from: Option<Position>,
     deadline: Deadline,
 ) -> Result<Replay<'a>> {
@@ -77,37 +99,74 @@ pub async fn plan<'a>(
             format!("write `--topic '{}'`", narrowed.route.topic),
         ));
     }
-    let mut queues = Vec::new();
+    let (mut queues, mut left_out) = (Vec::new(), Vec::new());
     for route in chosen {
-        queues.push(Queue::open(clients, route, deadline).await?);
+        let dead_letter_topic = topic_of(route);
+        match route.among.reader(&route.subscription.cluster, dead_letter_topic) {
+            Some(reader) if !are_named => left_out.push(LeftOut {
+                group: route.group(),
+                topic: &route.route.topic,
+                dead_letter_topic,
+                consumed_by: &reader.subscription.group,
+            }),
+            _ => queues.push(Queue::open(clients, route, deadline).await?),
+        }
     }
-    let mut routes = Vec::new();
+    let (mut routes, mut sent) = (Vec::new(), Messages::default());
     for queue in queues {
-        routes.push(RouteReplay::read(queue, from, deadline).await?);
+        routes.push(RouteReplay::read(queue, from, &mut sent, deadline).await?);
     }
     let letters = routes.iter().flat_map(|it| it.targets.values()).sum();
-    Ok(Replay { letters, routes, resumes: from.is_none() })
+    Ok(Replay { letters, routes, left_out, resumes: from.is_none() })
+}
+
+/// The messages of the letters that replays have passed, unless no letter waits.
+async fn passed(queue: &Queue<'_>) -> Result<Messages> {
+    let (mut messages, mut stretches, mut is_waiting) = (Messages::default(), Vec::new(), false);
+    for standing in &queue.partitions {
+        let log = standing.online()?;
+        let waiting_from = resumption(standing.committed, &log);
+        is_waiting |= waiting_from < log.end;
+        stretches.push((standing.partition, log.start..waiting_from));
+    }
+    for (partition, offsets) in stretches.into_iter().filter(|_| is_waiting) {
+        messages.read(queue, partition, offsets).await?;
+    }
+    Ok(messages)
 }
 
 impl<'a> RouteReplay<'a> {
-    async fn read(queue: Queue<'a>, from: Option<Position>, deadline: Deadline) -> Result<Self> {
+    /// `sent` has the messages that this replay sends for the routes before.
+    async fn read(
+        queue: Queue<'a>,
+        from: Option<Position>,
+        sent: &mut Messages,
+        deadline: Deadline,
+    ) -> Result<Self> {
         let (route, standings) = (queue.route.route, &queue.partitions);
-        let starts = match from {
+        let (starts, passed) = match from {
             Some(from) => {
-                deadline.renewed().bound(UNREAD, queue.progress.locate(from, standings)).await?
+                let logs = standings.iter().filter_map(|it| it.log.clone());
+                from.check(FROM, &Vec::from_iter(logs.filter(|log| log.end > 0)))?;
+                let starts = queue.progress.locate(from, standings);
+                (deadline.renewed().bound(UNREAD, starts).await?, Messages::default())
             }
-            None => Vec::new(),
+            None => (Vec::new(), passed(&queue).await?),
         };
         let (mut partitions, mut targets, mut strays) = (Vec::new(), BTreeMap::new(), Vec::new());
         let (mut repeats, mut stray_count, mut open_transaction) = (0, 0, false);
-        let (mut skipped, mut missing) = (0, None);
+        let (mut skipped, mut duplicates, mut missing, mut oldest) = (0, 0, None, i64::MAX);
         for (index, standing) in standings.iter().enumerate() {
             let (log, partition, mut letters) = (standing.online()?, standing.partition, 0);
             let waiting_from = resumption(standing.committed, &log);
             let from = starts.get(index).map_or(waiting_from, |&it| it.clamp(log.start, log.end));
             let mut visit = |letter: Letter<'_>, verdict: Verdict<'_>| match verdict {
+                Verdict::Own { .. } if !sent.is_first(&queue, letter, &[&passed]) => {
+                    duplicates += 1
+                }
                 Verdict::Own { topic, .. } => {
                     letters += 1;
+                    oldest = oldest.min(letter.0.timestamp);
                     repeats += u64::from(letter.0.offset < waiting_from);
                     *targets.entry(topic.to_owned()).or_default() += 1;
                 }
@@ -138,13 +197,29 @@ impl<'a> RouteReplay<'a> {
                 "create it, choose other routes with `--topic`, or give its letters up with `--from`",
             ));
         }
+        let has_progress = standings.iter().any(|it| it.committed.is_some());
+        // A replay of a younger letter would still be on record.
+        if from.is_none() && !has_progress && oldest < wall_millis() - OFFSETS_RETENTION {
+            return Err(CommandError::failed(
+                format!(
+                    "the letters of `{}` date back to {} and may have been replayed: none is on \
+                     record, but brokers forget a replay after 7 days",
+                    route.topic,
+                    rfc3339(oldest)
+                ),
+                "add `--topic` and `--from` with the time of the last replay, or with `earliest` \
+                 if there was none",
+            ));
+        }
         Ok(Self {
             group: queue.route.group(),
             topic: &route.topic,
             dead_letter_topic: queue.topic,
             progress_group: queue.progress.id.clone(),
-            has_progress: standings.iter().any(|it| it.committed.is_some()),
+            has_progress,
             queue,
+            passed,
+            duplicates,
             partitions,
             targets,
             repeats,
@@ -162,14 +237,17 @@ impl<'a> RouteReplay<'a> {
             notes += &format!("The topic `{queue}` does not exist.\n");
         }
         if !self.has_progress && !self.targets.is_empty() {
-            notes += &format!(
-                "No earlier replay of `{topic}` is on record. Brokers forget one after \
-                 `offsets.retention.minutes`; --from skips older letters.\n"
-            );
+            notes += &format!("No earlier replay of `{topic}` is on record.\n");
         }
         if self.repeats > 0 {
             notes +=
                 &format!("Letters of `{topic}` that were replayed before: {}.\n", self.repeats);
+        }
+        if self.duplicates > 0 {
+            notes += &format!(
+                "Letters of `{topic}` that are not sent, since another has the same message: {}.\n",
+                self.duplicates
+            );
         }
         if self.skipped > 0 {
             notes +=
@@ -203,6 +281,15 @@ impl View for Replay<'_> {
                  Every group that reads those topics gets them again, behind newer messages.\n"
             ),
         };
-        self.routes.iter().fold(summary, |text, route| text + &route.notes())
+        let mut text = self.routes.iter().fold(summary, |text, route| text + &route.notes());
+        for LeftOut { topic, dead_letter_topic, consumed_by, .. } in &self.left_out {
+            let [topic, queue, group] =
+                [topic, dead_letter_topic, consumed_by].map(|it| Escaped(it));
+            text += &format!(
+                "`{queue}` is left out, since the group `{group}` consumes it and may have handled \
+                 its letters. `--topic '{topic}'` sends them anyway.\n"
+            );
+        }
+        text
     }
 }

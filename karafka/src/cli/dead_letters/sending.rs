@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
 
+use super::copies::Messages;
 use super::letter::{Letter, Verdict};
 use super::queue::{UNREAD, transactional_id};
 use super::replay::{Replay, RouteReplay};
@@ -36,13 +37,20 @@ struct Sender<'a> {
     /// It draws only where standard error is a terminal, and counts in any case.
     bar: ProgressBar,
     writer: Option<Arc<dyn Writer>>,
+    sent: Messages,
 }
 
 pub async fn send(clients: &Clients<'_>, replay: &Replay<'_>, deadline: Deadline) -> Result {
     let style = ProgressStyle::with_template("{wide_bar} {pos}/{len} letters, {eta} left");
     let bar = ProgressBar::new(replay.letters).with_style(style.expect("the template is sound"));
-    let mut sender =
-        Sender { clients, deadline, resumes: replay.resumes, bar: bar.clone(), writer: None };
+    let mut sender = Sender {
+        clients,
+        deadline,
+        resumes: replay.resumes,
+        bar: bar.clone(),
+        writer: None,
+        sent: Messages::default(),
+    };
     let interrupt = interrupt::listen()?;
     let work = async {
         for route in &replay.routes {
@@ -83,10 +91,15 @@ impl Sender<'_> {
         let partitions = route.partitions.iter().map(|it| entry(it.partition, -1)).collect();
         let commits = queue.progress.commits(partitions);
         let commits = self.deadline.renewed().bound(UNREAD, commits).await?;
+        let (mut starts, mut meanwhile) = (Vec::new(), Messages::default());
         for (stretch, planned) in route.partitions.iter().zip(&queue.partitions) {
             let committed = commits.get(&entry(stretch.partition, -1).key()).map(|it| it.offset);
             let moved = committed.filter(|&it| self.resumes && Some(it) != planned.committed);
             let from = stretch.from.max(moved.unwrap_or(0));
+            meanwhile.read(queue, stretch.partition, stretch.from..from).await?;
+            starts.push(from);
+        }
+        for (stretch, from) in route.partitions.iter().zip(starts) {
             let mut scan = queue.scan(stretch.partition, from..stretch.until)?;
             // Even with nothing to send it commits once, which keeps the record from expiring.
             let mut has_more = true;
@@ -94,7 +107,9 @@ impl Sender<'_> {
                 let (mut letters, mut bytes) = (Vec::new(), 0);
                 while has_more && letters.len() < MOST_LETTERS && bytes < MOST_BYTES {
                     let visit = |letter: Letter<'_>, verdict: Verdict<'_>| {
-                        if let Verdict::Own { topic, partition } = verdict {
+                        if let Verdict::Own { topic, partition } = verdict
+                            && self.sent.is_first(queue, letter, &[&route.passed, &meanwhile])
+                        {
                             bytes += letter.0.bytes();
                             letters.push(letter.original(topic, partition));
                         }

@@ -12,9 +12,10 @@ use super::clients::Clients;
 use super::confirmation::Confirmation;
 use super::deadline::Deadline;
 use super::error::{CommandError, Result};
-use super::group::{Group, Surveyed};
+use super::group::{Group, Standing, Surveyed};
 use super::output::Output;
 use super::position::Position;
+use super::retry::until_online;
 use crate::ConfigError;
 use crate::client::Entry;
 use crate::plan::Plan;
@@ -108,11 +109,15 @@ impl Request {
         chosen: &[Chosen<'_>],
         reset: &mut Reset,
     ) -> Result<Commits> {
-        let mut commits = Commits::new();
+        let (mut commits, mut logs) = (Commits::new(), Vec::new());
         for routes in chosen.chunk_by(Chosen::shares_connection) {
             let group = Group::open(clients, routes[0].subscription, &reset.group)?;
             let mut standings = Vec::new();
-            for surveyed in group.survey(routes).await? {
+            let is_online = |topics: &Vec<Surveyed<'_>>| {
+                let mut partitions = topics.iter().flat_map(|it| &it.partitions);
+                partitions.all(|it| it.log.is_some() || !self.moves(it))
+            };
+            for surveyed in until_online(|| group.survey(routes), is_online).await? {
                 if surveyed.partitions.is_empty() {
                     let reason = "the cluster has no such topic";
                     reset.left_out.push(LeftOut { topic: surveyed.topic, reason });
@@ -121,15 +126,15 @@ impl Request {
                 self.check_partitions(&surveyed)?;
                 standings.extend(surveyed.partitions);
             }
-            standings
-                .retain(|it| self.partitions.is_empty() || self.partitions.contains(&it.partition));
+            standings.retain(|it| self.moves(it));
             let mut offsets = Vec::new();
             for (standing, asked) in standings.iter().zip(group.locate(self.to, &standings).await?)
             {
                 let log = standing.online()?;
-                let to = asked.clamp(log.start, log.end);
-                offsets.push(Entry::new(standing.topic.clone(), standing.partition, to));
-                reset.partitions.push(Move::new(standing, log, to, to != asked));
+                let planned = Move::new(standing, log.clone(), self.to, asked);
+                offsets.push(planned.commit());
+                reset.partitions.push(planned);
+                logs.push(log);
             }
             if commits.is_empty() {
                 group.check_stopped().await?;
@@ -144,7 +149,11 @@ impl Request {
                 "give this command the settings that the app runs with",
             ));
         }
-        Ok(commits)
+        self.to.check(TO, &logs).map(|()| commits)
+    }
+
+    fn moves(&self, standing: &Standing) -> bool {
+        self.partitions.is_empty() || self.partitions.contains(&standing.partition)
     }
 
     fn check_partitions(&self, Surveyed { topic, partitions, .. }: &Surveyed<'_>) -> Result {

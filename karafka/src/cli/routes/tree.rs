@@ -101,7 +101,18 @@ fn each(label: &str, values: &Values) -> Vec<String> {
 }
 
 fn pairs(values: &Values) -> Vec<String> {
-    values.0.iter().map(|(name, value)| format!("{name}={}", bare(value))).collect()
+    let pair = |(name, value): &(String, serde_json::Value)| match value.as_u64() {
+        Some(bytes) if name == "max_buffered" => format!("{name}={}", size(bytes)),
+        _ => format!("{name}={}", bare(value)),
+    };
+    values.0.iter().map(pair).collect()
+}
+
+/// In the largest unit that gives it exactly, so that it can be written back as a setting.
+fn size(bytes: u64) -> String {
+    let units = [("GiB", 1 << 30), ("MiB", 1 << 20), ("MB", 1_000_000), ("KiB", 1 << 10)];
+    let (unit, each) = units.into_iter().find(|it| bytes.is_multiple_of(it.1)).unwrap_or(("B", 1));
+    format!("{}{unit}", bytes / each)
 }
 
 /// Without JSON's quotes.

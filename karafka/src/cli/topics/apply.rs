@@ -6,6 +6,7 @@ use super::difference::is_same;
 use super::survey::Admins;
 use super::view::{Change, Changes, Entry};
 use crate::cli::error::{CommandError, Result};
+use crate::cli::retry::retried;
 use crate::client::{AdminClient, ClientError, TopicSettings};
 
 /// How long the brokers get to learn of what the controller has accepted.
@@ -50,20 +51,33 @@ async fn change(admin: &AdminClient, entry: &Entry) -> Vec<(&'static str, Client
             Change::Create { partitions, replication, config } => {
                 let [partitions, replication] =
                     [partitions, replication].map(|it| it.unwrap_or(-1));
-                let result = admin.create_topic(topic, partitions, replication, config).await;
+                let result =
+                    retried(|| admin.create_topic(topic, partitions, replication, config)).await;
                 results.push(("create", result));
             }
             Change::AddPartitions { to, .. } => {
-                results.push(("add partitions to", admin.grow_topic(topic, *to).await));
+                results.push(("add partitions to", retried(|| grow(admin, topic, *to)).await));
             }
             Change::Set { name, to, .. } => drop(settings.insert(name.clone(), to.clone())),
         }
     }
     // In one request, since some values are valid only together.
     if !settings.is_empty() {
-        results.push(("change the settings of", admin.configure_topic(topic, &settings).await));
+        results.push((
+            "change the settings of",
+            retried(|| admin.configure_topic(topic, &settings)).await,
+        ));
     }
     results.into_iter().filter_map(|(verb, result)| Some((verb, result.err()?))).collect()
+}
+
+/// A request whose answer was lost may have added them, and the broker refuses a second one.
+async fn grow(admin: &AdminClient, topic: &str, to: i32) -> std::result::Result<(), ClientError> {
+    let Err(error) = admin.grow_topic(topic, to).await else { return Ok(()) };
+    match admin.describe_topic(topic).await {
+        Ok(Some(shape)) if shape.partitions >= to => Ok(()),
+        _ => Err(error),
+    }
 }
 
 async fn is_visible(admin: &AdminClient, entry: &Entry) -> bool {

@@ -7,6 +7,7 @@ use super::view::Changes;
 use super::wanted::Wanted;
 use crate::cli::clients::Clients;
 use crate::cli::error::{CommandError, Result};
+use crate::cli::retry::retried;
 use crate::client::{AdminClient, ClientError, TopicSettings};
 use crate::sync::Detached;
 
@@ -42,7 +43,8 @@ impl Admins {
             }
             if it.declared.is_none() && sources.lack_a_limit(it) {
                 // Few apps may read these; the plan then warns.
-                let settings = self.of(&it.cluster).broker_settings().await.unwrap_or_default();
+                let settings =
+                    retried(|| self.of(&it.cluster).broker_settings()).await.unwrap_or_default();
                 sources.default_largest = difference::number(&settings, "message.max.bytes");
             }
             topics.push(difference::between(it, found.as_ref(), &sources));
@@ -69,10 +71,10 @@ impl Admins {
             let place = place.unwrap_or_default();
             CommandError::of_request(format!("cannot describe `{topic}`{place}"), &error, fix)
         };
-        let Some(shape) = admin.describe_topic(topic).await.map_err(failed)? else {
+        let Some(shape) = retried(|| admin.describe_topic(topic)).await.map_err(failed)? else {
             return Ok(None);
         };
-        let settings = match admin.topic_settings(topic).await {
+        let settings = match retried(|| admin.topic_settings(topic)).await {
             Err(error) if !needs_settings && error.code.is_from_broker() => TopicSettings::new(),
             settings => settings.map_err(failed)?,
         };

@@ -7,6 +7,8 @@ mod alterations;
 mod groups;
 mod listing;
 mod request;
+#[cfg(feature = "cli")]
+mod retriable;
 mod topics;
 
 use std::sync::Arc;

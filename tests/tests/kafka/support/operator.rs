@@ -17,7 +17,7 @@ pub struct Operator {
     sandbox: Sandbox,
     prefix: String,
     table: &'static str,
-    exits_slowly: bool,
+    variables: Vec<(&'static str, String)>,
 }
 
 /// A command that has ended.
@@ -59,7 +59,7 @@ impl Operator {
             "groups.{group}.topics.{topic}.dead_letter_queue.topic = \"{prefix}-{topic}.dlq\"\n"
         );
         fs::write(sandbox.folder().join("karafka.toml"), file).unwrap();
-        Self { sandbox, prefix, table, exits_slowly: false }
+        Self { sandbox, prefix, table, variables: Vec::new() }
     }
 
     /// For the table with patterns, whose names are fixed: only one test on a broker can use it.
@@ -72,7 +72,12 @@ impl Operator {
 
     /// Gives threads that outlive `main` the time to stumble over what the exit has freed.
     pub fn exiting_slowly(self) -> Self {
-        Self { exits_slowly: true, ..self }
+        self.with_variable("OPERATED_SLOW_EXIT", "1")
+    }
+
+    pub fn with_variable(mut self, name: &'static str, value: &str) -> Self {
+        self.variables.push((name, value.into()));
+        self
     }
 
     /// What a group or a topic of the code is called on the broker.
@@ -142,7 +147,7 @@ impl Operator {
     fn app(&self) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_operated_app"));
         command.env("OPERATED_TABLE", self.table);
-        command.envs(self.exits_slowly.then_some(("OPERATED_SLOW_EXIT", "1")));
+        command.envs(self.variables.clone());
         command
     }
 }
