@@ -5,6 +5,8 @@ use std::time::SystemTime;
 
 use serde::Serialize;
 
+use crate::format::Finite;
+
 /// A message to send.
 ///
 /// ```
@@ -54,7 +56,7 @@ impl Record {
 
     /// Sets the payload to `value` as JSON.
     pub fn json(self, value: &(impl Serialize + ?Sized)) -> Result<Self, EncodeError> {
-        Ok(Self { payload: Some(serde_json::to_vec(value).map_err(EncodeError)?), ..self })
+        Ok(Self { payload: Some(serde_json::to_vec(&Finite(value)).map_err(EncodeError)?), ..self })
     }
 
     /// Adds a header. Names may repeat.
@@ -85,7 +87,7 @@ impl fmt::Debug for Record {
     }
 }
 
-/// A value that cannot be written as JSON, such as a map whose keys are not strings.
+/// A value that cannot be written as JSON, such as a NaN, or a map whose keys are not strings.
 #[derive(Debug, thiserror::Error)]
 #[error("the value cannot be written as JSON: {0}")]
 pub struct EncodeError(#[source] serde_json::Error);

@@ -200,7 +200,8 @@ impl ClientError {
 
 /// Takes out of librdkafka's text the secrets that it does not hide itself.
 pub(super) fn without_secrets(mut text: String) -> String {
-    let quotes = ["Authenticated as ", "sasl.oauthbearer.config beginning at: "];
+    let quotes =
+        ["Authenticated as ", "sasl.oauthbearer.config beginning at: ", "private key file from "];
     let quoted = quotes.iter().filter_map(|lead| Some(text.find(lead)? + lead.len()));
     // With `debug=conf`, it lists the properties.
     let listed = text.split_once(" = ").and_then(|(head, _)| {

@@ -174,3 +174,19 @@ async fn a_checkpoint_that_would_not_read_back_is_refused() {
     app.settle().await;
     assert_eq!(app.offset_metadata("g", "t", 0).unwrap(), r#"[null,{"value":0.5}]"#);
 }
+
+#[test]
+fn a_record_that_would_not_read_back_is_refused() {
+    let error = Record::new("t").json(&[Reading { value: f64::INFINITY }]).unwrap_err();
+    assert!(error.to_string().contains("no infinity"), "{error}");
+}
+
+#[test]
+fn the_path_of_a_private_key_stays_out_of_the_debug_log() {
+    let access = Access::with_certificate().with("debug", "security");
+    let flags = access.flags();
+    let arguments = Vec::from_iter(["lag"].into_iter().chain(flags.iter().map(String::as_str)));
+    let log =
+        Operator::new(&access.address).with_variable("RUST_LOG", "trace").run(&arguments).stderr;
+    assert!(log.contains("private key file") && !log.contains("client.key"), "{log}");
+}
