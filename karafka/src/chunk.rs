@@ -63,6 +63,10 @@ impl Source {
         message.bytes() + size_of::<Entry>() + self.bookkeeping
     }
 
+    pub fn partition(&self) -> &PartitionId {
+        &self.partition
+    }
+
     pub fn bytes(&self) -> usize {
         self.own.load(Relaxed)
     }

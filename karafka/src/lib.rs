@@ -23,6 +23,7 @@ mod chunk;
 #[cfg(feature = "cli")]
 mod cli;
 mod client;
+mod cluster;
 mod config;
 mod consumer;
 mod error;
@@ -32,10 +33,13 @@ mod format;
 #[doc(hidden)]
 pub mod fuzzing;
 mod header;
+mod kafka;
 #[cfg(test)]
 mod layers;
 mod listener;
 mod machine;
+#[cfg(feature = "testing")]
+mod memory;
 mod monitor;
 mod outcome;
 mod plan;
@@ -47,6 +51,8 @@ mod record;
 pub mod routing;
 mod schedule;
 mod scheduler;
+#[cfg(all(test, feature = "testing"))]
+mod simulation;
 mod state;
 mod sync;
 #[cfg(feature = "testing")]
@@ -92,10 +98,10 @@ pub mod prelude {
 pub mod __private {
     pub use crate::consumer::{Construct, Declared};
     pub use crate::format::{DefaultMetadata, NoFormat};
-    #[cfg(feature = "fault-injection")]
-    pub use crate::listener::{Fault, plant_early_commits};
     pub use crate::routing::probe::{NoConsumer, Probe};
     pub use crate::state::DefaultField;
+    #[cfg(feature = "fault-injection")]
+    pub use crate::{kafka::faults::plant_early_commits, listener::Fault};
     pub use karafka_macros::{ComponentConstructor, ConsumerConstructor};
     pub use karafka_rules::dead_letters::{Link, Visit};
     pub use karafka_rules::topic::Routed;

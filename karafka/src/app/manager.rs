@@ -1,6 +1,5 @@
 //! Builds an app's listeners from its plan, and sees its stop through.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use tokio::runtime::Handle;
@@ -8,13 +7,14 @@ use tokio::sync::watch;
 
 use super::AppHandle;
 use super::clusters::{self, Link, PerCluster};
+use super::listeners::{self, ClusterContext, GroupListeners};
 use super::scaling::{GroupScaling, Multiplex, pace};
 use crate::event::{EventHandler, Reporter};
-use crate::listener::{Control, GroupTopics, Listener, Surroundings};
+use crate::listener::{Control, Listener};
 use crate::machine::Budget;
 use crate::monitor::Monitor;
 use crate::outcome::{StartError, StopError};
-use crate::plan::{Plan, Subscription};
+use crate::plan::Plan;
 use crate::producer::Producer;
 use crate::sync::unique_name;
 use crate::worker::{Services, Tenures};
@@ -26,7 +26,7 @@ pub(super) fn start(plan: Plan, handlers: Vec<EventHandler>) -> Result<AppHandle
     let (budget, process) = (Budget::new(plan.limits.max_buffered), unique_name());
     let control = Arc::new(Control::new(plan.limits));
     let connections: usize = plan.subscriptions.iter().map(|s| s.multiplexing.max).sum();
-    let surround = |link: &Link| Surroundings {
+    let context = |link: &Link| ClusterContext {
         cluster: link.cluster.clone(),
         process: process.clone(),
         producer: link.producer_properties.clone(),
@@ -41,8 +41,8 @@ pub(super) fn start(plan: Plan, handlers: Vec<EventHandler>) -> Result<AppHandle
         }),
         control: control.clone(),
     };
-    let surroundings = links.iter().map(|(name, link)| (name.clone(), surround(link))).collect();
-    let groups = build_groups(plan.subscriptions, &surroundings)?;
+    let contexts = links.iter().map(|(name, link)| (name.clone(), context(link))).collect();
+    let groups = listeners::build(plan.subscriptions, &contexts)?;
     let mut producers: PerCluster<_> =
         links.iter().map(|(name, link)| (name.clone(), link.producer.clone())).collect();
     producers.entry(None).or_insert_with(Producer::nowhere);
@@ -79,48 +79,20 @@ pub(super) fn start(plan: Plan, handlers: Vec<EventHandler>) -> Result<AppHandle
     Ok(handle)
 }
 
-/// A consumer group's listeners, none of them started.
-struct Group<'a> {
-    surroundings: &'a Surroundings,
-    topics: Arc<GroupTopics>,
-    multiplexes: Vec<Multiplex>,
-}
-
-fn build_groups(
-    subscriptions: Vec<Subscription>,
-    clusters: &PerCluster<Surroundings>,
-) -> Result<Vec<Group<'_>>, StartError> {
-    let all: Vec<_> = subscriptions.iter().map(|s| (s.group.clone(), s.multiplexing)).collect();
-    let mut groups = BTreeMap::new();
-    for subscription in subscriptions {
-        let (id, limits) = (subscription.group.clone(), subscription.multiplexing);
-        let statistics = pace(all.iter().filter(|(of, _)| *of == id).map(|(_, limits)| *limits));
-        let cluster = subscription.cluster.clone();
-        let group = groups.entry((cluster.clone(), id)).or_insert_with(|| Group {
-            surroundings: &clusters[&cluster],
-            topics: Arc::default(),
-            multiplexes: Vec::new(),
-        });
-        let listeners =
-            Listener::all_of(subscription, statistics, &group.topics, group.surroundings)
-                .map_err(|error| error.on_cluster(cluster.as_deref()))?;
-        group.multiplexes.push(Multiplex { limits, listeners });
-    }
-    Ok(groups.into_values().collect())
-}
-
-fn start_group(Group { surroundings, multiplexes, .. }: Group<'_>) -> Result<(), StartError> {
-    for Multiplex { limits, listeners } in &multiplexes {
+fn start_group(
+    GroupListeners { context, multiplexes, .. }: GroupListeners<'_>,
+) -> Result<(), StartError> {
+    for Multiplex { limits, listeners, .. } in &multiplexes {
         listeners.iter().take(limits.boot).for_each(Listener::start);
     }
     let Some(pace) = pace(multiplexes.iter().map(|multiplex| multiplex.limits)) else {
         return Ok(());
     };
     let scaling = GroupScaling {
-        process: surroundings.process.clone(),
+        process: context.process.clone(),
         multiplexes,
-        control: surroundings.control.clone(),
-        takes_census: !surroundings.cluster.is_embedded,
+        control: context.control.clone(),
+        takes_census: !context.cluster.is_embedded,
     };
     spawn("karafka-scaling", move || scaling.run(pace))
 }

@@ -2,6 +2,7 @@
 
 mod clusters;
 mod handle;
+mod listeners;
 mod manager;
 mod scaling;
 

@@ -7,8 +7,10 @@ use karafka_rules::Multiplexing;
 
 use crate::client::{AdminClient, ClientError, Code};
 use crate::event::{Event, ScaleReason};
-use crate::listener::{Control, Listener, process_of};
+use crate::kafka::process_of;
+use crate::listener::{Control, Listener};
 use crate::machine::{Census, Change, Connection, Member, Scaler};
+use crate::properties::Properties;
 use crate::text::Escaped;
 use crate::time::Throttle;
 
@@ -16,6 +18,8 @@ use crate::time::Throttle;
 pub(super) struct Multiplex {
     pub limits: Multiplexing,
     pub listeners: Vec<Arc<Listener>>,
+    /// What their clients are built with.
+    pub properties: Properties,
 }
 
 /// How often a consumer group with these subscription groups is looked at, unless all are fixed.
@@ -78,7 +82,8 @@ impl GroupScaling {
             return Ok(Census::Unknown);
         }
         let listener = self.any_listener();
-        let client = admin.take().map_or_else(|| AdminClient::new(listener.properties()), Ok)?;
+        let client =
+            admin.take().map_or_else(|| AdminClient::new(&self.multiplexes[0].properties), Ok)?;
         let (client, members) =
             client.members(listener.id.group(), || self.control.is_running())?;
         *admin = Some(client);

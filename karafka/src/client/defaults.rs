@@ -123,6 +123,11 @@ pub(crate) fn transactional(producer: &Properties, id: &str) -> Properties {
     properties.0
 }
 
+/// After how long the broker aborts a transaction of a producer with these properties.
+pub(crate) fn transaction_timeout(producer: &Properties) -> Option<Duration> {
+    millis(&transactional(producer, ""), "transaction.timeout.ms").map(Duration::from_millis)
+}
+
 /// After how long a transactional producer gives up on a request.
 pub(crate) fn request_timeout(properties: &Properties) -> Duration {
     let derived = || Some(millis(properties, "transaction.timeout.ms")?.saturating_sub(100));

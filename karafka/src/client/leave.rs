@@ -72,6 +72,10 @@ impl ConsumerClient {
         self.native.fatal_error().map_or(Ok(()), Err)
     }
 
+    pub fn is_leaving(&self) -> bool {
+        self.departure.unless_begun(|| ()).is_none()
+    }
+
     fn close(&self) -> Result<(), ClientError> {
         let (client, events) = (self.native.ptr(), self.events.ptr());
         // An eager group's close forgets a request that is open, so it must not be answered later.

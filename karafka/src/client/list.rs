@@ -4,6 +4,7 @@ use std::ffi::CString;
 use std::sync::Arc;
 
 use super::{Code, ffi};
+use crate::event::PartitionId;
 
 /// A partition, with whatever a request or its answer says about it.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -22,6 +23,10 @@ impl Entry {
     }
 
     /// What finds this partition in an answer, which may be in another order.
+    pub fn at(partition: &PartitionId, offset: i64) -> Self {
+        Self::new(partition.topic.clone(), partition.partition(), offset)
+    }
+
     pub fn key(&self) -> (Arc<str>, i32) {
         (self.topic.clone(), self.partition)
     }

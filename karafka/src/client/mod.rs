@@ -41,10 +41,11 @@ pub(crate) use bystander::{Bystander, Catalog};
 pub(crate) use code::{ClientError, Code};
 pub(crate) use consumer::{ConsumerClient, Notice};
 pub(crate) use defaults::{
-    Cluster, idle_after, is_classic, longest_heartbeat_backoff, request_timeout, transactional,
+    Cluster, idle_after, is_classic, longest_heartbeat_backoff, request_timeout,
+    transaction_timeout, transactional,
 };
 pub(crate) use embedded::EmbeddedBroker;
-pub(crate) use fetched::{Fetched, Item};
+pub(crate) use fetched::Item;
 pub(crate) use list::Entry;
 #[cfg(feature = "testing")]
 pub(crate) use producer::java_partition;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PartitionId {
     group: Arc<str>,
-    topic: Arc<str>,
+    pub(crate) topic: Arc<str>,
     partition: i32,
 }
 

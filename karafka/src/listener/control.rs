@@ -3,16 +3,17 @@
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
+use super::figures::{ListenerFigures, PartitionFigures};
 use super::inbox::Inbox;
-use super::order::{Deadlines, Order};
-use super::post::{ListenerStatus, Post};
-use super::vitals::Vitals;
+use super::status::{Entry, ListenerStatus};
+use crate::cluster::SharedHealth;
 use crate::config::Limits;
-use crate::event::{ListenerId, ListenerState};
+use crate::event::{ListenerId, ListenerState, PartitionId};
 use crate::machine::Connection;
+use crate::machine::listener::{AppState, Deadlines, Goal};
 use crate::outcome::StopError;
 use crate::sync::lock;
-use crate::time::after;
+use crate::time::{after, now};
 
 /// What a forced stop still spends on committing the marks so far and leaving the group.
 const FORCED_STOP: Duration = Duration::from_secs(1);
@@ -25,11 +26,11 @@ pub(crate) struct Control {
 
 #[derive(Default)]
 struct Shared {
-    order: Order,
+    goal: Goal,
     /// When the stop must be over.
     deadline: Option<Instant>,
     problem: Option<StopError>,
-    posts: Vec<Post>,
+    entries: Vec<Entry>,
 }
 
 impl Control {
@@ -38,8 +39,8 @@ impl Control {
     }
 
     pub fn quiet(&self) {
-        let quiet = Order::Quiet(Deadlines::within(self.limits.drain_timeout, Instant::now()));
-        self.change(|shared| shared.order = shared.order.and(quiet));
+        let quiet = Goal::Quiet(Deadlines::within(self.limits.drain_timeout, now()));
+        self.change(|shared| shared.goal = shared.goal.and(quiet));
     }
 
     pub fn stop(&self) {
@@ -62,35 +63,33 @@ impl Control {
     }
 
     fn stop_within(&self, for_calls: Duration, total: Duration) {
-        let now = Instant::now();
-        let (stop, deadline) = (Order::stop(for_calls, total, now), after(now, total));
+        let now = crate::time::now();
+        let (stop, deadline) = (Goal::stop(for_calls, total, now), after(now, total));
         self.change(|shared| {
-            shared.order = shared.order.and(stop);
+            shared.goal = shared.goal.and(stop);
             shared.deadline = Some(shared.deadline.map_or(deadline, |d| d.min(deadline)));
         });
     }
 
     /// Stops one listener, while the app goes on.
     pub fn retire(&self, id: &ListenerId) {
-        let stop = self.orderly_stop();
-        self.change(|shared| shared.post(id).order = stop);
-    }
-
-    pub(super) fn orderly_stop(&self) -> Order {
-        Order::stop(self.limits.drain_timeout, self.limits.shutdown_timeout, Instant::now())
+        let stop = Goal::stop(self.limits.drain_timeout, self.limits.shutdown_timeout, now());
+        self.change(|shared| shared.entry(id).goal = stop);
     }
 
     pub fn is_running(&self) -> bool {
-        lock(&self.shared).order == Order::Run
+        lock(&self.shared).goal == Goal::Run
     }
 
-    pub(super) fn is_stopping(&self) -> bool {
-        lock(&self.shared).order.is_stop()
+    pub(super) fn note_unclean_if_stopping(&self, cause: String) {
+        if lock(&self.shared).goal.is_stop() {
+            self.note_unclean(cause);
+        }
     }
 
     /// Sleeps for `time`, unless the app is told to go quiet or to stop. Returns whether it runs.
     pub fn keeps_running_for(&self, time: Duration) -> bool {
-        let is_running = |shared: &mut Shared| shared.order == Order::Run;
+        let is_running = |shared: &mut Shared| shared.goal == Goal::Run;
         let woken = self.changed.wait_timeout_while(lock(&self.shared), time, is_running);
         is_running(&mut woken.unwrap_or_else(PoisonError::into_inner).0)
     }
@@ -100,12 +99,12 @@ impl Control {
     pub fn wait_for_listeners(&self) -> Instant {
         let mut shared = lock(&self.shared);
         loop {
-            let running = shared.posts.iter().find(|post| post.is_active);
-            let left = shared.deadline.map(|d| d.saturating_duration_since(Instant::now()));
+            let running = shared.entries.iter().find(|entry| entry.is_active);
+            let left = shared.deadline.map(|d| d.saturating_duration_since(now()));
             match (shared.deadline, running) {
                 (Some(deadline), None) => return deadline,
-                (Some(deadline), Some(post)) if left == Some(Duration::ZERO) => {
-                    let cause = format!("the listener {} did not stop in time", post.id);
+                (Some(deadline), Some(entry)) if left == Some(Duration::ZERO) => {
+                    let cause = format!("the listener {} did not stop in time", entry.id);
                     shared.problem.get_or_insert(StopError::Forced { cause });
                     return deadline;
                 }
@@ -122,11 +121,11 @@ impl Control {
     }
 
     pub fn listeners(&self) -> Vec<ListenerStatus> {
-        lock(&self.shared).posts.iter().map(Post::status).collect()
+        lock(&self.shared).entries.iter().map(Entry::status).collect()
     }
 
-    pub fn vitals(&self) -> Vec<(ListenerStatus, Vitals)> {
-        lock(&self.shared).posts.iter().map(|post| (post.status(), post.vitals.clone())).collect()
+    pub fn figures(&self) -> Vec<(ListenerStatus, ListenerFigures)> {
+        lock(&self.shared).entries.iter().map(|entry| (entry.status(), entry.figures())).collect()
     }
 
     /// A listener as a scaler sees it, unless it is pending or has stopped.
@@ -136,59 +135,73 @@ impl Control {
         subscription: usize,
         interval: Duration,
     ) -> Option<Connection> {
-        self.with_post(id, |post| {
-            post.is_active.then(|| post.connection(subscription, interval, Instant::now()))
-        })
-    }
-
-    pub(super) fn order(&self, id: &ListenerId) -> Order {
         let mut shared = lock(&self.shared);
-        shared.order.and(shared.post(id).order)
+        let entry = shared.entry(id);
+        entry.is_active.then(|| entry.connection(subscription, interval, now()))
     }
 
-    pub(super) fn register(&self, id: ListenerId, inbox: Arc<Inbox>) {
-        lock(&self.shared).posts.push(Post::new(id, inbox));
+    pub(super) fn app_state(&self, id: &ListenerId) -> AppState {
+        use ListenerState::{Quiet, Stopping};
+        let mut shared = lock(&self.shared);
+        let (goal, is_stopping) = (shared.goal.and(shared.entry(id).goal), shared.goal.is_stop());
+        let mut siblings =
+            shared.entries.iter().filter(|it| it.id != *id && it.id.group() == id.group());
+        let is_working =
+            |entry: &Entry| entry.is_active && !matches!(entry.state, Quiet | Stopping);
+        AppState { goal, is_stopping, group_is_working: is_stopping && siblings.any(is_working) }
+    }
+
+    pub(super) fn register(&self, id: ListenerId, inbox: Arc<Inbox>, health: SharedHealth) {
+        lock(&self.shared).entries.push(Entry::new(id, inbox, health));
     }
 
     /// Claims the right to start a listener's thread, which a stop then waits for.
     pub(super) fn activate(&self, id: &ListenerId) -> bool {
         let mut shared = lock(&self.shared);
-        let may_start = shared.order == Order::Run && !shared.post(id).is_active;
+        let may_start = shared.goal == Goal::Run && !shared.entry(id).is_active;
         if may_start {
-            let post = shared.post(id);
-            (post.is_active, post.order) = (true, Order::Run);
+            let entry = shared.entry(id);
+            (entry.is_active, entry.goal) = (true, Goal::Run);
         }
         may_start
     }
 
-    pub(super) fn with_post<R>(&self, id: &ListenerId, access: impl FnOnce(&mut Post) -> R) -> R {
-        access(lock(&self.shared).post(id))
+    pub(super) fn is_pending(&self, id: &ListenerId) -> bool {
+        let mut shared = lock(&self.shared);
+        let entry = shared.entry(id);
+        entry.state == ListenerState::Pending && !entry.is_active
+    }
+
+    pub(super) fn set_holds(&self, id: &ListenerId, partition: &PartitionId, holds: bool) {
+        lock(&self.shared).entry(id).set_holds(partition, holds);
+    }
+
+    pub(super) fn publish(
+        &self,
+        id: &ListenerId,
+        partitions: Arc<[PartitionFigures]>,
+        now: Instant,
+    ) {
+        lock(&self.shared).entry(id).published = Some((now, partitions));
     }
 
     pub(super) fn set_state(&self, id: &ListenerId, state: ListenerState) {
-        self.change(|shared| shared.post(id).enter(state));
-    }
-
-    /// Whether, in a stop of the app, a listener of this consumer group could still take over
-    /// another's work.
-    pub(super) fn group_is_still_working(&self, group: &str) -> bool {
-        use ListenerState::{Quiet, Stopping};
-        let shared = lock(&self.shared);
-        let mut posts =
-            shared.posts.iter().filter(|post| post.is_active && post.id.group() == group);
-        shared.order.is_stop() && posts.any(|post| !matches!(post.state, Quiet | Stopping))
+        self.change(|shared| shared.entry(id).enter(state));
     }
 
     fn change(&self, change: impl FnOnce(&mut Shared)) {
         let mut shared = lock(&self.shared);
         change(&mut shared);
-        shared.posts.iter().for_each(|post| post.inbox.wake());
+        shared.entries.iter().for_each(|entry| entry.inbox.wake());
         self.changed.notify_all();
     }
 }
 
 impl Shared {
-    fn post(&mut self, id: &ListenerId) -> &mut Post {
-        self.posts.iter_mut().find(|post| post.id == *id).expect("a listener registers when built")
+    fn entry(&mut self, id: &ListenerId) -> &mut Entry {
+        self.entries
+            .iter_mut()
+            .find(|entry| entry.id == *id)
+            .expect("a listener registers when built")
     }
 }

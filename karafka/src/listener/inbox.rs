@@ -3,21 +3,22 @@
 use std::sync::{Condvar, Mutex, PoisonError};
 use std::time::Instant;
 
+use crate::machine::listener::protocol::AssignmentId;
 use crate::sync::lock;
-
-/// Names one assignment of a partition within its listener's session.
-pub(super) type SlotId = u64;
 
 /// Its lock is taken under librdkafka's, so nothing else is ever done while holding it.
 #[derive(Default)]
-pub(super) struct Inbox {
+pub(crate) struct Inbox {
     mail: Mutex<Mail>,
     arrived: Condvar,
+    /// For a listener that runs as a task.
+    #[cfg(feature = "testing")]
+    notify: tokio::sync::Notify,
 }
 
 #[derive(Default)]
 struct Mail {
-    slots: Vec<SlotId>,
+    partitions: Vec<AssignmentId>,
     woken: bool,
     /// Spares the system call while the listener is awake.
     sleeping: bool,
@@ -29,29 +30,41 @@ impl Inbox {
     }
 
     /// Wakes the listener to look at one partition.
-    pub fn wake_for(&self, slot: SlotId) {
-        self.post(Some(slot));
+    pub fn wake_for(&self, partition: AssignmentId) {
+        self.post(Some(partition));
     }
 
-    fn post(&self, slot: Option<SlotId>) {
+    fn post(&self, partition: Option<AssignmentId>) {
         let mut mail = lock(&self.mail);
-        mail.slots.extend(slot);
+        mail.partitions.extend(partition);
         mail.woken = true;
-        if std::mem::take(&mut mail.sleeping) {
-            drop(mail);
+        let is_sleeping = std::mem::take(&mut mail.sleeping);
+        drop(mail);
+        if is_sleeping {
             self.arrived.notify_one();
         }
+        #[cfg(feature = "testing")]
+        self.notify.notify_one();
     }
 
-    /// Sleeps until woken, or until `deadline`. Gives the partitions that asked for a look.
-    pub fn wait(&self, deadline: Instant) -> Vec<SlotId> {
+    /// Blocks until it is woken, or until `deadline`.
+    pub fn wait(&self, deadline: Option<Instant>) {
         let mut mail = lock(&self.mail);
         if !mail.woken {
             mail.sleeping = true;
-            let timeout = deadline.saturating_duration_since(Instant::now());
-            mail =
-                self.arrived.wait_timeout(mail, timeout).unwrap_or_else(PoisonError::into_inner).0;
+            let timeout = deadline.map(|at| at.saturating_duration_since(Instant::now()));
+            let timeout = timeout.unwrap_or(std::time::Duration::MAX);
+            drop(self.arrived.wait_timeout(mail, timeout).unwrap_or_else(PoisonError::into_inner));
         }
-        std::mem::take(&mut *mail).slots
+    }
+
+    #[cfg(feature = "testing")]
+    pub async fn woken(&self) {
+        self.notify.notified().await;
+    }
+
+    /// The partitions that have asked for a look.
+    pub fn take(&self) -> Vec<AssignmentId> {
+        std::mem::take(&mut *lock(&self.mail)).partitions
     }
 }

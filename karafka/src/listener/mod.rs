@@ -1,170 +1,153 @@
-//! One connection of a subscription group, on a thread of its own: it fetches, commits and
-//! rebalances, and runs none of the user's code.
+//! The shell around a listener's state machine: its thread, its routes, and what the rest of the
+//! app sees of it. It runs none of the user's code.
 
-mod admission;
-mod close;
-mod commit;
 mod control;
-mod drain;
-#[cfg(feature = "fault-injection")]
-mod faults;
-mod feed;
-mod identity;
+mod driver;
+mod figures;
+mod host;
 mod inbox;
-mod life;
-mod lookup;
-mod membership;
-mod order;
-mod pacing;
-mod post;
-mod read_ahead;
-mod rebalance;
-mod recreation;
-mod session;
-mod slot;
-mod strays;
-mod topics;
-mod vitals;
-mod watch;
+mod status;
 
-use std::sync::atomic::AtomicU64;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 pub(crate) use control::Control;
-#[cfg(feature = "fault-injection")]
-pub use faults::{Fault, plant_early_commits};
-pub(crate) use identity::process_of;
-pub use post::ListenerStatus;
-pub(crate) use topics::GroupTopics;
-pub(crate) use vitals::{PartitionVitals, TopicFault, Vitals};
+pub(crate) use driver::Driver;
+#[cfg(all(test, feature = "testing"))]
+pub(crate) use driver::{Connected, Host};
+pub(crate) use figures::{ListenerFigures, PartitionFigures};
+pub(crate) use host::AppHost;
+pub use status::ListenerStatus;
 
 use self::inbox::Inbox;
-use self::recreation::{Recreated, TopicIds};
-use crate::client::{ClientError, Cluster, Code, ConsumerClient, KafkaStorage};
+use crate::cluster::{Connector, SharedHealth};
 use crate::event::{Event, ListenerId, ListenerState};
-use crate::outcome::StartError;
-use crate::plan::{self, Subscription};
-use crate::properties::Properties;
+use crate::machine::listener::protocol::ConnectionError;
+use crate::machine::listener::{Input, Recreated, Settings};
 use crate::sync::lock;
-use crate::time::Throttle;
-use crate::worker::{Route, Services};
+use crate::text::panic_message;
+use crate::worker::{Partition, Route, Services};
 
-/// What all listeners on one cluster are built with.
-pub(crate) struct Surroundings {
-    pub cluster: Cluster,
-    /// Tells this app's members of a group from those of other processes.
-    pub process: String,
-    /// The memory that a connection's fetches are sized for.
-    pub budget: usize,
-    /// What a producer is built with.
-    pub producer: Properties,
+/// What all listeners of a consumer group share.
+#[derive(Default)]
+pub(crate) struct ConsumerGroup {
+    /// In the order of the route table. Complete before a listener starts.
+    pub routes: Mutex<Vec<Arc<Route>>>,
+    recreated: Arc<Mutex<Recreated>>,
+}
+
+/// What a listener is built from.
+pub(crate) struct ListenerSetup {
+    pub id: ListenerId,
+    /// Those of its subscription group.
+    pub routes: Vec<Arc<Route>>,
+    pub group: Arc<ConsumerGroup>,
     pub services: Arc<Services>,
     pub control: Arc<Control>,
 }
 
-/// What outlasts a listener's clients, and its stops.
+/// One connection of a subscription group. It outlasts its clients, and its own stops.
 pub(crate) struct Listener {
     pub id: ListenerId,
-    properties: Properties,
-    producer: Properties,
-    addresses: String,
     routes: Vec<Arc<Route>>,
-    group_topics: Arc<GroupTopics>,
+    group: Arc<ConsumerGroup>,
     services: Arc<Services>,
     control: Arc<Control>,
-    inbox: Arc<Inbox>,
-    problems: Mutex<Throttle<(Code, String)>>,
-    topic_ids: Mutex<TopicIds>,
-    /// The bytes of all the chunks that it has passed on.
-    received: AtomicU64,
-    /// Shared with the listeners of its consumer group.
-    recreated: Arc<Mutex<Recreated>>,
+    connector: Box<dyn Connector>,
+    health: SharedHealth,
+    pub inbox: Arc<Inbox>,
     #[cfg(feature = "fault-injection")]
     fault: Mutex<Option<Fault>>,
 }
 
 impl Listener {
-    /// All that a subscription group may have, none of them started. They share its routes, and so
-    /// each `max_in_flight`. `statistics` is how often their clients report.
-    pub fn all_of(
-        subscription: Subscription,
-        statistics: Option<Duration>,
-        group_topics: &Arc<GroupTopics>,
-        surroundings: &Surroundings,
-    ) -> Result<Vec<Arc<Self>>, StartError> {
-        let Surroundings { cluster, process, budget, producer, services, control } = surroundings;
-        let Subscription { group, name, properties, multiplexing, routes, .. } = subscription;
-        let mut properties = cluster.consumer(&group, &properties, *budget);
-        properties.insert(
-            "statistics.interval.ms".into(),
-            statistics.unwrap_or_default().as_millis().to_string(),
-        );
-        if routes.iter().any(|route| route.options.pattern) {
-            cluster.watch_for_topics(&mut properties);
-        }
-        ConsumerClient::check(&properties).map_err(StartError::refused)?;
-        let storage = Arc::new(KafkaStorage::new(properties.clone(), cluster.is_embedded));
-        let route = |route: plan::Route| route.for_workers(&services.reporter, storage.clone());
-        let routes: Vec<_> = routes.into_iter().map(route).collect();
-        let (group, subscription_group) = (Arc::<str>::from(group), name.map(Arc::<str>::from));
-        lock(&group_topics.routes).extend(routes.iter().cloned());
-        let topics: Vec<_> = routes.iter().map(|route| route.subscription()).collect();
-        let listener = |connection| {
-            let id = ListenerId {
-                group: group.clone(),
-                subscription_group: subscription_group.clone(),
-                connection,
-            };
-            let (mut properties, inbox) = (properties.clone(), Arc::<Inbox>::default());
-            identity::assign(&mut properties, &id, process, topics.iter().map(String::as_str));
-            control.register(id.clone(), inbox.clone());
-            Arc::new(Self {
-                id,
-                properties,
-                producer: producer.clone(),
-                addresses: cluster.addresses.clone(),
-                routes: routes.clone(),
-                group_topics: group_topics.clone(),
-                services: services.clone(),
-                control: control.clone(),
-                inbox,
-                problems: Mutex::default(),
-                topic_ids: Mutex::default(),
-                received: AtomicU64::new(0),
-                recreated: group_topics.recreated.clone(),
-                #[cfg(feature = "fault-injection")]
-                fault: Mutex::default(),
-            })
+    /// It is pending. `health` is what the connector writes to.
+    pub fn new(
+        setup: ListenerSetup,
+        connector: impl Connector + 'static,
+        health: SharedHealth,
+    ) -> Arc<Self> {
+        let (ListenerSetup { id, routes, group, services, control }, inbox) =
+            (setup, Arc::<Inbox>::default());
+        control.register(id.clone(), inbox.clone(), health.clone());
+        Arc::new(Self {
+            id,
+            routes,
+            group,
+            services,
+            control,
+            connector: Box::new(connector),
+            health,
+            inbox,
+            #[cfg(feature = "fault-injection")]
+            fault: Mutex::default(),
+        })
+    }
+
+    /// Runs it on a thread of its own, unless it runs already or the app no longer does.
+    pub fn start(self: &Arc<Self>) {
+        let Some(mut driver) = self.activate(false) else { return };
+        let this = self.clone();
+        let run = move || {
+            while !driver.listener().has_stopped() {
+                let deadline = this.turn(&mut driver, None);
+                if !driver.listener().has_stopped() {
+                    this.inbox.wait(deadline);
+                }
+            }
         };
-        Ok((0..multiplexing.max).map(listener).collect())
-    }
-
-    pub fn properties(&self) -> &Properties {
-        &self.properties
-    }
-
-    /// Whether it has been told to stop, alone or with the app.
-    fn is_stopping(&self) -> bool {
-        self.control.order(&self.id).is_stop()
-    }
-
-    /// Makes the app's stop an unclean one, if it is stopping.
-    fn note_if_app_stops(&self, reason: String) {
-        if self.control.is_stopping() {
-            self.control.note_unclean(reason);
+        if let Err(error) = std::thread::Builder::new().name("karafka-listener".into()).spawn(run) {
+            self.control.fail(format!("cannot start a listener's thread: {error}"));
+            self.enter(ListenerState::Stopped);
         }
     }
 
-    fn state(&self) -> ListenerState {
-        self.control.with_post(&self.id, |post| post.state)
+    /// Gives the driver to whoever is to run it, by calling [`turn`](Self::turn) until it has stopped.
+    pub fn activate(self: &Arc<Self>, sleeps_when_idle: bool) -> Option<Driver<AppHost>> {
+        self.control.activate(&self.id).then_some(())?;
+        self.connector.start_afresh();
+        self.enter(ListenerState::Starting);
+        let limits = &self.control.limits;
+        let settings = Settings {
+            id: self.id.clone(),
+            commit_interval: limits.commit_interval,
+            drain_timeout: limits.drain_timeout,
+            shutdown_timeout: limits.shutdown_timeout,
+            stall_after: limits.stall_after,
+            sleeps_when_idle,
+            recreated: self.group.recreated.clone(),
+        };
+        Some(Driver::new(settings, AppHost(self.clone())))
     }
 
-    fn enter(&self, state: ListenerState) {
-        if self.state() != state {
-            // Reported first, since the app's `wait` returns on the last `Stopped`.
-            self.report(Event::ListenerChanged { listener: self.id.clone(), state });
-            self.control.set_state(&self.id, state);
+    /// As [`Driver::turn`], with what is in the inbox. A panic costs only the connection.
+    pub fn turn(
+        &self,
+        driver: &mut Driver<AppHost>,
+        mut input: Option<Input<Arc<Partition>>>,
+    ) -> Option<Instant> {
+        loop {
+            let inputs =
+                input.take().into_iter().chain(self.inbox.take().into_iter().map(Input::Woken));
+            match catch_unwind(AssertUnwindSafe(|| {
+                #[cfg(feature = "fault-injection")]
+                self.suffer_fault(driver);
+                driver.turn(inputs)
+            })) {
+                Ok(deadline) => return deadline,
+                Err(panic) => {
+                    let cause = format!("the listener panicked: {}", panic_message(&*panic));
+                    input = Some(Input::Panicked(ConnectionError::other(cause)));
+                }
+            }
+        }
+    }
+
+    /// Ends the life of a listener that the app's stop found pending.
+    pub fn stop_if_pending(&self) {
+        if self.control.is_pending(&self.id) {
+            self.enter(ListenerState::Stopped);
         }
     }
 
@@ -172,26 +155,48 @@ impl Listener {
         self.services.reporter.report(event);
     }
 
-    /// Whether this problem is due for a report. `subject` tells problems of one code apart.
-    fn is_news(&self, code: Code, subject: &str) -> bool {
-        lock(&self.problems).admits((code, subject.to_owned()), Instant::now())
+    fn enter(&self, state: ListenerState) {
+        // Reported first, since the app's `wait` returns on the last `Stopped`.
+        self.report(Event::ListenerChanged { listener: self.id.clone(), state });
+        self.control.set_state(&self.id, state);
     }
 
-    /// Reports a problem that the client will keep trying to get over, at a bounded rate.
-    fn report_problem(&self, subject: &str, error: &ClientError) {
-        let message = if error.code.is_unreachable() {
-            let usual = "check that it runs and that the `brokers` setting is right";
-            let (fix, addresses) = (error.access_fix().unwrap_or(usual), &self.addresses);
-            self.is_news(Code::TRANSPORT, fix).then(|| {
-                format!("cannot reach a broker of `{addresses}`: {error}; {fix}. Trying again")
-            })
-        } else {
-            let separator = if subject.is_empty() { "" } else { ": " };
-            self.is_news(error.code, subject)
-                .then(|| format!("{subject}{separator}{}", error.with_fix()))
-        };
-        if let Some(message) = message {
-            self.report(Event::ClientError { listener: self.id.clone(), cause: message });
+    /// A pattern can bring a connection a topic that belongs to another subscription group's route.
+    fn route_of(&self, topic: &str) -> Option<Arc<Route>> {
+        match self.routes.iter().any(|route| route.pattern.is_some()) {
+            true => Route::of(&lock(&self.group.routes), topic).cloned(),
+            false => Route::of(&self.routes, topic).cloned(),
+        }
+    }
+}
+
+/// What is to go wrong in a listener's next turn. Nothing that an app can do does that reliably.
+#[cfg(feature = "fault-injection")]
+#[derive(Clone, Copy, Debug)]
+pub enum Fault {
+    /// Its client reports a fatal error.
+    Fatal,
+    /// Its thread panics.
+    Panic,
+    /// Its thread blocks for this long.
+    Hang(std::time::Duration),
+}
+
+#[cfg(feature = "fault-injection")]
+impl Listener {
+    pub fn inject(&self, fault: Fault) {
+        *lock(&self.fault) = Some(fault);
+        self.inbox.wake();
+    }
+
+    fn suffer_fault(&self, driver: &Driver<AppHost>) {
+        let Some(connection) = driver.connection() else { return };
+        let fault = lock(&self.fault).take();
+        match fault {
+            Some(Fault::Fatal) => connection.raise_fatal_error(),
+            Some(Fault::Panic) => panic!("injected"),
+            Some(Fault::Hang(time)) => std::thread::sleep(time),
+            None => {}
         }
     }
 }

@@ -142,6 +142,12 @@ impl Backlog {
         }
     }
 
+    pub fn end_waits(&mut self) {
+        if let Self::Keyed(keyed) = self {
+            keyed.end_waits();
+        }
+    }
+
     pub fn wake(&mut self, now: Instant) {
         if let Self::Keyed(keyed) = self {
             keyed.wake(now);

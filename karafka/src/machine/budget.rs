@@ -44,10 +44,6 @@ impl Budget {
         self.limit / 8 * 3
     }
 
-    pub fn pool_is_short(&self) -> bool {
-        self.pool_left() < self.pool() / 4
-    }
-
     fn pool_left(&self) -> usize {
         self.pool().saturating_sub(self.used())
     }
@@ -73,6 +69,11 @@ impl Reservation {
     /// What the partition may hold whatever the others do.
     pub fn share(&self) -> usize {
         self.budget.pool() / self.budget.partitions.load(Relaxed).max(1)
+    }
+
+    /// Whether it has borrowed from a pool that is running short.
+    pub fn holds_what_others_need(&self) -> bool {
+        self.budget.pool_left() < self.budget.pool() / 4 && self.held() > self.share()
     }
 
     /// How many more bytes the partition may take. With any room and nothing held, it may take one

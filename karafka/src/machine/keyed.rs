@@ -224,6 +224,12 @@ impl Keyed {
         self.waiting = self.waiting.iter().map(|&(_, id, least)| (least, id, least)).collect();
     }
 
+    pub fn end_waits(&mut self) {
+        if let Some(&(last, ..)) = self.waiting.last() {
+            self.wake(last);
+        }
+    }
+
     pub fn next_wake(&self) -> Option<Instant> {
         self.waiting.first().map(|&(at, ..)| at)
     }

@@ -13,24 +13,25 @@ pub(crate) mod envelope;
 mod keyed;
 mod lanes;
 mod ledger;
+pub(crate) mod listener;
 mod outage;
+mod partition;
 mod protocol;
 mod queue;
 mod ranges;
 mod retry;
 mod scaling;
 #[cfg(test)]
-mod seeds;
-#[cfg(test)]
-mod simulation;
+pub(crate) mod seeds;
 pub(crate) mod timetable;
 mod tries;
 
 pub(crate) use budget::{Allowance, Budget, Reservation};
 pub(crate) use coordinator::{Claim, Coordinator, Figures, Void};
+pub(crate) use partition::{Answer, ListenerRequests, Move, Partition, PartitionState};
 pub(crate) use protocol::{
-    Action, Commit, Ending, Epoch, Fetch, Job, KeyId, Outcome, Policy, Requests, Target, Ticket,
-    Verdict, Work, Worker,
+    Action, Commit, Ending, Epoch, Fetch, Job, KeyId, Order, Outcome, Policy, Requests, Target,
+    Ticket, Verdict, Work, Worker,
 };
 pub(crate) use retry::Backoff;
 pub(crate) use scaling::{Census, Change, Connection, Member, Scaler};

@@ -172,6 +172,20 @@ pub(crate) struct Requests {
     pub tick_within: Option<Duration>,
 }
 
+/// From an operator, for one partition.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(not(test), expect(dead_code, reason = "only the simulation gives orders so far"))]
+pub(crate) enum Order {
+    /// Hands out no more messages until it is resumed, or its assignment ends.
+    Pause,
+    Resume,
+    /// Finishes the message at this offset without a call.
+    Skip(i64),
+    Seek(Target),
+    /// Ends all backoffs.
+    RetryNow,
+}
+
 /// A place in the log.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Target {

@@ -8,7 +8,7 @@ pub(super) const SEEDS_VARIABLE: &str = "SIMULATION_SEEDS";
 const MOST_FAILURES: usize = 10;
 
 /// Runs the chosen seeds, with a trace if there is only one. `filter` selects the calling test.
-pub(super) fn run_each(fixed: Range<u64>, filter: &str, run: fn(u64, bool)) {
+pub(crate) fn run_each(fixed: Range<u64>, filter: &str, run: fn(u64, bool)) {
     let seeds = chosen_seeds(fixed);
     let is_traced = seeds.end - seeds.start == 1;
     let failures = seeds.filter_map(|seed| {

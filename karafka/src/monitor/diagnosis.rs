@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::{Health, HealthProblem, HealthProblemKind, Survey};
+use crate::cluster::TopicFault;
 use crate::event::ListenerState;
-use crate::listener::{PartitionVitals, TopicFault};
+use crate::listener::PartitionFigures;
 
 /// A loop turns twice a second. It counts as hung after `stall_after`, kept within these bounds.
 const HUNG_AFTER: (Duration, Duration) = (Duration::from_secs(5), Duration::from_secs(30));
@@ -25,8 +26,8 @@ fn of_listeners(survey: &Survey) -> Vec<HealthProblem> {
         let stopped = |id| HealthProblem::of_listener(ConnectionDown, id, "the app has stopped");
         problems.extend(survey.listeners.iter().map(|(status, _)| stopped(status.id())));
     }
-    for (status, vitals) in survey.active() {
-        let still_for = vitals.turned_at.map(|at| survey.now.saturating_duration_since(at));
+    for (status, listener) in survey.active() {
+        let still_for = listener.turned_at.map(|at| survey.now.saturating_duration_since(at));
         if let Some(still_for) = still_for.filter(|_| status.state() != ListenerState::Starting)
             && still_for >= survey.stall_after.clamp(HUNG_AFTER.0, HUNG_AFTER.1)
         {
@@ -34,7 +35,7 @@ fn of_listeners(survey: &Survey) -> Vec<HealthProblem> {
             let problem = HealthProblem::of_listener(ListenerHung, status.id(), cause);
             problems.push(problem.lasting(still_for));
         }
-        let down = vitals.down();
+        let down = listener.connection.down();
         problems
             .extend(down.map(|why| HealthProblem::of_listener(ConnectionDown, status.id(), why)));
     }
@@ -46,9 +47,11 @@ fn of_topics(survey: &Survey) -> impl Iterator<Item = HealthProblem> {
     let mut faults = BTreeMap::new();
     let denied = survey.partitions().into_iter().filter(|(_, (partition, _))| partition.is_denied);
     faults.extend(denied.map(|(id, _)| ((id.group(), id.topic()), TopicFault::Denied)));
-    for (status, vitals) in survey.active() {
+    for (status, listener) in survey.active() {
         let group = status.id().group();
-        faults.extend(vitals.topics.iter().map(|(topic, fault)| ((group, &**topic), *fault)));
+        faults.extend(
+            listener.connection.topics.iter().map(|(topic, fault)| ((group, &**topic), *fault)),
+        );
     }
     faults.into_iter().map(|((group, topic), fault)| {
         let (kind, cause) = match fault {
@@ -65,8 +68,8 @@ fn of_topics(survey: &Survey) -> impl Iterator<Item = HealthProblem> {
     })
 }
 
-fn of_partition(partition: &PartitionVitals, survey: &Survey) -> Option<HealthProblem> {
-    let PartitionVitals { id, figures, schedules, .. } = partition;
+fn of_partition(partition: &PartitionFigures, survey: &Survey) -> Option<HealthProblem> {
+    let PartitionFigures { id, figures, schedules, .. } = partition;
     if let Some(schedules) = schedules {
         let trouble = schedules.trouble(survey.now);
         if let Some((duration, why)) = trouble.filter(|(time, _)| *time >= survey.stall_after) {

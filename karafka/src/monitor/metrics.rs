@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::MetricValue::{Counter, Gauge};
 use super::{HealthProblemKind, Metric, MetricValue, Survey, diagnosis};
 use crate::event::ListenerState;
-use crate::listener::{PartitionVitals, Vitals};
+use crate::listener::{ListenerFigures, PartitionFigures};
 use crate::worker::meter::Histogram;
 
 impl MetricValue {
@@ -15,7 +15,7 @@ impl MetricValue {
 }
 
 type Labels = Vec<(&'static str, String)>;
-type Reading = fn(&PartitionVitals, &Vitals) -> Option<MetricValue>;
+type Reading = fn(&PartitionFigures, &ListenerFigures) -> Option<MetricValue>;
 
 const OF_PARTITIONS: [(&str, &str, Reading); 13] = [
     ("karafka_consumed_messages_total", "Messages that consumers have handled.", |it, _| {
@@ -79,9 +79,9 @@ const STATES: [(ListenerState, &str); 7] = [
 ];
 
 /// Unknown until a broker has said where the log ends.
-fn lag(partition: &PartitionVitals, listener: &Vitals) -> Option<MetricValue> {
-    let asked = listener.ends.get(&partition.id).filter(|_| !partition.is_fetching);
-    let end = Some(partition.end.max(asked.copied().unwrap_or(-1))).filter(|end| *end >= 0)?;
+fn lag(partition: &PartitionFigures, listener: &ListenerFigures) -> Option<MetricValue> {
+    let asked = listener.connection.ends.get(&partition.id).copied();
+    let end = partition.high_watermark.max(asked).filter(|end| *end >= 0)?;
     let lag = end.max(partition.figures.reach?).saturating_sub(partition.figures.offset?);
     Some(Gauge(lag.try_into().unwrap_or(0)))
 }
@@ -134,8 +134,11 @@ fn of_partitions(survey: &Survey, add: Add<'_>) {
 
 fn of_groups(survey: &Survey, add: Add<'_>) {
     let mut groups = BTreeMap::<_, Vec<_>>::new();
-    for (status, vitals) in &survey.listeners {
-        groups.entry(status.id().group()).or_default().push((status.state(), vitals.rebalances));
+    for (status, listener) in &survey.listeners {
+        groups
+            .entry(status.id().group())
+            .or_default()
+            .push((status.state(), listener.connection.rebalances));
     }
     for (&group, listeners) in &groups {
         let value = Counter(listeners.iter().map(|(_, rebalances)| rebalances).sum());
@@ -161,13 +164,12 @@ mod tests {
     use crate::machine::Figures;
     use crate::worker::meter::Schedules;
 
-    fn partition(topic: &str, schedules: Option<Schedules>) -> PartitionVitals {
+    fn partition(topic: &str, schedules: Option<Schedules>) -> PartitionFigures {
         let (totals, busy_lanes, stall) = Default::default();
-        PartitionVitals {
+        PartitionFigures {
             id: PartitionId::new("billing".into(), topic.into(), 0),
             figures: Figures { totals, offset: Some(0), reach: Some(0), busy_lanes, stall },
-            end: 0,
-            is_fetching: true,
+            high_watermark: Some(0),
             is_denied: false,
             buffered_bytes: 0,
             timings: Default::default(),
@@ -197,7 +199,7 @@ mod tests {
         let survey = Survey {
             listeners: vec![(
                 status,
-                Vitals { partitions: partitions.into(), ..Vitals::default() },
+                ListenerFigures { partitions: partitions.into(), ..ListenerFigures::default() },
             )],
             buffered_bytes: 0,
             max_buffered: 0,

@@ -17,7 +17,7 @@ use http::Server;
 pub use metric::{Metric, MetricValue};
 
 use crate::event::{ListenerState, PartitionId};
-use crate::listener::{Control, ListenerStatus, PartitionVitals, Vitals};
+use crate::listener::{Control, ListenerFigures, ListenerStatus, PartitionFigures};
 use crate::machine::Budget;
 use crate::outcome::StartError;
 
@@ -59,7 +59,7 @@ impl Monitor {
     fn survey(&self) -> Survey {
         let limits = self.control.limits;
         Survey {
-            listeners: self.control.vitals(),
+            listeners: self.control.figures(),
             buffered_bytes: self.budget.used(),
             max_buffered: limits.max_buffered,
             stall_after: limits.stall_after,
@@ -70,7 +70,7 @@ impl Monitor {
 
 /// An app at one moment.
 struct Survey {
-    listeners: Vec<(ListenerStatus, Vitals)>,
+    listeners: Vec<(ListenerStatus, ListenerFigures)>,
     buffered_bytes: usize,
     max_buffered: usize,
     stall_after: Duration,
@@ -79,18 +79,19 @@ struct Survey {
 
 impl Survey {
     /// The listeners that have been started, and have not stopped.
-    fn active(&self) -> impl Iterator<Item = &(ListenerStatus, Vitals)> {
+    fn active(&self) -> impl Iterator<Item = &(ListenerStatus, ListenerFigures)> {
         use ListenerState::{Pending, Stopped};
         self.listeners.iter().filter(|(status, _)| !matches!(status.state(), Pending | Stopped))
     }
 
-    /// The partitions that are still held, each once, with their listeners' vitals.
-    fn partitions(&self) -> BTreeMap<&PartitionId, (&PartitionVitals, &Vitals)> {
+    /// The partitions that are still held, each once, with their listeners' listener.
+    fn partitions(&self) -> BTreeMap<&PartitionId, (&PartitionFigures, &ListenerFigures)> {
         let mut partitions = BTreeMap::new();
-        for (status, vitals) in &self.listeners {
-            let is_held = |it: &&PartitionVitals| status.partitions().binary_search(&it.id).is_ok();
-            let held = vitals.partitions.iter().filter(is_held);
-            partitions.extend(held.map(|partition| (&partition.id, (partition, vitals))));
+        for (status, listener) in &self.listeners {
+            let is_held =
+                |it: &&PartitionFigures| status.partitions().binary_search(&it.id).is_ok();
+            let held = listener.partitions.iter().filter(is_held);
+            partitions.extend(held.map(|partition| (&partition.id, (partition, listener))));
         }
         partitions
     }

@@ -6,12 +6,10 @@ use std::time::UNIX_EPOCH;
 
 use karafka_rules::SchedulerTopics;
 
-use super::clients::MemoryOutlet;
-use super::logs::{Logs, State};
-use super::{Scheduled, Written};
 use crate::event::PartitionId;
 use crate::machine::timetable::Shelf;
 use crate::machine::{Commit, envelope};
+use crate::memory::{MemoryCluster, MemoryOutlet, Scheduled, Topics, Written};
 use crate::producer::{Delivery, Producer};
 use crate::record::Record;
 use crate::schedule::Envelope;
@@ -23,14 +21,14 @@ use crate::time::{from_millis, to_millis};
 /// A topic comes to be when it is first used, with the partitions of its `#[declare]`, or else one.
 /// It shows what a `read_committed` reader sees, and transactions take up no offsets.
 pub struct TestCluster {
-    pub(super) logs: Arc<Logs>,
+    pub(super) memory: MemoryCluster,
     producer: Producer,
 }
 
 impl TestCluster {
     pub(super) fn new() -> Self {
-        let logs = Logs::new();
-        Self { producer: Producer::through(Arc::new(MemoryOutlet(logs.clone()))), logs }
+        let memory = MemoryCluster::perfect(crate::time::now());
+        Self { producer: Producer::through(Arc::new(MemoryOutlet(memory.clone()))), memory }
     }
 
     /// Writes a record. The app gets it once the test awaits something.
@@ -51,23 +49,23 @@ impl TestCluster {
     pub fn create_topic(&self, topic: impl AsRef<str>, partitions: i32) {
         let topic = topic.as_ref();
         let store = SchedulerTopics::of(topic).store;
-        self.logs.write(|state| {
-            state.provide(topic, partitions);
-            if state.topics.contains_key(&store) {
-                state.provide(&store, partitions);
+        self.memory.write(|broker| {
+            broker.topics.provide(topic, partitions);
+            if broker.topics.has(&store) {
+                broker.topics.provide(&store, partitions);
             }
         });
     }
 
     /// All of a topic, by partition and offset.
     pub fn records(&self, topic: impl AsRef<str>) -> Vec<Written> {
-        self.logs.read().topics.get(topic.as_ref()).map_or_else(Vec::new, |logs| logs.concat())
+        self.memory.lock().topics.records(topic.as_ref()).cloned().collect()
     }
 
     /// The pending schedules of a schedules topic, the earliest first. If the app has its scheduler,
     /// they are those that it has read. Otherwise none is ever dispatched.
     pub fn scheduled(&self, schedules_topic: impl AsRef<str>) -> Vec<Scheduled> {
-        let pending = pending(&self.logs.read(), schedules_topic.as_ref());
+        let pending = pending(&self.memory.lock().topics, schedules_topic.as_ref());
         let scheduled = pending.schedules().filter_map(|schedule| {
             let envelope = Envelope::open(&schedule.envelope).ok()?;
             let record = envelope.record();
@@ -105,26 +103,26 @@ impl TestCluster {
 
     /// Aborts one more of the next transactions at its commit, as a broker may in a rebalance.
     pub fn abort_next_transaction(&self) {
-        self.logs.write(|state| state.aborts += 1);
+        self.memory.write(|broker| broker.aborts += 1);
     }
 
     fn commit(&self, group: &str, topic: &str, partition: i32) -> Option<Commit> {
         let id = PartitionId::new(group.into(), topic.into(), partition);
-        self.logs.read().commits.get(&id).cloned()
+        self.memory.lock().commits.get(&id).cloned()
     }
 }
 
 impl fmt::Debug for TestCluster {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("TestCluster").field("topics", &self.logs.read().topics).finish()
+        f.debug_struct("TestCluster").field("topics", &self.memory.lock().topics).finish()
     }
 }
 
 /// From the store, or from the inbox where there is no scheduler.
-pub(super) fn pending(state: &State, schedules_topic: &str) -> Shelf {
-    let store = state.topics.get(&SchedulerTopics::of(schedules_topic).store);
+pub(super) fn pending(topics: &Topics, schedules_topic: &str) -> Shelf {
+    let store = SchedulerTopics::of(schedules_topic).store;
     let mut shelf = Shelf::new(i64::MAX, usize::MAX);
-    for record in store.or(state.topics.get(schedules_topic)).into_iter().flatten().flatten() {
+    for record in topics.records(if topics.has(&store) { &store } else { schedules_topic }) {
         if let Stored::Change(id, change) = store::read(record.parts()) {
             shelf.apply(id, change);
         }

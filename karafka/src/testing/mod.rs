@@ -32,30 +32,33 @@
 //! # }
 //! ```
 
-mod clients;
 mod cluster;
-mod feeder;
-mod logs;
 mod process;
 #[cfg(test)]
 mod tests;
-mod written;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::ops::Deref;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
+use karafka_rules::SchedulerTopics;
+use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
 
+pub use crate::memory::{Scheduled, Written};
 pub use cluster::TestCluster;
-pub use written::{Scheduled, Written};
 
-use self::process::Process;
-use crate::event::{Closed, Event, Failure, Reporter};
+use self::process::{Process, Subscription};
+use crate::config::Limits;
+use crate::event::{Event, Failure, ListenerId, Reporter};
+use crate::machine::Budget;
+use crate::memory::MemoryStorage;
+use crate::plan;
 use crate::sync::lock;
-use crate::time::SimulatedClock;
+use crate::time::{SimulatedClock, wall_millis};
+use crate::worker::Services;
 use crate::{App, Routes};
 
 /// How long a partition may fail before [`TestApp::settle`] takes it to be stuck.
@@ -70,9 +73,14 @@ const MOMENT: Duration = Duration::from_millis(1);
 /// It has the methods of its default [`TestCluster`]. Mistakes, such as a route table that would not
 /// start, are panics. Dropping it ends the app as a crash does.
 pub struct TestApp {
-    process: Arc<Process>,
+    /// `None` while it is stopped.
+    process: Mutex<Option<Process>>,
+    subscriptions: Vec<Subscription>,
+    limits: Limits,
     clusters: BTreeMap<Option<String>, TestCluster>,
     events: Arc<Mutex<Vec<Event>>>,
+    /// Told whenever messages are handed to a partition.
+    fed: Arc<Notify>,
     _clock: SimulatedClock,
 }
 
@@ -92,16 +100,25 @@ impl TestApp {
         let clock = SimulatedClock::start();
         let (plan, handlers) = app.plan_without_brokers().unwrap_or_else(|error| panic!("{error}"));
         let events = Arc::<Mutex<Vec<Event>>>::default();
-        let seen = events.clone();
+        let fed = Arc::<Notify>::default();
+        let (seen, feeds) = (events.clone(), fed.clone());
         let reporter = Reporter::inline(Box::new(move |event| {
             lock(&seen).push(event.clone());
+            if matches!(event, Event::BatchEnqueued { .. }) {
+                feeds.notify_waiters();
+            }
             handlers.iter().for_each(|handler| handler(event));
         }));
         let names = plan.subscriptions.iter().map(|subscription| subscription.cluster.clone());
-        let clusters = names.chain([None]).map(|name| (name, TestCluster::new())).collect();
-        let process = Process::start(plan, &clusters, reporter);
-        sleep(MOMENT).await;
-        Self { process, clusters, events, _clock: clock }
+        let clusters = BTreeMap::from_iter(names.chain([None]).map(|it| (it, TestCluster::new())));
+        let budget = Budget::new(plan.limits.max_buffered);
+        let subscribe =
+            |it: plan::Subscription| subscribe(&clusters[&it.cluster], it, &reporter, &budget);
+        let subscriptions = plan.subscriptions.into_iter().map(subscribe).collect();
+        let (process, limits) = (Mutex::default(), plan.limits);
+        let app = Self { process, subscriptions, limits, clusters, events, fed, _clock: clock };
+        app.resume().await;
+        app
     }
 
     /// The cluster of the groups with this `#[cluster]`.
@@ -128,17 +145,20 @@ impl TestApp {
     /// Like [`settle`](Self::settle), but gives an error once a partition has made no progress for
     /// `patience`.
     pub async fn settle_within(&self, patience: Duration) -> Result<(), Stuck> {
-        assert!(self.process.is_running(), "the app is stopped; call `resume` first");
         let (began, really_began) = (Instant::now(), std::time::Instant::now());
         loop {
             let step = (began.elapsed() / 64).clamp(MOMENT, Duration::from_secs(60));
-            tokio::select! {
-                () = sleep(step) => if self.process.commit_if_idle() {
-                    return Ok(());
-                },
-                () = self.process.fetched() => {}
+            // Consumers that feed each other never let the paused clock move.
+            let has_slept = tokio::select! {
+                () = sleep(step) => true,
+                () = self.fed.notified() => false,
+            };
+            let process = lock(&self.process);
+            let process = process.as_ref().expect("the app is stopped; call `resume` first");
+            if has_slept && !self.has_due_schedules() && process.commit_if_idle() {
+                return Ok(());
             }
-            if let Some(cause) = self.process.stuck_for(patience) {
+            if let Some(cause) = process.stuck_for(patience) {
                 return Err(Stuck(cause));
             }
             if really_began.elapsed() > LONGEST_SETTLING {
@@ -164,25 +184,31 @@ impl TestApp {
 
     /// Revokes all partitions, which drain and commit, and assigns them anew.
     pub async fn rebalance(&self) {
-        self.process.close(Closed::Revoked).await;
         self.resume().await;
+        self.clusters.values().for_each(|cluster| cluster.memory.lock().revoke_all());
+        while lock(&self.process).as_ref().is_some_and(|process| !process.is_stable()) {
+            sleep(MOMENT).await;
+        }
     }
 
     /// Ends all calls where they are, without `closed` or a commit, and starts again. The state
     /// stays, as a database would.
     pub async fn crash(&self) {
-        self.process.release();
+        *lock(&self.process) = None;
         self.resume().await;
     }
 
     /// Stops cleanly. Records can still be sent and looked at.
     pub async fn stop(&self) {
-        self.process.close(Closed::Shutdown).await;
+        let process = lock(&self.process).take();
+        if let Some(process) = process {
+            process.stop().await;
+        }
     }
 
     /// Starts again after [`stop`](Self::stop).
     pub async fn resume(&self) {
-        self.process.resume();
+        lock(&self.process).get_or_insert_with(|| Process::start(&self.subscriptions, self.limits));
         sleep(MOMENT).await;
     }
 
@@ -202,8 +228,61 @@ impl TestApp {
 
     /// The records of all dead-letter topics, by topic, partition and offset.
     pub fn dead_letters(&self) -> Vec<Written> {
-        let topics = self.process.dead_letter_topics();
-        topics.iter().flat_map(|(cluster, topic)| self.clusters[cluster].records(topic)).collect()
+        let of_cluster = |cluster: &TestCluster| {
+            let subscriptions =
+                self.subscriptions.iter().filter(|it| it.cluster.is(&cluster.memory));
+            let routes = subscriptions.flat_map(|subscription| &subscription.routes);
+            let queues = routes.filter_map(|route| route.policy.options.dead_letter_queue.as_ref());
+            let topics = BTreeSet::from_iter(queues.map(|queue| &queue.topic));
+            Vec::from_iter(topics.into_iter().flat_map(|topic| cluster.records(topic)))
+        };
+        self.clusters.values().flat_map(of_cluster).collect()
+    }
+
+    fn has_due_schedules(&self) -> bool {
+        self.subscriptions.iter().any(|Subscription { cluster, routes, .. }| {
+            let schedulers = routes.iter().filter(|route| route.policy.options.is_scheduler);
+            let mut first = schedulers.filter_map(|it| {
+                cluster::pending(&cluster.lock().topics, &it.topic).schedules().next()
+            });
+            first.any(|schedule| schedule.due <= wall_millis())
+        })
+    }
+}
+
+/// Creates a subscription group's topics, and builds its routes.
+fn subscribe(
+    cluster: &TestCluster,
+    plan::Subscription { group, name, routes, .. }: plan::Subscription,
+    reporter: &Reporter,
+    budget: &Arc<Budget>,
+) -> Subscription {
+    for route in routes.iter().filter(|route| !route.options.pattern) {
+        if route.options.is_scheduler {
+            cluster.create_topic(SchedulerTopics::of(&route.topic).store, 1);
+        }
+        let declared = route.options.declare.as_ref().and_then(|declared| declared.partitions);
+        cluster.create_topic(&route.topic, declared.unwrap_or(1));
+    }
+    let storage = Arc::new(MemoryStorage(cluster.memory.clone()));
+    Subscription {
+        id: ListenerId {
+            group: group.into(),
+            subscription_group: name.map(Into::into),
+            connection: 0,
+        },
+        cluster: cluster.memory.clone(),
+        routes: routes
+            .into_iter()
+            .map(|route| route.for_workers(reporter, storage.clone()))
+            .collect(),
+        services: Arc::new(Services {
+            runtime: tokio::runtime::Handle::current(),
+            reporter: reporter.clone(),
+            producer: cluster.producer().clone(),
+            budget: budget.clone(),
+            tenures: Default::default(),
+        }),
     }
 }
 
@@ -212,12 +291,6 @@ impl Deref for TestApp {
 
     fn deref(&self) -> &TestCluster {
         &self.clusters[&None]
-    }
-}
-
-impl Drop for TestApp {
-    fn drop(&mut self) {
-        self.process.release();
     }
 }
 

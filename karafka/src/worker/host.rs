@@ -47,7 +47,7 @@ impl Host for Partition {
     }
 
     fn commit(&self) -> BoxFuture<'_, Result<(), CommitError>> {
-        let stored = self.ask_listener(|orders, asker| orders.commit_waiters.push(asker));
+        let stored = self.ask_listener(|requests, answer| requests.commits.push(answer));
         Box::pin(async { stored.await.map_err(|_| Revoked(self.id.clone()).into()) })
     }
 
@@ -64,7 +64,7 @@ impl Host for Partition {
         Box::pin(async {
             self.if_owned(|_| ())?;
             let commit = self
-                .ask_listener(|orders, asker| orders.metadata_waiters.push(asker))
+                .ask_listener(|requests, answer| requests.stored_commits.push(answer))
                 .await
                 .ok()?;
             let value =

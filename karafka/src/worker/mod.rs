@@ -19,10 +19,10 @@ use karafka_rules::{Effective, Pattern};
 use tokio::sync::Semaphore;
 use tokio::sync::mpsc::UnboundedReceiver;
 
-pub(crate) use partition::{Move, Partition};
+pub(crate) use partition::Partition;
 pub(crate) use parts::{Handler, Parts};
 pub(crate) use tenure::Tenures;
-pub(crate) use transactor::Group;
+pub(crate) use transactor::Membership;
 
 use crate::client::Storage;
 use crate::event::Reporter;
@@ -83,10 +83,5 @@ impl Route {
         let names = |route: &&Arc<Self>| route.pattern.is_none() && *route.topic == *topic;
         let matches = |route: &&Arc<Self>| route.pattern.as_ref().is_some_and(|p| p.matches(topic));
         routes.iter().find(names).or_else(|| routes.iter().find(matches))
-    }
-
-    /// How librdkafka is told of its topics.
-    pub fn subscription(&self) -> String {
-        self.pattern.as_ref().map_or_else(|| self.topic.to_string(), Pattern::for_broker)
     }
 }

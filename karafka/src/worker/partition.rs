@@ -11,21 +11,20 @@ use tokio::task::AbortHandle;
 use super::meter::Meter;
 use super::tenure::Tenure;
 use super::transactor::Transactor;
-use super::{Group, Route, Services};
+use super::{Membership, Route, Services};
 use crate::consumer::SharedValues;
 use crate::event::{Closed, PartitionId};
 use crate::machine::{
-    Action, Commit, Coordinator, Ending, Fetch, Job, Reservation, Target, Ticket, Worker,
+    self, Action, Answer, Commit, Coordinator, Ending, Job, ListenerRequests, PartitionState,
+    Reservation, Worker,
 };
 use crate::sync::{Signal, lock};
 use crate::time;
 
-/// One assignment of a partition.
+/// One assignment of a partition, with the tokio tasks that work on it.
 ///
-/// Whoever has an input, the listener or a worker, locks the coordinator and carries out what
-/// follows. So a lane goes from one call to the next without waiting for the listener's thread,
-/// and the listener can keep its deadlines while every tokio thread is blocked. The lock is never
-/// held across the user's code or a call into librdkafka.
+/// Its lock is never held across the user's code or a call to the cluster, so the listener can keep
+/// its deadlines while every tokio thread is blocked.
 pub(crate) struct Partition {
     pub(super) id: PartitionId,
     pub route: Arc<Route>,
@@ -42,20 +41,7 @@ pub(crate) struct Partition {
     /// Unused unless the route is transactional.
     pub(super) transactor: Transactor,
     wake_listener: Box<dyn Fn() + Send + Sync>,
-    state: Mutex<State>,
-}
-
-struct State {
-    coordinator: Coordinator,
-    tasks: HashMap<Worker, Task>,
-    orders: Orders,
-    /// When the listener will call `wake`.
-    alarm: Option<Instant>,
-    /// The listener wants to hear when fewer bytes than this are held, or when hunger sets in.
-    watched_bytes: usize,
-    was_hungry: bool,
-    was_settled: bool,
-    released: bool,
+    state: Mutex<(PartitionState, HashMap<Worker, Task>)>,
 }
 
 struct Task {
@@ -63,48 +49,18 @@ struct Task {
     abort: AbortHandle,
 }
 
-/// What the partition needs of its listener.
-#[derive(Default)]
-pub(crate) struct Orders {
-    pub movement: Option<Move>,
-    /// Calls that wait in `commit()`.
-    pub commit_waiters: Vec<oneshot::Sender<()>>,
-    /// Calls that want the commit as the broker has it.
-    pub metadata_waiters: Vec<oneshot::Sender<Option<Commit>>>,
-    /// Transactions that want to know the offset that their seek leads to.
-    pub seeks: Vec<(Target, oneshot::Sender<i64>)>,
-    /// When to call [`Partition::wake`], in place of any earlier such order.
-    pub alarm: Option<Instant>,
-}
-
-pub(crate) enum Move {
-    Fetch(Fetch),
-    Locate(Ticket, Target),
-}
-
 impl Partition {
-    /// `wake_listener` is called when there are orders, when the partition has settled, and when
-    /// watched memory is freed.
     pub fn new(
         id: PartitionId,
         route: Arc<Route>,
         services: Arc<Services>,
-        group: Arc<dyn Group>,
+        membership: Membership,
         wake_listener: impl Fn() + Send + Sync + 'static,
     ) -> Arc<Self> {
         static ASSIGNMENTS: AtomicU64 = AtomicU64::new(0);
         let (assignment, seed) = (ASSIGNMENTS.fetch_add(1, Relaxed), fastrand::u64(..));
         let policy = route.policy.clone();
-        let state = State {
-            coordinator: Coordinator::new(id.clone(), policy, assignment, seed, time::now()),
-            tasks: HashMap::new(),
-            orders: Orders::default(),
-            alarm: None,
-            watched_bytes: 0,
-            was_hungry: true,
-            was_settled: false,
-            released: false,
-        };
+        let coordinator = Coordinator::new(id.clone(), policy, assignment, seed, time::now());
         Arc::new_cyclic(|this| Self {
             this: this.clone(),
             meter: route.timings.meter(id.topic()),
@@ -113,73 +69,48 @@ impl Partition {
             reservation: services.budget.reserve(id.clone(), route.policy.bookkeeping()),
             stop: Signal::default(),
             tenure: services.tenures.next(&id),
-            transactor: Transactor::new(group),
+            transactor: Transactor::new(membership),
             wake_listener: Box::new(wake_listener),
-            state: Mutex::new(state),
+            state: Mutex::new((PartitionState::new(coordinator), HashMap::new())),
             id,
             route,
             services,
         })
     }
 
-    pub fn reservation(&self) -> &Reservation {
-        &self.reservation
-    }
-
     pub fn inspect<R>(&self, look: impl FnOnce(&Coordinator) -> R) -> R {
-        look(&lock(&self.state).coordinator)
+        look(&lock(&self.state).0.coordinator)
     }
 
     /// Gives the coordinator an input, and carries out its actions.
     pub fn update<R>(&self, input: impl FnOnce(&mut Coordinator, Instant) -> R) -> R {
-        let mut state = lock(&self.state);
-        let result = input(&mut state.coordinator, time::now());
-        let mut needs_listener = self.act(&mut state);
-        if let Some(due) = state.coordinator.next_wake()
-            && state.alarm.is_none_or(|alarm| due < alarm)
-        {
-            (state.alarm, state.orders.alarm) = (Some(due), Some(due));
-            needs_listener = true;
-        }
-        let is_hungry = state.coordinator.is_hungry();
-        let got_hungry = is_hungry && !state.was_hungry;
-        state.was_hungry = is_hungry;
-        if self.reservation.held() < state.watched_bytes || got_hungry && state.watched_bytes > 0 {
-            state.watched_bytes = 0;
-            needs_listener = true;
-        }
-        let is_settled = state.coordinator.is_settled();
-        needs_listener |= is_settled && !state.was_settled;
-        state.was_settled = is_settled;
-        drop(state);
-        if needs_listener {
-            (self.wake_listener)();
-        }
-        result
+        self.change(|state, now| input(&mut state.coordinator, now))
     }
 
-    /// Returns whether it left an order for the listener.
-    fn act(&self, state: &mut State) -> bool {
-        let mut movement = None;
-        while let Some(action) = state.coordinator.next_action() {
+    fn change<R>(&self, change: impl FnOnce(&mut PartitionState, Instant) -> R) -> R {
+        let mut guard = lock(&self.state);
+        let (state, tasks) = &mut *guard;
+        let result = change(state, time::now());
+        while let Some(action) = state.next_action() {
             match action {
-                Action::Run(..) if state.released => {}
                 Action::Run(worker, job) => {
-                    let task = state.tasks.entry(worker).or_insert_with(|| self.spawn(worker));
+                    let task = tasks.entry(worker).or_insert_with(|| self.spawn(worker));
                     // It fails only once the tokio runtime is gone, which stops the app.
                     let _ = task.jobs.send(job);
                 }
                 Action::Cancel(worker) => {
-                    state.tasks.remove(&worker).into_iter().for_each(|task| task.abort.abort());
+                    tasks.remove(&worker).into_iter().for_each(|it| it.abort.abort())
                 }
-                Action::Fetch(fetch) => movement = Some(Move::Fetch(fetch)),
-                Action::Locate(ticket, target) => movement = Some(Move::Locate(ticket, target)),
                 Action::Report(event) => self.services.reporter.report(event),
+                Action::Fetch(_) | Action::Locate(..) => {}
             }
         }
-        let moved = movement.is_some();
-        state.orders.movement = movement.or(state.orders.movement.take());
-        moved
+        let needs_listener = state.needs_listener(self.reservation.held());
+        drop(guard);
+        if needs_listener {
+            self.wake_listener();
+        }
+        result
     }
 
     fn spawn(&self, worker: Worker) -> Task {
@@ -187,56 +118,6 @@ impl Partition {
         let this = self.this.upgrade().expect("a partition lives only in an `Arc`");
         let work = self.route.handler.clone().work(this, worker, inbox);
         Task { jobs, abort: self.services.runtime.spawn(work).abort_handle() }
-    }
-
-    pub fn take_orders(&self) -> Orders {
-        std::mem::take(&mut lock(&self.state).orders)
-    }
-
-    /// Begins the first job, or those whose alarm has come.
-    pub fn wake(&self) {
-        lock(&self.state).alarm = None;
-        self.update(Coordinator::wake);
-    }
-
-    /// Asks for a wake-up when some of the memory that is held now has been freed. Gives its size.
-    pub fn watch_memory(&self) -> usize {
-        let mut state = lock(&self.state);
-        state.watched_bytes = self.reservation.held();
-        state.watched_bytes
-    }
-
-    pub fn quiet(&self) {
-        self.update(|coordinator, _| coordinator.quiet());
-        self.stop.raise();
-    }
-
-    pub fn close(&self, reason: Closed) {
-        // Under the lock: `closed` must find the signal raised, and no call that saw it may be
-        // followed by another.
-        self.update(|coordinator, now| {
-            coordinator.close(reason, now);
-            self.stop.raise();
-        });
-    }
-
-    /// Ends the assignment: what still runs is cancelled, and nothing more begins.
-    pub fn release(&self) {
-        let mut state = lock(&self.state);
-        state.released = true;
-        state.coordinator.quiet();
-        state.coordinator.cancel_jobs();
-        self.stop.raise();
-        self.act(&mut state);
-        // The tasks end when their channels close, and waiting commits fail when theirs do.
-        state.tasks.clear();
-        state.orders = Orders::default();
-        if let Some(values) = self.shared.take() {
-            // Their `Drop` is the user's code.
-            self.services.runtime.spawn(async { drop(values) });
-        }
-        drop(state);
-        self.transactor.end_chores();
     }
 
     pub fn is_owned(&self) -> bool {
@@ -248,43 +129,34 @@ impl Partition {
     }
 
     pub fn is_released(&self) -> bool {
-        lock(&self.state).released
-    }
-
-    /// The group's commit has been read.
-    pub fn load(&self, commit: Option<Commit>) {
-        self.update(|coordinator, now| coordinator.loaded(commit, now));
-        self.loaded.raise();
+        lock(&self.state).0.is_released()
     }
 
     /// Gives the coordinator a mark, for the price of a lock unless that lets more work begin.
     pub(super) fn finish(&self, mark: impl FnOnce(&mut Coordinator)) {
         let mut state = lock(&self.state);
-        mark(&mut state.coordinator);
-        if state.coordinator.window_has_opened() {
+        mark(&mut state.0.coordinator);
+        if state.0.coordinator.window_has_opened() {
             drop(state);
             self.update(Coordinator::wake);
         }
     }
 
-    /// Leaves a question among the orders. The listener hangs up if it cannot answer.
-    pub(super) fn ask_listener<T>(
+    /// Leaves a request for the listener, which drops it if it cannot answer.
+    pub(super) fn ask_listener<T: Send + 'static>(
         &self,
-        ask: impl FnOnce(&mut Orders, oneshot::Sender<T>),
+        ask: impl FnOnce(&mut ListenerRequests, Answer<T>),
     ) -> oneshot::Receiver<T> {
-        let (question, answer) = oneshot::channel();
-        let mut state = lock(&self.state);
-        if !state.released {
-            ask(&mut state.orders, question);
-        }
-        drop(state);
-        (self.wake_listener)();
-        answer
+        let (answer, answered) = oneshot::channel();
+        // The call may have stopped waiting.
+        let answer = Box::new(|value| _ = answer.send(value));
+        self.change(|state, _| state.request(|requests| ask(requests, answer)));
+        answered
     }
 
     pub(super) fn if_owned<R>(&self, look: impl FnOnce(&Coordinator) -> R) -> Option<R> {
-        let state = lock(&self.state);
-        (!state.released && !state.coordinator.is_lost()).then(|| look(&state.coordinator))
+        let (state, _) = &*lock(&self.state);
+        (!state.is_released() && !state.coordinator.is_lost()).then(|| look(&state.coordinator))
     }
 
     pub fn ended(&self, worker: Worker, ending: Ending) {
@@ -316,5 +188,68 @@ impl Partition {
             () = self.stop.raised() => None,
             result = work => Some(result),
         }
+    }
+}
+
+impl machine::Partition for Arc<Partition> {
+    fn id(&self) -> &PartitionId {
+        &self.id
+    }
+
+    fn reservation(&self) -> &Reservation {
+        &self.reservation
+    }
+
+    fn inspect<R>(&self, look: impl FnOnce(&Coordinator) -> R) -> R {
+        Partition::inspect(self, look)
+    }
+
+    fn change<R>(&self, change: impl FnOnce(&mut PartitionState, Instant) -> R) -> R {
+        Partition::change(self, change)
+    }
+
+    fn load(&self, commit: Option<Commit>) {
+        Partition::update(self, |coordinator, now| coordinator.loaded(commit, now));
+        self.loaded.raise();
+    }
+
+    fn quiet(&self) {
+        Partition::update(self, |coordinator, _| coordinator.quiet());
+        self.stop.raise();
+    }
+
+    fn close(&self, reason: Closed) {
+        // Under the lock: `closed` must find the signal raised, and no call that saw it may be
+        // followed by another.
+        Partition::update(self, |coordinator, now| {
+            coordinator.close(reason, now);
+            self.stop.raise();
+        });
+    }
+
+    fn release(&self) {
+        Partition::change(self, |state, _| {
+            state.release();
+            self.stop.raise();
+        });
+        // The tasks end when their channels close.
+        lock(&self.state).1.clear();
+        if let Some(values) = self.shared.take() {
+            // Their `Drop` is the user's code.
+            self.services.runtime.spawn(async { drop(values) });
+        }
+        self.transactor.end_chores();
+    }
+
+    fn is_transactional(&self) -> bool {
+        Partition::is_transactional(self)
+    }
+
+    fn commit_in_transaction(&self) {
+        self.commit_alone();
+    }
+
+    fn fence_former_owner(&self) {
+        Partition::fence_former_owner(self);
     }
 }

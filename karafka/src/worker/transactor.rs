@@ -12,9 +12,11 @@ use tokio::sync::MutexGuard;
 use tokio::task::AbortHandle;
 
 use super::Partition;
-use crate::client::{ClientError, Code, Entry, Reply};
+use crate::client::{ClientError, Code, Entry};
+use crate::cluster::{ProducerSpec, Transactions};
 use crate::consumer::{CommitError, Revoked};
-use crate::event::{Event, PartitionId};
+use crate::event::Event;
+use crate::machine::listener::Recreated;
 use crate::machine::{Claim, Target, Void};
 use crate::producer::{Scope, TransactionError, Writer};
 use crate::sync::lock;
@@ -25,26 +27,14 @@ const FIRST_RETRY_WAIT: Duration = Duration::from_millis(20);
 const LONGEST_RETRY_WAIT: Duration = Duration::from_secs(5);
 
 /// The connection that holds a partition, as the partition's transactions need it.
-pub(crate) trait Group: Send + Sync {
-    /// Builds the partition's writer, which fences all earlier ones. So it first makes sure that the
-    /// group has acknowledged this member at `confirmed_since` or later.
-    fn writer(
-        &self,
-        partition: Arc<Partition>,
-        confirmed_since: Instant,
-    ) -> Reply<'_, Arc<dyn Writer>>;
-
-    /// After how long the broker aborts a transaction, if it does.
-    fn transaction_timeout(&self) -> Option<Duration> {
-        None
-    }
-
-    /// The broker has taken offsets that were sent at this time.
-    fn committed(&self, partition: &PartitionId, sent_at: Instant);
+#[derive(Clone)]
+pub(crate) struct Membership {
+    pub transactions: Arc<dyn Transactions>,
+    pub recreated: Arc<Mutex<Recreated>>,
 }
 
 pub(super) struct Transactor {
-    group: Arc<dyn Group>,
+    membership: Membership,
     /// Held by whoever may have a transaction open.
     turn: tokio::sync::Mutex<()>,
     /// With the time of its last use. One that is unusable stays until it has been replaced.
@@ -58,9 +48,9 @@ pub(super) struct Transactor {
 }
 
 impl Transactor {
-    pub fn new(group: Arc<dyn Group>) -> Self {
+    pub fn new(membership: Membership) -> Self {
         let (turn, writer, has_moved, began, chores) = Default::default();
-        Self { group, turn, writer, has_moved, began, chores }
+        Self { membership, turn, writer, has_moved, began, chores }
     }
 
     pub fn end_chores(&self) {
@@ -85,7 +75,7 @@ impl Partition {
     /// For how long the last transaction has been open, and for how long it may be.
     pub(super) fn transaction_age(&self) -> Option<(Duration, Duration)> {
         let began = (*lock(&self.transactor.began))?;
-        Some((began.elapsed(), self.transactor.group.transaction_timeout()?))
+        Some((began.elapsed(), self.transactor.membership.transactions.timeout()?))
     }
 
     /// Builds one if need be. The partition then stands where the group's commit says.
@@ -99,8 +89,16 @@ impl Partition {
             Some(_) => now,
             None => now.checked_sub(TRUSTED_FOR).unwrap_or(now),
         };
-        let writer = self.transactor.group.writer(self.clone(), confirmed_since).await?;
-        let commit = self.ask_listener(|orders, asker| orders.metadata_waiters.push(asker)).await;
+        let this = Arc::downgrade(self);
+        let spec = ProducerSpec {
+            partition: self.id.clone(),
+            is_scheduler: self.route.policy.options.is_scheduler,
+            is_owned: Arc::new(move || this.upgrade().is_some_and(|this| this.is_owned())),
+        };
+        let writer =
+            self.transactor.membership.transactions.producer(spec, confirmed_since).await?;
+        let commit =
+            self.ask_listener(|requests, answer| requests.stored_commits.push(answer)).await;
         let commit = commit.map_err(|_| Code::UNKNOWN_MEMBER_ID)?;
         if self.update(|coordinator, now| coordinator.reconcile(commit, now)) {
             self.transactor.has_moved.store(true, SeqCst);
@@ -144,7 +142,8 @@ impl Partition {
         match target {
             Target::Offset(offset) if self.inspect(|it| it.has_fetched(offset)) => Ok(Some(offset)),
             _ => {
-                let answer = self.ask_listener(|orders, asker| orders.seeks.push((target, asker)));
+                let answer =
+                    self.ask_listener(|requests, answer| requests.seeks.push((target, answer)));
                 answer.await.map(Some).map_err(|_| Revoked(self.id.clone()))
             }
         }
@@ -171,7 +170,9 @@ impl Partition {
             Err(_) => {}
         });
         result?;
-        self.transactor.group.committed(&partition, sent_at);
+        let Membership { transactions, recreated } = &self.transactor.membership;
+        transactions.committed(sent_at);
+        lock(recreated).committed(&partition, sent_at);
         self.services.reporter.report(Event::Committed { partition, offset });
         Ok(())
     }
@@ -213,8 +214,13 @@ impl Partition {
         self.begin_chore(1, async move { _ = this.writer().await });
     }
 
-    pub fn close_writer_if_unused(&self, time: Duration) {
-        let Transactor { turn, writer, .. } = &self.transactor;
+    pub fn close_idle_producer(&self) {
+        let Transactor { turn, writer, membership, .. } = &self.transactor;
+        // A scheduler's schedules are good only for as long as its producer has the store.
+        let may_close = self.is_transactional() && !self.route.policy.options.is_scheduler;
+        let Some(time) = may_close.then(|| membership.transactions.idle_limit()).flatten() else {
+            return;
+        };
         if let (Ok(_turn), Ok(mut writer)) = (turn.try_lock(), writer.try_lock()) {
             writer.take_if(|(writer, used_at)| writer.is_usable() && used_at.elapsed() >= time);
         }

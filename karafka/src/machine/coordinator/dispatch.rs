@@ -77,8 +77,10 @@ impl Coordinator {
     /// Whether a lane that is free may be given messages.
     pub(super) fn may_hand_out(&self) -> bool {
         let is_one_at_a_time = self.recovery.collapse.is_on() || self.has_void_calls;
-        let is_held =
-            self.holds.retry.is_on() || self.holds.pause.is_on() || self.needs_first_commit;
+        let is_held = self.holds.retry.is_on()
+            || self.holds.pause.is_on()
+            || self.is_paused
+            || self.needs_first_commit;
         !(is_held || is_one_at_a_time && self.lanes.calls() > 0)
     }
 

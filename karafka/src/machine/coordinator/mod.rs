@@ -4,6 +4,7 @@ mod commits;
 mod dispatch;
 mod ending;
 mod figures;
+mod orders;
 mod position;
 mod preparing;
 mod progress;
@@ -50,6 +51,8 @@ pub(crate) struct Coordinator {
     id: PartitionId,
     policy: Policy,
     phase: Phase,
+    /// By an operator.
+    is_paused: bool,
     actions: VecDeque<Action>,
 
     epoch: Epoch,
@@ -144,6 +147,7 @@ impl Coordinator {
         let strategy = lanes.map(|lanes| lanes.offset_metadata_strategy).unwrap_or_default();
         Self {
             phase: Phase::Active,
+            is_paused: false,
             actions: VecDeque::new(),
             epoch: Epoch { assignment, seeks: 0 },
             ticket: Ticket::default(),
@@ -186,8 +190,10 @@ impl Coordinator {
         self.actions.pop_front()
     }
 
-    pub fn next_wake(&mut self) -> Option<Instant> {
-        let holds = self.holds.all().into_iter().filter_map(|hold| hold.until());
+    pub fn next_wake(&self) -> Option<Instant> {
+        let Holds { setup, prepare, filter, retry, pause, batch, tick } = self.holds;
+        let holds =
+            [setup, prepare, filter, retry, pause, batch, tick].into_iter().filter_map(Hold::until);
         holds.chain(self.ready.next_wake()).min().filter(|_| self.phase == Phase::Active)
     }
 
@@ -263,11 +269,19 @@ impl Coordinator {
         if is_active { Duration::ZERO } else { now.saturating_duration_since(self.active_at) }
     }
 
-    /// Whether it has handled all that the fetch found, and waits for nothing but more.
+    /// Whether it has handled a log that ends at `end`, and waits for nothing but more.
     #[cfg(feature = "testing")]
-    pub fn is_idle(&self) -> bool {
+    pub fn is_idle_at(&self, end: i64) -> bool {
         let is_waiting = self.holds.setup.is_on() || self.has_jobs() || self.queued() > 0;
-        self.place == Place::Reading && self.at_end && !is_waiting
+        self.place == Place::Reading && self.at_end && self.has_fetched(end) && !is_waiting
+    }
+
+    /// Whether it needs neither a commit nor a check of its progress before its next alarm. A backoff
+    /// needs checks, since a success on another partition may cut it short.
+    pub fn is_dormant(&self, now: Instant) -> bool {
+        let longest_backoff = crate::time::after(now, self.policy.options.max_backoff);
+        let is_backing_off = self.is_backing_off() && self.next_wake() <= Some(longest_backoff);
+        !self.has_jobs() && !is_backing_off && self.uncommitted().is_none()
     }
 
     /// Begins no more jobs, but keeps the instances.

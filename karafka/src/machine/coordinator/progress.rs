@@ -79,7 +79,8 @@ impl Coordinator {
             || fetch_problem.is_some()
             || is_pinned;
         let is_filtered = self.holds.filter.is_on() && !is_pinned && !self.is_backing_off();
-        let is_held = self.holds.pause.is_on() || self.holds.batch.is_on() || is_filtered;
+        let is_held =
+            self.is_paused || self.holds.pause.is_on() || self.holds.batch.is_on() || is_filtered;
         let means_to_wait = self.phase != Phase::Active || is_held && !self.has_jobs();
         let is_well = has_moved || is_working || buffered || !has_work || means_to_wait;
         // What the broker will not store is no progress to anyone else.
@@ -153,7 +154,7 @@ impl Coordinator {
         self.policy.lanes() == 1 && self.progress.highest_mark > self.commit_point()
     }
 
-    pub fn is_backing_off(&self) -> bool {
+    pub(super) fn is_backing_off(&self) -> bool {
         let holds = [self.holds.retry, self.holds.setup, self.holds.prepare];
         holds.iter().any(|hold| hold.is_on()) || self.ready.next_wake().is_some()
     }

@@ -1,0 +1,88 @@
+//! What the runtime needs of a Kafka cluster. `kafka` gives it through librdkafka, and `memory` for
+//! the test kit and the simulation.
+
+mod health;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+pub(crate) use health::{ConnectionHealth, SharedHealth, TopicFault};
+
+use crate::client::Reply;
+use crate::event::PartitionId;
+use crate::machine::listener::protocol::{
+    AssignmentId, ConnectionError, Credit, FetchRequest, GroupRequest, GroupResponse, Read,
+};
+use crate::producer::Writer;
+
+/// Tells a listener that its connection has something for it. It is called from any thread, perhaps
+/// under a lock, so it only signals.
+pub(crate) type Wake = Arc<dyn Fn() + Send + Sync>;
+
+/// Makes one listener's connections, one after the other.
+pub(crate) trait Connector: Send + Sync {
+    /// Joins the group. It may wait for a broker, for a few seconds.
+    fn connect(&self, wake: Wake) -> Result<Box<dyn Connection>, ConnectionError>;
+
+    /// The listener was stopped, and starts again. What it knew of the topics is out of date.
+    fn start_afresh(&self) {}
+}
+
+pub(crate) trait Connection: GroupMember + Fetcher + Send {
+    fn transactions(&self) -> Arc<dyn Transactions>;
+
+    /// Frees the connection, and waits for that no longer than `patience`.
+    fn close(self: Box<Self>, patience: Duration);
+
+    #[cfg(feature = "fault-injection")]
+    fn raise_fatal_error(&self) {}
+}
+
+/// A member of a consumer group. No method waits for a broker.
+pub(crate) trait GroupMember {
+    fn send(&mut self, request: GroupRequest, now: Instant);
+
+    /// It must be called twice a second, which keeps the member in its group.
+    fn poll(&mut self, now: Instant) -> Option<GroupResponse>;
+}
+
+/// Reads the messages of a member's partitions. No method waits for a broker.
+pub(crate) trait Fetcher {
+    /// It may take effect only at the next [`flush`](Self::flush).
+    fn steer(&mut self, request: FetchRequest, now: Instant);
+
+    /// The partitions that have something to read. Each is then read, or paused.
+    fn readable(&mut self, now: Instant) -> Vec<AssignmentId>;
+
+    fn read(&mut self, id: AssignmentId, credit: Credit, now: Instant) -> Read;
+
+    /// Ends a listener's turn. Gives the time by which it needs another, if it does.
+    fn flush(&mut self, now: Instant) -> Option<Instant>;
+
+    /// As far as it is known.
+    fn high_watermark(&self, id: AssignmentId) -> Option<i64>;
+}
+
+/// Builds the producers whose transactions commit a member's offsets.
+pub(crate) trait Transactions: Send + Sync {
+    /// The new producer fences all earlier ones with its id. So the group must first have
+    /// acknowledged this member, at `confirmed_since` or later.
+    fn producer(&self, spec: ProducerSpec, confirmed_since: Instant) -> Reply<'_, Arc<dyn Writer>>;
+
+    /// After how long the broker aborts a transaction, if it does.
+    fn timeout(&self) -> Option<Duration>;
+
+    /// After how long without work a partition's producer is closed, if it is.
+    fn idle_limit(&self) -> Option<Duration>;
+
+    /// The broker has taken offsets that were sent at this time, and so acknowledged the member.
+    fn committed(&self, sent_at: Instant);
+}
+
+pub(crate) struct ProducerSpec {
+    /// Whose offsets it commits.
+    pub partition: PartitionId,
+    pub is_scheduler: bool,
+    /// The broker takes a member's offsets for any partition, so ownership is checked with this.
+    pub is_owned: Arc<dyn Fn() -> bool + Send + Sync>,
+}

@@ -1,0 +1,143 @@
+//! One librdkafka client, as a group member and as a fetcher.
+
+use std::sync::{Arc, Mutex, mpsc};
+use std::time::{Duration, Instant};
+
+use super::fetcher::KafkaFetcher;
+use super::identity;
+use super::member::Member;
+use super::setup::{MemberSetup, Subscribed};
+use super::topic_ids::TopicIds;
+use crate::client::{AdminClient, ClientError, ConsumerClient, is_classic};
+use crate::cluster::{Connection, Connector, Fetcher, GroupMember, Transactions, Wake};
+use crate::machine::listener::protocol::{
+    AssignmentId, ConnectionError, Credit, FetchRequest, GroupRequest, GroupResponse, Read,
+};
+use crate::properties::Properties;
+use crate::sync::{Detached, lock};
+
+const LISTING_TIMEOUT: Duration = Duration::from_secs(5);
+
+pub(crate) struct KafkaConnector {
+    setup: Arc<MemberSetup>,
+    topic_ids: Arc<Mutex<TopicIds>>,
+}
+
+impl KafkaConnector {
+    pub fn new(setup: MemberSetup) -> Self {
+        Self { setup: Arc::new(setup), topic_ids: Arc::default() }
+    }
+
+    fn open(&self, wake: Wake) -> Result<KafkaConnection, ClientError> {
+        let (setup, properties) = (&self.setup, self.joining_properties()?);
+        let topics = Vec::from_iter(setup.subscribed.iter().map(Subscribed::for_broker));
+        let (topics, wake_for_events) = (topics.iter().map(String::as_str), wake.clone());
+        let client = Arc::new(ConsumerClient::new(&properties, topics, move || wake_for_events())?);
+        let fetcher = KafkaFetcher::new(setup.clone(), client.clone(), wake.clone());
+        let member = Member::new(setup, &client, &self.topic_ids, fetcher.paused(), wake)?;
+        Ok(KafkaConnection { fetcher, member, client: Detached::new((client, None)) })
+    }
+
+    /// The classic protocol gives a known static id its old partitions back, and none of a topic
+    /// that was created while the member was away. So that id depends on what the patterns match.
+    fn joining_properties(&self) -> Result<Properties, ClientError> {
+        let MemberSetup { consumer, subscribed, addresses, .. } = &*self.setup;
+        let mut properties = consumer.clone();
+        let has_patterns = subscribed.iter().any(|it| matches!(it, Subscribed::Pattern(_)));
+        let needs_listing = has_patterns && is_classic(consumer);
+        if let Some(instance) = properties.get_mut("group.instance.id").filter(|_| needs_listing) {
+            let all = Detached::new(AdminClient::new(consumer)?).list(LISTING_TIMEOUT);
+            let all =
+                all.map_err(|it| it.about(&format!("cannot list the topics of `{addresses}`")))?;
+            let ours = all.iter().filter(|topic| subscribed.iter().any(|it| it.matches(topic)));
+            identity::add_checksum(instance, ours.map(String::as_str));
+        }
+        Ok(properties)
+    }
+}
+
+impl Connector for KafkaConnector {
+    fn connect(&self, wake: Wake) -> Result<Box<dyn Connection>, ConnectionError> {
+        match self.open(wake) {
+            Ok(connection) => Ok(Box::new(connection)),
+            Err(error) => Err(self.setup.connection_error(error)),
+        }
+    }
+
+    /// A topic that was created anew while it was stopped is no news to its siblings.
+    fn start_afresh(&self) {
+        *lock(&self.topic_ids) = TopicIds::default();
+    }
+}
+
+struct KafkaConnection {
+    fetcher: KafkaFetcher,
+    member: Member,
+    /// Dropping a client blocks, so the last reference is this one, which another thread drops. The
+    /// channel is hung up after that.
+    client: Detached<(Arc<ConsumerClient>, Option<mpsc::Sender<()>>)>,
+}
+
+impl Connection for KafkaConnection {
+    fn transactions(&self) -> Arc<dyn Transactions> {
+        self.member.transactions()
+    }
+
+    fn close(mut self: Box<Self>, patience: Duration) {
+        let (freed, is_freed) = mpsc::channel();
+        self.client.1 = Some(freed);
+        drop(self);
+        let _ = is_freed.recv_timeout(patience);
+    }
+
+    #[cfg(feature = "fault-injection")]
+    fn raise_fatal_error(&self) {
+        self.client.0.raise_fatal_error();
+    }
+}
+
+impl GroupMember for KafkaConnection {
+    fn send(&mut self, #[allow(unused_mut)] mut request: GroupRequest, now: Instant) {
+        match &mut request {
+            // librdkafka has paused all partitions for the rebalance, and may resume them at offsets
+            // that we have had already.
+            GroupRequest::Assign(_) | GroupRequest::Unassign(_) => self.fetcher.restart_all(),
+            #[cfg(feature = "fault-injection")]
+            GroupRequest::Commit(commits) if super::faults::commits_early() => {
+                for (partition, commit) in commits {
+                    commit.offset += i64::from(self.fetcher.has_fetched(partition, commit.offset));
+                }
+            }
+            _ => {}
+        }
+        self.member.send(request, now);
+    }
+
+    fn poll(&mut self, now: Instant) -> Option<GroupResponse> {
+        self.member.poll(now)
+    }
+}
+
+impl Fetcher for KafkaConnection {
+    fn steer(&mut self, request: FetchRequest, _: Instant) {
+        if let Err(error) = self.fetcher.steer(request) {
+            self.member.break_down(error);
+        }
+    }
+
+    fn readable(&mut self, now: Instant) -> Vec<AssignmentId> {
+        self.fetcher.readable(now)
+    }
+
+    fn read(&mut self, id: AssignmentId, credit: Credit, _: Instant) -> Read {
+        self.fetcher.read(id, credit)
+    }
+
+    fn flush(&mut self, now: Instant) -> Option<Instant> {
+        self.fetcher.flush(now)
+    }
+
+    fn high_watermark(&self, id: AssignmentId) -> Option<i64> {
+        self.fetcher.high_watermark(id)
+    }
+}

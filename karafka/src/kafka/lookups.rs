@@ -1,0 +1,275 @@
+//! Runs OffsetFetch, ListOffsets and Metadata requests off the listener's thread, since librdkafka
+//! blocks on them.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use super::responder::{Responder, spawn};
+use super::setup::MemberSetup;
+use super::topic_ids::TopicIds;
+use crate::client::{ClientError, Code, ConsumerClient, Entry};
+use crate::event::Event;
+use crate::machine::listener::protocol::{CommittedFor, GroupResponse, Query};
+use crate::machine::{Commit, Target};
+use crate::sync::lock;
+
+const FIRST_TIMEOUT: Duration = Duration::from_secs(2);
+const LONGEST_TIMEOUT: Duration = Duration::from_secs(16);
+const RETRY_WAIT: Duration = Duration::from_millis(200);
+const TOPIC_ID_INTERVAL: Duration = Duration::from_secs(5);
+const TOPIC_RECHECK: Duration = Duration::from_secs(1);
+const CANNOT_LOAD: &str = "cannot read the group's offsets";
+
+enum Errand {
+    Commits(Vec<Query<CommittedFor>>),
+    Offsets(Vec<Query<Target>>),
+    Topic { name: Arc<str>, was_missing: bool },
+    TopicIds,
+}
+
+/// The thread ends after its current errand once this is dropped.
+pub(super) struct Lookups {
+    errands: Sender<Errand>,
+    topics: Vec<Arc<str>>,
+}
+
+impl Lookups {
+    pub fn start(
+        setup: &Arc<MemberSetup>,
+        client: &Arc<ConsumerClient>,
+        topic_ids: &Arc<Mutex<TopicIds>>,
+        responder: Responder,
+    ) -> Result<Self, ClientError> {
+        let (errands, inbox) = mpsc::channel();
+        let topics = setup.named_topics().cloned().collect();
+        let (setup, client, topic_ids) = (setup.clone(), client.clone(), topic_ids.clone());
+        let runner = Runner { setup, client, topic_ids, responder, inbox, agenda: VecDeque::new() };
+        spawn("karafka-lookup", || runner.run())?;
+        let lookups = Self { errands, topics };
+        lookups.check_topics();
+        lookups.check_topic_ids();
+        Ok(lookups)
+    }
+
+    pub fn fetch_committed(&self, queries: Vec<Query<CommittedFor>>) {
+        self.send(Errand::Commits(queries));
+    }
+
+    pub fn list_offsets(&self, queries: Vec<Query<Target>>) {
+        self.send(Errand::Offsets(queries));
+    }
+
+    /// Reports each topic that is missing, and watches it until it exists.
+    pub fn check_topics(&self) {
+        for name in &self.topics {
+            self.send(Errand::Topic { name: name.clone(), was_missing: false });
+        }
+    }
+
+    /// Checks them now, and then at intervals.
+    pub fn check_topic_ids(&self) {
+        self.send(Errand::TopicIds);
+    }
+
+    fn send(&self, errand: Errand) {
+        // A panic here rebuilds the client, and with it the thread.
+        assert!(self.errands.send(errand).is_ok(), "the lookup thread has ended");
+    }
+}
+
+struct Planned {
+    errand: Errand,
+    at: Instant,
+    /// Short at first, so that other errands do not wait for it; longer after each failure.
+    timeout: Duration,
+}
+
+struct Runner {
+    setup: Arc<MemberSetup>,
+    client: Arc<ConsumerClient>,
+    topic_ids: Arc<Mutex<TopicIds>>,
+    responder: Responder,
+    inbox: Receiver<Errand>,
+    agenda: VecDeque<Planned>,
+}
+
+impl Runner {
+    fn run(mut self) {
+        loop {
+            let now = Instant::now();
+            let next = self.agenda.iter().map(|planned| planned.at).min();
+            let wait =
+                next.map_or(Duration::from_secs(3600), |at| at.saturating_duration_since(now));
+            match self.inbox.recv_timeout(wait) {
+                Ok(errand) => self.accept(errand, now),
+                Err(RecvTimeoutError::Timeout) => self.run_one(),
+                Err(RecvTimeoutError::Disconnected) => return,
+            }
+        }
+    }
+
+    fn accept(&mut self, errand: Errand, at: Instant) {
+        if matches!(errand, Errand::TopicIds) {
+            self.agenda.retain(|planned| !matches!(planned.errand, Errand::TopicIds));
+        }
+        let planned = Planned { errand, at, timeout: FIRST_TIMEOUT };
+        let Errand::Topic { name, .. } = &planned.errand else {
+            // Partitions wait for these, and nothing waits for a topic's check.
+            return self.agenda.push_front(planned);
+        };
+        let is_same = |p: &Planned| matches!(&p.errand, Errand::Topic { name: n, .. } if n == name);
+        if !self.agenda.iter().any(is_same) {
+            self.agenda.push_back(planned);
+        }
+    }
+
+    fn run_one(&mut self) {
+        let now = Instant::now();
+        let due = self.agenda.iter().position(|planned| planned.at <= now);
+        let Some(Planned { errand, timeout, .. }) = due.and_then(|i| self.agenda.remove(i)) else {
+            return;
+        };
+        let (again, wait) = match errand {
+            Errand::TopicIds => {
+                self.check_topic_ids();
+                (vec![Errand::TopicIds], TOPIC_ID_INTERVAL)
+            }
+            Errand::Commits(queries) => {
+                // A deletion usually brings a new assignment, which must not start in the new topic
+                // as if it were the old one.
+                if queries.iter().any(|query| query.detail.is_new) {
+                    self.check_topic_ids();
+                }
+                (halves(self.load(queries, timeout), Errand::Commits), RETRY_WAIT)
+            }
+            Errand::Offsets(queries) => {
+                (halves(self.locate(queries, timeout), Errand::Offsets), RETRY_WAIT)
+            }
+            Errand::Topic { name, was_missing } => {
+                (Vec::from_iter(self.check_topic(name, was_missing, timeout)), TOPIC_RECHECK)
+            }
+        };
+        let (at, timeout) = (Instant::now() + wait, (timeout * 2).min(LONGEST_TIMEOUT));
+        self.agenda.extend(again.into_iter().map(|errand| Planned { errand, at, timeout }));
+    }
+
+    /// A failure is left for the next time: other errors say what is wrong.
+    fn check_topic_ids(&self) {
+        let (began_at, topics) = (Instant::now(), lock(&self.topic_ids).topics(&self.setup));
+        let ask = || self.client.topic_ids(topics.iter().map(|topic| &**topic), FIRST_TIMEOUT).ok();
+        let current = (!topics.is_empty()).then(ask).flatten();
+        let recreated =
+            current.map(|it| lock(&self.topic_ids).update(it, began_at)).unwrap_or_default();
+        self.responder.send(GroupResponse::TopicsChecked { began_at, recreated });
+    }
+
+    /// Gives the queries that are still open.
+    fn load(
+        &self,
+        mut queries: Vec<Query<CommittedFor>>,
+        timeout: Duration,
+    ) -> Vec<Query<CommittedFor>> {
+        queries.retain(Query::is_wanted);
+        let entry = |query: &Query<_>| Entry::at(&query.partition, -1);
+        let plain = queries.iter().filter(|query| !query.detail.is_transactional).map(entry);
+        let mut commits = self.ask(CANNOT_LOAD, plain, |all| self.client.committed(all, timeout));
+        // An open transaction's offsets block the whole request that asks for them.
+        for query in queries.iter().filter(|query| query.detail.is_transactional) {
+            let answer = self.ask(CANNOT_LOAD, [entry(query)].into_iter(), |entry| {
+                match self.client.committed(entry, timeout / 4) {
+                    Err(error) if error.code.is_waiting_for_transaction() => Ok(Vec::new()),
+                    answer => answer,
+                }
+            });
+            if answer.is_empty() {
+                self.responder.send(GroupResponse::CommitIsPending(query.id));
+                break;
+            }
+            commits.extend(answer);
+        }
+        queries.retain(|query| {
+            let Some(Entry { offset, metadata, .. }) = commits.get(&entry(query).key()).cloned()
+            else {
+                return true;
+            };
+            let commit = (offset >= 0).then_some(Commit { offset, metadata });
+            self.responder.send(GroupResponse::Committed(query.id, commit));
+            false
+        });
+        queries
+    }
+
+    /// Gives the queries that are still open.
+    fn locate(&self, mut queries: Vec<Query<Target>>, timeout: Duration) -> Vec<Query<Target>> {
+        queries.retain(Query::is_wanted);
+        let offsets_at = |time_of: fn(Target) -> Option<i64>| {
+            let times =
+                queries.iter().filter_map(|it| Some(Entry::at(&it.partition, time_of(it.detail)?)));
+            self.ask("cannot look up an offset", times, |times| {
+                self.client.offsets_at(times, timeout)
+            })
+        };
+        // The end comes first, so that a message written between the two requests is not skipped.
+        let ends = offsets_at(|_| Some(ConsumerClient::LATEST));
+        let by_time =
+            offsets_at(|target| if let Target::Time(time) = target { Some(time) } else { None });
+        queries.retain(|query| {
+            let key = Entry::at(&query.partition, -1).key();
+            let Some(end) = ends.get(&key).map(|end| end.offset).filter(|&end| end >= 0) else {
+                return true;
+            };
+            let offset = match (query.detail, by_time.get(&key)) {
+                (Target::Offset(offset), _) => offset.min(end),
+                (Target::Time(_), None) => return true,
+                (Target::Time(_), Some(found)) if found.offset >= 0 => found.offset,
+                (Target::Time(_) | Target::End, _) => end,
+            };
+            self.responder.send(GroupResponse::Offset(query.id, offset));
+            false
+        });
+        queries
+    }
+
+    /// Gives the answers that came, and reports why others did not.
+    fn ask(
+        &self,
+        subject: &str,
+        entries: impl Iterator<Item = Entry>,
+        request: impl FnOnce(&[Entry]) -> Result<Vec<Entry>, ClientError>,
+    ) -> HashMap<(Arc<str>, i32), Entry> {
+        let entries: Vec<_> = entries.collect();
+        let report = |error: &ClientError| self.setup.report_problem(subject, error);
+        let answers = if entries.is_empty() { Ok(entries) } else { request(&entries) };
+        let answers = answers.inspect_err(report).unwrap_or_default().into_iter();
+        let good = answers.filter(|answer| answer.code.result().inspect_err(report).is_ok());
+        good.map(|answer| (answer.key(), answer)).collect()
+    }
+
+    /// Gives the errand back until the topic is there.
+    fn check_topic(&self, name: Arc<str>, was_missing: bool, timeout: Duration) -> Option<Errand> {
+        match self.client.topic_status(&name, timeout) {
+            Ok(Code::OK) if !was_missing || self.client.refresh_subscription(timeout).is_ok() => {
+                None
+            }
+            // The client's own error says that the brokers are away.
+            Ok(Code::OK) | Err(_) => Some(Errand::Topic { name, was_missing }),
+            Ok(code) => {
+                if !code.is_unknown_topic() {
+                    self.setup.report_problem(&format!("cannot use `{name}`"), &code.into());
+                } else if self.setup.is_news(code, &name) {
+                    let (listener, topic) = (self.setup.id.clone(), name.to_string());
+                    self.setup.reporter.report(Event::TopicMissing { listener, topic });
+                }
+                Some(Errand::Topic { name, was_missing: true })
+            }
+        }
+    }
+}
+
+/// One partition without a leader fails a whole request, so the others are split from it.
+fn halves<T>(mut queries: Vec<T>, errand: fn(Vec<T>) -> Errand) -> Vec<Errand> {
+    let upper = queries.split_off(queries.len() / 2);
+    [queries, upper].into_iter().filter(|half| !half.is_empty()).map(errand).collect()
+}

@@ -1,0 +1,230 @@
+//! A librdkafka client as a member of its group. What would block runs on other threads.
+
+use std::collections::HashMap;
+use std::sync::mpsc::{self, Receiver};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use super::fetcher::Paused;
+use super::lookups::Lookups;
+use super::pacing::Pacing;
+use super::responder::{Responder, spawn};
+use super::setup::MemberSetup;
+use super::topic_ids::TopicIds;
+use super::transactions::KafkaTransactions;
+use super::watch::Watch;
+use crate::client::{ClientError, Code, ConsumerClient, Entry, Notice};
+use crate::cluster::{Transactions, Wake};
+use crate::event::PartitionId;
+use crate::machine::Commit;
+use crate::machine::listener::protocol::{
+    CommitFailure, CommitFailureKind, CommitResult, GroupRequest, GroupResponse,
+};
+use crate::sync::lock;
+
+/// librdkafka sends a request again without saying so, which shows only in the time that it takes.
+const SUSPICIOUSLY_SLOW: Duration = Duration::from_secs(1);
+const LOGIN_CHECK_INTERVAL: Duration = Duration::from_millis(500);
+
+pub(super) struct Member {
+    setup: Arc<MemberSetup>,
+    topic_ids: Arc<Mutex<TopicIds>>,
+    transactions: Arc<KafkaTransactions>,
+    lookups: Lookups,
+    watch: Watch,
+    pacing: Pacing,
+    /// The partitions of the commit in flight, and when it was sent.
+    committing: (Vec<PartitionId>, Instant),
+    /// The responses that do not come from the client's own queue.
+    responses: (Responder, Receiver<GroupResponse>),
+    /// The thread on which the client leaves its group alone polls it from then on.
+    is_leaving: bool,
+    next_login_check: Instant,
+    client: Arc<ConsumerClient>,
+}
+
+impl Member {
+    pub fn new(
+        setup: &Arc<MemberSetup>,
+        client: &Arc<ConsumerClient>,
+        topic_ids: &Arc<Mutex<TopicIds>>,
+        paused: Paused,
+        wake: Wake,
+    ) -> Result<Self, ClientError> {
+        let ((sender, receiver), now) = (mpsc::channel(), Instant::now());
+        let responder = Responder { sender, wake };
+        Ok(Self {
+            lookups: Lookups::start(setup, client, topic_ids, responder.clone())?,
+            watch: Watch::start(setup, client, paused, responder.clone())?,
+            transactions: Arc::new(KafkaTransactions::new(setup.clone(), client)),
+            pacing: Pacing::new(&setup.consumer),
+            committing: (Vec::new(), now),
+            responses: (responder, receiver),
+            is_leaving: false,
+            next_login_check: now,
+            setup: setup.clone(),
+            topic_ids: topic_ids.clone(),
+            client: client.clone(),
+        })
+    }
+
+    pub fn transactions(&self) -> Arc<dyn Transactions> {
+        self.transactions.clone()
+    }
+
+    pub fn break_down(&self, error: ClientError) {
+        self.responses.0.send(GroupResponse::Broken(self.setup.connection_error(error)));
+    }
+
+    pub fn send(&mut self, request: GroupRequest, now: Instant) {
+        // A concrete offset keeps librdkafka from asking a broker for one.
+        let entries = |all: &[PartitionId]| Vec::from_iter(all.iter().map(|it| Entry::at(it, 0)));
+        match request {
+            GroupRequest::Assign(partitions) => {
+                lock(&self.topic_ids).watch(&partitions, &self.setup);
+                // They begin paused, until their coordinators know where to start.
+                self.client.pause(&entries(&partitions));
+                self.client.assign(&entries(&partitions)).unwrap_or_else(|it| self.break_down(it));
+            }
+            GroupRequest::Unassign(partitions) => {
+                self.client
+                    .unassign(&entries(&partitions))
+                    .unwrap_or_else(|it| self.break_down(it));
+            }
+            GroupRequest::Commit(commits) => self.commit(commits, now),
+            GroupRequest::FetchCommitted(queries) => self.lookups.fetch_committed(queries),
+            GroupRequest::ListOffsets(queries) => self.lookups.list_offsets(queries),
+            GroupRequest::CheckTopics => self.lookups.check_topic_ids(),
+            GroupRequest::Leave => self.leave(),
+        }
+    }
+
+    pub fn poll(&mut self, now: Instant) -> Option<GroupResponse> {
+        if self.is_leaving {
+            return self.responses.1.try_iter().find(|it| matches!(it, GroupResponse::Left(_)));
+        }
+        if now >= self.next_login_check {
+            self.next_login_check = now + LOGIN_CHECK_INTERVAL;
+            self.check_login();
+        }
+        if let Ok(response) = self.responses.1.try_recv() {
+            return Some(response);
+        }
+        loop {
+            let notice = self.client.poll()?;
+            self.watch.hear(&notice);
+            if let Some(response) = self.translate(notice, now) {
+                return Some(response);
+            }
+        }
+    }
+
+    fn translate(&mut self, notice: Notice, now: Instant) -> Option<GroupResponse> {
+        let setup = &*self.setup;
+        let ids = |all: Vec<Entry>| {
+            all.iter().map(|it| setup.partition(&it.topic, it.partition)).collect()
+        };
+        match notice {
+            Notice::Assign(partitions) => {
+                self.pacing.reset();
+                self.transactions.committed(now);
+                return Some(GroupResponse::Assigned(ids(partitions)));
+            }
+            Notice::Revoke { partitions, lost } => {
+                self.pacing.reset();
+                return Some(GroupResponse::Revoked {
+                    partitions: ids(partitions),
+                    are_lost: lost,
+                });
+            }
+            Notice::Committed(code, results) => {
+                return Some(self.commit_ended(code, &results, now));
+            }
+            Notice::Fatal(error) => {
+                return Some(GroupResponse::Broken(setup.connection_error(error)));
+            }
+            Notice::Error(error) if error.code.is_unknown_topic() => self.lookups.check_topics(),
+            Notice::Error(error) if error.code == Code::GROUP_AUTHORIZATION_FAILED => {
+                setup.report_problem(
+                    &format!("cannot use the group `{}`", setup.id.group()),
+                    &error,
+                );
+            }
+            Notice::Error(error) => setup.report_problem("", &error),
+            Notice::Steady(time) => setup.change_health(|health| health.steady = Some((now, time))),
+        }
+        None
+    }
+
+    fn commit(&mut self, commits: Vec<(PartitionId, Commit)>, now: Instant) {
+        let entry = |(partition, Commit { offset, metadata })| {
+            (Entry { metadata, ..Entry::at(&partition, offset) }, partition)
+        };
+        let (entries, partitions): (Vec<_>, _) = commits.into_iter().map(entry).unzip();
+        self.committing = (partitions, now);
+        // librdkafka would send it all the same, and a broker takes it if the group is empty.
+        let sent = match self.client.assignment_lost() {
+            true => Err(Code::UNKNOWN_MEMBER_ID.into()),
+            false => self.client.commit(&entries),
+        };
+        if let Err(error) = sent {
+            let response = self.commit_ended(error.code, &[], now);
+            self.responses.0.send(response);
+        }
+    }
+
+    /// `code` is the result of the whole request, and `results` has those of its partitions.
+    fn commit_ended(&mut self, code: Code, results: &[Entry], now: Instant) -> GroupResponse {
+        let refused = results.iter().filter(|result| result.code != Code::OK);
+        let refused =
+            HashMap::<_, _>::from_iter(refused.map(|it| ((&*it.topic, it.partition), it.code)));
+        let failed = std::mem::take(&mut self.committing.0).into_iter().filter_map(|partition| {
+            let code = *refused.get(&(partition.topic(), partition.partition())).unwrap_or(&code);
+            (code != Code::OK).then_some((partition, code))
+        });
+        let (partitions, codes): (Vec<_>, Vec<_>) = failed.unzip();
+        GroupResponse::CommitEnded(CommitResult {
+            retry_after: self.pacing.wait_after(&codes),
+            may_arrive_late: now - self.committing.1 >= SUSPICIOUSLY_SLOW
+                || codes.iter().any(|code| matches!(*code, Code::TIMED_OUT | Code::TRANSPORT)),
+            failures: partitions.into_iter().zip(codes.into_iter().map(commit_failure)).collect(),
+        })
+    }
+
+    /// Credentials that have never worked are a mistake in the settings, which ends the app. Ones
+    /// that have may work again.
+    fn check_login(&self) {
+        let MemberSetup { id, addresses, .. } = &*self.setup;
+        if let Some(rejection) = self.client.rejection() {
+            let (group, cause) = (id.group(), rejection.with_fix());
+            let cause = format!("the group `{group}` cannot connect to `{addresses}`: {cause}");
+            self.responses.0.send(GroupResponse::Rejected(cause));
+        } else if let Some(refusal) = self.client.refusal() {
+            self.setup.report_problem("", &refusal);
+        }
+    }
+
+    fn leave(&mut self) {
+        self.is_leaving = true;
+        let (client, setup, responder) =
+            (self.client.clone(), self.setup.clone(), self.responses.0.clone());
+        let spawned = spawn("karafka-leave", move || {
+            let result = client.leave().map_err(|error| setup.connection_error(error));
+            drop(client);
+            responder.send(GroupResponse::Left(result));
+        });
+        if let Err(error) = spawned {
+            self.responses.0.send(GroupResponse::Left(Err(self.setup.connection_error(error))));
+        }
+    }
+}
+
+fn commit_failure(code: Code) -> CommitFailure {
+    let kind = match code {
+        Code::METADATA_TOO_LARGE => CommitFailureKind::MetadataTooLarge,
+        Code::UNKNOWN_MEMBER_ID => CommitFailureKind::UnknownMember,
+        _ if code.is_routine_for_commits() => CommitFailureKind::Rebalancing,
+        _ => CommitFailureKind::Other,
+    };
+    CommitFailure { kind, cause: ClientError::from(code).with_fix() }
+}

@@ -1,0 +1,20 @@
+//! A listener's connection to a real cluster, through librdkafka. Each workaround for that library
+//! is in here or in `client`, beside a line on the behaviour that it answers.
+
+mod connection;
+#[cfg(feature = "fault-injection")]
+pub(crate) mod faults;
+mod fetcher;
+mod identity;
+mod lookups;
+mod member;
+mod pacing;
+mod responder;
+mod setup;
+mod topic_ids;
+mod transactions;
+mod watch;
+
+pub(crate) use connection::KafkaConnector;
+pub(crate) use identity::{assign as assign_ids, process_of};
+pub(crate) use setup::{MemberSetup, Subscribed};

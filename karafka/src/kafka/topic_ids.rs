@@ -1,0 +1,52 @@
+//! Notices a topic that was deleted and created again, by its id. librdkafka does not, and may then
+//! skip messages or stall without a word.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::setup::MemberSetup;
+use crate::client::TopicId;
+use crate::event::PartitionId;
+
+/// How long a pattern's topic is still asked about after its deletion. Such topics come and go.
+const WATCHED_FOR: Duration = Duration::from_secs(600);
+
+#[derive(Default)]
+pub(super) struct TopicIds {
+    known: HashMap<String, TopicId>,
+    /// The topics that patterns have brought, and since when each is missing. One that has moved to
+    /// another member stays, or its recreation would be taken for news when it comes back.
+    watched: HashMap<Arc<str>, Option<Instant>>,
+}
+
+impl TopicIds {
+    pub fn watch(&mut self, assigned: &[PartitionId], setup: &MemberSetup) {
+        let topics = HashSet::<_>::from_iter(assigned.iter().map(PartitionId::topic));
+        let unnamed =
+            topics.into_iter().filter(|it| setup.named_topics().all(|named| **named != **it));
+        self.watched.extend(unnamed.map(|topic| (topic.into(), None)));
+    }
+
+    /// The topics to ask about.
+    pub fn topics(&self, setup: &MemberSetup) -> Vec<Arc<str>> {
+        setup.named_topics().chain(self.watched.keys()).cloned().collect()
+    }
+
+    /// Takes the ids of those that exist, and gives the topics whose id has changed.
+    pub fn update(&mut self, current: Vec<(String, TopicId)>, now: Instant) -> Vec<Arc<str>> {
+        let existing = HashSet::<_>::from_iter(current.iter().map(|(topic, _)| topic.as_str()));
+        self.watched.retain(|topic, missing| {
+            *missing = (!existing.contains(&**topic)).then(|| missing.unwrap_or(now));
+            let stays = missing.is_none_or(|since| now - since < WATCHED_FOR);
+            if !stays {
+                self.known.remove(&**topic);
+            }
+            stays
+        });
+        let has_changed = |(topic, id): &(String, TopicId)| {
+            self.known.insert(topic.clone(), *id).is_some_and(|known| known != *id)
+        };
+        current.into_iter().filter(has_changed).map(|(topic, _)| topic.into()).collect()
+    }
+}

@@ -1,0 +1,93 @@
+//! What a connection does for the transactions of its partitions.
+
+use std::sync::{Arc, Mutex, Weak};
+use std::time::{Duration, Instant};
+
+use super::setup::MemberSetup;
+use crate::client::{self, ClientError, Code, ConsumerClient, Entry, Reply};
+use crate::cluster::{ProducerSpec, Transactions};
+use crate::producer::{KafkaWriter, Member, Writer};
+use crate::sync::{lock, unique_name};
+
+pub(super) struct KafkaTransactions {
+    setup: Arc<MemberSetup>,
+    timeout: Option<Duration>,
+    /// Upgraded only on a writer's thread, since the last reference blocks when it is dropped.
+    client: Weak<ConsumerClient>,
+    /// The latest time at which the group is known to have had this member.
+    confirmed_at: Mutex<Option<Instant>>,
+    /// One probe answers for all partitions.
+    probing: tokio::sync::Mutex<()>,
+    probe_id: String,
+}
+
+impl KafkaTransactions {
+    pub fn new(setup: Arc<MemberSetup>, client: &Arc<ConsumerClient>) -> Self {
+        let probe_id = format!("karafka:{}:probe:{}", setup.id.group(), unique_name());
+        let timeout = client::transaction_timeout(&setup.producer);
+        let (confirmed_at, probing) = Default::default();
+        Self { setup, timeout, client: Arc::downgrade(client), confirmed_at, probing, probe_id }
+    }
+
+    /// The broker takes a member's offsets for any partition, so ownership is checked here. The
+    /// credentials come first: they go stale before the partition can have another owner.
+    fn member(&self, spec: &ProducerSpec) -> Member {
+        let (client, is_owned) = (self.client.clone(), spec.is_owned.clone());
+        Box::new(move || {
+            let credentials = client.upgrade().ok_or(Code::UNKNOWN_MEMBER_ID)?.credentials()?;
+            if is_owned() { Ok(credentials) } else { Err(Code::UNKNOWN_MEMBER_ID.into()) }
+        })
+    }
+
+    /// Asks the group whether it still has this member, which one that was suspended or cut off
+    /// cannot know. It offers an offset in a transaction that it then aborts: librdkafka's call to
+    /// describe a group can abort the process while brokers fail.
+    async fn probe(&self, spec: &ProducerSpec, since: Instant) -> Result<(), ClientError> {
+        let _turn = self.probing.lock().await;
+        if *lock(&self.confirmed_at) >= Some(since) {
+            return Ok(());
+        }
+        let mut properties = self.setup.producer.clone();
+        // If this process dies now, the partition's next owner waits this long.
+        properties.insert("transaction.timeout.ms".into(), "5000".into());
+        let writer = KafkaWriter::connect(&properties, &self.probe_id, Some(self.member(spec)));
+        let (writer, sent_at) = (writer.await?, Instant::now());
+        let offered = writer.offer(Entry::at(&spec.partition, 0)).await;
+        offered.map_err(|error| error.about("the group does not confirm this member"))?;
+        self.committed(sent_at);
+        Ok(())
+    }
+}
+
+impl Transactions for KafkaTransactions {
+    fn producer(&self, spec: ProducerSpec, confirmed_since: Instant) -> Reply<'_, Arc<dyn Writer>> {
+        Box::pin(async move {
+            self.probe(&spec, confirmed_since).await?;
+            if !(spec.is_owned)() {
+                return Err(Code::UNKNOWN_MEMBER_ID.into());
+            }
+            let mut properties = self.setup.producer.clone();
+            if spec.is_scheduler {
+                // Whatever the schedules topic has taken must get through. Brokers keep their own limits.
+                properties.insert("message.max.bytes".into(), "1000000000".into());
+            }
+            let id = super::identity::of_writer(&spec.partition, spec.is_scheduler);
+            let writer = KafkaWriter::connect(&properties, &id, Some(self.member(&spec))).await?;
+            // A scheduler would have to load its store again for a new writer.
+            Ok(Arc::new(writer.outlasting_refusals(spec.is_scheduler)) as Arc<dyn Writer>)
+        })
+    }
+
+    fn timeout(&self) -> Option<Duration> {
+        self.timeout
+    }
+
+    fn idle_limit(&self) -> Option<Duration> {
+        Some(client::idle_after(&self.setup.producer))
+    }
+
+    fn committed(&self, sent_at: Instant) {
+        let mut confirmed_at = lock(&self.confirmed_at);
+        *confirmed_at = (*confirmed_at).max(Some(sent_at));
+    }
+}

@@ -1,0 +1,251 @@
+//! A thread that finds out whether a connection works.
+//!
+//! librdkafka tells when a connection breaks, also if that does no harm, and never when it is back.
+//! So its errors only give the cause, and a question to the brokers decides.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
+use std::sync::{Arc, Mutex, Weak};
+use std::time::{Duration, Instant};
+
+use super::fetcher::Paused;
+use super::responder::{Responder, spawn};
+use super::setup::MemberSetup;
+use crate::client::{AdminClient, ClientError, Code, ConsumerClient, Entry, Notice};
+use crate::cluster::TopicFault;
+use crate::event::PartitionId;
+use crate::machine::listener::protocol::{ConnectionError, GroupResponse};
+use crate::sync::lock;
+
+const INTERVAL: Duration = Duration::from_secs(5);
+/// The interval while something is wrong, and the shortest one.
+const RECHECK: Duration = Duration::from_secs(1);
+const TIMEOUT: Duration = Duration::from_secs(2);
+/// A client that has lasted this long has got over what broke the one before.
+const PROVEN_AFTER: Duration = Duration::from_secs(3);
+/// librdkafka repeats an error that lasts about twice as often.
+const ERROR_LIFE: Duration = Duration::from_secs(60);
+/// How long a client may get no answer before a new one is tried beside it.
+const SECOND_OPINION_AFTER: Duration = Duration::from_secs(30);
+/// Longer than librdkafka's default `reconnect.backoff.max.ms`.
+const LAST_CHANCE: Duration = Duration::from_secs(15);
+/// A connection can look sound and lead nowhere.
+const TRIES_AT_ANY_BROKER: usize = 3;
+/// What to ask about where all routes are patterns. Any answer will do.
+const ANY_TOPIC: &str = "__consumer_offsets";
+
+/// The client's most telling error since a broker last answered, and its time.
+type LastError = Mutex<Option<(ClientError, Instant)>>;
+
+/// The thread ends soon after this is dropped.
+pub(super) struct Watch {
+    setup: Arc<MemberSetup>,
+    error: Arc<LastError>,
+    hasten: SyncSender<()>,
+}
+
+impl Watch {
+    pub fn start(
+        setup: &Arc<MemberSetup>,
+        client: &Arc<ConsumerClient>,
+        paused: Paused,
+        responder: Responder,
+    ) -> Result<Self, ClientError> {
+        let (now, error) = (Instant::now(), Arc::<LastError>::default());
+        setup.change_health(|health| health.refusal = None);
+        let (hasten, wakeups) = mpsc::sync_channel(1);
+        // A question waits behind the fetch on its connection.
+        let fetch_wait = setup.consumer.get("fetch.wait.max.ms").and_then(|ms| ms.parse().ok());
+        let watcher = Watcher {
+            setup: setup.clone(),
+            client: Arc::downgrade(client),
+            error: Arc::downgrade(&error),
+            timeout: TIMEOUT + Duration::from_millis(fetch_wait.unwrap_or(0)),
+            began: now,
+            has_missed: false,
+            doubted_since: now,
+            paused,
+            responder,
+        };
+        spawn("karafka-watch", || watcher.run(wakeups))?;
+        Ok(Self { setup: setup.clone(), error, hasten })
+    }
+
+    pub fn hear(&self, notice: &Notice) {
+        match notice {
+            Notice::Assign(_) => self.setup.change_health(|health| {
+                health.rebalances += 1;
+                (health.outage, health.breakdown, health.refusal) = (None, None, None);
+            }),
+            Notice::Committed(Code::OK, _) => self.setup.change_health(|it| it.refusal = None),
+            Notice::Error(error) if is_refusal(error) => {
+                let refusal = format!("cannot join the group: {}", error.with_fix());
+                self.setup.change_health(|health| health.refusal = Some(refusal));
+            }
+            Notice::Error(error) => {
+                self.remember(error);
+                let _ = self.hasten.try_send(());
+            }
+            _ => {}
+        }
+    }
+
+    /// A failed login also breaks its connection, which must not hide it.
+    fn remember(&self, error: &ClientError) {
+        let rank = |code: Code| (!code.is_unreachable(), code != Code::ALL_BROKERS_DOWN);
+        let mut last = lock(&self.error);
+        let is_better = |(old, at): &(ClientError, Instant)| {
+            rank(error.code) >= rank(old.code) || at.elapsed() > ERROR_LIFE
+        };
+        let is_answer = error.code.is_from_broker() || error.code.is_unknown_topic();
+        if !is_answer && last.as_ref().is_none_or(is_better) {
+            *last = Some((error.clone(), Instant::now()));
+        }
+    }
+}
+
+fn is_refusal(error: &ClientError) -> bool {
+    error.code == Code::GROUP_AUTHORIZATION_FAILED || error.text.starts_with("JoinGroup failed")
+}
+
+struct Watcher {
+    setup: Arc<MemberSetup>,
+    client: Weak<ConsumerClient>,
+    /// Gone with the session.
+    error: Weak<LastError>,
+    timeout: Duration,
+    began: Instant,
+    /// The last question got no answer.
+    has_missed: bool,
+    /// The last answer, or the last try with a new client.
+    doubted_since: Instant,
+    paused: Paused,
+    responder: Responder,
+}
+
+impl Watcher {
+    fn run(mut self, wakeups: Receiver<()>) {
+        while let Some(client) = self.client.upgrade() {
+            let asked_at = Instant::now();
+            let mut next = asked_at + if self.check(&client) { INTERVAL } else { RECHECK };
+            drop(client);
+            loop {
+                match wakeups.recv_timeout(next.saturating_duration_since(Instant::now())) {
+                    Ok(()) => next = asked_at + RECHECK,
+                    Err(RecvTimeoutError::Timeout) => break,
+                    Err(RecvTimeoutError::Disconnected) => return,
+                }
+            }
+        }
+    }
+
+    fn is_wanted(&self) -> bool {
+        self.error.strong_count() > 0
+    }
+
+    /// Returns whether all is well.
+    fn check(&mut self, client: &ConsumerClient) -> bool {
+        let topics = Vec::from_iter(self.setup.named_topics().cloned());
+        let asked =
+            topics.iter().map(|topic| &**topic).chain(topics.is_empty().then_some(ANY_TOPIC));
+        let answer = client.topic_errors(asked, self.timeout, || self.is_wanted());
+        let Some(last_error) = self.error.upgrade() else {
+            return false;
+        };
+        // One question is lost whenever its broker restarts.
+        let had_missed = std::mem::replace(&mut self.has_missed, answer.is_err());
+        let Ok(errors) = answer else {
+            let outage = self.outage(lock(&last_error).as_ref().map(|(error, _)| error));
+            self.setup.change_health(|health| {
+                if had_missed || health.outage.is_some() {
+                    health.outage = Some(outage);
+                }
+            });
+            drop(last_error);
+            self.seek_second_opinion(client);
+            return false;
+        };
+        self.doubted_since = Instant::now();
+        *lock(&last_error) = None;
+        drop(last_error);
+        let faults: BTreeMap<_, _> =
+            errors.into_iter().filter(|_| !topics.is_empty()).filter_map(fault).collect();
+        let is_well = self.setup.change_health(|health| {
+            (health.outage, health.topics) = (None, faults);
+            health.breakdown.take_if(|_| self.began.elapsed() >= PROVEN_AFTER);
+            health.breakdown.is_none() && health.topics.is_empty()
+        });
+        let paused = lock(&self.paused).clone();
+        if let Ok(ends) = self.ends(client, &paused) {
+            self.setup.change_health(|health| health.ends = Arc::new(ends));
+        }
+        is_well
+    }
+
+    /// After all brokers were down, librdkafka can stay without a connection for good.
+    fn seek_second_opinion(&mut self, client: &ConsumerClient) {
+        if self.doubted_since.elapsed() < SECOND_OPINION_AFTER || !self.is_wanted() {
+            return;
+        }
+        let is_wanted = || self.is_wanted();
+        let new_one_works = AdminClient::new(&self.setup.consumer)
+            .is_ok_and(|new| new.is_answered(ANY_TOPIC, self.timeout, is_wanted));
+        // If the brokers have only just come back, the old client needs time for its backoff.
+        if new_one_works
+            && client.topic_errors([ANY_TOPIC].into_iter(), LAST_CHANCE, is_wanted).is_err()
+            && !self.reaches_any_broker(client)
+        {
+            let cause = "the client reaches no broker, although a new one does";
+            self.responder.send(GroupResponse::Broken(ConnectionError::other(cause)));
+        }
+        self.doubted_since = Instant::now();
+    }
+
+    /// The usual question goes to the broker that was last named as the controller, which may be the
+    /// only one out of reach. This one goes to any that is connected, whose answer names one anew.
+    fn reaches_any_broker(&self, client: &ConsumerClient) -> bool {
+        let ask = || match self.setup.named_topics().next() {
+            Some(topic) => client.topic_status(topic, self.timeout).is_ok(),
+            None => client.refresh_subscription(self.timeout).is_ok(),
+        };
+        (0..TRIES_AT_ANY_BROKER).any(|_| self.is_wanted() && ask())
+    }
+
+    fn outage(&self, error: Option<&ClientError>) -> String {
+        let addresses = &self.setup.addresses;
+        match error {
+            Some(error) if !error.code.is_unreachable() => {
+                format!("cannot connect to `{addresses}`: {}", error.with_fix())
+            }
+            Some(error) => format!("cannot reach a broker of `{addresses}`: {}", error.with_fix()),
+            None => format!("no broker of `{addresses}` answers"),
+        }
+    }
+
+    /// Only fetches tell librdkafka of a log's end, so the lag of a paused partition would stand.
+    fn ends(
+        &self,
+        client: &ConsumerClient,
+        paused: &[PartitionId],
+    ) -> Result<HashMap<PartitionId, i64>, ClientError> {
+        if paused.is_empty() || !self.is_wanted() || client.is_leaving() {
+            return Ok(HashMap::new());
+        }
+        let latest = |id| Entry::at(id, ConsumerClient::LATEST);
+        let ends = client.offsets_at(&Vec::from_iter(paused.iter().map(latest)), self.timeout)?;
+        let id = |end: &Entry| self.setup.partition(&end.topic, end.partition);
+        Ok(ends
+            .iter()
+            .filter(|end| end.code == Code::OK)
+            .map(|end| (id(end), end.offset))
+            .collect())
+    }
+}
+
+fn fault((topic, code): (String, Code)) -> Option<(String, TopicFault)> {
+    match code {
+        Code::TOPIC_AUTHORIZATION_FAILED => Some((topic, TopicFault::Denied)),
+        _ if code.is_unknown_topic() => Some((topic, TopicFault::Missing)),
+        _ => None,
+    }
+}

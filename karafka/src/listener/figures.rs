@@ -1,0 +1,32 @@
+//! What a listener publishes for health and metrics.
+//!
+//! Readers get a copy from its last round, and never lock a coordinator: whatever holds a listener
+//! up must not hold up the probe that is to tell of it.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use crate::cluster::ConnectionHealth;
+use crate::event::PartitionId;
+use crate::machine::Figures;
+use crate::worker::meter::{Schedules, Timings};
+
+#[derive(Clone, Default)]
+pub(crate) struct ListenerFigures {
+    /// When it last made a round.
+    pub turned_at: Option<Instant>,
+    pub partitions: Arc<[PartitionFigures]>,
+    pub connection: ConnectionHealth,
+}
+
+pub(crate) struct PartitionFigures {
+    pub id: PartitionId,
+    pub figures: Figures,
+    /// As of the last fetch.
+    pub high_watermark: Option<i64>,
+    pub is_denied: bool,
+    pub buffered_bytes: usize,
+    pub timings: Arc<Timings>,
+    /// Only for a scheduler.
+    pub schedules: Option<Schedules>,
+}

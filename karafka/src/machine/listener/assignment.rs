@@ -1,0 +1,201 @@
+//! One partition, for as long as a listener holds it.
+
+use std::time::{Duration, Instant};
+
+use super::context::{Context, Notice};
+use super::fetch::Fetch;
+use super::protocol::{AssignmentId, CommittedFor, Credit, Fetched, Query, QueryId};
+use super::queries::{Asker, Queries};
+use crate::event::Closed;
+use crate::machine::{Answer, Commit, Figures, Move, Partition, Target};
+use crate::sync::lock;
+
+/// After this long without progress, a partition gives back the memory that it borrowed.
+const STUCK_AFTER: Duration = Duration::from_secs(2);
+
+/// Dropping it cancels what still runs, also when the listener panics.
+pub(crate) struct Assignment<P: Partition> {
+    id: AssignmentId,
+    partition: P,
+    fetch: Fetch,
+    queries: Queries,
+    /// It has been told to go quiet or to close, and so fetches no more.
+    is_ending: bool,
+}
+
+/// What partitions have asked of their listener, gathered so that one request serves them all.
+#[derive(Default)]
+pub(super) struct Gathered {
+    pub committed: Vec<Query<CommittedFor>>,
+    pub offsets: Vec<Query<Target>>,
+    /// The partitions whose commit should not wait for its interval, with the calls that wait for it.
+    pub commits: Vec<(AssignmentId, Vec<Answer<()>>)>,
+}
+
+impl<P: Partition> Assignment<P> {
+    pub(super) fn new(id: AssignmentId, partition: P) -> Self {
+        let (fetch, queries, is_ending) = Default::default();
+        Self { id, partition, fetch, queries, is_ending }
+    }
+
+    pub fn id(&self) -> AssignmentId {
+        self.id
+    }
+
+    pub fn partition(&self) -> &P {
+        &self.partition
+    }
+
+    pub fn is_denied(&self) -> bool {
+        self.fetch.is_denied()
+    }
+
+    pub fn figures(&self, stall_after: Duration, now: Instant) -> Figures {
+        let problem = self.fetch.problem(self.partition.reservation());
+        self.partition.inspect(|coordinator| coordinator.figures(problem, stall_after, now))
+    }
+
+    /// Lets its first job begin, and gives the query for its commit.
+    pub(super) fn start(&mut self) -> Query<CommittedFor> {
+        self.partition.wake();
+        self.ask_for_commit(Vec::new())
+    }
+
+    fn ask_for_commit(&mut self, askers: Vec<Answer<Option<Commit>>>) -> Query<CommittedFor> {
+        let is_transactional = self.partition.is_transactional();
+        let detail = CommittedFor { is_new: askers.is_empty(), is_transactional };
+        self.queries.ask(self.id, self.partition.id(), detail, Asker::Commit(askers))
+    }
+
+    pub(super) fn quiet(&mut self) {
+        self.is_ending = true;
+        self.partition.quiet();
+    }
+
+    pub(super) fn close(&mut self, reason: Closed) {
+        self.is_ending = true;
+        self.partition.close(reason);
+    }
+
+    /// Closes a partition that may have a new owner already.
+    pub(super) fn lose(&mut self, cx: &mut Context) {
+        let had_more = self.partition.inspect(|it| it.uncommitted().is_some() || !it.is_settled());
+        self.close(Closed::Lost);
+        if had_more {
+            let id = self.partition.id();
+            cx.tell(Notice::Unclean(format!("{id} was lost before its last commit")));
+        }
+    }
+
+    /// Takes what the partition has asked for. Gives the time at which it wants to be woken, if
+    /// that is new.
+    pub(super) fn take_requests(
+        &mut self,
+        gathered: &mut Gathered,
+        now: Instant,
+    ) -> Option<Instant> {
+        let requests = self.partition.take_requests();
+        // A new position is worth storing at once.
+        if !requests.commits.is_empty() || matches!(requests.movement, Some(Move::Fetch(_))) {
+            gathered.commits.push((self.id, requests.commits));
+        }
+        if !requests.stored_commits.is_empty() {
+            gathered.committed.push(self.ask_for_commit(requests.stored_commits));
+        }
+        let mut list_offset = |target, asker| {
+            gathered.offsets.push(self.queries.ask(self.id, self.partition.id(), target, asker));
+        };
+        requests.seeks.into_iter().for_each(|(target, to)| list_offset(target, Asker::Seek(to)));
+        match requests.movement {
+            Some(Move::Fetch(fetch)) => self.fetch.begin(fetch, now),
+            Some(Move::Locate(ticket, target)) => {
+                list_offset(target, Asker::Position(ticket));
+                self.fetch.end();
+            }
+            None => {}
+        }
+        requests.alarm
+    }
+
+    /// The cluster has said what the group has committed.
+    pub(super) fn take_commit(&mut self, query: QueryId, commit: Option<Commit>, cx: &Context) {
+        let Some(Asker::Commit(askers)) = self.queries.answered(query) else { return };
+        let (id, recreated) = (self.partition.id(), lock(&cx.settings.recreated));
+        let is_suspect = recreated.is_suspect(id, cx.now);
+        let commit = commit.filter(|_| !is_suspect).or(recreated.start_of(id.topic()));
+        drop(recreated);
+        self.partition.load(commit.clone());
+        if is_suspect {
+            self.partition.update(|coordinator, _| coordinator.forget_stored());
+        }
+        askers.into_iter().for_each(|answer| answer(commit.clone()));
+    }
+
+    pub(super) fn take_offset(&mut self, query: QueryId, offset: i64) {
+        match self.queries.answered(query) {
+            Some(Asker::Position(ticket)) => {
+                self.partition.update(|coordinator, now| coordinator.located(ticket, offset, now));
+            }
+            Some(Asker::Seek(answer)) => answer(offset),
+            Some(Asker::Commit(_)) | None => {}
+        }
+    }
+
+    pub(super) fn credit(&self) -> Option<Credit> {
+        self.fetch.credit(self.partition.reservation()).filter(|_| !self.is_ending)
+    }
+
+    pub(super) fn take_read(
+        &mut self,
+        items: Vec<Fetched>,
+        credit: Credit,
+        received: &mut u64,
+        cx: &mut Context,
+    ) {
+        self.fetch.take(items, credit, &self.partition, received, cx);
+    }
+
+    /// Called between reads only, since a pause throws away what was fetched and not read.
+    pub(super) fn pause_if_enough(&mut self) {
+        self.fetch.pause_if_enough(&self.partition);
+    }
+
+    /// As [`Fetch::steer`].
+    pub(super) fn steer_fetch(&mut self, received: u64, cx: &mut Context) -> bool {
+        if self.is_ending {
+            self.fetch.end();
+        }
+        self.fetch.steer(self.id, &self.partition, received, cx)
+    }
+
+    pub(super) fn waits_for_memory(&self) -> bool {
+        self.fetch.is_full()
+    }
+
+    /// Reports a stall, and takes back from a stuck partition what others are short of.
+    pub(super) fn check_progress(&mut self, stall_after: Duration) {
+        let reservation = self.partition.reservation();
+        let problem = self.fetch.problem(reservation);
+        let is_stuck = self.partition.update(|coordinator, now| {
+            let is_stuck = coordinator.check_progress(problem, stall_after, now) >= STUCK_AFTER;
+            if is_stuck && reservation.holds_what_others_need() {
+                coordinator.shed();
+            }
+            is_stuck
+        });
+        // One that only waits for its fetch needs all the room it can get.
+        self.fetch.set_stuck(is_stuck && reservation.held() > 0);
+    }
+
+    /// Whether nothing about it can change but by a message, an answer or its own alarm.
+    pub(super) fn is_dormant(&self, now: Instant) -> bool {
+        self.fetch.problem(self.partition.reservation()).is_none()
+            && self.partition.inspect(|coordinator| coordinator.is_dormant(now))
+    }
+}
+
+impl<P: Partition> Drop for Assignment<P> {
+    fn drop(&mut self) {
+        self.partition.release();
+    }
+}

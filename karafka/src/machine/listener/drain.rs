@@ -1,0 +1,107 @@
+//! Waits for partitions to end their calls and commit: the step that revoking, going quiet and
+//! stopping share.
+
+use std::time::{Duration, Instant};
+
+use super::assignments::Assignments;
+use super::commits::Commits;
+use super::context::{Action, Context, Notice};
+use super::planted::{self, Planted};
+use super::protocol::{AssignmentId, GroupRequest};
+use super::stop::Deadlines;
+use crate::machine::Partition;
+
+/// How long a drain waits for the check of the topics' ids.
+const LONGEST_CHECK: Duration = Duration::from_secs(2);
+
+pub(super) struct Drain {
+    all: Vec<AssignmentId>,
+    /// Those that have not yet both ended their calls and committed.
+    remaining: Vec<AssignmentId>,
+    deadlines: Deadlines,
+    has_cancelled: bool,
+    /// It first waits for a check that no topic has been created anew, since the next owner would
+    /// trust a last commit with the old topic's offsets.
+    checking_since: Option<Instant>,
+}
+
+impl Drain {
+    /// The partitions must have been told to go quiet or to close.
+    pub fn begin<P: Partition>(
+        ids: Vec<AssignmentId>,
+        deadlines: Deadlines,
+        held: &Assignments<P>,
+        commits: &Commits,
+        cx: &mut Context,
+    ) -> Self {
+        ids.iter().for_each(|&id| commits.repeat_if_in_doubt(id, held));
+        let checking_since = (!ids.is_empty()).then_some(cx.now);
+        if checking_since.is_some() {
+            cx.act(Action::Group(GroupRequest::CheckTopics));
+        }
+        Self { remaining: ids.clone(), all: ids, deadlines, has_cancelled: false, checking_since }
+    }
+
+    pub fn topics_checked(&mut self, began_at: Instant) {
+        self.checking_since.take_if(|since| began_at >= *since);
+    }
+
+    pub fn next_deadline(&self) -> Option<Instant> {
+        match self.checking_since {
+            _ if planted::is(Planted::MissedDeadline) => None,
+            Some(since) => Some(self.deadlines.cancel.min(since + LONGEST_CHECK)),
+            None if self.has_cancelled => Some(self.deadlines.commit),
+            None => Some(self.deadlines.cancel),
+        }
+    }
+
+    /// Returns whether the drain is over.
+    pub fn advance<P: Partition>(
+        &mut self,
+        held: &Assignments<P>,
+        commits: &mut Commits,
+        cx: &mut Context,
+    ) -> bool {
+        if self.checking_since.is_some() && self.next_deadline().is_some_and(|at| cx.now < at) {
+            return false;
+        }
+        self.checking_since = None;
+        let cancels = !self.has_cancelled && cx.now >= self.deadlines.cancel;
+        self.has_cancelled |= cancels;
+        self.remaining.retain(|&id| {
+            let Some(partition) = held.get(id).map(|it| it.partition()) else { return false };
+            if cancels && partition.update(|coordinator, _| coordinator.cancel_jobs()) {
+                let cause = format!("a call for {} did not end in time", partition.id());
+                cx.tell(Notice::Unclean(cause));
+            }
+            let (is_settled, is_lost, is_stored) =
+                partition.inspect(|it| (it.is_settled(), it.is_lost(), it.uncommitted().is_none()));
+            // A seek may still wait for its broker. What was finished before it need not.
+            if !is_settled && !self.has_cancelled {
+                return true;
+            }
+            let is_in_flight = commits.is_in_flight(id);
+            if !is_stored && !is_in_flight {
+                commits.hasten(id, Vec::new());
+            }
+            !is_lost && (!is_stored || is_in_flight) && !planted::is(Planted::ReleaseBeforeCommit)
+        });
+        if self.remaining.is_empty() && !planted::is(Planted::ReleaseBeforeCommit) {
+            // One that had nothing to commit may have learnt since where it is to start.
+            let has_news = |it: &P| it.inspect(|coordinator| coordinator.uncommitted().is_some());
+            let ids = self.all.iter().filter(|&&id| !commits.is_in_doubt(id));
+            self.remaining.extend(ids.filter(|&&id| held.get(id).is_some_and(|it| has_news(it.partition()))));
+            self.remaining.iter().for_each(|&id| commits.hasten(id, Vec::new()));
+        }
+        let Some(late) = self.remaining.first().and_then(|&id| held.get(id)) else { return true };
+        let is_overdue = cx.now >= self.deadlines.commit;
+        if is_overdue {
+            let id = late.partition().id();
+            let cause = format!("the broker did not acknowledge the last commit of {id} in time");
+            let effect = "what finished since the one before may be delivered again";
+            cx.tell(Notice::Warning(format!("{cause}; {effect}")));
+            cx.tell(Notice::Unclean(cause));
+        }
+        is_overdue
+    }
+}

@@ -1,0 +1,205 @@
+//! What a listener and a Kafka cluster say to each other. Nothing in here is particular to a client
+//! library.
+
+use std::ops::RangeInclusive;
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use crate::chunk::{Run, Source};
+use crate::event::PartitionId;
+use crate::machine::{Commit, Target};
+
+/// Names one assignment of a partition to a listener. A partition that comes back gets a new one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct AssignmentId(pub u64);
+
+/// What a listener asks of its consumer group. No request waits for a broker.
+#[derive(Debug)]
+pub(crate) enum GroupRequest {
+    /// Answers [`GroupResponse::Assigned`].
+    Assign(Vec<PartitionId>),
+    /// Answers [`GroupResponse::Revoked`], after which the partitions can go to another member.
+    Unassign(Vec<PartitionId>),
+    /// Answered by [`GroupResponse::CommitEnded`]. Only one is in flight, as two could overtake
+    /// each other.
+    Commit(Vec<(PartitionId, Commit)>),
+    /// Each is answered by [`GroupResponse::Committed`].
+    FetchCommitted(Vec<Query<CommittedFor>>),
+    /// Each is answered by [`GroupResponse::Offset`].
+    ListOffsets(Vec<Query<Target>>),
+    /// Answered by [`GroupResponse::TopicsChecked`], which also comes unasked.
+    CheckTopics,
+    /// Answered by [`GroupResponse::Left`], and by nothing else from then on.
+    Leave,
+}
+
+/// A question about one partition, which is retried until it is answered or no longer wanted.
+#[derive(Debug)]
+pub(crate) struct Query<T> {
+    pub id: QueryId,
+    pub partition: PartitionId,
+    pub detail: T,
+    pub(super) wanted: Weak<()>,
+}
+
+impl<T> Query<T> {
+    pub fn is_wanted(&self) -> bool {
+        self.wanted.strong_count() > 0
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct QueryId {
+    pub assignment: AssignmentId,
+    pub(super) number: u64,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct CommittedFor {
+    /// The assignment is new, so the topics are checked first: a deleted topic usually brings one.
+    pub is_new: bool,
+    /// A former owner may have left a transaction with offsets open.
+    pub is_transactional: bool,
+}
+
+/// What the consumer group tells a listener.
+#[derive(Debug)]
+pub(crate) enum GroupResponse {
+    /// The group waits for [`GroupRequest::Assign`].
+    Assigned(Vec<PartitionId>),
+    /// The group waits for [`GroupRequest::Unassign`]. Lost partitions may have a new owner already.
+    Revoked {
+        partitions: Vec<PartitionId>,
+        are_lost: bool,
+    },
+    CommitEnded(CommitResult),
+    Committed(QueryId, Option<Commit>),
+    /// An open transaction keeps the commit from being read. The query stays open.
+    CommitIsPending(QueryId),
+    Offset(QueryId, i64),
+    /// `recreated` has the topics whose ids have changed since the last check.
+    TopicsChecked {
+        began_at: Instant,
+        recreated: Vec<Arc<str>>,
+    },
+    /// The brokers refuse settings that have never worked.
+    Rejected(String),
+    /// The connection is of no more use, and its partitions are lost.
+    Broken(ConnectionError),
+    Left(Result<(), ConnectionError>),
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct CommitResult {
+    /// The others are stored. These may be too.
+    pub failures: Vec<(PartitionId, CommitFailure)>,
+    /// How long the next commit must wait.
+    pub retry_after: Duration,
+    /// A copy of the request may still be on its way to the broker.
+    pub may_arrive_late: bool,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct CommitFailure {
+    pub kind: CommitFailureKind,
+    /// For the user, with the fix.
+    pub cause: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum CommitFailureKind {
+    /// Of this partition, or of another in the same request.
+    MetadataTooLarge,
+    /// The group has given up on this member.
+    UnknownMember,
+    /// The usual refusal while the group rebalances, which loses nothing.
+    Rebalancing,
+    Other,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct ConnectionError {
+    pub kind: ConnectionErrorKind,
+    pub cause: String,
+    /// The same, with the fix.
+    pub advice: String,
+}
+
+impl ConnectionError {
+    pub fn other(cause: impl Into<String>) -> Self {
+        let cause = cause.into();
+        Self { kind: ConnectionErrorKind::Other, advice: cause.clone(), cause }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum ConnectionErrorKind {
+    /// A newer member has taken this static id.
+    StaticIdFenced(String),
+    /// An older member has this static id. It may have crashed.
+    StaticIdInUse(String),
+    Other,
+}
+
+/// What a listener asks of its fetcher.
+#[derive(Debug)]
+pub(crate) enum FetchRequest {
+    /// The partition begins paused. Its messages' memory is counted against the source.
+    Add(AssignmentId, Arc<Source>),
+    /// Fetches from this offset on, and forgets what was fetched and not read.
+    Start(AssignmentId, i64),
+    Pause(AssignmentId),
+    Remove(Vec<AssignmentId>),
+}
+
+/// How much one read may bring.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Credit {
+    /// By [`Source::footprint`].
+    pub bytes: usize,
+    /// The first message may have any size, or a large one would never fit.
+    pub admits_any_first: bool,
+}
+
+impl Credit {
+    /// Takes a message's size off, if it fits.
+    #[inline]
+    pub fn spend(&mut self, size: usize) -> bool {
+        let fits = size <= self.bytes || self.admits_any_first && self.bytes > 0;
+        if fits {
+            *self = Self { bytes: self.bytes.saturating_sub(size), admits_any_first: false };
+        }
+        fits
+    }
+}
+
+/// What one read brought, in order.
+#[derive(Default)]
+pub(crate) struct Read {
+    pub items: Vec<Fetched>,
+    /// If so, the listener reads again or pauses, and is not told that the partition is readable.
+    pub may_have_more: bool,
+}
+
+/// The last three end a read, and nothing more is read until the next start.
+pub(crate) enum Fetched {
+    Messages(Run),
+    /// There is no message below this offset that has not come, only such as transaction markers.
+    Passed(i64),
+    /// The same, and it is the partition's end.
+    End(i64),
+    /// Retention removed these offsets before they were read.
+    Removed(RangeInclusive<i64>),
+    /// The next message has this size, and does not fit in the credit.
+    TooLarge(usize),
+    /// The log does not reach the offset that was asked for, and goes on at this lower one.
+    Truncated(i64),
+    Failed(FetchFailure),
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct FetchFailure {
+    pub cause: String,
+    /// For want of permission.
+    pub is_denied: bool,
+}

@@ -1,0 +1,46 @@
+//! The questions about one partition's offsets that the cluster has yet to answer.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::protocol::{AssignmentId, Query, QueryId};
+use crate::event::PartitionId;
+use crate::machine::{Answer, Commit, Ticket};
+
+/// Who gets the answer.
+pub(super) enum Asker {
+    /// The coordinator hears of the group's commit, and so do these calls.
+    Commit(Vec<Answer<Option<Commit>>>),
+    /// The coordinator wants the offset of a target.
+    Position(Ticket),
+    /// A transaction wants the offset that its seek leads to.
+    Seek(Answer<i64>),
+}
+
+/// Dropping it withdraws them.
+#[derive(Default)]
+pub(super) struct Queries {
+    open: HashMap<u64, Asker>,
+    asked: u64,
+    wanted: Arc<()>,
+}
+
+impl Queries {
+    pub fn ask<T>(
+        &mut self,
+        assignment: AssignmentId,
+        partition: &PartitionId,
+        detail: T,
+        asker: Asker,
+    ) -> Query<T> {
+        self.asked += 1;
+        self.open.insert(self.asked, asker);
+        let (id, wanted) =
+            (QueryId { assignment, number: self.asked }, Arc::downgrade(&self.wanted));
+        Query { id, partition: partition.clone(), detail, wanted }
+    }
+
+    pub fn answered(&mut self, id: QueryId) -> Option<Asker> {
+        self.open.remove(&id.number)
+    }
+}

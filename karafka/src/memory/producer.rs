@@ -1,0 +1,124 @@
+//! Producing to a cluster in memory.
+
+use std::future::ready;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use super::broker::MemoryCluster;
+use super::written::Written;
+use crate::client::{Acknowledged, ClientError, Code, Entry, OnResult, Reply};
+use crate::cluster::{ProducerSpec, Transactions};
+use crate::event::PartitionId;
+use crate::machine::Commit;
+use crate::producer::{Outlet, TransactionError, Writer};
+use crate::record::Record;
+use crate::sync::{BoxFuture, lock};
+
+pub(crate) struct MemoryOutlet(pub MemoryCluster);
+
+impl Outlet for MemoryOutlet {
+    fn send(
+        &self,
+        record: &Record,
+        timestamp: Option<i64>,
+        on_result: OnResult,
+    ) -> Result<(), ClientError> {
+        let written = self.0.write(|broker| {
+            broker.topics.place(record, timestamp).map(|it| broker.topics.append(it))
+        })?;
+        on_result(Ok(written));
+        Ok(())
+    }
+
+    fn lend_writer(&self) -> Reply<'_, Arc<dyn Writer>> {
+        MemoryWriter::connect(&self.0, None)
+    }
+}
+
+/// Keeps a transaction's records to itself until the commit, so it needs no fencing.
+struct MemoryWriter {
+    cluster: MemoryCluster,
+    /// Whose offsets it commits.
+    partition: Option<PartitionId>,
+    open: Mutex<Vec<Written>>,
+}
+
+impl MemoryWriter {
+    fn connect(
+        cluster: &MemoryCluster,
+        partition: Option<PartitionId>,
+    ) -> Reply<'static, Arc<dyn Writer>> {
+        let writer = Self { cluster: cluster.clone(), partition, open: Mutex::default() };
+        Box::pin(ready(Ok(Arc::new(writer) as Arc<dyn Writer>)))
+    }
+}
+
+impl Writer for MemoryWriter {
+    fn begin(&self) -> Reply<'static, ()> {
+        lock(&self.open).clear();
+        Box::pin(ready(Ok(())))
+    }
+
+    fn send(
+        &self,
+        record: &Record,
+        timestamp: Option<i64>,
+        on_result: OnResult,
+    ) -> Result<(), ClientError> {
+        let mut record = self.cluster.write(|broker| broker.topics.place(record, timestamp))?;
+        let mut open = lock(&self.open);
+        // The offset that it will have, unless another writer comes between.
+        let before =
+            open.iter().rfind(|it| (&it.topic, it.partition) == (&record.topic, record.partition));
+        record.offset = before.map_or(record.offset, |before| before.offset + 1);
+        let written = Acknowledged { partition: record.partition, offset: record.offset };
+        open.push(record);
+        drop(open);
+        on_result(Ok(written));
+        Ok(())
+    }
+
+    fn commit(&self, offset: Option<Entry>) -> BoxFuture<'static, Result<(), TransactionError>> {
+        let records = std::mem::take(&mut *lock(&self.open));
+        Box::pin(ready(self.cluster.write(|broker| {
+            if let Some(left) = broker.aborts.checked_sub(1) {
+                broker.aborts = left;
+                return Err(TransactionError::aborted(ClientError::new(
+                    Code::FAILED,
+                    "the test aborted it",
+                )));
+            }
+            records.into_iter().for_each(|record| _ = broker.topics.append(record));
+            let commit = offset.map(|Entry { offset, metadata, .. }| Commit { offset, metadata });
+            broker.commits.extend(self.partition.clone().zip(commit));
+            Ok(())
+        })))
+    }
+
+    fn abort(&self) -> BoxFuture<'static, Option<ClientError>> {
+        lock(&self.open).clear();
+        Box::pin(ready(None))
+    }
+
+    fn is_usable(&self) -> bool {
+        true
+    }
+}
+
+pub(super) struct MemoryTransactions(pub MemoryCluster);
+
+impl Transactions for MemoryTransactions {
+    fn producer(&self, spec: ProducerSpec, _: Instant) -> Reply<'_, Arc<dyn Writer>> {
+        MemoryWriter::connect(&self.0, Some(spec.partition))
+    }
+
+    fn timeout(&self) -> Option<Duration> {
+        None
+    }
+
+    fn idle_limit(&self) -> Option<Duration> {
+        None
+    }
+
+    fn committed(&self, _: Instant) {}
+}
