@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use karafka_rules::{Effective, Multiplexing, SchedulerTopics};
+use karafka_rules::{Effective, Multiplexing, Pattern, SchedulerTopics};
 
 use crate::client::Storage;
 use crate::config::{ClusterPlan, Config, ConfigError, Limits, Resolved};
@@ -37,6 +37,8 @@ pub(crate) struct Subscription {
 pub(crate) struct Route {
     /// The topic's name on the broker, or the pattern's text if `options.pattern`.
     pub topic: String,
+    /// It leaves out the topics that the runtime writes to on its cluster, for any route.
+    pub pattern: Option<Pattern>,
     /// The name of the consumer's type.
     #[cfg_attr(not(feature = "cli"), allow(dead_code))]
     pub consumer: &'static str,
@@ -48,7 +50,7 @@ impl Config {
     /// Applies these settings to the routes, and checks the two together.
     pub(crate) fn plan(&self, mut table: Table) -> Result<Plan, ConfigError> {
         let Resolved { clusters, limits, connections } = self.resolve(&mut table)?;
-        let subscriptions = (connections.into_iter())
+        let mut subscriptions: Vec<_> = (connections.into_iter())
             .map(|(connection, properties)| Subscription {
                 cluster: connection.cluster.map(str::to_owned),
                 multiplexing: connection.multiplexing,
@@ -58,6 +60,7 @@ impl Config {
                 routes: (connection.routes.into_iter())
                     .map(|(route, options)| Route {
                         topic: route.topic.clone(),
+                        pattern: None,
                         options,
                         consumer: route.consumer.name,
                         handler: Arc::clone(&route.consumer.handler),
@@ -65,6 +68,19 @@ impl Config {
                     .collect(),
             })
             .collect();
+        let mut written = BTreeMap::<_, Vec<_>>::new();
+        for Subscription { cluster, routes, .. } in &subscriptions {
+            written
+                .entry(cluster.clone())
+                .or_default()
+                .extend(routes.iter().flat_map(Route::written_topics));
+        }
+        for Subscription { cluster, routes, .. } in &mut subscriptions {
+            for route in routes.iter_mut().filter(|route| route.options.pattern) {
+                let pattern = Pattern::new(&route.topic).expect("the patterns have been checked");
+                route.pattern = Some(pattern.leaving_out(written[cluster].iter().cloned()));
+            }
+        }
         Ok(Plan { clusters, limits, subscriptions })
     }
 }
@@ -72,13 +88,25 @@ impl Config {
 impl Route {
     /// What the workers of all its partitions share.
     pub fn for_workers(self, reporter: &Reporter, storage: Arc<dyn Storage>) -> Arc<worker::Route> {
-        Arc::new(worker::Route::new(&self.topic, self.options, self.handler, reporter, storage))
+        Arc::new(worker::Route::new(
+            &self.topic,
+            self.pattern,
+            self.options,
+            self.handler,
+            reporter,
+            storage,
+        ))
     }
 
     /// Its own, unless it has a pattern, and those that the runtime writes to for it.
     pub fn topics(&self) -> Vec<String> {
-        let mut topics = Vec::from_iter((!self.options.pattern).then(|| self.topic.clone()));
-        topics.extend(self.options.dead_letter_queue.iter().map(|queue| queue.topic.clone()));
+        let own = (!self.options.pattern).then(|| self.topic.clone());
+        own.into_iter().chain(self.written_topics()).collect()
+    }
+
+    fn written_topics(&self) -> Vec<String> {
+        let mut topics =
+            Vec::from_iter(self.options.dead_letter_queue.iter().map(|queue| queue.topic.clone()));
         if self.options.is_scheduler {
             let SchedulerTopics { store, states, invalid } = SchedulerTopics::of(&self.topic);
             topics.extend([store, states, invalid]);

@@ -1,15 +1,17 @@
 //! Builds an app's listeners from its plan.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
+
+use karafka_rules::InitialOffset;
 
 use super::clusters::PerCluster;
 use super::scaling::{Multiplex, pace};
 use crate::client::{Cluster, ConsumerClient, KafkaStorage};
 use crate::cluster::SharedHealth;
 use crate::event::ListenerId;
-use crate::kafka::{KafkaConnector, MemberSetup, Subscribed, assign_ids};
+use crate::kafka::{KafkaConnector, LatestRoute, MemberSetup, Subscribed, assign_ids};
 use crate::listener::{ConsumerGroup, Control, Listener, ListenerSetup};
 use crate::outcome::StartError;
 use crate::plan::{self, Subscription};
@@ -70,9 +72,7 @@ fn multiplex(
     let mut properties = cluster.consumer(&group, &properties, *budget);
     let interval = statistics.unwrap_or_default().as_millis().to_string();
     properties.insert("statistics.interval.ms".into(), interval);
-    if routes.iter().any(|route| route.options.pattern) {
-        cluster.watch_for_topics(&mut properties);
-    }
+    cluster.watch_for_topics(&mut properties, routes.iter().any(|route| route.options.pattern));
     ConsumerClient::check(&properties).map_err(StartError::refused)?;
     let storage = Arc::new(KafkaStorage::new(properties.clone(), cluster.is_embedded));
     let route = |route: plan::Route| route.for_workers(&services.reporter, storage.clone());
@@ -82,6 +82,13 @@ fn multiplex(
         Some(pattern) => Subscribed::Pattern(pattern.clone()),
         None => Subscribed::Topic(route.topic.clone()),
     }));
+    let options = || routes.iter().map(|route| &route.policy.options);
+    let queues = options().filter_map(|options| options.dead_letter_queue.as_ref());
+    let dead_letter_topics = BTreeSet::from_iter(queues.map(|queue| queue.topic.clone()));
+    let latest_route = options().any(|it| it.initial_offset == InitialOffset::Latest).then(|| {
+        let shared = shared.clone();
+        Arc::new(move |topic: &str| shared.latest_route(topic)) as LatestRoute
+    });
     let topics = Vec::from_iter(subscribed.iter().map(Subscribed::for_broker));
     let (group, name) = (Arc::<str>::from(group), name.map(Arc::<str>::from));
     let listener = |connection| {
@@ -93,7 +100,10 @@ fn multiplex(
             addresses: cluster.addresses.clone(),
             consumer,
             producer: producer.clone(),
+            is_embedded: cluster.is_embedded,
             subscribed: subscribed.clone(),
+            dead_letter_topics: dead_letter_topics.clone(),
+            latest_route: latest_route.clone(),
             reporter: services.reporter.clone(),
             health: health.clone(),
             reported: Default::default(),

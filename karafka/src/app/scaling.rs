@@ -94,7 +94,7 @@ impl GroupScaling {
             self.multiplexes.iter().enumerate().find_map(|(subscription, multiplex)| {
                 let name = multiplex.listeners[0].id.subscription_group();
                 let process = process_of(&member.client_id, name)?.to_owned();
-                Some(Member { process, subscription, partitions: member.partitions })
+                Some(Member { process, subscription, partitions: member.partitions.len() })
             })
         });
         Ok(Census::Stable(ours.collect()))

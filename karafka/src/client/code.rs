@@ -149,7 +149,14 @@ impl ClientError {
 
     /// The text, and what to do about it where librdkafka's words would mislead.
     pub fn with_fix(&self) -> String {
-        const FIXES: [(&str, &str); 7] = [
+        const FIXES: [(&str, &str); 8] = [
+            (
+                "Inconsistent group protocol",
+                "the group's running members use other assignors. Set \
+                 `partition.assignment.strategy` to theirs, which for librdkafka is \
+                 `range,roundrobin`, and replace them one by one. To move to `cooperative-sticky` \
+                 afterwards, stop all members, remove the setting and start them again",
+            ),
             ("OpenSSL not available at build time", "build karafka with its `tls` feature"),
             (
                 "Offset metadata string too large",

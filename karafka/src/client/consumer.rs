@@ -220,7 +220,11 @@ impl ConsumerClient {
     /// Sends a commit, whose result comes as [`Notice::Committed`]. Keep one in flight: they can
     /// overtake each other.
     pub fn commit(&self, offsets: &[Entry]) -> Result<(), ClientError> {
-        let (client, results, list) = (self.native.ptr(), self.events.ptr(), List::new(offsets));
+        self.commit_to(&self.events, offsets)
+    }
+
+    pub(super) fn commit_to(&self, results: &Queue, offsets: &[Entry]) -> Result<(), ClientError> {
+        let (client, results, list) = (self.native.ptr(), results.ptr(), List::new(offsets));
         // SAFETY: the handle, the queue and the list are live, and the list is copied.
         unsafe {
             ffi::rd_kafka_commit_queue(client, list.ptr(), results, ptr::null(), ptr::null_mut())

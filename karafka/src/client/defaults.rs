@@ -65,6 +65,8 @@ impl Cluster {
         // A resumed partition waits for the fetch in flight; the mock waits even when it has data.
         properties.default("fetch.wait.max.ms", if self.is_embedded { 10 } else { 100 });
         properties.default("client.id", "karafka");
+        // Without it, a record that was damaged on a disk or on the way is delivered as it is.
+        properties.default("check.crcs", true);
 
         properties.set("bootstrap.servers", &self.addresses);
         properties.set("group.id", group);
@@ -78,14 +80,17 @@ impl Cluster {
         properties.0
     }
 
-    /// Makes a consumer with patterns look for new topics more often than every 5 minutes. Under
-    /// the other protocol, the broker does the looking.
-    pub fn watch_for_topics(&self, consumer: &mut Properties) {
-        if is_classic(consumer) {
-            // Each look fetches the metadata of all topics.
-            let interval = if self.is_embedded { 500 } else { 10_000 };
-            let name = "topic.metadata.refresh.interval.ms";
-            consumer.entry(name.into()).or_insert_with(|| interval.to_string());
+    /// Makes a member look for new partitions and topics more often than every 5 minutes. Under the
+    /// other protocol, the broker does the looking.
+    pub fn watch_for_topics(&self, consumer: &mut Properties, has_patterns: bool) {
+        const INTERVAL: &str = "topic.metadata.refresh.interval.ms";
+        if is_classic(consumer) && !consumer.contains_key(INTERVAL) {
+            // With a pattern, each look fetches the metadata of all topics.
+            let interval = if has_patterns { 10_000 } else { 5000 };
+            consumer
+                .insert(INTERVAL.into(), if self.is_embedded { 500 } else { interval }.to_string());
+            // It would follow the interval, and a short outage would then empty librdkafka's cache.
+            consumer.entry("metadata.max.age.ms".into()).or_insert_with(|| "900000".into());
         }
     }
 

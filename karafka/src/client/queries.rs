@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::code::c_string;
 use super::list::List;
-use super::{ClientError, Code, ConsumerClient, Entry, ffi};
+use super::{ClientError, Code, ConsumerClient, Entry, Queue, ffi};
 
 impl ConsumerClient {
     /// The time that [`offsets_at`](Self::offsets_at) takes to mean the log's end.
@@ -22,6 +22,14 @@ impl ConsumerClient {
         unsafe { ffi::rd_kafka_committed(self.native.ptr(), list.ptr(), ffi::millis(timeout)) }
             .result()?;
         Ok(list.entries())
+    }
+
+    /// Commits beside the listener, for partitions that it does not commit for.
+    pub fn commit_and_wait(&self, offsets: &[Entry], timeout: Duration) -> Result<(), ClientError> {
+        let results = Queue::private(&self.native);
+        let sent = self.departure.unless_begun(|| self.commit_to(&results, offsets));
+        sent.ok_or(Code::UNKNOWN_MEMBER_ID)??;
+        results.poll(timeout).ok_or(Code::TIMED_OUT)?.error().code.result()
     }
 
     /// Takes each entry's offset as a timestamp, and finds the first message at or after it. The

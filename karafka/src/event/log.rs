@@ -60,7 +60,7 @@ pub(super) fn log(event: &Event) {
             group = listener.group(),
             topic,
             "the topic `{topic}` does not exist; create it, or correct its name in the route or \
-             the settings. The route starts when the topic appears"
+             the settings. The route goes on when the topic appears"
         ),
         Event::Assigned { partition } => about!(info, partition, "assigned"),
         Event::Revoked { partition, reason: Closed::Lost } => about!(

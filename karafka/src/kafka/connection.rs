@@ -4,19 +4,15 @@ use std::sync::{Arc, Mutex, mpsc};
 use std::time::{Duration, Instant};
 
 use super::fetcher::KafkaFetcher;
-use super::identity;
 use super::member::Member;
 use super::setup::{MemberSetup, Subscribed};
 use super::topic_ids::TopicIds;
-use crate::client::{AdminClient, ClientError, ConsumerClient, is_classic};
+use crate::client::{ClientError, ConsumerClient};
 use crate::cluster::{Connection, Connector, Fetcher, GroupMember, Transactions, Wake};
 use crate::machine::listener::protocol::{
     AssignmentId, ConnectionError, Credit, FetchRequest, GroupRequest, GroupResponse, Read,
 };
-use crate::properties::Properties;
 use crate::sync::{Detached, lock};
-
-const LISTING_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(crate) struct KafkaConnector {
     setup: Arc<MemberSetup>,
@@ -29,30 +25,14 @@ impl KafkaConnector {
     }
 
     fn open(&self, wake: Wake) -> Result<KafkaConnection, ClientError> {
-        let (setup, properties) = (&self.setup, self.joining_properties()?);
+        let setup = &self.setup;
         let topics = Vec::from_iter(setup.subscribed.iter().map(Subscribed::for_broker));
         let (topics, wake_for_events) = (topics.iter().map(String::as_str), wake.clone());
-        let client = Arc::new(ConsumerClient::new(&properties, topics, move || wake_for_events())?);
+        let client =
+            Arc::new(ConsumerClient::new(&setup.consumer, topics, move || wake_for_events())?);
         let fetcher = KafkaFetcher::new(setup.clone(), client.clone(), wake.clone());
         let member = Member::new(setup, &client, &self.topic_ids, fetcher.paused(), wake)?;
         Ok(KafkaConnection { fetcher, member, client: Detached::new((client, None)) })
-    }
-
-    /// The classic protocol gives a known static id its old partitions back, and none of a topic
-    /// that was created while the member was away. So that id depends on what the patterns match.
-    fn joining_properties(&self) -> Result<Properties, ClientError> {
-        let MemberSetup { consumer, subscribed, addresses, .. } = &*self.setup;
-        let mut properties = consumer.clone();
-        let has_patterns = subscribed.iter().any(|it| matches!(it, Subscribed::Pattern(_)));
-        let needs_listing = has_patterns && is_classic(consumer);
-        if let Some(instance) = properties.get_mut("group.instance.id").filter(|_| needs_listing) {
-            let all = Detached::new(AdminClient::new(consumer)?).list(LISTING_TIMEOUT);
-            let all =
-                all.map_err(|it| it.about(&format!("cannot list the topics of `{addresses}`")))?;
-            let ours = all.iter().filter(|topic| subscribed.iter().any(|it| it.matches(topic)));
-            identity::add_checksum(instance, ours.map(String::as_str));
-        }
-        Ok(properties)
     }
 }
 

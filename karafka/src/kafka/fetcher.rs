@@ -196,6 +196,11 @@ impl KafkaFetcher {
                 // start goes back to where we were, which loses none.
                 Item::Error(error) => {
                     let subject = format!("cannot fetch from `{}`", out.source.partition().topic());
+                    let error = error.about(&format!(
+                        "partition {} at offset {}",
+                        out.source.partition().partition(),
+                        out.next
+                    ));
                     self.setup.report_problem(&subject, &error);
                     let is_denied = error.code == Code::TOPIC_AUTHORIZATION_FAILED;
                     Fetched::Failed(FetchFailure {

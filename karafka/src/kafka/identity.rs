@@ -31,7 +31,7 @@ pub(crate) fn assign<'a>(
 }
 
 /// Makes a static id depend on a set of topics.
-pub(super) fn add_checksum<'a>(instance: &mut String, topics: impl Iterator<Item = &'a str>) {
+fn add_checksum<'a>(instance: &mut String, topics: impl Iterator<Item = &'a str>) {
     let topics = Vec::from_iter(topics.collect::<BTreeSet<_>>()).join(",");
     let _ = write!(instance, ".{:08x}", crc32fast::hash(topics.as_bytes()));
 }

@@ -6,11 +6,11 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use super::latest;
 use super::responder::{Responder, spawn};
 use super::setup::MemberSetup;
 use super::topic_ids::TopicIds;
 use crate::client::{ClientError, Code, ConsumerClient, Entry};
-use crate::event::Event;
 use crate::machine::listener::protocol::{CommittedFor, GroupResponse, Query};
 use crate::machine::{Commit, Target};
 use crate::sync::lock;
@@ -157,6 +157,10 @@ impl Runner {
 
     /// A failure is left for the next time: other errors say what is wrong.
     fn check_topic_ids(&self) {
+        if self.setup.latest_route.is_some() && lock(&self.topic_ids).sizes_at_start.is_none() {
+            let sizes = self.client.topic_sizes(FIRST_TIMEOUT).ok();
+            lock(&self.topic_ids).sizes_at_start = sizes;
+        }
         let (began_at, topics) = (Instant::now(), lock(&self.topic_ids).topics(&self.setup));
         let ask = || self.client.topic_ids(topics.iter().map(|topic| &**topic), FIRST_TIMEOUT).ok();
         let current = (!topics.is_empty()).then(ask).flatten();
@@ -189,6 +193,7 @@ impl Runner {
             }
             commits.extend(answer);
         }
+        self.begin_latest_routes(&mut commits, timeout);
         queries.retain(|query| {
             let Some(Entry { offset, metadata, .. }) = commits.get(&entry(query).key()).cloned()
             else {
@@ -199,6 +204,39 @@ impl Runner {
             false
         });
         queries
+    }
+
+    /// Says where each partition starts that has no commit, on a route that starts at `latest`.
+    /// Removes those for which that cannot be told yet.
+    fn begin_latest_routes(
+        &self,
+        commits: &mut HashMap<(Arc<str>, i32), Entry>,
+        timeout: Duration,
+    ) {
+        let Some(route_of) = &self.setup.latest_route else { return };
+        let mut routes = HashMap::new();
+        commits.retain(|key, commit| {
+            let Some(route) = route_of(&commit.topic).filter(|_| commit.offset < 0) else {
+                return true;
+            };
+            let starts = routes.entry(route.clone()).or_insert_with(|| {
+                let sizes = lock(&self.topic_ids).sizes_at_start.clone()?;
+                let is_of_route = |topic: &str| route_of(topic).as_ref() == Some(&route);
+                let starts = latest::begin(&self.client, is_of_route, &sizes, timeout);
+                // A rebalance refuses commits for a moment.
+                if let Some(error) =
+                    starts.as_ref().err().filter(|it| !it.code.is_routine_for_commits())
+                {
+                    self.setup.report_problem("cannot commit where `latest` starts", error);
+                }
+                Some(HashMap::<_, _>::from_iter(starts.ok()?.into_iter().map(|it| (it.key(), it))))
+            });
+            let Some(start) = starts.as_ref().and_then(|starts| starts.get(key)) else {
+                return false;
+            };
+            *commit = Entry { offset: start.offset.max(0), ..start.clone() };
+            true
+        });
     }
 
     /// Gives the queries that are still open.
@@ -222,6 +260,13 @@ impl Runner {
             };
             let offset = match (query.detail, by_time.get(&key)) {
                 (Target::Offset(offset), _) => offset.min(end),
+                // It answers every time with the end, which would skip all messages.
+                (Target::Time(_), _) if self.setup.is_embedded => {
+                    let cause =
+                        "it cannot seek by time, so reading continues at the oldest message";
+                    self.setup.report_problem("the embedded broker", &ClientError::invalid(cause));
+                    0
+                }
                 (Target::Time(_), None) => return true,
                 (Target::Time(_), Some(found)) if found.offset >= 0 => found.offset,
                 (Target::Time(_) | Target::End, _) => end,
@@ -258,9 +303,8 @@ impl Runner {
             Ok(code) => {
                 if !code.is_unknown_topic() {
                     self.setup.report_problem(&format!("cannot use `{name}`"), &code.into());
-                } else if self.setup.is_news(code, &name) {
-                    let (listener, topic) = (self.setup.id.clone(), name.to_string());
-                    self.setup.reporter.report(Event::TopicMissing { listener, topic });
+                } else {
+                    self.setup.report_missing(&name);
                 }
                 Some(Errand::Topic { name, was_missing: true })
             }

@@ -12,8 +12,9 @@ use super::responder::{Responder, spawn};
 use super::setup::MemberSetup;
 use super::topic_ids::TopicIds;
 use super::transactions::KafkaTransactions;
+use super::unassigned::see_them_assigned;
 use super::watch::Watch;
-use crate::client::{ClientError, Code, ConsumerClient, Entry, Notice};
+use crate::client::{ClientError, Code, ConsumerClient, Entry, Notice, is_classic};
 use crate::cluster::{Transactions, Wake};
 use crate::event::PartitionId;
 use crate::machine::Commit;
@@ -39,6 +40,7 @@ pub(super) struct Member {
     responses: (Responder, Receiver<GroupResponse>),
     /// The thread on which the client leaves its group alone polls it from then on.
     is_leaving: bool,
+    has_joined: bool,
     next_login_check: Instant,
     client: Arc<ConsumerClient>,
 }
@@ -61,6 +63,7 @@ impl Member {
             committing: (Vec::new(), now),
             responses: (responder, receiver),
             is_leaving: false,
+            has_joined: false,
             next_login_check: now,
             setup: setup.clone(),
             topic_ids: topic_ids.clone(),
@@ -128,6 +131,9 @@ impl Member {
             Notice::Assign(partitions) => {
                 self.pacing.reset();
                 self.transactions.committed(now);
+                if !std::mem::replace(&mut self.has_joined, true) {
+                    self.look_for_unassigned_partitions();
+                }
                 return Some(GroupResponse::Assigned(ids(partitions)));
             }
             Notice::Revoke { partitions, lost } => {
@@ -154,6 +160,19 @@ impl Member {
             Notice::Steady(time) => setup.change_health(|health| health.steady = Some((now, time))),
         }
         None
+    }
+
+    fn look_for_unassigned_partitions(&self) {
+        let (setup, client) = (self.setup.clone(), Arc::downgrade(&self.client));
+        // The embedded broker cannot describe a group.
+        if setup.consumer.contains_key("group.instance.id")
+            && is_classic(&setup.consumer)
+            && !setup.is_embedded
+        {
+            let is_wanted = move || client.upgrade().is_some_and(|client| !client.is_leaving());
+            let spawned = spawn("karafka-unassigned", move || see_them_assigned(&setup, is_wanted));
+            spawned.unwrap_or_else(|error| self.setup.report_problem("", &error));
+        }
     }
 
     fn commit(&mut self, commits: Vec<(PartitionId, Commit)>, now: Instant) {
@@ -223,6 +242,8 @@ fn commit_failure(code: Code) -> CommitFailure {
     let kind = match code {
         Code::METADATA_TOO_LARGE => CommitFailureKind::MetadataTooLarge,
         Code::UNKNOWN_MEMBER_ID => CommitFailureKind::UnknownMember,
+        Code::TOPIC_AUTHORIZATION_FAILED => CommitFailureKind::TopicDenied,
+        _ if code.is_unknown_topic() => CommitFailureKind::TopicMissing,
         _ if code.is_routine_for_commits() => CommitFailureKind::Rebalancing,
         _ => CommitFailureKind::Other,
     };

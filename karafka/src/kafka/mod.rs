@@ -6,6 +6,7 @@ mod connection;
 pub(crate) mod faults;
 mod fetcher;
 mod identity;
+mod latest;
 mod lookups;
 mod member;
 mod pacing;
@@ -13,8 +14,10 @@ mod responder;
 mod setup;
 mod topic_ids;
 mod transactions;
+mod unassigned;
 mod watch;
 
 pub(crate) use connection::KafkaConnector;
 pub(crate) use identity::{assign as assign_ids, process_of};
+pub(crate) use latest::LatestRoute;
 pub(crate) use setup::{MemberSetup, Subscribed};

@@ -35,6 +35,13 @@ impl Pacing {
     pub fn wait_after(&mut self, failures: &[Code]) -> Duration {
         let longest = match failures {
             [] => Duration::ZERO,
+            // These concern one topic, and the others must not wait for it.
+            _ if failures
+                .iter()
+                .all(|it| it.is_unknown_topic() || *it == Code::TOPIC_AUTHORIZATION_FAILED) =>
+            {
+                FIRST_WAIT
+            }
             _ if failures.iter().any(|code| code.puts_off_heartbeat()) => self.heartbeat_gap,
             _ => LONGEST_WAIT,
         };

@@ -1,10 +1,12 @@
 //! What outlasts a listener's clients: their settings, and the problems that they have reported.
 
+use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use karafka_rules::Pattern;
 
+use super::latest::LatestRoute;
 use crate::client::{ClientError, Code};
 use crate::cluster::{ConnectionHealth, SharedHealth};
 use crate::event::{Event, ListenerId, PartitionId, Reporter};
@@ -44,7 +46,11 @@ pub(crate) struct MemberSetup {
     pub consumer: Properties,
     /// What its transactional producers are built with.
     pub producer: Properties,
+    pub is_embedded: bool,
     pub subscribed: Vec<Subscribed>,
+    pub dead_letter_topics: BTreeSet<String>,
+    /// `None` if none of its routes starts at `latest`.
+    pub latest_route: Option<LatestRoute>,
     pub reporter: Reporter,
     pub health: SharedHealth,
     pub reported: Mutex<Throttle<(Code, String)>>,
@@ -80,6 +86,13 @@ impl MemberSetup {
     /// Whether this problem is due for a report. `subject` tells problems of one code apart.
     pub(super) fn is_news(&self, code: Code, subject: &str) -> bool {
         lock(&self.reported).admits((code, subject.to_owned()), Instant::now())
+    }
+
+    pub(super) fn report_missing(&self, topic: &str) {
+        if self.is_news(Code::UNKNOWN_TOPIC, topic) {
+            self.reporter
+                .report(Event::TopicMissing { listener: self.id.clone(), topic: topic.into() });
+        }
     }
 
     /// Reports a problem that the client will keep trying to get over, at a bounded rate.

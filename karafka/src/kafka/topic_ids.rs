@@ -18,6 +18,9 @@ pub(super) struct TopicIds {
     /// The topics that patterns have brought, and since when each is missing. One that has moved to
     /// another member stays, or its recreation would be taken for news when it comes back.
     watched: HashMap<Arc<str>, Option<Instant>>,
+    /// The partitions of each topic when the listener started, if a route needs to know. A topic
+    /// that was created anew is no longer among them.
+    pub sizes_at_start: Option<HashMap<String, i32>>,
 }
 
 impl TopicIds {
@@ -47,6 +50,10 @@ impl TopicIds {
         let has_changed = |(topic, id): &(String, TopicId)| {
             self.known.insert(topic.clone(), *id).is_some_and(|known| known != *id)
         };
-        current.into_iter().filter(has_changed).map(|(topic, _)| topic.into()).collect()
+        let changed = Vec::from_iter(current.into_iter().filter(has_changed).map(|it| it.0));
+        self.sizes_at_start
+            .iter_mut()
+            .for_each(|sizes| sizes.retain(|it, _| !changed.contains(it)));
+        changed.into_iter().map(Into::into).collect()
     }
 }

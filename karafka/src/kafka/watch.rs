@@ -3,7 +3,7 @@
 //! librdkafka tells when a connection breaks, also if that does no harm, and never when it is back.
 //! So its errors only give the cause, and a question to the brokers decides.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
@@ -145,9 +145,10 @@ impl Watcher {
 
     /// Returns whether all is well.
     fn check(&mut self, client: &ConsumerClient) -> bool {
-        let topics = Vec::from_iter(self.setup.named_topics().cloned());
-        let asked =
-            topics.iter().map(|topic| &**topic).chain(topics.is_empty().then_some(ANY_TOPIC));
+        let (named, for_letters) = (self.setup.named_topics(), &self.setup.dead_letter_topics);
+        let topics =
+            BTreeSet::from_iter(named.map(|it| &**it).chain(for_letters.iter().map(|it| &**it)));
+        let asked = topics.iter().copied().chain(topics.is_empty().then_some(ANY_TOPIC));
         let answer = client.topic_errors(asked, self.timeout, || self.is_wanted());
         let Some(last_error) = self.error.upgrade() else {
             return false;
@@ -170,6 +171,8 @@ impl Watcher {
         drop(last_error);
         let faults: BTreeMap<_, _> =
             errors.into_iter().filter(|_| !topics.is_empty()).filter_map(fault).collect();
+        let is_missing = |topic: &&String| faults.get(*topic) == Some(&TopicFault::Missing);
+        for_letters.iter().filter(is_missing).for_each(|topic| self.setup.report_missing(topic));
         let is_well = self.setup.change_health(|health| {
             (health.outage, health.topics) = (None, faults);
             health.breakdown.take_if(|_| self.began.elapsed() >= PROVEN_AFTER);

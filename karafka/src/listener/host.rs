@@ -36,7 +36,10 @@ impl Host for AppHost {
         let mut unrouted = Throttle::default();
         let open = move |assignment: AssignmentId, id: &PartitionId| {
             let Some(route) = listener.route_of(id.topic()) else {
-                if unrouted.admits(id.topic().to_owned(), time::now()) {
+                // No subscription can leave a topic out of a pattern, so it is held and not read.
+                let patterns = listener.routes.iter().filter_map(|route| route.pattern.as_ref());
+                let is_left_out = patterns.into_iter().any(|pattern| pattern.matches(id.topic()));
+                if !is_left_out && unrouted.admits(id.topic().to_owned(), time::now()) {
                     let cause = format!(
                         "cannot read `{}`: the group has assigned it, but no route matches it; give \
                          all members of the group the same routes",

@@ -12,6 +12,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
+use karafka_rules::InitialOffset;
+
 pub(crate) use control::Control;
 pub(crate) use driver::Driver;
 #[cfg(all(test, feature = "testing"))]
@@ -35,6 +37,14 @@ pub(crate) struct ConsumerGroup {
     /// In the order of the route table. Complete before a listener starts.
     pub routes: Mutex<Vec<Arc<Route>>>,
     recreated: Arc<Mutex<Recreated>>,
+}
+
+impl ConsumerGroup {
+    /// Names the route that reads a topic, if that route starts at `latest`.
+    pub fn latest_route(&self, topic: &str) -> Option<Arc<str>> {
+        let route = Route::of(&lock(&self.routes), topic)?.clone();
+        (route.policy.options.initial_offset == InitialOffset::Latest).then(|| route.topic.clone())
+    }
 }
 
 /// What a listener is built from.

@@ -61,7 +61,7 @@ fn of_topics(survey: &Survey) -> impl Iterator<Item = HealthProblem> {
             ),
             TopicFault::Denied => (
                 HealthProblemKind::TopicDenied,
-                format!("authorization failed for the topic `{topic}`; allow this user to read it"),
+                format!("authorization failed for the topic `{topic}`; allow this user to use it"),
             ),
         };
         HealthProblem::of_topic(kind, group, topic, &cause)

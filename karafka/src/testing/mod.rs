@@ -43,7 +43,7 @@ use std::ops::Deref;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
-use karafka_rules::SchedulerTopics;
+use karafka_rules::{InitialOffset, SchedulerTopics};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
 
@@ -253,7 +253,7 @@ impl TestApp {
 /// Creates a subscription group's topics, and builds its routes.
 fn subscribe(
     cluster: &TestCluster,
-    plan::Subscription { group, name, routes, .. }: plan::Subscription,
+    plan::Subscription { group, name, mut routes, .. }: plan::Subscription,
     reporter: &Reporter,
     budget: &Arc<Budget>,
 ) -> Subscription {
@@ -264,6 +264,8 @@ fn subscribe(
         let declared = route.options.declare.as_ref().and_then(|declared| declared.partitions);
         cluster.create_topic(&route.topic, declared.unwrap_or(1));
     }
+    // Each group begins on an empty cluster here, so `latest` has nothing to skip.
+    routes.iter_mut().for_each(|route| route.options.initial_offset = InitialOffset::Earliest);
     let storage = Arc::new(MemoryStorage(cluster.memory.clone()));
     Subscription {
         id: ListenerId {

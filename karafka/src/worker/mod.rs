@@ -56,14 +56,13 @@ pub(crate) struct Route {
 impl Route {
     pub fn new(
         topic: &str,
+        pattern: Option<Pattern>,
         options: Effective,
         handler: Arc<dyn Handler>,
         reporter: &Reporter,
         storage: Arc<dyn Storage>,
     ) -> Self {
         let permits = options.max_in_flight.map(|most| most.min(Semaphore::MAX_PERMITS));
-        let pattern =
-            options.pattern.then(|| Pattern::new(topic).expect("a plan's patterns are checked"));
         let policy = handler.policy(options);
         Self {
             topic: topic.into(),
@@ -81,7 +80,7 @@ impl Route {
     /// whose pattern matches.
     pub fn of<'a>(routes: &'a [Arc<Self>], topic: &str) -> Option<&'a Arc<Self>> {
         let names = |route: &&Arc<Self>| route.pattern.is_none() && *route.topic == *topic;
-        let matches = |route: &&Arc<Self>| route.pattern.as_ref().is_some_and(|p| p.matches(topic));
+        let matches = |route: &&Arc<Self>| route.pattern.as_ref().is_some_and(|p| p.takes(topic));
         routes.iter().find(names).or_else(|| routes.iter().find(matches))
     }
 }

@@ -5,7 +5,8 @@ use std::ptr;
 
 use rdkafka::admin::AdminClient;
 use rdkafka::bindings::{
-    self as ffi, rd_kafka_AclOperation_t as Operation, rd_kafka_ResourceType_t as Resource,
+    self as ffi, rd_kafka_AclOperation_t as Operation, rd_kafka_AclPermissionType_t as Permission,
+    rd_kafka_ResourceType_t as Resource,
 };
 use rdkafka::client::DefaultClientContext;
 
@@ -25,8 +26,17 @@ pub enum Right {
 
 impl SecuredBroker {
     /// Gives [`GUEST`](Self::GUEST) a right. The broker applies it a moment later.
-    #[allow(unsafe_code)]
     pub fn allow(&self, right: Right, prefix: &str) {
+        self.add_acl(right, prefix, Permission::RD_KAFKA_ACL_PERMISSION_TYPE_ALLOW);
+    }
+
+    /// Takes a right away, whatever has allowed it.
+    pub fn deny(&self, right: Right, prefix: &str) {
+        self.add_acl(right, prefix, Permission::RD_KAFKA_ACL_PERMISSION_TYPE_DENY);
+    }
+
+    #[allow(unsafe_code)]
+    fn add_acl(&self, right: Right, prefix: &str, permission: Permission) {
         let resource = match right {
             Right::ReadGroup => Resource::RD_KAFKA_RESOURCE_GROUP,
             Right::WriteTransactionalId => Resource::RD_KAFKA_RESOURCE_TRANSACTIONAL_ID,
@@ -52,7 +62,7 @@ impl SecuredBroker {
                 principal.as_ptr(),
                 c"*".as_ptr(),
                 operation,
-                ffi::rd_kafka_AclPermissionType_t::RD_KAFKA_ACL_PERMISSION_TYPE_ALLOW,
+                permission,
                 ptr::null_mut(),
                 0,
             );

@@ -1,7 +1,7 @@
 //! Routes whose topic is a pattern.
 
 use karafka::prelude::*;
-use karafka::routing::{ConsumerGroup, Route, RouteOptions, SubscriptionGroup};
+use karafka::routing::{ConsumerGroup, InitialOffset, Route, RouteOptions, SubscriptionGroup};
 use karafka::{Config, Event, Routes};
 use karafka_tests::{
     Broker, Group, Topic, block_on, eventually, eventually_eq, fresh_name, throughout,
@@ -12,6 +12,8 @@ use crate::support::{A_WHILE, Member, Notes, Setup, quick_config, under_each_set
 under_each_setup![
     a_topic_goes_to_the_route_that_names_it_or_else_to_the_first_pattern,
     topics_are_picked_up_when_created_and_given_up_when_deleted,
+    a_pattern_leaves_out_dead_letters_and_a_route_that_names_them_reads_them,
+    latest_skips_the_topics_that_match_at_first_and_none_that_come_later,
     a_static_member_keeps_its_id_and_reads_a_topic_that_was_created_while_it_was_away,
 ];
 
@@ -166,7 +168,7 @@ fn a_static_member_keeps_its_id_and_reads_a_topic_that_was_created_while_it_was_
     let mut family = Family::new(setup);
     family.config = family.config.kafka("group.instance.id", "pod-7");
     if setup.is_classic() {
-        family.config = family.config.kafka("session.timeout.ms", 5000);
+        family.config = family.config.kafka("session.timeout.ms", 120_000);
     }
     let old = family.topic("old", 0);
     let ids = [(); 2].map(|()| {
@@ -183,6 +185,72 @@ fn a_static_member_keeps_its_id_and_reads_a_topic_that_was_created_while_it_was_
     let _member = family.start_plain();
 
     family.group.wait_for_no_lag(&new);
+}
+
+fn a_pattern_leaves_out_dead_letters_and_a_route_that_names_them_reads_them(setup: Setup) {
+    let family = Family::new(setup);
+    let names = ["orders", "refunds", "unread-dlq", "named-dlq"];
+    let [orders, refunds, unread, named] = names.map(|it| family.topic(it, 1));
+    let dead_letters_to = |topic: &Topic| RouteOptions::new().dead_letter_queue(topic.name());
+
+    let member = family.start(|group| {
+        group
+            .route(family.pattern("any", ".+"))
+            .route(family.literal("named", "orders").options(dead_letters_to(&named)))
+            .route(family.literal("named", "refunds").options(dead_letters_to(&unread)))
+            .route(family.literal("letters", "named-dlq"))
+    });
+
+    [orders, refunds, named].iter().for_each(|topic| family.group.wait_for_no_lag(topic));
+    let read = ["named orders 0", "named refunds 0", "letters named-dlq 0"];
+    throughout(A_WHILE, || family.notes.wait_for(read));
+    member.stop();
+    assert_eq!((family.group.commits(&unread), member.client_errors()), (vec![None], vec![]));
+}
+
+#[test]
+fn a_pattern_leaves_out_the_topics_of_kafka_and_of_a_scheduler() {
+    let family = Family::new(Setup::COOPERATIVE);
+    let (inbox, orders) = (family.topic("timers", 0), family.topic("orders", 1));
+    let text = format!("__consumer_offsets|{}\\..+", family.prefix);
+    let any = |notes: &Notes| Note { route: "any", notes: notes.clone() };
+
+    let member = family.start(|group| {
+        let scheduler =
+            SubscriptionGroup::new("timers").route(Route::scheduled_messages(inbox.name()));
+        group.route(Route::with_init(text, any).pattern()).subscription_group(scheduler)
+    });
+
+    family.group.wait_for_no_lag(&orders);
+    // The scheduler's three topics, beside its inbox, the orders and the offsets.
+    family.group.wait_for_sharing(2, 6);
+    eventually("the partitions that are read", || {
+        let status = member.handle().status();
+        let held = status.listeners().iter().flat_map(|listener| listener.partitions());
+        let mut held = Vec::from_iter(held.map(|partition| partition.topic().to_owned()));
+        held.sort();
+        if held == [orders.name(), inbox.name()] { Ok(()) } else { Err(held) }
+    });
+    member.assert_no_failures();
+}
+
+fn latest_skips_the_topics_that_match_at_first_and_none_that_come_later(setup: Setup) {
+    let family = Family::new(setup);
+    let start = || {
+        let latest = RouteOptions::new().initial_offset(InitialOffset::Latest);
+        family.start(|group| group.route(family.pattern("any", ".+").options(latest)))
+    };
+    let old = family.topic("old", 2);
+    let member = start();
+    family.group.wait_for_no_lag(&old);
+
+    family.group.wait_for_no_lag(&family.topic("while-up", 1));
+    member.stop();
+    let while_down = family.topic("while-down", 1);
+    let _member = start();
+
+    family.group.wait_for_no_lag(&while_down);
+    family.notes.wait_for(["any while-up 0", "any while-down 0"]);
 }
 
 #[test]

@@ -4,13 +4,27 @@ mod syntax;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeSet;
+
 use regex::bytes::{Regex, RegexBuilder};
 
 use crate::{Problem, quoted};
 
 /// A regular expression that librdkafka (POSIX) and the broker (RE2) read the same way.
 #[derive(Clone, Debug)]
-pub struct Pattern(Regex);
+pub struct Pattern {
+    regex: Regex,
+    left_out: BTreeSet<String>,
+}
+
+/// Kafka's own topics.
+const INTERNAL: [&str; 5] = [
+    "__cluster_metadata",
+    "__consumer_offsets",
+    "__remote_log_metadata",
+    "__share_group_state",
+    "__transaction_state",
+];
 
 impl Pattern {
     /// Reads a pattern, and refuses the syntax that the two do not share.
@@ -20,17 +34,29 @@ impl Pattern {
         };
         syntax::check(text).map_err(about)?;
         let regex = RegexBuilder::new(&format!("^({text})$")).unicode(false).build();
-        regex.map(Self).map_err(|_| about(syntax::too_complex()))
+        let regex = regex.map_err(|_| about(syntax::too_complex()))?;
+        Ok(Self { regex, left_out: INTERNAL.map(String::from).into() })
     }
 
-    /// Whether it matches the whole name.
+    /// Adds to the topics that it never takes, which at first are Kafka's own.
+    pub fn leaving_out(mut self, topics: impl IntoIterator<Item = String>) -> Self {
+        self.left_out.extend(topics);
+        self
+    }
+
+    /// Whether its route reads this topic, unless another route wins.
+    pub fn takes(&self, topic: &str) -> bool {
+        self.matches(topic) && !self.left_out.contains(topic)
+    }
+
+    /// Whether it matches the whole name, as the broker would say.
     pub fn matches(&self, topic: &str) -> bool {
-        self.0.is_match(topic.as_bytes())
+        self.regex.is_match(topic.as_bytes())
     }
 
     /// What to subscribe to.
     pub fn for_broker(&self) -> String {
-        self.0.as_str().to_owned()
+        self.regex.as_str().to_owned()
     }
 }
 

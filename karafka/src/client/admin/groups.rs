@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 use super::AdminClient;
 use super::request::{Operation, Request, only};
 use crate::client::code::c_string;
-use crate::client::{ClientError, Code, ffi};
+use crate::client::list::entries_at;
+use crate::client::{ClientError, Code, Entry, ffi};
 
 /// The longest timeout that librdkafka takes. It must never pass: if a request times out before its
 /// coordinator is found, librdkafka frees it twice once that is found, and aborts the process.
@@ -15,7 +16,7 @@ const PATIENCE: Duration = Duration::from_secs(10);
 
 pub(crate) struct GroupMember {
     pub client_id: String,
-    pub partitions: usize,
+    pub partitions: Vec<Entry>,
 }
 
 impl AdminClient {
@@ -71,7 +72,7 @@ impl AdminClient {
                 );
                 GroupMember {
                     client_id: ffi::string_at(ffi::rd_kafka_MemberDescription_client_id(member)),
-                    partitions: held.as_ref().map_or(0, |list| list.cnt.try_into().unwrap_or(0)),
+                    partitions: entries_at(held),
                 }
             };
             let members =

@@ -120,10 +120,8 @@ impl<P: Partition> Assignment<P> {
     /// The cluster has said what the group has committed.
     pub(super) fn take_commit(&mut self, query: QueryId, commit: Option<Commit>, cx: &Context) {
         let Some(Asker::Commit(askers)) = self.queries.answered(query) else { return };
-        let (id, recreated) = (self.partition.id(), lock(&cx.settings.recreated));
-        let is_suspect = recreated.is_suspect(id, cx.now);
-        let commit = commit.filter(|_| !is_suspect).or(recreated.start_of(id.topic()));
-        drop(recreated);
+        let is_suspect = lock(&cx.settings.recreated).is_suspect(self.partition.id(), cx.now);
+        let commit = if is_suspect { Some(Commit::default()) } else { commit };
         self.partition.load(commit.clone());
         if is_suspect {
             self.partition.update(|coordinator, _| coordinator.forget_stored());

@@ -1,6 +1,7 @@
 //! Commits: one request in flight, and a failed one retried for as long as the partition is held.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::assignments::Assignments;
@@ -24,14 +25,23 @@ pub(super) struct Commits {
     in_flight: BTreeMap<AssignmentId, (Commit, Vec<Answer<()>>)>,
     sent_at: Instant,
     retry_at: Instant,
-    /// Those of a request with too much metadata. The answer does not say whose it was, so each goes
-    /// alone until it is stored.
-    oversized: BTreeSet<AssignmentId>,
-    /// The one of those that was sent last, while the others wait for their turn.
-    last_oversized: Option<AssignmentId>,
+    /// Those of a request that failed for one partition or topic. The answer does not say which, so
+    /// each goes apart from the rest until it is stored.
+    apart: HashMap<AssignmentId, Company>,
+    /// That of the last request, so that each gets its turn.
+    last_company: Company,
     /// Until when a request that was given up may still arrive. Kafka stores commits in the order of
     /// their arrival, so it would undo later ones, and all that helps is to keep committing.
     may_be_undone: BTreeMap<AssignmentId, Instant>,
+}
+
+/// Which partitions a partition shares its commit requests with.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+enum Company {
+    #[default]
+    All,
+    Topic(Arc<str>),
+    Nobody(AssignmentId),
 }
 
 impl Commits {
@@ -43,8 +53,8 @@ impl Commits {
             in_flight: BTreeMap::new(),
             sent_at: cx.now,
             retry_at: cx.now,
-            oversized: BTreeSet::new(),
-            last_oversized: None,
+            apart: HashMap::new(),
+            last_company: Company::All,
             may_be_undone: BTreeMap::new(),
         }
     }
@@ -74,7 +84,7 @@ impl Commits {
     /// The partition is lost or released, which fails the calls that wait for its commit.
     pub fn forget(&mut self, id: AssignmentId) {
         self.waiters.remove(&id);
-        self.oversized.remove(&id);
+        self.apart.remove(&id);
         self.may_be_undone.remove(&id);
         self.in_flight.get_mut(&id).into_iter().for_each(|(_, waiters)| waiters.clear());
     }
@@ -130,85 +140,90 @@ impl Commits {
         }
     }
 
-    /// Takes the partitions of the next request: each oversized one in turn, then all others.
+    /// Takes the partitions of the next request.
     fn take_urgent(&mut self) -> BTreeSet<AssignmentId> {
-        let is_next =
-            |id: &&AssignmentId| Some(**id) > self.last_oversized && self.urgent.contains(id);
-        self.last_oversized = self.oversized.iter().find(is_next).copied();
-        let goes = |id: &AssignmentId| match self.last_oversized {
-            Some(oversized) => *id == oversized,
-            None => !self.oversized.contains(id),
-        };
-        self.urgent.extract_if(.., goes).collect()
+        let company = |id: &AssignmentId| self.apart.get(id).unwrap_or(&Company::All);
+        let next =
+            self.urgent.iter().map(company).min_by_key(|it| (**it <= self.last_company, *it));
+        self.last_company = next.cloned().unwrap_or_default();
+        self.urgent.extract_if(.., |id| *company(id) == self.last_company).collect()
     }
 
-    /// Gives the partitions whose commit was refused because the group no longer has this member.
+    /// Gives the partitions whose commit was refused in a way that no retry will soon change.
     pub fn ended<P: Partition>(
         &mut self,
         result: CommitResult,
         held: &Assignments<P>,
         cx: &mut Context,
-    ) -> Vec<AssignmentId> {
+    ) -> Vec<(AssignmentId, CommitFailureKind)> {
         let mut failures = HashMap::<_, _>::from_iter(result.failures);
-        let (was_alone, mut disowned) = (self.in_flight.len() == 1, Vec::new());
+        let topics = BTreeSet::from_iter(failures.keys().map(|partition| partition.topic()));
+        let (was_one_topic, was_one_partition) = (topics.len() == 1, self.in_flight.len() == 1);
+        let mut hopeless = Vec::new();
         for (id, (commit, waiters)) in std::mem::take(&mut self.in_flight) {
             let Some(partition) = held.get(id).map(|it| it.partition()) else { continue };
             if result.may_arrive_late {
                 self.may_be_undone.insert(id, after(cx.now, LATEST_ARRIVAL));
             }
-            if let Some(failure) = failures.remove(partition.id()) {
-                disowned.extend((failure.kind == CommitFailureKind::UnknownMember).then_some(id));
-                self.waiters.entry(id).or_default().extend(waiters);
-                self.failed(id, partition, &commit, failure, was_alone, cx);
+            let Some(failure) = failures.remove(partition.id()) else {
+                self.apart.remove(&id);
+                lock(&cx.settings.recreated).committed(partition.id(), self.sent_at);
+                cx.report(Event::Committed {
+                    partition: partition.id().clone(),
+                    offset: commit.offset,
+                });
+                partition.update(|coordinator, now| coordinator.commit_ended(Ok(commit), now));
+                waiters.into_iter().for_each(|answer| answer(()));
                 continue;
+            };
+            use CommitFailureKind::*;
+            let (company, is_own) = match failure.kind {
+                MetadataTooLarge => (Some(Company::Nobody(id)), was_one_partition),
+                TopicMissing | TopicDenied => {
+                    (Some(Company::Topic(partition.id().topic.clone())), was_one_topic)
+                }
+                UnknownMember | Rebalancing | Other => (None, true),
+            };
+            if is_own && matches!(failure.kind, UnknownMember | TopicMissing | TopicDenied) {
+                hopeless.push((id, failure.kind));
             }
-            self.oversized.remove(&id);
-            lock(&cx.settings.recreated).committed(partition.id(), self.sent_at);
-            cx.report(Event::Committed {
-                partition: partition.id().clone(),
-                offset: commit.offset,
-            });
-            partition.update(|coordinator, now| coordinator.commit_ended(Ok(commit), now));
-            waiters.into_iter().for_each(|answer| answer(()));
+            // What is its own fault waits for the next interval, so that it slows no other commit.
+            if report_failure(partition, &commit, failure, is_own, cx) || company.is_none() {
+                self.urgent.insert(id);
+            }
+            self.apart.extend(company.map(|company| (id, company)));
+            self.waiters.entry(id).or_default().extend(waiters);
         }
         self.retry_at = after(cx.now, result.retry_after);
-        disowned
+        hopeless
     }
+}
 
-    fn failed(
-        &mut self,
-        id: AssignmentId,
-        partition: &impl Partition,
-        commit: &Commit,
-        CommitFailure { kind, cause }: CommitFailure,
-        was_alone: bool,
-        cx: &mut Context,
-    ) {
-        let is_too_large = kind == CommitFailureKind::MetadataTooLarge;
-        let shrinks = partition.update(|coordinator, now| {
-            let shrinks = is_too_large && was_alone && coordinator.shrink_metadata(commit);
-            coordinator.commit_ended(Err(cause.clone()), now);
-            shrinks
-        });
-        if shrinks && cx.is_news("ranges") {
-            cx.tell(Notice::Warning(
-                "the broker takes too little metadata for all finished ranges, so finished \
-                 messages may be delivered again; set its `offset.metadata.max.bytes` to 4096"
-                    .into(),
-            ));
-        }
-        let routine =
-            shrinks || is_too_large && !was_alone || kind == CommitFailureKind::Rebalancing;
-        if is_too_large {
-            self.oversized.insert(id);
-        }
-        // A value that cannot fit waits for the next interval, so that it slows no other commit.
-        if routine || !is_too_large {
-            self.urgent.insert(id);
-        }
-        let (partition, offset) = (partition.id().clone(), commit.offset);
-        if routine || cx.is_news(format!("{partition}: {cause}")) {
-            cx.report(Event::CommitFailed { partition, offset, cause, routine });
-        }
+/// Returns whether the failure is a routine one, which the next try is likely to get over.
+fn report_failure(
+    partition: &impl Partition,
+    commit: &Commit,
+    CommitFailure { kind, cause }: CommitFailure,
+    is_own: bool,
+    cx: &mut Context,
+) -> bool {
+    let shrinks = partition.update(|coordinator, now| {
+        let is_too_large = is_own && kind == CommitFailureKind::MetadataTooLarge;
+        let shrinks = is_too_large && coordinator.shrink_metadata(commit);
+        coordinator.commit_ended(Err(cause.clone()), now);
+        shrinks
+    });
+    if shrinks && cx.is_news("ranges") {
+        cx.tell(Notice::Warning(
+            "the broker takes too little metadata for all finished ranges, so finished messages \
+             may be delivered again; set its `offset.metadata.max.bytes` to 4096"
+                .into(),
+        ));
     }
+    let routine = shrinks || !is_own || kind == CommitFailureKind::Rebalancing;
+    let (partition, offset) = (partition.id().clone(), commit.offset);
+    if routine || cx.is_news(format!("{partition}: {cause}")) {
+        cx.report(Event::CommitFailed { partition, offset, cause, routine });
+    }
+    routine
 }

@@ -108,8 +108,10 @@ pub(crate) struct CommitFailure {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum CommitFailureKind {
-    /// Of this partition, or of another in the same request.
+    /// This and the next two may be about another partition of the same request.
     MetadataTooLarge,
+    TopicMissing,
+    TopicDenied,
     /// The group has given up on this member.
     UnknownMember,
     /// The usual refusal while the group rebalances, which loses nothing.

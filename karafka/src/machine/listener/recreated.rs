@@ -2,11 +2,9 @@
 //! new one, and the broker accepts them all the same.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crate::event::PartitionId;
-use crate::machine::Commit;
 
 /// How long a partition's commit stays suspect. After that another process has had the partition
 /// for so long that the commit is likely to be its own.
@@ -15,25 +13,19 @@ const SUSPECT_FOR: Duration = Duration::from_secs(120);
 /// Shared by the listeners of a consumer group.
 #[derive(Default)]
 pub(crate) struct Recreated {
-    topics: HashMap<Arc<str>, Instant>,
     /// The partitions that were held when that was noticed, and the time. The old topic's offsets
     /// may stand committed for them: the commit that replaces those is not made if they are lost.
     suspects: HashMap<PartitionId, Instant>,
 }
 
 impl Recreated {
-    pub(super) fn note(&mut self, topic: &Arc<str>, held: Vec<PartitionId>, now: Instant) {
-        self.topics.insert(topic.clone(), now);
+    pub(super) fn note(&mut self, held: Vec<PartitionId>, now: Instant) {
+        self.suspects.retain(|_, since| now - *since < SUSPECT_FOR);
         self.suspects.extend(held.into_iter().map(|partition| (partition, now)));
     }
 
     pub(super) fn is_suspect(&self, partition: &PartitionId, now: Instant) -> bool {
         self.suspects.get(partition).is_some_and(|&since| now - since < SUSPECT_FOR)
-    }
-
-    /// Where a partition starts that has no commit. `initial_offset` does not apply to a new topic.
-    pub(super) fn start_of(&self, topic: &str) -> Option<Commit> {
-        self.topics.contains_key(topic).then(Commit::default)
     }
 
     /// The broker has acknowledged a commit that was sent at this time.

@@ -9,7 +9,9 @@ use super::commits::Commits;
 use super::context::{Action, Context, Notice};
 use super::drain::Drain;
 use super::planted::{self, Planted};
-use super::protocol::{AssignmentId, ConnectionError, GroupRequest, GroupResponse};
+use super::protocol::{
+    AssignmentId, CommitFailureKind, ConnectionError, GroupRequest, GroupResponse,
+};
 use super::stop::{Deadlines, Goal};
 use crate::event::{Closed, Event, ListenerState, PartitionId};
 use crate::machine::{Order, Partition};
@@ -100,12 +102,15 @@ impl<P: Partition> Session<P> {
                 self.revoke(partitions, are_lost && !planted::is(Planted::CommitAfterLoss), cx);
             }
             GroupResponse::CommitEnded(result) => {
-                for id in self.commits.ended(result, &self.held, cx) {
+                for (id, kind) in self.commits.ended(result, &self.held, cx) {
                     // The others wait for their revocation, without which they would never be
                     // assigned anew.
                     let is_closing = |it: &P| it.inspect(|it| it.closing().is_some());
-                    if self.held.get(id).is_some_and(|it| is_closing(it.partition())) {
-                        self.lose(id, cx);
+                    match self.held.get(id).is_some_and(|it| is_closing(it.partition())) {
+                        // Its messages are gone with it, so none can be repeated.
+                        true if kind == CommitFailureKind::TopicMissing => self.release(&[id], cx),
+                        true => self.lose(id, cx),
+                        false => {}
                     }
                 }
             }
@@ -259,7 +264,7 @@ impl<P: Partition> Session<P> {
         let of_topic = Vec::from_iter(partitions.filter(|it| it.id().topic() == &**topic));
         of_topic.iter().for_each(|it| it.update(|coordinator, _| coordinator.start_over()));
         let ids = of_topic.iter().map(|partition| partition.id().clone()).collect();
-        lock(&cx.settings.recreated).note(topic, ids, cx.now);
+        lock(&cx.settings.recreated).note(ids, cx.now);
         cx.report(Event::TopicRecreated { listener: cx.id(), topic: topic.to_string() });
         let stop = Goal::stop(cx.settings.drain_timeout, cx.settings.shutdown_timeout, cx.now);
         self.own_goal = self.own_goal.and(stop);
