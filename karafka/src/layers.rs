@@ -113,3 +113,18 @@ fn the_machine_has_no_runtime_and_no_clock() {
     }
     assert_eq!(breaches, [""; 0]);
 }
+
+#[test]
+fn the_runtime_calls_no_subscriber_that_may_block() {
+    const MACROS: [&str; 5] = ["error!", "warn!", "info!", "debug!", "trace!"];
+    let mut breaches = Vec::new();
+    for Source { path, code } in sources() {
+        // Commands may wait for their log, and the other two put their calls in `event::defer`.
+        let may_log = path.first().is_some_and(|it| it == "cli" || it == "event")
+            || path == ["client", "queue"];
+        if !may_log && MACROS.iter().any(|name| code.contains(name)) {
+            breaches.push(format!("{} must use `log_line!`", path.join("::")));
+        }
+    }
+    assert_eq!(breaches, [""; 0]);
+}

@@ -97,6 +97,8 @@ pub mod prelude {
 #[doc(hidden)]
 pub mod __private {
     pub use crate::consumer::{Construct, Declared};
+    #[cfg(feature = "fault-injection")]
+    pub use crate::event::log_inline;
     pub use crate::format::{DefaultMetadata, NoFormat};
     pub use crate::routing::probe::{NoConsumer, Probe};
     pub use crate::state::DefaultField;

@@ -29,7 +29,7 @@ impl HeldPort {
 
     /// Lets a server listen on the port. Linux allows that beside our socket, so there the port
     /// stays ours while the server restarts.
-    pub(crate) fn for_server(mut self) -> Self {
+    pub fn for_server(mut self) -> Self {
         self.socket.take_if(|_| !cfg!(target_os = "linux"));
         self
     }

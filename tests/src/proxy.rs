@@ -35,6 +35,7 @@ struct Shared {
     hides_controller: AtomicBool,
     clients: Mutex<Vec<Weak<TcpStream>>>,
     traps: Mutex<Vec<Trap>>,
+    replacements: Mutex<Vec<(Vec<u8>, Vec<u8>)>>,
 }
 
 /// The requests that a [`Trap`] catches.
@@ -97,6 +98,7 @@ impl Proxy {
                 hides_controller: AtomicBool::default(),
                 clients: Mutex::default(),
                 traps: Mutex::default(),
+                replacements: Mutex::default(),
             };
             let proxy = Self(Arc::new(shared));
             let this = proxy.clone();
@@ -137,6 +139,13 @@ impl Proxy {
     /// While this is on, a single broker names a controller that nobody can reach.
     pub fn hide_controller(&self, is_hidden: bool) {
         self.0.hides_controller.store(is_hidden, Ordering::Relaxed);
+    }
+
+    /// From now on, replaces each first text with its second, of the same length, in requests and
+    /// in answers.
+    pub fn rewrite(&self, replacements: &[(&[u8], &[u8])]) {
+        let owned = replacements.iter().map(|(old, new)| (old.to_vec(), new.to_vec()));
+        *self.0.replacements.lock().unwrap() = owned.collect();
     }
 
     /// Keeps requests from the broker. They arrive at the release, even if their client is gone.
@@ -211,6 +220,9 @@ impl Proxy {
                     thread::sleep(Duration::from_millis(100));
                 }
                 pass(&mut frame);
+                for (old, new) in this.0.replacements.lock().unwrap().iter() {
+                    replace(&mut frame, old, new);
+                }
                 (&*to).write_all(&frame)
             });
             // Only this way, so that a late request is still answered.

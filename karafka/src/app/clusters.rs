@@ -53,7 +53,12 @@ fn embed(cluster: Option<&str>, routes: &[&Route]) -> Result<EmbeddedBroker, Sta
     let broker = EmbeddedBroker::start(topics.iter().map(String::as_str))
         .map_err(|error| StartError::failed(format!("the embedded broker: {error}")))?;
     let address = broker.address();
-    tracing::info!(target: "karafka", address, cluster, "embedded broker started; it stores nothing");
+    crate::event::log_line!(
+        info,
+        address = address,
+        cluster = cluster.map(str::to_owned),
+        "embedded broker started; it stores nothing"
+    );
     Ok(broker)
 }
 
@@ -80,9 +85,9 @@ fn check_transactions(
     }
     for Route { topic, options, .. } in routes.iter().filter(|_| cluster.is_embedded) {
         let what = if options.is_scheduler { "dispatch each schedule" } else { "commit each call" };
-        tracing::warn!(
-            target: "karafka",
-            topic,
+        crate::event::log_line!(
+            warn,
+            topic = topic,
             "the embedded broker has no transactions, so it cannot {what} of `{topic}` exactly \
              once: readers see aborted records too. Use `--brokers` for that guarantee"
         );

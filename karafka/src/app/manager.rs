@@ -9,6 +9,7 @@ use super::AppHandle;
 use super::clusters::{self, Link, PerCluster};
 use super::listeners::{self, ClusterContext, GroupListeners};
 use super::scaling::{GroupScaling, Multiplex, pace};
+use crate::client::{ClientError, Code, check_version};
 use crate::event::{EventHandler, Reporter};
 use crate::listener::{Control, Listener};
 use crate::machine::Budget;
@@ -21,8 +22,9 @@ use crate::worker::{Services, Tenures};
 
 pub(super) fn start(plan: Plan, handlers: Vec<EventHandler>) -> Result<AppHandle, StartError> {
     let runtime = Handle::try_current().map_err(StartError::failed)?;
+    check_version().map_err(StartError::failed)?;
     let links = clusters::link_all(&plan)?;
-    let reporter = Reporter::start(handlers, runtime.clone()).map_err(StartError::failed)?;
+    let reporter = Reporter::start(handlers, runtime.clone()).map_err(no_thread)?;
     let (budget, process) = (Budget::new(plan.limits.max_buffered), unique_name());
     let control = Arc::new(Control::new(plan.limits));
     let connections: usize = plan.subscriptions.iter().map(|s| s.multiplexing.max).sum();
@@ -98,7 +100,11 @@ fn start_group(
 }
 
 fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<(), StartError> {
-    std::thread::Builder::new().name(name.into()).spawn(work).map(drop).map_err(StartError::failed)
+    std::thread::Builder::new().name(name.into()).spawn(work).map(drop).map_err(no_thread)
+}
+
+fn no_thread(error: std::io::Error) -> StartError {
+    StartError::failed(ClientError::new(Code::FAILED, error.to_string()).with_fix())
 }
 
 fn see_stop_through(

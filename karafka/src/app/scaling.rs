@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use karafka_rules::Multiplexing;
 
 use crate::client::{AdminClient, ClientError, Code};
-use crate::event::{Event, ScaleReason};
+use crate::event::{Event, ScaleReason, log_line};
 use crate::kafka::process_of;
 use crate::listener::{Control, Listener};
 use crate::machine::{Census, Change, Connection, Member, Scaler};
@@ -48,14 +48,23 @@ impl GroupScaling {
                 continue;
             }
             let census = self.census(&mut admin).unwrap_or_else(|error| {
-                let is_denied = matches!(error.code, Code::GROUP_AUTHORIZATION_FAILED | Code::UNSUPPORTED_FEATURE);
+                let is_denied = matches!(
+                    error.code,
+                    Code::GROUP_AUTHORIZATION_FAILED | Code::UNSUPPORTED_FEATURE
+                );
                 if self.control.is_running() && problems.admits(error.code, Instant::now()) {
                     let effect = match is_denied {
-                        true => "no connection is given up for another process; allow `Describe` on it",
+                        true => {
+                            "no connection is given up for another process; allow `Describe` on it"
+                        }
                         false => "the number of connections stays as it is for now",
                     };
                     let (group, cause) = (self.any_listener().id.group(), Escaped(&error.text));
-                    tracing::warn!(target: "karafka", group, "cannot describe the group ({cause}), so {effect}");
+                    log_line!(
+                        warn,
+                        group = group,
+                        "cannot describe the group ({cause}), so {effect}"
+                    );
                 }
                 if is_denied { Census::Unknown } else { Census::Rebalancing }
             });

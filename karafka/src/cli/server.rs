@@ -9,22 +9,28 @@ use std::{io, process, thread};
 
 use tokio::sync::oneshot;
 use tokio::time::timeout;
-use tracing::{info, warn};
 
 use super::Exit;
 use super::error::{CommandError, conclude};
 use super::logging::Log;
 use super::share::Share;
 use super::signals::{Request, Signals};
+use crate::event::log_line;
 use crate::{App, AppHandle, StopError};
 
 /// How long `main` may take to return after a failure.
 const AFTER_FAILURE: Duration = Duration::from_secs(5);
+/// How far the soft limit on open files is raised. Some systems have a hard limit of a billion,
+/// and a child process that closes every descriptor would take minutes.
+const OPEN_FILES: u64 = 1 << 20;
 
 /// The running app, or how its start failed.
 type Started = Result<AppHandle, Exit>;
 
 pub(super) async fn run<S: Send + Sync + 'static>(app: App<S>, share: &Share, log: Log) -> Exit {
+    // The usual soft limit of 1,024 is for programs that use `select`. If it stays, the clients that
+    // run into it say so.
+    let _ = rlimit::increase_nofile_limit(OPEN_FILES);
     let (started, await_start) = oneshot::channel();
     let (ended, await_end) = oneshot::channel();
     if let Err(error) = spawn_supervisor(await_start, ended, log).await {
@@ -126,15 +132,15 @@ impl Supervisor {
     fn note(&mut self, request: Request) -> bool {
         match (self.wish, request) {
             (Some(Request::Stop), Request::Stop) => {
-                warn!(target: "karafka", "second signal: forcing the stop");
+                log_line!(warn, "second signal: forcing the stop");
                 return true;
             }
             (Some(Request::Stop), Request::Quiet) => return false,
             (_, Request::Stop) => {
-                info!(target: "karafka", "signal: stopping; a second one forces the stop");
+                log_line!(info, "signal: stopping; a second one forces the stop");
             }
             (_, Request::Quiet) => {
-                info!(target: "karafka", "signal: taking no more work; INT or TERM stops");
+                log_line!(info, "signal: taking no more work; INT or TERM stops");
             }
         }
         self.wish = Some(request);

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use clap::{Arg, ArgAction};
 use karafka_rules::{Pattern, Problem, closest, did_you_mean, one_of, quoted};
-use tracing::{info, warn};
 
 use super::arguments::Levels;
+use crate::event::log_line;
 use crate::plan::{Plan, Route, Subscription};
 use crate::text::Escaped;
 
@@ -73,7 +73,7 @@ impl Share {
         plan.subscriptions.retain(|subscription| !subscription.routes.is_empty());
         let routes = routes(plan).map(|(_, it, route)| format!("{}/{}", it.group, route.topic));
         let routes = Vec::from_iter(routes).join(", ");
-        info!(target: "karafka", "running a selection of the routes: {}", Escaped(&routes));
+        log_line!(info, "running a selection of the routes: {}", Escaped(&routes));
         Ok(())
     }
 }
@@ -201,17 +201,17 @@ fn warn_of_split(Subscription { group, multiplexing, properties, .. }: &Subscrip
     let cause = "this process runs only some topics of a subscription group";
     let fix = "a subscription group for these topics avoids that";
     if properties.contains_key("group.instance.id") && crate::client::is_classic(properties) {
-        warn!(
-            target: "karafka",
-            group,
+        log_line!(
+            warn,
+            group = group,
             "{cause}, and its static ids depend on them: after a change of the selection, the old \
              ids hold their partitions for one session timeout; {fix}"
         );
     }
     if multiplexing.min < multiplexing.max {
-        warn!(
-            target: "karafka",
-            group,
+        log_line!(
+            warn,
+            group = group,
             "{cause}: an idle process with other topics of it keeps this one at \
              `multiplexing.min`; {fix}"
         );

@@ -3,12 +3,12 @@
 
 use std::ffi::{c_char, c_int, c_void};
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::SeqCst};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
-use super::ffi;
-use super::refusal::Cause;
-use super::{ClientError, Code};
+use super::limits::Limit;
+use super::refusal::{Cause, Certainty};
+use super::{ClientError, ffi};
 use crate::properties::Properties;
 use crate::sync::lock;
 
@@ -34,6 +34,7 @@ pub(super) struct Admission {
 
 struct Refusal {
     error: ClientError,
+    certainty: Certainty,
     first: Instant,
     last: Instant,
 }
@@ -79,39 +80,44 @@ impl Admission {
 
     /// Takes note of librdkafka's words about a failed connection.
     pub fn hear(&self, text: &str) {
+        Limit::hear(text);
         let guess = || Cause::of_hang_up(text, self.has_tls, self.has_sasl);
         let Some(cause) = Cause::of(text, self.verdict.load(SeqCst)).or_else(guess) else { return };
-        let (mut refusal, now) = (lock(&self.refusal), Instant::now());
-        let is_certain = refusal.as_ref().is_some_and(|it| it.error.code != Code::TRANSPORT);
+        let (mut refusal, now, certainty) = (self.refusal(), Instant::now(), cause.certainty);
+        let knows_better = refusal.as_ref().is_some_and(|it| it.certainty > certainty);
         // Brokers hang up for many reasons, and a protocol that has worked is not the wrong one.
-        if cause.code == Code::TRANSPORT && (is_certain || self.was_granted()) {
+        if knows_better || (certainty == Certainty::Guess && self.was_granted()) {
             return;
         }
-        let first = refusal.as_ref().map_or(now, |refusal| refusal.first);
-        *refusal = Some(Refusal { error: cause.error(text), first, last: now });
+        let first =
+            refusal.as_ref().filter(|it| it.certainty == certainty).map_or(now, |it| it.first);
+        *refusal = Some(Refusal { error: cause.error(text), certainty, first, last: now });
     }
 
     pub fn last_refusal(&self) -> Option<ClientError> {
-        self.refusal_older_than(Duration::ZERO)
+        self.refusal().as_ref().map(|refusal| refusal.error.clone())
     }
 
-    /// A refusal after which no other broker has served the client either.
+    /// A refusal after which no other broker has served the client either, unless it may pass.
     pub fn lasting_refusal(&self) -> Option<ClientError> {
-        self.refusal_older_than(SECOND_OPINION)
+        self.lasting(|certainty| certainty != Certainty::Temporary)
     }
 
     /// A lasting refusal, beyond doubt, of settings that have never worked: waiting will not help.
     pub fn rejection(&self) -> Option<ClientError> {
-        if self.was_granted() {
-            return None;
-        }
-        self.lasting_refusal().filter(|error| error.code != Code::TRANSPORT)
+        self.lasting(|certainty| certainty == Certainty::Final && !self.was_granted())
     }
 
-    fn refusal_older_than(&self, age: Duration) -> Option<ClientError> {
+    fn lasting(&self, counts: impl Fn(Certainty) -> bool) -> Option<ClientError> {
+        let refusal = self.refusal();
+        let lasting = refusal.as_ref().filter(|it| it.first.elapsed() >= SECOND_OPINION);
+        lasting.filter(|it| counts(it.certainty)).map(|it| it.error.clone())
+    }
+
+    fn refusal(&self) -> MutexGuard<'_, Option<Refusal>> {
         let mut refusal = lock(&self.refusal);
         refusal.take_if(|refusal| refusal.last.elapsed() > FORGOTTEN_AFTER);
-        refusal.as_ref().filter(|it| it.first.elapsed() >= age).map(|it| it.error.clone())
+        refusal
     }
 }
 

@@ -6,7 +6,7 @@
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 
-pub use rdkafka::bindings::*;
+pub use rdkafka_sys::bindings::*;
 
 use super::Code;
 

@@ -15,6 +15,7 @@ mod code;
 mod consumer;
 mod defaults;
 mod embedded;
+mod exit;
 mod fetched;
 mod ffi;
 #[cfg(any(test, fuzzing))]
@@ -22,6 +23,7 @@ pub(crate) mod fuzzing;
 mod heartbeat;
 mod interceptor;
 mod leave;
+mod limits;
 mod list;
 mod native;
 #[cfg(feature = "tls")]
@@ -34,6 +36,7 @@ mod refusal;
 mod statistics;
 mod storage;
 mod transactions;
+mod version;
 
 pub(crate) use admin::{AdminClient, TopicId, TopicSettings, TopicShape};
 #[cfg(feature = "cli")]
@@ -45,6 +48,8 @@ pub(crate) use defaults::{
     transaction_timeout, transactional,
 };
 pub(crate) use embedded::EmbeddedBroker;
+#[cfg(feature = "cli")]
+pub(crate) use exit::flush_log_at_exit;
 pub(crate) use fetched::Item;
 pub(crate) use list::Entry;
 #[cfg(feature = "testing")]
@@ -54,3 +59,4 @@ pub(crate) use queue::Queue;
 pub(crate) use reader::ReaderClient;
 pub(crate) use storage::{KafkaStorage, Reader, Reply, Storage};
 pub(crate) use transactions::Credentials;
+pub(crate) use version::check_version;

@@ -9,6 +9,7 @@ use super::bearer::{self, Subscription};
 use super::code::c_string;
 use super::ffi::{self, ErrorText};
 use super::interceptor::Interceptor;
+use super::limits::Limit;
 use super::{ClientError, Code};
 use crate::properties::Properties;
 
@@ -44,6 +45,8 @@ impl Native {
         properties: &Properties,
         events: c_int,
     ) -> Result<Arc<Self>, ClientError> {
+        super::check_version()?;
+        super::exit::flush_log_at_exit();
         let provider = bearer::provider_for(properties)?;
         let admission = Admission::new(properties);
         let interceptor = Interceptor::new(&admission);
@@ -95,13 +98,20 @@ impl Native {
     pub fn explain(&self, error: ClientError) -> ClientError {
         let is_effect = error.code.is_unreachable()
             || matches!(error.code, Code::TIMED_OUT | Code::SSL | Code::AUTHENTICATION);
-        error.as_no_token().or_else(|| is_effect.then(|| self.obstacle())?).unwrap_or(error)
+        let cause = error.as_no_token().or_else(|| is_effect.then(|| self.obstacle())?);
+        match cause {
+            // The code still tells the caller what became of its request.
+            Some(limit) if limit.code == Code::FAILED => ClientError { code: error.code, ..limit },
+            cause => cause.unwrap_or(error),
+        }
     }
 
     /// What keeps the client from connecting, other than brokers that are away.
     pub fn obstacle(&self) -> Option<ClientError> {
         let lack = self.tokens.as_ref().and_then(|subscription| subscription.tokens.lack());
-        lack.map(|reason| ClientError::no_token(&reason)).or_else(|| self.admission.last_refusal())
+        (lack.map(|reason| ClientError::no_token(&reason)))
+            .or_else(|| self.admission.last_refusal())
+            .or_else(|| Some(ClientError::new(Code::FAILED, Limit::reached()?.cause())))
     }
 
     /// The error after which this client is of no more use, if there was one.

@@ -210,7 +210,7 @@ impl Shared {
                 Some(event) => {
                     let error = self.native.explain(event.error());
                     if problems.admits(error.code, Instant::now()) {
-                        tracing::warn!(target: "karafka", "producer: {}", Escaped(&error.with_fix()));
+                        crate::event::log_line!(warn, "producer: {}", Escaped(&error.with_fix()));
                     }
                 }
                 None => {}

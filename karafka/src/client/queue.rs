@@ -181,12 +181,14 @@ impl RawEvent<'_> {
         // These have events of their own, which say more.
         let reported = matches!(&*facility, "FAIL" | "FATAL" | "OFFSET" | "COMMITFAIL")
             || text.contains("verification callback failed");
-        let text = Escaped(&text);
-        match level {
-            ..=4 if !reported => warn!(target: "librdkafka", facility, "{text}"),
-            5 | 6 if !reported => info!(target: "librdkafka", facility, "{text}"),
-            _ => debug!(target: "librdkafka", facility, "{text}"),
-        }
+        crate::event::defer(move || {
+            let text = Escaped(&text);
+            match level {
+                ..=4 if !reported => warn!(target: "librdkafka", facility, "{text}"),
+                5 | 6 if !reported => info!(target: "librdkafka", facility, "{text}"),
+                _ => debug!(target: "librdkafka", facility, "{text}"),
+            }
+        });
     }
 }
 

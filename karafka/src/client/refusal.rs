@@ -2,7 +2,18 @@
 
 use std::ffi::c_int;
 
+use super::limits::Limit;
 use super::{ClientError, Code};
+
+/// How sure it is that the settings are at fault.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Certainty {
+    /// The broker only hung up.
+    Guess,
+    /// The broker refused the login, and did not say that it is wrong.
+    Temporary,
+    Final,
+}
 
 /// Why connections fail.
 pub(super) struct Cause {
@@ -10,7 +21,8 @@ pub(super) struct Cause {
     signs: &'static [&'static str],
     /// OpenSSL's verdicts on the broker's certificate, of which it needs one, unless there are none.
     verdicts: &'static [c_int],
-    pub code: Code,
+    code: Code,
+    pub certainty: Certainty,
     says: &'static str,
     fix: &'static str,
 }
@@ -19,14 +31,44 @@ const UNVERIFIED: &[&str] = &["certificate verify failed", "Failed to verify bro
 /// librdkafka's words before the reason that it was given.
 const NO_TOKEN: &str = "Failed to acquire SASL OAUTHBEARER token";
 const PROVIDER_FAILS: &str = "the token provider gives no token";
+/// librdkafka's words before the broker's own about a login.
+const LOGIN_FAILED: &str = "SASL authentication error: ";
 
-/// The first that fits is taken. Those with the code `TRANSPORT` are guesses from a hang-up.
+/// Brokers have one error code for all failed logins, so only their words, here in lower case, tell
+/// a wrong one from a busy or broken broker. Words that are in neither list may pass too.
+const WRONG_LOGIN: [&str; 8] = [
+    "invalid",
+    "authentication failed",
+    "denied",
+    "authorized",
+    "credential",
+    "password",
+    "insufficient_scope",
+    "sasl mechanism",
+];
+const PASSING_TROUBLE: [&str; 11] = [
+    "too many",
+    "throttl",
+    "rate limit",
+    "exceeded",
+    "internal",
+    "unavailable",
+    "temporar",
+    "try again",
+    "timed out",
+    "timeout",
+    // Kafka's words when the service that checks its passwords fails.
+    "could not be verified",
+];
+
+/// The first that fits is taken.
 const CAUSES: &[Cause] = &[
     Cause {
         signs: UNVERIFIED,
         // X509_V_ERR_HOSTNAME_MISMATCH and X509_V_ERR_IP_ADDRESS_MISMATCH.
         verdicts: &[62, 64],
         code: Code::SSL,
+        certainty: Certainty::Final,
         says: "the broker's certificate is for another host name",
         fix: "use a name that the certificate lists, in `brokers` and in the broker's \
               `advertised.listeners`",
@@ -36,6 +78,7 @@ const CAUSES: &[Cause] = &[
         // X509_V_ERR_CERT_NOT_YET_VALID and X509_V_ERR_CERT_HAS_EXPIRED.
         verdicts: &[9, 10],
         code: Code::SSL,
+        certainty: Certainty::Final,
         says: "the broker's certificate has expired, or is not valid yet",
         fix: "renew it, or correct this machine's clock",
     },
@@ -43,6 +86,7 @@ const CAUSES: &[Cause] = &[
         signs: UNVERIFIED,
         verdicts: &[],
         code: Code::SSL,
+        certainty: Certainty::Final,
         says: "the broker's certificate is not trusted",
         fix: "set `ssl.ca.location` to the certificate of the authority that signed it",
     },
@@ -50,6 +94,7 @@ const CAUSES: &[Cause] = &[
         signs: &["alert bad certificate", "alert certificate", "alert unknown ca"],
         verdicts: &[],
         code: Code::SSL,
+        certainty: Certainty::Final,
         says: "the broker wants a client certificate that it trusts",
         fix: "set `ssl.certificate.location` and `ssl.key.location` to a valid one from the \
               cluster's authority",
@@ -58,6 +103,7 @@ const CAUSES: &[Cause] = &[
         signs: &["Unsupported SASL mechanism"],
         verdicts: &[],
         code: Code::AUTHENTICATION,
+        certainty: Certainty::Final,
         says: "the broker does not offer this SASL mechanism",
         fix: "set `sasl.mechanism` to one that it supports",
     },
@@ -65,6 +111,7 @@ const CAUSES: &[Cause] = &[
         signs: &["not valid in current SASL state"],
         verdicts: &[],
         code: Code::AUTHENTICATION,
+        certainty: Certainty::Final,
         says: "this port of the broker takes no SASL",
         fix: "use its SASL port, or set `security.protocol` to `ssl` or `plaintext`",
     },
@@ -72,31 +119,45 @@ const CAUSES: &[Cause] = &[
         signs: &["invalid_token", "insufficient_scope", "SASL mechanism OAUTHBEARER"],
         verdicts: &[],
         code: Code::AUTHENTICATION,
+        certainty: Certainty::Final,
         says: "the broker refused the token",
         fix: "check the issuer, audience, scope and expiry of the tokens that the provider gives",
     },
     Cause {
-        signs: &["SASL authentication error"],
+        signs: &[LOGIN_FAILED],
         verdicts: &[],
         code: Code::AUTHENTICATION,
+        certainty: Certainty::Final,
         says: "the broker refused the credentials",
         fix: "check `sasl.username`, `sasl.password` and `sasl.mechanism`",
     },
+    PUT_OFF,
     NO_TLS,
     Cause {
         signs: &["connecting to a PLAINTEXT broker listener?", "wrong version number"],
         verdicts: &[],
         code: Code::TRANSPORT,
+        certainty: Certainty::Guess,
         says: "the broker does not answer in TLS",
         fix: "use its TLS port, or set `security.protocol` to `plaintext` or `sasl_plaintext`",
     },
     NO_SASL,
 ];
 
+const PUT_OFF: Cause = Cause {
+    signs: &[],
+    verdicts: &[],
+    code: Code::AUTHENTICATION,
+    certainty: Certainty::Temporary,
+    says: "the broker did not take the login for now",
+    fix: "if that lasts, check the broker's log, its limits on new connections, and the credentials",
+};
+
 const NO_TLS: Cause = Cause {
     signs: &[],
     verdicts: &[],
     code: Code::TRANSPORT,
+    certainty: Certainty::Guess,
     says: "the broker hangs up, and may expect TLS",
     fix: "check that it has started; if this is a TLS port, set `security.protocol` to `ssl` or \
           `sasl_ssl`",
@@ -106,6 +167,7 @@ const NO_SASL: Cause = Cause {
     signs: &[],
     verdicts: &[],
     code: Code::TRANSPORT,
+    certainty: Certainty::Guess,
     says: "the broker hangs up, and may expect SASL",
     fix: "if this is a SASL port, set `security.protocol` to `sasl_ssl` or `sasl_plaintext`, and \
           `sasl.mechanism`",
@@ -142,6 +204,13 @@ impl Cause {
         // These are about the way to the broker, or about the provider.
         if text.contains("SaslAuthenticateRequest failed") || text.contains(NO_TOKEN) {
             return None;
+        }
+        if let Some((_, words)) = text.split_once(LOGIN_FAILED) {
+            let words = words.split(" (after ").next().unwrap_or(words).to_lowercase();
+            let has_any = |signs: &[&str]| signs.iter().any(|sign| words.contains(sign));
+            if has_any(&PASSING_TROUBLE) || !has_any(&WRONG_LOGIN) {
+                return Some(&PUT_OFF);
+            }
         }
         CAUSES.iter().find(|cause| {
             cause.signs.iter().any(|sign| text.contains(sign))
@@ -183,8 +252,11 @@ impl ClientError {
         Some(Self::no_token(self.text.strip_prefix(NO_TOKEN)?.trim_start_matches([':', ' '])))
     }
 
-    /// What to do, if this is about TLS, authentication or an ACL.
+    /// What to do, if this is about TLS, authentication, an ACL or a limit of the system.
     pub fn access_fix(&self) -> Option<&'static str> {
+        if let Some(limit) = Limit::named_in(&self.text) {
+            return Some(limit.fix());
+        }
         if self.text.contains(PROVIDER_FAILS) {
             return Some("check the provider and the service that it asks");
         }
@@ -217,6 +289,27 @@ pub(super) fn without_secrets(mut text: String) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_a_login_that_the_broker_calls_wrong_is_final() {
+        use Certainty::{Final, Temporary};
+        for (words, certainty) in [
+            ("Authentication failed: Invalid username or password", Final),
+            ("Authentication failed", Final),
+            ("[7d1f]: Access denied", Final),
+            (r#"{"status":"invalid_token"}"#, Final),
+            ("[7d1f]: Too many connects", Temporary),
+            ("[7d1f]: Internal error", Temporary),
+            ("Authentication failed: credentials for user could not be verified", Temporary),
+            ("SaslAuthenticateResponse parsing failed: Local: Read underflow", Temporary),
+            ("words that nobody has seen yet", Temporary),
+        ] {
+            let text = format!(
+                "kafka.internal:9093/1: {LOGIN_FAILED}{words} (after 3ms in state AUTH_REQ)"
+            );
+            assert_eq!(Cause::of(&text, 0).unwrap().certainty, certainty, "{words}");
+        }
+    }
 
     #[test]
     fn a_connection_that_breaks_during_authentication_is_no_refusal() {

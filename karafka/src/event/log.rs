@@ -2,7 +2,7 @@
 
 use tracing::{Level, debug, error, info, warn};
 
-use super::{Closed, Event, Hook, ScaleReason};
+use super::{Closed, Event, Hook, ScaleReason, defer};
 use crate::text::Escaped;
 
 /// Logs with the three fields that name a partition.
@@ -24,6 +24,23 @@ pub(super) fn wants_batches() -> bool {
 }
 
 pub(super) fn log(event: &Event) {
+    // These come with each batch or commit, and must cost nothing unless their level is on.
+    let is_frequent = matches!(
+        event,
+        Event::BatchEnqueued { .. }
+            | Event::BatchStarted { .. }
+            | Event::BatchFinished { .. }
+            | Event::Filtered { .. }
+            | Event::Committed { .. }
+            | Event::Dispatched { .. }
+    );
+    if !is_frequent || wants_batches() {
+        let event = event.clone();
+        defer(move || write(&event));
+    }
+}
+
+fn write(event: &Event) {
     match event {
         Event::ListenerChanged { listener, state } => {
             info!(target: "karafka", listener = listener.to_string(), ?state, "listener changed");

@@ -2,6 +2,7 @@
 
 mod failure;
 mod log;
+mod log_queue;
 mod reporter;
 mod subject;
 
@@ -10,6 +11,11 @@ use std::time::Duration;
 
 pub(crate) use failure::Cause;
 pub use failure::Failure;
+#[cfg(any(feature = "cli", feature = "fault-injection"))]
+pub use log_queue::log_inline;
+#[cfg(feature = "cli")]
+pub(crate) use log_queue::{Origin, STDERR};
+pub(crate) use log_queue::{defer, dropped_lines, flush_log, log_line};
 pub(crate) use reporter::{EventHandler, Reporter};
 pub use subject::{
     Closed, Hook, ListenerId, ListenerState, PartitionId, ScaleReason, SchedulerProblemKind,
@@ -237,7 +243,7 @@ pub enum Event {
         /// The time from the earliest one's due time until now.
         lateness: Duration,
     },
-    /// A scheduler cannot dispatch some schedules, or none for now. It has lost none.
+    /// A scheduler cannot dispatch some schedules, or none for now.
     #[non_exhaustive]
     SchedulerProblem {
         /// The partition of the schedules topic.

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::time::{Duration, Instant};
 
-use super::{Event, log};
+use super::{Event, flush_log, log, log_line};
 use crate::text::{Escaped, panic_message};
 
 /// How far the handlers may fall behind before they miss events.
@@ -20,8 +20,8 @@ enum Mail {
     Receipt(#[expect(dead_code)] mpsc::Sender<()>),
 }
 
-/// Logs events at once, and queues them for the handlers, which run on a thread of their own so
-/// that a slow one holds up no listener and no consumer.
+/// Logs events, and queues them for the handlers, which run on a thread of their own so that a
+/// slow one holds up no listener and no consumer.
 #[derive(Clone, Default)]
 pub(crate) struct Reporter {
     handlers: Option<SyncSender<Mail>>,
@@ -68,8 +68,13 @@ impl Reporter {
         }
     }
 
-    /// Waits until the handlers have seen the events so far, or until `deadline`.
+    /// Waits until the handlers and the log have seen the events so far, or until `deadline`.
     pub fn flush(&self, deadline: Instant) {
+        self.flush_handlers(deadline);
+        flush_log(Some(deadline));
+    }
+
+    fn flush_handlers(&self, deadline: Instant) {
         let Some(handlers) = &self.handlers else {
             return;
         };
@@ -91,7 +96,7 @@ fn deliver(mailbox: &Receiver<Mail>, handlers: &[EventHandler], dropped: &Atomic
         for handler in handlers {
             if let Err(panic) = catch_unwind(AssertUnwindSafe(|| handler(event))) {
                 let message = Escaped(panic_message(&*panic));
-                tracing::error!(target: "karafka", "an `on_event` handler panicked: {message}");
+                log_line!(error, "an `on_event` handler panicked: {message}");
             }
         }
     };

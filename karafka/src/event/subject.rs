@@ -141,6 +141,9 @@ pub enum SchedulerProblemKind {
     Waiting,
     /// The schedules topic has another number of partitions than its store. Dispatching waits.
     PartitionsChanged,
+    /// The store was deleted, or belongs to another copy of the schedules topic. It was filled
+    /// again, and the schedules that may have been sent were set aside.
+    StoreLost,
 }
 
 /// A step in handling a partition that can fail.

@@ -7,6 +7,7 @@ use super::Listener;
 use super::driver::{Connected, Host};
 use super::figures::PartitionFigures;
 use crate::cluster::Connection;
+use crate::event::log_line;
 use crate::event::{Event, PartitionId};
 use crate::machine::Partition as _;
 use crate::machine::listener::protocol::{AssignmentId, ConnectionError};
@@ -69,7 +70,7 @@ impl Host for AppHost {
                 self.0.report(event);
             }
             Notice::Warning(text) => {
-                tracing::warn!(target: "karafka", listener = id.to_string(), "{text}")
+                log_line!(warn, listener = id.to_string(), "{text}")
             }
             Notice::Unclean(cause) => control.note_unclean_if_stopping(cause),
             Notice::Broken(cause) => lock(health).breakdown = Some(cause),

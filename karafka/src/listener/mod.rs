@@ -23,6 +23,7 @@ pub(crate) use host::AppHost;
 pub use status::ListenerStatus;
 
 use self::inbox::Inbox;
+use crate::client::{ClientError, Code};
 use crate::cluster::{Connector, SharedHealth};
 use crate::event::{Event, ListenerId, ListenerState};
 use crate::machine::listener::protocol::ConnectionError;
@@ -108,6 +109,7 @@ impl Listener {
             }
         };
         if let Err(error) = std::thread::Builder::new().name("karafka-listener".into()).spawn(run) {
+            let error = ClientError::new(Code::FAILED, error.to_string()).with_fix();
             self.control.fail(format!("cannot start a listener's thread: {error}"));
             self.enter(ListenerState::Stopped);
         }

@@ -31,7 +31,7 @@ fn of_listeners(survey: &Survey) -> Vec<HealthProblem> {
         if let Some(still_for) = still_for.filter(|_| status.state() != ListenerState::Starting)
             && still_for >= survey.stall_after.clamp(HUNG_AFTER.0, HUNG_AFTER.1)
         {
-            let cause = "its loop does not turn; check that something reads the process's log";
+            let cause = "its loop does not turn; restart the process";
             let problem = HealthProblem::of_listener(ListenerHung, status.id(), cause);
             problems.push(problem.lasting(still_for));
         }

@@ -104,6 +104,8 @@ pub(super) fn of(survey: &Survey) -> Vec<Metric> {
     ] {
         add(name, help, Vec::new(), Gauge(bytes as u64));
     }
+    let (help, dropped) = ("Lines that a blocked log did not take.", crate::event::dropped_lines());
+    add("karafka_dropped_log_lines_total", help, Vec::new(), Counter(dropped));
     metrics
 }
 

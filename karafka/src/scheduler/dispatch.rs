@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+use super::HEARTBEAT;
 use super::refusal::{Refusal, Search, envelope};
 use super::shift::Shift;
 use super::store::Position;
@@ -118,6 +119,8 @@ impl Shift {
                 results.into_iter().take(group.len()).map(|result| result.map(Result::err));
             return Ok(Some(Refusal::new(&errors.collect::<Vec<_>>(), cause)));
         }
+        // A write that took long may have gone to a new store, whose loss its position would hide.
+        self.check_layout(HEARTBEAT).await?;
         scope.commit(None).await?;
         if let Some(Some(Ok(last))) = results.last() {
             self.written_to = last.offset() + 1;

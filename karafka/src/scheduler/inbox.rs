@@ -2,6 +2,7 @@
 
 use tokio::time::Instant;
 
+use super::Place;
 use super::shift::Shift;
 use super::store::{Position, change_of};
 use crate::chunk::{Parts, Run};
@@ -9,6 +10,7 @@ use crate::error::Result;
 use crate::event::{Cause, Failure, Hook, SchedulerProblemKind};
 use crate::machine::{Claim, Epoch};
 use crate::producer::Scope;
+use crate::record::Record;
 use crate::schedule::{Envelope, Flaw};
 use crate::text::excerpt;
 use crate::worker::dead_letter::letter;
@@ -18,11 +20,8 @@ impl Shift {
         let messages = || runs.iter().flat_map(|run| run.indices.clone().map(|i| run.chunk.get(i)));
         let offsets = runs[0].first_offset()..runs[runs.len() - 1].last_offset() + 1;
         let (place, store) = (&self.place, self.store());
-        let record = |message: Parts<'_>| match self.flaw_of(&message) {
-            Some(Flaw::Invalid(why)) => {
-                let reason = Failure::new(Hook::Scheduler, 1, Cause::Error, why.into());
-                letter(&place.topics.invalid, place.id(), message, &reason)
-            }
+        let record = |message: Parts<'_>| match place.flaw_of(&message) {
+            Some(Flaw::Invalid(why)) => place.set_aside(message, why),
             _ => store.record(message.key.unwrap_or_default(), message.value),
         };
         let dues = messages().filter_map(|message| Some(Envelope::open(message.value?).ok()?.due));
@@ -33,32 +32,19 @@ impl Shift {
         let (scope, began) = (Scope::of(&self.writer), Instant::now());
         let written = scope.producer().send_all(messages().map(record).chain([position]));
         // Beside the write, so that it takes no time. A position is only good for these very topics.
-        let (written, ()) =
+        let (written, layout) =
             tokio::try_join!(async { Ok(written.await?) }, place.check_layout(self.layout))?;
         let claim = Claim { epoch, offsets: offsets.clone(), checkpoint: None, seek: None };
         place.partition.transact(&scope, Some(claim)).await?;
 
-        (self.position, self.checked_at) = (offsets.end, began);
+        (self.position, self.layout, self.checked_at) = (offsets.end, layout, began);
         self.written_to = written.last().map_or(0, |position| position.offset() + 1);
         messages().for_each(|message| self.take(message));
         Ok(())
     }
 
-    fn flaw_of(&self, message: &Parts<'_>) -> Option<Flaw> {
-        if message.key.is_none_or(<[u8]>::is_empty) {
-            return Some(Flaw::Invalid("it has no key, which is the schedule's id"));
-        }
-        let topics = &self.place.topics;
-        match Envelope::open(message.value?) {
-            Ok(Envelope { topic, .. }) if topic == topics.store || topic == topics.states => {
-                Some(Flaw::Invalid("its topic is one that only the scheduler may write to"))
-            }
-            opened => opened.err(),
-        }
-    }
-
     fn take(&mut self, message: Parts<'_>) {
-        let (id, flaw) = (message.key.unwrap_or_default(), self.flaw_of(&message));
+        let (id, flaw) = (message.key.unwrap_or_default(), self.place.flaw_of(&message));
         if !matches!(flaw, Some(Flaw::Invalid(_))) {
             self.timetable.apply(id, change_of(message.value));
         }
@@ -77,5 +63,26 @@ impl Shift {
         let (offset, id) = (message.offset, excerpt(id));
         self.place
             .complain(problem, format!("the schedule `{id}` at offset {offset} {effect}: {flaw}"));
+    }
+}
+
+impl Place {
+    pub(super) fn flaw_of(&self, message: &Parts<'_>) -> Option<Flaw> {
+        if message.key.is_none_or(<[u8]>::is_empty) {
+            return Some(Flaw::Invalid("it has no key, which is the schedule's id"));
+        }
+        let topics = &self.topics;
+        match Envelope::open(message.value?) {
+            Ok(Envelope { topic, .. }) if topic == topics.store || topic == topics.states => {
+                Some(Flaw::Invalid("its topic is one that only the scheduler may write to"))
+            }
+            opened => opened.err(),
+        }
+    }
+
+    /// The record that keeps a message of the inbox in the topic for invalid ones.
+    pub(super) fn set_aside(&self, message: Parts<'_>, why: &str) -> Record {
+        let reason = Failure::new(Hook::Scheduler, 1, Cause::Error, why.into());
+        letter(&self.topics.invalid, self.id(), message, &reason)
     }
 }

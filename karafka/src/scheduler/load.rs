@@ -17,6 +17,8 @@ pub(crate) struct Scan {
     pub shelf: Shelf,
     /// The inner `None` is one that cannot be read.
     position: Option<Option<Position>>,
+    /// That record's timestamp.
+    pub(super) positioned_at: i64,
     topic: String,
     reader: Box<dyn Reader>,
 }
@@ -32,16 +34,17 @@ impl Scan {
         let cannot_read = |error| cannot_read(topic, error);
         let end = storage.end_offset(topic, partition).await.map_err(cannot_read)?;
         let reader = storage.reader(topic, partition).map_err(cannot_read)?;
-        let mut scan = Self { shelf, position: None, topic: topic.to_owned(), reader };
+        let mut scan =
+            Self { shelf, position: None, positioned_at: 0, topic: topic.to_owned(), reader };
         scan.read_to(end).await?;
         Ok(scan)
     }
 
     pub(super) async fn read_to(&mut self, end: i64) -> Result {
-        let Self { shelf, position, topic, reader } = self;
+        let Self { shelf, position, positioned_at, topic, reader } = self;
         let mut visit = |message: Parts<'_>| match store::read(message) {
             Stored::Change(id, change) => shelf.apply(id, change),
-            Stored::Position(read) => *position = Some(read),
+            Stored::Position(read) => (*position, *positioned_at) = (Some(read), message.timestamp),
         };
         Ok(reader.read_to(end, &mut visit).await.map_err(|error| cannot_read(topic, error))?)
     }
@@ -56,7 +59,7 @@ impl Scan {
     }
 }
 
-fn cannot_read(topic: &str, error: ClientError) -> ClientError {
+pub(super) fn cannot_read(topic: &str, error: ClientError) -> ClientError {
     error.about(&format!("cannot read `{topic}`"))
 }
 

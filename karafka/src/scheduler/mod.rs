@@ -6,6 +6,7 @@
 mod dispatch;
 mod inbox;
 mod load;
+mod rebuild;
 mod refusal;
 pub(crate) mod report;
 mod shift;
@@ -15,7 +16,7 @@ mod topics;
 use std::sync::Arc;
 use std::time::Duration;
 
-use karafka_rules::{Effective, SchedulerTopics};
+use karafka_rules::{Effective, InitialOffset, SchedulerTopics};
 use tokio::sync::Semaphore;
 
 use self::report::{Report, Reports};
@@ -43,7 +44,9 @@ struct Scheduler {
 
 impl Handler for Scheduler {
     fn policy(&self, options: Effective) -> Policy {
-        let options = Effective { batch_max: 5000, ..options };
+        // Under its group's default of `latest`, the first commit would pass for copied schedules.
+        let options =
+            Effective { batch_max: 5000, initial_offset: InitialOffset::Earliest, ..options };
         // A test that waits for a month should not take a month of beats.
         let tick = if crate::time::is_simulated() { 3600 * HEARTBEAT } else { HEARTBEAT };
         Policy { options, tick: Some(tick), ..Policy::default() }
@@ -141,7 +144,7 @@ impl Lane {
     /// Also follows each failure, after which the schedules in memory are mostly still good.
     async fn load(&mut self, requests: &mut Requests) -> Result {
         let is_good = match self.shift.as_ref().filter(|shift| shift.is_current()) {
-            Some(shift) => self.place.has_layout(shift.layout).await?,
+            Some(shift) => self.place.refresh(shift.layout).await?.is_some(),
             None => false,
         };
         match is_good {
@@ -200,7 +203,7 @@ impl Lane {
         let partition = &self.place.partition;
         // A new owner's report must stand.
         if let Some(state) = self.state.filter(|_| !partition.inspect(|it| it.is_lost())) {
-            let progress = self.shift.as_ref().map(Shift::progress);
+            let progress = self.shift.as_mut().map(Shift::progress);
             partition.meter.schedules().pending = progress.as_ref().map(|it| it.pending);
             self.reports.send(Report::new(partition.id().partition(), state, progress));
         }

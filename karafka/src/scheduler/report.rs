@@ -8,7 +8,7 @@ use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, timeout};
 
-use crate::event::SchedulerState;
+use crate::event::{SchedulerState, log_line};
 use crate::machine::timetable::{Counts, DAY};
 use crate::producer::Producer;
 use crate::record::Record;
@@ -46,9 +46,12 @@ pub(crate) struct Progress {
 
 impl Report {
     /// `None` if it is damaged, or of another version.
-    #[cfg_attr(not(feature = "cli"), allow(dead_code))]
     pub fn read(json: &[u8]) -> Option<Self> {
         serde_json::from_slice(json).ok().filter(|report: &Self| report.version == VERSION)
+    }
+
+    pub(super) fn is_stopped(&self) -> bool {
+        self.state == "stopped"
     }
 
     pub(super) fn new(partition: i32, state: SchedulerState, progress: Option<Progress>) -> Self {
@@ -116,7 +119,7 @@ impl Reports {
                 if let Err(error) = producer.send(record.payload(json)).await
                     && problems.admits((), Instant::now().into_std())
                 {
-                    tracing::warn!(target: "karafka", "the scheduler cannot report its state: {error}");
+                    log_line!(warn, "the scheduler cannot report its state: {error}");
                 }
             }
         });

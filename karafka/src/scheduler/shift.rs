@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use super::dispatch::Target;
 use super::load::Reload;
 use super::report::Progress;
-use super::store::Store;
+use super::store::{Store, same_topic};
 use super::topics::Layout;
 use super::{HEARTBEAT, Place};
 use crate::consumer::Host;
@@ -47,6 +47,8 @@ pub(super) struct Shift {
     pub backoff: Backoff,
     pub complaints: Throttle<String>,
     pub dispatched: u64,
+    /// The ids that an unknown version holds back, as of the last report.
+    held: u64,
     reload: Option<Reload>,
     /// When the reloads began that have followed each other since.
     reload_began: Instant,
@@ -57,15 +59,26 @@ pub(super) struct Shift {
 }
 
 impl Shift {
-    pub async fn begin(place: Arc<Place>, layout: Layout, allowance: &Allowance) -> Result<Self> {
+    pub async fn begin(
+        place: Arc<Place>,
+        mut layout: Layout,
+        allowance: &Allowance,
+    ) -> Result<Self> {
         // First, so that no former owner writes behind the reader's back.
         let writer = place.partition.writer().await?;
-        let (mut scan, _) =
+        let (mut scan, _turn) =
             place.scan(|| Shelf::new(wall_millis() + DAY, allowance.bytes())).await?;
+        let found = scan.position()?;
+        if !found.as_ref().is_some_and(|position| position.is_in(layout.inbox))
+            && let Some(history) = place.history(found.map(|_| scan.positioned_at)).await?
+        {
+            scan.read_to(place.rebuild(&history, layout.inbox, &writer).await?).await?;
+        }
         let position = scan.position()?;
         position.iter().for_each(|position| scan.shelf.skip_to(position.floor.clone()));
-        // The offsets of an inbox that was created anew begin again.
-        let position = position.filter(|position| position.inbox == layout.inbox);
+        let position = position.filter(|position| position.is_in(layout.inbox));
+        let known = position.as_ref().and_then(|position| same_topic(position.inbox, layout.inbox));
+        layout.inbox = known.unwrap_or(layout.inbox);
         Ok(Self {
             writer,
             timetable: Timetable::new(scan.shelf),
@@ -78,6 +91,7 @@ impl Shift {
             backoff: Backoff::new(&place.partition.policy().options, fastrand::u64(..)),
             complaints: Throttle::default(),
             dispatched: 0,
+            held: 0,
             reload: None,
             reload_began: Instant::now(),
             reloads: 0,
@@ -99,21 +113,24 @@ impl Shift {
         self.timetable.shelf().bytes()
     }
 
-    pub fn progress(&self) -> Progress {
+    pub fn progress(&mut self) -> Progress {
         let (shelf, partition) = (self.timetable.shelf(), &self.place.partition);
         let inbox_offset = partition.inspect(|it| it.finished_below()).unwrap_or(self.position);
-        Progress::new(inbox_offset, shelf.horizon(), &shelf.counts(), self.dispatched, self.reloads)
+        let counts = shelf.counts();
+        self.held = counts.held;
+        Progress::new(inbox_offset, shelf.horizon(), &counts, self.dispatched, self.reloads)
     }
 
     /// Does what is due, and gives the time until more may be.
     pub async fn tick(&mut self) -> Result<Duration> {
         self.move_horizon().await?;
+        let mut hindrance = None;
         let wait = loop {
             let inbox_read =
                 self.place.partition.inspect(|coordinator| coordinator.finished_below());
             match self.timetable.next_step(inbox_read, self.clocks()) {
                 Step::Sleep(wait) => {
-                    self.report_late_reload();
+                    hindrance = self.report_late_reload();
                     break self.check_layout(5 * HEARTBEAT).await.map(|()| wait)?;
                 }
                 Step::AskWatermark => self.ask_watermark().await?,
@@ -128,7 +145,13 @@ impl Shift {
                 }
             }
         };
-        self.place.partition.meter.schedules().unblock();
+        let held = (self.held > 0).then(|| {
+            format!("a newer release has written {} schedules; upgrade the scheduler", self.held)
+        });
+        match hindrance.or(held) {
+            Some(cause) => self.place.partition.meter.schedules().block(cause),
+            None => self.place.partition.meter.schedules().unblock(),
+        }
         Ok(if self.reload.is_some() { wait.min(POLL) } else { wait })
     }
 
@@ -160,24 +183,27 @@ impl Shift {
         }
     }
 
-    fn report_late_reload(&mut self) {
+    /// Gives the cause, if due schedules may be waiting for a reload.
+    fn report_late_reload(&mut self) -> Option<String> {
         let is_late =
             self.timetable.shelf().horizon() < wall_millis() - LONG_WAIT.as_millis() as i64;
-        let has_waited = self.reload_began.elapsed() >= LONG_WAIT;
-        if is_late && has_waited && self.complaints.admits(String::new(), Instant::now().into_std())
-        {
-            let message = format!(
-                "due schedules may be waiting for `{}` to be read again; raise `max_buffered`, so \
-                 that each reading keeps more",
-                self.place.topics.store
-            );
-            self.place.complain(SchedulerProblemKind::Waiting, message);
+        if !is_late || self.reload_began.elapsed() < LONG_WAIT {
+            return None;
         }
+        let message = format!(
+            "due schedules may be waiting for `{}` to be read again; raise `max_buffered`, so that \
+             each reading keeps more",
+            self.place.topics.store
+        );
+        if self.complaints.admits(String::new(), Instant::now().into_std()) {
+            self.place.complain(SchedulerProblemKind::Waiting, message.clone());
+        }
+        Some(message)
     }
 
-    async fn check_layout(&mut self, interval: Duration) -> Result {
+    pub async fn check_layout(&mut self, interval: Duration) -> Result {
         if self.checked_at.elapsed() >= interval {
-            self.place.check_layout(self.layout).await?;
+            self.layout = self.place.check_layout(self.layout).await?;
             self.checked_at = Instant::now();
         }
         Ok(())

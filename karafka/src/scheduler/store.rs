@@ -23,7 +23,21 @@ pub(crate) struct Position {
     pub floor: Place,
 }
 
+/// The id of a topic that had `known` and has `current`, or `None` if it was created anew. Brokers
+/// that are too old for ids give zero, and an upgrade or a downgrade leaves a topic as it is.
+pub(super) fn same_topic(known: TopicId, current: TopicId) -> Option<TopicId> {
+    match (known, current) {
+        ([0, 0], id) | (id, [0, 0]) => Some(id),
+        _ => (known == current).then_some(known),
+    }
+}
+
 impl Position {
+    /// The offsets of an inbox that was created anew begin again.
+    pub fn is_in(&self, inbox: TopicId) -> bool {
+        same_topic(self.inbox, inbox).is_some()
+    }
+
     /// Its record's value, up to the floor's id.
     fn numbers(&self) -> String {
         let Self { inbox: [high, low], offset, floor: (due, _) } = self;

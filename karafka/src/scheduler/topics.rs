@@ -3,12 +3,24 @@
 use std::time::Duration;
 
 use super::Place;
-use crate::client::{Storage, TopicId, TopicSettings, TopicShape};
+use super::store::same_topic;
+use crate::client::{Code, Storage, TopicId, TopicSettings, TopicShape};
 use crate::error::Result;
-use crate::event::SchedulerProblemKind;
+use crate::event::{SchedulerProblemKind, log_line};
 
 /// A reader that is slower than this would miss tombstones, and dispatch their schedules again.
 const SHORTEST_TOMBSTONE_LIFE_MS: i64 = 60_000;
+/// The settings that a topic can do without, those that matter least first.
+const DISPENSABLE: [&str; 8] = [
+    "segment.ms",
+    "segment.bytes",
+    "delete.retention.ms",
+    "unclean.leader.election.enable",
+    "retention.bytes",
+    "max.message.bytes",
+    "min.insync.replicas",
+    "retention.ms",
+];
 
 /// What a scheduler has loaded from. If any of it changes, its memory and position are void.
 #[derive(Clone, Copy)]
@@ -19,18 +31,21 @@ pub(super) struct Layout {
 }
 
 impl Place {
-    pub(super) async fn has_layout(&self, layout: Layout) -> Result<bool> {
-        let is_same = async |topic, id| -> Result<bool> {
+    /// Adds the ids that its topics have been given since. `None` if it no longer holds.
+    pub(super) async fn refresh(&self, layout: Layout) -> Result<Option<Layout>> {
+        let id_of = async |topic, known| -> Result<Option<TopicId>> {
             let shape = find(self.storage(), topic).await?;
-            Ok(shape.is_some_and(|shape| (shape.id, shape.partitions) == (id, layout.partitions)))
+            let shape = shape.filter(|shape| shape.partitions == layout.partitions);
+            Ok(shape.and_then(|shape| same_topic(known, shape.id)))
         };
-        let inbox = is_same(self.id().topic(), layout.inbox);
-        Ok(tokio::try_join!(inbox, is_same(&self.topics.store, layout.store))? == (true, true))
+        let inbox = id_of(self.id().topic(), layout.inbox);
+        let (inbox, store) = tokio::try_join!(inbox, id_of(&self.topics.store, layout.store))?;
+        Ok(inbox.zip(store).map(|(inbox, store)| Layout { inbox, store, ..layout }))
     }
 
-    pub(super) async fn check_layout(&self, layout: Layout) -> Result {
-        if self.has_layout(layout).await? {
-            return Ok(());
+    pub(super) async fn check_layout(&self, layout: Layout) -> Result<Layout> {
+        if let Some(layout) = self.refresh(layout).await? {
+            return Ok(layout);
         }
         let (inbox, store) = (self.id().topic(), &self.topics.store);
         Err(format!("`{inbox}` or `{store}` was deleted or got more partitions, so it loads again")
@@ -85,9 +100,13 @@ async fn describe(storage: &dyn Storage, topic: &str) -> Result<TopicShape> {
     Ok(find(storage, topic).await?.ok_or_else(|| format!("the topic `{topic}` does not exist"))?)
 }
 
+/// Those that the broker tells. Some services keep a part of them to themselves, or all.
 async fn settings(storage: &dyn Storage, topic: &str) -> Result<TopicSettings> {
-    let subject = format!("cannot read the settings of `{topic}`");
-    Ok(storage.settings(topic).await.map_err(|error| error.about(&subject))?)
+    match storage.settings(topic).await {
+        Ok(settings) => Ok(settings.into_iter().filter(|(_, value)| !value.is_empty()).collect()),
+        Err(error) if error.code == Code::UNSUPPORTED_FEATURE => Ok(TopicSettings::new()),
+        Err(error) => Err(error.about(&format!("cannot read the settings of `{topic}`")).into()),
+    }
 }
 
 /// A new topic is as safe as the inbox, and takes all that the inbox does with some headers more.
@@ -98,7 +117,8 @@ async fn provide(place: &Place, topic: &str, shape: TopicShape, own: &[(&str, &s
     if is_there().await {
         return Ok(());
     }
-    let mut settings = settings(storage, place.id().topic()).await?;
+    let inherited = settings(storage, place.id().topic()).await?;
+    let mut settings = inherited.clone();
     settings.retain(|name, value| match &**name {
         "min.insync.replicas" => true,
         "max.message.bytes" => {
@@ -110,15 +130,7 @@ async fn provide(place: &Place, topic: &str, shape: TopicShape, own: &[(&str, &s
         _ => false,
     });
     settings.extend(own.iter().map(|&(name, value)| (name.to_owned(), value.to_owned())));
-    storage.create(topic, shape, &settings).await.map_err(|error| {
-        let settings =
-            Vec::from_iter(settings.iter().map(|(name, value)| format!("{name}={value}")));
-        format!(
-            "cannot create `{topic}`: {error}; allow that, or create it with {} partitions and {}",
-            shape.partitions,
-            settings.join(", ")
-        )
-    })?;
+    create(storage, topic, shape, &settings, &inherited).await?;
     // The brokers learn of it a moment later.
     for _ in 0..100 {
         if is_there().await {
@@ -129,9 +141,49 @@ async fn provide(place: &Place, topic: &str, shape: TopicShape, own: &[(&str, &s
     Ok(())
 }
 
+/// Serverless brokers fix or cap many settings. One that they refuse gives way to the inbox's
+/// value, which they have taken, and then to their own. `check_store` judges the result.
+async fn create(
+    storage: &dyn Storage,
+    topic: &str,
+    shape: TopicShape,
+    wanted: &TopicSettings,
+    inbox: &TopicSettings,
+) -> Result {
+    const SIZE: &str = "max.message.bytes";
+    let list = |keeps: &dyn Fn(&str, &String) -> bool| {
+        let kept = wanted.iter().filter(|(name, value)| keeps(name, value));
+        Vec::from_iter(kept.map(|(name, value)| format!("{name}={value}"))).join(", ")
+    };
+    let mut settings = wanted.clone();
+    while let Err(error) = storage.create(topic, shape, &settings).await {
+        let mut left = DISPENSABLE.into_iter().filter(|name| settings.contains_key(*name));
+        let refused = left.clone().find(|name| error.text.contains(name)).or_else(|| left.next());
+        let may_be_a_setting = matches!(
+            error.code,
+            Code::INVALID_CONFIG | Code::POLICY_VIOLATION | Code::INVALID_REQUEST
+        );
+        let Some(name) = refused.filter(|_| may_be_a_setting) else {
+            let (partitions, wanted) = (shape.partitions, list(&|_, _| true));
+            let fix = format!("allow that, or create it with {partitions} partitions and {wanted}");
+            return Err(format!("cannot create `{topic}`: {error}; {fix}").into());
+        };
+        let value = settings.remove(name);
+        let smaller = inbox.get(SIZE).filter(|size| name == SIZE && value.as_ref() != Some(size));
+        settings.extend(smaller.map(|size| (SIZE.to_owned(), size.clone())));
+    }
+    if settings != *wanted {
+        let refused = list(&|name, value| settings.get(name) != Some(value));
+        log_line!(warn, topic = topic, "the broker took `{topic}` only without {refused}");
+    }
+    Ok(())
+}
+
 fn check_store(store: &str, settings: &TopicSettings) -> Result<(), String> {
-    let lives_long =
-        |millis: &str| millis.parse().is_ok_and(|it: i64| it >= SHORTEST_TOMBSTONE_LIFE_MS);
+    // Some brokers have -1 for tombstones that stay for ever.
+    let lives_long = |millis: &str| {
+        millis.parse().is_ok_and(|it: i64| it == -1 || it >= SHORTEST_TOMBSTONE_LIFE_MS)
+    };
     type IsSafe<'a> = &'a dyn Fn(&str) -> bool;
     let rules: [(&str, IsSafe<'_>, &str, &str); 3] = [
         (

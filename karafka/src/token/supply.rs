@@ -13,6 +13,7 @@ use tokio::sync::Notify;
 use tokio::time::timeout;
 
 use super::Token;
+use crate::event::log_line;
 use crate::sync::{BoxFuture, lock};
 use crate::text::{Escaped, panic_message, shortened};
 use crate::time::{Throttle, after};
@@ -137,12 +138,9 @@ impl Tokens {
                 state.retry_wait = (state.retry_wait * 2).clamp(SHORTEST_WAIT, LONGEST_RETRY_WAIT);
                 state.next_call = Some(now + state.retry_wait);
                 state.failure = Some(reason.clone());
-                let is_news = state.reports.admits((), now);
-                // A log that blocks must not keep clients from being built.
-                drop(state);
-                if is_news {
+                if state.reports.admits((), now) {
                     let reason = Escaped(&reason);
-                    tracing::warn!(target: "karafka", "token provider: {reason}; asking it again");
+                    log_line!(warn, "token provider: {reason}; asking it again");
                 }
             }
         }

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use tokio::sync::{Mutex as Turn, OnceCell, OwnedMutexGuard};
 
-use crate::event::PartitionId;
+use crate::event::{PartitionId, log_line};
 use crate::sync::lock;
 
 #[derive(Default)]
@@ -35,8 +35,8 @@ impl Tenure {
     pub async fn begin(&self, partition: &PartitionId) {
         let wait = || self.held.get_or_init(|| self.turn.clone().lock_owned());
         if tokio::time::timeout(Duration::from_secs(1), wait()).await.is_err() {
-            tracing::warn!(
-                target: "karafka",
+            log_line!(
+                warn,
                 group = partition.group(),
                 topic = partition.topic(),
                 partition = partition.partition(),

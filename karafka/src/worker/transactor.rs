@@ -17,7 +17,7 @@ use crate::cluster::{ProducerSpec, Transactions};
 use crate::consumer::{CommitError, Revoked};
 use crate::event::Event;
 use crate::machine::listener::Recreated;
-use crate::machine::{Claim, Target, Void};
+use crate::machine::{Claim, Commit, Target, Void};
 use crate::producer::{Scope, TransactionError, Writer};
 use crate::sync::lock;
 
@@ -97,14 +97,18 @@ impl Partition {
         };
         let writer =
             self.transactor.membership.transactions.producer(spec, confirmed_since).await?;
-        let commit =
-            self.ask_listener(|requests, answer| requests.stored_commits.push(answer)).await;
-        let commit = commit.map_err(|_| Code::UNKNOWN_MEMBER_ID)?;
+        let commit = self.group_commit().await?;
         if self.update(|coordinator, now| coordinator.reconcile(commit, now)) {
             self.transactor.has_moved.store(true, SeqCst);
         }
         *current = Some((writer.clone(), now));
         Ok(writer)
+    }
+
+    /// Asks the broker for it.
+    pub async fn group_commit(&self) -> Result<Option<Commit>, ClientError> {
+        let commit = self.ask_listener(|requests, answer| requests.stored_commits.push(answer)).await;
+        Ok(commit.map_err(|_| Code::UNKNOWN_MEMBER_ID)?)
     }
 
     /// Whether the broker may have a commit that the coordinator does not know of.

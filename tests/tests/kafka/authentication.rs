@@ -5,9 +5,9 @@ use std::process::Command;
 use std::sync::Mutex;
 
 use karafka::{Producer, Record};
-use karafka_tests::{Door, Sandbox, SecuredBroker, block_on};
+use karafka_tests::{Door, Proxy, Sandbox, SecuredBroker, block_on, throughout};
 
-use crate::support::{Access, Scene};
+use crate::support::{Access, Scene, millis};
 
 fn assert_produces_and_consumes(access: &Access) {
     let scene = Scene::on(SecuredBroker::shared(), 1);
@@ -74,6 +74,41 @@ fn a_wrong_password_ends_the_start() {
         let access = Access::with_password(mechanism).with("sasl.password", "hunter2");
         assert_rejected(&access, ["refused the credentials", "`sasl.password`"]);
     }
+}
+
+#[test]
+fn a_login_that_the_broker_puts_off_is_tried_again() {
+    const WRONG: &str = "Authentication failed: Invalid username or password";
+    let broker = SecuredBroker::shared();
+    let try_with = |words: &str| {
+        let proxy = Proxy::start(broker.door(Door::Sasl).parse().unwrap()).unwrap();
+        // The broker gets a wrong password, and the client gets these words for it.
+        let (password, padded) = (SecuredBroker::PASSWORD, format!("{words:0$}", WRONG.len()));
+        proxy.rewrite(&[
+            (password.as_bytes(), password.to_uppercase().as_bytes()),
+            (WRONG.as_bytes(), padded.as_bytes()),
+        ]);
+        let mut access = Access::with_password("PLAIN").with("security.protocol", "sasl_plaintext");
+        access.address = proxy.address();
+        let scene = Scene::on(broker, 1);
+        let member = access.app(&scene).start();
+        let producer = member.handle().producer().clone();
+        let record = Record::new(scene.topic.name()).payload("0");
+        let sent = std::thread::spawn(move || block_on(producer.send(record)));
+        member.wait_for_client_error(&[words]);
+        // A wrong password fails a send after two seconds.
+        throughout(millis(4000), || assert!(!sent.is_finished(), "{words}"));
+
+        proxy.rewrite(&[]);
+        sent.join().unwrap().unwrap();
+        scene.group.wait_for_offsets(&scene.topic, &[1]);
+        member.stop();
+    };
+    std::thread::scope(|scope| {
+        for words in ["[7d1f]: Too many connects", "Authentication failed: Internal error"] {
+            scope.spawn(|| try_with(words));
+        }
+    });
 }
 
 #[test]

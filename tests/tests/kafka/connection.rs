@@ -1,7 +1,7 @@
 //! Brokers and topics that are not there, or not yet.
 
 use karafka::{Event, HealthProblemKind};
-use karafka_tests::app_script::{AppScript, Behaviour};
+use karafka_tests::app_script::{AppScript, Behaviour, copy_topic};
 use karafka_tests::{Broker, DEADLINE, HeldPort, eventually_eq, eventually_within, fresh_name};
 
 use crate::support::{Gate, Process, Scene, Setup, under_each_setup};
@@ -128,4 +128,32 @@ fn work_finished_while_the_broker_is_down_is_committed_when_it_is_back() {
     scene.topic.produce_to_each(5);
     scene.group.wait_for_offsets(&scene.topic, &[10, 10]);
     scene.journal.assert_handled_below(&[10, 10]);
+}
+
+/// A transactional route, whose producers need more files than this `ulimit` allows.
+fn copy_under_ulimit(arguments: &str) -> (Scene, Process) {
+    let scene = Scene::new(16);
+    Broker::shared().named_topic(&copy_topic(scene.topic.name()), 16);
+    scene.topic.produce_to_each(1);
+    let script = scene.script(Behaviour::Copy { hold_at: -1 }, None);
+    let process = Process::under_ulimit(arguments, &scene.address, &script);
+    (scene, process)
+}
+
+#[test]
+fn a_soft_limit_on_open_files_is_raised() {
+    let (scene, process) = copy_under_ulimit("-Sn 64");
+    scene.group.wait_for_no_lag(&scene.topic);
+    assert_eq!(process.log_lines("open files"), [""; 0]);
+}
+
+#[test]
+fn a_hard_limit_on_open_files_is_named_in_place_of_the_brokers() {
+    let (_scene, process) = copy_under_ulimit("-n 64");
+    let failure = process.wait_for_log_line("consume failed");
+    assert!(
+        failure.contains("limit of 64 open files") && failure.contains("ulimit -n"),
+        "{failure}"
+    );
+    assert_eq!(process.log_lines("check that"), [""; 0]);
 }

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use karafka_tests::{Broker, Follower, RawRecord, Topic, eventually_eq};
+use karafka::SchedulerProblemKind::StoreLost;
+use karafka_tests::{Broker, Follower, RawRecord, Topic, eventually, eventually_eq};
 
 use crate::support::compact_until;
 use crate::support::scheduling::{HOUR, Scheduling, cancellation, id_of, now};
@@ -223,4 +224,148 @@ fn a_store_that_is_deleted_while_in_use_is_filled_again_from_the_inbox() {
     eventually_eq("the pending schedules in the store", 2, || {
         store.records().iter().filter(|record| id_of(record) == "pending").count()
     });
+}
+
+#[test]
+fn a_store_that_is_deleted_while_in_use_repeats_nothing() {
+    let mut stage = Scheduling::new(1);
+    stage.write([stage.schedule("sent", 1), stage.schedule("pending", now() + HOUR)]);
+    let member = stage.start();
+    stage.sent.wait_for(1);
+
+    stage.own_topic("store").delete();
+    stage.write([stage.schedule("new", 2)]);
+    stage.assert_sent(&["sent", "new"]);
+    member.wait_for_problem(StoreLost, "set aside");
+    assert_eq!(id_of(&stage.follow("invalid").wait_for(1)[0]), "sent");
+    assert_eq!(stage.last_report(&member)["pending"], 1);
+}
+
+#[test]
+fn either_the_commit_or_the_reports_show_that_a_store_is_lost() {
+    for has_commit in [true, false] {
+        let (mut stage, later) = (Scheduling::new(1), now() + HOUR);
+        let sent = Vec::from_iter((0..1200).map(|id| id.to_string()));
+        stage.write(["pending", "cancelled", "0"].map(|id| stage.schedule(id, later)));
+        stage.write([cancellation("cancelled")]);
+        stage.write((1..).zip(&sent).map(|(due, id)| stage.schedule(id, due)));
+        let first = stage.start();
+        stage.sent.wait_for(sent.len());
+        stage.last_report(&first);
+
+        stage.own_topic("store").delete();
+        let mut group = Broker::shared().group().id().to_owned();
+        if has_commit {
+            stage.own_topic("states").delete();
+            group = stage.scene.group.id().to_owned();
+        }
+        stage.write([stage.schedule("new", 1)]);
+        let second = stage.start_with(&group, |config| config);
+        stage.assert_sent(&Vec::from_iter(sent.iter().map(|id| &**id).chain(["new"])));
+        assert_eq!(stage.last_report(&second)["pending"], 1);
+    }
+}
+
+#[test]
+fn the_reports_of_an_earlier_inbox_hold_back_nothing_of_a_new_one() {
+    let mut stage = Scheduling::new(1);
+    stage.write([stage.schedule("a", 1)]);
+    let first = stage.start();
+    stage.sent.wait_for(1);
+    stage.last_report(&first);
+
+    let inbox = stage.inbox().to_owned();
+    stage.own_topic("store").delete();
+    Topic::existing(&stage.scene.address, &inbox, 1).delete();
+    stage.scene.topic = Broker::shared().named_topic(&inbox, 1);
+    stage.write(["b", "c"].map(|id| stage.schedule(id, 1)));
+    let _second = stage.start();
+    stage.assert_sent(&["a", "b", "c"]);
+}
+
+/// Lets a scheduler send the schedule `a`, and gives the inbox's topic id that it has stored.
+fn send_one_and_stop(stage: &mut Scheduling) -> u128 {
+    stage.write([stage.schedule("a", 1)]);
+    let member = stage.start();
+    stage.sent.wait_for(1);
+    member.stop();
+    let position = stage.own_topic("store").read_committed(0).pop().unwrap().payload.unwrap();
+    u128::from_str_radix(String::from_utf8_lossy(&position).split(':').nth(2).unwrap(), 16).unwrap()
+}
+
+fn store_position(stage: &Scheduling, inbox_id: u128) {
+    let position = format!("karafka-store:1:{inbox_id:032x}:1:0:");
+    stage.own_topic("store").write([RawRecord::new(0, position).with_key("")]);
+}
+
+#[test]
+fn an_inbox_that_gets_its_first_topic_id_repeats_nothing() {
+    let mut stage = Scheduling::new(1);
+    send_one_and_stop(&mut stage);
+    store_position(&stage, 0);
+
+    stage.write([stage.schedule("b", 2)]);
+    let _member = stage.start_with(Broker::shared().group().id(), |config| config);
+    stage.assert_sent(&["a", "b"]);
+}
+
+#[test]
+fn an_inbox_whose_topic_id_goes_and_comes_repeats_nothing() {
+    let mut stage = Scheduling::new(1);
+    let id = send_one_and_stop(&mut stage);
+    let proxy = stage.scene.start_proxy();
+    proxy.rewrite(&[(&id.to_be_bytes(), &[0; 16])]);
+    stage.write([stage.schedule("b", 2)]);
+    let member = stage.start_with(Broker::shared().group().id(), |config| config);
+    stage.assert_sent(&["a", "b"]);
+
+    proxy.rewrite(&[]);
+    stage.write([stage.schedule("c", 3)]);
+    stage.assert_sent(&["a", "b", "c"]);
+    member.assert_no_failures();
+}
+
+#[test]
+fn an_inbox_that_is_mirrored_with_its_store_and_commit_repeats_nothing() {
+    let mut stage = Scheduling::new(1);
+    let id = send_one_and_stop(&mut stage);
+    // On another cluster, the inbox has another id than the store knows.
+    store_position(&stage, !id);
+
+    stage.write([stage.schedule("b", 2)]);
+    let _member = stage.start();
+    stage.assert_sent(&["a", "b"]);
+}
+
+#[test]
+fn a_broker_that_refuses_some_settings_gets_the_topics_without_them() {
+    let mut stage = Scheduling::new(1);
+    stage.scene.topic.configure(&[("max.message.bytes", "3000001")]);
+    // The broker refuses the names that it does not know, and a size that is no number.
+    stage.scene.start_proxy().rewrite(&[
+        (b"segment.ms", b"segment.xx"),
+        (b"segment.bytes", b"segment.xxxxx"),
+        (b"6000002", b"toolong"),
+    ]);
+    stage.write([stage.schedule("a", 1)]);
+    let member = stage.start();
+    stage.assert_sent(&["a"]);
+    member.assert_no_failures();
+    assert_eq!(stage.own_topic("store").setting("max.message.bytes").unwrap(), "3000001");
+}
+
+#[test]
+fn a_store_that_keeps_its_tombstones_for_ever_is_loaded() {
+    let mut stage = Scheduling::new(1);
+    let store = Broker::shared().named_topic(&format!("{}.store", stage.inbox()), 1);
+    store.configure(&[("cleanup.policy", "compact"), ("delete.retention.ms", "77")]);
+    eventually("the setting", || {
+        store.setting("delete.retention.ms").filter(|it| it == "77").ok_or(())
+    });
+    // Apache Kafka itself takes no -1.
+    let reported = |value: &[u8]| [b"delete.retention.ms\0\x02", value].concat();
+    stage.scene.start_proxy().rewrite(&[(&reported(b"77"), &reported(b"-1"))]);
+    stage.write([stage.schedule("a", 1)]);
+    let _member = stage.start();
+    stage.assert_sent(&["a"]);
 }

@@ -3,13 +3,14 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use karafka::HealthProblemKind::SchedulerBlocked;
 use karafka::SchedulerProblemKind::{Invalid, PartitionsChanged, Refused, UnknownVersion};
 use karafka_tests::{Broker, Follower, RawRecord, fresh_name};
 
-use crate::support::millis;
 use crate::support::scheduling::{
     HOUR, Scheduling, cancellation, envelope, id_of, now, schedule_to,
 };
+use crate::support::{millis, probed};
 
 /// Bytes that do not compress.
 fn noise(count: usize) -> Vec<u8> {
@@ -65,12 +66,14 @@ fn an_unknown_version_holds_its_id_back_across_a_restart() {
     first.stop();
     assert_eq!(stage.follow("store").wait_for(2)[1].payload, newer.payload);
 
-    let second = stage.start();
+    let second = stage.start_with(stage.scene.group.id(), probed);
     stage.write([stage.schedule("b", 3)]);
     stage.assert_sent(&["a", "b"]);
     stage.wait_for_report(|report| report["state"] == "loaded" && report["held"] == 1);
+    second.wait_for_ill_health(SchedulerBlocked, "a newer release");
     stage.write([stage.schedule("held", 4)]);
     stage.assert_sent(&["a", "b", "held"]);
+    second.wait_for_good_health();
     assert_eq!(stage.last_report(&second)["held"], 0);
 }
 
@@ -166,13 +169,14 @@ fn a_target_that_is_deleted_while_in_use_holds_up_no_other() {
 #[test]
 fn added_partitions_stop_the_dispatching_until_the_store_has_as_many() {
     let mut stage = Scheduling::new(1);
-    let member = stage.start();
+    let member = stage.start_with(stage.scene.group.id(), probed);
     member.wait_until_loaded();
     let mut store = stage.own_topic("store");
     stage.scene.topic.grow_to(2);
     // It may take a second to notice.
     stage.write([stage.schedule("a", now() + 1500)]);
     member.wait_for_problem(PartitionsChanged, "has 2 partitions");
+    member.wait_for_ill_health(SchedulerBlocked, "has 2 partitions");
     stage.assert_sent(&[]);
     stage.wait_for_report(|report| report["state"] == "loading");
 

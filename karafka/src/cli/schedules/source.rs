@@ -114,7 +114,7 @@ impl Source {
         };
         self.client.read(topic, partition, 0..end, visit).await?;
         Ok(match position {
-            Some(Some(position)) if position.inbox == self.inbox.id => position.offset,
+            Some(Some(position)) if position.is_in(self.inbox.id) => position.offset,
             Some(None) => {
                 let cause = format!("`{topic}` is not a store that this release can read");
                 return Err(CommandError::failed(cause, "run the release that wrote it"));

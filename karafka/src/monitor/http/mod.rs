@@ -19,6 +19,7 @@ use tokio::sync::oneshot;
 
 use self::door::Door;
 use super::{HealthProblemKind, Monitor};
+use crate::event::log_line;
 use crate::outcome::StartError;
 
 const TEXT: &str = "text/plain; charset=utf-8";
@@ -42,7 +43,7 @@ impl Server {
             ))
         })?;
         let address = server.address.to_string();
-        tracing::info!(target: "karafka", address, "serving /live, /health and /metrics");
+        log_line!(info, address = address, "serving /live, /health and /metrics");
         Ok(server)
     }
 

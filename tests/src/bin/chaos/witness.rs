@@ -36,6 +36,7 @@ pub fn install() {
         .with(log.with_filter(EnvFilter::builder().parse_lossy(wanted)))
         .with(Witness.with_filter(Targets::new().with_target("karafka", Level::INFO)))
         .init();
+    karafka::__private::log_inline();
     let print = panic::take_hook();
     panic::set_hook(Box::new(move |panic| {
         print(panic);

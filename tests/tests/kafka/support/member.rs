@@ -209,5 +209,6 @@ fn show_logs_of_failed_tests() {
         let filter = std::env::var("RUST_LOG").unwrap_or_else(|_| "info".to_owned());
         let logger = tracing_subscriber::fmt().with_env_filter(filter).with_ansi(false);
         logger.with_test_writer().init();
+        karafka::__private::log_inline();
     });
 }

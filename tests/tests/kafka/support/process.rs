@@ -13,6 +13,7 @@ use karafka_tests::{DEADLINE, Sandbox, eventually, eventually_within, send_signa
 
 use super::{Scene, Setup};
 
+const PROGRAM: &str = env!("CARGO_BIN_EXE_scripted-app");
 const LOG_FILE: &str = "log";
 
 /// The `scripted-app` binary. It is killed when this is dropped.
@@ -43,9 +44,19 @@ impl Process {
     }
 
     pub fn start(brokers: &str, script: &AppScript, flags: &[String]) -> Self {
+        Self::run(Command::new(PROGRAM), brokers, script, flags)
+    }
+
+    /// Starts it after the shell's `ulimit` with these arguments.
+    pub fn under_ulimit(arguments: &str, brokers: &str, script: &AppScript) -> Self {
+        let mut shell = Command::new("/bin/sh");
+        shell.args(["-c", &format!(r#"ulimit {arguments} && exec "$0""#), PROGRAM]);
+        Self::run(shell, brokers, script, &[])
+    }
+
+    fn run(mut command: Command, brokers: &str, script: &AppScript, flags: &[String]) -> Self {
         let sandbox = Sandbox::new().unwrap();
         let log = File::create(sandbox.folder().join(LOG_FILE)).unwrap();
-        let mut command = Command::new(env!("CARGO_BIN_EXE_scripted-app"));
         command
             .args(flags)
             .env(SCRIPT_VARIABLE, serde_json::to_string(script).unwrap())
