@@ -97,7 +97,7 @@ impl Shift {
         // A target that may not be written keeps a transaction from beginning on the broker, and
         // aborting such a one is fatal to the writer.
         if !new_targets.is_empty() {
-            scope.producer().send(position.clone()).await?;
+            self.place.unless_changed(self.layout, scope.producer().send(position.clone())).await?;
         }
         let tombstones = group.iter().map(|schedule| self.store().record(&schedule.id, None));
         let records = records.into_iter().chain(tombstones).chain([position]).collect();
@@ -121,7 +121,9 @@ impl Shift {
         }
         // A write that took long may have gone to a new store, whose loss its position would hide.
         self.check_layout(HEARTBEAT).await?;
-        scope.commit(None).await?;
+        let committed = scope.commit(None).await;
+        self.is_in_doubt |= committed.as_ref().is_err_and(|error| error.may_have_committed());
+        committed?;
         if let Some(Some(Ok(last))) = results.last() {
             self.written_to = last.offset() + 1;
         }
@@ -213,7 +215,8 @@ impl Shift {
         }
         let scope = Scope::of(&self.writer);
         let records = refused.iter().map(|schedule| self.store().postponed(schedule));
-        let written = scope.producer().send_all(records).await?;
+        let written = scope.producer().send_all(records);
+        let written = self.place.unless_changed(self.layout, written).await?;
         scope.commit(None).await?;
         self.written_to = written.last().map_or(0, |last| last.offset() + 1);
         for Schedule { id, due, refusals, envelope } in refused {

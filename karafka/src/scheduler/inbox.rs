@@ -31,9 +31,9 @@ impl Shift {
             store.position(Position { inbox: self.layout.inbox, offset: offsets.end, floor });
         let (scope, began) = (Scope::of(&self.writer), Instant::now());
         let written = scope.producer().send_all(messages().map(record).chain([position]));
+        let written = place.unless_changed(self.layout, written);
         // Beside the write, so that it takes no time. A position is only good for these very topics.
-        let (written, layout) =
-            tokio::try_join!(async { Ok(written.await?) }, place.check_layout(self.layout))?;
+        let (written, layout) = tokio::try_join!(written, place.check_layout(self.layout))?;
         let claim = Claim { epoch, offsets: offsets.clone(), checkpoint: None, seek: None };
         place.partition.transact(&scope, Some(claim)).await?;
 

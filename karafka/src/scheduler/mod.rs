@@ -19,6 +19,7 @@ use std::time::Duration;
 use karafka_rules::{Effective, InitialOffset, SchedulerTopics};
 use tokio::sync::Semaphore;
 
+use self::rebuild::Unsent;
 use self::report::{Report, Reports};
 use self::shift::Shift;
 use crate::client::Storage;
@@ -106,6 +107,8 @@ struct Lane {
     place: Arc<Place>,
     allowance: crate::machine::Allowance,
     shift: Option<Shift>,
+    /// What the last shift left, in case the next one finds the store gone.
+    unsent: Unsent,
     state: Option<SchedulerState>,
     reports: Reports,
 }
@@ -116,7 +119,7 @@ impl Lane {
         let reports = Reports::start(partition.services.producer.clone(), topics.states.clone());
         let allowance = partition.services.budget.allow();
         let place = Arc::new(Place { partition, topics, readers });
-        Self { place, allowance, shift: None, state: None, reports }
+        Self { place, allowance, shift: None, unsent: Unsent::new(), state: None, reports }
     }
 
     async fn run(&mut self, job: &Job, requests: &mut Requests) -> Outcome {
@@ -165,7 +168,9 @@ impl Lane {
     }
 
     async fn begin_shift(&mut self) -> Result {
-        self.shift = None;
+        if let Some(shift) = self.shift.take() {
+            self.unsent = shift.into_unsent();
+        }
         self.allowance.hold(0);
         // The first report must wait for its topic.
         if self.state.is_some() {
@@ -173,7 +178,8 @@ impl Lane {
         }
         let layout = topics::prepare(&self.place).await?;
         self.enter(SchedulerState::Loading);
-        self.shift = Some(Shift::begin(self.place.clone(), layout, &self.allowance).await?);
+        let shift = Shift::begin(self.place.clone(), layout, &self.allowance, &self.unsent).await?;
+        (self.shift, self.unsent) = (Some(shift), Unsent::new());
         Ok(())
     }
 

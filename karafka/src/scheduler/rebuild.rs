@@ -1,8 +1,9 @@
 //! Fills a store again that has lost its place in the inbox, without repeating what was sent.
 //!
 //! Only the store knew which schedules were sent. So of what had been copied before, those that are
-//! due by now are set aside, and the others are pending again.
+//! due by now are set aside, unless they were still in memory, and the others are pending again.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::Place;
@@ -22,6 +23,9 @@ use crate::time::{rfc3339, wall_millis};
 const AT_ONCE: (usize, usize) = (5000, 4 << 20);
 const IN_DOUBT: &str = "the scheduler's store was lost, and this may have been sent or cancelled";
 
+/// The ids whose latest schedule is known not to have been sent.
+pub(super) type Unsent = HashSet<Arc<[u8]>>;
+
 /// Shows that the inbox was copied up to an offset.
 #[derive(Clone, Copy)]
 struct Evidence {
@@ -31,8 +35,9 @@ struct Evidence {
 }
 
 /// What is known of the work of earlier schedulers.
-pub(super) struct History {
+pub(super) struct History<'a> {
     evidence: Vec<Evidence>,
+    unsent: &'a Unsent,
     /// No schedule that is due later has been sent.
     sent_until: i64,
     /// The last report with figures.
@@ -42,7 +47,11 @@ pub(super) struct History {
 impl Place {
     /// For a store without a position in this inbox; `None` if nothing was ever copied from it.
     /// `moved_at` is the time of the store's position in an inbox with another id, if it has one.
-    pub(super) async fn history(&self, moved_at: Option<i64>) -> Result<Option<History>> {
+    pub(super) async fn history<'a>(
+        &self,
+        moved_at: Option<i64>,
+        unsent: &'a Unsent,
+    ) -> Result<Option<History<'a>>> {
         let id = self.id();
         let end = self.storage().end_offset(id.topic(), id.partition()).await;
         let end = end.map_err(|error| cannot_read(id.topic(), error))?;
@@ -64,7 +73,7 @@ impl Place {
         let has_stopped = report.as_ref().is_some_and(Report::is_stopped);
         let stop = reported.filter(|it| has_stopped && commit.is_none_or(|at| at == it.offset));
         let sent_until = stop.map_or_else(wall_millis, |stop| stop.time);
-        Ok((!evidence.is_empty()).then_some(History { evidence, sent_until, report }))
+        Ok((!evidence.is_empty()).then_some(History { evidence, unsent, sent_until, report }))
     }
 
     async fn last_report(&self) -> Result<Option<Report>> {
@@ -85,7 +94,7 @@ impl Place {
     /// rebuild that is cut short begins again.
     pub(super) async fn rebuild(
         &self,
-        history: &History,
+        history: &History<'_>,
         inbox: TopicId,
         writer: &Arc<dyn Writer>,
     ) -> Result<i64> {
@@ -125,7 +134,7 @@ impl Place {
     fn restore(
         &self,
         message: Parts<'_>,
-        history: &History,
+        history: &History<'_>,
         store: &Store<'_>,
         records: &mut Vec<Record>,
     ) -> bool {
@@ -133,14 +142,16 @@ impl Place {
             return false;
         }
         let envelope = message.value.and_then(|value| Envelope::open(value).ok());
-        let is_in_doubt = envelope.is_some_and(|envelope| envelope.due <= history.sent_until);
+        let id = message.key.unwrap_or_default();
+        let is_in_doubt = envelope.is_some_and(|envelope| envelope.due <= history.sent_until)
+            && !history.unsent.contains(id);
         let value = message.value.filter(|_| !is_in_doubt);
-        records.push(store.record(message.key.unwrap_or_default(), value));
+        records.push(store.record(id, value));
         records.extend(is_in_doubt.then(|| self.set_aside(message, IN_DOUBT)));
         is_in_doubt
     }
 
-    fn report_loss(&self, history: &History, copied_to: i64, set_aside: usize) {
+    fn report_loss(&self, history: &History<'_>, copied_to: i64, set_aside: usize) {
         let report = history.report.as_ref();
         let known = report.and_then(|it| Some((it.progress.as_ref()?.pending, &it.reported_at)));
         // A commit alone may have passed nothing but transaction markers.

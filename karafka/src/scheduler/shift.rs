@@ -9,6 +9,7 @@ use tokio::time::Instant;
 
 use super::dispatch::Target;
 use super::load::Reload;
+use super::rebuild::Unsent;
 use super::report::Progress;
 use super::store::{Store, same_topic};
 use super::topics::Layout;
@@ -47,6 +48,8 @@ pub(super) struct Shift {
     pub backoff: Backoff,
     pub complaints: Throttle<String>,
     pub dispatched: u64,
+    /// The commit of a dispatch has failed, so schedules in memory may have been sent.
+    pub is_in_doubt: bool,
     /// The ids that an unknown version holds back, as of the last report.
     held: u64,
     reload: Option<Reload>,
@@ -63,6 +66,7 @@ impl Shift {
         place: Arc<Place>,
         mut layout: Layout,
         allowance: &Allowance,
+        unsent: &Unsent,
     ) -> Result<Self> {
         // First, so that no former owner writes behind the reader's back.
         let writer = place.partition.writer().await?;
@@ -70,7 +74,7 @@ impl Shift {
             place.scan(|| Shelf::new(wall_millis() + DAY, allowance.bytes())).await?;
         let found = scan.position()?;
         if !found.as_ref().is_some_and(|position| position.is_in(layout.inbox))
-            && let Some(history) = place.history(found.map(|_| scan.positioned_at)).await?
+            && let Some(history) = place.history(found.map(|_| scan.positioned_at), unsent).await?
         {
             scan.read_to(place.rebuild(&history, layout.inbox, &writer).await?).await?;
         }
@@ -91,6 +95,7 @@ impl Shift {
             backoff: Backoff::new(&place.partition.policy().options, fastrand::u64(..)),
             complaints: Throttle::default(),
             dispatched: 0,
+            is_in_doubt: false,
             held: 0,
             reload: None,
             reload_began: Instant::now(),
@@ -103,6 +108,11 @@ impl Shift {
 
     pub fn is_current(&self) -> bool {
         self.writer.is_usable()
+    }
+
+    pub fn into_unsent(self) -> Unsent {
+        let schedules = self.timetable.shelf().schedules().filter(|_| !self.is_in_doubt);
+        schedules.map(|schedule| schedule.id).collect()
     }
 
     pub fn store(&self) -> Store<'_> {

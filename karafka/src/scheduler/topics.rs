@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use super::Place;
 use super::store::same_topic;
+use super::{HEARTBEAT, Place};
 use crate::client::{Code, Storage, TopicId, TopicSettings, TopicShape};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::event::{SchedulerProblemKind, log_line};
 
 /// A reader that is slower than this would miss tombstones, and dispatch their schedules again.
@@ -43,13 +43,32 @@ impl Place {
         Ok(inbox.zip(store).map(|(inbox, store)| Layout { inbox, store, ..layout }))
     }
 
-    pub(super) async fn check_layout(&self, layout: Layout) -> Result<Layout> {
-        if let Some(layout) = self.refresh(layout).await? {
-            return Ok(layout);
+    /// Gives `write` up once the layout no longer holds, as a deleted store never answers.
+    pub(super) async fn unless_changed<T, E: Into<Error>>(
+        &self,
+        layout: Layout,
+        write: impl Future<Output = Result<T, E>>,
+    ) -> Result<T> {
+        let change = async {
+            tokio::time::sleep(HEARTBEAT).await;
+            while !matches!(self.refresh(layout).await, Ok(None)) {
+                tokio::time::sleep(HEARTBEAT).await;
+            }
+        };
+        tokio::select! {
+            written = write => written.map_err(Into::into),
+            () = change => Err(self.changed()),
         }
+    }
+
+    pub(super) async fn check_layout(&self, layout: Layout) -> Result<Layout> {
+        self.refresh(layout).await?.ok_or_else(|| self.changed())
+    }
+
+    fn changed(&self) -> Error {
         let (inbox, store) = (self.id().topic(), &self.topics.store);
-        Err(format!("`{inbox}` or `{store}` was deleted or got more partitions, so it loads again")
-            .into())
+        format!("`{inbox}` or `{store}` was deleted or got more partitions, so it loads again")
+            .into()
     }
 }
 

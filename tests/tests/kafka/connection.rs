@@ -150,10 +150,7 @@ fn a_soft_limit_on_open_files_is_raised() {
 #[test]
 fn a_hard_limit_on_open_files_is_named_in_place_of_the_brokers() {
     let (_scene, process) = copy_under_ulimit("-n 64");
-    let failure = process.wait_for_log_line("consume failed");
-    assert!(
-        failure.contains("limit of 64 open files") && failure.contains("ulimit -n"),
-        "{failure}"
-    );
+    let warning = process.wait_for_log_line("limit of 64 open files");
+    assert!(warning.contains("ulimit -n"), "{warning}");
     assert_eq!(process.log_lines("check that"), [""; 0]);
 }

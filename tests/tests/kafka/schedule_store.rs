@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use karafka::SchedulerProblemKind::StoreLost;
-use karafka_tests::{Broker, Follower, RawRecord, Topic, eventually, eventually_eq};
+use karafka_tests::{Broker, Follower, RawRecord, Topic, eventually, eventually_eq, fresh_name};
 
 use crate::support::compact_until;
-use crate::support::scheduling::{HOUR, Scheduling, cancellation, id_of, now};
+use crate::support::scheduling::{HOUR, Scheduling, cancellation, id_of, now, schedule_to};
 
 #[test]
 fn the_scheduler_creates_its_topics_with_their_settings() {
@@ -228,17 +228,18 @@ fn a_store_that_is_deleted_while_in_use_is_filled_again_from_the_inbox() {
 
 #[test]
 fn a_store_that_is_deleted_while_in_use_repeats_nothing() {
-    let mut stage = Scheduling::new(1);
-    stage.write([stage.schedule("sent", 1), stage.schedule("pending", now() + HOUR)]);
+    let (mut stage, missing) = (Scheduling::new(1), fresh_name());
+    stage.write([schedule_to(&missing, "refused", 1), stage.schedule("sent", 1)]);
+    stage.write([stage.schedule("pending", now() + HOUR)]);
     let member = stage.start();
     stage.sent.wait_for(1);
 
     stage.own_topic("store").delete();
+    member.wait_for_problem(StoreLost, "set aside");
     stage.write([stage.schedule("new", 2)]);
     stage.assert_sent(&["sent", "new"]);
-    member.wait_for_problem(StoreLost, "set aside");
     assert_eq!(id_of(&stage.follow("invalid").wait_for(1)[0]), "sent");
-    assert_eq!(stage.last_report(&member)["pending"], 1);
+    assert_eq!(stage.last_report(&member)["pending"], 2);
 }
 
 #[test]
