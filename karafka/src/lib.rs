@@ -41,6 +41,8 @@ mod machine;
 #[cfg(feature = "testing")]
 mod memory;
 mod monitor;
+#[cfg(feature = "cli")]
+mod operations;
 mod outcome;
 mod plan;
 mod producer;

@@ -5,11 +5,11 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::error::ErrorKind;
-use clap::{Arg, ArgAction, ArgMatches, value_parser};
+use clap::{Arg, ArgAction, ArgMatches, CommandFactory, FromArgMatches, value_parser};
 use karafka_rules::{Problem, Property};
 
 use super::redaction::safe_to_show;
-use super::share::Share;
+use super::route_filter::RouteFilter;
 use super::{dead_letters, lag, offsets, routes, schedules, topics};
 use crate::config::{APP_SETTINGS, AppSetting, Config, Key, Level, Source};
 
@@ -23,44 +23,35 @@ key of the file (commit_interval). Flags win over variables, and variables over 
 Signals: INT or TERM stops, a second one forces the stop, TSTP takes no more work.
 Exit codes: 0 clean, 1 failed, 2 wrong usage or settings, 3 forced.";
 
-#[derive(Debug)]
-pub(super) enum Command {
-    Server(Share),
-    Routes(routes::Request),
-    Topics(topics::Request),
-    Schedules(schedules::Request),
-    Lag(lag::Request),
-    Offsets(offsets::Request),
-    DeadLetters(dead_letters::Request),
+/// A Kafka app
+#[derive(clap::Parser)]
+#[command(name = "app")]
+struct Arguments {
+    #[command(flatten)]
+    filter: RouteFilter,
+    #[command(subcommand)]
+    command: Option<Command>,
 }
 
-/// The arguments of a command, and those of each subcommand below it.
-#[derive(Clone, Copy)]
-pub(super) struct Levels<'a>(&'a ArgMatches);
-
-impl<'a> Levels<'a> {
-    fn iter(self) -> impl Iterator<Item = &'a ArgMatches> {
-        std::iter::successors(Some(self.0), |level| Some(level.subcommand()?.1))
-    }
-
-    /// Every value of a flag, at the levels that have it.
-    pub fn all<T: Clone + Send + Sync + 'static>(self, id: &str) -> Vec<T> {
-        let values = self.iter().filter_map(|level| level.try_get_many::<T>(id).ok()?);
-        values.flatten().cloned().collect()
-    }
-
-    pub fn last<T: Clone + Send + Sync + 'static>(self, id: &str) -> Option<T> {
-        self.all(id).pop()
-    }
-
-    /// The name of the subcommand right below.
-    pub fn subcommand(self) -> Option<&'a str> {
-        self.0.subcommand_name()
-    }
-
-    pub fn is_set(self, id: &str) -> bool {
-        self.all(id).contains(&true)
-    }
+#[derive(Debug, clap::Subcommand)]
+pub(super) enum Command {
+    /// Consume until stopped (the default command)
+    Server(RouteFilter),
+    /// Show the routes, with their effective options
+    Routes(routes::RoutesCommand),
+    /// Bring the topics to their declared state
+    #[command(subcommand, arg_required_else_help = false)]
+    Topics(topics::TopicsCommand),
+    /// Show each partition's committed offset, lag and metadata
+    Lag(lag::LagCommand),
+    /// Change committed offsets
+    #[command(subcommand, arg_required_else_help = false)]
+    Offsets(offsets::OffsetsCommand),
+    /// Show failed messages, and send them back
+    #[command(subcommand, arg_required_else_help = false)]
+    DeadLetters(dead_letters::DeadLettersCommand),
+    /// Show each scheduler's state and its pending schedules
+    Schedules(schedules::SchedulesCommand),
 }
 
 /// What the arguments ask for.
@@ -74,26 +65,23 @@ pub(super) struct Invocation {
 impl Invocation {
     /// The error may also be the help, if that was asked for.
     pub fn parse(arguments: Vec<OsString>) -> Result<Self, clap::Error> {
-        let matches = (grammar().try_get_matches_from(&arguments))
-            .map_err(|error| safe_to_show(error, grammar(), &arguments))?;
-        let command = match matches.subcommand().map(|(name, matches)| (name, Levels(matches))) {
-            Some((routes::NAME, levels)) => Command::Routes(routes::Request::read(levels)),
-            Some((topics::NAME, levels)) => Command::Topics(topics::Request::read(levels)),
-            Some((lag::NAME, levels)) => Command::Lag(lag::Request::read(levels)),
-            Some((offsets::NAME, levels)) => Command::Offsets(offsets::Request::read(levels)),
-            Some((dead_letters::NAME, levels)) => {
-                Command::DeadLetters(dead_letters::Request::read(levels))
-            }
-            Some((schedules::NAME, levels)) => Command::Schedules(schedules::Request::read(levels)),
-            _ => Command::Server(Share::read(Levels(&matches))),
-        };
-        if !matches!(command, Command::Server(_)) && !Share::read(Levels(&matches)).is_all() {
-            let message = "`--only` and `--except` are for `server`; other commands take `--group` \
+        let mut grammar = grammar();
+        let matches = (grammar.try_get_matches_from_mut(&arguments))
+            .map_err(|error| safe_to_show(error, &mut grammar, &arguments))?;
+        let Arguments { filter, command } = Arguments::from_arg_matches(&matches)?;
+        let command = match command {
+            None => Command::Server(filter),
+            Some(Command::Server(later)) => Command::Server(filter.followed_by(later)),
+            Some(command) if filter.is_all() => command,
+            Some(_) => {
+                let message = "`--only` and `--except` are for `server`; other commands take `--group` \
                            or `--topic`\n";
-            return Err(clap::Error::raw(ErrorKind::ArgumentConflict, message));
-        }
+                return Err(clap::Error::raw(ErrorKind::ArgumentConflict, message));
+            }
+        };
         let mut invocation = Self { command, file: None, flags: Config::new() };
-        Levels(&matches).iter().for_each(|level| invocation.read_flags(level));
+        let levels = std::iter::successors(Some(&matches), |level| Some(level.subcommand()?.1));
+        levels.for_each(|level| invocation.read_flags(level));
         Ok(invocation)
     }
 
@@ -142,21 +130,11 @@ fn flag_name(setting: &AppSetting) -> String {
 /// The flags are repeated on each command and not `global`, with which clap would drop a `-X`
 /// before the command in favour of one behind it.
 fn grammar() -> clap::Command {
-    fn with_flags(command: clap::Command) -> clap::Command {
+    fn with_settings_flags(command: clap::Command) -> clap::Command {
         let command = command.next_help_heading("Settings").args(flags());
-        command.after_help(AFTER_HELP).mut_subcommands(with_flags)
+        command.after_help(AFTER_HELP).mut_subcommands(with_settings_flags)
     }
-    let server = clap::Command::new("server").about("Consume until stopped (the default command)");
-    let app = clap::Command::new("app").about("A Kafka app").args(Share::flags());
-    with_flags(app.subcommands([
-        server.args(Share::flags()),
-        routes::grammar(),
-        topics::grammar(),
-        lag::grammar(),
-        offsets::grammar(),
-        dead_letters::grammar(),
-        schedules::grammar(),
-    ]))
+    with_settings_flags(Arguments::command())
 }
 
 fn flags() -> Vec<Arg> {
@@ -203,7 +181,8 @@ mod tests {
             for flag in command.get_arguments() {
                 let long = flag.get_long().map(|long| format!("--{long}"));
                 let name = long.or(flag.get_short().map(|short| format!("-{short}")));
-                let value = flag.get_value_names().and_then(<[_]>::first);
+                let shows_value = flag.get_action().takes_values() && !flag.is_positional();
+                let value = flag.get_value_names().filter(|_| shows_value).and_then(<[_]>::first);
                 let value = value.map(ToString::to_string).unwrap_or_default();
                 let name = name.unwrap_or_else(|| format!("<{}>", flag.get_id()));
                 let required = if flag.is_required_set() { "(required)" } else { "" };

@@ -4,13 +4,13 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 
 use super::arguments::Invocation;
-use super::choice::{Chosen, Placed, Routes};
-use super::dead_letters::letter::{Letter, Verdict};
 use crate::chunk::Parts;
-use crate::client::Catalog;
+use crate::client::TopicList;
 use crate::config::fuzzing::{judge, may_name_a_file, plan};
 use crate::fuzzing::assert_printable;
 use crate::header::{self, Headers};
+use crate::operations::dead_letters::letter::{DeadLetter, Ownership};
+use crate::operations::{RouteIndex, Selection};
 
 /// Takes `bytes` as arguments, one on each line. It runs no command.
 pub fn arguments(bytes: &[u8]) {
@@ -27,26 +27,26 @@ pub fn arguments(bytes: &[u8]) {
 /// Takes `bytes` as a dead letter's headers, with `name=value` on each line.
 pub fn dead_letter(bytes: &[u8]) {
     thread_local! {
-        static ROUTES: Routes<'static> = Routes::of(Box::leak(Box::new(plan(crate::Config::new()).unwrap()))).unwrap();
+        static ROUTES: RouteIndex<'static> = RouteIndex::new(Box::leak(Box::new(plan(crate::Config::new()).unwrap()))).unwrap();
     }
     let lines = bytes.split(|&byte| byte == b'\n').map(|line| line.splitn(2, |&byte| byte == b'='));
     let headers = Vec::from_iter(lines.map(|mut it| (it.next().unwrap_or_default(), it.next())));
     let wire = header::encode(&headers);
-    let letter = Letter(Parts { value: Some(b"v"), headers: &wire, ..Parts::default() });
+    let letter = DeadLetter(Parts { value: Some(b"v"), headers: &wire, ..Parts::default() });
     let last = |name: &str| headers.iter().rfind(|it| it.0 == name.as_bytes()).and_then(|it| it.1);
-    ROUTES.with(|among| {
-        let &Placed { subscription, route, .. } = among.owner("billing", "orders").unwrap();
-        let route = Chosen { subscription, route, only: None, among };
-        let catalog = Catalog::from([("orders".into(), [(0, true), (3, true)].into())]);
-        match letter.judge(&route, &catalog) {
-            Verdict::Own { topic, partition } => {
+    ROUTES.with(|index| {
+        let selection = Selection { groups: vec!["billing".into()], topics: vec!["orders".into()] };
+        let route = index.select(&selection).unwrap().remove(0);
+        let topic_list = TopicList::from([("orders".into(), [(0, true), (3, true)].into())]);
+        match letter.ownership(&route, &topic_list) {
+            Ownership::Own { topic, partition } => {
                 assert!(topic == "orders" && [0, 3].contains(&partition));
                 assert_eq!(last("karafka-source-topic"), Some(&b"orders"[..]));
                 assert_eq!(last("karafka-source-group"), Some(&b"billing"[..]));
                 assert!(last("karafka-version").is_none_or(|version| version == b"1"));
             }
-            Verdict::Sibling => panic!("no other route has this dead-letter topic"),
-            Verdict::Stray(reason) => assert!((1..600).contains(&reason.len())),
+            Ownership::OtherRoute => panic!("no other route has this dead-letter topic"),
+            Ownership::Stray(reason) => assert!((1..600).contains(&reason.len())),
         }
     });
 
@@ -57,7 +57,7 @@ pub fn dead_letter(bytes: &[u8]) {
     let written = crate::worker::dead_letter::letter("orders.dlq", &source, letter.0, &reason);
     let written = written.headers.iter().map(|(name, value)| (&name[..], value.as_deref()));
     let written = header::encode(&Vec::from_iter(written));
-    let again = Letter(Parts { headers: &written, ..letter.0 });
+    let again = DeadLetter(Parts { headers: &written, ..letter.0 });
     assert_eq!(again.header("karafka-version"), None);
     assert_eq!(again.number("karafka-source-partition"), Some(3));
     let original = again.original("orders", 3);

@@ -2,14 +2,15 @@
 
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::error::{CommandError, Result};
+use crate::operations::{OperationError, Result};
 
-/// Ends at `SIGINT` or `SIGTERM`, which from this call on no longer end the process.
+/// The future completes at `SIGINT` or `SIGTERM`. From this call on, they no longer end the
+/// process.
 pub(super) fn listen() -> Result<impl Future<Output = ()>> {
     let listen = |kind| {
         signal(kind).map_err(|error| {
             let cause = format!("cannot listen for signals: {error}");
-            CommandError::failed(cause, "check the limit on open files")
+            OperationError::failed(cause, "check the limit on open files")
         })
     };
     let (mut int, mut term) = (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);

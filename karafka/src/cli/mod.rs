@@ -1,32 +1,24 @@
-//! An app's command line.
+//! An app's command line: arguments in, text or JSON out. The work is done in `operations`.
 //!
-//! To add a command, give it a place in `grammar` and `Invocation::parse`, and an arm in
-//! [`App::cli`]. It gets the flags for settings without further work. `schedules` shows the use of
-//! the shared parts.
+//! To add a command, give it a variant of `Command` and an arm in `run`. It gets the flags for
+//! settings without further work.
 
 mod arguments;
-mod choice;
-mod clients;
-mod confirmation;
 mod dead_letters;
-mod deadline;
 mod error;
+mod flags;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzzing;
-mod group;
 mod interrupt;
 mod lag;
 mod logging;
 mod offsets;
 mod output;
-mod position;
 mod redaction;
-mod retry;
+mod route_filter;
 mod routes;
 mod schedules;
-mod selection;
 mod server;
-mod share;
 mod signals;
 mod table;
 mod topics;
@@ -35,6 +27,7 @@ use std::process::ExitCode;
 
 use arguments::{Command, Invocation};
 
+use crate::operations::{Context, Result};
 use crate::{App, Config};
 
 /// How the process ends.
@@ -77,30 +70,9 @@ impl<S: Send + Sync + 'static> App<S> {
                     .overlaid(Config::read(invocation.file, std::env::vars_os()))
                     .overlaid(invocation.flags);
                 let log = logging::install(config.app_values().log_format);
-                match invocation.command {
-                    Command::Server(share) => server::run(self.config(config), &share, log).await,
-                    Command::Routes(request) => {
-                        error::conclude(routes::run(self.config(config).outline(), request), log)
-                    }
-                    Command::Topics(request) => {
-                        error::conclude(topics::run(self.config(config).plan(), request).await, log)
-                    }
-                    Command::Lag(request) => {
-                        error::conclude(lag::run(self.config(config).plan(), request).await, log)
-                    }
-                    Command::Offsets(request) => error::conclude(
-                        offsets::run(self.config(config).plan(), request).await,
-                        log,
-                    ),
-                    Command::DeadLetters(request) => error::conclude(
-                        dead_letters::run(self.config(config).plan(), request).await,
-                        log,
-                    ),
-                    Command::Schedules(request) => error::conclude(
-                        schedules::run(self.config(config).plan(), request).await,
-                        log,
-                    ),
-                }
+                run(self.config(config), invocation.command, log)
+                    .await
+                    .unwrap_or_else(|error| error::conclude(Err(error), log))
             }
             Err(message) => {
                 // If the terminal is gone, there is nobody left to tell.
@@ -110,4 +82,21 @@ impl<S: Send + Sync + 'static> App<S> {
         };
         ExitCode::from(exit as u8)
     }
+}
+
+async fn run<S: Send + Sync + 'static>(
+    app: App<S>,
+    command: Command,
+    log: logging::Log,
+) -> Result<Exit> {
+    match command {
+        Command::Server(filter) => return Ok(server::run(app, &filter, log).await),
+        Command::Routes(command) => command.run(&app.outline()?)?,
+        Command::Topics(command) => command.run(&Context::new(&app.plan()?)?).await?,
+        Command::Lag(command) => command.run(&Context::new(&app.plan()?)?).await?,
+        Command::Offsets(command) => command.run(&Context::new(&app.plan()?)?).await?,
+        Command::DeadLetters(command) => command.run(&Context::new(&app.plan()?)?).await?,
+        Command::Schedules(command) => command.run(app.plan()).await?,
+    }
+    Ok(Exit::Clean)
 }

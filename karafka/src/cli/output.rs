@@ -2,14 +2,10 @@
 
 use std::io::{self, ErrorKind, Write};
 
-use clap::{Arg, ArgAction};
 use serde::Serialize;
 
-use super::arguments::Levels;
-use super::error::{CommandError, Result};
+use crate::operations::{OperationError, Result};
 use crate::text::needs_escape;
-
-const FLAG: &str = "json";
 
 /// A command's result.
 pub(super) trait View: Serialize {
@@ -17,32 +13,26 @@ pub(super) trait View: Serialize {
     fn text(&self) -> String;
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, clap::Args)]
 pub(super) struct Output {
-    is_json: bool,
+    /// Print one line of JSON
+    #[arg(long)]
+    pub json: bool,
 }
 
 impl Output {
-    pub fn flag() -> Arg {
-        Arg::new(FLAG).long(FLAG).action(ArgAction::SetTrue).help("Print one line of JSON")
-    }
-
-    pub fn read(arguments: Levels<'_>) -> Self {
-        Self { is_json: arguments.is_set(FLAG) }
-    }
-
     pub fn show(self, view: &impl View) -> Result {
         self.reaches_reader(view).map(drop)
     }
 
     /// Shows it, and tells whether anyone still reads the output.
     pub fn reaches_reader(self, view: &impl View) -> Result<bool> {
-        print(&if self.is_json { json_line(view) } else { view.text() })
+        print(&if self.json { json_line(view) } else { view.text() })
     }
 
-    /// Left out of JSON.
+    /// Prints text that `--json` leaves out.
     pub fn narrate(self, text: &str) -> Result {
-        if self.is_json { Ok(()) } else { print(text).map(drop) }
+        if self.json { Ok(()) } else { print(text).map(drop) }
     }
 }
 
@@ -61,11 +51,11 @@ fn json_line(value: &impl Serialize) -> String {
     line + "\n"
 }
 
-/// A reader that has gone, such as `head`, gives false and is no failure.
+/// Returns false if the reader has closed the pipe, as `head` does. That is not a failure.
 fn print(text: &str) -> Result<bool> {
     let mut stdout = io::stdout().lock();
     match stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()) {
-        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(CommandError::failed(
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(OperationError::failed(
             format!("cannot write to standard output: {error}"),
             "send the output elsewhere",
         )),

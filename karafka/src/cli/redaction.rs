@@ -1,7 +1,6 @@
 //! Keeps secrets and control characters out of clap's errors.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
 
 use clap::error::{ContextKind, ContextValue, ErrorKind};
 use karafka_rules::Property;
@@ -12,7 +11,7 @@ use crate::text::Escaped;
 /// of a password that follows a space.
 pub(super) fn safe_to_show(
     mut error: clap::Error,
-    grammar: clap::Command,
+    grammar: &mut clap::Command,
     arguments: &[OsString],
 ) -> clap::Error {
     let is_stray =
@@ -23,7 +22,7 @@ pub(super) fn safe_to_show(
             continue;
         };
         if is_stray && may_continue_a_secret(text, arguments) {
-            return grammar.bin_name(program(arguments)).error(
+            return grammar.error(
                 error.kind(),
                 "unexpected argument behind `-X`, not shown since it may be part of a secret\n\n  \
                  tip: write `-X property=value` with no space around `=`, in quotes if the value \
@@ -40,11 +39,6 @@ pub(super) fn safe_to_show(
         }
     }
     error
-}
-
-fn program(arguments: &[OsString]) -> String {
-    let path = PathBuf::from(arguments.first().cloned().unwrap_or_default());
-    (path.file_name().unwrap_or_default().to_string_lossy()).into_owned()
 }
 
 /// Whether `stray` directly follows a `-X` that is anything but a public property with a value.

@@ -1,8 +1,7 @@
 //! The routes as a Mermaid flowchart. Nodes have numbers for ids, so users' text is only in labels.
 
-use karafka_rules::Pattern;
-
-use super::outline::{Cluster, Outline, Route};
+use crate::operations::RouteIndex;
+use crate::operations::routes::{AppDescription, ClusterDescription, RouteDescription};
 use crate::text::Escaped;
 
 #[derive(Default)]
@@ -14,11 +13,11 @@ struct Graph<'a> {
     topics: Vec<(&'a str, bool, String)>,
 }
 
-pub fn mermaid(outline: &Outline<'_>) -> String {
+pub fn mermaid(app: &AppDescription<'_>, index: &RouteIndex<'_>) -> String {
     let mut graph = Graph::default();
-    for cluster in outline.clusters.iter().filter(|cluster| !cluster.groups.is_empty()) {
+    for cluster in app.clusters.iter().filter(|cluster| !cluster.groups.is_empty()) {
         let (id, first) = (graph.id('k'), graph.nodes.len());
-        graph.cluster(cluster);
+        graph.cluster(cluster, index);
         if let Some(name) = cluster.name {
             graph.enclose(first, &id, &format!("cluster {}", label(name)));
         }
@@ -28,7 +27,7 @@ pub fn mermaid(outline: &Outline<'_>) -> String {
 }
 
 impl<'a> Graph<'a> {
-    fn cluster(&mut self, cluster: &'a Cluster<'_>) {
+    fn cluster(&mut self, cluster: &'a ClusterDescription<'_>, index: &RouteIndex<'_>) {
         let mut consumers = Vec::new();
         for group in &cluster.groups {
             let (id, first) = (self.id('g'), self.nodes.len());
@@ -42,10 +41,11 @@ impl<'a> Graph<'a> {
         consumers.iter().for_each(|(node, route, _)| self.connect(node, route));
         // A pattern may take in the dead letters of another route.
         for (node, route, group) in consumers.iter().filter(|(_, route, _)| route.pattern) {
-            let Ok(pattern) = Pattern::new(route.topic) else { continue };
+            let matches =
+                |name| index.routes_for(group.id, name).any(|it| it.route.topic == route.topic);
             let routes = || group.subscription_groups.iter().flat_map(|it| &it.routes);
             for (name, is_pattern, topic) in &self.topics {
-                if !is_pattern && pattern.matches(name) && routes().all(|it| it.topic != *name) {
+                if !is_pattern && matches(name) && routes().all(|it| it.topic != *name) {
                     self.edges.push(format!("{topic} -->|matches| {node}"));
                 }
             }
@@ -53,7 +53,7 @@ impl<'a> Graph<'a> {
         self.topics.clear();
     }
 
-    fn connect(&mut self, consumer: &str, route: &'a Route<'_>) {
+    fn connect(&mut self, consumer: &str, route: &'a RouteDescription<'_>) {
         let source = self.topic(route.topic, route.pattern);
         self.edges.push(format!("{source} --> {consumer}"));
         let own = route.scheduler.iter().flat_map(|topics| &topics.0);

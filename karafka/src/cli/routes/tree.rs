@@ -1,7 +1,10 @@
 //! The routes as a tree for a terminal.
 
-use super::outline::{Cluster, Declared, Group, Outline, Route, Subscription, Values};
 use crate::cli::output::View;
+use crate::operations::routes::{
+    AppDescription, ClusterDescription, Declared, GroupDescription, RouteDescription,
+    SubscriptionDescription, Values,
+};
 use crate::text::Escaped;
 
 struct Node {
@@ -10,7 +13,7 @@ struct Node {
     children: Vec<Node>,
 }
 
-impl View for Outline<'_> {
+impl View for AppDescription<'_> {
     fn text(&self) -> String {
         let mut text = format!("settings: {}\n", pairs(&self.settings).join(", "));
         for it in &self.clusters {
@@ -37,7 +40,7 @@ impl Node {
     }
 }
 
-fn cluster(cluster: &Cluster<'_>) -> Node {
+fn cluster(cluster: &ClusterDescription<'_>) -> Node {
     let name = cluster.name.map_or("default cluster".into(), |name| format!("cluster {name}"));
     let brokers = if cluster.embedded { "embedded" } else { "no brokers are set" };
     Node {
@@ -47,12 +50,12 @@ fn cluster(cluster: &Cluster<'_>) -> Node {
     }
 }
 
-fn group(group: &Group<'_>) -> Node {
+fn group(group: &GroupDescription<'_>) -> Node {
     let children = group.subscription_groups.iter().map(subscription).collect();
     Node { title: format!("group {}", group.id), details: Vec::new(), children }
 }
 
-fn subscription(subscription: &Subscription<'_>) -> Node {
+fn subscription(subscription: &SubscriptionDescription<'_>) -> Node {
     let title = (subscription.name)
         .map_or("its own topics".into(), |name| format!("subscription group {name}"));
     let mut details =
@@ -61,7 +64,7 @@ fn subscription(subscription: &Subscription<'_>) -> Node {
     Node { title, details, children: subscription.routes.iter().map(route).collect() }
 }
 
-fn route(route: &Route<'_>) -> Node {
+fn route(route: &RouteDescription<'_>) -> Node {
     fn attribute(name: &str) -> &str {
         name.split_once('.').map_or(name, |(attribute, _)| attribute)
     }
@@ -108,7 +111,7 @@ fn pairs(values: &Values) -> Vec<String> {
     values.0.iter().map(pair).collect()
 }
 
-/// In the largest unit that gives it exactly, so that it can be written back as a setting.
+/// Uses the largest unit that is exact, so that the text can be copied into a setting.
 fn size(bytes: u64) -> String {
     let units = [("GiB", 1 << 30), ("MiB", 1 << 20), ("MB", 1_000_000), ("KiB", 1 << 10)];
     let (unit, each) = units.into_iter().find(|it| bytes.is_multiple_of(it.1)).unwrap_or(("B", 1));

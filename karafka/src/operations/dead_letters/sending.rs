@@ -1,0 +1,151 @@
+//! Carries out a replay.
+//!
+//! Letters and the progress past them are written in one transaction, so neither a crash nor a
+//! refusal leaves one without the other. The transactional id is the route's, which fences a
+//! second replay that runs at the same time.
+
+use std::fmt::Display;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::duplicates::MessageSet;
+use super::letter::{DeadLetter, Ownership};
+use super::replay::{ReplayPlan, RouteReplay};
+use super::topic::{UNREAD, transactional_id};
+use crate::Record;
+use crate::client::{Credentials, Entry};
+use crate::operations::{Context, Deadline, OperationError, Result};
+use crate::producer::{KafkaWriter, Scope, Writer};
+
+/// A transaction is ended once it has this many letters, or this many bytes.
+const MOST_LETTERS: usize = 2000;
+const MOST_BYTES: usize = 4 << 20;
+const LONGEST_ABORT: Duration = Duration::from_secs(2);
+const AGAIN: &str = "run the command again, which goes on behind what was sent; leave out `--from` \
+                     if any letter was";
+const UNSENT: &str = "the replay has made no progress; another one goes on behind what was sent";
+
+struct Sender<'a> {
+    context: &'a Context<'a>,
+    deadline: Deadline,
+    plan: &'a ReplayPlan<'a>,
+    on_progress: &'a (dyn Fn(u64) + Sync),
+    /// The letters in committed transactions.
+    count: u64,
+    writer: Option<Arc<dyn Writer>>,
+    sent: MessageSet,
+}
+
+impl ReplayPlan<'_> {
+    /// Sends the letters. `on_progress` gets the number sent so far after each transaction. If
+    /// `cancelled` completes first, the open transaction is aborted and the replay fails.
+    pub async fn apply(
+        &self,
+        context: &Context<'_>,
+        deadline: Deadline,
+        on_progress: &(dyn Fn(u64) + Sync),
+        cancelled: impl Future<Output = ()>,
+    ) -> Result {
+        let (writer, sent, count) = (None, MessageSet::default(), 0);
+        let mut sender = Sender { context, deadline, plan: self, on_progress, count, writer, sent };
+        let work = async {
+            for route in &self.routes {
+                sender.send_route(route).await?;
+            }
+            Ok(())
+        };
+        let outcome = tokio::select! {
+            outcome = work => outcome,
+            () = cancelled => Err(sender.failure("it was interrupted")),
+        };
+        let sent = sender.count;
+        if let (Err(_), Some(writer)) = (&outcome, sender.writer) {
+            // An open transaction would hold up the source's consumers until it times out.
+            let _ = tokio::time::timeout(LONGEST_ABORT, writer.abort()).await;
+        }
+        if outcome.is_ok() && sent < self.letters {
+            tracing::warn!(
+                target: "karafka",
+                "sent {sent} of {} letters; the others were replayed or deleted meanwhile",
+                self.letters
+            );
+        }
+        outcome
+    }
+}
+
+impl Sender<'_> {
+    async fn send_route(&mut self, route: &RouteReplay<'_>) -> Result {
+        let dlq = &route.dlq;
+        if route.found.partitions.iter().all(|it| it.until == 0) {
+            return Ok(());
+        }
+        let writer = self.deadline.bound_step(UNSENT, self.connect(route)).await?;
+        let scope = Scope::of(self.writer.insert(writer));
+        let entry = |partition, offset| Entry::new(dlq.topic.into(), partition, offset);
+        // Another replay may have committed since the plan. It is fenced now, so read again.
+        let partitions = route.found.partitions.iter().map(|it| entry(it.partition, -1)).collect();
+        let commits = dlq.progress.commits(partitions);
+        let commits = self.deadline.bound_step(UNREAD, commits).await?;
+        let (mut starts, mut meanwhile) = (Vec::new(), MessageSet::default());
+        for (range, planned) in route.found.partitions.iter().zip(&dlq.partitions) {
+            let committed = commits.get(&entry(range.partition, -1).key()).map(|it| it.offset);
+            let moved = committed.filter(|&it| self.plan.resumes && Some(it) != planned.committed);
+            let from = range.from.max(moved.unwrap_or(0));
+            meanwhile.read(dlq, range.partition, range.from..from).await?;
+            starts.push(from);
+        }
+        for (range, from) in route.found.partitions.iter().zip(starts) {
+            let mut scan = dlq.scan(range.partition, from..range.until)?;
+            // It commits even with nothing to send, so that the offsets do not expire.
+            let mut has_more = true;
+            while has_more {
+                let (mut letters, mut bytes) = (Vec::new(), 0);
+                while has_more && letters.len() < MOST_LETTERS && bytes < MOST_BYTES {
+                    let visit = |letter: DeadLetter<'_>, ownership: Ownership<'_>| {
+                        if let Ownership::Own { topic, partition } = ownership
+                            && self.sent.is_first(dlq, letter, &[&route.replayed, &meanwhile])
+                        {
+                            bytes += letter.0.bytes();
+                            letters.push(letter.original(topic, partition));
+                        }
+                    };
+                    has_more = scan.step(visit).await?;
+                }
+                let progress = entry(range.partition, scan.rest.start);
+                self.deadline.bound_step(UNSENT, self.write(&scope, letters, progress)).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn connect(&self, route: &RouteReplay<'_>) -> Result<Arc<dyn Writer>> {
+        let mut properties = self.context.producer_properties(route.dlq.route.subscription)?;
+        // Transactions need idempotence and `acks=all`, which the app may have turned off.
+        properties.insert("enable.idempotence".into(), "true".into());
+        properties.remove("request.required.acks");
+        let group = route.dlq.progress.id.clone();
+        let id = transactional_id(&group);
+        let group_metadata = Box::new(move || Credentials::of_outsider(&group));
+        match KafkaWriter::connect(&properties, &id, Some(group_metadata)).await {
+            Ok(writer) => Ok(Arc::new(writer)),
+            Err(error) => Err(self.failure(error.with_fix())),
+        }
+    }
+
+    async fn write(&mut self, scope: &Scope, letters: Vec<Record>, progress: Entry) -> Result {
+        let total = self.count + letters.len() as u64;
+        scope.begin().await.map_err(|error| self.failure(error))?;
+        scope.producer().send_all(letters).await.map_err(|error| self.failure(error))?;
+        scope.commit(Some(progress)).await.map_err(|error| self.failure(error))?;
+        self.count = total;
+        (self.on_progress)(self.count);
+        Ok(())
+    }
+
+    fn failure(&self, cause: impl Display) -> OperationError {
+        let (sent, all) = (self.count, self.plan.letters);
+        let cause = format!("the replay ended after at least {sent} of {all} letters: {cause}");
+        OperationError::failed(cause, AGAIN)
+    }
+}

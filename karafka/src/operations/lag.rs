@@ -1,0 +1,115 @@
+//! Each partition's committed offset, lag and commit metadata.
+
+use std::ops::Range;
+
+use karafka_rules::InitialOffset;
+use serde::Serialize;
+
+use super::group_offsets::{GroupOffsets, PartitionOffsets, TopicOffsets};
+use super::selection::SelectedRoute;
+use super::{Context, Deadline, Result, Selection};
+use crate::machine::envelope;
+use crate::plan::Route;
+use crate::time::{rfc3339, wall_millis};
+
+#[derive(Serialize)]
+pub struct LagReport {
+    pub at: String,
+    pub groups: Vec<GroupLag>,
+}
+
+#[derive(Serialize)]
+pub struct GroupLag {
+    pub group: String,
+    pub lag: i64,
+    pub topics: Vec<TopicLag>,
+}
+
+#[derive(Serialize)]
+pub struct TopicLag {
+    pub topic: String,
+    pub pattern: Option<String>,
+    pub exists: bool,
+    pub partitions: Vec<PartitionLag>,
+}
+
+#[derive(Serialize)]
+pub struct PartitionLag {
+    pub partition: i32,
+    pub committed: Option<i64>,
+    pub start: Option<i64>,
+    pub end: Option<i64>,
+    pub lag: Option<i64>,
+    pub metadata: Option<String>,
+    /// The first and the last offset of each range.
+    pub finished: Vec<[i64; 2]>,
+}
+
+/// Keeps its connections open, so that the lag can be read repeatedly.
+pub struct LagReader<'a>(Vec<(GroupOffsets, Vec<SelectedRoute<'a>>)>);
+
+impl<'a> LagReader<'a> {
+    pub fn new(context: &'a Context<'a>, selection: &Selection) -> Result<Self> {
+        let mut sources = Vec::new();
+        for routes in context.routes.select(selection)?.chunk_by(SelectedRoute::shares_connection) {
+            let group = GroupOffsets::open(context, routes[0].subscription, routes[0].group())?;
+            sources.push((group, routes.to_vec()));
+        }
+        Ok(Self(sources))
+    }
+
+    pub async fn read(&self, deadline: Deadline) -> Result<LagReport> {
+        let mut groups = Vec::new();
+        for sources in self.0.chunk_by(|a, b| a.0.id == b.0.id) {
+            let mut topics = Vec::new();
+            for (group, routes) in sources {
+                let offsets =
+                    deadline.bound("the offsets are not read", group.topic_offsets(routes));
+                topics.extend(offsets.await?.into_iter().map(TopicLag::new));
+            }
+            let lags = topics.iter().flat_map(|it| &it.partitions).filter_map(|it| it.lag);
+            let lag = lags.fold(0, i64::saturating_add);
+            groups.push(GroupLag { group: sources[0].0.id.clone(), lag, topics });
+        }
+        Ok(LagReport { at: rfc3339(wall_millis()), groups })
+    }
+}
+
+/// The offset from which lag counts in a partition that has no commit.
+fn start_without_commit(route: &Route, log: &Range<i64>) -> i64 {
+    if route.options.initial_offset == InitialOffset::Latest { log.end } else { log.start }
+}
+
+impl TopicLag {
+    fn new(TopicOffsets { route, topic, partitions }: TopicOffsets<'_>) -> Self {
+        let lag = |current| PartitionLag::new(current, route);
+        Self {
+            topic,
+            pattern: route.options.pattern.then(|| route.topic.clone()),
+            exists: !partitions.is_empty(),
+            partitions: partitions.iter().map(lag).collect(),
+        }
+    }
+}
+
+impl PartitionLag {
+    fn new(current: &PartitionOffsets, route: &Route) -> Self {
+        let PartitionOffsets { partition, committed, ref metadata, ref log, .. } = *current;
+        let contents = envelope::open(committed.unwrap_or(-1), metadata);
+        let lag = log.as_ref().and_then(|log| {
+            let offset = committed.unwrap_or_else(|| start_without_commit(route, log));
+            (offset <= log.end).then(|| log.end - offset.max(log.start))
+        });
+        let finished = contents.finished.iter().filter(|range| !range.is_empty());
+        Self {
+            partition,
+            committed,
+            start: log.as_ref().map(|log| log.start),
+            end: log.as_ref().map(|log| log.end),
+            lag,
+            metadata: (!contents.value.is_empty())
+                .then(|| String::from_utf8_lossy(contents.value).into_owned()),
+            finished: finished.map(|range| [range.start, range.end - 1]).collect(),
+        }
+    }
+}
