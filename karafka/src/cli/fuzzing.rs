@@ -27,7 +27,7 @@ pub fn arguments(bytes: &[u8]) {
 /// Takes `bytes` as a dead letter's headers, with `name=value` on each line.
 pub fn dead_letter(bytes: &[u8]) {
     thread_local! {
-        static ROUTES: RouteIndex<'static> = RouteIndex::new(Box::leak(Box::new(plan(crate::Config::new()).unwrap()))).unwrap();
+        static ROUTES: RouteIndex<'static> = RouteIndex::new(Box::leak(Box::new(plan(crate::Config::new()).unwrap())));
     }
     let lines = bytes.split(|&byte| byte == b'\n').map(|line| line.splitn(2, |&byte| byte == b'='));
     let headers = Vec::from_iter(lines.map(|mut it| (it.next().unwrap_or_default(), it.next())));

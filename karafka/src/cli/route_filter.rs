@@ -153,7 +153,7 @@ fn unknown(word: &str, names: &[RouteName]) -> Problem {
 /// Refuses to keep a pattern without a route that wins over it. The pattern would get that route's
 /// topics, and commit their offsets with the wrong consumer.
 fn check_patterns(plan: &Plan, kept: &BTreeSet<RouteId>) -> Result<(), Problem> {
-    let index = RouteIndex::new(plan)?;
+    let index = RouteIndex::new(plan);
     for (id, ours, route) in routes(plan).filter(|it| kept.contains(&it.0) && it.2.options.pattern)
     {
         let wins = |at: RouteId, other: &Route| match other.options.pattern {

@@ -11,11 +11,12 @@ use tokio::sync::oneshot;
 use tokio::time::timeout;
 
 use super::Exit;
-use super::error::{CommandError, conclude};
+use super::error::conclude;
 use super::logging::Log;
-use super::share::Share;
+use super::route_filter::RouteFilter;
 use super::signals::{Request, Signals};
 use crate::event::log_line;
+use crate::operations::OperationError;
 use crate::{App, AppHandle, StopError};
 
 /// How long `main` may take to return after a failure.
@@ -27,7 +28,11 @@ const OPEN_FILES: u64 = 1 << 20;
 /// The running app, or how its start failed.
 type Started = Result<AppHandle, Exit>;
 
-pub(super) async fn run<S: Send + Sync + 'static>(app: App<S>, share: &Share, log: Log) -> Exit {
+pub(super) async fn run<S: Send + Sync + 'static>(
+    app: App<S>,
+    filter: &RouteFilter,
+    log: Log,
+) -> Exit {
     // The usual soft limit of 1,024 is for programs that use `select`. If it stays, the clients that
     // run into it say so.
     let _ = rlimit::increase_nofile_limit(OPEN_FILES);
@@ -37,7 +42,7 @@ pub(super) async fn run<S: Send + Sync + 'static>(app: App<S>, share: &Share, lo
         log.fatal(format_args!("cannot listen for signals: {error}"));
         return Exit::Failed;
     }
-    let outcome = app.start_with(|plan| share.narrow(plan).map_err(CommandError::from));
+    let outcome = app.start_with(|plan| filter.narrow(plan).map_err(OperationError::from));
     let outcome = outcome.map_err(|error| conclude(Err(error), log));
     // Either channel breaks only if the supervisor panicked.
     let _ = started.send(outcome);

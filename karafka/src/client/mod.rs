@@ -9,8 +9,6 @@
 mod admin;
 mod admission;
 mod bearer;
-#[cfg(feature = "cli")]
-mod bystander;
 mod code;
 mod consumer;
 mod defaults;
@@ -26,6 +24,8 @@ mod leave;
 mod limits;
 mod list;
 mod native;
+#[cfg(feature = "cli")]
+mod offsets;
 #[cfg(feature = "tls")]
 mod openssl;
 mod producer;
@@ -39,8 +39,6 @@ mod transactions;
 mod version;
 
 pub(crate) use admin::{AdminClient, TopicId, TopicSettings, TopicShape};
-#[cfg(feature = "cli")]
-pub(crate) use bystander::{Bystander, Catalog};
 pub(crate) use code::{ClientError, Code};
 pub(crate) use consumer::{ConsumerClient, Notice};
 pub(crate) use defaults::{
@@ -52,6 +50,8 @@ pub(crate) use embedded::EmbeddedBroker;
 pub(crate) use exit::flush_log_at_exit;
 pub(crate) use fetched::Item;
 pub(crate) use list::Entry;
+#[cfg(feature = "cli")]
+pub(crate) use offsets::{OffsetsClient, TopicList};
 #[cfg(feature = "testing")]
 pub(crate) use producer::java_partition;
 pub(crate) use producer::{Acknowledged, Hurry, OnResult, ProducerClient};

@@ -20,7 +20,7 @@ pub(super) struct Native {
     pub admission: Arc<Admission>,
     tokens: Option<Subscription>,
     /// It is a consumer in no group, whose events nobody waits for.
-    pub is_bystander: bool,
+    pub reads_offsets_only: bool,
 }
 
 // SAFETY: librdkafka's handles are made to be used from any thread, and from several at once.
@@ -75,9 +75,9 @@ impl Native {
         std::mem::forget(conf);
         // SAFETY: the handle is live; null stands for its main queue.
         unsafe { ffi::rd_kafka_set_log_queue(handle.as_ptr(), ptr::null_mut()) };
-        let is_bystander =
+        let reads_offsets_only =
             kind == ffi::rd_kafka_type_t::RD_KAFKA_CONSUMER && !properties.contains_key("group.id");
-        let mut native = Self { handle, interceptor, admission, tokens: None, is_bystander };
+        let mut native = Self { handle, interceptor, admission, tokens: None, reads_offsets_only };
         // One that only checks the properties connects nowhere.
         if let Some(provider) = provider.filter(|_| properties.contains_key("bootstrap.servers")) {
             // SAFETY: `drop` ends the subscription before it destroys the handle.

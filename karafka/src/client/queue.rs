@@ -109,7 +109,7 @@ impl Queue {
     /// Fails if the brokers turn away this queue's client, which must have no other use for its
     /// events than this. Other clients pass.
     pub(super) fn check_admission(&self) -> Result<(), ClientError> {
-        if !self.client.is_bystander {
+        if !self.client.reads_offsets_only {
             return Ok(());
         }
         let events = Self::events(&self.client);

@@ -21,7 +21,7 @@ pub struct Context<'a> {
 
 impl<'a> Context<'a> {
     pub fn new(plan: &'a Plan) -> Result<Self> {
-        let context = Self { plan, routes: RouteIndex::new(plan)? };
+        let context = Self { plan, routes: RouteIndex::new(plan) };
         plan.subscriptions.iter().try_for_each(|it| context.cluster(&it.cluster).map(drop))?;
         Ok(context)
     }

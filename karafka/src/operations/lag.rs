@@ -1,6 +1,6 @@
 //! Each partition's committed offset, lag and commit metadata.
 
-use std::ops::Range;
+use std::ptr;
 
 use karafka_rules::InitialOffset;
 use serde::Serialize;
@@ -65,7 +65,8 @@ impl<'a> LagReader<'a> {
             for (group, routes) in sources {
                 let offsets =
                     deadline.bound("the offsets are not read", group.topic_offsets(routes));
-                topics.extend(offsets.await?.into_iter().map(TopicLag::new));
+                let offsets = offsets.await?;
+                topics.extend(offsets.iter().map(|topic| TopicLag::new(topic, &offsets)));
             }
             let lags = topics.iter().flat_map(|it| &it.partitions).filter_map(|it| it.lag);
             let lag = lags.fold(0, i64::saturating_add);
@@ -75,29 +76,31 @@ impl<'a> LagReader<'a> {
     }
 }
 
-/// The offset from which lag counts in a partition that has no commit.
-fn start_without_commit(route: &Route, log: &Range<i64>) -> i64 {
-    if route.options.initial_offset == InitialOffset::Latest { log.end } else { log.start }
+/// Whether a partition without a commit would start at its end: `latest` holds only until the
+/// route has committed somewhere.
+fn starts_at_end(route: &Route, all: &[TopicOffsets<'_>]) -> bool {
+    let mut own = all.iter().filter(|it| ptr::eq(it.route, route)).flat_map(|it| &it.partitions);
+    route.options.initial_offset == InitialOffset::Latest && own.all(|it| it.committed.is_none())
 }
 
 impl TopicLag {
-    fn new(TopicOffsets { route, topic, partitions }: TopicOffsets<'_>) -> Self {
-        let lag = |current| PartitionLag::new(current, route);
+    fn new(TopicOffsets { route, topic, partitions }: &TopicOffsets, all: &[TopicOffsets]) -> Self {
+        let starts_at_end = starts_at_end(route, all);
         Self {
-            topic,
+            topic: topic.clone(),
             pattern: route.options.pattern.then(|| route.topic.clone()),
             exists: !partitions.is_empty(),
-            partitions: partitions.iter().map(lag).collect(),
+            partitions: partitions.iter().map(|it| PartitionLag::new(it, starts_at_end)).collect(),
         }
     }
 }
 
 impl PartitionLag {
-    fn new(current: &PartitionOffsets, route: &Route) -> Self {
+    fn new(current: &PartitionOffsets, starts_at_end: bool) -> Self {
         let PartitionOffsets { partition, committed, ref metadata, ref log, .. } = *current;
         let contents = envelope::open(committed.unwrap_or(-1), metadata);
         let lag = log.as_ref().and_then(|log| {
-            let offset = committed.unwrap_or_else(|| start_without_commit(route, log));
+            let offset = committed.unwrap_or(if starts_at_end { log.end } else { log.start });
             (offset <= log.end).then(|| log.end - offset.max(log.start))
         });
         let finished = contents.finished.iter().filter(|range| !range.is_empty());

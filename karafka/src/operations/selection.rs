@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::ptr;
 
-use karafka_rules::{Pattern, Problem, did_you_mean, quoted};
+use karafka_rules::{did_you_mean, quoted};
 
 use super::error::{OperationError, Result};
 use crate::client::TopicList;
@@ -15,11 +15,10 @@ pub struct Selection {
     pub topics: Vec<String>,
 }
 
-/// A route with its subscription group and its compiled pattern.
+/// A route with its subscription group.
 pub struct IndexedRoute<'a> {
     pub subscription: &'a Subscription,
     pub route: &'a Route,
-    pattern: Option<Pattern>,
 }
 
 /// All of an app's routes.
@@ -36,20 +35,16 @@ pub struct SelectedRoute<'a> {
 }
 
 impl<'a> RouteIndex<'a> {
-    pub fn new(plan: &'a Plan) -> std::result::Result<Self, Problem> {
-        let mut all = Vec::new();
-        for subscription in &plan.subscriptions {
-            for route in &subscription.routes {
-                let pattern = route.options.pattern.then(|| Pattern::new(&route.topic));
-                all.push(IndexedRoute { subscription, route, pattern: pattern.transpose()? });
-            }
-        }
-        Ok(Self(all))
+    pub fn new(plan: &'a Plan) -> Self {
+        let routes = plan.subscriptions.iter().flat_map(|subscription| {
+            subscription.routes.iter().map(move |route| IndexedRoute { subscription, route })
+        });
+        Self(routes.collect())
     }
 
     /// A route of any group that names `topic` on this cluster.
     pub fn route_naming(&self, cluster: &Option<String>, topic: &str) -> Option<&IndexedRoute<'a>> {
-        let mut literal = self.0.iter().filter(|it| it.pattern.is_none());
+        let mut literal = self.0.iter().filter(|it| it.route.pattern.is_none());
         literal.find(|it| it.subscription.cluster == *cluster && it.route.topic == topic)
     }
 
@@ -57,8 +52,8 @@ impl<'a> RouteIndex<'a> {
     /// topic wins over patterns, and an earlier pattern over a later one.
     pub fn routes_for(&self, group: &str, topic: &str) -> impl Iterator<Item = &IndexedRoute<'a>> {
         let own = self.0.iter().filter(move |it| it.subscription.group == group);
-        (own.clone().filter(move |it| it.pattern.is_none() && it.route.topic == topic))
-            .chain(own.filter(move |it| it.pattern.as_ref().is_some_and(|it| it.matches(topic))))
+        (own.clone().filter(move |it| it.route.pattern.is_none() && it.route.topic == topic))
+            .chain(own.filter(move |it| it.route.pattern.as_ref().is_some_and(|it| it.takes(topic))))
     }
 
     /// Keeps the route table's order. It asks no broker, so a typo is reported even in an outage.
@@ -67,7 +62,7 @@ impl<'a> RouteIndex<'a> {
         groups.dedup();
         let groups = select_named("group", "group", &selection.groups, groups, |it| it)?;
         let topics = BTreeSet::from_iter(selection.topics.iter().cloned());
-        let whole = |&IndexedRoute { subscription, route, .. }: &IndexedRoute<'a>| SelectedRoute {
+        let whole = |&IndexedRoute { subscription, route }: &IndexedRoute<'a>| SelectedRoute {
             subscription,
             route,
             only: None,

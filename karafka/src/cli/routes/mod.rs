@@ -21,7 +21,7 @@ impl RoutesCommand {
     pub fn run(self, plan: &Plan) -> Result {
         let app = AppDescription::new(plan);
         match self.mermaid {
-            true => self.output.narrate(&graph::mermaid(&app, &RouteIndex::new(plan)?)),
+            true => self.output.narrate(&graph::mermaid(&app, &RouteIndex::new(plan))),
             false => self.output.show(&app),
         }
     }
