@@ -39,19 +39,24 @@ pub(crate) struct ConsumerClient {
 
 impl ConsumerClient {
     /// Joins the group. `wake` is called when [`poll`](Self::poll) has something new.
-    pub fn new<'a>(
+    pub fn new(
         properties: &Properties,
-        topics: impl IntoIterator<Item = &'a str>,
+        topics: impl IntoIterator<Item = String>,
         wake: impl Fn() + Send + Sync + 'static,
     ) -> Result<Self, ClientError> {
         let native = Native::consumer(properties)?;
         let departure = Departure::new(properties);
         let client = Self { events: Queue::events(&native).waking(wake), native, departure };
-        let topics: Vec<_> = topics.into_iter().map(|t| Entry::new(t.into(), -1, -1)).collect();
+        client.subscribe(topics).map(|()| client)
+    }
+
+    /// Replaces the subscription, unless the client is leaving its group.
+    pub fn subscribe(&self, topics: impl IntoIterator<Item = String>) -> Result<(), ClientError> {
+        let topics = Vec::from_iter(topics.into_iter().map(|it| Entry::new(it.into(), -1, -1)));
+        let list = List::new(&topics);
         // SAFETY: the handle and the list are live, and the list is copied.
-        unsafe { ffi::rd_kafka_subscribe(client.native.ptr(), List::new(&topics).ptr()) }
-            .result()?;
-        Ok(client)
+        let subscribe = || unsafe { ffi::rd_kafka_subscribe(self.native.ptr(), list.ptr()) };
+        self.departure.unless_begun(subscribe).map_or(Ok(()), Code::result)
     }
 
     /// Finds what is wrong with `properties`, without connecting anywhere.

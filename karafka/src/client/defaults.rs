@@ -108,6 +108,23 @@ impl Cluster {
     }
 }
 
+/// A producer's properties, for one that must write whatever a topic has taken before. A broker's
+/// limit is for a compressed batch, so each record is compressed in a batch of its own.
+pub(crate) fn for_large_records(producer: &Properties) -> Properties {
+    let mut properties = Layers(producer.clone());
+    properties.set("message.max.bytes", 1_000_000_000);
+    properties.set("batch.num.messages", 1);
+    properties.set("compression.codec", "zstd");
+    properties.set("compression.level", 12);
+    properties.0.remove("queue.buffering.max.kbytes");
+    properties.0
+}
+
+/// What every client has unless the user says otherwise. Firewalls drop idle connections without a
+/// word, some after 4 minutes, and the next request would wait out its timeout.
+pub(super) const CONNECTION: [(&str, &str); 2] =
+    [("connections.max.idle.ms", "180000"), ("socket.keepalive.enable", "true")];
+
 /// A producer's properties, for one that writes in transactions under this id.
 pub(crate) fn transactional(producer: &Properties, id: &str) -> Properties {
     let mut properties = Layers(producer.clone());

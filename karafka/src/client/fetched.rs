@@ -192,7 +192,7 @@ mod tests {
         for known_layout in [true, false] {
             let group = format!("group-{known_layout}");
             let properties = cluster.consumer(&group, &Default::default(), 1 << 20);
-            let client = ConsumerClient::new(&properties, ["orders"], || ()).unwrap();
+            let client = ConsumerClient::new(&properties, ["orders".into()], || ()).unwrap();
             let deadline = Instant::now() + Duration::from_secs(30);
             let mut queue = client.partition_queue("orders", 0, || ()).unwrap();
             let mut read = Vec::new();

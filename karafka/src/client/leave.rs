@@ -154,7 +154,7 @@ mod tests {
     fn join(address: &str, group: &str, protocol: (&str, &str)) -> (ConsumerClient, Vec<Entry>) {
         let properties = [("bootstrap.servers", address), ("group.id", group), protocol];
         let properties = Properties::from(properties.map(|(k, v)| (k.to_owned(), v.to_owned())));
-        let client = ConsumerClient::new(&properties, ["orders"], || ()).unwrap();
+        let client = ConsumerClient::new(&properties, ["orders".into()], || ()).unwrap();
         let deadline = Instant::now() + DEADLINE;
         loop {
             assert!(Instant::now() < deadline, "the group should assign partitions");

@@ -42,7 +42,7 @@ pub(crate) use admin::{AdminClient, TopicId, TopicSettings, TopicShape};
 pub(crate) use code::{ClientError, Code};
 pub(crate) use consumer::{ConsumerClient, Notice};
 pub(crate) use defaults::{
-    Cluster, idle_after, is_classic, longest_heartbeat_backoff, request_timeout,
+    Cluster, for_large_records, idle_after, is_classic, longest_heartbeat_backoff, request_timeout,
     transaction_timeout, transactional,
 };
 pub(crate) use embedded::EmbeddedBroker;

@@ -2,7 +2,8 @@
 
 use std::ffi::c_int;
 use std::ptr::{self, NonNull};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
+use std::time::Instant;
 
 use super::admission::Admission;
 use super::bearer::{self, Subscription};
@@ -21,6 +22,10 @@ pub(super) struct Native {
     tokens: Option<Subscription>,
     /// It is a consumer in no group, whose events nobody waits for.
     pub reads_offsets_only: bool,
+    /// Whether the user has asked for librdkafka's debug lines.
+    pub logs_debug: bool,
+    /// When a producer saw that one of its topics had been recreated.
+    pub topic_recreated_at: OnceLock<Instant>,
 }
 
 // SAFETY: librdkafka's handles are made to be used from any thread, and from several at once.
@@ -58,8 +63,13 @@ impl Native {
             interceptor.install(conf.0);
             admission.watch_certificates(conf.0, properties);
         }
+        super::defaults::CONNECTION.iter().try_for_each(|(name, value)| conf.set(name, value))?;
         for (name, value) in properties {
             conf.set(name, value)?;
+        }
+        if kind == ffi::rd_kafka_type_t::RD_KAFKA_PRODUCER {
+            // Only a debug line says that a topic was recreated. The `+` keeps the user's contexts.
+            conf.set("debug", "+metadata")?;
         }
         conf.set("log.queue", "true")?;
         let events = events | ffi::RD_KAFKA_EVENT_LOG | ffi::RD_KAFKA_EVENT_ERROR;
@@ -77,7 +87,15 @@ impl Native {
         unsafe { ffi::rd_kafka_set_log_queue(handle.as_ptr(), ptr::null_mut()) };
         let reads_offsets_only =
             kind == ffi::rd_kafka_type_t::RD_KAFKA_CONSUMER && !properties.contains_key("group.id");
-        let mut native = Self { handle, interceptor, admission, tokens: None, reads_offsets_only };
+        let mut native = Self {
+            handle,
+            interceptor,
+            admission,
+            tokens: None,
+            reads_offsets_only,
+            logs_debug: properties.contains_key("debug"),
+            topic_recreated_at: OnceLock::new(),
+        };
         // One that only checks the properties connects nowhere.
         if let Some(provider) = provider.filter(|_| properties.contains_key("bootstrap.servers")) {
             // SAFETY: `drop` ends the subscription before it destroys the handle.
@@ -163,5 +181,37 @@ impl Drop for Conf {
     fn drop(&mut self) {
         // SAFETY: no handle took ownership of it, or it would have been forgotten.
         unsafe { ffi::rd_kafka_conf_destroy(self.0) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn setting(client: &Native, name: &std::ffi::CStr) -> String {
+        let (mut value, mut size) = (ErrorText::new(), ErrorText::SIZE);
+        // SAFETY: the handle is live, and the buffer has the size that is given.
+        unsafe {
+            let conf = ffi::rd_kafka_conf(client.ptr());
+            ffi::rd_kafka_conf_get(conf, name.as_ptr(), value.as_mut_ptr(), &raw mut size);
+        }
+        value.text()
+    }
+
+    #[test]
+    fn every_client_closes_an_idle_connection_before_a_firewall_does() {
+        let own = Properties::from([("connections.max.idle.ms".into(), "9000".into())]);
+        for build in [Native::producer, Native::consumer] {
+            let client = build(&Properties::default()).unwrap();
+            assert_eq!(setting(&client, c"connections.max.idle.ms"), "180000");
+            assert_eq!(setting(&client, c"socket.keepalive.enable"), "true");
+            assert_eq!(setting(&build(&own).unwrap(), c"connections.max.idle.ms"), "9000");
+        }
+    }
+
+    #[test]
+    fn a_producer_keeps_the_debug_contexts_of_the_user() {
+        let client = Native::producer(&Properties::from([("debug".into(), "eos".into())]));
+        assert_eq!(setting(&client.unwrap(), c"debug"), "metadata,eos");
     }
 }

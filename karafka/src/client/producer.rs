@@ -20,6 +20,9 @@ use crate::time::Throttle;
 /// How long a dropped producer goes on delivering records that nobody waits for.
 const LINGER_AFTER_DROP: Duration = Duration::from_secs(10);
 
+/// How long records may stay queued once a topic is known to have been recreated.
+const LINGER_AFTER_RECREATION: Duration = Duration::from_secs(3);
+
 /// Where the broker wrote a record.
 pub(crate) struct Acknowledged {
     pub partition: i32,
@@ -45,6 +48,8 @@ struct Shared {
     /// The payload bytes that the queue holds.
     capacity: usize,
     has_java_partitioner: bool,
+    /// Whether one batch can hold the records of several senders.
+    is_shared: bool,
     unanswered: AtomicUsize,
     /// How many callers want nothing to linger.
     hurry: AtomicUsize,
@@ -66,6 +71,7 @@ impl ProducerClient {
             native,
             capacity,
             has_java_partitioner,
+            is_shared: !properties.contains_key("transactional.id"),
             unanswered,
             hurry,
             dropped,
@@ -84,15 +90,20 @@ impl ProducerClient {
         Native::producer(&super::defaults::offline(properties)).map(drop)
     }
 
+    /// Whether it must be replaced. That holds after a topic was recreated too: librdkafka then
+    /// ignores the new leaders for as long as their epochs are below those of the old ones.
     pub fn is_broken(&self) -> bool {
-        self.0.native.fatal_error().is_some()
+        let is_outdated = self.0.native.topic_recreated_at.get().is_some();
+        // While records are under way, a new client's could overtake them.
+        is_outdated && (self.unanswered() == 0 || self.0.has_given_up())
+            || self.0.native.fatal_error().is_some()
     }
 
     pub(super) fn ptr(&self) -> *mut ffi::rd_kafka_t {
         self.0.native.ptr()
     }
 
-    pub(super) fn native(&self) -> &Native {
+    pub(super) fn native(&self) -> &Arc<Native> {
         &self.0.native
     }
 
@@ -191,11 +202,13 @@ impl Shared {
                 if self.unanswered.load(SeqCst) == 0 {
                     return;
                 }
-                if Instant::now() >= *give_up_at.get_or_insert(Instant::now() + LINGER_AFTER_DROP) {
-                    let all = ffi::RD_KAFKA_PURGE_F_QUEUE | ffi::RD_KAFKA_PURGE_F_INFLIGHT;
-                    // SAFETY: the handle is live. Each purged record still gets its report.
-                    unsafe { ffi::rd_kafka_purge(self.native.ptr(), all) };
-                }
+                give_up_at.get_or_insert(Instant::now() + LINGER_AFTER_DROP);
+            }
+            let is_late = give_up_at.is_some_and(|at| Instant::now() >= at) || self.has_given_up();
+            if is_late && self.unanswered.load(SeqCst) > 0 {
+                let all = ffi::RD_KAFKA_PURGE_F_QUEUE | ffi::RD_KAFKA_PURGE_F_INFLIGHT;
+                // SAFETY: the handle is live. Each purged record still gets its report.
+                unsafe { ffi::rd_kafka_purge(self.native.ptr(), all) };
             }
             if self.unanswered.load(SeqCst) > 0 && self.is_rejected() {
                 // SAFETY: the handle is live. Each purged record still gets its report.
@@ -218,6 +231,11 @@ impl Shared {
         }
     }
 
+    fn has_given_up(&self) -> bool {
+        let recreated_at = self.native.topic_recreated_at.get();
+        recreated_at.is_some_and(|at| at.elapsed() >= LINGER_AFTER_RECREATION)
+    }
+
     /// Its records would only wait out `message.timeout.ms`.
     fn is_rejected(&self) -> bool {
         self.native.admission.rejection().is_some()
@@ -226,6 +244,11 @@ impl Shared {
     /// Says why a record never left.
     fn explain(&self, error: ClientError) -> ClientError {
         match error.code {
+            Code::PURGED | Code::PURGED_IN_FLIGHT if self.has_given_up() => ClientError::new(
+                Code::FAILED,
+                "a topic was recreated, so the producer is replaced; send the record again. It may \
+                 have been written",
+            ),
             Code::PURGED => match lock(&self.native.admission.denial).clone() {
                 Some(denial) => ClientError::new(error.code, denial),
                 None => self.native.admission.rejection().unwrap_or(error),
@@ -253,12 +276,19 @@ impl Shared {
                     self.has_gap.store(true, SeqCst);
                 }
                 let result = code.result().map(|()| written).map_err(|error| self.explain(error));
-                answers.push((Box::from_raw((*report)._private.cast::<OnResult>()), result));
+                let size = (*report).len + (*report).key_len;
+                answers.push((Box::from_raw((*report)._private.cast::<OnResult>()), result, size));
             }
         }
         // Frees the records' room in the queue, before any sender that waits for room is woken.
         drop(reports);
-        for (on_result, result) in answers {
+        let largest = answers.iter().map(|(.., size)| *size).max().filter(|_| self.is_shared);
+        for (on_result, mut result, size) in answers {
+            // A broker refuses a batch as a whole, which must not blame another sender's record.
+            if Some(size) < largest && result.as_ref().is_err_and(|it| it.code.is_too_large()) {
+                let text = "its batch, which had a larger record, is too large for the topic";
+                result = Err(ClientError::new(Code::BATCH_REFUSED, text));
+            }
             on_result(result);
             self.unanswered.fetch_sub(1, SeqCst);
         }

@@ -4,7 +4,7 @@ use std::ffi::{CStr, c_int, c_void};
 use std::marker::PhantomData;
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tracing::{debug, info, warn};
 
@@ -14,6 +14,9 @@ use super::native::Native;
 use super::refusal::without_secrets;
 use crate::sync::lock;
 use crate::text::Escaped;
+
+/// How librdkafka writes the id of a topic that has none, or that it has not seen yet.
+const NO_TOPIC_ID: &str = "AAAAAAAAAAAAAAAAAAAAAA";
 
 type Wake = Box<dyn Fn() + Send + Sync>;
 
@@ -177,6 +180,11 @@ impl RawEvent<'_> {
         } else if facility == "ADDPARTS" && text.ends_with("Topic authorization failed") {
             let denial = text.find("Failed to add").map(|start| text[start..].to_owned());
             *lock(&client.admission.denial) = denial;
+        } else if text.contains(" changed id from ") && !text.contains(NO_TOPIC_ID) {
+            client.topic_recreated_at.get_or_init(Instant::now);
+        }
+        if level == 7 && !client.logs_debug {
+            return;
         }
         // These have events of their own, which say more.
         let reported = matches!(&*facility, "FAIL" | "FATAL" | "OFFSET" | "COMMITFAIL")

@@ -23,6 +23,8 @@ pub(crate) struct ReaderClient {
     position: i64,
     /// Whether it has met the end of what is committed.
     has_met_end: bool,
+    /// librdkafka goes on behind a damaged batch, which would skip it.
+    failure: Option<ClientError>,
     arrived: Arc<Notify>,
     messages: Queue,
     events: Queue,
@@ -53,8 +55,16 @@ impl ReaderClient {
             unsafe { ffi::rd_kafka_topic_new(native.ptr(), name.as_ptr(), ptr::null_mut()) };
         let topic = NonNull::new(topic).ok_or(Code::INVALID_ARGUMENT)?;
         let events = Queue::events(&native);
-        let reader =
-            Self { topic, partition, position, has_met_end: false, arrived, messages, events };
+        let reader = Self {
+            topic,
+            partition,
+            position,
+            has_met_end: false,
+            failure: None,
+            arrived,
+            messages,
+            events,
+        };
         // A log that starts later is read from its start, by `auto.offset.reset`.
         // SAFETY: the topic and the queue are live.
         let started = unsafe {
@@ -119,6 +129,7 @@ impl ReaderClient {
 
     /// Returns whether there was anything.
     fn read_some(&mut self, visit: &mut dyn FnMut(Parts<'_>)) -> Result<bool, ClientError> {
+        self.failure.clone().map_or(Ok(()), Err)?;
         while self.events.poll(Duration::ZERO).is_some() {}
         let fetched = self.messages.read();
         for item in fetched.items() {
@@ -131,7 +142,7 @@ impl ReaderClient {
                     self.has_met_end = true;
                     offset
                 }
-                Item::Error(error) => return Err(error),
+                Item::Error(error) => return Err(self.failure.insert(error).clone()),
             };
             if position < self.position {
                 return Err(ClientError::new(Code::FAILED, "the log was cut while it was read"));

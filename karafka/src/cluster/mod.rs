@@ -83,6 +83,8 @@ pub(crate) struct ProducerSpec {
     /// Whose offsets it commits.
     pub partition: PartitionId,
     pub is_scheduler: bool,
+    /// It is to write a dead letter that was too large for the usual one.
+    pub is_for_large_records: bool,
     /// The broker takes a member's offsets for any partition, so ownership is checked with this.
     pub is_owned: Arc<dyn Fn() -> bool + Send + Sync>,
 }

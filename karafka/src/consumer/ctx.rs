@@ -43,6 +43,7 @@ pub struct Ctx<M = String> {
     is_collapsed: bool,
     /// Most calls leave none, and so allocate nothing.
     notes: OnceLock<Arc<Notes>>,
+    producer: OnceLock<Producer>,
 }
 
 /// What a call leaves for the runtime to read when it ends.
@@ -60,7 +61,8 @@ impl<M> Ctx<M> {
         job: &Job,
     ) -> Self {
         let (attempt, errors, is_collapsed) = (job.attempt, job.errors.clone(), job.is_collapsed);
-        Self { host, format, lane, attempt, errors, is_collapsed, notes: OnceLock::new() }
+        let (notes, producer) = Default::default();
+        Self { host, format, lane, attempt, errors, is_collapsed, notes, producer }
     }
 
     /// The context of the same call, with offset metadata as the text that is stored.
@@ -73,6 +75,7 @@ impl<M> Ctx<M> {
             errors: self.errors.clone(),
             is_collapsed: self.is_collapsed,
             notes: self.notes().clone().into(),
+            producer: OnceLock::new(),
         }
     }
 
@@ -196,7 +199,7 @@ impl<M> Ctx<M> {
     /// The producer of the group's cluster. On a transactional route, it writes in this call's
     /// transaction, and refuses records once the call has ended.
     pub fn producer(&self) -> &Producer {
-        self.host.producer()
+        self.producer.get_or_init(|| self.host.producer().for_caller())
     }
 
     pub(crate) fn saw_stop(&self) -> bool {

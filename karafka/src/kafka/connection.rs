@@ -26,8 +26,8 @@ impl KafkaConnector {
 
     fn open(&self, wake: Wake) -> Result<KafkaConnection, ClientError> {
         let setup = &self.setup;
-        let topics = Vec::from_iter(setup.subscribed.iter().map(Subscribed::for_broker));
-        let (topics, wake_for_events) = (topics.iter().map(String::as_str), wake.clone());
+        let topics = setup.subscribed.iter().map(Subscribed::for_broker);
+        let wake_for_events = wake.clone();
         let client =
             Arc::new(ConsumerClient::new(&setup.consumer, topics, move || wake_for_events())?);
         let fetcher = KafkaFetcher::new(setup.clone(), client.clone(), wake.clone());

@@ -10,7 +10,9 @@ use super::latest;
 use super::responder::{Responder, spawn};
 use super::setup::MemberSetup;
 use super::topic_ids::TopicIds;
-use crate::client::{ClientError, Code, ConsumerClient, Entry};
+use crate::chunk::Parts;
+use crate::client::{ClientError, Code, ConsumerClient, Entry, ReaderClient};
+use crate::event::PartitionId;
 use crate::machine::listener::protocol::{CommittedFor, GroupResponse, Query};
 use crate::machine::{Commit, Target};
 use crate::sync::lock;
@@ -260,12 +262,9 @@ impl Runner {
             };
             let offset = match (query.detail, by_time.get(&key)) {
                 (Target::Offset(offset), _) => offset.min(end),
-                // It answers every time with the end, which would skip all messages.
-                (Target::Time(_), _) if self.setup.is_embedded => {
-                    let cause =
-                        "it cannot seek by time, so reading continues at the oldest message";
-                    self.setup.report_problem("the embedded broker", &ClientError::invalid(cause));
-                    0
+                (Target::Time(time), _) if self.setup.is_embedded => {
+                    let Ok(offset) = self.search(&query.partition, time, end) else { return true };
+                    offset
                 }
                 (Target::Time(_), None) => return true,
                 (Target::Time(_), Some(found)) if found.offset >= 0 => found.offset,
@@ -275,6 +274,24 @@ impl Runner {
             false
         });
         queries
+    }
+
+    /// Reads a partition for its first message at or after `time`. The embedded broker answers
+    /// every time with the end, and its logs are short.
+    fn search(&self, partition: &PartitionId, time: i64, end: i64) -> Result<i64, ClientError> {
+        let mut found = end;
+        let mut visit = |message: Parts<'_>| {
+            if message.timestamp >= time {
+                found = found.min(message.offset);
+            }
+        };
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build();
+        let runtime = runtime.map_err(|error| ClientError::new(Code::FAILED, error.to_string()));
+        let reader =
+            ReaderClient::new(&self.setup.consumer, partition.topic(), partition.partition());
+        let read = reader.and_then(|mut reader| runtime?.block_on(reader.read_to(end, &mut visit)));
+        read.inspect_err(|error| self.setup.report_problem("cannot look up an offset", error))?;
+        Ok(found)
     }
 
     /// Gives the answers that came, and reports why others did not.

@@ -41,6 +41,11 @@ pub(super) struct Member {
     /// The thread on which the client leaves its group alone polls it from then on.
     is_leaving: bool,
     has_joined: bool,
+    /// How many partitions the group has assigned and not revoked.
+    assigned: usize,
+    /// The revocation that is unanswered is of a deleted or hidden topic alone, for which librdkafka
+    /// calls the whole assignment lost.
+    is_partial_loss: bool,
     next_login_check: Instant,
     client: Arc<ConsumerClient>,
 }
@@ -64,6 +69,8 @@ impl Member {
             responses: (responder, receiver),
             is_leaving: false,
             has_joined: false,
+            assigned: 0,
+            is_partial_loss: false,
             next_login_check: now,
             setup: setup.clone(),
             topic_ids: topic_ids.clone(),
@@ -90,6 +97,7 @@ impl Member {
                 self.client.assign(&entries(&partitions)).unwrap_or_else(|it| self.break_down(it));
             }
             GroupRequest::Unassign(partitions) => {
+                self.is_partial_loss = false;
                 self.client
                     .unassign(&entries(&partitions))
                     .unwrap_or_else(|it| self.break_down(it));
@@ -131,6 +139,7 @@ impl Member {
             Notice::Assign(partitions) => {
                 self.pacing.reset();
                 self.transactions.committed(now);
+                self.assigned += partitions.len();
                 if !std::mem::replace(&mut self.has_joined, true) {
                     self.look_for_unassigned_partitions();
                 }
@@ -138,6 +147,8 @@ impl Member {
             }
             Notice::Revoke { partitions, lost } => {
                 self.pacing.reset();
+                self.assigned = self.assigned.saturating_sub(partitions.len());
+                self.is_partial_loss = lost && self.assigned > 0;
                 return Some(GroupResponse::Revoked {
                     partitions: ids(partitions),
                     are_lost: lost,
@@ -182,7 +193,7 @@ impl Member {
         let (entries, partitions): (Vec<_>, _) = commits.into_iter().map(entry).unzip();
         self.committing = (partitions, now);
         // librdkafka would send it all the same, and a broker takes it if the group is empty.
-        let sent = match self.client.assignment_lost() {
+        let sent = match self.client.assignment_lost() && !self.is_partial_loss {
             true => Err(Code::UNKNOWN_MEMBER_ID.into()),
             false => self.client.commit(&entries),
         };

@@ -67,6 +67,9 @@ impl Transactions for KafkaTransactions {
                 return Err(Code::UNKNOWN_MEMBER_ID.into());
             }
             let mut properties = self.setup.producer.clone();
+            if spec.is_for_large_records {
+                properties = client::for_large_records(&properties);
+            }
             if spec.is_scheduler {
                 // Whatever the schedules topic has taken must get through. Brokers keep their own limits.
                 properties.insert("message.max.bytes".into(), "1000000000".into());

@@ -56,8 +56,8 @@ fn has_unassigned(
 fn join_and_leave(setup: &MemberSetup, is_wanted: impl Fn() -> bool) -> Result<(), ClientError> {
     let mut properties = setup.consumer.clone();
     properties.remove("group.instance.id");
-    let topics = Vec::from_iter(setup.subscribed.iter().map(Subscribed::for_broker));
-    let client = ConsumerClient::new(&properties, topics.iter().map(String::as_str), || ())?;
+    let topics = setup.subscribed.iter().map(Subscribed::for_broker);
+    let client = ConsumerClient::new(&properties, topics, || ())?;
     let deadline = Instant::now() + LONGEST_JOIN;
     while is_wanted() && Instant::now() < deadline {
         match client.poll() {

@@ -10,8 +10,8 @@ use std::time::{Duration, Instant};
 
 use super::fetcher::Paused;
 use super::responder::{Responder, spawn};
-use super::setup::MemberSetup;
-use crate::client::{AdminClient, ClientError, Code, ConsumerClient, Entry, Notice};
+use super::setup::{MemberSetup, Subscribed};
+use crate::client::{AdminClient, ClientError, Code, ConsumerClient, Entry, Notice, is_classic};
 use crate::cluster::TopicFault;
 use crate::event::PartitionId;
 use crate::machine::listener::protocol::{ConnectionError, GroupResponse};
@@ -63,6 +63,7 @@ impl Watch {
             timeout: TIMEOUT + Duration::from_millis(fetch_wait.unwrap_or(0)),
             began: now,
             has_missed: false,
+            left_out: BTreeSet::new(),
             doubted_since: now,
             paused,
             responder,
@@ -117,6 +118,8 @@ struct Watcher {
     began: Instant,
     /// The last question got no answer.
     has_missed: bool,
+    /// The topics that the subscription lacks, since the client may not describe them.
+    left_out: BTreeSet<String>,
     /// The last answer, or the last try with a new client.
     doubted_since: Instant,
     paused: Paused,
@@ -173,16 +176,39 @@ impl Watcher {
             errors.into_iter().filter(|_| !topics.is_empty()).filter_map(fault).collect();
         let is_missing = |topic: &&String| faults.get(*topic) == Some(&TopicFault::Missing);
         for_letters.iter().filter(is_missing).for_each(|topic| self.setup.report_missing(topic));
+        self.leave_out_denied_topics(client, &faults);
+        let mut paused = lock(&self.paused).clone();
+        // One such partition would fail the request for all.
+        paused.retain(|partition| !faults.contains_key(partition.topic()));
         let is_well = self.setup.change_health(|health| {
             (health.outage, health.topics) = (None, faults);
             health.breakdown.take_if(|_| self.began.elapsed() >= PROVEN_AFTER);
             health.breakdown.is_none() && health.topics.is_empty()
         });
-        let paused = lock(&self.paused).clone();
         if let Ok(ends) = self.ends(client, &paused) {
             self.setup.change_health(|health| health.ends = Arc::new(ends));
         }
         is_well
+    }
+
+    /// Under `group.protocol=consumer`, a broker assigns nothing to a member that may not describe
+    /// one of its topics.
+    fn leave_out_denied_topics(
+        &mut self,
+        client: &ConsumerClient,
+        faults: &BTreeMap<String, TopicFault>,
+    ) {
+        let denied = faults.iter().filter(|(_, fault)| **fault == TopicFault::Denied);
+        let denied = BTreeSet::from_iter(denied.map(|(topic, _)| topic.clone()));
+        if is_classic(&self.setup.consumer) || denied == self.left_out {
+            return;
+        }
+        let topics = self.setup.subscribed.iter().map(Subscribed::for_broker);
+        let topics = Vec::from_iter(topics.filter(|topic| !denied.contains(topic)));
+        // A subscription cannot be empty.
+        if !topics.is_empty() && client.subscribe(topics).is_ok() {
+            self.left_out = denied;
+        }
     }
 
     /// After all brokers were down, librdkafka can stay without a connection for good.

@@ -52,8 +52,9 @@ impl<'a> RouteIndex<'a> {
     /// topic wins over patterns, and an earlier pattern over a later one.
     pub fn routes_for(&self, group: &str, topic: &str) -> impl Iterator<Item = &IndexedRoute<'a>> {
         let own = self.0.iter().filter(move |it| it.subscription.group == group);
-        (own.clone().filter(move |it| it.route.pattern.is_none() && it.route.topic == topic))
-            .chain(own.filter(move |it| it.route.pattern.as_ref().is_some_and(|it| it.takes(topic))))
+        (own.clone().filter(move |it| it.route.pattern.is_none() && it.route.topic == topic)).chain(
+            own.filter(move |it| it.route.pattern.as_ref().is_some_and(|it| it.takes(topic))),
+        )
     }
 
     /// Keeps the route table's order. It asks no broker, so a typo is reported even in an outage.

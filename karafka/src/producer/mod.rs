@@ -1,5 +1,6 @@
 //! Sends records.
 
+mod caller;
 mod error;
 mod outlet;
 mod schedule;
@@ -14,6 +15,7 @@ use std::time::Instant;
 use tokio::sync::{Notify, oneshot};
 use tokio::time::timeout_at;
 
+pub(crate) use caller::Caller;
 pub use error::{SendError, TransactionError};
 pub(crate) use outlet::Outlet;
 pub(crate) use scope::Scope;
@@ -33,20 +35,17 @@ use crate::sync::lock;
 /// It is idempotent, so its own retries neither repeat nor reorder a record, and it chooses a
 /// key's partition as the Java client does. Clones share one connection.
 #[derive(Clone)]
-pub struct Producer(Arc<Inner>);
-
-struct Inner {
-    outlet: Arc<dyn Outlet>,
-    since_flush: Mutex<Arc<Stretch>>,
-    answers: Arc<Answers>,
+pub struct Producer {
+    shared: Arc<Shared>,
+    /// Stands for the sender outside a consumer's call, as in a task that a call has spawned.
+    caller: Caller,
 }
 
-#[derive(Default)]
-struct Answers {
+struct Shared {
+    outlet: Arc<dyn Outlet>,
+    since_flush: Mutex<Arc<Stretch>>,
     /// Wakes senders that found the queue full.
-    room: Notify,
-    /// The first failure that no `send` was waiting to hear of.
-    unheard: Mutex<Option<SendError>>,
+    room: Arc<Notify>,
 }
 
 /// The records between two flushes. Each holds it until it is answered, so it is dropped when they
@@ -87,9 +86,9 @@ impl Delivery {
 }
 
 /// A queued record's result, which reaches `flush` if it is dropped unread.
-struct Receipt<'a> {
+struct Receipt {
     result: oneshot::Receiver<Result<Delivery, SendError>>,
-    answers: &'a Answers,
+    caller: Caller,
 }
 
 impl Producer {
@@ -118,8 +117,33 @@ impl Producer {
     }
 
     pub(crate) fn through(outlet: Arc<dyn Outlet>) -> Self {
-        let (since_flush, answers) = Default::default();
-        Self(Arc::new(Inner { outlet, since_flush, answers }))
+        let (since_flush, room, caller) = Default::default();
+        Self { shared: Arc::new(Shared { outlet, since_flush, room }), caller }
+    }
+
+    /// A clone whose records stay the present caller's, also in other tasks.
+    pub(crate) fn for_caller(&self) -> Self {
+        Self { shared: self.shared.clone(), caller: self.caller() }
+    }
+
+    fn caller(&self) -> Caller {
+        Caller::current().unwrap_or_else(|| self.caller.clone())
+    }
+
+    /// Fails if the topic does not exist, where a send could make the broker create it.
+    pub(crate) async fn require_topic(&self, topic: &str) -> Result<(), SendError> {
+        self.shared.outlet.require_topic(topic).await.map_err(|error| SendError::new(topic, error))
+    }
+
+    /// As [`send`](Self::send), for a record that a broker has taken before and that must get
+    /// through. If it is too large, it is sent again compressed, in a batch of its own.
+    pub(crate) async fn resend(&self, record: impl Fn() -> Record) -> Result<Delivery, SendError> {
+        let result = self.send(record()).await;
+        let may_fit = result.as_ref().is_err_and(SendError::may_fit_alone);
+        match may_fit.then(|| self.shared.outlet.for_large_records()).flatten() {
+            Some(outlet) => Self::through(outlet).send(record()).await,
+            None => result,
+        }
     }
 
     /// Sends a record, and returns when the broker has it. It waits while the queue is full.
@@ -131,8 +155,8 @@ impl Producer {
 
     /// Sends records in order without waiting in between, and returns when the broker has them all.
     ///
-    /// The error is that of the first record that failed. Records on either side of it may have
-    /// been written.
+    /// The error is that of the first record that was refused for itself, or else of the first that
+    /// failed. Records on either side of it may have been written.
     pub fn send_all<I: IntoIterator<Item = Record>>(
         &self,
         records: I,
@@ -157,11 +181,12 @@ impl Producer {
         for receipt in receipts {
             results.push(receipt.read().await);
         }
-        // One failure ends a transaction, and takes the records before it along.
-        let is_cause =
-            |result: &Result<_, SendError>| result.as_ref().is_err_and(SendError::is_own);
         results.extend(refusal);
-        match results.iter().position(is_cause) {
+        // One failure takes its batch along, and in a transaction all the records before it.
+        let first = |is_cause: fn(&SendError) -> bool| {
+            results.iter().position(|result| result.as_ref().is_err_and(is_cause))
+        };
+        match first(SendError::blames_record).or_else(|| first(SendError::is_own)) {
             Some(cause) => results.swap_remove(cause).map(|_| Vec::new()),
             None => results.into_iter().collect(),
         }
@@ -190,27 +215,29 @@ impl Producer {
 
     /// Waits for the broker's answer to every record queued so far, by any clone.
     ///
-    /// It fails if, since the last flush, a record failed whose `send` had been dropped.
+    /// It fails if, since the last flush, a record failed whose `send` had been dropped. In a
+    /// consumer, only this call's records count, or this instance's under manual marking. Elsewhere
+    /// those of all clones count, except what consumers have sent.
     pub async fn flush(&self) -> Result<(), SendError> {
         let (flush, all_answered) = oneshot::channel();
         let next = Arc::<Stretch>::default();
-        let ended = std::mem::replace(&mut *lock(&self.0.since_flush), next.clone());
+        let ended = std::mem::replace(&mut *lock(&self.shared.since_flush), next.clone());
         let _ = ended.ended.set((flush, next));
         drop(ended);
         let _hurry = self.hurry();
         let _ = all_answered.await;
-        lock(&self.0.answers.unheard).take().map_or(Ok(()), Err)
+        self.caller().take()
     }
 
     /// Makes queued records leave without waiting out `linger.ms`, while the result lives.
     pub(crate) fn hurry(&self) -> Option<Hurry> {
-        self.0.outlet.hurry()
+        self.shared.outlet.hurry()
     }
 
     /// Blocks until every record is answered or `deadline` has come, and closes the connection.
     /// Gives the number of records that were not answered.
     pub(crate) fn close(&self, deadline: Instant) -> usize {
-        self.0.outlet.close(deadline)
+        self.shared.outlet.close(deadline)
     }
 
     /// For an outlet that answers at once.
@@ -221,14 +248,14 @@ impl Producer {
         receipt.result.try_recv().expect("the outlet answers at once")
     }
 
-    async fn enqueue(&self, record: Record) -> Result<Receipt<'_>, SendError> {
+    async fn enqueue(&self, record: Record) -> Result<Receipt, SendError> {
         loop {
-            let room = self.0.answers.room.notified();
+            let room = self.shared.room.notified();
             match self.try_enqueue(&record) {
                 Ok(receipt) => return Ok(receipt),
                 Err(error) if error.code == Code::QUEUE_FULL => room.await,
                 Err(error) if error.code == Code::NOT_OPEN => {
-                    self.0
+                    self.shared
                         .outlet
                         .open()
                         .await
@@ -240,27 +267,29 @@ impl Producer {
     }
 
     fn refuse(&self, topic: &str, error: ClientError) -> SendError {
-        self.0.outlet.refused(&error);
+        self.shared.outlet.refused(&error);
         SendError::new(topic, error)
     }
 
-    fn try_enqueue(&self, record: &Record) -> Result<Receipt<'_>, ClientError> {
+    fn try_enqueue(&self, record: &Record) -> Result<Receipt, ClientError> {
         let timestamp = check(record).map_err(ClientError::invalid)?;
         let (sender, result) = oneshot::channel();
-        let (topic, answers) = (record.topic.clone(), self.0.answers.clone());
-        let stretch = lock(&self.0.since_flush).clone();
+        let (topic, room) = (record.topic.clone(), self.shared.room.clone());
+        let caller = self.caller();
+        let receipt = Receipt { result, caller: caller.clone() };
+        let stretch = lock(&self.shared.since_flush).clone();
         let on_result = move |result: Result<Acknowledged, ClientError>| {
             let result = result
                 .map(|Acknowledged { partition, offset }| Delivery { partition, offset })
                 .map_err(|error| SendError::new(&topic, error));
             if let Err(Err(error)) = sender.send(result) {
-                lock(&answers.unheard).get_or_insert(error);
+                caller.keep(error);
             }
-            answers.room.notify_waiters();
+            room.notify_waiters();
             drop(stretch);
         };
-        self.0.outlet.send(record, timestamp, Box::new(on_result))?;
-        Ok(Receipt { result, answers: &self.0.answers })
+        self.shared.outlet.send(record, timestamp, Box::new(on_result))?;
+        Ok(receipt)
     }
 }
 
@@ -277,18 +306,18 @@ fn check(record: &Record) -> Result<Option<i64>, String> {
     record.timestamp.map(|time| millis(time).ok_or_else(refusal)).transpose()
 }
 
-impl Receipt<'_> {
+impl Receipt {
     async fn read(mut self) -> Result<Delivery, SendError> {
         let gone = || ClientError::new(Code::FAILED, "the producer stopped");
         (&mut self.result).await.unwrap_or_else(|_| Err(SendError::new("", gone())))
     }
 }
 
-impl Drop for Receipt<'_> {
+impl Drop for Receipt {
     fn drop(&mut self) {
         self.result.close();
         if let Ok(Err(error)) = self.result.try_recv() {
-            lock(&self.answers.unheard).get_or_insert(error);
+            self.caller.keep(error);
         }
     }
 }

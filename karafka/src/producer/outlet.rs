@@ -1,10 +1,10 @@
 //! What stands behind a [`Producer`](super::Producer).
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use super::writer::{KafkaWriter, Writer};
-use crate::client::{ClientError, Code, Hurry, OnResult, ProducerClient, Reply};
+use crate::client::{self, ClientError, Code, Hurry, OnResult, ProducerClient, Reply};
 use crate::properties::Properties;
 use crate::record::Record;
 use crate::sync::{lock, unique_name};
@@ -24,6 +24,16 @@ pub(crate) trait Outlet: Send + Sync {
     /// Cures the error `NOT_OPEN` of `send`.
     fn open(&self) -> Reply<'_, ()> {
         Box::pin(async { Ok(()) })
+    }
+
+    /// Fails if the topic does not exist.
+    fn require_topic<'a>(&'a self, _topic: &'a str) -> Reply<'a, ()> {
+        Box::pin(async { Ok(()) })
+    }
+
+    /// One that compresses each record alone, whatever its size.
+    fn for_large_records(&self) -> Option<Arc<dyn Outlet>> {
+        None
     }
 
     /// A record was refused before it was queued.
@@ -72,11 +82,13 @@ pub(super) struct KafkaOutlet {
     /// Built on first use, and again after a fatal error.
     client: Mutex<Option<Arc<ProducerClient>>>,
     spare_writers: Mutex<Vec<Arc<dyn Writer>>>,
+    for_large_records: OnceLock<Arc<KafkaOutlet>>,
 }
 
 impl KafkaOutlet {
     pub fn new(properties: Properties) -> Self {
-        Self { properties, client: Mutex::default(), spare_writers: Mutex::default() }
+        let (client, spare_writers, for_large_records) = Default::default();
+        Self { properties, client, spare_writers, for_large_records }
     }
 
     fn client(&self) -> Result<Arc<ProducerClient>, ClientError> {
@@ -98,12 +110,26 @@ impl Outlet for KafkaOutlet {
         self.client()?.send(record, timestamp, on_result)
     }
 
+    fn require_topic<'a>(&'a self, topic: &'a str) -> Reply<'a, ()> {
+        Box::pin(async {
+            let shape = self.client()?.describe_topic(topic).await?;
+            shape.map(drop).ok_or_else(|| Code::UNKNOWN_TOPIC_OR_PARTITION.into())
+        })
+    }
+
+    fn for_large_records(&self) -> Option<Arc<dyn Outlet>> {
+        let build = || Arc::new(Self::new(client::for_large_records(&self.properties)));
+        Some(self.for_large_records.get_or_init(build).clone())
+    }
+
     fn hurry(&self) -> Option<Hurry> {
         lock(&self.client).clone().map(ProducerClient::hurry)
     }
 
     fn close(&self, deadline: Instant) -> usize {
         lock(&self.spare_writers).clear();
+        // Its records are all awaited.
+        self.for_large_records.get().map(|outlet| outlet.close(deadline));
         let Some(client) = lock(&self.client).take() else {
             return 0;
         };

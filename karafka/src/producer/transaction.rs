@@ -33,7 +33,7 @@ impl Producer {
     /// It commits no offsets, and its id is a random one. To consume and produce exactly once, use a
     /// `#[transactional]` route, whose `ctx.producer()` is in a transaction already.
     pub async fn transaction(&self) -> Result<Transaction, TransactionError> {
-        let writer = self.0.outlet.lend_writer().await.map_err(TransactionError::aborted)?;
+        let writer = self.shared.outlet.lend_writer().await.map_err(TransactionError::aborted)?;
         let transaction = Transaction { scope: Scope::of(&writer), writer, lender: self.clone() };
         transaction.scope.begin().await?;
         Ok(transaction)
@@ -64,7 +64,7 @@ impl Drop for Transaction {
     fn drop(&mut self) {
         // First, or it could end the transaction of the writer's next user.
         drop(self.scope.abort());
-        self.lender.0.outlet.take_back(self.writer.clone());
+        self.lender.shared.outlet.take_back(self.writer.clone());
     }
 }
 

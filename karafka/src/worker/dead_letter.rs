@@ -1,6 +1,6 @@
 //! Writes a message to its route's dead-letter topic. `docs/dead-letters.md` has the format.
 
-use super::guard;
+use super::{Partition, guard};
 use crate::chunk::{Parts, Run};
 use crate::consumer::Host;
 use crate::error::Error;
@@ -13,13 +13,34 @@ use crate::text::shortened;
 /// Small, so that a message that fitted its own topic is likely to fit this one.
 const ERROR_LIMIT: usize = 400;
 
-pub(super) async fn write(host: &dyn Host, job: &Job, run: &Run, reason: &Failure) -> Outcome {
+/// On a transactional route, `host` is the job's transaction.
+pub(super) async fn write(
+    partition: &Partition,
+    host: &dyn Host,
+    job: &Job,
+    run: &Run,
+    reason: &Failure,
+) -> Outcome {
     let queue = host.policy().options.dead_letter_queue.as_ref();
     let topic = &queue.expect("only a route with a dead-letter topic has dead letters").topic;
-    let record = letter(topic, host.id(), run.chunk.get(run.indices.start), reason);
-    match host.producer().send(record).await {
-        Ok(_) => Outcome::Done,
-        Err(error) => Outcome::Failed(guard::failure(job, Cause::Error, Error::transient(error))),
+    let record = || letter(topic, host.id(), run.chunk.get(run.indices.start), reason);
+    let written = async {
+        // A broker that creates topics on demand would hide a misspelt name.
+        partition.services.producer.require_topic(topic).await?;
+        host.producer().resend(record).await
+    };
+    match written.await {
+        Ok(_) => {
+            partition.expect_large_records(false);
+            Outcome::Done
+        }
+        Err(error) => {
+            // A transaction cannot send a record again, so the retry gets another producer.
+            if error.may_fit_alone() {
+                partition.expect_large_records(true);
+            }
+            Outcome::Failed(guard::failure(job, Cause::Error, Error::transient(error)))
+        }
     }
 }
 

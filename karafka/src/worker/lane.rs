@@ -9,6 +9,7 @@ use crate::consumer::{Batch, Consumer, Ctx, Host, Layer, Next};
 use crate::error::Result;
 use crate::event::{Cause, Failure};
 use crate::machine::{Ending, Job, Outcome, Work, Worker};
+use crate::producer::Caller;
 
 pub(super) async fn work<C: Consumer>(
     parts: Arc<Parts<C>>,
@@ -16,9 +17,16 @@ pub(super) async fn work<C: Consumer>(
     index: usize,
     mut jobs: Jobs,
 ) {
-    let (instance, middleware, is_in_call) = Default::default();
-    let mut lane =
-        Lane { index, instance, middleware, is_in_call, parts, partition: partition.clone() };
+    let (instance, middleware, is_in_call, caller) = Default::default();
+    let mut lane = Lane {
+        index,
+        instance,
+        middleware,
+        is_in_call,
+        caller,
+        parts,
+        partition: partition.clone(),
+    };
     while let Some(job) = jobs.recv().await {
         let closes = matches!(job.work, Work::Close(_));
         let transaction_turn = partition.turn_if_transactional().await;
@@ -30,6 +38,7 @@ pub(super) async fn work<C: Consumer>(
         if closes || partition.policy().discards_instance(&ending) {
             guard::discard(lane.instance.take());
             lane.middleware.drain(..).for_each(guard::discard);
+            lane.caller = Caller::default();
         }
         partition.ended(Worker::Lane(index), ending);
         // Held until here, or a commit of the partition's position could undo the call's seek.
@@ -49,6 +58,7 @@ struct Lane<C: Consumer> {
     middleware: Vec<Box<dyn Layer>>,
     /// `consume` has begun inside a middleware, and has not returned.
     is_in_call: bool,
+    caller: Caller,
     parts: Arc<Parts<C>>,
     partition: Arc<Partition>,
 }
@@ -60,11 +70,15 @@ impl<C: Consumer> Lane<C> {
         let transaction = Transaction::of(&partition, job);
         let host = transaction.clone().map_or(partition.clone() as Arc<dyn Host>, |host| host);
         let ctx = Ctx::new(host.clone(), self.parts.metadata_format.clone(), self.index, job);
-        let work = async {
+        // Under manual marking, a later call's flush must answer for the messages that it marks.
+        if matches!(job.work, Work::Consume(_)) && !partition.policy().manual_marking {
+            self.caller = Caller::default();
+        }
+        let work = self.caller.clone().scope(async {
             let outcome = guard::catching(partition.id(), job, self.run(job, &*host, &ctx)).await;
             let was_interrupted = std::mem::take(&mut self.is_in_call);
             Ending { requests: ctx.requests(), was_interrupted, ..outcome.into() }
-        };
+        });
         match &transaction {
             Some(transaction) => transaction.around(job, work).await,
             None => work.await,
@@ -72,7 +86,7 @@ impl<C: Consumer> Lane<C> {
     }
 
     async fn run(&mut self, job: &Job, host: &dyn Host, ctx: &Ctx<C::Metadata>) -> Outcome {
-        let Self { index, instance, middleware, is_in_call, parts, partition } = self;
+        let Self { index, instance, middleware, is_in_call, parts, partition, .. } = self;
         if instance.is_none() && partition.unless_stopped(partition.begin_tenure()).await.is_none()
         {
             return Outcome::Stopped;
@@ -88,7 +102,9 @@ impl<C: Consumer> Lane<C> {
             Work::Consume(runs) => {
                 call.consume(instance, middleware, is_in_call, parts, runs).await
             }
-            Work::DeadLetter(runs, reason) => dead_letter::write(host, job, &runs[0], reason).await,
+            Work::DeadLetter(runs, reason) => {
+                dead_letter::write(partition, host, job, &runs[0], reason).await
+            }
             Work::Tick => call.hook(instance.tick(ctx)).await,
             Work::Eof => call.hook(instance.eofed(ctx)).await,
             Work::Close(reason) => call.hook(instance.closed(ctx, *reason)).await,

@@ -80,11 +80,12 @@ impl<C: Consumer> Preparer<C> {
             Work::DeadLetter(runs, reason) => match Transaction::of(&partition, job) {
                 Some(host) => {
                     let _turn = partition.turn_to_transact().await;
-                    let write =
-                        async { dead_letter::write(&*host, job, &runs[0], reason).await.into() };
+                    let write = async {
+                        dead_letter::write(&partition, &*host, job, &runs[0], reason).await.into()
+                    };
                     host.around(job, write).await.outcome
                 }
-                None => dead_letter::write(&*partition, job, &runs[0], reason).await,
+                None => dead_letter::write(&partition, &*partition, job, &runs[0], reason).await,
             },
             // Nothing that it prepares would be handed out after the stop signal.
             Work::Prepare(runs) => partition

@@ -37,8 +37,9 @@ pub(super) struct Transactor {
     membership: Membership,
     /// Held by whoever may have a transaction open.
     turn: tokio::sync::Mutex<()>,
-    /// With the time of its last use. One that is unusable stays until it has been replaced.
-    writer: tokio::sync::Mutex<Option<(Arc<dyn Writer>, Instant)>>,
+    /// One that is unusable stays until it has been replaced.
+    writer: tokio::sync::Mutex<Option<CurrentWriter>>,
+    expects_large_records: AtomicBool,
     /// A new writer has found another commit than was known, and no instance has been told.
     has_moved: AtomicBool,
     /// When the last transaction began.
@@ -47,10 +48,16 @@ pub(super) struct Transactor {
     chores: [Mutex<Option<AbortHandle>>; 2],
 }
 
+struct CurrentWriter {
+    writer: Arc<dyn Writer>,
+    used_at: Instant,
+    is_for_large_records: bool,
+}
+
 impl Transactor {
     pub fn new(membership: Membership) -> Self {
-        let (turn, writer, has_moved, began, chores) = Default::default();
-        Self { membership, turn, writer, has_moved, began, chores }
+        let (turn, writer, expects_large_records, has_moved, began, chores) = Default::default();
+        Self { membership, turn, writer, expects_large_records, has_moved, began, chores }
     }
 
     pub fn end_chores(&self) {
@@ -81,10 +88,13 @@ impl Partition {
     /// Builds one if need be. The partition then stands where the group's commit says.
     pub async fn writer(self: &Arc<Self>) -> Result<Arc<dyn Writer>, ClientError> {
         let (mut current, now) = (self.transactor.writer.lock().await, Instant::now());
+        let is_for_large_records = self.transactor.expects_large_records.load(SeqCst);
         let confirmed_since = match &mut *current {
-            Some((writer, used_at)) if writer.is_usable() => {
-                *used_at = now;
-                return Ok(writer.clone());
+            Some(it)
+                if it.writer.is_usable() && it.is_for_large_records == is_for_large_records =>
+            {
+                it.used_at = now;
+                return Ok(it.writer.clone());
             }
             Some(_) => now,
             None => now.checked_sub(TRUSTED_FOR).unwrap_or(now),
@@ -93,6 +103,7 @@ impl Partition {
         let spec = ProducerSpec {
             partition: self.id.clone(),
             is_scheduler: self.route.policy.options.is_scheduler,
+            is_for_large_records,
             is_owned: Arc::new(move || this.upgrade().is_some_and(|this| this.is_owned())),
         };
         let writer =
@@ -101,19 +112,26 @@ impl Partition {
         if self.update(|coordinator, now| coordinator.reconcile(commit, now)) {
             self.transactor.has_moved.store(true, SeqCst);
         }
-        *current = Some((writer.clone(), now));
+        *current =
+            Some(CurrentWriter { writer: writer.clone(), used_at: now, is_for_large_records });
         Ok(writer)
+    }
+
+    /// Chooses the kind of writer for the transactions that begin from now on.
+    pub(super) fn expect_large_records(&self, expects: bool) {
+        self.transactor.expects_large_records.store(expects, SeqCst);
     }
 
     /// Asks the broker for it.
     pub async fn group_commit(&self) -> Result<Option<Commit>, ClientError> {
-        let commit = self.ask_listener(|requests, answer| requests.stored_commits.push(answer)).await;
+        let commit =
+            self.ask_listener(|requests, answer| requests.stored_commits.push(answer)).await;
         Ok(commit.map_err(|_| Code::UNKNOWN_MEMBER_ID)?)
     }
 
     /// Whether the broker may have a commit that the coordinator does not know of.
     pub(super) async fn is_in_doubt(&self) -> bool {
-        self.transactor.writer.lock().await.as_ref().is_some_and(|(writer, _)| !writer.is_usable())
+        self.transactor.writer.lock().await.as_ref().is_some_and(|it| !it.writer.is_usable())
     }
 
     /// Whether a new writer has moved the partition since this was last asked.
@@ -226,7 +244,7 @@ impl Partition {
             return;
         };
         if let (Ok(_turn), Ok(mut writer)) = (turn.try_lock(), writer.try_lock()) {
-            writer.take_if(|(writer, used_at)| writer.is_usable() && used_at.elapsed() >= time);
+            writer.take_if(|it| it.writer.is_usable() && it.used_at.elapsed() >= time);
         }
     }
 

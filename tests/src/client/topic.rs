@@ -27,8 +27,9 @@ pub struct Topic {
 }
 
 impl Topic {
+    /// Creates it, and waits until it has leaders.
     #[track_caller]
-    pub(crate) fn create(address: &str, name: &str, partitions: i32) -> Self {
+    pub fn create(address: &str, name: &str, partitions: i32) -> Self {
         let admin: AdminClient<_> = client_config(address).create().expect("valid settings");
         // The broker's default, which is all of its cluster's nodes.
         let new = NewTopic::new(name, partitions, TopicReplication::Fixed(-1));

@@ -60,10 +60,7 @@ fn deny_one_of_two_topics(setup: Setup, may_describe: bool) {
     let member = Member::start(App::new(Routes::new().consumer_group(group)).config(config));
 
     member.wait_for_client_error(&[denied.name(), "authorization failed", "Read to consume"]);
-    // Under the other protocol, a hidden topic keeps the broker from assigning any.
-    if may_describe || setup.is_classic() {
-        scene.group.wait_for_offsets(&scene.topic, &[3]);
-    }
+    scene.group.wait_for_offsets(&scene.topic, &[3]);
     let is_named = || {
         let health = member.handle().health();
         health.problems().iter().any(|it| it.topic() == Some(denied.name()))

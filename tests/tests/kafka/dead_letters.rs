@@ -5,6 +5,7 @@ use std::time::Duration;
 use karafka::{Error, Event, Hook};
 use karafka_tests::{Broker, RawRecord, Topic, fresh_name, throughout};
 
+use crate::lost_output::incompressible;
 use crate::support::{
     Automatic, Cast, Gate, Member, Scene, Setup, TestApp, millis, with_and_without_lanes,
 };
@@ -245,12 +246,6 @@ fn a_letter_with_a_huge_error_does_not_grow_when_it_is_replayed() {
 
     assert_eq!((letters.end_offset(0), record.headers.len()), (20, 6));
     assert_eq!(record.payload, Some(incompressible(9000)));
-}
-
-fn incompressible(len: usize) -> Vec<u8> {
-    let mut bytes = vec![0; len];
-    fastrand::Rng::with_seed(1).fill(&mut bytes);
-    bytes
 }
 
 /// Starts a member on five messages, and asserts that it is seen to be stuck at the bad one,

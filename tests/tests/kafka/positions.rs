@@ -4,8 +4,8 @@ use std::ops::RangeInclusive;
 use std::time::{Duration, UNIX_EPOCH};
 
 use karafka::routing::InitialOffset;
-use karafka::{Ctx, Event, Hook};
-use karafka_tests::{RawRecord, throughout};
+use karafka::{Config, Ctx, Event, Hook, Record};
+use karafka_tests::{Broker, RawRecord, block_on, throughout};
 
 use crate::support::{A_WHILE, Gate, Member, NEVER, Scene, TestApp, millis};
 
@@ -283,4 +283,37 @@ fn seek_to_a_time_after_the_last_message_continues_at_the_end() {
 
     scene.group.wait_for_offsets(&scene.topic, &[10]);
     throughout(A_WHILE, || assert_eq!(scene.journal.handled(0), [0]));
+}
+
+fn from_latest(scene: &Scene) -> TestApp {
+    scene.app().route(|route| route.initial_offset(InitialOffset::Latest))
+}
+
+#[test]
+fn with_latest_members_that_begin_together_all_skip_the_backlog_of_a_new_route() {
+    let (scene, older) = (Scene::new(6), Broker::shared().topic(1));
+    scene.group.commit(&older, 0, 0, "");
+    scene.topic.produce_to_each(5);
+
+    let app = from_latest(&scene).connections(2);
+    let _members = [app.start(), app.start(), app.start()];
+
+    scene.group.wait_for_offsets(&scene.topic, &[5; 6]);
+    scene.topic.produce_to_each(1);
+    scene.topic.partitions().for_each(|partition| scene.journal.wait_for_handled(partition, [5]));
+}
+
+#[test]
+fn seek_to_time_finds_its_message_on_the_embedded_broker() {
+    let scene = Scene::new(1);
+    let app = once_after(&scene, 4, |ctx| ctx.seek_to_time(UNIX_EPOCH + millis(2500)));
+    let member = app.config(|_| Config::new().embedded()).start();
+
+    for offset in 0..5 {
+        let record = Record::new(scene.topic.name()).partition(0).payload(offset.to_string());
+        let record = record.timestamp(UNIX_EPOCH + millis(1000 * (offset + 1)));
+        block_on(member.handle().producer().send(record)).unwrap();
+    }
+
+    scene.journal.wait_for_handled(0, [0, 1, 2, 3, 4, 2, 3, 4]);
 }

@@ -1,12 +1,11 @@
 //! The producer, judged by what a plain consumer reads.
 
-use std::pin::pin;
-use std::task::{Context, Waker};
 use std::time::UNIX_EPOCH;
 
 use karafka::{Config, Producer, Record};
 use karafka_tests::{Broker, HeldPort, RawRecord, Topic, block_on, fresh_name};
 
+use crate::lost_output::send_and_forget;
 use crate::support::{Scene, millis};
 
 fn config() -> Config {
@@ -20,11 +19,6 @@ fn producer_and_topic(partitions: i32) -> (Producer, Topic) {
 fn payloads(topic: &Topic) -> Vec<String> {
     let payloads = topic.read(0).into_iter().map(|record| record.payload.unwrap());
     payloads.map(|bytes| String::from_utf8(bytes).unwrap()).collect()
-}
-
-/// Queues a record, and drops the future that would hear of its fate.
-fn send_and_forget(producer: &Producer, record: Record) {
-    let _ = pin!(producer.send(record)).poll(&mut Context::from_waker(Waker::noop()));
 }
 
 fn refusal(producer: &Producer, record: Record) -> String {

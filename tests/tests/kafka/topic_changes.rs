@@ -6,15 +6,14 @@ use karafka::HealthProblemKind::{ConnectionDown, Stalled, TopicDenied, TopicMiss
 use karafka::prelude::*;
 use karafka::routing::{ConsumerGroup, InitialOffset, Route};
 use karafka::{Config, Event, Routes};
-use karafka_tests::{
-    Broker, RawRecord, Right, SecuredBroker, Topic, block_on, eventually, fresh_name,
-};
+use karafka_tests::{Broker, RawRecord, Right, SecuredBroker, Topic, fresh_name};
 
 use crate::support::{
     Access, Gate, Member, Scene, Setup, TestApp, millis, quick_config, under_each_setup,
 };
 
 under_each_setup![
+    an_added_partition_is_read_though_the_groups_leader_has_another_topic,
     an_added_partition_is_read_from_its_start_though_the_route_starts_at_latest,
     a_static_member_reads_a_partition_that_was_added_while_it_was_away,
     the_members_of_a_new_group_all_skip_the_backlog,
@@ -223,18 +222,17 @@ fn a_group_with_other_assignors_is_told_how_to_migrate() {
     new.wait_for_client_error(&["`range,roundrobin`", "one by one"]);
 }
 
-#[test]
-fn a_seek_by_time_on_the_embedded_broker_skips_nothing_and_says_so() {
-    let scene = Scene::new(1);
-    let app = scene.app().config(|_| Config::new().embedded()).each(|call, _| {
-        call.ctx.seek_to_time(std::time::UNIX_EPOCH);
-        call.ctx.pause(millis(200));
-        Ok(())
-    });
-    let member = app.start();
+fn an_added_partition_is_read_though_the_groups_leader_has_another_topic(setup: Setup) {
+    let (mut scene, other) = (Scene::new(1), Broker::shared().topic(1));
+    let leader = scene.app().setup(setup).topic(other.name()).start();
+    leader.wait_for_shares(&[1]);
+    let member = scene.app().setup(setup).start();
+    member.wait_for_shares(&[1]);
 
-    block_on(member.handle().producer().send(Record::new(scene.topic.name()))).unwrap();
-
-    member.wait_for_client_error(&["cannot seek by time"]);
-    eventually("the message to come again", || scene.journal.batches().get(1).map(drop).ok_or(()));
+    // The second time, the member has nothing new to say when it joins.
+    for count in [2, 3] {
+        scene.topic.grow_to(count);
+        scene.topic.produce(count - 1, 5);
+        scene.journal.wait_for_handled(count - 1, 0..5);
+    }
 }

@@ -12,7 +12,7 @@ use crate::client::ffi::{self, ErrorText, rd_kafka_ResourceType_t as Resource};
 use crate::client::list::List;
 use crate::client::native::Native;
 use crate::client::queue::RawEvent;
-use crate::client::{ClientError, Code, ConsumerClient, Entry};
+use crate::client::{ClientError, Code, ConsumerClient, Entry, ProducerClient};
 
 pub(super) const TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -32,11 +32,7 @@ pub(crate) struct TopicShape {
 impl AdminClient {
     /// `None` if the topic does not exist.
     pub async fn describe_topic(&self, topic: &str) -> Result<Option<TopicShape>, ClientError> {
-        let request = describe(self.client(), [topic].into_iter(), TIMEOUT)?;
-        match shapes(&request.answer().await?).pop().map(|(_, shape)| shape) {
-            Some(Err(error)) if error.code.is_unknown_topic() => Ok(None),
-            shape => shape.transpose(),
-        }
+        shape(self.client(), topic).await
     }
 
     /// Whether a broker says anything about this topic. It blocks for as long as `is_wanted`.
@@ -215,6 +211,21 @@ impl ConsumerClient {
         let shapes = shapes(&request.wait(|| true)?).into_iter();
         let ids = shapes.filter_map(|(name, shape)| Some((name, shape.ok()?.id)));
         Ok(ids.filter(|(_, id)| *id != TopicId::default()).collect())
+    }
+}
+
+impl ProducerClient {
+    /// `None` if the topic does not exist. Unlike a send, it makes no broker create it.
+    pub async fn describe_topic(&self, topic: &str) -> Result<Option<TopicShape>, ClientError> {
+        shape(self.native(), topic).await
+    }
+}
+
+async fn shape(client: &Arc<Native>, topic: &str) -> Result<Option<TopicShape>, ClientError> {
+    let request = describe(client, [topic].into_iter(), TIMEOUT)?;
+    match shapes(&request.answer().await?).pop().map(|(_, shape)| shape) {
+        Some(Err(error)) if error.code.is_unknown_topic() => Ok(None),
+        shape => shape.transpose(),
     }
 }
 

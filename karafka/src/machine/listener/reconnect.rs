@@ -53,7 +53,10 @@ impl Reconnect {
             }
             Other => {
                 let wait = self.last_wait.map_or(FIRST_WAIT, |last| (last * 2).min(LONGEST_WAIT));
-                (wait, Some(format!("{}; a new client starts in {}s", error.advice, wait.as_secs())))
+                (
+                    wait,
+                    Some(format!("{}; a new client starts in {}s", error.advice, wait.as_secs())),
+                )
             }
         };
         if cx.app.goal.is_stop() {

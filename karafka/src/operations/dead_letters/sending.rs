@@ -4,6 +4,7 @@
 //! refusal leaves one without the other. The transactional id is the route's, which fences a
 //! second replay that runs at the same time.
 
+use std::collections::HashMap;
 use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,9 +14,9 @@ use super::letter::{DeadLetter, Ownership};
 use super::replay::{ReplayPlan, RouteReplay};
 use super::topic::{UNREAD, transactional_id};
 use crate::Record;
-use crate::client::{Credentials, Entry};
+use crate::client::{Credentials, Entry, for_large_records};
 use crate::operations::{Context, Deadline, OperationError, Result};
-use crate::producer::{KafkaWriter, Scope, Writer};
+use crate::producer::{KafkaWriter, Scope, SendError, Writer};
 
 /// A transaction is ended once it has this many letters, or this many bytes.
 const MOST_LETTERS: usize = 2000;
@@ -80,16 +81,14 @@ impl Sender<'_> {
         if route.found.partitions.iter().all(|it| it.until == 0) {
             return Ok(());
         }
-        let writer = self.deadline.bound_step(UNSENT, self.connect(route)).await?;
-        let scope = Scope::of(self.writer.insert(writer));
+        let writer = self.deadline.bound_step(UNSENT, self.connect(route, false)).await?;
+        let mut scope = Scope::of(self.writer.insert(writer));
         let entry = |partition, offset| Entry::new(dlq.topic.into(), partition, offset);
         // Another replay may have committed since the plan. It is fenced now, so read again.
-        let partitions = route.found.partitions.iter().map(|it| entry(it.partition, -1)).collect();
-        let commits = dlq.progress.commits(partitions);
-        let commits = self.deadline.bound_step(UNREAD, commits).await?;
+        let mut commits = self.read_progress(route).await?;
         let (mut starts, mut meanwhile) = (Vec::new(), MessageSet::default());
         for (range, planned) in route.found.partitions.iter().zip(&dlq.partitions) {
-            let committed = commits.get(&entry(range.partition, -1).key()).map(|it| it.offset);
+            let committed = commits.get(&range.partition).copied();
             let moved = committed.filter(|&it| self.plan.resumes && Some(it) != planned.committed);
             let from = range.from.max(moved.unwrap_or(0));
             meanwhile.read(dlq, range.partition, range.from..from).await?;
@@ -113,14 +112,52 @@ impl Sender<'_> {
                     has_more = scan.step(visit).await?;
                 }
                 let progress = entry(range.partition, scan.rest.start);
-                self.deadline.bound_step(UNSENT, self.write(&scope, letters, progress)).await?;
+                let mut written = self.write(&scope, letters.clone(), progress.clone()).await?;
+                if written.as_ref().is_err_and(SendError::may_fit_alone) {
+                    scope = self.reconnect_for_large_records(route, scope, &commits).await?;
+                    written = self.write(&scope, letters, progress).await?;
+                }
+                written.map_err(|error| self.failure(error))?;
+                commits.insert(range.partition, scan.rest.start);
             }
         }
         Ok(())
     }
 
-    async fn connect(&self, route: &RouteReplay<'_>) -> Result<Arc<dyn Writer>> {
+    /// The committed offset of each partition that has one.
+    async fn read_progress(&self, route: &RouteReplay<'_>) -> Result<HashMap<i32, i64>> {
+        let (dlq, partitions) = (&route.dlq, route.found.partitions.iter());
+        let partitions = partitions.map(|it| Entry::new(dlq.topic.into(), it.partition, -1));
+        let commits = dlq.progress.commits(partitions.collect());
+        let commits = self.deadline.bound_step(UNREAD, commits).await?;
+        Ok(commits.values().map(|it| (it.partition, it.offset)).collect())
+    }
+
+    async fn reconnect_for_large_records(
+        &mut self,
+        route: &RouteReplay<'_>,
+        failed: Scope,
+        progress: &HashMap<i32, i64>,
+    ) -> Result<Scope> {
+        drop(failed);
+        let writer = self.deadline.bound_step(UNSENT, self.connect(route, true)).await?;
+        let scope = Scope::of(self.writer.insert(writer));
+        // A new producer does not notice that another replay had fenced the old one.
+        match self.read_progress(route).await? == *progress {
+            true => Ok(scope),
+            false => Err(self.failure("another replay has run meanwhile")),
+        }
+    }
+
+    async fn connect(
+        &self,
+        route: &RouteReplay<'_>,
+        is_for_large_records: bool,
+    ) -> Result<Arc<dyn Writer>> {
         let mut properties = self.context.producer_properties(route.dlq.route.subscription)?;
+        if is_for_large_records {
+            properties = for_large_records(&properties);
+        }
         // Transactions need idempotence and `acks=all`, which the app may have turned off.
         properties.insert("enable.idempotence".into(), "true".into());
         properties.remove("request.required.acks");
@@ -133,14 +170,27 @@ impl Sender<'_> {
         }
     }
 
-    async fn write(&mut self, scope: &Scope, letters: Vec<Record>, progress: Entry) -> Result {
+    /// The inner error is that of a letter.
+    async fn write(
+        &mut self,
+        scope: &Scope,
+        letters: Vec<Record>,
+        progress: Entry,
+    ) -> Result<std::result::Result<(), SendError>> {
         let total = self.count + letters.len() as u64;
-        scope.begin().await.map_err(|error| self.failure(error))?;
-        scope.producer().send_all(letters).await.map_err(|error| self.failure(error))?;
-        scope.commit(Some(progress)).await.map_err(|error| self.failure(error))?;
-        self.count = total;
-        (self.on_progress)(self.count);
-        Ok(())
+        let work = async {
+            scope.begin().await.map_err(|error| self.failure(error))?;
+            if let Err(error) = scope.producer().send_all(letters).await {
+                return Ok(Err(error));
+            }
+            scope.commit(Some(progress)).await.map(Ok).map_err(|error| self.failure(error))
+        };
+        let written = self.deadline.bound_step(UNSENT, work).await?;
+        if written.is_ok() {
+            self.count = total;
+            (self.on_progress)(self.count);
+        }
+        Ok(written)
     }
 
     fn failure(&self, cause: impl Display) -> OperationError {
