@@ -15,19 +15,19 @@ use crate::ast::{
 };
 use crate::diagnostics::Diagnostics;
 
-/// No setting takes this value, and the rules pass over such values.
+/// No setting takes this value, and the rules skip such values.
 const UNREADABLE: Value = Value::Count(u64::MAX);
 
 pub fn routes(root: &Module, diagnostics: &mut Diagnostics) {
-    let mut mirror = Mirror { has_unknown_topics: root.has_unknown_topics(), ..Mirror::default() };
-    mirror.module(root, Place::App, &[]);
+    let mut model = Model { has_unknown_topics: root.has_unknown_topics(), ..Model::default() };
+    model.module(root, Place::App, &[]);
     // Routes outside any group have been reported, and make the table look empty.
-    if root.children.is_empty() || !mirror.table.groups.is_empty() {
+    if root.children.is_empty() || !model.table.groups.is_empty() {
         let whole = Site { name: Some(root.ident.to_token_stream()), ..Site::default() };
-        mirror.sites.insert(Place::App, whole);
+        model.sites.insert(Place::App, whole);
     }
-    for violation in mirror.table.check_relations() {
-        mirror.report(violation, diagnostics);
+    for violation in model.table.check_relations() {
+        model.report(violation, diagnostics);
     }
 }
 
@@ -50,14 +50,14 @@ struct Site<'a> {
 
 /// The table that the generated code would build with every `#[cfg]` true.
 #[derive(Default)]
-struct Mirror<'a> {
+struct Model<'a> {
     table: Table<()>,
     sites: BTreeMap<Place, Site<'a>>,
     /// If so, the compiler checks the dead-letter topics.
     has_unknown_topics: bool,
 }
 
-impl<'a> Mirror<'a> {
+impl<'a> Model<'a> {
     fn module(&mut self, module: &'a Module, mut place: Place, outer_cfg: &[&'a TokenStream]) {
         let cfg: Vec<_> = outer_cfg.iter().copied().chain(&module.cfg).collect();
         if let Some(written) = &module.consumer_group {
@@ -102,7 +102,7 @@ impl<'a> Mirror<'a> {
             Some(Topic::Literal(topic)) => Some(topic),
             Some(Topic::Const(_)) | None => None,
         };
-        // The rules pass over an illegal name such as the empty one.
+        // The rules skip an illegal name such as the empty one.
         let mut route = rules::Route::new(&topic.map(|it| it.value()).unwrap_or_default(), ());
         route.options = options(&written.options);
         (route.is_scheduler, route.is_pattern) = (written.is_scheduler, written.is_pattern);
@@ -120,7 +120,7 @@ impl<'a> Mirror<'a> {
         if lanes.is_some() {
             route.options.enable_lanes();
         }
-        // A module's attribute may suit its other routes.
+        // The route is blamed, since a module's attribute may be right for its other routes.
         let own_attribute = transactional.iter().chain(lanes).find_map(Scoped::own);
         let dead_letters = written.per_route.dead_letter_topic().map(|topic| &topic.value);
         if written.per_route.dead_letters.is_some() {

@@ -90,7 +90,7 @@ fn typed_steps(per_route: &PerRoute, stage: &Ident) -> Vec<TokenStream> {
 /// Only the compiler can see how the consumer behind an alias marks.
 fn marking_check(consumer: &Ident, cause: &Scoped<impl Spanned>, problem: Problem) -> TokenStream {
     let problem = problem.to_string();
-    // A module's attribute may suit its other routes.
+    // The route is blamed, since a module's attribute may be right for its other routes.
     let at = cause.own().map_or(consumer.span(), Spanned::span);
     let fail = quote_spanned!(at=> ::core::panic!(#problem));
     quote! {

@@ -53,7 +53,7 @@ pub fn constructor(
     }
     let body = match fields {
         Some(_) => quote!(Self { #(#values),* }),
-        // No struct: the attribute has failed the build.
+        // The item is not a struct, which the attribute has reported already.
         None => quote!(::core::unreachable!()),
     };
     let ident = &item.ident;

@@ -7,7 +7,7 @@ use proc_macro2::TokenStream;
 use syn::{Attribute, Expr, Ident, LitStr, Meta};
 
 use super::arguments::{self, Named, Pair};
-use super::vocabulary::{self, Host, Word};
+use super::vocabulary::{self, AttrKind, ItemKind};
 use super::{options, values};
 use crate::ast::{Multiplexing, PerRoute, Property, RouteOption, Scoped, Topic};
 use crate::diagnostics::Diagnostics;
@@ -36,13 +36,13 @@ pub struct Attributes {
     pub properties: Vec<Property>,
     pub multiplexing: Option<Multiplexing>,
     /// Those of our attributes that may stand here.
-    pub names: Vec<(Word, Ident)>,
+    pub names: Vec<(AttrKind, Ident)>,
     /// Those that may not, or that stand inside a `cfg_attr`.
-    pub refused: Vec<Word>,
+    pub refused: Vec<AttrKind>,
 }
 
 impl Attributes {
-    pub fn take(from: &mut Vec<Attribute>, host: Host, diagnostics: &mut Diagnostics) -> Self {
+    pub fn take(from: &mut Vec<Attribute>, host: ItemKind, diagnostics: &mut Diagnostics) -> Self {
         let mut taken = Self::default();
         from.retain(|attribute| !taken.claim(attribute, host, diagnostics));
         taken
@@ -54,7 +54,12 @@ impl Attributes {
     }
 
     /// Reads the attribute, and gives whether it is ours to remove.
-    fn claim(&mut self, attribute: &Attribute, host: Host, diagnostics: &mut Diagnostics) -> bool {
+    fn claim(
+        &mut self,
+        attribute: &Attribute,
+        host: ItemKind,
+        diagnostics: &mut Diagnostics,
+    ) -> bool {
         if let Meta::List(list) = &attribute.meta
             && list.path.is_ident("cfg")
         {
@@ -64,13 +69,13 @@ impl Attributes {
         if let Some(name) = vocabulary::under_cfg_attr(attribute) {
             let hint = "write the item twice, each time under its own `#[cfg(..)]`";
             diagnostics.error(&name, format!("`{name}` cannot stand inside `cfg_attr`"), hint);
-            self.refused.extend(Word::exact(&name));
+            self.refused.extend(AttrKind::exact(&name));
             return true;
         }
         let Some(name) = attribute.path().get_ident() else {
             return false;
         };
-        let Some(word) = Word::nearest(name) else {
+        let Some(word) = AttrKind::nearest(name) else {
             return false;
         };
         if name != word.name() {
@@ -91,64 +96,64 @@ impl Attributes {
 
     fn read(
         &mut self,
-        word: Word,
+        word: AttrKind,
         name: Ident,
         attribute: &Attribute,
         diagnostics: &mut Diagnostics,
     ) {
         match word {
-            Word::ConsumerGroup => {
+            AttrKind::ConsumerGroup => {
                 let value = group_name(word, attribute, check_group_id, diagnostics);
                 self.consumer_group = Some(Written { name, value });
             }
-            Word::SubscriptionGroup => {
+            AttrKind::SubscriptionGroup => {
                 let value = group_name(word, attribute, check_subscription_name, diagnostics);
                 self.subscription_group = Some(Written { name, value });
             }
-            Word::Cluster => {
+            AttrKind::Cluster => {
                 let value = group_name(word, attribute, check_cluster_name, diagnostics);
                 self.cluster = Some(Written { name, value });
             }
-            Word::Topic if let Some(tokens) = keyed_arguments(attribute) => {
+            AttrKind::Topic if let Some(tokens) = keyed_arguments(attribute) => {
                 self.is_pattern = true;
                 self.topic = Some(Written { name, value: pattern(tokens, diagnostics) });
             }
-            Word::ScheduledMessages
+            AttrKind::ScheduledMessages
                 if let Some(tokens) = keyed_arguments(attribute)
                     && tokens.to_string().starts_with(PATTERN) =>
             {
                 diagnostics.report(tokens, pattern::with_scheduler());
                 self.scheduled_messages = Some(Written { name, value: None });
             }
-            Word::Topic => {
+            AttrKind::Topic => {
                 let value = topic(word, "orders", attribute, diagnostics);
                 self.topic = Some(Written { name, value });
             }
-            Word::ScheduledMessages => {
+            AttrKind::ScheduledMessages => {
                 let value = topic(word, "schedules", attribute, diagnostics);
                 self.scheduled_messages = Some(Written { name, value });
             }
-            Word::Transactional => {
+            AttrKind::Transactional => {
                 arguments::none(attribute, &word.usage(), diagnostics);
                 self.per_route.transactional = Some(Scoped::here(name));
             }
-            Word::Init => {
+            AttrKind::Init => {
                 let value = arguments::single(attribute, &word.usage(), diagnostics);
                 self.init = Some(Written { name, value });
             }
-            Word::Kafka => self.properties = properties(attribute, diagnostics),
-            Word::Multiplexing => {
+            AttrKind::Kafka => self.properties = properties(attribute, diagnostics),
+            AttrKind::Multiplexing => {
                 let options = options::multiplexing(attribute, diagnostics);
                 self.multiplexing = Some(Multiplexing { name, options });
             }
-            Word::Filter => {
+            AttrKind::Filter => {
                 self.per_route.filters = options::types(word, "Filter", attribute, diagnostics);
             }
-            Word::Middleware => {
+            AttrKind::Middleware => {
                 let types = options::types(word, "Middleware", attribute, diagnostics);
                 self.per_route.middleware = types;
             }
-            Word::Options(_) => {
+            AttrKind::Options(_) => {
                 let options = options::read(word, attribute, &mut self.per_route, diagnostics);
                 self.options.extend(options);
             }
@@ -156,22 +161,22 @@ impl Attributes {
     }
 }
 
-/// The predicate is going to stand in a list of them.
+/// The predicate will be put in a list such as `all(..)`.
 fn without_trailing_comma(predicate: &TokenStream) -> TokenStream {
     let tokens = predicate.clone().into_iter();
     tokens.take_while(|token| token.to_string() != ",").collect()
 }
 
-fn repeated(word: Word) -> Problem {
+fn repeated(word: AttrKind) -> Problem {
     let hint = match word {
-        Word::Topic => {
+        AttrKind::Topic => {
             "give the other topic an alias: `#[topic(\"other\")] type Other = TheConsumer;`"
         }
-        Word::ScheduledMessages => "give the other topic a unit struct of its own",
-        Word::Kafka => "put all the properties into one attribute",
-        Word::Filter => "put all the filters into one attribute, in their order",
-        Word::Middleware => "put all the types into one attribute, outermost first",
-        Word::Multiplexing => "put all the options into one attribute",
+        AttrKind::ScheduledMessages => "give the other topic a unit struct of its own",
+        AttrKind::Kafka => "put all the properties into one attribute",
+        AttrKind::Filter => "put all the filters into one attribute, in their order",
+        AttrKind::Middleware => "put all the types into one attribute, outermost first",
+        AttrKind::Multiplexing => "put all the options into one attribute",
         _ if word.settings().count() > 1 => "put all the options into one attribute",
         _ => "keep one of them",
     };
@@ -179,7 +184,7 @@ fn repeated(word: Word) -> Problem {
 }
 
 fn group_name(
-    word: Word,
+    word: AttrKind,
     attribute: &Attribute,
     check: fn(&str) -> Result<(), Problem>,
     diagnostics: &mut Diagnostics,
@@ -196,7 +201,7 @@ fn group_name(
 }
 
 fn topic(
-    word: Word,
+    word: AttrKind,
     example: &str,
     attribute: &Attribute,
     diagnostics: &mut Diagnostics,
@@ -216,7 +221,7 @@ fn keyed_arguments(attribute: &Attribute) -> Option<TokenStream> {
 
 fn pattern(tokens: TokenStream, diagnostics: &mut Diagnostics) -> Option<Topic> {
     let usage = r#"#[topic(pattern = "orders\\..+")]"#;
-    let mut named = Named::parse(tokens, Word::Topic.name(), &[PATTERN], usage, diagnostics);
+    let mut named = Named::parse(tokens, AttrKind::Topic.name(), &[PATTERN], usage, diagnostics);
     let value = arguments::ungroup(named.take(PATTERN)?.1);
     let verdict = match (values::string(&value), &value) {
         (Some(text), _) => Pattern::new(&text.value()).map(|_| Topic::Literal(text.clone())),
@@ -230,7 +235,7 @@ fn pattern(tokens: TokenStream, diagnostics: &mut Diagnostics) -> Option<Topic> 
 }
 
 fn properties(attribute: &Attribute, diagnostics: &mut Diagnostics) -> Vec<Property> {
-    let usage = Word::Kafka.usage();
+    let usage = AttrKind::Kafka.usage();
     let tokens = arguments::of(attribute, &usage, diagnostics).unwrap_or_default();
     let mut read = |pair: Result<Pair<LitStr, Expr>, TokenStream>| {
         let malformed = "`kafka` takes `\"property\" = value`, with the name in quotes";

@@ -8,7 +8,7 @@ use syn::punctuated::Punctuated;
 use syn::{Attribute, Expr, Meta, Token, Type};
 
 use super::arguments::{self, Named};
-use super::vocabulary::Word;
+use super::vocabulary::AttrKind;
 use super::{declare, values};
 use crate::ast::{DeadLetters, MultiplexingOption, PerRoute, RouteOption, Scoped};
 use crate::diagnostics::Diagnostics;
@@ -16,22 +16,23 @@ use crate::diagnostics::Diagnostics;
 pub const BY: &str = "by";
 
 pub fn read(
-    word: Word,
+    word: AttrKind,
     attribute: &Attribute,
     per_route: &mut PerRoute,
     diagnostics: &mut Diagnostics,
 ) -> Vec<RouteOption> {
-    if word == Word::of(Setting::MaxLanes) {
+    if word == AttrKind::of(Setting::MaxLanes) {
         return virtual_partitions(word, attribute, per_route, diagnostics);
     }
-    if word == Word::of(Setting::DeadLetterTopic) {
+    if word == AttrKind::of(Setting::DeadLetterTopic) {
         return dead_letter_queue(word, attribute, per_route, diagnostics);
     }
-    if word == Word::of(Setting::Partitions) {
+    if word == AttrKind::of(Setting::Partitions) {
         per_route.declare = attribute.path().get_ident().cloned().map(Scoped::here);
         let tokens = optional_arguments(word, attribute, diagnostics);
         let rest = declare::take_config(tokens, &mut per_route.topic_config, diagnostics);
-        let Keyed { options, extra, .. } = keyed(word, rest, Some(declare::CONFIG), diagnostics);
+        let KeyValues { options, extra, .. } =
+            keyed(word, rest, Some(declare::CONFIG), diagnostics);
         if let Some(value) = extra {
             diagnostics.report(value, declare::malformed_config());
         }
@@ -47,7 +48,7 @@ pub fn read(
 
 /// The list of an attribute whose types must have the trait `bound`.
 pub fn types(
-    word: Word,
+    word: AttrKind,
     bound: &str,
     attribute: &Attribute,
     diagnostics: &mut Diagnostics,
@@ -67,7 +68,7 @@ pub fn multiplexing(
     attribute: &Attribute,
     diagnostics: &mut Diagnostics,
 ) -> Vec<MultiplexingOption> {
-    let (name, usage) = (Word::Multiplexing.name(), Word::Multiplexing.usage());
+    let (name, usage) = (AttrKind::Multiplexing.name(), AttrKind::Multiplexing.usage());
     let tokens = arguments::of(attribute, &usage, diagnostics).unwrap_or_default();
     let keys = MultiplexingKey::ALL.map(MultiplexingKey::key);
     let mut named = Named::<Expr>::parse(tokens, name, &keys, &usage, diagnostics);
@@ -87,20 +88,20 @@ pub fn multiplexing(
 }
 
 fn virtual_partitions(
-    word: Word,
+    word: AttrKind,
     attribute: &Attribute,
     per_route: &mut PerRoute,
     diagnostics: &mut Diagnostics,
 ) -> Vec<RouteOption> {
     per_route.lanes = attribute.path().get_ident().cloned().map(Scoped::here);
     let tokens = optional_arguments(word, attribute, diagnostics);
-    let Keyed { options, extra: by, .. } = keyed(word, tokens, Some(BY), diagnostics);
+    let KeyValues { options, extra: by, .. } = keyed(word, tokens, Some(BY), diagnostics);
     per_route.by = by.map(|by| diagnostics.accept(&by, lane_key(by.clone())).flatten());
     options
 }
 
 fn optional_arguments(
-    word: Word,
+    word: AttrKind,
     attribute: &Attribute,
     diagnostics: &mut Diagnostics,
 ) -> TokenStream {
@@ -126,7 +127,7 @@ fn lane_key(by: Expr) -> Result<Option<Scoped<Expr>>, Problem> {
 }
 
 fn dead_letter_queue(
-    word: Word,
+    word: AttrKind,
     attribute: &Attribute,
     per_route: &mut PerRoute,
     diagnostics: &mut Diagnostics,
@@ -136,7 +137,7 @@ fn dead_letter_queue(
         Ok((topic, rest)) => (Some(topic), rest),
         Err(_) => (None, tokens),
     };
-    let Keyed { options, is_garbled, .. } = keyed(word, rest, None, diagnostics);
+    let KeyValues { options, is_garbled, .. } = keyed(word, rest, None, diagnostics);
     if let Some(written) = topic {
         let topic = values::topic(word.name(), "\"orders.dlq\"", "ORDERS_DLQ", &written);
         per_route.dead_letters = Some(match diagnostics.accept(written, topic) {
@@ -166,7 +167,7 @@ fn leading_value(input: ParseStream<'_>) -> syn::Result<(Expr, TokenStream)> {
 }
 
 /// The `key = value`s of an attribute.
-struct Keyed {
+struct KeyValues {
     options: Vec<RouteOption>,
     /// The value of the key that is no [`Setting`].
     extra: Option<Expr>,
@@ -174,11 +175,11 @@ struct Keyed {
 }
 
 fn keyed(
-    word: Word,
+    word: AttrKind,
     tokens: TokenStream,
     extra: Option<&'static str>,
     diagnostics: &mut Diagnostics,
-) -> Keyed {
+) -> KeyValues {
     let settings = || word.settings().filter(|setting| *setting != Setting::DeadLetterTopic);
     let keys: Vec<_> = settings().filter_map(Setting::key).chain(extra).collect();
     let mut named = Named::<Expr>::parse(tokens, word.name(), &keys, &word.usage(), diagnostics);
@@ -188,7 +189,7 @@ fn keyed(
         let written = take(setting.key());
         (written.is_some() || is_garbled).then(|| option(setting, written, diagnostics))
     });
-    Keyed { options: options.collect(), extra: take(extra), is_garbled }
+    KeyValues { options: options.collect(), extra: take(extra), is_garbled }
 }
 
 /// `written` is `None` after an error.

@@ -1,10 +1,10 @@
-//! The attributes and their options, against the list that no release may shorten.
+//! Tests that every attribute and option of an earlier release is still accepted.
 
 use std::collections::BTreeSet;
 
 use karafka_rules::{MultiplexingKey, Setting, ValueKind};
 
-use super::vocabulary::{Host, Word};
+use super::vocabulary::{AttrKind, ItemKind};
 use super::{attributes, consumer, declare, fields, options, routes};
 
 fn takes(kind: ValueKind) -> String {
@@ -21,8 +21,8 @@ fn takes(kind: ValueKind) -> String {
 #[test]
 fn the_attributes_are_the_promised_ones() {
     let mut lines = BTreeSet::new();
-    for (host, name) in [(Host::Module, "module"), (Host::Type, "type")] {
-        let words = Word::all().filter(|word| word.fits(host));
+    for (host, name) in [(ItemKind::Module, "module"), (ItemKind::Type, "type")] {
+        let words = AttrKind::all().filter(|word| word.fits(host));
         lines.extend(words.map(|word| format!("{} on a {name}", word.name())));
     }
     lines.extend(Setting::ALL.map(|it| format!("{} = {}", it.name(), takes(it.kind()))));

@@ -10,7 +10,7 @@ use syn::{Ident, Item, ItemMod, ItemStruct, ItemType, LitStr, Type, parse_quote}
 use super::arguments::Named;
 use super::attributes::{Attributes, Written};
 use super::scheduler;
-use super::vocabulary::{self, Host, Word};
+use super::vocabulary::{self, AttrKind, ItemKind};
 use crate::ast::{
     Child, Group, Module, Multiplexing, PerRoute, Property, Route, RouteOption, Scoped,
 };
@@ -35,7 +35,7 @@ pub fn routes<'a>(
     match item {
         Item::Mod(module @ ItemMod { content: Some(_), .. }) => {
             let mut reader = Reader { diagnostics, routes: 0 };
-            let root = reader.module(module, Surroundings::default());
+            let root = reader.module(module, Enclosing::default());
             Some((module, root))
         }
         _ => {
@@ -51,7 +51,7 @@ pub fn routes<'a>(
 
 /// What the modules around an item mean for it.
 #[derive(Clone, Default)]
-struct Surroundings {
+struct Enclosing {
     in_consumer_group: bool,
     in_subscription_group: bool,
     /// Set below a group attribute that was refused, whose routes need no error of their own.
@@ -64,7 +64,7 @@ struct Surroundings {
     per_route: PerRoute,
 }
 
-impl Surroundings {
+impl Enclosing {
     fn add_options(&mut self, nearer: Vec<RouteOption>) {
         self.options.retain(|outer| nearer.iter().all(|option| option.setting != outer.setting));
         self.options.extend(nearer);
@@ -93,10 +93,10 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    fn module(&mut self, item: &mut ItemMod, mut around: Surroundings) -> Module {
-        let mut own = Attributes::take(&mut item.attrs, Host::Module, self.diagnostics);
+    fn module(&mut self, item: &mut ItemMod, mut around: Enclosing) -> Module {
+        let mut own = Attributes::take(&mut item.attrs, ItemKind::Module, self.diagnostics);
         let is_misplaced_route = own.lost_its_topic();
-        around.is_excused |= own.refused.contains(&Word::ConsumerGroup);
+        around.is_excused |= own.refused.contains(&AttrKind::ConsumerGroup);
         around.add_options(mem::take(&mut own.options));
         around.add_properties(mem::take(&mut own.properties));
         around.multiplexing = own.multiplexing.take().or(around.multiplexing);
@@ -105,7 +105,7 @@ impl Reader<'_> {
         let is_group = own.consumer_group.is_some() || own.subscription_group.is_some();
         if around.in_consumer_group
             && !is_group
-            && let Some((_, name)) = own.names.iter().find(|(word, _)| *word == Word::Kafka)
+            && let Some((_, name)) = own.names.iter().find(|(word, _)| *word == AttrKind::Kafka)
         {
             self.diagnostics.error(
                 name,
@@ -124,8 +124,8 @@ impl Reader<'_> {
         match (own.cluster, &mut module.consumer_group) {
             (Some(cluster), Some(group)) => group.cluster = cluster.value,
             (Some(cluster), None) if !around.is_excused => {
-                self.diagnostics.report(cluster.name, Word::Cluster.misplaced());
-                own.names.retain(|(word, _)| *word != Word::Cluster);
+                self.diagnostics.report(cluster.name, AttrKind::Cluster.misplaced());
+                own.names.retain(|(word, _)| *word != AttrKind::Cluster);
             }
             _ => {}
         }
@@ -146,7 +146,7 @@ impl Reader<'_> {
         module
     }
 
-    fn consumer_group(&mut self, id: Written<LitStr>, around: &mut Surroundings) -> Option<Group> {
+    fn consumer_group(&mut self, id: Written<LitStr>, around: &mut Enclosing) -> Option<Group> {
         if around.in_consumer_group {
             let hint =
                 "move this module out of the outer group, or make it a `#[subscription_group]`";
@@ -161,7 +161,7 @@ impl Reader<'_> {
     fn subscription_group(
         &mut self,
         name: Written<LitStr>,
-        around: &mut Surroundings,
+        around: &mut Enclosing,
     ) -> Option<Group> {
         let problem = if around.in_subscription_group {
             let hint = "move this module next to the outer one, in their consumer group";
@@ -178,7 +178,7 @@ impl Reader<'_> {
         None
     }
 
-    fn item(&mut self, position: usize, item: &mut Item, around: &Surroundings) -> Option<Child> {
+    fn item(&mut self, position: usize, item: &mut Item, around: &Enclosing) -> Option<Child> {
         let child = match item {
             Item::Mod(module) if !vocabulary::is_table(module) => {
                 let module = self.module(module, around.clone());
@@ -193,14 +193,14 @@ impl Reader<'_> {
         child.or_else(|| had_topic.then(|| self.placeholder(parse_quote!(misplaced))))
     }
 
-    fn route(&mut self, item: &mut Item, around: &Surroundings) -> Option<Child> {
+    fn route(&mut self, item: &mut Item, around: &Enclosing) -> Option<Child> {
         let (Item::Struct(ItemStruct { attrs, ident, generics, .. })
         | Item::Type(ItemType { attrs, ident, generics, .. })) = item
         else {
             return None;
         };
         let (consumer, parameters) = (ident.clone(), generics.params.clone());
-        let mut own = Attributes::take(attrs, Host::Type, self.diagnostics);
+        let mut own = Attributes::take(attrs, ItemKind::Type, self.diagnostics);
         let is_scheduler = own.scheduled_messages.is_some();
         let Some(topic) = own.scheduled_messages.take().or(own.topic.take()) else {
             if !own.lost_its_topic() {
@@ -210,7 +210,7 @@ impl Reader<'_> {
             }
             return Some(self.placeholder(consumer));
         };
-        let is_excused = around.is_excused || own.refused.contains(&Word::ConsumerGroup);
+        let is_excused = around.is_excused || own.refused.contains(&AttrKind::ConsumerGroup);
         if !around.in_consumer_group && !is_excused {
             self.diagnostics.report(&topic.name, outside_group("route"));
         }
@@ -253,7 +253,7 @@ impl Reader<'_> {
                 );
             }
             parameters.is_empty()
-                && !own.refused.contains(&Word::Init)
+                && !own.refused.contains(&AttrKind::Init)
                 && own.init.as_ref().is_none_or(|init| init.value.is_some())
         };
         Some(Child::Route(Box::new(Route {

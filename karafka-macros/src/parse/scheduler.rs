@@ -4,16 +4,16 @@ use karafka_rules::scheduler;
 use quote::ToTokens;
 use syn::{Fields, Ident, Item};
 
-use super::vocabulary::{Word, ends_in};
+use super::vocabulary::{AttrKind, ends_in};
 use crate::diagnostics::Diagnostics;
 
 /// Reports the attributes among `names` that a scheduler cannot have.
-pub fn attributes(names: &[(Word, Ident)], diagnostics: &mut Diagnostics) {
+pub fn attributes(names: &[(AttrKind, Ident)], diagnostics: &mut Diagnostics) {
     for (word, name) in names {
-        if *word == Word::Topic {
+        if *word == AttrKind::Topic {
             let message = "`#[scheduled_messages]` stands in place of `#[topic]`";
             diagnostics.error(name, message, "keep one of the two");
-        } else if *word != Word::ScheduledMessages && !word.settings().any(scheduler::takes) {
+        } else if *word != AttrKind::ScheduledMessages && !word.settings().any(scheduler::takes) {
             diagnostics.report(name, scheduler::without_option(word.name()));
         }
     }

@@ -8,7 +8,7 @@ use syn::{Attribute, Ident, Item, ItemMod, Meta};
 use crate::diagnostics::Diagnostics;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Word {
+pub enum AttrKind {
     ConsumerGroup,
     SubscriptionGroup,
     Cluster,
@@ -24,15 +24,15 @@ pub enum Word {
     Options(&'static str),
 }
 
-/// What an attribute stands on.
+/// The kind of item that an attribute is written on.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Host {
+pub enum ItemKind {
     Module,
     /// A struct or a type alias.
     Type,
 }
 
-impl Word {
+impl AttrKind {
     pub fn all() -> impl Iterator<Item = Self> {
         [
             Self::ConsumerGroup,
@@ -59,7 +59,7 @@ impl Word {
         Self::all().find(|word| ident == word.name())
     }
 
-    /// The word that `ident` is, or is a misspelling of. Anything else may be another crate's
+    /// The attribute that `ident` names or misspells. Anything else may be another crate's
     /// attribute, and is left for the compiler to resolve or refuse.
     pub fn nearest(ident: &Ident) -> Option<Self> {
         let name = closest(&ident.to_string(), Self::all().map(Self::name))?;
@@ -118,14 +118,14 @@ impl Word {
         matches!(self, Self::Topic | Self::ScheduledMessages)
     }
 
-    pub fn fits(self, host: Host) -> bool {
+    pub fn fits(self, host: ItemKind) -> bool {
         match self {
             Self::ConsumerGroup
             | Self::SubscriptionGroup
             | Self::Cluster
             | Self::Kafka
-            | Self::Multiplexing => host == Host::Module,
-            Self::Topic | Self::ScheduledMessages | Self::Init => host == Host::Type,
+            | Self::Multiplexing => host == ItemKind::Module,
+            Self::Topic | Self::ScheduledMessages | Self::Init => host == ItemKind::Type,
             Self::Filter | Self::Middleware | Self::Transactional | Self::Options(_) => true,
         }
     }
@@ -169,7 +169,7 @@ pub fn under_cfg_attr(attribute: &Attribute) -> Option<Ident> {
     let tokens: Vec<_> = list.tokens.clone().into_iter().collect();
     let found = tokens.windows(2).find_map(|pair| match pair {
         [TokenTree::Punct(comma), TokenTree::Ident(ident)] if comma.as_char() == ',' => {
-            Word::exact(ident).map(|_| ident.clone())
+            AttrKind::exact(ident).map(|_| ident.clone())
         }
         _ => None,
     });
@@ -177,12 +177,12 @@ pub fn under_cfg_attr(attribute: &Attribute) -> Option<Ident> {
 }
 
 /// Removes our attributes wherever it finds them, and hands each to a function.
-struct Sweep<F>(F);
+struct Remover<F>(F);
 
-impl<F: FnMut(Word, &Attribute)> VisitMut for Sweep<F> {
+impl<F: FnMut(AttrKind, &Attribute)> VisitMut for Remover<F> {
     fn visit_attributes_mut(&mut self, attributes: &mut Vec<Attribute>) {
         attributes.retain(|attribute| {
-            let word = attribute.path().get_ident().and_then(Word::exact);
+            let word = attribute.path().get_ident().and_then(AttrKind::exact);
             word.inspect(|word| self.0(*word, attribute)).is_none()
         });
     }
@@ -198,7 +198,7 @@ impl<F: FnMut(Word, &Attribute)> VisitMut for Sweep<F> {
 /// of them would have made it a route.
 pub fn misplaced_attributes(item: &mut Item, diagnostics: &mut Diagnostics) -> bool {
     let mut had_topic = false;
-    Sweep(|word: Word, attribute: &Attribute| {
+    Remover(|word: AttrKind, attribute: &Attribute| {
         had_topic |= word.makes_a_route();
         diagnostics.report(attribute.path(), word.misplaced());
     })
@@ -207,9 +207,9 @@ pub fn misplaced_attributes(item: &mut Item, diagnostics: &mut Diagnostics) -> b
 }
 
 fn outside_table(name: &str) -> Problem {
-    let hint = if name == Word::ConsumerGroup.name() {
+    let hint = if name == AttrKind::ConsumerGroup.name() {
         "write `#[karafka::routes]` above it, or on an inline module around it"
-    } else if name == Word::ScheduledMessages.name() {
+    } else if name == AttrKind::ScheduledMessages.name() {
         "move the struct into that module"
     } else {
         "move the item into that module, or route it from there: \
@@ -222,7 +222,7 @@ fn outside_table(name: &str) -> Problem {
 pub fn stray_attributes(item: &mut Item, diagnostics: &mut Diagnostics) {
     let Item::Struct(item) = item else { return };
     let mut first = None;
-    Sweep(|word: Word, attribute: &Attribute| {
+    Remover(|word: AttrKind, attribute: &Attribute| {
         first.get_or_insert_with(|| (word, attribute.path().clone()));
     })
     .visit_attributes_mut(&mut item.attrs);
@@ -240,6 +240,6 @@ pub fn stray_item(attribute: &str, item: &mut Item, diagnostics: &mut Diagnostic
         Item::Mod(module) if is_table(module) => {
             module.attrs.push(syn::parse_quote!(#[consumer_group("misplaced")]));
         }
-        _ => Sweep(|_, _: &Attribute| {}).visit_item_mut(item),
+        _ => Remover(|_, _: &Attribute| {}).visit_item_mut(item),
     }
 }

@@ -19,7 +19,7 @@ pub fn with_manual_marking() -> Problem {
     )
 }
 
-/// The way that a route's failed messages take.
+/// A route's topic, and the dead-letter topic that its failed messages go to.
 #[derive(Clone, Copy, Debug)]
 pub struct Link<'a> {
     number: usize,
@@ -27,7 +27,7 @@ pub struct Link<'a> {
     to: Option<Routed<'a>>,
 }
 
-/// Room for one link in the search for a cycle, since a `const fn` cannot allocate.
+/// Scratch space for one link in the search for a cycle, since a `const fn` cannot allocate.
 #[derive(Clone, Copy, Debug)]
 pub struct Visit {
     /// The link that takes this one's dead letters further, once the search has come here.
@@ -37,7 +37,7 @@ pub struct Visit {
 }
 
 impl Visit {
-    /// What the room is filled with.
+    /// The initial value of the scratch space.
     pub const NONE: Self = Self { next: None, queued: 0 };
 }
 

@@ -39,6 +39,7 @@
 //! ```
 
 mod check;
+mod clashes;
 mod cluster;
 pub mod dead_letters;
 pub mod declare;

@@ -13,11 +13,11 @@ const DEFAULT_THROTTLE_PER: Duration = Duration::from_secs(1);
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Options {
     values: BTreeMap<Setting, Value>,
-    /// Apart from the values, since lanes can be asked for without giving any.
+    /// Kept apart from the values, since `#[virtual_partitions]` may have no options.
     has_lanes: bool,
-    /// No [`Setting`], so that only the code can change it.
+    /// It is not a [`Setting`], so that only the code can change it.
     is_transactional: bool,
-    /// Apart from the values, as for lanes.
+    /// Kept apart from the values, since `#[declare]` may have no options.
     declares: bool,
     topic_config: BTreeMap<String, String>,
 }

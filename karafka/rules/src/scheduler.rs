@@ -54,7 +54,7 @@ pub(crate) const fn too_long(route: &Routed<'_>) -> Option<ConstProblem> {
 }
 
 /// Why `other` cannot be routed next to `owner`, because of a topic that the latter keeps.
-pub(crate) const fn intrusion(owner: &Routed<'_>, other: &Routed<'_>) -> Option<ConstProblem> {
+pub(crate) const fn uses_own_topic(owner: &Routed<'_>, other: &Routed<'_>) -> Option<ConstProblem> {
     match kept_by(owner, other.name) {
         Some(false) => Some(lookalike(owner, other.name)),
         Some(true) if other.is_scheduler => Some(
@@ -89,7 +89,7 @@ pub(crate) const fn refuses_dead_letters(
     Some(problem.hint("name another topic"))
 }
 
-/// If `name` is to Kafka a topic that the scheduler `owner` keeps, whether it is spelt the same.
+/// `Some` if Kafka takes `name` for a topic of the scheduler `owner`: whether it is spelt the same.
 const fn kept_by(owner: &Routed<'_>, name: &str) -> Option<bool> {
     if !owner.is_scheduler || name.len() <= owner.name.len() {
         return None;

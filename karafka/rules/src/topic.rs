@@ -3,8 +3,7 @@
 //! A macro cannot see the value of the `const` in `#[topic(ORDERS)]`, so it has the compiler run
 //! these. Literals and the start-up check go through the same functions, and get the same words.
 
-use crate::problem::LONGEST_QUOTE;
-use crate::{Problem, scheduler};
+use crate::problem::{LONGEST_QUOTE, Problem};
 
 pub(crate) const LONGEST_NAME: usize = 249;
 
@@ -124,7 +123,7 @@ const fn fold(byte: u8) -> u8 {
     if byte == b'.' { b'_' } else { byte }
 }
 
-/// Whether the two names are identical, if they are one name to Kafka.
+/// `None` if Kafka sees two different names. Otherwise, whether they are spelt the same.
 pub(crate) const fn compare(ours: &[u8], theirs: &[u8]) -> Option<bool> {
     if ours.len() != theirs.len() {
         return None;
@@ -144,12 +143,12 @@ pub(crate) const fn compare(ours: &[u8], theirs: &[u8]) -> Option<bool> {
 /// A topic as one consumer group routes it.
 #[derive(Clone, Copy, Debug)]
 pub struct Routed<'a> {
-    group: usize,
+    pub(crate) group: usize,
     /// Empty for the default cluster.
     cluster: &'a str,
     pub(crate) name: &'a str,
     /// Of the folded name. Constant evaluation is slow, so most pairs are told apart by this.
-    hash: u64,
+    pub(crate) hash: u64,
     pub(crate) is_scheduler: bool,
 }
 
@@ -179,75 +178,12 @@ impl<'a> Routed<'a> {
         matches!(compare(self.cluster.as_bytes(), other.cluster.as_bytes()), Some(true))
     }
 
-    /// Whether the two names are identical, if they are one name to Kafka.
+    /// `None` if Kafka sees two different names. Otherwise, whether they are spelt the same.
     pub(crate) const fn compare(&self, other: &Routed<'_>) -> Option<bool> {
         if self.hash != other.hash || !self.shares_cluster(other) {
             return None;
         }
         compare(self.name.as_bytes(), other.name.as_bytes())
-    }
-
-    /// Why this route cannot stand in one table with `other`, if it cannot.
-    pub const fn clash(&self, other: &Routed<'_>) -> Option<ConstProblem> {
-        if !self.shares_cluster(other) {
-            return None;
-        }
-        let Some(identical) = self.compare(other) else {
-            return match scheduler::intrusion(self, other) {
-                None => scheduler::intrusion(other, self),
-                problem => problem,
-            };
-        };
-        if !identical {
-            Some(
-                ConstProblem::about(self.name)
-                    .text(" differs from ")
-                    .quote(other.name)
-                    .text(" only in `.` against `_`, and Kafka allows just one of the two")
-                    .hint("spell both the same way, or rename one"),
-            )
-        } else if self.group == other.group {
-            Some(
-                ConstProblem::about(self.name)
-                    .text(" is routed twice in one consumer group")
-                    .hint("remove one route, or move it to a consumer group of its own"),
-            )
-        } else if self.is_scheduler && other.is_scheduler {
-            Some(
-                ConstProblem::about(self.name)
-                    .text(" has two schedulers, which would both dispatch each schedule")
-                    .hint("remove one `#[scheduled_messages]`, or give it a topic of its own"),
-            )
-        } else {
-            None
-        }
-    }
-
-    /// The first mistake of the route numbered `number`: its name, or a clash with a route before
-    /// it in `routes`.
-    pub const fn first_problem(routes: &[(usize, Self)], number: usize) -> Option<ConstProblem> {
-        let mut own = 0;
-        while routes[own].0 != number {
-            own += 1;
-        }
-        let route = &routes[own].1;
-        if let Some(problem) = illegal(route.name) {
-            return Some(problem);
-        }
-        if let Some(problem) = scheduler::too_long(route) {
-            return Some(problem);
-        }
-        let mut earlier = 0;
-        while earlier < own {
-            let other = &routes[earlier].1;
-            if (other.hash == route.hash || other.is_scheduler || route.is_scheduler)
-                && let Some(problem) = route.clash(other)
-            {
-                return Some(problem);
-            }
-            earlier += 1;
-        }
-        None
     }
 }
 

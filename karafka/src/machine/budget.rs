@@ -49,7 +49,7 @@ impl Budget {
     }
 }
 
-/// One partition's claim on the budget.
+/// One partition's part of the budget.
 #[derive(Debug)]
 pub(crate) struct Reservation {
     budget: Arc<Budget>,
@@ -94,7 +94,7 @@ impl Drop for Reservation {
     }
 }
 
-/// One scheduler's claim on the budget. All of them share a quarter, which comes out of the pool.
+/// One scheduler's part of the budget. All of them share a quarter, which comes out of the pool.
 #[derive(Debug)]
 pub(crate) struct Allowance {
     budget: Arc<Budget>,

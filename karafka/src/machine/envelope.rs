@@ -37,7 +37,7 @@ pub(crate) fn seal(base: i64, finished: &[Range<i64>], value: &[u8], limit: usiz
     [format!("{VERSION_1}{:08x}:", crc32fast::hash(&body)).as_bytes(), &body].concat()
 }
 
-/// Reads the metadata of a commit at `offset`. Whatever is not a sound envelope is a bare value.
+/// Reads the metadata of a commit at `offset`. Whatever is not a valid envelope is a bare value.
 pub(crate) fn open(offset: i64, metadata: &[u8]) -> Contents<'_> {
     open_version_1(offset, metadata).unwrap_or(Contents { value: metadata, finished: Vec::new() })
 }

@@ -2,38 +2,27 @@
 //!
 //! Nothing in here uses tokio, librdkafka or a clock, so tests can drive it step by step.
 
-mod backlog;
-mod batches;
-mod bisection;
+mod backoff;
 mod budget;
-mod checkpoints;
-mod collapse;
 mod coordinator;
 pub(crate) mod envelope;
-mod keyed;
-mod lanes;
-mod ledger;
 pub(crate) mod listener;
 mod outage;
 mod partition;
 mod protocol;
-mod queue;
-mod ranges;
-mod retry;
 mod scaling;
 #[cfg(test)]
 pub(crate) mod seeds;
 pub(crate) mod timetable;
-mod tries;
 
+pub(crate) use backoff::Backoff;
 pub(crate) use budget::{Allowance, Budget, Reservation};
-pub(crate) use coordinator::{Claim, Coordinator, Figures, Void};
+pub(crate) use coordinator::{Coordinator, Figures};
 pub(crate) use partition::{Answer, ListenerRequests, Move, Partition, PartitionState};
 pub(crate) use protocol::{
-    Action, Commit, Ending, Epoch, Fetch, Job, KeyId, Order, Outcome, Policy, Requests, Target,
-    Ticket, Verdict, Work, Worker,
+    Action, Claim, Commit, Ending, Epoch, Fetch, Job, KeyId, Order, Outcome, Policy, Requests,
+    Target, Ticket, Verdict, Void, Work, Worker,
 };
-pub(crate) use retry::Backoff;
 pub(crate) use scaling::{Census, Change, Connection, Member, Scaler};
 
 /// How many offsets above the commit point lanes may work on. As a bitmap, they fit in a commit's

@@ -15,12 +15,12 @@ const LONGEST_WAIT: Duration = Duration::from_secs(16 * 60);
 
 /// Shared by all of a route's partitions in this process.
 ///
-/// An error that does not say whose fault it is looks the same for a bad message and for a
+/// An error that is neither permanent nor transient looks the same for a bad message and for a
 /// database that is down. So only one message is dead-lettered for such an error until a call
 /// succeeds again, or until a long wait has passed.
 #[derive(Debug, Default)]
 pub(crate) struct Outages {
-    /// Spares a success the lock while all is well.
+    /// Lets a success skip the lock while nothing has failed.
     has_failed: AtomicBool,
     ended: AtomicU64,
     since_success: Mutex<SinceSuccess>,
@@ -31,7 +31,7 @@ struct SinceSuccess {
     /// The times of the first and the last failure.
     failures: Option<RangeInclusive<Instant>>,
     /// When the next dead letter may be written, and the wait that led there.
-    next_letter: Option<(Instant, Duration)>,
+    next_dead_letter: Option<(Instant, Duration)>,
     /// The failure of the last message that was out of retries and had to wait.
     withheld: Option<String>,
 }
@@ -64,10 +64,10 @@ impl Outages {
 
     /// Whether a message that is out of retries with this unclassified failure may be
     /// dead-lettered now. If so, the next one has to wait.
-    pub fn admits_letter(&self, failure: &Failure, now: Instant) -> bool {
+    pub fn admits_dead_letter(&self, failure: &Failure, now: Instant) -> bool {
         let mut state = lock(&self.since_success);
         self.has_failed.store(true, Relaxed);
-        let wait = match state.next_letter {
+        let wait = match state.next_dead_letter {
             Some((at, _)) if now < at => {
                 state.withheld = Some(format!("{} keeps failing: {failure}", failure.hook()));
                 return false;
@@ -75,7 +75,7 @@ impl Outages {
             Some((_, wait)) => (wait * 2).min(LONGEST_WAIT),
             None => FIRST_WAIT,
         };
-        state.next_letter = Some((after(now, wait), wait));
+        state.next_dead_letter = Some((after(now, wait), wait));
         true
     }
 
@@ -96,7 +96,8 @@ mod tests {
     fn without_a_success_the_wait_for_the_next_letter_doubles_up_to_its_cap() {
         let (outages, start) = (Outages::default(), Instant::now());
         let failure = Failure::new(Hook::Consume, 4, Cause::Error, "the pool is closed".into());
-        let admits = |minute: &u32| outages.admits_letter(&failure, start + *minute * 60 * SECOND);
+        let admits =
+            |minute: &u32| outages.admits_dead_letter(&failure, start + *minute * 60 * SECOND);
 
         assert_eq!(Vec::from_iter((0..64).filter(admits)), [0, 1, 3, 7, 15, 31, 47, 63]);
         assert_eq!(outages.withheld().unwrap(), "consume keeps failing: the pool is closed");

@@ -1,5 +1,6 @@
-//! What a coordinator and its shell say to each other.
+//! The inputs and the actions of a coordinator.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -42,7 +43,12 @@ impl Policy {
         if self.options.virtual_partitions.is_some() { 128 } else { 0 }
     }
 
-    /// Whether an instance can no longer be trusted after a job that ended so.
+    /// Messages have been handled, so what the route depends on is up.
+    pub fn note_success(&self) {
+        self.outages.succeeded(self.options.backoff);
+    }
+
+    /// Whether the instance must be replaced after this ending, since its state may be wrong.
     pub fn discards_instance(&self, ending: &Ending) -> bool {
         // Its buffer, or what it remembers of an aborted call, no longer fits the commit.
         let always = self.manual_marking || self.options.transactional;
@@ -51,7 +57,7 @@ impl Policy {
     }
 }
 
-/// A stretch of one assignment between seeks. Marks and results of another epoch are void.
+/// The part of one assignment between two seeks. Marks and results of earlier epochs are ignored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Epoch {
     /// Unique in the process.
@@ -113,7 +119,7 @@ pub(crate) struct Job {
     pub work: Work,
     pub epoch: Epoch,
     pub attempt: u32,
-    /// The failures of the recovery that it is part of.
+    /// The recent failures, which `errors()` gives.
     pub errors: Arc<[Failure]>,
     pub is_collapsed: bool,
 }
@@ -186,7 +192,7 @@ pub(crate) enum Order {
     RetryNow,
 }
 
-/// A place in the log.
+/// Where a seek leads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Target {
     /// This offset, or the end if that comes first.
@@ -200,7 +206,7 @@ pub(crate) enum Target {
 pub(crate) struct Fetch {
     pub ticket: Ticket,
     pub offset: i64,
-    /// It asks for whatever is oldest, so a log that starts later has lost nothing.
+    /// The fetch wants the oldest message, so a later log start offset is not a loss of messages.
     pub from_start: bool,
 }
 
@@ -210,6 +216,21 @@ pub(crate) struct Commit {
     pub offset: i64,
     pub metadata: Vec<u8>,
 }
+
+/// What a transaction is to finish.
+#[derive(Clone, Debug)]
+pub(crate) struct Claim {
+    pub epoch: Epoch,
+    pub offsets: Range<i64>,
+    /// The offset of a message, and the user's value for it.
+    pub checkpoint: Option<(i64, Vec<u8>)>,
+    /// Where the call has asked to continue, which is then what is committed.
+    pub seek: Option<i64>,
+}
+
+/// The partition is lost, or has moved since the claim's messages were handed out.
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct Void;
 
 pub(crate) enum Action {
     /// Answered by `ended`.

@@ -8,7 +8,7 @@ impl<T> Checker<'_, T> {
         let routes = self.routes();
         let mut earlier: Vec<(Place, &str, &Declaration)> = Vec::new();
         for (place, route, options) in &routes {
-            // Only its own counts: its groups' defaults may be meant for its neighbours.
+            // Only the route's own options count: a group's defaults may be meant for other routes.
             if route.is_pattern && route.options.effective().declare.is_some() {
                 self.report(*place, Subject::Declare, declare::with_pattern());
             }

@@ -6,8 +6,8 @@ use super::{Checker, Place, Subject};
 use crate::dead_letters::END_THE_CHAIN;
 use crate::{Pattern, Problem, Setting, check_topic, quoted};
 
-/// A route whose topic or pattern is sound.
-struct Reader<'a> {
+/// A route whose topic or pattern is valid.
+struct ValidRoute<'a> {
     place: Place,
     cluster: &'a str,
     group: Option<usize>,
@@ -39,7 +39,7 @@ impl<'a, T> Checker<'a, T> {
     }
 
     /// In the order in which patterns are tried.
-    fn readers(&self) -> Vec<Reader<'a>> {
+    fn readers(&self) -> Vec<ValidRoute<'a>> {
         let readers = self.routes().into_iter().filter_map(|(place, route, options)| {
             let pattern = match route.is_pattern {
                 true => Some(Pattern::new(&route.topic).ok()?),
@@ -49,7 +49,7 @@ impl<'a, T> Checker<'a, T> {
             let dead_letters = options.dead_letter_queue.map(|queue| queue.topic);
             let siblings = &self.group_of(place).subscriptions;
             let name = &siblings[subscription?].name;
-            Some(Reader {
+            Some(ValidRoute {
                 place,
                 cluster: self.cluster_of(place),
                 group,
@@ -72,7 +72,11 @@ fn routed_twice(text: &str) -> Problem {
     )
 }
 
-fn endless_dead_letters(readers: &[Reader<'_>], own: usize, pattern: &Pattern) -> Option<Problem> {
+fn endless_dead_letters(
+    readers: &[ValidRoute<'_>],
+    own: usize,
+    pattern: &Pattern,
+) -> Option<Problem> {
     let target = readers[own].dead_letters.as_deref()?;
     let (text, name) = (quoted(readers[own].text), quoted(target));
     if pattern.matches(target) {
@@ -96,7 +100,7 @@ fn endless_dead_letters(readers: &[Reader<'_>], own: usize, pattern: &Pattern) -
 
 /// The dead-letter topics that lead from `own` back to it. A cycle through a later pattern is left
 /// for that one to find.
-fn way_back<'a>(readers: &'a [Reader<'_>], own: usize) -> Option<Vec<&'a str>> {
+fn way_back<'a>(readers: &'a [ValidRoute<'_>], own: usize) -> Option<Vec<&'a str>> {
     let mut feeders = BTreeMap::new();
     let mut queue = VecDeque::from([own]);
     while let Some(current) = queue.pop_front() {
@@ -121,7 +125,7 @@ fn way_back<'a>(readers: &'a [Reader<'_>], own: usize) -> Option<Vec<&'a str>> {
 }
 
 /// The route of each consumer group that gets `topic`: its literal one, or else its first pattern.
-fn takers(readers: &[Reader<'_>], cluster: &str, topic: &str) -> Vec<usize> {
+fn takers(readers: &[ValidRoute<'_>], cluster: &str, topic: &str) -> Vec<usize> {
     let mut by_group = BTreeMap::new();
     for (at, reader) in readers.iter().enumerate().filter(|(_, it)| it.cluster == cluster) {
         match &reader.pattern {

@@ -1,4 +1,4 @@
-//! The rules that concern several values at once. They pass over a value that is wrong in itself,
+//! The rules that concern several values at once. They skip a value that is wrong in itself,
 //! so that one mistake gives one message.
 
 use super::{Checker, Place, Subject};

@@ -5,7 +5,7 @@ use crate::scheduler::{takes, without_option};
 use crate::{Setting, pattern};
 
 impl<T> Checker<'_, T> {
-    /// Only the route's own count: its groups' defaults may be meant for its neighbours.
+    /// Only the route's own options count: a group's defaults may be meant for other routes.
     pub(super) fn scheduler_options(&mut self) {
         for (place, route, _) in self.routes().into_iter().filter(|it| it.1.is_scheduler) {
             for (setting, _) in route.options.iter().filter(|(setting, _)| !takes(*setting)) {

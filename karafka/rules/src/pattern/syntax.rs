@@ -15,7 +15,7 @@ const CLASSES: [&str; 6] = ["alnum", "alpha", "digit", "lower", "upper", "xdigit
 
 /// The whole pattern, or what stands between two parentheses.
 #[derive(Default)]
-struct Group {
+struct Subexpression {
     /// Whether the present alternative has anything in it.
     is_begun: bool,
     /// The most copies that counts make of any part.
@@ -29,7 +29,7 @@ pub(super) fn check(text: &str) -> Result<(), Problem> {
     if text.len() > LONGEST {
         return Err(too_complex());
     }
-    let (mut group, mut outer) = (Group::default(), Vec::new());
+    let (mut group, mut outer) = (Subexpression::default(), Vec::new());
     let mut rest = text;
     while let Some(next) = take(&mut rest) {
         let copies = match next {

@@ -1,102 +1,115 @@
-//! Marks and checkpoints, and the commit that follows from them.
+//! The commit that the broker has, and the one that it should get next.
 
-use std::time::Instant;
+use std::ops::Range;
 
-use super::Coordinator;
-use super::position::Place;
-use crate::chunk::Run;
-use crate::machine::ledger::Ledger;
-use crate::machine::{Commit, Epoch, envelope};
+use super::checkpoints::Checkpoints;
+use super::offsets::OffsetTracker;
+use crate::machine::{Commit, Policy, envelope};
 
-impl Coordinator {
-    pub fn mark(&mut self, epoch: Epoch, offset: i64) {
-        if let Some(ledger) = self.ledger.as_mut().filter(|_| epoch == self.epoch) {
-            ledger.finish(offset..offset + 1);
-            self.progress.highest_mark = self.progress.highest_mark.max(Some(offset));
+pub(super) struct Commits {
+    /// What the broker is known to have.
+    stored: Option<Commit>,
+    /// The last commit that it was known to have, even if one has failed since.
+    confirmed: Option<Commit>,
+    /// Why the last commit failed.
+    problem: Option<String>,
+    checkpoints: Checkpoints,
+    /// The most metadata that the broker is thought to take.
+    metadata_limit: usize,
+    /// Reading began at the end of the log, and only a commit keeps a restart from beginning at a
+    /// later end.
+    needs_first: bool,
+}
+
+impl Commits {
+    pub fn new(policy: &Policy) -> Self {
+        let strategy = policy.options.virtual_partitions.map(|it| it.offset_metadata_strategy);
+        let checkpoints = Checkpoints::new(strategy.unwrap_or_default());
+        let (stored, confirmed, problem, needs_first) = Default::default();
+        let metadata_limit = envelope::LIMIT;
+        Self { stored, confirmed, problem, checkpoints, metadata_limit, needs_first }
+    }
+
+    pub fn checkpoints(&mut self) -> &mut Checkpoints {
+        &mut self.checkpoints
+    }
+
+    pub fn value_at(&self, commit_point: i64) -> &[u8] {
+        self.checkpoints.value_at(commit_point)
+    }
+
+    pub fn problem(&self) -> Option<&str> {
+        self.problem.as_deref()
+    }
+
+    pub fn needs_first(&self) -> bool {
+        self.needs_first
+    }
+
+    pub fn start_at_end(&mut self) {
+        self.needs_first = true;
+    }
+
+    /// A commit at offset 0 would say no more than the lack of one, so none is sent.
+    pub fn start_at_beginning(&mut self) {
+        self.stored = Some(Commit::default());
+    }
+
+    /// Takes the commit that was read from the broker.
+    pub fn load(&mut self, commit: Option<Commit>) {
+        if let Some(Commit { offset, metadata }) = &commit {
+            self.checkpoints.load(envelope::open(*offset, metadata).value);
         }
+        (self.confirmed, self.stored) = (commit.clone(), commit);
     }
 
-    pub fn mark_through(&mut self, lane: usize, epoch: Epoch, offset: i64) {
-        if let Some(ledger) = self.ledger.as_mut().filter(|_| epoch == self.epoch) {
-            self.lanes[lane].release_through(offset).for_each(|offsets| ledger.finish(offsets));
+    /// Loads `commit` unless it is the last confirmed one. Returns whether it was new.
+    pub fn load_if_new(&mut self, commit: Commit) -> bool {
+        let is_new = self.confirmed.as_ref() != Some(&commit);
+        if is_new {
+            self.load(Some(commit));
+            (self.needs_first, self.problem) = (false, None);
         }
+        is_new
     }
 
-    pub fn checkpoint(&mut self, lane: usize, epoch: Epoch, offset: i64, value: Vec<u8>) {
-        self.mark_through(lane, epoch, offset);
-        if let Some(ledger) = self.ledger.as_ref().filter(|_| epoch == self.epoch) {
-            self.checkpoints.give(offset, value, ledger.commit_point());
-        }
+    pub fn is_stored(&self, commit: &Commit) -> bool {
+        self.stored.as_ref() == Some(commit)
     }
 
-    /// Whether marks have moved the window on, so that [`wake`](Self::wake) is due. Marks do not
-    /// dispatch by themselves, being too frequent.
-    pub fn window_has_opened(&self) -> bool {
-        let is_inside = |run: &Run| run.first_offset() < self.window_end();
-        self.waits_for_window && self.unprepared.front().is_some_and(is_inside)
-    }
-
-    pub(super) fn finish_all(&mut self, runs: &[Run]) {
-        if let Some(ledger) = &mut self.ledger {
-            ledger.finish_all(runs);
-        }
-        self.tries.forget(runs);
-    }
-
-    /// What should be committed now, unless the broker has it already.
-    pub fn uncommitted(&self) -> Option<Commit> {
-        let ledger = self.ledger.as_ref().filter(|_| !self.is_lost())?;
-        Some(self.commit_of(ledger, None)).filter(|commit| self.stored.as_ref() != Some(commit))
-    }
-
-    /// `value` stands in for the checkpoints that have been given.
-    pub(super) fn commit_of(&self, ledger: &Ledger, value: Option<&[u8]>) -> Commit {
-        let offset = ledger.commit_point();
-        let end = match self.place {
-            Place::Reading => self.checkpoints.first_ahead_of(offset).unwrap_or(i64::MAX),
-            // A seek is under way.
-            _ => offset,
-        };
-        let value = value.unwrap_or(self.checkpoints.value_at(offset));
-        let metadata =
-            envelope::seal(offset, &ledger.finished_below(end), value, self.metadata_limit);
-        Commit { offset, metadata }
-    }
-
-    /// A commit that failed may or may not have been written.
-    pub fn commit_ended(&mut self, result: Result<Commit, String>, now: Instant) {
-        self.needs_first_commit &= result.is_err();
-        self.commit_problem = result.as_ref().err().cloned();
-        self.stored = result.ok();
-        self.confirmed = self.stored.clone().or(self.confirmed.take());
-        self.dispatch(now);
-    }
-
-    /// The broker may have another commit than the last known one.
     pub fn forget_stored(&mut self) {
         self.stored = None;
     }
 
-    /// The broker takes less metadata than `refused` has. Returns whether the next commit can have
-    /// less: ranges can be left out, but an offset without its value would be a wrong result.
+    /// The finished offsets that the stored commit lists above `offset`.
+    pub fn stored_ranges(&self, offset: i64) -> Vec<Range<i64>> {
+        envelope::open(offset, self.stored.as_ref().map_or(&[], |it| &it.metadata)).finished
+    }
+
+    /// The commit for `offsets`. During a seek it lists no finished ranges. `value` replaces the
+    /// checkpoint.
+    pub fn build(&self, offsets: &OffsetTracker, is_reading: bool, value: Option<&[u8]>) -> Commit {
+        let offset = offsets.commit_point();
+        let end = self.checkpoints.first_ahead_of(offset).unwrap_or(i64::MAX);
+        let finished = offsets.finished_below(if is_reading { end } else { offset });
+        let value = value.unwrap_or(self.value_at(offset));
+        Commit { offset, metadata: envelope::seal(offset, &finished, value, self.metadata_limit) }
+    }
+
+    /// A commit that failed may or may not have been written.
+    pub fn ended(&mut self, result: Result<Commit, String>) {
+        self.needs_first &= result.is_err();
+        self.problem = result.as_ref().err().cloned();
+        self.stored = result.ok();
+        self.confirmed = self.stored.clone().or(self.confirmed.take());
+    }
+
+    /// Only ranges can be left out: an offset without its checkpoint would be a wrong result.
     pub fn shrink_metadata(&mut self, refused: &Commit) -> bool {
         let has_ranges = !envelope::open(refused.offset, &refused.metadata).finished.is_empty();
         if has_ranges {
             self.metadata_limit = self.metadata_limit.min(refused.metadata.len() / 2);
         }
         has_ranges
-    }
-
-    /// The user's value for the point where a new instance would resume; empty if there is none.
-    pub fn offset_metadata(&self) -> &[u8] {
-        self.checkpoints.value_at(self.commit_point().unwrap_or(0))
-    }
-
-    /// Takes the broker's value, unless a checkpoint has been given: only the owner commits, so the
-    /// broker has nothing newer than that.
-    pub fn refresh(&mut self, value: &[u8]) {
-        if !self.checkpoints.any_given() {
-            self.checkpoints.load(value);
-        }
     }
 }

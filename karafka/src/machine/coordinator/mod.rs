@@ -1,37 +1,48 @@
 //! One assigned partition: what runs next, what is finished, and what may be committed.
+//!
+//! [`Coordinator`] only connects its parts, each of which keeps its fields private. This file has
+//! its inputs, `jobs` begins and ends the users' calls, and `status` answers questions about it.
 
+mod attempts;
+mod batches;
+mod bisection;
+mod checkpoints;
+mod collapse;
 mod commits;
-mod dispatch;
-mod ending;
-mod figures;
-mod orders;
+mod jobs;
+mod keyed;
+mod lanes;
+mod offsets;
+mod outbox;
 mod position;
-mod preparing;
+mod preparer;
 mod progress;
+mod queue;
+mod ranges;
+mod ready;
 mod recovery;
+mod status;
 #[cfg(test)]
 mod tests;
-mod transactions;
+mod timers;
 
-use std::collections::VecDeque;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-pub(crate) use figures::Figures;
-pub(crate) use transactions::{Claim, Void};
+pub(crate) use status::Figures;
 
-use self::figures::Totals;
-use self::position::Place;
+use self::commits::Commits;
+use self::keyed::KeyQueues;
+use self::lanes::{Instance, Lanes};
+use self::offsets::OffsetTracker;
+use self::outbox::Outbox;
+use self::position::Position;
+use self::preparer::Preparer;
 use self::progress::Progress;
+use self::queue::Queue;
+use self::ready::Ready;
 use self::recovery::Recovery;
-use super::backlog::Backlog;
-use super::batches::{Batches, Step};
-use super::checkpoints::Checkpoints;
-use super::lanes::{Instance, Lanes};
-use super::ledger::Ledger;
-use super::queue::Queue;
-use super::retry::{Backoff, Hold, Streak};
-use super::tries::Tries;
-use super::{Action, Commit, Epoch, Job, KeyId, Policy, Ticket, WINDOW, Worker, envelope};
+use self::timers::{Timer, Timers};
+use super::{Action, Claim, Commit, Epoch, KeyId, Order, Policy, Target, Ticket, Void, Worker};
 use crate::chunk::Run;
 use crate::event::{Closed, Event, PartitionId};
 
@@ -40,333 +51,328 @@ enum Phase {
     Active,
     /// Running jobs end, and no other begins.
     Quiet,
-    /// The same, but each instance is then closed.
+    /// As `Quiet`, and each instance is closed once it is free.
     Closing(Closed),
 }
 
-/// Messages go from `unprepared` through the preparer to `ready`, and from there to a lane.
+/// Messages go through the `preparer` to `ready`, and from there to one of the `lanes`.
 /// After any input, take the actions with [`next_action`](Self::next_action), and call
 /// [`wake`](Self::wake) at [`next_wake`](Self::next_wake).
 pub(crate) struct Coordinator {
-    id: PartitionId,
     policy: Policy,
     phase: Phase,
-    /// By an operator.
+    /// An operator has paused it.
     is_paused: bool,
-    actions: VecDeque<Action>,
-
-    epoch: Epoch,
-    ticket: Ticket,
-    place: Place,
-    /// `None` until the place to start is known.
-    ledger: Option<Ledger>,
-    /// What the broker is known to have.
-    stored: Option<Commit>,
-    /// The last commit that it was known to have, even if one has failed since.
-    confirmed: Option<Commit>,
-    /// Why the last commit failed.
-    commit_problem: Option<String>,
-    checkpoints: Checkpoints,
-    /// The most metadata that the broker is thought to take.
-    metadata_limit: usize,
-    /// Reading began at the end of the log, and only a commit keeps a restart from beginning at a
-    /// later end.
-    needs_first_commit: bool,
-    /// The fetch is at the partition's end.
-    at_end: bool,
-    /// The instances have been told so, and no message has come back since.
-    is_end_announced: bool,
-
-    unprepared: Queue,
-    preparing: Option<Job>,
-    /// That job's messages are being fetched again, so its end must not queue them.
-    is_preparing_superseded: bool,
-    /// `unprepared` begins beyond the window.
-    waits_for_window: bool,
-    ready: Backlog,
-    /// When `ready` last stopped being empty.
-    ready_since: Instant,
-    /// What is in `ready` has waited for `batch.min` once, and is being shared among the lanes.
-    is_released: bool,
-    lanes: Lanes,
-    /// Calls of an earlier epoch may be running, on keys that are no longer on record.
-    has_void_calls: bool,
     /// When a job with messages last ended.
     active_at: Instant,
-    batches: Batches,
-    /// `batch.max`, or less while larger batches outlast their transactions.
-    batch_limit: usize,
-
-    backoff: Backoff,
-    tries: Tries,
-    prepare_tries: Tries,
+    position: Position,
+    commits: Commits,
+    preparer: Preparer,
+    ready: Ready,
+    lanes: Lanes,
     recovery: Recovery,
-    streaks: Streaks,
-    holds: Holds,
+    timers: Timers,
     progress: Progress,
-    totals: Totals,
-}
-
-#[derive(Default)]
-struct Streaks {
-    initialize: Streak,
-    start_offset: Streak,
-    tick: Streak,
-    eof: Streak,
-}
-
-/// Everything that waits for a time.
-#[derive(Default)]
-struct Holds {
-    /// On `initialized` and `start_offset`.
-    setup: Hold,
-    prepare: Hold,
-    filter: Hold,
-    retry: Hold,
-    pause: Hold,
-    /// Until a small batch has waited long enough.
-    batch: Hold,
-    tick: Hold,
-}
-
-impl Holds {
-    fn all(&mut self) -> [&mut Hold; 7] {
-        let Self { setup, prepare, filter, retry, pause, batch, tick } = self;
-        [setup, prepare, filter, retry, pause, batch, tick]
-    }
+    outbox: Outbox,
 }
 
 impl Coordinator {
     /// `assignment` must be unique in the process. Nothing runs before the first input.
     pub fn new(id: PartitionId, policy: Policy, assignment: u64, seed: u64, now: Instant) -> Self {
-        let mut holds = Holds::default();
-        if let Some(tick) = policy.tick {
-            holds.tick.extend(now, tick);
-        }
-        let lanes = policy.options.virtual_partitions;
-        let strategy = lanes.map(|lanes| lanes.offset_metadata_strategy).unwrap_or_default();
+        let mut timers = Timers::default();
+        policy.tick.into_iter().for_each(|tick| timers.extend(Timer::Tick, now, tick));
         Self {
             phase: Phase::Active,
             is_paused: false,
-            actions: VecDeque::new(),
-            epoch: Epoch { assignment, seeks: 0 },
-            ticket: Ticket::default(),
-            place: Place::default(),
-            ledger: None,
-            stored: None,
-            confirmed: None,
-            commit_problem: None,
-            checkpoints: Checkpoints::new(strategy),
-            metadata_limit: envelope::LIMIT,
-            needs_first_commit: false,
-            at_end: false,
-            is_end_announced: false,
-            unprepared: Queue::default(),
-            preparing: None,
-            is_preparing_superseded: false,
-            waits_for_window: false,
-            ready: Backlog::new(&policy),
-            ready_since: now,
-            is_released: false,
-            lanes: Lanes::up_to(policy.lanes()),
-            has_void_calls: false,
             active_at: now,
-            batches: Batches::new(policy.reports_batches.then(|| id.clone())),
-            batch_limit: policy.options.batch_max,
-            backoff: Backoff::new(&policy.options, seed),
-            tries: Tries::default(),
-            prepare_tries: Tries::default(),
-            recovery: Recovery::default(),
-            streaks: Streaks::default(),
-            holds,
+            position: Position::new(assignment),
+            commits: Commits::new(&policy),
+            preparer: Preparer::default(),
+            ready: Ready::new(&policy, now),
+            lanes: Lanes::up_to(policy.lanes()),
+            recovery: Recovery::new(&policy, seed),
+            timers,
             progress: Progress::new(now),
-            totals: Totals::default(),
-            id,
+            outbox: Outbox::new(id, policy.reports_batches),
             policy,
         }
     }
 
     pub fn next_action(&mut self) -> Option<Action> {
-        self.actions.pop_front()
+        self.outbox.pop()
     }
 
     pub fn next_wake(&self) -> Option<Instant> {
-        let Holds { setup, prepare, filter, retry, pause, batch, tick } = self.holds;
-        let holds =
-            [setup, prepare, filter, retry, pause, batch, tick].into_iter().filter_map(Hold::until);
-        holds.chain(self.ready.next_wake()).min().filter(|_| self.phase == Phase::Active)
+        let wakes = self.timers.next().into_iter().chain(self.ready.next_wake());
+        wakes.min().filter(|_| self.phase == Phase::Active)
     }
 
-    pub fn wake(&mut self, now: Instant) {
-        self.dispatch(now);
-    }
-
-    pub fn fetched(&mut self, ticket: Ticket, run: Run, now: Instant) {
-        let Some(ledger) = self.ledger_for(ticket) else {
-            return;
-        };
-        ledger.arrived(&run);
-        let mut runs = Vec::new();
-        for part in ledger.unfinished_of(&run) {
-            Run::append(&mut runs, part);
+    /// Takes the group's commit at the time of the assignment.
+    pub fn loaded(&mut self, commit: Option<Commit>, now: Instant) {
+        if self.position.awaits_commit() {
+            self.position.set_committed(commit.as_ref().map(|commit| commit.offset));
+            self.commits.load(commit);
+            self.position.try_start(&self.policy, &mut self.commits, &mut self.outbox);
         }
-        self.batches.enqueue(&runs, self.tries.attempt(&runs), &mut self.actions);
+        self.wake(now);
+    }
+
+    pub fn located(&mut self, fetch_id: Ticket, offset: i64, now: Instant) {
+        if self.position.is_current(fetch_id) {
+            self.position.located(offset, &mut self.outbox);
+            // It is empty, but may remember the count of changes of the old offset tracker.
+            self.ready.clear(&self.policy);
+            self.wake(now);
+        }
+    }
+
+    pub fn fetched(&mut self, fetch_id: Ticket, run: Run, now: Instant) {
+        let Some(runs) = self.position.fetched(fetch_id, run) else { return };
+        self.outbox.begin_batch(&runs, self.recovery.attempts().attempt(&runs));
         for run in runs {
             match self.policy.prepares {
-                true => self.unprepared.push(run),
-                false => self.make_ready(KeyId::default(), run, now),
+                true => self.preparer.push(run),
+                false => self.ready.push(KeyId::default(), run, now),
             }
         }
-        self.at_end = false;
-        self.dispatch(now);
+        self.wake(now);
     }
 
     /// The fetch came to `offset` over records that are not messages, such as transaction markers.
-    pub fn passed(&mut self, ticket: Ticket, offset: i64) {
-        if let Some(ledger) = self.ledger_for(ticket) {
-            ledger.passed(offset);
+    pub fn passed(&mut self, fetch_id: Ticket, offset: i64) {
+        self.position.passed(fetch_id, offset);
+    }
+
+    pub fn reached_end(&mut self, fetch_id: Ticket, offset: i64, now: Instant) {
+        if self.position.passed(fetch_id, offset) {
+            self.position.reached_end();
+            self.wake(now);
         }
     }
 
-    pub fn reached_end(&mut self, ticket: Ticket, offset: i64, now: Instant) {
-        let Some(ledger) = self.ledger_for(ticket) else {
-            return;
-        };
-        ledger.passed(offset);
-        (self.at_end, self.is_end_announced) = (true, false);
-        self.dispatch(now);
-    }
-
-    /// Whether the lanes are about to run out of messages.
-    pub fn is_hungry(&self) -> bool {
-        self.supply() < self.appetite()
-    }
-
-    /// Whether they have enough for a fetch to pause without starting again at once.
-    pub fn is_sated(&self) -> bool {
-        self.supply() >= 2 * self.appetite()
-    }
-
-    fn supply(&self) -> usize {
-        // Lanes want their whole window filled, so only what waits outside it counts.
-        if self.policy.options.virtual_partitions.is_some() {
-            self.unprepared.len()
-        } else {
-            self.queued()
+    /// The offset `from` was beyond the log's end, so reading goes on at the lower offset `to`.
+    pub fn reset(&mut self, fetch_id: Ticket, from: i64, to: i64, now: Instant) {
+        if self.position.is_current(fetch_id) {
+            self.outbox.report(|partition| Event::OffsetReset { partition, from, to });
+            self.begin_epoch();
+            self.position.read_from(to, false, &mut self.outbox);
+            self.wake(now);
         }
     }
 
-    fn appetite(&self) -> usize {
-        self.policy
-            .options
-            .virtual_partitions
-            .map_or(self.policy.options.batch_max, |_| WINDOW as usize / 4)
+    /// The topic was deleted and created again, so nothing that is known of its offsets holds.
+    pub fn start_over(&mut self) {
+        self.begin_epoch();
+        self.commits.checkpoints().load(&[]);
+        self.commits.forget_stored();
+        self.position.read_from(0, true, &mut self.outbox);
     }
 
-    /// How long no message has been queued or in a call.
-    pub fn idle_for(&self, now: Instant) -> Duration {
-        let is_active = self.queued() > 0 || self.lanes.calls() > 0 || self.preparing.is_some();
-        if is_active { Duration::ZERO } else { now.saturating_duration_since(self.active_at) }
+    /// Drops most queued payloads, to be fetched again when there is a use for them.
+    pub fn shed(&mut self) {
+        // Whatever is dropped must lie above whatever is kept, a running `Prepare` included.
+        // What has passed the filters stays, or they would see it twice.
+        let may_drop_ready = self.preparer.job().is_none() && !self.policy.filters;
+        let ready = self.ready.plain().filter(|_| may_drop_ready);
+        let mut dropped = ready.map_or_else(Vec::new, Queue::take_later_chunks);
+        dropped.extend(self.preparer.shed(!dropped.is_empty()));
+        if let Some(first) = dropped.first() {
+            self.position.refetch(first.first_offset(), &dropped, &mut self.outbox);
+        }
     }
 
-    /// Whether it has handled a log that ends at `end`, and waits for nothing but more.
-    #[cfg(feature = "testing")]
-    pub fn is_idle_at(&self, end: i64) -> bool {
-        let is_waiting = self.holds.setup.is_on() || self.has_jobs() || self.queued() > 0;
-        self.place == Place::Reading && self.at_end && self.has_fetched(end) && !is_waiting
+    fn seek(&mut self, target: Target) {
+        if !self.position.defer_seek(target) {
+            self.begin_epoch();
+            self.position.go_to(target, &mut self.outbox);
+        }
     }
 
-    /// Whether it needs neither a commit nor a check of its progress before its next alarm. A backoff
-    /// needs checks, since a success on another partition may cut it short.
-    pub fn is_dormant(&self, now: Instant) -> bool {
-        let longest_backoff = crate::time::after(now, self.policy.options.max_backoff);
-        let is_backing_off = self.is_backing_off() && self.next_wake() <= Some(longest_backoff);
-        !self.has_jobs() && !is_backing_off && self.uncommitted().is_none()
+    /// Drops all queued messages, and makes the marks and results of running jobs count no more.
+    fn begin_epoch(&mut self) {
+        self.position.next_epoch();
+        self.preparer.clear(self.position.epoch());
+        self.ready.clear(&self.policy);
+        self.lanes.end_epoch();
+        self.recovery.end_epoch();
+        self.outbox.abandon_batches();
+        self.timers.stop(&[Timer::Prepare, Timer::Filter]);
+        if let Some(commit_point) = self.position.commit_point() {
+            self.commits.checkpoints().end_epoch(commit_point);
+        }
+    }
+
+    pub fn mark(&mut self, epoch: Epoch, offset: i64) {
+        if let Some(offsets) = self.position.offsets_in(epoch) {
+            offsets.finish(offset..offset + 1);
+            self.lanes.marked(offset);
+        }
+    }
+
+    pub fn mark_through(&mut self, lane: usize, epoch: Epoch, offset: i64) {
+        if let Some(offsets) = self.position.offsets_in(epoch) {
+            self.lanes[lane].release_through(offset).for_each(|range| offsets.finish(range));
+        }
+    }
+
+    pub fn checkpoint(&mut self, lane: usize, epoch: Epoch, offset: i64, value: Vec<u8>) {
+        self.mark_through(lane, epoch, offset);
+        if let Some(offsets) = self.position.offsets_in(epoch) {
+            self.commits.checkpoints().give(offset, value, offsets.commit_point());
+        }
+    }
+
+    /// What should be committed now, unless the broker has it already.
+    pub fn uncommitted(&self) -> Option<Commit> {
+        let offsets = self.position.offsets().filter(|_| !self.is_lost())?;
+        let commit = self.commits.build(offsets, self.position.is_reading(), None);
+        Some(commit).filter(|commit| !self.commits.is_stored(commit))
+    }
+
+    pub fn commit_ended(&mut self, result: Result<Commit, String>, now: Instant) {
+        self.commits.ended(result);
+        self.wake(now);
+    }
+
+    /// The broker may have another commit than the last known one.
+    pub fn forget_stored(&mut self) {
+        self.commits.forget_stored();
+    }
+
+    /// The broker takes less metadata than `refused` has. Returns whether the next can have less.
+    pub fn shrink_metadata(&mut self, refused: &Commit) -> bool {
+        self.commits.shrink_metadata(refused)
+    }
+
+    /// The user's value for the point where a new instance would resume; empty if there is none.
+    pub fn offset_metadata(&self) -> &[u8] {
+        self.commits.value_at(self.position.commit_point().unwrap_or(0))
+    }
+
+    /// Takes the offset metadata that was read from the broker again.
+    pub fn refresh(&mut self, value: &[u8]) {
+        self.commits.checkpoints().refresh(value);
+    }
+
+    /// The commit that a transaction must carry; `None` while the start offset is not known.
+    pub fn commit_with(&self, claim: Option<&Claim>) -> Result<Option<Commit>, Void> {
+        if self.is_lost() || claim.is_some_and(|claim| claim.epoch != self.position.epoch()) {
+            return Err(Void);
+        }
+        let Some(mut offsets) = self.position.offsets().cloned() else { return Ok(None) };
+        claim.iter().for_each(|claim| offsets.finish(claim.offsets.clone()));
+        let end = offsets.commit_point();
+        let checkpoint = claim.and_then(|it| it.checkpoint.as_ref()).filter(|(at, _)| *at < end);
+        let value = checkpoint.map_or(self.commits.value_at(end), |(_, value)| value);
+        if let Some(offset) = claim.and_then(|claim| claim.seek) {
+            offsets = OffsetTracker::starting_at(offset, &[]);
+        }
+        Ok(Some(self.commits.build(&offsets, self.position.is_reading(), Some(value))))
+    }
+
+    /// The broker has `commit`, which [`commit_with`](Self::commit_with) gave for `claim`. On a
+    /// transactional route, only this finishes a call's messages.
+    pub fn transacted(&mut self, claim: Option<Claim>, commit: Commit, now: Instant) {
+        if let Some(claim) = claim
+            && let Some(offsets) = self.position.offsets_in(claim.epoch)
+        {
+            offsets.finish(claim.offsets);
+            let end = offsets.commit_point();
+            if let Some((_, value)) = claim.checkpoint.filter(|(at, _)| *at < end) {
+                self.commits.checkpoints().give(end - 1, value, end);
+            }
+            // The offset has been looked up, so the seek that follows the call need not ask again.
+            claim.seek.into_iter().for_each(|offset| offsets.passed(offset));
+        }
+        self.commit_ended(Ok(commit), now);
+    }
+
+    /// Takes the group's commit, read after earlier producers were fenced. Returns whether that
+    /// moved the partition, as when a transaction with an unknown outcome was in fact committed.
+    pub fn reconcile(&mut self, commit: Option<Commit>, now: Instant) -> bool {
+        let Some(commit @ Commit { offset, .. }) = commit else { return false };
+        if !self.commits.load_if_new(commit) {
+            return false;
+        }
+        if !self.position.set_committed(Some(offset)) {
+            self.begin_epoch();
+            self.position.resume_at(offset, &self.commits, &mut self.outbox);
+        }
+        self.wake(now);
+        true
+    }
+
+    /// Whether an operator's order has an effect. None has on a partition that is being given up,
+    /// and only a message that is known to be unfinished can be skipped.
+    pub fn obeys(&self, order: Order) -> bool {
+        let offsets = self.position.offsets().filter(|_| self.position.is_reading());
+        self.phase == Phase::Active
+            && !matches!(order, Order::Skip(at) if offsets.is_none_or(|it| !it.is_unfinished(at)))
+    }
+
+    pub fn obey(&mut self, order: Order, now: Instant) {
+        match order {
+            _ if !self.obeys(order) => return,
+            Order::Pause => self.is_paused = true,
+            Order::Resume => self.is_paused = false,
+            Order::Skip(offset) => {
+                let offsets = self.position.offsets_in(self.position.epoch());
+                offsets.into_iter().for_each(|it| it.finish(offset..offset + 1));
+            }
+            Order::Seek(target) => self.seek(target),
+            Order::RetryNow => {
+                self.timers.stop(&[Timer::Setup, Timer::Prepare, Timer::Retry]);
+                self.ready.keyed().map(KeyQueues::end_waits);
+            }
+        }
+        self.wake(now);
     }
 
     /// Begins no more jobs, but keeps the instances.
     pub fn quiet(&mut self) {
         if self.phase == Phase::Active {
             self.phase = Phase::Quiet;
-            self.waits_for_window = false;
+            self.preparer.stop_waiting_for_window();
         }
     }
 
     /// Begins no more jobs, and closes each instance when it is free.
     pub fn close(&mut self, reason: Closed, now: Instant) {
-        if !matches!(self.phase, Phase::Closing(_)) || reason == Closed::Lost {
+        if self.closing().is_none() || reason == Closed::Lost {
             self.phase = Phase::Closing(reason);
-            self.waits_for_window = false;
+            self.preparer.stop_waiting_for_window();
         }
-        self.dispatch(now);
+        self.wake(now);
+    }
+
+    /// Gives up on the running jobs and the open batches, after `quiet` or `close`. Returns
+    /// whether there were any jobs.
+    pub fn cancel_jobs(&mut self) -> bool {
+        let had_jobs = self.has_jobs();
+        let lanes = (0..self.lanes.iter().len())
+            .filter_map(|lane| Some((Worker::Lane(lane), self.lanes.end(lane, Instance::Closed)?)));
+        for (worker, job) in lanes.chain(self.preparer.end().map(|job| (Worker::Preparer, job))) {
+            self.outbox.push(Action::Cancel(worker));
+            self.outbox.report(|partition| Event::Cancelled { partition, hook: job.work.hook() });
+        }
+        self.outbox.abandon_batches();
+        had_jobs
     }
 
     /// Why it is closing, if it is.
     pub fn closing(&self) -> Option<Closed> {
-        match self.phase {
-            Phase::Closing(reason) => Some(reason),
-            Phase::Active | Phase::Quiet => None,
-        }
+        if let Phase::Closing(reason) = self.phase { Some(reason) } else { None }
     }
 
     pub fn is_lost(&self) -> bool {
         self.closing() == Some(Closed::Lost)
     }
 
-    /// Gives up on the running jobs and the open batches, after `quiet` or `close`. Returns
-    /// whether there were any jobs.
-    pub fn cancel_jobs(&mut self) -> bool {
-        let lanes = (0..self.lanes.iter().count())
-            .filter_map(|lane| Some((Worker::Lane(lane), self.lanes.end(lane, Instance::Closed)?)));
-        let preparer = self.preparing.take().map(|job| (Worker::Preparer, job));
-        let overdue: Vec<_> = lanes.chain(preparer).collect();
-        for (worker, job) in &overdue {
-            self.actions.push_back(Action::Cancel(*worker));
-            self.report(Event::Cancelled { partition: self.id.clone(), hook: job.work.hook() });
-        }
-        self.batches.clear(&mut self.actions);
-        !overdue.is_empty()
-    }
-
-    /// Whether, after `quiet` or `close`, nothing is left that could change the commit.
-    pub fn is_settled(&self) -> bool {
-        let seeking = self.place == Place::Locating && self.ledger.is_some() && !self.is_lost();
-        self.phase != Phase::Active && !self.has_jobs() && !seeking
-    }
-
     pub fn has_jobs(&self) -> bool {
-        self.lanes.busy() > 0 || self.preparing.is_some()
-    }
-
-    fn ledger_for(&mut self, ticket: Ticket) -> Option<&mut Ledger> {
-        self.ledger.as_mut().filter(|_| ticket == self.ticket)
-    }
-
-    fn commit_point(&self) -> Option<i64> {
-        self.ledger.as_ref().map(Ledger::commit_point)
+        self.lanes.busy() > 0 || self.preparer.job().is_some()
     }
 
     fn queued(&self) -> usize {
-        self.unprepared.len() + self.ready.len()
-    }
-
-    /// Those of `runs` that are not finished.
-    fn unfinished(&self, runs: &[Run]) -> Vec<Run> {
-        let mut unfinished = Vec::with_capacity(runs.len());
-        if let Some(ledger) = &self.ledger {
-            for part in runs.iter().flat_map(|run| ledger.unfinished_of(run)) {
-                Run::append(&mut unfinished, part);
-            }
-        }
-        unfinished
-    }
-
-    fn track(&mut self, step: Step, runs: &[Run]) {
-        self.batches.step(step, runs, &mut self.actions);
-    }
-
-    fn report(&mut self, event: Event) {
-        self.totals.count(&event);
-        self.actions.push_back(Action::Report(event));
+        self.preparer.queue().len() + self.ready.len()
     }
 }

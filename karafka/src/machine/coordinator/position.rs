@@ -1,21 +1,18 @@
-//! Where reading starts, and how it moves other than forwards.
+//! Where reading stands: the start offset, seeks, and the fetch in progress.
 
 use std::ops::Range;
-use std::time::Instant;
 
 use karafka_rules::InitialOffset;
 
-use super::Coordinator;
+use super::batches::Step;
+use super::commits::Commits;
+use super::offsets::OffsetTracker;
+use super::outbox::Outbox;
 use crate::chunk::Run;
-use crate::event::Event;
-use crate::machine::backlog::Backlog;
-use crate::machine::batches::Step;
-use crate::machine::ledger::Ledger;
-use crate::machine::tries::Tries;
-use crate::machine::{Action, Commit, Fetch, Target, Ticket, envelope};
+use crate::machine::{Action, Epoch, Fetch, Policy, Target, Ticket, WINDOW};
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum Place {
+#[derive(PartialEq, Eq)]
+enum State {
     /// The assignment is new. Each outer `None` is an answer still to come.
     Undecided {
         committed: Option<Option<i64>>,
@@ -23,9 +20,10 @@ pub(super) enum Place {
         /// Asked for by a hook in the meantime.
         seek: Option<Target>,
     },
-    /// The broker is being asked for the offset of a target.
+    /// A ListOffsets request for a seek's target is under way.
     Locating,
-    /// The same, for the log's end: stored ranges that reach beyond it are not this log's.
+    /// The commit lists finished ranges, and a ListOffsets request for the log's end is under way.
+    /// Ranges beyond that end were stored for another log, and must be ignored.
     Verifying {
         offset: i64,
         finished: Vec<Range<i64>>,
@@ -33,212 +31,213 @@ pub(super) enum Place {
     Reading,
 }
 
-impl Default for Place {
-    fn default() -> Self {
-        Self::Undecided { committed: None, start_offset: None, seek: None }
-    }
+pub(super) struct Position {
+    epoch: Epoch,
+    /// Of the latest fetch or lookup. Answers to earlier ones are ignored.
+    fetch_id: Ticket,
+    state: State,
+    /// `None` until the start offset is known.
+    offsets: Option<OffsetTracker>,
+    /// The fetch is at the partition's end.
+    is_at_end: bool,
+    /// `eofed` has been called for that, and no message has been queued again since.
+    is_end_announced: bool,
 }
 
-impl Coordinator {
-    /// The group's commit at the time of the assignment.
-    pub fn loaded(&mut self, commit: Option<Commit>, now: Instant) {
-        if let Place::Undecided { committed: committed @ None, .. } = &mut self.place {
-            *committed = Some(commit.as_ref().map(|commit| commit.offset));
-            self.adopt(commit);
-            self.decide_start();
-        }
-        self.dispatch(now);
+impl Position {
+    pub fn new(assignment: u64) -> Self {
+        let epoch = Epoch { assignment, seeks: 0 };
+        let state = State::Undecided { committed: None, start_offset: None, seek: None };
+        let (fetch_id, offsets, is_at_end, is_end_announced) = Default::default();
+        Self { epoch, fetch_id, state, offsets, is_at_end, is_end_announced }
     }
 
-    /// Takes what the broker has.
-    pub(super) fn adopt(&mut self, commit: Option<Commit>) {
-        if let Some(Commit { offset, metadata }) = &commit {
-            self.checkpoints.load(envelope::open(*offset, metadata).value);
-        }
-        (self.confirmed, self.stored) = (commit.clone(), commit);
+    pub fn epoch(&self) -> Epoch {
+        self.epoch
     }
 
-    pub fn located(&mut self, ticket: Ticket, offset: i64, now: Instant) {
-        if ticket == self.ticket {
-            match std::mem::replace(&mut self.place, Place::Reading) {
-                Place::Verifying { offset: committed, finished } => {
-                    let is_in_log = finished.last().is_some_and(|last| last.end <= offset);
-                    self.read_from(committed, false);
-                    if is_in_log {
-                        self.ledger = Some(Ledger::starting_at(committed, &finished));
-                    }
-                }
-                _ => self.read_from(offset, offset == 0),
+    pub fn next_epoch(&mut self) {
+        self.epoch.seeks += 1;
+    }
+
+    pub fn is_current(&self, fetch_id: Ticket) -> bool {
+        fetch_id == self.fetch_id
+    }
+
+    pub fn is_reading(&self) -> bool {
+        self.state == State::Reading
+    }
+
+    pub fn is_seeking(&self) -> bool {
+        self.state == State::Locating && self.offsets.is_some()
+    }
+
+    pub fn offsets(&self) -> Option<&OffsetTracker> {
+        self.offsets.as_ref()
+    }
+
+    /// `None` for an earlier epoch, whose marks must be ignored.
+    pub fn offsets_in(&mut self, epoch: Epoch) -> Option<&mut OffsetTracker> {
+        self.offsets.as_mut().filter(|_| epoch == self.epoch)
+    }
+
+    pub fn commit_point(&self) -> Option<i64> {
+        self.offsets().map(OffsetTracker::commit_point)
+    }
+
+    /// Lanes work only below this offset, so that what they finish always fits in a commit.
+    pub fn window_end(&self, policy: &Policy) -> i64 {
+        let start = policy.options.virtual_partitions.and_then(|_| self.commit_point());
+        start.map_or(i64::MAX, |start| start.saturating_add(WINDOW))
+    }
+
+    /// Those of `runs` that are not finished.
+    pub fn unfinished(&self, runs: &[Run]) -> Vec<Run> {
+        let mut unfinished = Vec::with_capacity(runs.len());
+        if let Some(offsets) = &self.offsets {
+            for part in runs.iter().flat_map(|run| offsets.unfinished_of(run)) {
+                Run::append(&mut unfinished, part);
             }
-            self.dispatch(now);
         }
+        unfinished
     }
 
-    /// The log did not reach the offset `from`, and goes on at the lower offset `to`.
-    pub fn reset(&mut self, ticket: Ticket, from: i64, to: i64, now: Instant) {
-        if ticket == self.ticket {
-            self.report(Event::OffsetReset { partition: self.id.clone(), from, to });
-            self.begin_epoch();
-            self.read_from(to, false);
-            self.dispatch(now);
-        }
+    /// Gives the unfinished messages of `run`, or `None` if its fetch has been replaced.
+    pub fn fetched(&mut self, fetch_id: Ticket, run: Run) -> Option<Vec<Run>> {
+        self.offsets.as_mut().filter(|_| fetch_id == self.fetch_id)?.arrived(&run);
+        self.is_at_end = false;
+        Some(self.unfinished(&[run]))
     }
 
-    /// The topic is a new one under the old name, so nothing that is known of its offsets holds.
-    pub fn start_over(&mut self) {
-        self.begin_epoch();
-        self.checkpoints.load(&[]);
-        self.stored = None;
-        self.read_from(0, true);
+    /// The fetch has come to `offset`. Returns false if it has been replaced.
+    pub fn passed(&mut self, fetch_id: Ticket, offset: i64) -> bool {
+        let offsets = self.offsets.as_mut().filter(|_| fetch_id == self.fetch_id);
+        offsets.map(|offsets| offsets.passed(offset)).is_some()
     }
 
-    /// Drops most queued payloads, to be fetched again when there is a use for them.
-    pub fn shed(&mut self) {
-        // Whatever is dropped must lie above whatever is kept, a running `Prepare` included.
-        let mut dropped = Vec::new();
-        // What has passed the filters stays, or they would judge it twice.
-        if let (Backlog::Plain(ready), None, false) =
-            (&mut self.ready, &self.preparing, self.policy.filters)
-        {
-            dropped = ready.take_later_chunks();
-        }
-        dropped.extend(match dropped.is_empty() {
-            true => self.unprepared.take_later_chunks(),
-            false => self.unprepared.take_all(),
-        });
-        if let Some(first) = dropped.first() {
-            self.refetch(first.first_offset(), &dropped);
-        }
+    pub fn reached_end(&mut self) {
+        (self.is_at_end, self.is_end_announced) = (true, false);
     }
 
-    pub(super) fn start_offset_answered(&mut self, answer: Option<i64>) {
-        if let Place::Undecided { start_offset, .. } = &mut self.place {
+    #[cfg(feature = "testing")]
+    pub fn is_at_end(&self) -> bool {
+        self.is_at_end
+    }
+
+    /// Whether `eofed` is due. It is so once each time that the fetch reaches the end.
+    pub fn take_eof(&mut self) -> bool {
+        self.is_at_end && !std::mem::replace(&mut self.is_end_announced, true)
+    }
+
+    pub fn repeat_eof(&mut self) {
+        self.is_end_announced = false;
+    }
+
+    pub fn awaits_commit(&self) -> bool {
+        matches!(self.state, State::Undecided { committed: None, .. })
+    }
+
+    pub fn awaits_start_offset(&self) -> bool {
+        matches!(self.state, State::Undecided { start_offset: None, .. })
+    }
+
+    /// Returns false if the start offset has been decided already.
+    pub fn set_committed(&mut self, offset: Option<i64>) -> bool {
+        let State::Undecided { committed, .. } = &mut self.state else { return false };
+        *committed = Some(offset);
+        true
+    }
+
+    pub fn set_start_offset(&mut self, answer: Option<i64>) {
+        if let State::Undecided { start_offset, .. } = &mut self.state {
             *start_offset = Some(answer);
-            self.decide_start();
         }
     }
 
-    pub(super) fn awaits_start_offset(&self) -> bool {
-        matches!(self.place, Place::Undecided { start_offset: None, .. })
+    /// Keeps a seek until the start offset is decided. Returns false if it has been already.
+    pub fn defer_seek(&mut self, target: Target) -> bool {
+        let State::Undecided { seek, .. } = &mut self.state else { return false };
+        *seek = Some(target);
+        true
     }
 
-    fn decide_start(&mut self) {
-        let Place::Undecided { committed: Some(committed), start_offset: Some(asked), seek } =
-            self.place
+    /// Begins to read, if both the group's commit and the answer of `start_offset` have come.
+    pub fn try_start(&mut self, policy: &Policy, commits: &mut Commits, outbox: &mut Outbox) {
+        let State::Undecided { committed: Some(committed), start_offset: Some(asked), seek } =
+            self.state
         else {
             return;
         };
-        match (seek, asked.or(committed), self.policy.options.initial_offset) {
-            (Some(target), ..) => self.go_to(target),
-            (None, Some(offset), _) if asked.is_some() => self.read_from(offset, false),
-            (None, Some(offset), _) => self.resume_at(offset),
-            (None, None, InitialOffset::Latest) => {
-                self.needs_first_commit = true;
-                self.go_to(Target::End);
-            }
-            (None, None, _) => {
-                // Having no commit is as good as this one.
-                self.stored = Some(Commit::default());
-                self.read_from(0, true);
-            }
-        }
-    }
-
-    pub(super) fn resume_at(&mut self, offset: i64) {
-        let metadata = self.stored.as_ref().map_or(&[][..], |stored| &stored.metadata);
-        let finished = envelope::open(offset, metadata).finished;
-        if finished.is_empty() {
-            return self.read_from(offset, false);
-        }
-        self.go_to(Target::End);
-        self.place = Place::Verifying { offset, finished };
-    }
-
-    pub(super) fn seek(&mut self, target: Target) {
-        if let Place::Undecided { seek, .. } = &mut self.place {
-            *seek = Some(target);
-        } else {
-            self.begin_epoch();
-            self.go_to(target);
-        }
-    }
-
-    fn go_to(&mut self, target: Target) {
-        let known_to_exist = self.ledger.as_ref().map_or(0, Ledger::reach);
-        match target {
-            Target::Offset(offset) if offset <= known_to_exist => {
-                self.read_from(offset, offset == 0)
+        match (seek, asked, committed) {
+            (Some(target), ..) => self.go_to(target, outbox),
+            (_, Some(offset), _) => self.read_from(offset, false, outbox),
+            (.., Some(offset)) => self.resume_at(offset, commits, outbox),
+            _ if policy.options.initial_offset == InitialOffset::Latest => {
+                commits.start_at_end();
+                self.go_to(Target::End, outbox);
             }
             _ => {
-                // The old ledger stays, so that what it has finished can still be committed.
-                self.place = Place::Locating;
-                let ticket = self.new_ticket();
-                self.actions.push_back(Action::Locate(ticket, target));
+                commits.start_at_beginning();
+                self.read_from(0, true, outbox);
             }
         }
     }
 
-    /// Voids all that is queued, held or running.
-    pub(super) fn begin_epoch(&mut self) {
-        self.epoch.seeks += 1;
-        self.progress.highest_mark = None;
-        self.unprepared.take_all();
-        self.ready = Backlog::new(&self.policy);
-        self.has_void_calls = true;
-        self.lanes.iter_mut().for_each(|lane| lane.held.clear());
-        self.batches.clear(&mut self.actions);
-        self.tries = Tries::default();
-        self.prepare_tries = Tries::default();
-        (self.holds.prepare, self.holds.filter) = Default::default();
-        if let Some(commit_point) = self.commit_point() {
-            self.checkpoints.end_epoch(commit_point);
+    /// Continues from the group's commit, which is at `offset`.
+    pub fn resume_at(&mut self, offset: i64, commits: &Commits, outbox: &mut Outbox) {
+        self.offsets = None;
+        let finished = commits.stored_ranges(offset);
+        if finished.is_empty() {
+            return self.read_from(offset, false, outbox);
         }
-        self.recovery.collapse.forget_offsets();
+        self.go_to(Target::End, outbox);
+        self.state = State::Verifying { offset, finished };
     }
 
-    fn read_from(&mut self, offset: i64, from_start: bool) {
-        self.place = Place::Reading;
-        self.ledger = Some(Ledger::starting_at(offset, &[]));
-        // It is empty, but may remember the old ledger's count of changes.
-        self.ready = Backlog::new(&self.policy);
-        self.fetch(offset, from_start);
-    }
-
-    /// Fetches all unfinished messages again, since an instance took some with it.
-    pub(super) fn redeliver_all(&mut self) {
-        let Some(ledger) = self.ledger.as_ref().filter(|_| self.place == Place::Reading) else {
-            return;
-        };
-        let first = ledger.commit_point();
-        let Backlog::Plain(ready) = &mut self.ready else { return };
-        let mut dropped = ready.take_all();
-        if let Some(job) = self.preparing.as_ref().filter(|job| job.epoch == self.epoch)
-            && !std::mem::replace(&mut self.is_preparing_superseded, true)
-        {
-            dropped.extend_from_slice(job.work.messages());
-        }
-        dropped.extend(self.unprepared.take_all());
-        self.prepare_tries = Tries::default();
-        self.refetch(first, &dropped);
-    }
-
-    /// `dropped` must be all that was queued from `offset` on.
-    fn refetch(&mut self, offset: i64, dropped: &[Run]) {
-        self.track(Step::Discarded, dropped);
-        if let Some(ledger) = &mut self.ledger {
-            ledger.rewind(offset);
-            self.fetch(offset, false);
+    pub fn go_to(&mut self, target: Target, outbox: &mut Outbox) {
+        match target {
+            Target::Offset(offset) if offset <= self.offsets().map_or(0, |it| it.fetched_end()) => {
+                self.read_from(offset, offset == 0, outbox)
+            }
+            _ => {
+                // The old tracker stays, so that what it has finished can still be committed.
+                self.state = State::Locating;
+                outbox.push(Action::Locate(self.next_fetch_id(), target));
+            }
         }
     }
 
-    fn fetch(&mut self, offset: i64, from_start: bool) {
-        let ticket = self.new_ticket();
-        self.actions.push_back(Action::Fetch(Fetch { ticket, offset, from_start }));
+    pub fn located(&mut self, found: i64, outbox: &mut Outbox) {
+        match std::mem::replace(&mut self.state, State::Reading) {
+            State::Verifying { offset, finished } => {
+                self.read_from(offset, false, outbox);
+                if finished.last().is_some_and(|last| last.end <= found) {
+                    self.offsets = Some(OffsetTracker::starting_at(offset, &finished));
+                }
+            }
+            _ => self.read_from(found, found == 0, outbox),
+        }
     }
 
-    fn new_ticket(&mut self) -> Ticket {
-        self.at_end = false;
-        self.ticket.0 += 1;
-        self.ticket
+    pub fn read_from(&mut self, offset: i64, from_start: bool, outbox: &mut Outbox) {
+        self.state = State::Reading;
+        self.offsets = Some(OffsetTracker::starting_at(offset, &[]));
+        outbox.push(Action::Fetch(Fetch { ticket: self.next_fetch_id(), offset, from_start }));
+    }
+
+    /// Fetches again from `offset`. `dropped` must be all that was queued from there on.
+    pub fn refetch(&mut self, offset: i64, dropped: &[Run], outbox: &mut Outbox) {
+        outbox.track(Step::Discarded, dropped);
+        if let Some(offsets) = &mut self.offsets {
+            offsets.rewind(offset);
+            let ticket = self.next_fetch_id();
+            outbox.push(Action::Fetch(Fetch { ticket, offset, from_start: false }));
+        }
+    }
+
+    fn next_fetch_id(&mut self) -> Ticket {
+        self.is_at_end = false;
+        self.fetch_id.0 += 1;
+        self.fetch_id
     }
 }

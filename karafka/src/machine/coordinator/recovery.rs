@@ -1,129 +1,109 @@
-//! What a failure holds up, and for how long.
+//! The lanes' failures: how often each thing has failed, and how long its retry waits.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use karafka_rules::OnFailure;
-
-use super::{Coordinator, Phase};
-use crate::event::{Event, Failure, Hook};
-use crate::machine::backlog::Backlog;
-use crate::machine::collapse::{Collapse, ParallelFailure};
-use crate::machine::retry::Wait;
-use crate::machine::tries::Retry;
-use crate::machine::{Job, KeyId};
+use super::attempts::{Attempts, Retry};
+use super::collapse::Collapse;
+use crate::event::Failure;
+use crate::machine::backoff::{Backoff, Wait};
+use crate::machine::{Epoch, Job, Policy, Work};
 
 /// How many failures `errors()` keeps.
 const ERRORS_KEPT: usize = 32;
 
-/// Lasts from a failure until every message that failed has been finished.
-#[derive(Default)]
+/// A recovery lasts from a failure until every message that failed has been finished.
 pub(super) struct Recovery {
+    backoff: Backoff,
+    attempts: Attempts,
+    /// The failures in a row of each hook that [`hook_index`] knows.
+    hook_failures: [u32; 4],
     /// The latest failures of all lanes, oldest first.
-    pub errors: Arc<[Failure]>,
-    pub collapse: Collapse,
+    errors: Arc<[Failure]>,
+    collapse: Collapse,
     /// How many of the route's outages had ended when this partition last looked.
     outages_ended: u64,
 }
 
-/// Messages that went back into the queue.
-pub(super) struct Setback {
-    pub first: i64,
-    pub keys: Vec<KeyId>,
+impl Recovery {
+    pub fn new(policy: &Policy, seed: u64) -> Self {
+        let backoff = Backoff::new(&policy.options, seed);
+        let (attempts, hook_failures, errors, collapse, outages_ended) = Default::default();
+        Self { backoff, attempts, hook_failures, errors, collapse, outages_ended }
+    }
+
+    pub fn attempts(&self) -> &Attempts {
+        &self.attempts
+    }
+
+    pub fn attempts_mut(&mut self) -> &mut Attempts {
+        &mut self.attempts
+    }
+
+    pub fn collapse(&self) -> &Collapse {
+        &self.collapse
+    }
+
+    pub fn collapse_mut(&mut self) -> &mut Collapse {
+        &mut self.collapse
+    }
+
+    pub fn job(&self, work: Work, epoch: Epoch, attempt: u32) -> Job {
+        let (errors, is_collapsed) = (self.errors.clone(), self.collapse.is_on());
+        Job { work, epoch, attempt, errors, is_collapsed }
+    }
+
+    /// Which attempt comes next of a hook that takes no messages.
+    pub fn hook_attempt(&self, work: &Work) -> u32 {
+        hook_index(work).map_or(1, |index| self.hook_failures[index].saturating_add(1))
+    }
+
+    /// Lanes in which a hook fails side by side count as one failure.
+    pub fn job_ended(&mut self, job: &Job, has_failed: bool) {
+        if let Some(failures) = hook_index(&job.work).map(|index| &mut self.hook_failures[index]) {
+            *failures = if has_failed { job.attempt.max(*failures) } else { 0 };
+        }
+    }
+
+    pub fn wait_for(&mut self, retry: Retry, failure: &Failure) -> Option<Wait> {
+        match retry {
+            Retry::Never => None,
+            Retry::AtOnce => Some(Duration::ZERO.into()),
+            Retry::AfterBackoff(number) => Some(self.backoff.after(failure, number)),
+        }
+    }
+
+    pub fn remember(&mut self, failure: &Failure) {
+        let kept = self.errors.iter().skip(self.errors.len().saturating_sub(ERRORS_KEPT - 1));
+        self.errors = kept.chain([failure]).cloned().collect();
+    }
+
+    /// Whether a success anywhere on the route has ended an outage since the last call.
+    pub fn has_outage_ended(&mut self, policy: &Policy) -> bool {
+        let ended = policy.outages.ended();
+        std::mem::replace(&mut self.outages_ended, ended) != ended
+    }
+
+    /// Forgets the attempts below the commit point, and the errors once the recovery is over.
+    pub fn forget_finished(&mut self, commit_point: Option<i64>) {
+        commit_point.into_iter().for_each(|offset| self.attempts.forget_below(offset));
+        if self.attempts.is_empty() && !self.collapse.is_on() && !self.errors.is_empty() {
+            self.errors = Arc::default();
+        }
+    }
+
+    pub fn end_epoch(&mut self) {
+        self.attempts = Attempts::default();
+        self.collapse.forget_offsets();
+    }
 }
 
-impl Coordinator {
-    /// Reports a failure, and gives the wait before the retry, if one is wanted and will come.
-    pub(super) fn report_failure(
-        &mut self,
-        failure: Failure,
-        retry: Retry,
-        now: Instant,
-    ) -> Option<Wait> {
-        if failure.hook != Hook::DeadLetter {
-            self.policy.outages.failed(now);
-        }
-        let wait = match retry {
-            _ if self.phase != Phase::Active => None,
-            Retry::Never => None,
-            Retry::AtOnce => Some(Wait::exactly(Duration::ZERO)),
-            Retry::AfterBackoff(number) => Some(self.backoff.after(&failure, number)),
-        };
-        self.progress.last_failure = Some(failure.clone());
-        let retry_in = wait.map(|wait| wait.whole);
-        self.report(Event::Failed { partition: self.id.clone(), failure, retry_in });
-        wait
-    }
-
-    pub(super) fn remember(&mut self, failure: &Failure) {
-        let errors = &self.recovery.errors;
-        let kept = errors.iter().skip(errors.len().saturating_sub(ERRORS_KEPT - 1));
-        self.recovery.errors = kept.chain([failure]).cloned().collect();
-    }
-
-    /// Makes the partition wait, or only the failed keys.
-    pub(super) fn back_off(
-        &mut self,
-        job: &Job,
-        setback: Option<Setback>,
-        wait: Wait,
-        now: Instant,
-    ) {
-        if job.is_collapsed && setback.is_some() {
-            self.recovery.collapse.failed_collapsed();
-        }
-        if wait.whole.is_zero() {
-            return;
-        }
-        let on_failure = self.policy.options.virtual_partitions.map(|lanes| lanes.on_failure);
-        if let (Backlog::Keyed(keyed), Some(OnFailure::Isolate)) = (&mut self.ready, on_failure) {
-            let keys = setback.map_or_else(Vec::new, |setback| setback.keys);
-            return keyed.make_wait(&keys, wait, now);
-        }
-        self.holds.retry.back_off(now, wait);
-        let collapses = on_failure.is_some() && !job.is_collapsed;
-        let Some(Setback { first, .. }) = setback.filter(|_| collapses) else { return };
-        let is_repeated = job.attempt > 1 || self.tries.has_failed_alone(first);
-        let failure = ParallelFailure { first, is_repeated };
-        if self.recovery.collapse.failed_in_parallel(&failure, self.policy.options.batch_max) {
-            self.report(Event::Collapsed { partition: self.id.clone() });
-        }
-    }
-
-    /// Messages have been handled, so what the route depends on is up.
-    pub(super) fn note_success(&mut self) {
-        self.policy.outages.succeeded(self.policy.options.backoff);
-    }
-
-    /// Cuts the backoffs short if a success anywhere on the route has ended an outage. Returns
-    /// whether one has.
-    pub(super) fn follow_outages(&mut self) -> bool {
-        let ended = self.policy.outages.ended();
-        let has_ended = std::mem::replace(&mut self.recovery.outages_ended, ended) != ended;
-        if has_ended {
-            self.holds.all().into_iter().for_each(|hold| hold.cut_short());
-            self.ready.cut_waits_short();
-        }
-        has_ended
-    }
-
-    /// Fans out again, and forgets the errors, once the failures are behind.
-    pub(super) fn end_recovery(&mut self) {
-        if self.recovery.collapse.is_on() && self.lanes.calls() == 0 {
-            let has_more = !self.unprepared.is_empty() || self.preparing.is_some();
-            let next = self.ready.lowest_offset();
-            if (next.is_some() || !has_more)
-                && self.recovery.collapse.fans_out(next, self.policy.options.batch_max)
-            {
-                self.report(Event::FannedOut { partition: self.id.clone() });
-            }
-        }
-        if let Some(ledger) = &self.ledger {
-            self.tries.forget_below(ledger.commit_point());
-        }
-        let is_over = self.tries.is_empty() && !self.recovery.collapse.is_on();
-        if is_over && !self.recovery.errors.is_empty() {
-            self.recovery.errors = Arc::default();
-        }
+fn hook_index(work: &Work) -> Option<usize> {
+    match work {
+        Work::Initialize => Some(0),
+        Work::StartOffset => Some(1),
+        Work::Tick => Some(2),
+        Work::Eof => Some(3),
+        _ => None,
     }
 }

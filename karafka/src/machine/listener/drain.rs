@@ -90,7 +90,8 @@ impl Drain {
             // One that had nothing to commit may have learnt since where it is to start.
             let has_news = |it: &P| it.inspect(|coordinator| coordinator.uncommitted().is_some());
             let ids = self.all.iter().filter(|&&id| !commits.is_in_doubt(id));
-            self.remaining.extend(ids.filter(|&&id| held.get(id).is_some_and(|it| has_news(it.partition()))));
+            self.remaining
+                .extend(ids.filter(|&&id| held.get(id).is_some_and(|it| has_news(it.partition()))));
             self.remaining.iter().for_each(|&id| commits.hasten(id, Vec::new()));
         }
         let Some(late) = self.remaining.first().and_then(|&id| held.get(id)) else { return true };

@@ -20,7 +20,7 @@ pub(crate) struct Connection {
     /// The index of its subscription group.
     pub subscription: usize,
     pub number: usize,
-    /// How long it, its group and its brokers have been as they are. Zero if that is not known.
+    /// How long it, its group and its brokers have been unchanged. Zero if that is not known.
     pub steady_for: Duration,
     pub partitions: usize,
     /// Whether it holds several partitions of one topic.
@@ -35,12 +35,12 @@ pub(crate) struct Member {
     pub partitions: usize,
 }
 
-/// What the broker says about the consumer group.
+/// The broker's answer to DescribeGroups for the consumer group.
 #[derive(Clone, Debug)]
 pub(crate) enum Census {
     Stable(Vec<Member>),
     Rebalancing,
-    /// It cannot be asked, so other processes are not taken into account.
+    /// The request failed, so other processes are not taken into account.
     Unknown,
 }
 
@@ -54,16 +54,16 @@ pub(crate) struct Change {
 
 struct Subscription {
     limits: Multiplexing,
-    /// The census is taken once in each `scale_delay`.
-    next_census: Instant,
-    /// The connection that was added last, until it is seen whether it won anything.
-    on_trial: Option<usize>,
+    /// The group is described once in each `scale_delay`.
+    next_describe: Instant,
+    /// The connection that was added last, until it is known whether it got partitions.
+    last_added: Option<usize>,
     doublings: u32,
     next_addition: Instant,
     /// The partitions that the process held when it last added a connection.
     held_at_addition: usize,
-    /// The censuses in a row in which another process held nothing.
-    unanswered: usize,
+    /// The descriptions in a row in which another process had no partitions.
+    rounds_with_idle_process: usize,
 }
 
 /// Makes one change at a time, and only after the whole consumer group has been steady.
@@ -79,24 +79,24 @@ impl Scaler {
     pub fn new(process: String, limits: &[Multiplexing], seed: u64, now: Instant) -> Self {
         let subscription = |&limits| Subscription {
             limits,
-            next_census: now,
-            on_trial: None,
+            next_describe: now,
+            last_added: None,
             doublings: 0,
             next_addition: now,
             held_at_addition: 0,
-            unanswered: 0,
+            rounds_with_idle_process: 0,
         };
         let subscriptions = limits.iter().map(subscription).collect();
         Self { process, subscriptions, last_change: now, random: fastrand::Rng::with_seed(seed) }
     }
 
-    /// Whether a change is possible now, so that a census should be taken for
+    /// Whether a change is possible now, so that the group should be described for
     /// [`decide`](Self::decide).
     pub fn wants_census(&self, connections: &[Connection], now: Instant) -> bool {
         (0..self.subscriptions.len()).any(|index| self.is_due(index, connections, now))
     }
 
-    /// `connections` must be as they are after the census.
+    /// `connections` must be as they are after the group was described.
     pub fn decide(
         &mut self,
         connections: &[Connection],
@@ -108,7 +108,7 @@ impl Scaler {
                 return None;
             }
             let subscription = &mut self.subscriptions[index];
-            subscription.next_census = after(now, subscription.limits.scale_delay);
+            subscription.next_describe = after(now, subscription.limits.scale_delay);
             let members = match census {
                 Census::Stable(members) => &members[..],
                 Census::Rebalancing => return None,
@@ -116,7 +116,7 @@ impl Scaler {
             };
             let own: Vec<_> = connections.iter().filter(|c| c.subscription == index).collect();
             let members: Vec<_> = members.iter().filter(|m| m.subscription == index).collect();
-            subscription.judge_trial(&own, self.random.f64(), now);
+            subscription.review_addition(&own, self.random.f64(), now);
             let (number, reason) = subscription.choose(&own, &members, &self.process, now)?;
             Some(Change { subscription: index, number, reason })
         })?;
@@ -125,25 +125,25 @@ impl Scaler {
     }
 
     fn is_due(&self, index: usize, connections: &[Connection], now: Instant) -> bool {
-        let subscription @ Subscription { limits, next_census, .. } = &self.subscriptions[index];
+        let subscription @ Subscription { limits, next_describe, .. } = &self.subscriptions[index];
         let steady_for =
             connections.iter().map(|c| c.steady_for).fold(now - self.last_change, Duration::min);
         let own: Vec<_> = connections.iter().filter(|c| c.subscription == index).collect();
         let could_change = own.len() > limits.min || subscription.could_add(&own, now);
-        steady_for >= limits.scale_delay && now >= *next_census && could_change
+        steady_for >= limits.scale_delay && now >= *next_describe && could_change
     }
 }
 
 impl Subscription {
-    /// Twice the partitions mean that others have left, so earlier failures say nothing any more.
+    /// If its partitions have doubled, members have left, and an addition is worth a try at once.
     fn could_add(&self, own: &[&Connection], now: Instant) -> bool {
         let has_waited = now >= self.next_addition || held(own) >= 2 * self.held_at_addition;
         own.len() < self.limits.max && has_waited && own.iter().any(|c| c.could_share)
     }
 
-    /// An addition that won nothing makes the next one wait longer, so that it does not flap.
-    fn judge_trial(&mut self, own: &[&Connection], jitter: f64, now: Instant) {
-        let Some(number) = self.on_trial.take() else { return };
+    /// An addition that left a connection idle delays the next one, so the count does not flap.
+    fn review_addition(&mut self, own: &[&Connection], jitter: f64, now: Instant) {
+        let Some(number) = self.last_added.take() else { return };
         if own.iter().any(|c| c.number == number) && own.iter().all(|c| c.partitions > 0) {
             (self.doublings, self.next_addition) = (0, now);
         } else {
@@ -164,7 +164,7 @@ impl Subscription {
         // The one that holds least, and of those the newest.
         let lightest = own.iter().min_by_key(|c| (c.partitions, std::cmp::Reverse(c.number)))?;
         if own.len() > self.limits.min && (lightest.partitions == 0 || must_yield) {
-            self.unanswered = 0;
+            self.rounds_with_idle_process = 0;
             let is_idle = lightest.partitions == 0;
             return Some((
                 lightest.number,
@@ -176,11 +176,12 @@ impl Subscription {
             return None;
         }
         self.held_at_addition = held(own);
-        self.on_trial = (0..self.limits.max).find(|&number| own.iter().all(|c| c.number != number));
-        Some((self.on_trial?, ScaleReason::Sharing))
+        self.last_added =
+            (0..self.limits.max).find(|&number| own.iter().all(|c| c.number != number));
+        Some((self.last_added?, ScaleReason::Sharing))
     }
 
-    /// Every process sees the same census, so they agree without talking: for each idle process,
+    /// All processes see the same members, so they agree without talking: for each idle process,
     /// one of those with the most connections gives one up. If that does not help, as when their
     /// settings differ, the next ones in line do.
     fn must_yield(&mut self, members: &[&Member], process: &str) -> bool {
@@ -191,11 +192,12 @@ impl Subscription {
         }
         let Some((own_connections, _)) = processes.remove(process) else { return false };
         let idle = processes.values().filter(|(_, partitions)| *partitions == 0).count();
-        self.unanswered = if idle > 0 { self.unanswered + 1 } else { 0 };
+        self.rounds_with_idle_process =
+            if idle > 0 { self.rounds_with_idle_process + 1 } else { 0 };
         let ahead = processes.iter().filter(|&(&other, &(connections, partitions))| {
             partitions > 0 && (connections, other) > (own_connections, process)
         });
-        ahead.count() < idle * self.unanswered
+        ahead.count() < idle * self.rounds_with_idle_process
     }
 }
 

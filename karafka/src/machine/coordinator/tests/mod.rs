@@ -11,7 +11,7 @@ use karafka_rules::InitialOffset;
 use super::*;
 use crate::error::Error;
 use crate::event::{Cause, Failure, Hook};
-use crate::machine::{Ending, Fetch, Outcome, Requests, Target, Verdict, Work};
+use crate::machine::{Ending, Fetch, Job, Outcome, Requests, Verdict, Work};
 
 const LANE: Worker = Worker::Lane(0);
 const SECOND: Duration = Duration::from_secs(1);
@@ -79,7 +79,7 @@ impl Rig {
     }
 
     fn mark(&mut self, offset: i64) {
-        self.coordinator.mark(self.coordinator.epoch, offset);
+        self.coordinator.mark(self.coordinator.position.epoch(), offset);
     }
 
     fn check_progress(&mut self) {
@@ -141,7 +141,7 @@ fn under_manual_marking_a_failed_tick_restarts_at_the_first_unmarked_message() {
     let mut rig =
         Rig::reading(|policy| (policy.manual_marking, policy.tick) = (true, Some(SECOND)));
     rig.deliver(0..4);
-    rig.coordinator.mark_through(0, rig.coordinator.epoch, 1);
+    rig.coordinator.mark_through(0, rig.coordinator.position.epoch(), 1);
     rig.end(LANE, Outcome::Done);
     rig.wait(SECOND);
     assert_eq!((rig.hook(), rig.commit()), (Some(Hook::Tick), Some(2)));
@@ -162,7 +162,7 @@ fn closed_can_mark_through_a_call_that_saw_the_stop_signal() {
     rig.input(|coordinator, now| coordinator.close(Closed::Revoked, now));
     rig.end(LANE, Outcome::Stopped);
     assert_eq!(rig.hook(), Some(Hook::Closed));
-    rig.coordinator.mark_through(0, rig.coordinator.epoch, 3);
+    rig.coordinator.mark_through(0, rig.coordinator.position.epoch(), 3);
     assert!(!rig.coordinator.is_settled());
     rig.end(LANE, Outcome::Done);
     assert!(rig.coordinator.is_settled());
@@ -184,7 +184,7 @@ fn a_seek_voids_queued_messages_late_fetches_and_old_marks() {
     let mut rig = Rig::reading(|_| ());
     rig.deliver(0..5);
     rig.deliver(5..9);
-    let (old_epoch, old_ticket) = (rig.coordinator.epoch, rig.fetch.unwrap().ticket);
+    let (old_epoch, old_ticket) = (rig.coordinator.position.epoch(), rig.fetch.unwrap().ticket);
     let requests = Requests { seek: Some(Target::Offset(2)), ..Requests::default() };
     rig.end(LANE, Ending { requests, ..Outcome::Done.into() });
     rig.input(|coordinator, now| coordinator.fetched(old_ticket, Run::at(9..12, now), now));

@@ -4,7 +4,7 @@ use super::*;
 
 impl Rig {
     fn checkpoint(&mut self, offset: i64, value: &str) {
-        self.coordinator.checkpoint(0, self.coordinator.epoch, offset, value.into());
+        self.coordinator.checkpoint(0, self.coordinator.position.epoch(), offset, value.into());
     }
 
     fn acknowledge(&mut self, commit: Option<Commit>) {

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 /// Sorted ranges that neither touch nor overlap. Changes at either end take constant time.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Ranges(VecDeque<Range<i64>>);
+pub(super) struct Ranges(VecDeque<Range<i64>>);
 
 impl Ranges {
     pub fn first(&self) -> Option<i64> {

@@ -5,18 +5,18 @@ use std::hash::{BuildHasherDefault, Hasher};
 use std::ops::Range;
 use std::time::Instant;
 
-use super::KeyId;
-use super::ledger::Ledger;
-use super::retry::Wait;
-use super::tries::Tries;
+use super::attempts::Attempts;
+use super::offsets::OffsetTracker;
 use crate::chunk::Run;
+use crate::machine::KeyId;
+use crate::machine::backoff::Wait;
 use crate::time::after;
 
 /// Together these bound the spare queues of a partition to about 100 KiB.
 const SPARE_QUEUES: usize = 64;
 const SPARE_CAPACITY: usize = 64;
 
-/// A key, placed by the offset of its first queued message.
+/// A key, ordered by the offset of its first queued message.
 type Head = (i64, KeyId);
 
 #[derive(Default)]
@@ -30,8 +30,8 @@ struct Key {
 }
 
 impl Key {
-    /// The lane whose heads list it, or else the free ones do, and under which offset.
-    fn listing(&self) -> Option<(Option<usize>, i64)> {
+    /// Its owner, if any, and the offset of its [`Head`]. `None` if it has nothing to hand out.
+    fn head(&self) -> Option<(Option<usize>, i64)> {
         let first = self.queue.front().filter(|_| !self.waits)?;
         Some((self.owner.map(|(lane, _)| lane), first.first_offset()))
     }
@@ -43,24 +43,24 @@ impl Key {
 }
 
 #[derive(Default)]
-struct Holding {
+struct LaneKeys {
     /// The keys that only this lane may take.
     heads: BTreeSet<Head>,
     /// What it was handed and has not been seen to finish, in the order of handing. Payloads are
     /// kept, since fetching them again would disturb the other lanes.
-    claims: Vec<(KeyId, Run)>,
-    /// The ledger's count of changes when the claims were last looked through.
-    settled_at: Option<u64>,
+    handed: Vec<(KeyId, Run)>,
+    /// The offset tracker's count of changes when `handed` was last checked for finished messages.
+    checked_at: Option<u64>,
 }
 
 /// No key is tied to a lane for longer than the lane holds messages of it, and a free lane takes
 /// the key that has waited longest: the one with the lowest offset.
 #[derive(Default)]
-pub(super) struct Keyed {
+pub(super) struct KeyQueues {
     keys: HashMap<KeyId, Key, BuildHasherDefault<AlreadyHashed>>,
     /// The keys that any lane may take.
     free: BTreeSet<Head>,
-    lanes: Vec<Holding>,
+    lanes: Vec<LaneKeys>,
     /// The keys that back off: until when, and until when at least.
     waiting: BTreeSet<(Instant, KeyId, Instant)>,
     len: usize,
@@ -68,7 +68,7 @@ pub(super) struct Keyed {
     spare: Vec<VecDeque<Run>>,
 }
 
-impl Keyed {
+impl KeyQueues {
     pub fn len(&self) -> usize {
         self.len
     }
@@ -92,19 +92,25 @@ impl Keyed {
 
     /// The lowest message of all, and the lane that must take it, if one must.
     pub fn lowest(&self) -> Option<(Option<usize>, &Run)> {
-        let owned = self.lanes.iter().filter_map(|holding| holding.heads.first());
+        let owned = self.lanes.iter().filter_map(|lane_keys| lane_keys.heads.first());
         let key = self.keys.get(&owned.chain(self.free.first()).min()?.1)?;
         Some((key.owner.map(|(lane, _)| lane), key.queue.front()?))
     }
 
     /// Takes the queued messages of up to `keys` keys, and `most` in all, up to the first key that
     /// has failed.
-    pub fn take_keys(&mut self, lane: usize, keys: usize, most: usize, tries: &Tries) -> Vec<Run> {
+    pub fn take_keys(
+        &mut self,
+        lane: usize,
+        keys: usize,
+        most: usize,
+        attempts: &Attempts,
+    ) -> Vec<Run> {
         let mut taken = Vec::new();
         for _ in 0..keys {
-            let is_fresh = |head: &Head| tries.retried_with(head.0).is_none();
+            let is_fresh = |head: &Head| attempts.retried_with(head.0).is_none();
             let Some((_, id)) = self.head_for(lane).filter(is_fresh) else { break };
-            self.claim_while(lane, id, most, |offset| !tries.is_alone(offset), &mut taken);
+            self.hand_while(lane, id, most, |offset| !attempts.is_alone(offset), &mut taken);
             if taken.len() == most {
                 break;
             }
@@ -113,16 +119,16 @@ impl Keyed {
         taken
     }
 
-    /// The same for a retry, which has only the messages that are retried with these `offsets`.
+    /// Takes a retry, which has only the messages that are retried with these `offsets`.
     pub fn take_retry(
         &mut self,
         lane: usize,
         offsets: &Range<i64>,
         keys: usize,
         most: usize,
-        tries: &Tries,
+        attempts: &Attempts,
     ) -> Vec<Run> {
-        let belongs = |offset| tries.retried_with(offset).as_ref() == Some(offsets);
+        let belongs = |offset| attempts.retried_with(offset).as_ref() == Some(offsets);
         let bounds = (offsets.start, KeyId(0))..(offsets.end, KeyId(0));
         let own = self.lanes.get(lane).into_iter().flat_map(|it| it.heads.range(bounds.clone()));
         let heads = own.chain(self.free.range(bounds.clone())).filter(|head| belongs(head.0));
@@ -130,7 +136,7 @@ impl Keyed {
         heads.sort_unstable();
         let mut taken = Vec::new();
         for (_, id) in heads.into_iter().take(keys) {
-            self.claim_while(lane, id, most, belongs, &mut taken);
+            self.hand_while(lane, id, most, belongs, &mut taken);
         }
         taken.sort_unstable_by_key(Run::first_offset);
         taken
@@ -145,32 +151,32 @@ impl Keyed {
         while let Some((_, id)) =
             self.head_for(lane).filter(|head| head.0 < end && taken.len() < most)
         {
-            self.claim(lane, id, 1, &mut taken);
+            self.hand(lane, id, 1, &mut taken);
         }
         taken
     }
 
     /// The messages that `lane` holds and has not finished, in offset order.
-    pub fn unfinished_of(&self, lane: usize, ledger: &Ledger) -> Vec<Run> {
-        let claims = self.lanes.get(lane).into_iter().flat_map(|holding| &holding.claims);
-        let mut runs: Vec<_> = claims.flat_map(|(_, run)| ledger.unfinished_of(run)).collect();
+    pub fn unfinished_of(&self, lane: usize, tracker: &OffsetTracker) -> Vec<Run> {
+        let handed = self.lanes.get(lane).into_iter().flat_map(|lane_keys| &lane_keys.handed);
+        let mut runs: Vec<_> = handed.flat_map(|(_, run)| tracker.unfinished_of(run)).collect();
         runs.sort_unstable_by_key(Run::first_offset);
         runs
     }
 
     /// The key and the offset of each of `runs`, which `lane` holds. Both are in offset order.
     pub fn keys_of(&self, lane: usize, runs: &[Run]) -> Vec<(KeyId, i64)> {
-        let claims = self.lanes[lane].claims.iter().map(|(id, run)| (*id, run.first_offset()));
-        let mut keys = Vec::from_iter(claims.filter(|&(_, offset)| is_among(runs, offset)));
+        let handed = self.lanes[lane].handed.iter().map(|(id, run)| (*id, run.first_offset()));
+        let mut keys = Vec::from_iter(handed.filter(|&(_, offset)| is_among(runs, offset)));
         keys.sort_unstable_by_key(|&(_, offset)| offset);
         keys
     }
 
     /// Queues `runs` again, which `lane` holds, and gives their keys. They must be in offset order.
     pub fn put_back(&mut self, lane: usize, runs: &[Run]) -> Vec<KeyId> {
-        let claims = &mut self.holding(lane).claims;
+        let handed = &mut self.lane_keys(lane).handed;
         let returned: Vec<_> =
-            claims.extract_if(.., |(_, run)| is_among(runs, run.first_offset())).collect();
+            handed.extract_if(.., |(_, run)| is_among(runs, run.first_offset())).collect();
         self.len += returned.len();
         let ids = returned.into_iter().rev().map(|(id, run)| {
             self.change(id, |key| {
@@ -183,33 +189,34 @@ impl Keyed {
     }
 
     /// Frees the keys of which `lane` has finished all that it held.
-    pub fn settle(&mut self, lane: usize, ledger: &Ledger) {
-        let holding = self.holding(lane);
+    pub fn release_finished(&mut self, lane: usize, tracker: &OffsetTracker) {
+        let lane_keys = self.lane_keys(lane);
         // A consumer that buffers holds many messages through many calls, and marks seldom.
-        if holding.settled_at.replace(ledger.changes()) == Some(ledger.changes()) {
+        if lane_keys.checked_at.replace(tracker.changes()) == Some(tracker.changes()) {
             return;
         }
-        let mut claims = std::mem::take(&mut holding.claims);
-        for (id, _) in claims.extract_if(.., |(_, run)| !ledger.is_unfinished(run.first_offset())) {
+        let mut handed = std::mem::take(&mut lane_keys.handed);
+        for (id, _) in handed.extract_if(.., |(_, run)| !tracker.is_unfinished(run.first_offset()))
+        {
             self.change(id, |key| key.release(1));
         }
-        self.lanes[lane].claims = claims;
+        self.lanes[lane].handed = handed;
     }
 
     /// Frees all of `lane`'s keys.
     pub fn release_all(&mut self, lane: usize) {
-        let mut claims = std::mem::take(&mut self.holding(lane).claims);
-        for of_one_key in claims.chunk_by(|a, b| a.0 == b.0) {
+        let mut handed = std::mem::take(&mut self.lane_keys(lane).handed);
+        for of_one_key in handed.chunk_by(|a, b| a.0 == b.0) {
             self.change(of_one_key[0].0, |key| key.release(of_one_key.len()));
         }
-        claims.clear();
-        self.lanes[lane].claims = claims;
+        handed.clear();
+        self.lanes[lane].handed = handed;
     }
 
-    /// Like [`settle`](Self::settle), after messages were taken that may have been finished long before.
-    pub fn settle_anew(&mut self, lane: usize, ledger: &Ledger) {
-        self.holding(lane).settled_at = None;
-        self.settle(lane, ledger);
+    /// Checks even if nothing was finished lately, since the lane has taken finished messages.
+    pub fn release_finished_now(&mut self, lane: usize, tracker: &OffsetTracker) {
+        self.lane_keys(lane).checked_at = None;
+        self.release_finished(lane, tracker);
     }
 
     pub fn make_wait(&mut self, ids: &[KeyId], wait: Wait, now: Instant) {
@@ -242,12 +249,12 @@ impl Keyed {
     }
 
     fn head_for(&self, lane: usize) -> Option<Head> {
-        let own = self.lanes.get(lane).and_then(|holding| holding.heads.first());
+        let own = self.lanes.get(lane).and_then(|lane_keys| lane_keys.heads.first());
         own.into_iter().chain(self.free.first()).min().copied()
     }
 
     /// Takes a key's messages for as long as their offsets `belong`, until `taken` has `most`.
-    fn claim_while(
+    fn hand_while(
         &mut self,
         lane: usize,
         id: KeyId,
@@ -257,18 +264,18 @@ impl Keyed {
     ) {
         let queued = self.keys[&id].queue.iter().take(most - taken.len());
         if let count @ 1.. = queued.take_while(|run| belong(run.first_offset())).count() {
-            self.claim(lane, id, count, taken);
+            self.hand(lane, id, count, taken);
         }
     }
 
-    fn claim(&mut self, lane: usize, id: KeyId, count: usize, taken: &mut Vec<Run>) {
+    fn hand(&mut self, lane: usize, id: KeyId, count: usize, taken: &mut Vec<Run>) {
         let first = taken.len();
         self.len -= count;
         self.change(id, |key| {
             taken.extend(key.queue.drain(..count));
             key.owner = Some((lane, key.owner.map_or(0, |(_, held)| held) + count));
         });
-        self.holding(lane).claims.extend(taken[first..].iter().map(|run| (id, run.clone())));
+        self.lane_keys(lane).handed.extend(taken[first..].iter().map(|run| (id, run.clone())));
     }
 
     /// Changes a key, and keeps the lists of heads in step with it.
@@ -277,9 +284,9 @@ impl Keyed {
             queue: self.spare.pop().unwrap_or_default(),
             ..Key::default()
         });
-        let before = key.listing();
+        let before = key.head();
         let result = change(key);
-        let after = key.listing();
+        let after = key.head();
         if key.queue.is_empty() && key.owner.is_none() && !key.waits {
             if self.spare.len() < SPARE_QUEUES && key.queue.capacity() <= SPARE_CAPACITY {
                 self.spare.push(std::mem::take(&mut key.queue));
@@ -299,14 +306,14 @@ impl Keyed {
 
     fn heads(&mut self, owner: Option<usize>) -> &mut BTreeSet<Head> {
         match owner {
-            Some(lane) => &mut self.holding(lane).heads,
+            Some(lane) => &mut self.lane_keys(lane).heads,
             None => &mut self.free,
         }
     }
 
-    fn holding(&mut self, lane: usize) -> &mut Holding {
+    fn lane_keys(&mut self, lane: usize) -> &mut LaneKeys {
         if self.lanes.len() <= lane {
-            self.lanes.resize_with(lane + 1, Holding::default);
+            self.lanes.resize_with(lane + 1, LaneKeys::default);
         }
         &mut self.lanes[lane]
     }

@@ -8,31 +8,31 @@ use crate::chunk::Run;
 /// Tracks delivered offsets only, so that gaps in the log need no finishing. It holds no payloads:
 /// those may be dropped and fetched again.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Ledger {
+pub(super) struct OffsetTracker {
     unfinished: Ranges,
     /// Every offset below it has been delivered at some time, or does not exist.
-    reach: i64,
-    /// The same, for the fetch in progress. It trails `reach` after a rewind.
+    fetched_end: i64,
+    /// How far the fetch in progress has come. It trails `fetched_end` after a rewind.
     cursor: i64,
     /// The offset after the highest message that has been finished.
     finished_end: i64,
     changes: u64,
 }
 
-impl Ledger {
+impl OffsetTracker {
     /// `finished` is what an earlier owner finished above `offset`. The offsets between are taken
     /// to be unfinished until the fetch has passed them.
     pub fn starting_at(offset: i64, finished: &[Range<i64>]) -> Self {
-        let reach = finished.last().map_or(offset, |last| last.end);
+        let fetched_end = finished.last().map_or(offset, |last| last.end);
         let mut unfinished = Ranges::default();
-        unfinished.insert(offset..reach);
+        unfinished.insert(offset..fetched_end);
         finished.iter().for_each(|offsets| _ = unfinished.remove(offsets.clone()));
-        Self { unfinished, reach, cursor: offset, finished_end: reach, changes: 0 }
+        Self { unfinished, fetched_end, cursor: offset, finished_end: fetched_end, changes: 0 }
     }
 
     /// The first offset that is not finished.
     pub fn commit_point(&self) -> i64 {
-        self.unfinished.first().unwrap_or(self.reach)
+        self.unfinished.first().unwrap_or(self.fetched_end)
     }
 
     pub fn has_unfinished(&self) -> bool {
@@ -58,8 +58,8 @@ impl Ledger {
         self.changes
     }
 
-    pub fn reach(&self) -> i64 {
-        self.reach
+    pub fn fetched_end(&self) -> i64 {
+        self.fetched_end
     }
 
     pub fn first_unfinished_in(&self, offsets: Range<i64>) -> Option<i64> {
@@ -75,18 +75,18 @@ impl Ledger {
     pub fn arrived(&mut self, run: &Run) {
         for offsets in run.offset_ranges() {
             self.passed(offsets.start);
-            self.unfinished.insert(offsets.start.max(self.reach)..offsets.end);
+            self.unfinished.insert(offsets.start.max(self.fetched_end)..offsets.end);
             self.cursor = offsets.end;
-            self.reach = self.reach.max(offsets.end);
+            self.fetched_end = self.fetched_end.max(offsets.end);
         }
     }
 
-    /// The fetch has come to `offset` without finding anything more.
+    /// The fetch has come to `offset`, and found no more messages below it.
     pub fn passed(&mut self, offset: i64) {
         // What was there before the rewind has since been compacted or deleted.
-        self.unfinished.remove(self.cursor..offset.min(self.reach));
+        self.unfinished.remove(self.cursor..offset.min(self.fetched_end));
         self.cursor = self.cursor.max(offset);
-        self.reach = self.reach.max(offset);
+        self.fetched_end = self.fetched_end.max(offset);
     }
 
     /// Messages from `offset` on will arrive again.
@@ -135,27 +135,27 @@ mod tests {
 
     #[test]
     fn the_commit_point_waits_for_the_first_unfinished_message_and_skips_gaps() {
-        let mut ledger = Ledger::starting_at(0, &[]);
-        ledger.arrived(&run(&[2, 3, 7]));
-        ledger.passed(10);
+        let mut tracker = OffsetTracker::starting_at(0, &[]);
+        tracker.arrived(&run(&[2, 3, 7]));
+        tracker.passed(10);
         let points = [3, 2, 7].map(|offset| {
-            ledger.finish(offset..offset + 1);
-            ledger.commit_point()
+            tracker.finish(offset..offset + 1);
+            tracker.commit_point()
         });
         assert_eq!(points, [2, 7, 10]);
     }
 
     #[test]
     fn a_second_fetch_skips_what_is_finished_and_forgets_what_has_vanished() {
-        let mut ledger = Ledger::starting_at(0, &[]);
-        ledger.arrived(&run(&[0, 1, 2, 3]));
-        ledger.finish(2..3);
-        ledger.rewind(0);
+        let mut tracker = OffsetTracker::starting_at(0, &[]);
+        tracker.arrived(&run(&[0, 1, 2, 3]));
+        tracker.finish(2..3);
+        tracker.rewind(0);
         let again = run(&[1, 2, 3, 4]);
-        ledger.arrived(&again);
-        let unfinished: Vec<_> = ledger.unfinished_of(&again).collect();
+        tracker.arrived(&again);
+        let unfinished: Vec<_> = tracker.unfinished_of(&again).collect();
         let offsets = unfinished.iter().flat_map(Run::offset_ranges).flatten();
         assert_eq!(offsets.collect::<Vec<_>>(), [1, 3, 4]);
-        assert_eq!(ledger.commit_point(), 1);
+        assert_eq!(tracker.commit_point(), 1);
     }
 }

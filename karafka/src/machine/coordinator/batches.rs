@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use super::Action;
 use crate::chunk::Run;
 use crate::event::{Event, PartitionId};
+use crate::machine::Action;
 
 /// A fetched batch, known by its first offset.
 struct Tracked {
@@ -32,7 +32,7 @@ pub(super) enum Step {
 }
 
 pub(super) struct Batches {
-    /// `None` where nobody is listening.
+    /// `None` if no subscriber wants batch events.
     partition: Option<PartitionId>,
     tracked: BTreeMap<i64, Tracked>,
 }
@@ -64,9 +64,7 @@ impl Batches {
             let found = self.tracked.range_mut(..=run.first_offset()).next_back();
             // A manual consumer's buffer can come back after its batch has finished.
             let found = found.filter(|(_, batch)| batch.last >= run.first_offset());
-            let Some((&first, batch)) = found else {
-                continue;
-            };
+            let Some((&first, batch)) = found else { continue };
             let (offsets, attempt) = (first..=batch.last, batch.attempt);
             match step {
                 Step::Handed | Step::Skipped | Step::Discarded => batch.queued -= run.len(),
@@ -102,9 +100,7 @@ impl Batches {
 
     /// Ends all batches, whose messages no longer count.
     pub fn clear(&mut self, actions: &mut VecDeque<Action>) {
-        let Some(partition) = &self.partition else {
-            return;
-        };
+        let Some(partition) = &self.partition else { return };
         let started = std::mem::take(&mut self.tracked).into_iter().filter(|(_, b)| b.started);
         actions.extend(started.map(|(first, Tracked { last, attempt, .. })| {
             let (partition, offsets) = (partition.clone(), first..=last);

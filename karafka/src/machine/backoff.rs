@@ -1,12 +1,11 @@
-//! How often things have failed, and how long to wait before the next try.
+//! How long to wait before a retry.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use karafka_rules::Effective;
 
 use crate::error::Blame;
 use crate::event::Failure;
-use crate::time::after;
 
 /// Exponential backoff with jitter.
 pub(crate) struct Backoff {
@@ -25,7 +24,7 @@ impl Backoff {
     pub(super) fn after(&mut self, failure: &Failure, number: u32) -> Wait {
         if let Blame::World { retry_after: Some(wait) } = failure.error().blame() {
             // A `Retry-After: 0` must not become a busy loop.
-            return Wait::exactly(wait.max(self.first.min(Duration::from_millis(100))));
+            return wait.max(self.first.min(Duration::from_millis(100))).into();
         }
         Wait { whole: self.after_attempt(number), least: self.first }
     }
@@ -46,70 +45,13 @@ impl Backoff {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Wait {
     pub whole: Duration,
-    /// What is left of it if the outage that caused it ends meanwhile.
+    /// The shorter wait that applies if the outage that caused the failure ends meanwhile.
     pub least: Duration,
 }
 
-impl Wait {
-    pub fn exactly(wait: Duration) -> Self {
+impl From<Duration> for Wait {
+    fn from(wait: Duration) -> Self {
         Self { whole: wait, least: wait }
-    }
-}
-
-/// A time before which something must not happen.
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Hold {
-    until: Option<Instant>,
-    at_least_until: Option<Instant>,
-}
-
-impl Hold {
-    /// Makes it last for at least `wait`.
-    pub fn extend(&mut self, now: Instant, wait: Duration) {
-        self.back_off(now, Wait::exactly(wait));
-    }
-
-    pub fn back_off(&mut self, now: Instant, wait: Wait) {
-        self.until = self.until.max(Some(after(now, wait.whole)));
-        self.at_least_until = self.at_least_until.max(Some(after(now, wait.least)));
-    }
-
-    /// Makes it last for at most `wait`.
-    pub fn shorten(&mut self, now: Instant, wait: Duration) {
-        self.until = self.until.min(Some(after(now, wait)));
-        self.at_least_until = self.at_least_until.min(self.until);
-    }
-
-    /// Leaves only the least of each backoff.
-    pub fn cut_short(&mut self) {
-        self.until = self.until.min(self.at_least_until);
-    }
-
-    pub fn expire(&mut self, now: Instant) {
-        self.until = self.until.filter(|&until| until > now);
-    }
-
-    pub fn is_on(self) -> bool {
-        self.until.is_some()
-    }
-
-    pub fn until(self) -> Option<Instant> {
-        self.until
-    }
-}
-
-/// The failures in a row of one hook.
-#[derive(Debug, Default)]
-pub(super) struct Streak(u32);
-
-impl Streak {
-    pub fn attempt(&self) -> u32 {
-        self.0.saturating_add(1)
-    }
-
-    /// Lanes that fail side by side count once.
-    pub fn record(&mut self, failed_attempt: Option<u32>) {
-        self.0 = failed_attempt.map_or(0, |attempt| attempt.max(self.0));
     }
 }
 

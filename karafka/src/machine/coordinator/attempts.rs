@@ -1,13 +1,15 @@
-//! What is known against each message that was unfinished when its call failed.
+//! The failed attempts of each unfinished message, and what its next call is to be.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::Arc;
 use std::time::Instant;
 
-use super::{KeyId, Policy, bisection};
+use super::bisection;
 use crate::chunk::Run;
 use crate::error::Blame;
 use crate::event::Failure;
+use crate::machine::{KeyId, Policy, Work};
 
 pub(super) struct FailedCall<'a> {
     /// The keys and offsets of its unfinished messages, in offset order. A plain route has one key.
@@ -29,7 +31,7 @@ pub(super) enum Retry {
 }
 
 #[derive(Debug, Default)]
-struct Record {
+struct History {
     tries: u32,
     backoffs: u32,
     /// The offsets of the first and past the last message that it goes with next time. No other set
@@ -41,13 +43,13 @@ struct Record {
     own_failures: u32,
     /// The number of the outage in which its last such failure fell.
     outage: Option<u64>,
-    /// Its failures have been put down to an outage once already.
-    was_forgiven: bool,
-    /// Why it is to be dead-lettered, and how often that has failed.
-    sentence: Option<(Failure, u32)>,
+    /// `own_failures` has been reset after an outage once already.
+    was_reset: bool,
+    /// Why it is to be dead-lettered, and how often writing the dead letter has failed.
+    dead_letter: Option<(Failure, u32)>,
 }
 
-impl Record {
+impl History {
     /// Counts a failure of its own. Returns whether the message is to be dead-lettered.
     fn is_given_up(
         &mut self,
@@ -60,13 +62,13 @@ impl Record {
             return true;
         }
         let outages = &policy.outages;
-        // The first calls after an outage often meet stale connections, which must not be the last
-        // straw. It is done once, or a bad message that keeps the route silent would never go.
-        if self.outage.is_some_and(|outage| outage != outages.ended()) && !self.was_forgiven {
-            (self.own_failures, self.was_forgiven) = (0, true);
+        // The first calls after an outage often meet stale connections, so the count starts again.
+        // That happens once, or a bad message that looks like an outage would be retried for ever.
+        if self.outage.is_some_and(|outage| outage != outages.ended()) && !self.was_reset {
+            (self.own_failures, self.was_reset) = (0, true);
         }
         self.own_failures = self.own_failures.saturating_add(1);
-        let is_given_up = self.own_failures > retries && outages.admits_letter(failure, now);
+        let is_given_up = self.own_failures > retries && outages.admits_dead_letter(failure, now);
         self.outage = outages.withheld().map(|_| outages.ended());
         is_given_up
     }
@@ -74,9 +76,9 @@ impl Record {
 
 /// Empty while all is well.
 #[derive(Debug, Default)]
-pub(super) struct Tries(BTreeMap<i64, Record>);
+pub(super) struct Attempts(BTreeMap<i64, History>);
 
-impl Tries {
+impl Attempts {
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
@@ -89,9 +91,9 @@ impl Tries {
         let is_first_failure = !self.0.contains_key(first);
         let retries = retries_allowed(failure, policy);
         let is_named = |offset| failure.names_message && failure.offset == Some(offset);
-        let culprit = offsets.iter().copied().find(|&offset| len == 1 || is_named(offset));
+        let at_fault = offsets.iter().copied().find(|&offset| len == 1 || is_named(offset));
 
-        let halves = match (culprit, retries) {
+        let halves = match (at_fault, retries) {
             (Some(_), Some(_)) => None,
             (_, None) => bisection::by_key(unfinished),
             (None, Some(_)) => bisection::by_key(unfinished).or_else(|| {
@@ -101,40 +103,52 @@ impl Tries {
                 Some([offsets[..cut].to_vec(), offsets[cut..].to_vec()])
             }),
         };
-        // The first failure waits, since it is most often a passing one.
-        let searches_on = halves.is_some() && !is_first_failure && !failure.error().is_transient();
+        // The first failure gets a backoff before any bisection, since it is most often transient.
+        let is_bisecting = halves.is_some() && !is_first_failure && !failure.error().is_transient();
         let mut backoffs = 0;
         for together in halves.unwrap_or([offsets, Vec::new()]) {
             for &offset in &together {
-                let record = self.0.entry(offset).or_default();
-                record.tries = record.tries.saturating_add(1);
-                record.backoffs = record.backoffs.saturating_add((!searches_on).into());
-                record.retried_with = together[0]..together[together.len() - 1] + 1;
-                record.is_alone |= retries.is_some() && together.len() == 1;
-                backoffs = backoffs.max(record.backoffs);
+                let history = self.0.entry(offset).or_default();
+                history.tries = history.tries.saturating_add(1);
+                history.backoffs = history.backoffs.saturating_add((!is_bisecting).into());
+                history.retried_with = together[0]..together[together.len() - 1] + 1;
+                history.is_alone |= retries.is_some() && together.len() == 1;
+                backoffs = backoffs.max(history.backoffs);
             }
         }
-        if let (Some(offset), Some(retries)) = (culprit, retries) {
-            let record = self.0.entry(offset).or_default();
-            record.is_alone = true;
-            if record.is_given_up(retries, failure, policy, now) {
+        if let (Some(offset), Some(retries)) = (at_fault, retries) {
+            let history = self.0.entry(offset).or_default();
+            history.is_alone = true;
+            if history.is_given_up(retries, failure, policy, now) {
                 let mut failure = failure.clone().naming(offset);
-                failure.attempt = record.tries;
-                record.sentence = Some((failure, 0));
+                failure.attempt = history.tries;
+                history.dead_letter = Some((failure, 0));
                 return Retry::Never;
             }
         }
-        if searches_on { Retry::AtOnce } else { Retry::AfterBackoff(backoffs) }
+        if is_bisecting { Retry::AtOnce } else { Retry::AfterBackoff(backoffs) }
     }
 
-    /// Why this message is to be dead-lettered, if it is, and which try at writing it comes next.
-    pub fn sentence(&self, offset: i64) -> Option<(&Failure, u32)> {
-        let (failure, failed_writes) = self.0.get(&offset)?.sentence.as_ref()?;
-        Some((failure, failed_writes.saturating_add(1)))
+    pub fn is_dead_letter(&self, offset: i64) -> bool {
+        self.0.get(&offset).is_some_and(|history| history.dead_letter.is_some())
+    }
+
+    /// The work for `runs` and its attempt: a dead letter if one is due, or else the `usual` work.
+    pub fn work(&self, runs: Arc<[Run]>, usual: fn(Arc<[Run]>) -> Work) -> (Work, u32) {
+        let first = runs.first().and_then(|run| self.0.get(&run.first_offset()));
+        match first.and_then(|history| history.dead_letter.clone()) {
+            Some((failure, failed)) => {
+                (Work::DeadLetter(runs, Box::new(failure)), failed.saturating_add(1))
+            }
+            None => {
+                let attempt = self.attempt(&runs);
+                (usual(runs), attempt)
+            }
+        }
     }
 
     pub fn record_failed_write(&mut self, offset: i64) {
-        if let Some((_, failed)) = self.0.get_mut(&offset).and_then(|r| r.sentence.as_mut()) {
+        if let Some((_, failed)) = self.0.get_mut(&offset).and_then(|r| r.dead_letter.as_mut()) {
             *failed = failed.saturating_add(1);
         }
     }
@@ -144,30 +158,30 @@ impl Tries {
         let runs = if self.is_empty() { &[] } else { runs };
         let records =
             runs.iter().flat_map(|run| self.0.range(run.first_offset()..=run.last_offset()));
-        records.map(|(_, record)| record.tries).max().unwrap_or(0).saturating_add(1)
+        records.map(|(_, history)| history.tries).max().unwrap_or(0).saturating_add(1)
     }
 
     /// The bounds of the messages that this one is retried with, which also tell that set from
     /// others. `None` if it has been in no failed call.
     pub fn retried_with(&self, offset: i64) -> Option<Range<i64>> {
-        let record = self.0.get(&offset)?;
-        Some(if record.is_alone { offset..offset + 1 } else { record.retried_with.clone() })
+        let history = self.0.get(&offset)?;
+        Some(if history.is_alone { offset..offset + 1 } else { history.retried_with.clone() })
     }
 
     pub fn is_alone(&self, offset: i64) -> bool {
-        self.0.get(&offset).is_some_and(|record| record.is_alone)
+        self.0.get(&offset).is_some_and(|history| history.is_alone)
     }
 
     /// Whether this message has failed in a call of its own, in a way that counts against it.
     pub fn has_failed_alone(&self, offset: i64) -> bool {
-        self.0.get(&offset).is_some_and(|record| record.own_failures > 0)
+        self.0.get(&offset).is_some_and(|history| history.own_failures > 0)
     }
 
     /// Lowers `end`, the bound of a call that starts at `first`, so that each message that must go
     /// alone does.
-    pub fn end_before_loners(&self, first: i64, end: i64) -> i64 {
-        let loner = self.0.range(first..end.max(first)).find(|(_, record)| record.is_alone);
-        loner.map_or(end, |(&offset, _)| offset.max(first + 1))
+    pub fn end_of_call(&self, first: i64, end: i64) -> i64 {
+        let alone = self.0.range(first..end.max(first)).find(|(_, history)| history.is_alone);
+        alone.map_or(end, |(&offset, _)| offset.max(first + 1))
     }
 
     pub fn forget(&mut self, runs: &[Run]) {

@@ -3,9 +3,9 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use super::ledger::Ledger;
-use super::{Job, Work};
+use super::offsets::OffsetTracker;
 use crate::chunk::Run;
+use crate::machine::{Job, Work};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) enum Instance {
@@ -19,17 +19,17 @@ pub(super) enum Instance {
 
 #[derive(Default)]
 pub(super) struct Lane {
-    pub instance: Instance,
+    instance: Instance,
     job: Option<Job>,
     /// What the instance was handed and may not have finished, in the order of handing.
-    pub held: VecDeque<Range<i64>>,
-    pub tick_due: bool,
+    held: VecDeque<Range<i64>>,
+    tick_due: bool,
     /// It has had messages since its last `eofed`.
-    pub awaits_eof: bool,
+    awaits_eof: bool,
     /// How many of its call's messages have been seen to be finished, and counted.
-    pub counted: usize,
-    /// Its call waits for one of the route's `max_in_flight`.
-    pub waits_for_turn: bool,
+    counted: usize,
+    /// Its call waits for a slot under the route's `max_in_flight`.
+    waits_for_turn: bool,
 }
 
 impl Lane {
@@ -37,9 +37,24 @@ impl Lane {
         self.job.as_ref()
     }
 
-    pub fn hand(&mut self, runs: &[Run]) {
-        self.awaits_eof = true;
-        self.held.extend(runs.iter().flat_map(Run::offset_ranges));
+    pub fn waits_for_turn(&self) -> bool {
+        self.waits_for_turn
+    }
+
+    pub fn set_waits_for_turn(&mut self, waits: bool) {
+        self.waits_for_turn = waits;
+    }
+
+    /// Its call has handled `total` messages so far. Gives how many of them are new.
+    pub fn count_handled(&mut self, total: usize) -> usize {
+        let new = total.saturating_sub(self.counted);
+        self.counted += new;
+        new
+    }
+
+    /// Keeps expired messages from being counted as handled.
+    pub fn count_expired(&mut self, count: usize) {
+        self.counted += count;
     }
 
     /// Lets go of what is left of the messages that were handed over last.
@@ -48,9 +63,9 @@ impl Lane {
         self.held.truncate(self.held.len().saturating_sub(handed));
     }
 
-    /// Drops what has been finished from the front of its holdings, and gives the first offset that
-    /// it still holds.
-    pub fn forget_finished(&mut self, ledger: &Ledger) -> Option<i64> {
+    /// Forgets the finished messages at the front of `held`. If the instance is gone and took
+    /// unfinished ones with it, forgets those too, and gives the first.
+    pub fn take_lost(&mut self, offsets: &OffsetTracker) -> Option<i64> {
         // One message that is never marked must not keep each later batch on record.
         if self.held.len() >= 1024 && self.held.len().is_power_of_two() {
             for next in std::mem::take(&mut self.held) {
@@ -61,8 +76,12 @@ impl Lane {
             }
         }
         loop {
-            match ledger.first_unfinished_in(self.held.front()?.clone()) {
-                Some(offset) => return Some(offset),
+            match offsets.first_unfinished_in(self.held.front()?.clone()) {
+                Some(_) if self.instance != Instance::Missing => return None,
+                Some(offset) => {
+                    self.held.clear();
+                    return Some(offset);
+                }
                 None => self.held.pop_front(),
             };
         }
@@ -80,6 +99,7 @@ impl Lane {
     }
 }
 
+#[derive(Default)]
 pub(super) struct Lanes {
     lanes: Vec<Lane>,
     most: usize,
@@ -89,12 +109,16 @@ pub(super) struct Lanes {
     /// Of the busy ones, those that have messages, and those that are being initialised.
     calls: usize,
     initializing: usize,
+    /// Calls of an earlier epoch may be running, on keys that are no longer on record.
+    has_stale_calls: bool,
+    /// The highest offset that was marked by itself in this epoch.
+    highest_mark: Option<i64>,
 }
 
 impl Lanes {
     /// Lanes are added as they are needed.
     pub fn up_to(most: usize) -> Self {
-        Self { lanes: Vec::new(), most, idle: Vec::new(), busy: 0, calls: 0, initializing: 0 }
+        Self { most, ..Self::default() }
     }
 
     pub fn idle(&self) -> &[usize] {
@@ -118,12 +142,40 @@ impl Lanes {
         self.most - self.calls
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = &Lane> {
+    pub fn iter(&self) -> std::slice::Iter<'_, Lane> {
         self.lanes.iter()
     }
 
-    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut Lane> {
-        self.lanes.iter_mut()
+    pub fn has_stale_calls(&self) -> bool {
+        self.has_stale_calls
+    }
+
+    pub fn highest_mark(&self) -> Option<i64> {
+        self.highest_mark
+    }
+
+    pub fn marked(&mut self, offset: i64) {
+        self.highest_mark = self.highest_mark.max(Some(offset));
+    }
+
+    pub fn end_epoch(&mut self) {
+        (self.has_stale_calls, self.highest_mark) = (true, None);
+        self.lanes.iter_mut().for_each(|lane| lane.held.clear());
+    }
+
+    pub fn make_ticks_due(&mut self) {
+        self.lanes.iter_mut().for_each(|lane| lane.tick_due = lane.instance == Instance::Ready);
+    }
+
+    pub fn next_to_tick(&self) -> Option<usize> {
+        self.idle.iter().copied().find(|&lane| self.lanes[lane].tick_due)
+    }
+
+    /// The idle lanes that have had messages since their last `eofed`, or else any one.
+    pub fn take_eof_lanes(&mut self) -> Vec<usize> {
+        let mut lanes = self.idle.clone();
+        lanes.retain(|&lane| std::mem::take(&mut self.lanes[lane].awaits_eof));
+        if lanes.is_empty() { Vec::from_iter(self.idle.last().copied()) } else { lanes }
     }
 
     /// A lane that could be given an instance.
@@ -141,13 +193,19 @@ impl Lanes {
     }
 
     pub fn begin(&mut self, index: usize, job: Job) {
-        if let Some(place) = self.idle.iter().rposition(|&idle| idle == index) {
-            self.idle.remove(place);
+        if let Some(at) = self.idle.iter().rposition(|&idle| idle == index) {
+            self.idle.remove(at);
         }
         self.busy += 1;
         self.calls += usize::from(!job.work.messages().is_empty());
         self.initializing += usize::from(matches!(job.work, Work::Initialize));
-        (self.lanes[index].job, self.lanes[index].counted) = (Some(job), 0);
+        self.has_stale_calls &= job.work.messages().is_empty();
+        let lane = &mut self.lanes[index];
+        if let Work::Consume(runs) = &job.work {
+            lane.awaits_eof = true;
+            lane.held.extend(runs.iter().flat_map(Run::offset_ranges));
+        }
+        (lane.job, lane.counted) = (Some(job), 0);
     }
 
     /// Ends the lane's job, if it has one, and leaves it with this instance.
@@ -155,6 +213,8 @@ impl Lanes {
         let lane = &mut self.lanes[index];
         let job = lane.job.take()?;
         (lane.instance, lane.waits_for_turn) = (instance, false);
+        // Ticks that came due during a tick are skipped, or a slow one would starve the lane.
+        lane.tick_due &= !matches!(job.work, Work::Tick);
         self.busy -= 1;
         self.calls -= usize::from(!job.work.messages().is_empty());
         self.initializing -= usize::from(matches!(job.work, Work::Initialize));

@@ -1,10 +1,14 @@
-//! Messages that wait their turn.
+//! A queue of messages.
 
 use std::collections::VecDeque;
 
 use crate::chunk::Run;
 
-/// Messages in offset order. All of its work is for each run, not for each message.
+pub(super) fn count_messages(runs: &[Run]) -> usize {
+    runs.iter().map(Run::len).sum()
+}
+
+/// Messages in offset order. Its cost grows with the number of runs, not of messages.
 #[derive(Default)]
 pub(super) struct Queue {
     runs: VecDeque<Run>,
@@ -14,10 +18,6 @@ pub(super) struct Queue {
 impl Queue {
     pub fn len(&self) -> usize {
         self.len
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.len == 0
     }
 
     pub fn front(&self) -> Option<&Run> {
@@ -71,7 +71,7 @@ impl Queue {
         };
         let kept = self.runs.iter().take_while(|run| run.shares_chunk_with(front)).count();
         let taken = Vec::from(self.runs.split_off(kept));
-        self.len -= taken.iter().map(Run::len).sum::<usize>();
+        self.len -= count_messages(&taken);
         taken
     }
 

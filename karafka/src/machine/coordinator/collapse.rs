@@ -3,16 +3,16 @@
 /// How much longer a collapse lasts than the one before it, if it comes soon after.
 const GROWTH: usize = 4;
 
-/// A collapse serves two kinds of failure. In an outage it probes with one message, and must end
-/// as soon as that succeeds. Where the lanes make each other fail, as in a deadlock, it is the cure,
-/// and must last longer each time, or the partition would do little but back off.
+/// A collapse serves two kinds of failure. In an outage it retries one message, and must end as
+/// soon as that succeeds. Where the lanes make each other fail, as in a deadlock, it prevents the
+/// failure, and must last longer each time, or the partition would do little but back off.
 #[derive(Debug, Default)]
 pub(super) struct Collapse {
     current: Option<Current>,
     /// How many offsets past a failed message the next collapse lasts, if it comes soon.
     length: usize,
-    /// How many more messages must succeed side by side before the next one no longer comes soon.
-    probation: usize,
+    /// A collapse counts as coming soon until this many more messages have succeeded in parallel.
+    successes_needed: usize,
 }
 
 #[derive(Debug)]
@@ -22,42 +22,35 @@ struct Current {
     has_succeeded: bool,
 }
 
-/// A call that failed while it ran beside others.
-pub(super) struct ParallelFailure {
-    /// The offset of its first unfinished message.
-    pub first: i64,
-    /// It was a retry, or it counted against its message. So the next try must run collapsed.
-    pub is_repeated: bool,
-}
-
 impl Collapse {
     pub fn is_on(&self) -> bool {
         self.current.is_some()
     }
 
-    /// Returns whether this begins a collapse.
-    pub fn failed_in_parallel(&mut self, failure: &ParallelFailure, batch_max: usize) -> bool {
-        let (begins, comes_soon) = (!self.is_on(), self.probation > 0);
+    /// A call has failed beside others, with `first` unfinished. Returns whether a collapse begins.
+    /// If the failure `is_repeated`, that message's next try must run collapsed.
+    pub fn failed_in_parallel(&mut self, first: i64, is_repeated: bool, batch_max: usize) -> bool {
+        let (begins, comes_soon) = (!self.is_on(), self.successes_needed > 0);
         if begins {
             self.length = if comes_soon { (self.length * GROWTH).clamp(1, batch_max) } else { 1 };
         }
         let current = self.current.get_or_insert(Current { until: i64::MIN, has_succeeded: false });
-        if comes_soon || failure.is_repeated {
-            current.until = current.until.max(failure.first.saturating_add(self.length as i64));
+        if comes_soon || is_repeated {
+            current.until = current.until.max(first.saturating_add(self.length as i64));
         }
         begins
     }
 
-    /// The lanes were not the cause, so one message at a time finds out when it has passed.
+    /// A collapsed call has failed, so parallel calls were not the cause. Retries get one message.
     pub fn failed_collapsed(&mut self) {
         self.current = Some(Current { until: i64::MIN, has_succeeded: false });
-        (self.length, self.probation) = (0, 0);
+        (self.length, self.successes_needed) = (0, 0);
     }
 
     pub fn succeeded(&mut self, messages: usize, was_collapsed: bool) {
         match &mut self.current {
             Some(current) => current.has_succeeded |= was_collapsed,
-            None => self.probation = self.probation.saturating_sub(messages),
+            None => self.successes_needed = self.successes_needed.saturating_sub(messages),
         }
     }
 
@@ -73,12 +66,12 @@ impl Collapse {
             |it: &mut Current| next.is_none_or(|next| it.has_succeeded && next >= it.until);
         let fans_out = self.current.take_if(is_over).is_some();
         if fans_out && self.length > 0 {
-            self.probation = batch_max;
+            self.successes_needed = batch_max;
         }
         fans_out
     }
 
-    /// After a seek, its offset means nothing.
+    /// After a seek, the offset at which the collapse was to end no longer applies.
     pub fn forget_offsets(&mut self) {
         self.current.iter_mut().for_each(|current| current.until = i64::MIN);
     }
@@ -90,7 +83,7 @@ mod tests {
 
     /// Fails at `first` beside other calls, and gives the end of the collapsed call from there.
     fn fail(collapse: &mut Collapse, first: i64) -> i64 {
-        assert!(collapse.failed_in_parallel(&ParallelFailure { first, is_repeated: false }, 50));
+        assert!(collapse.failed_in_parallel(first, false, 50));
         collapse.end_of_call(first).unwrap()
     }
 

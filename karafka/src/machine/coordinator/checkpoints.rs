@@ -1,33 +1,32 @@
-//! The user's values, and which of them belongs to the commit point.
+//! The offset metadata from `ctx.checkpoint`, and which value belongs to the commit point.
 
 use std::collections::BTreeMap;
 
 use karafka_rules::OffsetMetadataStrategy;
 
+#[derive(Default)]
 pub(super) struct Checkpoints {
     strategy: OffsetMetadataStrategy,
     /// What is committed unless a pending one is reached. Empty where there is none.
     value: Vec<u8>,
     /// The message that `value` was given for, in this epoch.
     given_at: Option<i64>,
-    /// Those that the commit point had not passed when last looked at.
+    /// By offset, the values that the commit point had not passed when they were last pruned.
     pending: BTreeMap<i64, Vec<u8>>,
     any_given: bool,
 }
 
 impl Checkpoints {
     pub fn new(strategy: OffsetMetadataStrategy) -> Self {
-        Self {
-            strategy,
-            value: Vec::new(),
-            given_at: None,
-            pending: BTreeMap::new(),
-            any_given: false,
-        }
+        Self { strategy, ..Self::default() }
     }
 
-    pub fn any_given(&self) -> bool {
-        self.any_given
+    /// Loads `value` unless a checkpoint has been given: only the partition's owner commits, so the
+    /// broker has nothing newer than that.
+    pub fn refresh(&mut self, value: &[u8]) {
+        if !self.any_given {
+            self.load(value);
+        }
     }
 
     /// Takes the value that the broker has.
@@ -35,14 +34,14 @@ impl Checkpoints {
         self.value = value.to_vec();
     }
 
-    /// `commit_point` is the one after the message has been finished.
+    /// The message at `offset` must be finished already, and `commit_point` reflect that.
     pub fn give(&mut self, offset: i64, value: Vec<u8>, commit_point: i64) {
         self.any_given = true;
         if self.strategy == OffsetMetadataStrategy::Current {
             self.value = value;
         } else if self.given_at <= Some(offset) {
             self.pending.insert(offset, value);
-            self.settle(commit_point);
+            self.prune(commit_point);
         }
     }
 
@@ -58,12 +57,12 @@ impl Checkpoints {
 
     /// Keeps the value that belongs to `commit_point`, and forgets the offsets.
     pub fn end_epoch(&mut self, commit_point: i64) {
-        self.settle(commit_point);
+        self.prune(commit_point);
         self.pending.clear();
         self.given_at = None;
     }
 
-    fn settle(&mut self, commit_point: i64) {
+    fn prune(&mut self, commit_point: i64) {
         while let Some(first) = self.pending.first_entry().filter(|e| *e.key() < commit_point) {
             (self.given_at, self.value) = (Some(*first.key()), first.remove());
         }

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use super::KeyId;
+use crate::machine::KeyId;
 
 /// The offsets of these messages in two halves with no key in common, so that lanes can try both at
 /// once. `None` if they all have one key.
