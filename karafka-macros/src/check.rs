@@ -148,12 +148,8 @@ impl<'a> Model<'a> {
     }
 
     fn report(&self, violation: Violation, diagnostics: &mut Diagnostics) {
-        let Some(site) = self.sites.get(&violation.place) else {
-            return;
-        };
-        let Some(tokens) = site.tokens(violation.subject) else {
-            return;
-        };
+        let Some(site) = self.sites.get(&violation.place) else { return };
+        let Some(tokens) = site.tokens(violation.subject) else { return };
         if violation.clashes_with.is_empty() {
             return diagnostics.report(tokens, violation.problem);
         }

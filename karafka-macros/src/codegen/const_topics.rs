@@ -89,9 +89,7 @@ pub fn definitions(module: &Module) -> TokenStream {
     for Descendant { route, through, cfg: predicates, .. } in descendants(module) {
         let cfg = cfg(predicates);
         for role in [Role::Source, Role::DeadLetters] {
-            let Some((Topic::Const(written), levels_up)) = role.topic(route) else {
-                continue;
-            };
+            let Some((Topic::Const(written), levels_up)) = role.topic(route) else { continue };
             let name = role.constant(route);
             let value = match through {
                 Some(child) => quote!(self::#child::#name),
@@ -148,9 +146,7 @@ fn source_checks(root: &Module) -> TokenStream {
 fn dead_letter_checks(root: &Module) -> TokenStream {
     let (mut links, mut checks) = (Vec::new(), Vec::new());
     for Descendant { route, cfg: predicates, cluster, .. } in descendants(root) {
-        let Some(source) = value(route, Role::Source) else {
-            continue;
-        };
+        let Some(source) = value(route, Role::Source) else { continue };
         // The compiler cannot match a pattern, so where one leads is checked at start-up.
         let source = if route.is_pattern { quote!("") } else { source };
         let (number, cfg) = (route.number, cfg(predicates));

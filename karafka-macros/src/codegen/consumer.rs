@@ -63,9 +63,7 @@ fn declared(ident: &Ident, generics: &Generics, consumer: &Consumer) -> TokenStr
 
 /// The decoded type and its format.
 fn types(decoded: &Decoded, default_format: &str) -> (TokenStream, TokenStream) {
-    let Some(ty) = &decoded.ty else {
-        return (quote!(()), quote!(::karafka::__private::NoFormat));
-    };
+    let Some(ty) = &decoded.ty else { return (quote!(()), quote!(::karafka::__private::NoFormat)) };
     (ty.to_token_stream(), format(decoded, ty, &[], default_format))
 }
 

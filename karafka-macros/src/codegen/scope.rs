@@ -13,9 +13,7 @@ pub struct LevelsDown(pub usize);
 impl VisitMut for LevelsDown {
     fn visit_path_mut(&mut self, path: &mut Path) {
         visit_mut::visit_path_mut(self, path);
-        let Some(first) = path.segments.first_mut().filter(|_| self.0 > 0) else {
-            return;
-        };
+        let Some(first) = path.segments.first_mut().filter(|_| self.0 > 0) else { return };
         let up = Ident::new("super", first.ident.span());
         let added = if first.ident == "self" {
             first.ident = up.clone();

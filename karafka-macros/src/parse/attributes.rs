@@ -7,7 +7,7 @@ use proc_macro2::TokenStream;
 use syn::{Attribute, Expr, Ident, LitStr, Meta};
 
 use super::arguments::{self, Named, Pair};
-use super::vocabulary::{self, AttrKind, ItemKind};
+use super::vocabulary::{self, Attr, ItemKind};
 use super::{options, values};
 use crate::ast::{Multiplexing, PerRoute, Property, RouteOption, Scoped, Topic};
 use crate::diagnostics::Diagnostics;
@@ -36,9 +36,9 @@ pub struct Attributes {
     pub properties: Vec<Property>,
     pub multiplexing: Option<Multiplexing>,
     /// Those of our attributes that may stand here.
-    pub names: Vec<(AttrKind, Ident)>,
+    pub names: Vec<(Attr, Ident)>,
     /// Those that may not, or that stand inside a `cfg_attr`.
-    pub refused: Vec<AttrKind>,
+    pub refused: Vec<Attr>,
 }
 
 impl Attributes {
@@ -50,7 +50,7 @@ impl Attributes {
 
     /// Whether an attribute that makes a route has been refused.
     pub fn lost_its_topic(&self) -> bool {
-        self.refused.iter().any(|word| word.makes_a_route())
+        self.refused.iter().any(|attr| attr.makes_a_route())
     }
 
     /// Reads the attribute, and gives whether it is ours to remove.
@@ -69,92 +69,88 @@ impl Attributes {
         if let Some(name) = vocabulary::under_cfg_attr(attribute) {
             let hint = "write the item twice, each time under its own `#[cfg(..)]`";
             diagnostics.error(&name, format!("`{name}` cannot stand inside `cfg_attr`"), hint);
-            self.refused.extend(AttrKind::exact(&name));
+            self.refused.extend(Attr::exact(&name));
             return true;
         }
-        let Some(name) = attribute.path().get_ident() else {
-            return false;
-        };
-        let Some(word) = AttrKind::nearest(name) else {
-            return false;
-        };
-        if name != word.name() {
-            let hint = format!("did you mean `{}`?", word.name());
+        let Some(name) = attribute.path().get_ident() else { return false };
+        let Some(attr) = Attr::nearest(name) else { return false };
+        if name != attr.name() {
+            let hint = format!("did you mean `{}`?", attr.name());
             diagnostics.error(name, format!("unknown attribute `{name}`"), hint);
         }
-        if !word.fits(host) {
-            diagnostics.report(name, word.misplaced());
-            self.refused.push(word);
-        } else if self.names.iter().any(|(other, _)| *other == word) {
-            diagnostics.report(name, repeated(word));
+        if !attr.fits(host) {
+            diagnostics.report(name, attr.misplaced());
+            self.refused.push(attr);
+        } else if self.names.iter().any(|(other, _)| *other == attr) {
+            diagnostics.report(name, repeated(attr));
         } else {
-            self.names.push((word, name.clone()));
-            self.read(word, name.clone(), attribute, diagnostics);
+            self.names.push((attr, name.clone()));
+            self.read(attr, name.clone(), attribute, diagnostics);
         }
         true
     }
 
     fn read(
         &mut self,
-        word: AttrKind,
+        attr: Attr,
         name: Ident,
         attribute: &Attribute,
         diagnostics: &mut Diagnostics,
     ) {
-        match word {
-            AttrKind::ConsumerGroup => {
-                let value = group_name(word, attribute, check_group_id, diagnostics);
+        match attr {
+            Attr::ConsumerGroup => {
+                let value = group_name(attr, attribute, check_group_id, diagnostics);
                 self.consumer_group = Some(Written { name, value });
             }
-            AttrKind::SubscriptionGroup => {
-                let value = group_name(word, attribute, check_subscription_name, diagnostics);
+            Attr::SubscriptionGroup => {
+                let value = group_name(attr, attribute, check_subscription_name, diagnostics);
                 self.subscription_group = Some(Written { name, value });
             }
-            AttrKind::Cluster => {
-                let value = group_name(word, attribute, check_cluster_name, diagnostics);
+            Attr::Cluster => {
+                let value = group_name(attr, attribute, check_cluster_name, diagnostics);
                 self.cluster = Some(Written { name, value });
             }
-            AttrKind::Topic if let Some(tokens) = keyed_arguments(attribute) => {
+            Attr::Topic if let Some(tokens) = keyed_arguments(attribute) => {
                 self.is_pattern = true;
                 self.topic = Some(Written { name, value: pattern(tokens, diagnostics) });
             }
-            AttrKind::ScheduledMessages
+            Attr::ScheduledMessages
                 if let Some(tokens) = keyed_arguments(attribute)
                     && tokens.to_string().starts_with(PATTERN) =>
             {
                 diagnostics.report(tokens, pattern::with_scheduler());
                 self.scheduled_messages = Some(Written { name, value: None });
             }
-            AttrKind::Topic => {
-                let value = topic(word, "orders", attribute, diagnostics);
+            Attr::Topic => {
+                let value = topic(attr, "orders", attribute, diagnostics);
                 self.topic = Some(Written { name, value });
             }
-            AttrKind::ScheduledMessages => {
-                let value = topic(word, "schedules", attribute, diagnostics);
+            Attr::ScheduledMessages => {
+                let value = topic(attr, "schedules", attribute, diagnostics);
                 self.scheduled_messages = Some(Written { name, value });
             }
-            AttrKind::Transactional => {
-                arguments::none(attribute, &word.usage(), diagnostics);
+            Attr::Transactional => {
+                arguments::none(attribute, &attr.usage(), diagnostics);
                 self.per_route.transactional = Some(Scoped::here(name));
             }
-            AttrKind::Init => {
-                let value = arguments::single(attribute, &word.usage(), diagnostics);
+            Attr::Init => {
+                let value = arguments::single(attribute, &attr.usage(), diagnostics);
                 self.init = Some(Written { name, value });
             }
-            AttrKind::Kafka => self.properties = properties(attribute, diagnostics),
-            AttrKind::Multiplexing => {
+            Attr::Kafka => self.properties = properties(attribute, diagnostics),
+            Attr::Multiplexing => {
                 let options = options::multiplexing(attribute, diagnostics);
                 self.multiplexing = Some(Multiplexing { name, options });
             }
-            AttrKind::Filter => {
-                self.per_route.filters = options::types(word, "Filter", attribute, diagnostics);
+            Attr::Filter => {
+                self.per_route.filters = options::types(attr, "Filter", attribute, diagnostics);
             }
-            AttrKind::Middleware => {
-                let types = options::types(word, "Middleware", attribute, diagnostics);
+            Attr::Middleware => {
+                let types = options::types(attr, "Middleware", attribute, diagnostics);
                 self.per_route.middleware = types;
             }
-            AttrKind::Options(_) => {
-                let options = options::read(word, attribute, &mut self.per_route, diagnostics);
+            Attr::Options(_) => {
+                let options = options::read(attr, attribute, &mut self.per_route, diagnostics);
                 self.options.extend(options);
             }
         }
@@ -167,48 +163,48 @@ fn without_trailing_comma(predicate: &TokenStream) -> TokenStream {
     tokens.take_while(|token| token.to_string() != ",").collect()
 }
 
-fn repeated(word: AttrKind) -> Problem {
-    let hint = match word {
-        AttrKind::Topic => {
+fn repeated(attr: Attr) -> Problem {
+    let hint = match attr {
+        Attr::Topic => {
             "give the other topic an alias: `#[topic(\"other\")] type Other = TheConsumer;`"
         }
-        AttrKind::ScheduledMessages => "give the other topic a unit struct of its own",
-        AttrKind::Kafka => "put all the properties into one attribute",
-        AttrKind::Filter => "put all the filters into one attribute, in their order",
-        AttrKind::Middleware => "put all the types into one attribute, outermost first",
-        AttrKind::Multiplexing => "put all the options into one attribute",
-        _ if word.settings().count() > 1 => "put all the options into one attribute",
+        Attr::ScheduledMessages => "give the other topic a unit struct of its own",
+        Attr::Kafka => "put all the properties into one attribute",
+        Attr::Filter => "put all the filters into one attribute, in their order",
+        Attr::Middleware => "put all the types into one attribute, outermost first",
+        Attr::Multiplexing => "put all the options into one attribute",
+        _ if attr.settings().count() > 1 => "put all the options into one attribute",
         _ => "keep one of them",
     };
-    Problem::new(format!("`#[{}]` is written twice", word.name()), hint)
+    Problem::new(format!("`#[{}]` is written twice", attr.name()), hint)
 }
 
 fn group_name(
-    word: AttrKind,
+    attr: Attr,
     attribute: &Attribute,
     check: fn(&str) -> Result<(), Problem>,
     diagnostics: &mut Diagnostics,
 ) -> Option<LitStr> {
-    let value = arguments::single(attribute, &word.usage(), diagnostics)?;
+    let value = arguments::single(attribute, &attr.usage(), diagnostics)?;
     let verdict = match values::string(&value) {
         Some(name) => check(&name.value()).map(|()| name.clone()),
         None => Err(Problem::new(
-            format!("`{}` takes a name in quotes", word.name()),
-            format!("write, for example, `{}`", word.usage()),
+            format!("`{}` takes a name in quotes", attr.name()),
+            format!("write, for example, `{}`", attr.usage()),
         )),
     };
     diagnostics.accept(value, verdict)
 }
 
 fn topic(
-    word: AttrKind,
+    attr: Attr,
     example: &str,
     attribute: &Attribute,
     diagnostics: &mut Diagnostics,
 ) -> Option<Topic> {
-    let value = arguments::single(attribute, &word.usage(), diagnostics)?;
+    let value = arguments::single(attribute, &attr.usage(), diagnostics)?;
     let verdict =
-        values::topic(word.name(), &format!("{example:?}"), &example.to_uppercase(), &value);
+        values::topic(attr.name(), &format!("{example:?}"), &example.to_uppercase(), &value);
     diagnostics.accept(value, verdict)
 }
 
@@ -221,7 +217,7 @@ fn keyed_arguments(attribute: &Attribute) -> Option<TokenStream> {
 
 fn pattern(tokens: TokenStream, diagnostics: &mut Diagnostics) -> Option<Topic> {
     let usage = r#"#[topic(pattern = "orders\\..+")]"#;
-    let mut named = Named::parse(tokens, AttrKind::Topic.name(), &[PATTERN], usage, diagnostics);
+    let mut named = Named::parse(tokens, Attr::Topic.name(), &[PATTERN], usage, diagnostics);
     let value = arguments::ungroup(named.take(PATTERN)?.1);
     let verdict = match (values::string(&value), &value) {
         (Some(text), _) => Pattern::new(&text.value()).map(|_| Topic::Literal(text.clone())),
@@ -235,7 +231,7 @@ fn pattern(tokens: TokenStream, diagnostics: &mut Diagnostics) -> Option<Topic> 
 }
 
 fn properties(attribute: &Attribute, diagnostics: &mut Diagnostics) -> Vec<Property> {
-    let usage = AttrKind::Kafka.usage();
+    let usage = Attr::Kafka.usage();
     let tokens = arguments::of(attribute, &usage, diagnostics).unwrap_or_default();
     let mut read = |pair: Result<Pair<LitStr, Expr>, TokenStream>| {
         let malformed = "`kafka` takes `\"property\" = value`, with the name in quotes";

@@ -15,9 +15,7 @@ pub fn fields<'a>(item: &'a DeriveInput, diagnostics: &mut Diagnostics) -> Optio
         let hint = "move it to the field that comes from the app's state";
         diagnostics.error(attribute.path(), "`#[state]` cannot stand here", hint);
     }
-    let Data::Struct(data) = &item.data else {
-        return None;
-    };
+    let Data::Struct(data) = &item.data else { return None };
     let fields = data.fields.iter().zip(data.fields.members()).map(|(field, member)| {
         let mut is_from_state = false;
         for attribute in named(&field.attrs, STATE) {

@@ -8,7 +8,7 @@ use syn::punctuated::Punctuated;
 use syn::{Attribute, Expr, Meta, Token, Type};
 
 use super::arguments::{self, Named};
-use super::vocabulary::AttrKind;
+use super::vocabulary::Attr;
 use super::{declare, values};
 use crate::ast::{DeadLetters, MultiplexingOption, PerRoute, RouteOption, Scoped};
 use crate::diagnostics::Diagnostics;
@@ -16,44 +16,44 @@ use crate::diagnostics::Diagnostics;
 pub const BY: &str = "by";
 
 pub fn read(
-    word: AttrKind,
+    attr: Attr,
     attribute: &Attribute,
     per_route: &mut PerRoute,
     diagnostics: &mut Diagnostics,
 ) -> Vec<RouteOption> {
-    if word == AttrKind::of(Setting::MaxLanes) {
-        return virtual_partitions(word, attribute, per_route, diagnostics);
+    if attr == Attr::of(Setting::MaxLanes) {
+        return virtual_partitions(attr, attribute, per_route, diagnostics);
     }
-    if word == AttrKind::of(Setting::DeadLetterTopic) {
-        return dead_letter_queue(word, attribute, per_route, diagnostics);
+    if attr == Attr::of(Setting::DeadLetterTopic) {
+        return dead_letter_queue(attr, attribute, per_route, diagnostics);
     }
-    if word == AttrKind::of(Setting::Partitions) {
+    if attr == Attr::of(Setting::Partitions) {
         per_route.declare = attribute.path().get_ident().cloned().map(Scoped::here);
-        let tokens = optional_arguments(word, attribute, diagnostics);
+        let tokens = optional_arguments(attr, attribute, diagnostics);
         let rest = declare::take_config(tokens, &mut per_route.topic_config, diagnostics);
         let KeyValues { options, extra, .. } =
-            keyed(word, rest, Some(declare::CONFIG), diagnostics);
+            keyed(attr, rest, Some(declare::CONFIG), diagnostics);
         if let Some(value) = extra {
             diagnostics.report(value, declare::malformed_config());
         }
         return options;
     }
-    if let Some(setting) = word.settings().find(|setting| setting.key().is_none()) {
-        let written = arguments::single(attribute, &word.usage(), diagnostics);
+    if let Some(setting) = attr.settings().find(|setting| setting.key().is_none()) {
+        let written = arguments::single(attribute, &attr.usage(), diagnostics);
         return vec![option(setting, written, diagnostics)];
     }
-    let tokens = arguments::of(attribute, &word.usage(), diagnostics).unwrap_or_default();
-    keyed(word, tokens, None, diagnostics).options
+    let tokens = arguments::of(attribute, &attr.usage(), diagnostics).unwrap_or_default();
+    keyed(attr, tokens, None, diagnostics).options
 }
 
 /// The list of an attribute whose types must have the trait `bound`.
 pub fn types(
-    word: AttrKind,
+    attr: Attr,
     bound: &str,
     attribute: &Attribute,
     diagnostics: &mut Diagnostics,
 ) -> Vec<Scoped<Type>> {
-    let (name, usage) = (word.name(), word.usage());
+    let (name, usage) = (attr.name(), attr.usage());
     let tokens = arguments::of(attribute, &usage, diagnostics).unwrap_or_default();
     let types = Punctuated::<Type, Token![,]>::parse_terminated.parse2(tokens.clone());
     let types = types.map_err(|_| {
@@ -68,7 +68,7 @@ pub fn multiplexing(
     attribute: &Attribute,
     diagnostics: &mut Diagnostics,
 ) -> Vec<MultiplexingOption> {
-    let (name, usage) = (AttrKind::Multiplexing.name(), AttrKind::Multiplexing.usage());
+    let (name, usage) = (Attr::Multiplexing.name(), Attr::Multiplexing.usage());
     let tokens = arguments::of(attribute, &usage, diagnostics).unwrap_or_default();
     let keys = MultiplexingKey::ALL.map(MultiplexingKey::key);
     let mut named = Named::<Expr>::parse(tokens, name, &keys, &usage, diagnostics);
@@ -88,20 +88,20 @@ pub fn multiplexing(
 }
 
 fn virtual_partitions(
-    word: AttrKind,
+    attr: Attr,
     attribute: &Attribute,
     per_route: &mut PerRoute,
     diagnostics: &mut Diagnostics,
 ) -> Vec<RouteOption> {
     per_route.lanes = attribute.path().get_ident().cloned().map(Scoped::here);
-    let tokens = optional_arguments(word, attribute, diagnostics);
-    let KeyValues { options, extra: by, .. } = keyed(word, tokens, Some(BY), diagnostics);
+    let tokens = optional_arguments(attr, attribute, diagnostics);
+    let KeyValues { options, extra: by, .. } = keyed(attr, tokens, Some(BY), diagnostics);
     per_route.by = by.map(|by| diagnostics.accept(&by, lane_key(by.clone())).flatten());
     options
 }
 
 fn optional_arguments(
-    word: AttrKind,
+    attr: Attr,
     attribute: &Attribute,
     diagnostics: &mut Diagnostics,
 ) -> TokenStream {
@@ -109,7 +109,7 @@ fn optional_arguments(
         Meta::Path(_) => TokenStream::new(),
         Meta::List(list) => list.tokens.clone(),
         Meta::NameValue(_) => {
-            arguments::of(attribute, &word.usage(), diagnostics).unwrap_or_default()
+            arguments::of(attribute, &attr.usage(), diagnostics).unwrap_or_default()
         }
     }
 }
@@ -127,19 +127,19 @@ fn lane_key(by: Expr) -> Result<Option<Scoped<Expr>>, Problem> {
 }
 
 fn dead_letter_queue(
-    word: AttrKind,
+    attr: Attr,
     attribute: &Attribute,
     per_route: &mut PerRoute,
     diagnostics: &mut Diagnostics,
 ) -> Vec<RouteOption> {
-    let tokens = arguments::of(attribute, &word.usage(), diagnostics).unwrap_or_default();
+    let tokens = arguments::of(attribute, &attr.usage(), diagnostics).unwrap_or_default();
     let (topic, rest) = match leading_value.parse2(tokens.clone()) {
         Ok((topic, rest)) => (Some(topic), rest),
         Err(_) => (None, tokens),
     };
-    let KeyValues { options, is_garbled, .. } = keyed(word, rest, None, diagnostics);
+    let KeyValues { options, is_garbled, .. } = keyed(attr, rest, None, diagnostics);
     if let Some(written) = topic {
-        let topic = values::topic(word.name(), "\"orders.dlq\"", "ORDERS_DLQ", &written);
+        let topic = values::topic(attr.name(), "\"orders.dlq\"", "ORDERS_DLQ", &written);
         per_route.dead_letters = Some(match diagnostics.accept(written, topic) {
             Some(topic) => DeadLetters::To(Scoped::here(topic)),
             None => DeadLetters::Unreadable,
@@ -175,14 +175,14 @@ struct KeyValues {
 }
 
 fn keyed(
-    word: AttrKind,
+    attr: Attr,
     tokens: TokenStream,
     extra: Option<&'static str>,
     diagnostics: &mut Diagnostics,
 ) -> KeyValues {
-    let settings = || word.settings().filter(|setting| *setting != Setting::DeadLetterTopic);
+    let settings = || attr.settings().filter(|setting| *setting != Setting::DeadLetterTopic);
     let keys: Vec<_> = settings().filter_map(Setting::key).chain(extra).collect();
-    let mut named = Named::<Expr>::parse(tokens, word.name(), &keys, &word.usage(), diagnostics);
+    let mut named = Named::<Expr>::parse(tokens, attr.name(), &keys, &attr.usage(), diagnostics);
     let is_garbled = named.is_garbled;
     let mut take = |key: Option<&str>| named.take(key?).map(|(_, value)| value);
     let options = settings().filter_map(|setting| {

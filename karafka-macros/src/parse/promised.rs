@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use karafka_rules::{MultiplexingKey, Setting, ValueKind};
 
-use super::vocabulary::{AttrKind, ItemKind};
+use super::vocabulary::{Attr, ItemKind};
 use super::{attributes, consumer, declare, fields, options, routes};
 
 fn takes(kind: ValueKind) -> String {
@@ -22,8 +22,8 @@ fn takes(kind: ValueKind) -> String {
 fn the_attributes_are_the_promised_ones() {
     let mut lines = BTreeSet::new();
     for (host, name) in [(ItemKind::Module, "module"), (ItemKind::Type, "type")] {
-        let words = AttrKind::all().filter(|word| word.fits(host));
-        lines.extend(words.map(|word| format!("{} on a {name}", word.name())));
+        let attrs = Attr::all().filter(|attr| attr.fits(host));
+        lines.extend(attrs.map(|attr| format!("{} on a {name}", attr.name())));
     }
     lines.extend(Setting::ALL.map(|it| format!("{} = {}", it.name(), takes(it.kind()))));
     lines.extend(MultiplexingKey::ALL.map(|it| format!("{} = {}", it.name(), takes(it.kind()))));

@@ -10,7 +10,7 @@ use syn::{Ident, Item, ItemMod, ItemStruct, ItemType, LitStr, Type, parse_quote}
 use super::arguments::Named;
 use super::attributes::{Attributes, Written};
 use super::scheduler;
-use super::vocabulary::{self, AttrKind, ItemKind};
+use super::vocabulary::{self, Attr, ItemKind};
 use crate::ast::{
     Child, Group, Module, Multiplexing, PerRoute, Property, Route, RouteOption, Scoped,
 };
@@ -96,7 +96,7 @@ impl Reader<'_> {
     fn module(&mut self, item: &mut ItemMod, mut around: Enclosing) -> Module {
         let mut own = Attributes::take(&mut item.attrs, ItemKind::Module, self.diagnostics);
         let is_misplaced_route = own.lost_its_topic();
-        around.is_excused |= own.refused.contains(&AttrKind::ConsumerGroup);
+        around.is_excused |= own.refused.contains(&Attr::ConsumerGroup);
         around.add_options(mem::take(&mut own.options));
         around.add_properties(mem::take(&mut own.properties));
         around.multiplexing = own.multiplexing.take().or(around.multiplexing);
@@ -105,7 +105,7 @@ impl Reader<'_> {
         let is_group = own.consumer_group.is_some() || own.subscription_group.is_some();
         if around.in_consumer_group
             && !is_group
-            && let Some((_, name)) = own.names.iter().find(|(word, _)| *word == AttrKind::Kafka)
+            && let Some((_, name)) = own.names.iter().find(|(attr, _)| *attr == Attr::Kafka)
         {
             self.diagnostics.error(
                 name,
@@ -124,8 +124,8 @@ impl Reader<'_> {
         match (own.cluster, &mut module.consumer_group) {
             (Some(cluster), Some(group)) => group.cluster = cluster.value,
             (Some(cluster), None) if !around.is_excused => {
-                self.diagnostics.report(cluster.name, AttrKind::Cluster.misplaced());
-                own.names.retain(|(word, _)| *word != AttrKind::Cluster);
+                self.diagnostics.report(cluster.name, Attr::Cluster.misplaced());
+                own.names.retain(|(attr, _)| *attr != Attr::Cluster);
             }
             _ => {}
         }
@@ -210,7 +210,7 @@ impl Reader<'_> {
             }
             return Some(self.placeholder(consumer));
         };
-        let is_excused = around.is_excused || own.refused.contains(&AttrKind::ConsumerGroup);
+        let is_excused = around.is_excused || own.refused.contains(&Attr::ConsumerGroup);
         if !around.in_consumer_group && !is_excused {
             self.diagnostics.report(&topic.name, outside_group("route"));
         }
@@ -253,7 +253,7 @@ impl Reader<'_> {
                 );
             }
             parameters.is_empty()
-                && !own.refused.contains(&AttrKind::Init)
+                && !own.refused.contains(&Attr::Init)
                 && own.init.as_ref().is_none_or(|init| init.value.is_some())
         };
         Some(Child::Route(Box::new(Route {

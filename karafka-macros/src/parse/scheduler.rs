@@ -4,17 +4,17 @@ use karafka_rules::scheduler;
 use quote::ToTokens;
 use syn::{Fields, Ident, Item};
 
-use super::vocabulary::{AttrKind, ends_in};
+use super::vocabulary::{Attr, ends_in};
 use crate::diagnostics::Diagnostics;
 
 /// Reports the attributes among `names` that a scheduler cannot have.
-pub fn attributes(names: &[(AttrKind, Ident)], diagnostics: &mut Diagnostics) {
-    for (word, name) in names {
-        if *word == AttrKind::Topic {
+pub fn attributes(names: &[(Attr, Ident)], diagnostics: &mut Diagnostics) {
+    for (attr, name) in names {
+        if *attr == Attr::Topic {
             let message = "`#[scheduled_messages]` stands in place of `#[topic]`";
             diagnostics.error(name, message, "keep one of the two");
-        } else if *word != AttrKind::ScheduledMessages && !word.settings().any(scheduler::takes) {
-            diagnostics.report(name, scheduler::without_option(word.name()));
+        } else if *attr != Attr::ScheduledMessages && !attr.settings().any(scheduler::takes) {
+            diagnostics.report(name, scheduler::without_option(attr.name()));
         }
     }
 }
@@ -27,9 +27,7 @@ pub fn marker(item: &Item, name: &Ident, diagnostics: &mut Diagnostics) -> bool 
         diagnostics.error(at, message, hint);
         false
     };
-    let Item::Struct(item) = item else {
-        return refuse(name, "is an alias");
-    };
+    let Item::Struct(item) = item else { return refuse(name, "is an alias") };
     if let Some(consumer) = item.attrs.iter().find(|it| ends_in(it, "consumer")) {
         refuse(consumer, "is a consumer")
     } else if !item.generics.params.is_empty() {

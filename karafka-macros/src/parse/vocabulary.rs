@@ -8,7 +8,7 @@ use syn::{Attribute, Ident, Item, ItemMod, Meta};
 use crate::diagnostics::Diagnostics;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum AttrKind {
+pub enum Attr {
     ConsumerGroup,
     SubscriptionGroup,
     Cluster,
@@ -32,7 +32,7 @@ pub enum ItemKind {
     Type,
 }
 
-impl AttrKind {
+impl Attr {
     pub fn all() -> impl Iterator<Item = Self> {
         [
             Self::ConsumerGroup,
@@ -56,14 +56,14 @@ impl AttrKind {
     }
 
     pub fn exact(ident: &Ident) -> Option<Self> {
-        Self::all().find(|word| ident == word.name())
+        Self::all().find(|attr| ident == attr.name())
     }
 
     /// The attribute that `ident` names or misspells. Anything else may be another crate's
     /// attribute, and is left for the compiler to resolve or refuse.
     pub fn nearest(ident: &Ident) -> Option<Self> {
         let name = closest(&ident.to_string(), Self::all().map(Self::name))?;
-        Self::all().find(|word| word.name() == name)
+        Self::all().find(|attr| attr.name() == name)
     }
 
     pub fn name(self) -> &'static str {
@@ -144,10 +144,8 @@ impl AttrKind {
                 "the struct or type alias that has the `#[topic]`, or to a module"
             }
         };
-        Problem::new(
-            format!("`#[{}]` cannot stand here", self.name()),
-            format!("move it to {home}"),
-        )
+        let message = format!("`#[{}]` cannot stand here", self.name());
+        Problem::new(message, format!("move it to {home}"))
     }
 }
 
@@ -163,13 +161,11 @@ pub fn is_table(module: &ItemMod) -> bool {
 
 /// One of our attributes inside a `#[cfg_attr]`.
 pub fn under_cfg_attr(attribute: &Attribute) -> Option<Ident> {
-    let Meta::List(list) = &attribute.meta else {
-        return None;
-    };
+    let Meta::List(list) = &attribute.meta else { return None };
     let tokens: Vec<_> = list.tokens.clone().into_iter().collect();
     let found = tokens.windows(2).find_map(|pair| match pair {
         [TokenTree::Punct(comma), TokenTree::Ident(ident)] if comma.as_char() == ',' => {
-            AttrKind::exact(ident).map(|_| ident.clone())
+            Attr::exact(ident).map(|_| ident.clone())
         }
         _ => None,
     });
@@ -179,11 +175,11 @@ pub fn under_cfg_attr(attribute: &Attribute) -> Option<Ident> {
 /// Removes our attributes wherever it finds them, and hands each to a function.
 struct Remover<F>(F);
 
-impl<F: FnMut(AttrKind, &Attribute)> VisitMut for Remover<F> {
+impl<F: FnMut(Attr, &Attribute)> VisitMut for Remover<F> {
     fn visit_attributes_mut(&mut self, attributes: &mut Vec<Attribute>) {
         attributes.retain(|attribute| {
-            let word = attribute.path().get_ident().and_then(AttrKind::exact);
-            word.inspect(|word| self.0(*word, attribute)).is_none()
+            let attr = attribute.path().get_ident().and_then(Attr::exact);
+            attr.inspect(|attr| self.0(*attr, attribute)).is_none()
         });
     }
 
@@ -198,18 +194,18 @@ impl<F: FnMut(AttrKind, &Attribute)> VisitMut for Remover<F> {
 /// of them would have made it a route.
 pub fn misplaced_attributes(item: &mut Item, diagnostics: &mut Diagnostics) -> bool {
     let mut had_topic = false;
-    Remover(|word: AttrKind, attribute: &Attribute| {
-        had_topic |= word.makes_a_route();
-        diagnostics.report(attribute.path(), word.misplaced());
+    Remover(|attr: Attr, attribute: &Attribute| {
+        had_topic |= attr.makes_a_route();
+        diagnostics.report(attribute.path(), attr.misplaced());
     })
     .visit_item_mut(item);
     had_topic
 }
 
 fn outside_table(name: &str) -> Problem {
-    let hint = if name == AttrKind::ConsumerGroup.name() {
+    let hint = if name == Attr::ConsumerGroup.name() {
         "write `#[karafka::routes]` above it, or on an inline module around it"
-    } else if name == AttrKind::ScheduledMessages.name() {
+    } else if name == Attr::ScheduledMessages.name() {
         "move the struct into that module"
     } else {
         "move the item into that module, or route it from there: \
@@ -222,12 +218,12 @@ fn outside_table(name: &str) -> Problem {
 pub fn stray_attributes(item: &mut Item, diagnostics: &mut Diagnostics) {
     let Item::Struct(item) = item else { return };
     let mut first = None;
-    Remover(|word: AttrKind, attribute: &Attribute| {
-        first.get_or_insert_with(|| (word, attribute.path().clone()));
+    Remover(|attr: Attr, attribute: &Attribute| {
+        first.get_or_insert_with(|| (attr, attribute.path().clone()));
     })
     .visit_attributes_mut(&mut item.attrs);
-    if let Some((word, path)) = first {
-        diagnostics.report(path, outside_table(word.name()));
+    if let Some((attr, path)) = first {
+        diagnostics.report(path, outside_table(attr.name()));
     }
 }
 

@@ -76,9 +76,7 @@ impl<'a> Link<'a> {
         while links[own].number != number {
             own += 1;
         }
-        let Some(target) = &links[own].to else {
-            return None;
-        };
+        let Some(target) = &links[own].to else { return None };
         if let Some(problem) = illegal(target.name) {
             return Some(problem);
         }

@@ -213,14 +213,9 @@ impl<T> ConsumerGroup<T> {
     /// The route that was declared with this topic, whatever it has been renamed to.
     pub fn route_mut(&mut self, declared_topic: &str) -> Result<&mut Route<T>, Problem> {
         let topics: Vec<_> = self.routes().map(Route::declared_topic).collect();
-        let missing = Problem::new(
-            format!(
-                "consumer group {} declares no topic {}",
-                quoted(&self.declared_id),
-                quoted(declared_topic)
-            ),
-            did_you_mean(declared_topic, &topics),
-        );
+        let (group, topic) = (quoted(&self.declared_id), quoted(declared_topic));
+        let message = format!("consumer group {group} declares no topic {topic}");
+        let missing = Problem::new(message, did_you_mean(declared_topic, &topics));
         self.routes_mut().find(|route| route.declared_topic == declared_topic).ok_or(missing)
     }
 
@@ -281,13 +276,8 @@ impl<T> ConsumerGroup<T> {
 impl<T> SubscriptionGroup<T> {
     /// A subscription group without routes.
     pub fn new(name: Option<&str>) -> Self {
-        Self {
-            name: name.map(str::to_owned),
-            defaults: Options::default(),
-            properties: Properties::default(),
-            multiplexing: MultiplexingLevel::default(),
-            routes: Vec::new(),
-        }
+        let (defaults, properties, multiplexing, routes) = Default::default();
+        Self { name: name.map(str::to_owned), defaults, properties, multiplexing, routes }
     }
 
     fn map<U>(self, convert: &mut impl FnMut(T) -> U) -> SubscriptionGroup<U> {
@@ -300,15 +290,9 @@ impl<T> SubscriptionGroup<T> {
 impl<T> Route<T> {
     /// A route that sets no option.
     pub fn new(topic: &str, consumer: T) -> Self {
-        Self {
-            topic: topic.to_owned(),
-            declared_topic: topic.to_owned(),
-            options: Options::default(),
-            manual_marking: false,
-            is_scheduler: false,
-            is_pattern: false,
-            consumer,
-        }
+        let (topic, declared_topic) = (topic.to_owned(), topic.to_owned());
+        let (options, manual_marking, is_scheduler, is_pattern) = Default::default();
+        Self { topic, declared_topic, options, manual_marking, is_scheduler, is_pattern, consumer }
     }
 
     /// The topic in the code, by which the settings address the route.
@@ -326,14 +310,10 @@ impl<T> Route<T> {
     }
 
     fn map<U>(self, convert: &mut impl FnMut(T) -> U) -> Route<U> {
-        Route {
-            topic: self.topic,
-            declared_topic: self.declared_topic,
-            options: self.options,
-            manual_marking: self.manual_marking,
-            is_scheduler: self.is_scheduler,
-            is_pattern: self.is_pattern,
-            consumer: convert(self.consumer),
-        }
+        let Self {
+            topic, declared_topic, options, manual_marking, is_scheduler, is_pattern, ..
+        } = self;
+        let consumer = convert(self.consumer);
+        Route { topic, declared_topic, options, manual_marking, is_scheduler, is_pattern, consumer }
     }
 }

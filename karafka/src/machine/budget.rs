@@ -29,10 +29,8 @@ impl Budget {
 
     pub fn reserve(self: &Arc<Self>, partition: PartitionId, bookkeeping: usize) -> Reservation {
         self.partitions.fetch_add(1, Relaxed);
-        Reservation {
-            budget: self.clone(),
-            source: Source::new(partition, bookkeeping, self.used.clone()),
-        }
+        let source = Source::new(partition, bookkeeping, self.used.clone());
+        Reservation { budget: self.clone(), source }
     }
 
     pub fn allow(self: &Arc<Self>) -> Allowance {

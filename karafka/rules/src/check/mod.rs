@@ -124,11 +124,8 @@ impl<'a, T> Checker<'a, T> {
         for (g, group) in self.table.groups.iter().enumerate() {
             for (s, subscription) in group.subscriptions.iter().enumerate() {
                 for (r, route) in subscription.routes.iter().enumerate() {
-                    routes.push((
-                        Place::Route(g, s, r),
-                        route,
-                        group.effective(subscription, route),
-                    ));
+                    let options = group.effective(subscription, route);
+                    routes.push((Place::Route(g, s, r), route, options));
                 }
             }
         }

@@ -23,9 +23,7 @@ impl<'a, T> Checker<'a, T> {
     pub(super) fn patterns(&mut self) {
         let readers = self.readers();
         for (own, reader) in readers.iter().enumerate() {
-            let Some(pattern) = &reader.pattern else {
-                continue;
-            };
+            let Some(pattern) = &reader.pattern else { continue };
             // A literal of the same text counts too, since the settings could not tell them apart.
             let clashes = (readers.iter().enumerate())
                 .filter(|(at, it)| it.group == reader.group && (*at < own || it.pattern.is_none()))
@@ -104,9 +102,7 @@ fn way_back<'a>(readers: &'a [ValidRoute<'_>], own: usize) -> Option<Vec<&'a str
     let mut feeders = BTreeMap::new();
     let mut queue = VecDeque::from([own]);
     while let Some(current) = queue.pop_front() {
-        let Some(topic) = &readers[current].dead_letters else {
-            continue;
-        };
+        let Some(topic) = &readers[current].dead_letters else { continue };
         for next in takers(readers, readers[own].cluster, topic) {
             if next == own {
                 let chain = std::iter::successors(Some(current), |at| feeders.get(at).copied());

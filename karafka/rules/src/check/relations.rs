@@ -85,9 +85,7 @@ impl<T> Checker<'_, T> {
             let title = format!("consumer group {}", quoted(&group.id));
             self.group(Place::Group(g), &title, group.subscriptions.is_empty(), twins.collect());
             for (s, subscription) in group.subscriptions.iter().enumerate() {
-                let Some(name) = &subscription.name else {
-                    continue;
-                };
+                let Some(name) = &subscription.name else { continue };
                 let twins = (0..s)
                     .filter(|other| group.subscriptions[*other].name == subscription.name)
                     .map(|other| Place::Subscription(g, other));
@@ -201,9 +199,7 @@ impl<T> Checker<'_, T> {
 
     fn repeated_properties(&mut self, place: Place, properties: &Properties) {
         for (index, (name, _)) in properties.iter().enumerate() {
-            let Some(property) = Property::find(name) else {
-                continue;
-            };
+            let Some(property) = Property::find(name) else { continue };
             if properties.find(name).is_some_and(|(first, _)| first < index) {
                 let alias = match property.name() {
                     canonical if canonical == name => String::new(),

@@ -34,9 +34,7 @@ impl<T> Checker<'_, T> {
 
     /// The level and the index of the property that lets a route read aborted messages.
     fn uncommitted_reads(&self, route: Place) -> Option<(Place, usize)> {
-        let Place::Route(g, s, _) = route else {
-            return None;
-        };
+        let Place::Route(g, s, _) = route else { return None };
         let group = &self.table.groups[g];
         let app = group.outer_properties(self.app);
         let levels = [

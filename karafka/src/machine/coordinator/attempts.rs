@@ -136,15 +136,11 @@ impl Attempts {
     /// The work for `runs` and its attempt: a dead letter if one is due, or else the `usual` work.
     pub fn work(&self, runs: Arc<[Run]>, usual: fn(Arc<[Run]>) -> Work) -> (Work, u32) {
         let first = runs.first().and_then(|run| self.0.get(&run.first_offset()));
-        match first.and_then(|history| history.dead_letter.clone()) {
-            Some((failure, failed)) => {
-                (Work::DeadLetter(runs, Box::new(failure)), failed.saturating_add(1))
-            }
-            None => {
-                let attempt = self.attempt(&runs);
-                (usual(runs), attempt)
-            }
+        if let Some((failure, failed)) = first.and_then(|history| history.dead_letter.clone()) {
+            return (Work::DeadLetter(runs, Box::new(failure)), failed.saturating_add(1));
         }
+        let attempt = self.attempt(&runs);
+        (usual(runs), attempt)
     }
 
     pub fn record_failed_write(&mut self, offset: i64) {
@@ -186,10 +182,8 @@ impl Attempts {
 
     pub fn forget(&mut self, runs: &[Run]) {
         if !self.is_empty() {
-            runs.iter()
-                .flat_map(Run::offset_ranges)
-                .flatten()
-                .for_each(|offset| _ = self.0.remove(&offset));
+            let offsets = runs.iter().flat_map(Run::offset_ranges).flatten();
+            offsets.for_each(|offset| _ = self.0.remove(&offset));
         }
     }
 

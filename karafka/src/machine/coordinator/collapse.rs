@@ -8,23 +8,19 @@ const GROWTH: usize = 4;
 /// failure, and must last longer each time, or the partition would do little but back off.
 #[derive(Debug, Default)]
 pub(super) struct Collapse {
-    current: Option<Current>,
+    /// While it is on, all messages below this offset are handled one call at a time.
+    until: Option<i64>,
+    /// A collapsed call has succeeded since it began, or since the last one failed.
+    has_succeeded: bool,
     /// How many offsets past a failed message the next collapse lasts, if it comes soon.
     length: usize,
     /// A collapse counts as coming soon until this many more messages have succeeded in parallel.
     successes_needed: usize,
 }
 
-#[derive(Debug)]
-struct Current {
-    /// All messages below this offset are handled one call at a time.
-    until: i64,
-    has_succeeded: bool,
-}
-
 impl Collapse {
     pub fn is_on(&self) -> bool {
-        self.current.is_some()
+        self.until.is_some()
     }
 
     /// A call has failed beside others, with `first` unfinished. Returns whether a collapse begins.
@@ -33,38 +29,37 @@ impl Collapse {
         let (begins, comes_soon) = (!self.is_on(), self.successes_needed > 0);
         if begins {
             self.length = if comes_soon { (self.length * GROWTH).clamp(1, batch_max) } else { 1 };
+            (self.until, self.has_succeeded) = (Some(i64::MIN), false);
         }
-        let current = self.current.get_or_insert(Current { until: i64::MIN, has_succeeded: false });
         if comes_soon || is_repeated {
-            current.until = current.until.max(first.saturating_add(self.length as i64));
+            self.until = self.until.max(Some(first.saturating_add(self.length as i64)));
         }
         begins
     }
 
     /// A collapsed call has failed, so parallel calls were not the cause. Retries get one message.
     pub fn failed_collapsed(&mut self) {
-        self.current = Some(Current { until: i64::MIN, has_succeeded: false });
+        (self.until, self.has_succeeded) = (Some(i64::MIN), false);
         (self.length, self.successes_needed) = (0, 0);
     }
 
     pub fn succeeded(&mut self, messages: usize, was_collapsed: bool) {
-        match &mut self.current {
-            Some(current) => current.has_succeeded |= was_collapsed,
+        match self.until {
+            Some(_) => self.has_succeeded |= was_collapsed,
             None => self.successes_needed = self.successes_needed.saturating_sub(messages),
         }
     }
 
     /// The offset below which a collapsed call that starts at `first` must stay.
     pub fn end_of_call(&self, first: i64) -> Option<i64> {
-        self.current.as_ref().map(|current| current.until.max(first + 1))
+        self.until.map(|until| until.max(first + 1))
     }
 
     /// Ends the collapse if it is over, and says so. `next` is the lowest offset that waits, or
     /// `None` if nothing is left.
     pub fn fans_out(&mut self, next: Option<i64>, batch_max: usize) -> bool {
-        let is_over =
-            |it: &mut Current| next.is_none_or(|next| it.has_succeeded && next >= it.until);
-        let fans_out = self.current.take_if(is_over).is_some();
+        let is_over = |end: &mut i64| next.is_none_or(|next| self.has_succeeded && next >= *end);
+        let fans_out = self.until.take_if(is_over).is_some();
         if fans_out && self.length > 0 {
             self.successes_needed = batch_max;
         }
@@ -73,7 +68,7 @@ impl Collapse {
 
     /// After a seek, the offset at which the collapse was to end no longer applies.
     pub fn forget_offsets(&mut self) {
-        self.current.iter_mut().for_each(|current| current.until = i64::MIN);
+        self.until = self.until.map(|_| i64::MIN);
     }
 }
 

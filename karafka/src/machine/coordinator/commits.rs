@@ -1,11 +1,14 @@
-//! The commit that the broker has, and the one that it should get next.
+//! The commit that the broker has, the user's checkpoints, and the next commit.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
-use super::checkpoints::Checkpoints;
+use karafka_rules::OffsetMetadataStrategy;
+
 use super::offsets::OffsetTracker;
 use crate::machine::{Commit, Policy, envelope};
 
+#[derive(Default)]
 pub(super) struct Commits {
     /// What the broker is known to have.
     stored: Option<Commit>,
@@ -13,29 +16,64 @@ pub(super) struct Commits {
     confirmed: Option<Commit>,
     /// Why the last commit failed.
     problem: Option<String>,
-    checkpoints: Checkpoints,
     /// The most metadata that the broker is thought to take.
     metadata_limit: usize,
     /// Reading began at the end of the log, and only a commit keeps a restart from beginning at a
     /// later end.
     needs_first: bool,
+    strategy: OffsetMetadataStrategy,
+    /// The user's value that is committed unless a pending one is reached. Empty if there is none.
+    value: Vec<u8>,
+    /// The message that `value` was given for, in this epoch.
+    given_at: Option<i64>,
+    /// By offset, the checkpoints that the commit point had not passed when they were last pruned.
+    pending: BTreeMap<i64, Vec<u8>>,
+    has_checkpointed: bool,
 }
 
 impl Commits {
     pub fn new(policy: &Policy) -> Self {
-        let strategy = policy.options.virtual_partitions.map(|it| it.offset_metadata_strategy);
-        let checkpoints = Checkpoints::new(strategy.unwrap_or_default());
-        let (stored, confirmed, problem, needs_first) = Default::default();
-        let metadata_limit = envelope::LIMIT;
-        Self { stored, confirmed, problem, checkpoints, metadata_limit, needs_first }
+        let lanes = policy.options.virtual_partitions;
+        let strategy = lanes.map(|lanes| lanes.offset_metadata_strategy).unwrap_or_default();
+        Self { strategy, metadata_limit: envelope::LIMIT, ..Self::default() }
     }
 
-    pub fn checkpoints(&mut self) -> &mut Checkpoints {
-        &mut self.checkpoints
+    /// The message at `offset` must be finished already, and `commit_point` reflect that.
+    pub fn checkpoint(&mut self, offset: i64, value: Vec<u8>, commit_point: i64) {
+        self.has_checkpointed = true;
+        if self.strategy == OffsetMetadataStrategy::Current {
+            self.value = value;
+        } else if self.given_at <= Some(offset) {
+            self.pending.insert(offset, value);
+            self.prune(commit_point);
+        }
     }
 
     pub fn value_at(&self, commit_point: i64) -> &[u8] {
-        self.checkpoints.value_at(commit_point)
+        self.pending.range(..commit_point).next_back().map_or(&self.value, |(_, value)| value)
+    }
+
+    /// Only the partition's owner commits, so the broker has nothing newer than a checkpoint.
+    pub fn refresh(&mut self, value: &[u8]) {
+        if !self.has_checkpointed {
+            self.value = value.to_vec();
+        }
+    }
+
+    /// Keeps the value that belongs to `commit_point`, and forgets the checkpoints' offsets.
+    pub fn end_epoch(&mut self, commit_point: i64) {
+        self.prune(commit_point);
+        (self.pending, self.given_at) = Default::default();
+    }
+
+    fn prune(&mut self, commit_point: i64) {
+        while let Some(first) = self.pending.first_entry().filter(|e| *e.key() < commit_point) {
+            (self.given_at, self.value) = (Some(*first.key()), first.remove());
+        }
+    }
+
+    pub fn start_over(&mut self) {
+        (self.stored, self.value) = Default::default();
     }
 
     pub fn problem(&self) -> Option<&str> {
@@ -58,7 +96,7 @@ impl Commits {
     /// Takes the commit that was read from the broker.
     pub fn load(&mut self, commit: Option<Commit>) {
         if let Some(Commit { offset, metadata }) = &commit {
-            self.checkpoints.load(envelope::open(*offset, metadata).value);
+            self.value = envelope::open(*offset, metadata).value.to_vec();
         }
         (self.confirmed, self.stored) = (commit.clone(), commit);
     }
@@ -90,7 +128,8 @@ impl Commits {
     /// checkpoint.
     pub fn build(&self, offsets: &OffsetTracker, is_reading: bool, value: Option<&[u8]>) -> Commit {
         let offset = offsets.commit_point();
-        let end = self.checkpoints.first_ahead_of(offset).unwrap_or(i64::MAX);
+        // A message with a pending checkpoint must come again after a restart, or its value is lost.
+        let end = self.pending.range(offset..).next().map_or(i64::MAX, |(&pending, _)| pending);
         let finished = offsets.finished_below(if is_reading { end } else { offset });
         let value = value.unwrap_or(self.value_at(offset));
         Commit { offset, metadata: envelope::seal(offset, &finished, value, self.metadata_limit) }

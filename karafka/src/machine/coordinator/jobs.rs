@@ -6,9 +6,8 @@ use std::time::{Duration, Instant};
 use karafka_rules::OnFailure;
 
 use super::attempts::{FailedCall, Retry};
-use super::batches::Step;
-use super::keyed::KeyQueues;
 use super::lanes::Instance;
+use super::outbox::Step;
 use super::queue::{Queue, count_messages};
 use super::timers::Timer;
 use super::{Coordinator, Phase};
@@ -199,18 +198,15 @@ impl Coordinator {
     }
 
     fn preparer_ended(&mut self, job: &Job, verdicts: &[Verdict], outcome: Outcome, now: Instant) {
-        // A dead letter counts even if its job is superseded, or it would be written again.
         let is_superseded = self.preparer.is_superseded();
         let mut rest = Queue::default();
+        // A dead letter counts even if its job is superseded, or it would be written again.
         if let (Work::DeadLetter(runs, failure), Outcome::Done) = (&job.work, &outcome) {
             self.outbox.track(Step::Skipped, if is_superseded { &[] } else { runs });
             self.dead_lettered(runs, failure);
         } else if !is_superseded {
             rest.put_back(job.work.messages().to_vec());
             self.apply(verdicts, &mut rest, now);
-        }
-        if is_superseded {
-            return;
         }
         let Some(next) = self.preparer.put_back(job, rest) else { return };
         match outcome {
@@ -428,7 +424,7 @@ impl Coordinator {
         let has_ended = self.recovery.has_outage_ended(&self.policy);
         if has_ended {
             self.timers.cut_short();
-            self.ready.keyed().map(KeyQueues::cut_waits_short);
+            self.ready.keyed().into_iter().for_each(|keyed| keyed.cut_waits_short());
         }
         has_ended
     }

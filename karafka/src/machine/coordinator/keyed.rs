@@ -1,7 +1,6 @@
 //! The messages of a partition with lanes, queued by key.
 
-use std::collections::{BTreeSet, HashMap, VecDeque};
-use std::hash::{BuildHasherDefault, Hasher};
+use std::collections::{BTreeSet, VecDeque};
 use std::ops::Range;
 use std::time::Instant;
 
@@ -57,7 +56,8 @@ struct LaneKeys {
 /// the key that has waited longest: the one with the lowest offset.
 #[derive(Default)]
 pub(super) struct KeyQueues {
-    keys: HashMap<KeyId, Key, BuildHasherDefault<AlreadyHashed>>,
+    /// A [`KeyId`] is a hash with a random seed already, so it is not hashed again.
+    keys: nohash_hasher::IntMap<u64, Key>,
     /// The keys that any lane may take.
     free: BTreeSet<Head>,
     lanes: Vec<LaneKeys>,
@@ -87,13 +87,13 @@ impl KeyQueues {
     pub fn next_for(&self, idle: &[usize]) -> Option<(usize, &Run)> {
         let (lane, (_, id)) =
             idle.iter().rev().find_map(|&lane| Some((lane, self.head_for(lane)?)))?;
-        Some((lane, self.keys.get(&id)?.queue.front()?))
+        Some((lane, self.keys.get(&id.0)?.queue.front()?))
     }
 
     /// The lowest message of all, and the lane that must take it, if one must.
     pub fn lowest(&self) -> Option<(Option<usize>, &Run)> {
         let owned = self.lanes.iter().filter_map(|lane_keys| lane_keys.heads.first());
-        let key = self.keys.get(&owned.chain(self.free.first()).min()?.1)?;
+        let key = self.keys.get(&owned.chain(self.free.first()).min()?.1.0)?;
         Some((key.owner.map(|(lane, _)| lane), key.queue.front()?))
     }
 
@@ -262,7 +262,7 @@ impl KeyQueues {
         belong: impl Fn(i64) -> bool,
         taken: &mut Vec<Run>,
     ) {
-        let queued = self.keys[&id].queue.iter().take(most - taken.len());
+        let queued = self.keys[&id.0].queue.iter().take(most - taken.len());
         if let count @ 1.. = queued.take_while(|run| belong(run.first_offset())).count() {
             self.hand(lane, id, count, taken);
         }
@@ -280,7 +280,7 @@ impl KeyQueues {
 
     /// Changes a key, and keeps the lists of heads in step with it.
     fn change<R>(&mut self, id: KeyId, change: impl FnOnce(&mut Key) -> R) -> R {
-        let key = self.keys.entry(id).or_insert_with(|| Key {
+        let key = self.keys.entry(id.0).or_insert_with(|| Key {
             queue: self.spare.pop().unwrap_or_default(),
             ..Key::default()
         });
@@ -291,7 +291,7 @@ impl KeyQueues {
             if self.spare.len() < SPARE_QUEUES && key.queue.capacity() <= SPARE_CAPACITY {
                 self.spare.push(std::mem::take(&mut key.queue));
             }
-            self.keys.remove(&id);
+            self.keys.remove(&id.0);
         }
         if before != after {
             if let Some((owner, offset)) = before {
@@ -323,22 +323,4 @@ impl KeyQueues {
 fn is_among(runs: &[Run], offset: i64) -> bool {
     let index = runs.partition_point(|run| run.last_offset() < offset);
     runs.get(index).is_some_and(|run| run.first_offset() <= offset)
-}
-
-/// A [`KeyId`] is a hash with a random seed already.
-#[derive(Default)]
-struct AlreadyHashed(u64);
-
-impl Hasher for AlreadyHashed {
-    fn finish(&self) -> u64 {
-        self.0
-    }
-
-    fn write_u64(&mut self, hash: u64) {
-        self.0 = hash;
-    }
-
-    fn write(&mut self, _: &[u8]) {
-        unreachable!("a key's id is one `u64`");
-    }
 }

@@ -1,7 +1,7 @@
 //! A partition's lanes: each has at most one consumer instance, and at most one job.
 
 use std::collections::VecDeque;
-use std::ops::Range;
+use std::ops::{Deref, DerefMut, Range};
 
 use super::offsets::OffsetTracker;
 use crate::chunk::Run;
@@ -75,16 +75,11 @@ impl Lane {
                 }
             }
         }
-        loop {
-            match offsets.first_unfinished_in(self.held.front()?.clone()) {
-                Some(_) if self.instance != Instance::Missing => return None,
-                Some(offset) => {
-                    self.held.clear();
-                    return Some(offset);
-                }
-                None => self.held.pop_front(),
-            };
+        while offsets.first_unfinished_in(self.held.front()?.clone()).is_none() {
+            self.held.pop_front();
         }
+        let lost = (self.instance == Instance::Missing).then(|| std::mem::take(&mut self.held))?;
+        offsets.first_unfinished_in(lost.front()?.clone())
     }
 
     /// Lets go of `offset` and of all that was handed over before it, and gives those offsets.
@@ -142,10 +137,6 @@ impl Lanes {
         self.most - self.calls
     }
 
-    pub fn iter(&self) -> std::slice::Iter<'_, Lane> {
-        self.lanes.iter()
-    }
-
     pub fn has_stale_calls(&self) -> bool {
         self.has_stale_calls
     }
@@ -184,12 +175,11 @@ impl Lanes {
             return None;
         }
         let is_vacant = |lane: &Lane| lane.instance == Instance::Missing && lane.job.is_none();
-        self.lanes.iter().position(is_vacant).or_else(|| {
-            (self.lanes.len() < self.most).then(|| {
-                self.lanes.push(Lane::default());
-                self.lanes.len() - 1
-            })
-        })
+        let index = self.lanes.iter().position(is_vacant).unwrap_or(self.lanes.len());
+        if index == self.lanes.len() && index < self.most {
+            self.lanes.push(Lane::default());
+        }
+        (index < self.most).then_some(index)
     }
 
     pub fn begin(&mut self, index: usize, job: Job) {
@@ -225,16 +215,16 @@ impl Lanes {
     }
 }
 
-impl std::ops::Index<usize> for Lanes {
-    type Output = Lane;
+impl Deref for Lanes {
+    type Target = [Lane];
 
-    fn index(&self, index: usize) -> &Lane {
-        &self.lanes[index]
+    fn deref(&self) -> &[Lane] {
+        &self.lanes
     }
 }
 
-impl std::ops::IndexMut<usize> for Lanes {
-    fn index_mut(&mut self, index: usize) -> &mut Lane {
-        &mut self.lanes[index]
+impl DerefMut for Lanes {
+    fn deref_mut(&mut self) -> &mut [Lane] {
+        &mut self.lanes
     }
 }

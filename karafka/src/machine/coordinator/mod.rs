@@ -4,9 +4,7 @@
 //! its inputs, `jobs` begins and ends the users' calls, and `status` answers questions about it.
 
 mod attempts;
-mod batches;
 mod bisection;
-mod checkpoints;
 mod collapse;
 mod commits;
 mod jobs;
@@ -31,14 +29,12 @@ use std::time::Instant;
 pub(crate) use status::Figures;
 
 use self::commits::Commits;
-use self::keyed::KeyQueues;
 use self::lanes::{Instance, Lanes};
 use self::offsets::OffsetTracker;
 use self::outbox::Outbox;
 use self::position::Position;
 use self::preparer::Preparer;
 use self::progress::Progress;
-use self::queue::Queue;
 use self::ready::Ready;
 use self::recovery::Recovery;
 use self::timers::{Timer, Timers};
@@ -163,8 +159,7 @@ impl Coordinator {
     /// The topic was deleted and created again, so nothing that is known of its offsets holds.
     pub fn start_over(&mut self) {
         self.begin_epoch();
-        self.commits.checkpoints().load(&[]);
-        self.commits.forget_stored();
+        self.commits.start_over();
         self.position.read_from(0, true, &mut self.outbox);
     }
 
@@ -174,7 +169,7 @@ impl Coordinator {
         // What has passed the filters stays, or they would see it twice.
         let may_drop_ready = self.preparer.job().is_none() && !self.policy.filters;
         let ready = self.ready.plain().filter(|_| may_drop_ready);
-        let mut dropped = ready.map_or_else(Vec::new, Queue::take_later_chunks);
+        let mut dropped = ready.map_or_else(Vec::new, |ready| ready.take_later_chunks());
         dropped.extend(self.preparer.shed(!dropped.is_empty()));
         if let Some(first) = dropped.first() {
             self.position.refetch(first.first_offset(), &dropped, &mut self.outbox);
@@ -198,7 +193,7 @@ impl Coordinator {
         self.outbox.abandon_batches();
         self.timers.stop(&[Timer::Prepare, Timer::Filter]);
         if let Some(commit_point) = self.position.commit_point() {
-            self.commits.checkpoints().end_epoch(commit_point);
+            self.commits.end_epoch(commit_point);
         }
     }
 
@@ -218,7 +213,7 @@ impl Coordinator {
     pub fn checkpoint(&mut self, lane: usize, epoch: Epoch, offset: i64, value: Vec<u8>) {
         self.mark_through(lane, epoch, offset);
         if let Some(offsets) = self.position.offsets_in(epoch) {
-            self.commits.checkpoints().give(offset, value, offsets.commit_point());
+            self.commits.checkpoint(offset, value, offsets.commit_point());
         }
     }
 
@@ -251,7 +246,7 @@ impl Coordinator {
 
     /// Takes the offset metadata that was read from the broker again.
     pub fn refresh(&mut self, value: &[u8]) {
-        self.commits.checkpoints().refresh(value);
+        self.commits.refresh(value);
     }
 
     /// The commit that a transaction must carry; `None` while the start offset is not known.
@@ -279,7 +274,7 @@ impl Coordinator {
             offsets.finish(claim.offsets);
             let end = offsets.commit_point();
             if let Some((_, value)) = claim.checkpoint.filter(|(at, _)| *at < end) {
-                self.commits.checkpoints().give(end - 1, value, end);
+                self.commits.checkpoint(end - 1, value, end);
             }
             // The offset has been looked up, so the seek that follows the call need not ask again.
             claim.seek.into_iter().for_each(|offset| offsets.passed(offset));
@@ -322,7 +317,7 @@ impl Coordinator {
             Order::Seek(target) => self.seek(target),
             Order::RetryNow => {
                 self.timers.stop(&[Timer::Setup, Timer::Prepare, Timer::Retry]);
-                self.ready.keyed().map(KeyQueues::end_waits);
+                self.ready.keyed().into_iter().for_each(|keyed| keyed.end_waits());
             }
         }
         self.wake(now);
@@ -349,7 +344,7 @@ impl Coordinator {
     /// whether there were any jobs.
     pub fn cancel_jobs(&mut self) -> bool {
         let had_jobs = self.has_jobs();
-        let lanes = (0..self.lanes.iter().len())
+        let lanes = (0..self.lanes.len())
             .filter_map(|lane| Some((Worker::Lane(lane), self.lanes.end(lane, Instance::Closed)?)));
         for (worker, job) in lanes.chain(self.preparer.end().map(|job| (Worker::Preparer, job))) {
             self.outbox.push(Action::Cancel(worker));

@@ -4,10 +4,9 @@ use std::ops::Range;
 
 use karafka_rules::InitialOffset;
 
-use super::batches::Step;
 use super::commits::Commits;
 use super::offsets::OffsetTracker;
-use super::outbox::Outbox;
+use super::outbox::{Outbox, Step};
 use crate::chunk::Run;
 use crate::machine::{Action, Epoch, Fetch, Policy, Target, Ticket, WINDOW};
 

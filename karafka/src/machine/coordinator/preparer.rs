@@ -4,8 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::attempts::{Attempts, FailedCall, Retry};
-use super::batches::Step;
-use super::outbox::Outbox;
+use super::outbox::{Outbox, Step};
 use super::position::Position;
 use super::queue::{Queue, count_messages};
 use crate::chunk::Run;
@@ -96,7 +95,7 @@ impl Preparer {
 
     /// Queues the messages again that `job` did not get through, and gives the first of them.
     pub fn put_back(&mut self, job: &Job, mut rest: Queue) -> Option<Run> {
-        if rest.len() < count_messages(job.work.messages()) {
+        if !self.is_superseded && rest.len() < count_messages(job.work.messages()) {
             self.attempts = Attempts::default();
         }
         let first = rest.pop()?;
@@ -124,7 +123,7 @@ impl Preparer {
         self.attempts.record(&call, policy, now)
     }
 
-    /// Takes the queued messages, all or but for the first chunk, to free their memory.
+    /// Takes the queued messages, to free their memory. Unless `all`, the first chunk stays.
     pub fn shed(&mut self, all: bool) -> Vec<Run> {
         if all { self.queue.take_all() } else { self.queue.take_later_chunks() }
     }

@@ -66,9 +66,7 @@ impl Queue {
 
     /// Takes everything behind the chunk that is at the front.
     pub fn take_later_chunks(&mut self) -> Vec<Run> {
-        let Some(front) = self.runs.front() else {
-            return Vec::new();
-        };
+        let Some(front) = self.runs.front() else { return Vec::new() };
         let kept = self.runs.iter().take_while(|run| run.shares_chunk_with(front)).count();
         let taken = Vec::from(self.runs.split_off(kept));
         self.len -= count_messages(&taken);

@@ -32,7 +32,7 @@ impl Coordinator {
         !self.has_queued_batches(1)
     }
 
-    /// Whether they have enough for a fetch to pause without starting again at once.
+    /// Whether enough is queued for a fetch to pause without starting again at once.
     pub fn is_sated(&self) -> bool {
         self.has_queued_batches(2)
     }
@@ -155,7 +155,7 @@ impl Coordinator {
     /// with the first unfinished message has marked, and whether that message waits for a lane.
     fn count_marks(&mut self) -> (bool, bool) {
         let (mut is_marking, mut waits) = (false, self.lanes.free() == 0 && !self.is_backing_off());
-        for lane in 0..self.lanes.iter().len() {
+        for lane in 0..self.lanes.len() {
             let job = self.lanes[lane].job().filter(|job| job.epoch == self.position.epoch());
             let Some(Work::Consume(runs)) = job.map(|job| &job.work) else { continue };
             let unfinished = self.position.unfinished(runs);

@@ -166,10 +166,8 @@ impl Subscription {
         if own.len() > self.limits.min && (lightest.partitions == 0 || must_yield) {
             self.rounds_with_idle_process = 0;
             let is_idle = lightest.partitions == 0;
-            return Some((
-                lightest.number,
-                if is_idle { ScaleReason::Idle } else { ScaleReason::Yielding },
-            ));
+            let reason = if is_idle { ScaleReason::Idle } else { ScaleReason::Yielding };
+            return Some((lightest.number, reason));
         }
         let anyone_is_idle = lightest.partitions == 0 || members.iter().any(|m| m.partitions == 0);
         if anyone_is_idle || !self.could_add(own, now) {
