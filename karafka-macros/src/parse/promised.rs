@@ -1,10 +1,10 @@
-//! The attributes and their options, against the list that no release may shorten.
+//! Tests that every attribute and option of an earlier release is still accepted.
 
 use std::collections::BTreeSet;
 
 use karafka_rules::{MultiplexingKey, Setting, ValueKind};
 
-use super::vocabulary::{Host, Word};
+use super::vocabulary::{Attr, ItemKind};
 use super::{attributes, consumer, declare, fields, options, routes};
 
 fn takes(kind: ValueKind) -> String {
@@ -21,9 +21,9 @@ fn takes(kind: ValueKind) -> String {
 #[test]
 fn the_attributes_are_the_promised_ones() {
     let mut lines = BTreeSet::new();
-    for (host, name) in [(Host::Module, "module"), (Host::Type, "type")] {
-        let words = Word::all().filter(|word| word.fits(host));
-        lines.extend(words.map(|word| format!("{} on a {name}", word.name())));
+    for (host, name) in [(ItemKind::Module, "module"), (ItemKind::Type, "type")] {
+        let attrs = Attr::all().filter(|attr| attr.fits(host));
+        lines.extend(attrs.map(|attr| format!("{} on a {name}", attr.name())));
     }
     lines.extend(Setting::ALL.map(|it| format!("{} = {}", it.name(), takes(it.kind()))));
     lines.extend(MultiplexingKey::ALL.map(|it| format!("{} = {}", it.name(), takes(it.kind()))));

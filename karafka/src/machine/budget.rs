@@ -29,10 +29,8 @@ impl Budget {
 
     pub fn reserve(self: &Arc<Self>, partition: PartitionId, bookkeeping: usize) -> Reservation {
         self.partitions.fetch_add(1, Relaxed);
-        Reservation {
-            budget: self.clone(),
-            source: Source::new(partition, bookkeeping, self.used.clone()),
-        }
+        let source = Source::new(partition, bookkeeping, self.used.clone());
+        Reservation { budget: self.clone(), source }
     }
 
     pub fn allow(self: &Arc<Self>) -> Allowance {
@@ -49,7 +47,7 @@ impl Budget {
     }
 }
 
-/// One partition's claim on the budget.
+/// One partition's part of the budget.
 #[derive(Debug)]
 pub(crate) struct Reservation {
     budget: Arc<Budget>,
@@ -94,7 +92,7 @@ impl Drop for Reservation {
     }
 }
 
-/// One scheduler's claim on the budget. All of them share a quarter, which comes out of the pool.
+/// One scheduler's part of the budget. All of them share a quarter, which comes out of the pool.
 #[derive(Debug)]
 pub(crate) struct Allowance {
     budget: Arc<Budget>,
