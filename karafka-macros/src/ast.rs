@@ -75,8 +75,8 @@ pub struct Route {
     pub cfg: Vec<TokenStream>,
     /// `None` after an error.
     pub topic: Option<Topic>,
-    /// Whether it has `#[scheduled_messages]`, so that `consumer` is only a marker.
-    pub is_scheduler: bool,
+    /// For a scheduler, `consumer` is only a marker.
+    pub kind: karafka_rules::RouteKind,
     /// Whether `topic` is the text of a pattern.
     pub is_pattern: bool,
     pub init: Option<Expr>,

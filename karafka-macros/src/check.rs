@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use karafka_rules::{
-    self as rules, MultiplexingOptions, Options, Place, Properties, Setting, Subject, Table, Value,
-    Violation,
+    self as rules, MultiplexingOptions, Options, Properties, Setting, Subject, Table, TableLevel,
+    Value, Violation,
 };
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote};
@@ -20,11 +20,11 @@ const UNREADABLE: Value = Value::Count(u64::MAX);
 
 pub fn routes(root: &Module, diagnostics: &mut Diagnostics) {
     let mut model = Model { has_unknown_topics: root.has_unknown_topics(), ..Model::default() };
-    model.module(root, Place::App, &[]);
+    model.module(root, TableLevel::App, &[]);
     // Routes outside any group have been reported, and make the table look empty.
     if root.children.is_empty() || !model.table.groups.is_empty() {
         let whole = Site { name: Some(root.ident.to_token_stream()), ..Site::default() };
-        model.sites.insert(Place::App, whole);
+        model.sites.insert(TableLevel::App, whole);
     }
     for violation in model.table.check_relations() {
         model.report(violation, diagnostics);
@@ -52,29 +52,29 @@ struct Site<'a> {
 #[derive(Default)]
 struct Model<'a> {
     table: Table<()>,
-    sites: BTreeMap<Place, Site<'a>>,
+    sites: BTreeMap<TableLevel, Site<'a>>,
     /// If so, the compiler checks the dead-letter topics.
     has_unknown_topics: bool,
 }
 
 impl<'a> Model<'a> {
-    fn module(&mut self, module: &'a Module, mut place: Place, outer_cfg: &[&'a TokenStream]) {
+    fn module(&mut self, module: &'a Module, mut place: TableLevel, outer_cfg: &[&'a TokenStream]) {
         let cfg: Vec<_> = outer_cfg.iter().copied().chain(&module.cfg).collect();
         if let Some(written) = &module.consumer_group {
             let mut group = rules::ConsumerGroup::new(&name(written));
             (group.defaults, group.properties) = (options(&written.defaults), properties(written));
             group.multiplexing.declared = multiplexing(written);
             group.cluster = written.cluster.as_ref().map(|it| rules::Cluster::new(&it.value()));
-            place = Place::Group(self.table.groups.len());
+            place = TableLevel::Group(self.table.groups.len());
             self.table.groups.push(group);
             self.sites.insert(place, Site::of_group(written, &cfg));
         }
-        if let (Some(written), Place::Group(g)) = (&module.subscription_group, place) {
+        if let (Some(written), TableLevel::Group(g)) = (&module.subscription_group, place) {
             let mut group = rules::SubscriptionGroup::new(Some(&name(written)));
             (group.defaults, group.properties) = (options(&written.defaults), properties(written));
             group.multiplexing.declared = multiplexing(written);
             let siblings = &mut self.table.groups[g].subscriptions;
-            place = Place::Subscription(g, siblings.len());
+            place = TableLevel::Subscription(g, siblings.len());
             siblings.push(group);
             self.sites.insert(place, Site::of_group(written, &cfg));
         }
@@ -86,17 +86,17 @@ impl<'a> Model<'a> {
         }
     }
 
-    fn route(&mut self, written: &'a Route, parent: Place, outer_cfg: &[&'a TokenStream]) {
+    fn route(&mut self, written: &'a Route, parent: TableLevel, outer_cfg: &[&'a TokenStream]) {
         let (g, s) = match parent {
-            Place::Subscription(g, s) => (g, s),
+            TableLevel::Subscription(g, s) => (g, s),
             // Each route gets a connection to itself here, which no rule can tell from a shared
             // one. That keeps the order of the source, so the later of two routes is blamed.
-            Place::Group(g) => {
+            TableLevel::Group(g) => {
                 let siblings = &mut self.table.groups[g].subscriptions;
                 siblings.push(rules::SubscriptionGroup::new(None));
                 (g, siblings.len() - 1)
             }
-            Place::App | Place::Route(..) => return,
+            TableLevel::App | TableLevel::Route(..) => return,
         };
         let topic = match &written.topic {
             Some(Topic::Literal(topic)) => Some(topic),
@@ -105,7 +105,7 @@ impl<'a> Model<'a> {
         // The rules skip an illegal name such as the empty one.
         let mut route = rules::Route::new(&topic.map(|it| it.value()).unwrap_or_default(), ());
         route.options = options(&written.options);
-        (route.is_scheduler, route.is_pattern) = (written.is_scheduler, written.is_pattern);
+        (route.kind, route.is_pattern) = (written.kind, written.is_pattern);
         let declare = written.per_route.declare.as_ref();
         if declare.is_some() {
             route.options.declare();
@@ -143,7 +143,7 @@ impl<'a> Model<'a> {
             multiplexing: &[],
             cfg: outer_cfg.iter().copied().chain(&written.cfg).collect(),
         };
-        self.sites.insert(Place::Route(g, s, siblings.len()), site);
+        self.sites.insert(TableLevel::Route(g, s, siblings.len()), site);
         siblings.push(route);
     }
 

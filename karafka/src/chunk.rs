@@ -40,7 +40,7 @@ const NULL: u32 = u32::MAX;
 /// The partition that chunks come from, and the bytes of those that are alive.
 #[derive(Debug)]
 pub(crate) struct Source {
-    partition: PartitionId,
+    pub partition: PartitionId,
     /// What is counted for each message beyond its own memory.
     bookkeeping: usize,
     own: AtomicUsize,

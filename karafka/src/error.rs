@@ -37,7 +37,7 @@ pub struct Error {
 pub(crate) enum Blame {
     Unknown,
     Message,
-    World { retry_after: Option<Duration> },
+    Transient { retry_after: Option<Duration> },
 }
 
 impl Error {
@@ -48,12 +48,12 @@ impl Error {
 
     /// Something outside the message is at fault, such as a database that is down.
     pub fn transient(error: impl Into<Error>) -> Self {
-        error.into().blaming(Blame::World { retry_after: None })
+        error.into().blaming(Blame::Transient { retry_after: None })
     }
 
     /// Like [`transient`](Self::transient), retried after `wait` instead of the route's backoff.
     pub fn retry_after(wait: Duration, error: impl Into<Error>) -> Self {
-        error.into().blaming(Blame::World { retry_after: Some(wait) })
+        error.into().blaming(Blame::Transient { retry_after: Some(wait) })
     }
 
     /// Whether this error blames the message.
@@ -63,7 +63,7 @@ impl Error {
 
     /// Whether this error blames something outside the message.
     pub fn is_transient(&self) -> bool {
-        matches!(self.blame, Blame::World { .. })
+        matches!(self.blame, Blame::Transient { .. })
     }
 
     /// The wrapped error, then its source, then that one's source, and so on.
@@ -96,7 +96,7 @@ impl<E: Into<Box<dyn StdError + Send + Sync>>> From<E> for Error {
     fn from(error: E) -> Self {
         let error = Self { blame: Blame::Unknown, source: error.into() };
         let is_transient = error.chain().any(is_of_network);
-        if is_transient { error.blaming(Blame::World { retry_after: None }) } else { error }
+        if is_transient { error.blaming(Blame::Transient { retry_after: None }) } else { error }
     }
 }
 
@@ -162,7 +162,7 @@ impl fmt::Debug for Error {
         let name = match self.blame {
             Blame::Unknown => "Error",
             Blame::Message => "Error::permanent",
-            Blame::World { .. } => "Error::transient",
+            Blame::Transient { .. } => "Error::transient",
         };
         f.debug_tuple(name).field(&self.to_string()).finish()
     }

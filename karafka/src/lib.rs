@@ -107,6 +107,7 @@ pub mod __private {
     #[cfg(feature = "fault-injection")]
     pub use crate::{kafka::faults::plant_early_commits, listener::Fault};
     pub use karafka_macros::{ComponentConstructor, ConsumerConstructor};
+    pub use karafka_rules::RouteKind;
     pub use karafka_rules::dead_letters::{Link, Visit};
     pub use karafka_rules::topic::Routed;
 }

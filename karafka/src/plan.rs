@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use karafka_rules::{Effective, Multiplexing, Pattern, SchedulerTopics};
+use karafka_rules::{Effective, Multiplexing, Pattern};
 
 use crate::client::Storage;
 use crate::config::{ClusterPlan, Config, ConfigError, Limits, Resolved};
@@ -107,10 +107,7 @@ impl Route {
     fn written_topics(&self) -> Vec<String> {
         let mut topics =
             Vec::from_iter(self.options.dead_letter_queue.iter().map(|queue| queue.topic.clone()));
-        if self.options.is_scheduler {
-            let SchedulerTopics { store, states, invalid } = SchedulerTopics::of(&self.topic);
-            topics.extend([store, states, invalid]);
-        }
+        topics.extend(self.options.kind.kept_topics(&self.topic));
         topics
     }
 }

@@ -117,8 +117,8 @@ fn source_checks(root: &Module) -> TokenStream {
             continue;
         };
         let (number, cfg, name) = (route.number, cfg(predicates), value(route, Role::Source));
-        let is_scheduler = route.is_scheduler;
-        let routed = quote!(__Routed::new(#group, #name).scheduler(#is_scheduler));
+        let kind = kind(route);
+        let routed = quote!(__Routed::new(#group, #name).kind(#kind));
         let entry = quote!(#cfg (#number, #routed.cluster(#cluster)));
         match topic {
             Topic::Literal(_) => literals.push(entry),
@@ -154,8 +154,8 @@ fn dead_letter_checks(root: &Module) -> TokenStream {
             Some(name) => quote!(::core::option::Option::Some(#name)),
             None => quote!(::core::option::Option::None),
         };
-        let is_scheduler = route.is_scheduler;
-        let link = quote!(__Link::new(#number, #source, #target).scheduler(#is_scheduler));
+        let kind = kind(route);
+        let link = quote!(__Link::new(#number, #source, #target).kind(#kind));
         links.push(quote!(#cfg #link.cluster(#cluster)));
         if let Some(topic) = route.per_route.dead_letter_topic() {
             let room = quote!(&mut [::karafka::__private::Visit::NONE; __LINKS.len()]);
@@ -185,4 +185,9 @@ fn refusal(cfg: &TokenStream, search: &TokenStream, span: Span) -> TokenStream {
             #fail
         };
     }
+}
+
+fn kind(route: &Route) -> TokenStream {
+    let variant = quote::format_ident!("{}", format!("{:?}", route.kind));
+    quote!(::karafka::__private::RouteKind::#variant)
 }

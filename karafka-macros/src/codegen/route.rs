@@ -23,7 +23,7 @@ pub fn builder(route: &Route, state: &TokenStream) -> TokenStream {
     calls.extend(route.per_route.declare.as_ref().map(|_| quote!(.declare())));
     let config = route.per_route.topic_config.iter();
     calls.extend(config.map(|Property { name, value }| quote!(.declare_config(#name, #value))));
-    if route.is_scheduler {
+    if route.kind == karafka_rules::RouteKind::Scheduler {
         let options = options(&calls).map(|it| quote!(.options(#it)));
         // Nothing else uses the marker, which would count as dead code.
         return quote!({

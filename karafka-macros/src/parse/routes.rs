@@ -3,7 +3,7 @@
 use std::mem;
 
 use karafka_rules::scheduler::takes;
-use karafka_rules::{Problem, declare};
+use karafka_rules::{Problem, RouteKind, declare};
 use proc_macro2::TokenStream;
 use syn::{Ident, Item, ItemMod, ItemStruct, ItemType, LitStr, Type, parse_quote};
 
@@ -201,7 +201,8 @@ impl Reader<'_> {
         };
         let (consumer, parameters) = (ident.clone(), generics.params.clone());
         let mut own = Attributes::take(attrs, ItemKind::Type, self.diagnostics);
-        let is_scheduler = own.scheduled_messages.is_some();
+        let kind =
+            own.scheduled_messages.as_ref().map_or(RouteKind::Consumer, |_| RouteKind::Scheduler);
         let Some(topic) = own.scheduled_messages.take().or(own.topic.take()) else {
             if !own.lost_its_topic() {
                 let (_, name) = own.names.first()?;
@@ -228,7 +229,7 @@ impl Reader<'_> {
         let mut options = around.clone();
         options.add_options(own.options);
         options.per_route.add(own.per_route);
-        let is_pattern = own.is_pattern && !is_scheduler;
+        let is_pattern = own.is_pattern && kind == RouteKind::Consumer;
         if is_pattern {
             options.options.retain(|option| !option.setting.declares());
             options.per_route.topic_config.clear();
@@ -236,7 +237,7 @@ impl Reader<'_> {
                 self.diagnostics.report(name, declare::with_pattern());
             }
         }
-        let is_sound = if is_scheduler {
+        let is_sound = if kind == RouteKind::Scheduler {
             options.options.retain(|option| takes(option.setting));
             let PerRoute { declare, topic_config, .. } = options.per_route;
             options.per_route = PerRoute { declare, topic_config, ..PerRoute::default() };
@@ -262,7 +263,7 @@ impl Reader<'_> {
             cfg: own.cfg,
             // Its topic would be compared with those of a group that it was not meant for.
             topic: topic.value.filter(|_| around.in_consumer_group && !is_excused),
-            is_scheduler,
+            kind,
             is_pattern,
             init: own.init.and_then(|init| init.value),
             options: options.options,
@@ -278,7 +279,7 @@ impl Reader<'_> {
             consumer,
             cfg: Vec::new(),
             topic: None,
-            is_scheduler: false,
+            kind: RouteKind::Consumer,
             is_pattern: false,
             init: None,
             options: Vec::new(),

@@ -29,7 +29,7 @@ impl Routed<'_> {
                     .text(" is routed twice in one consumer group")
                     .hint("remove one route, or move it to a consumer group of its own"),
             )
-        } else if self.is_scheduler && other.is_scheduler {
+        } else if self.is_scheduler() && other.is_scheduler() {
             Some(
                 ConstProblem::about(self.name)
                     .text(" has two schedulers, which would both dispatch each schedule")
@@ -57,7 +57,7 @@ impl Routed<'_> {
         let mut earlier = 0;
         while earlier < own {
             let other = &routes[earlier].1;
-            if (other.hash == route.hash || other.is_scheduler || route.is_scheduler)
+            if (other.hash == route.hash || other.is_scheduler() || route.is_scheduler())
                 && let Some(problem) = route.clash(other)
             {
                 return Some(problem);

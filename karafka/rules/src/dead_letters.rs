@@ -51,9 +51,9 @@ impl<'a> Link<'a> {
         Self { number, from: Routed::new(0, topic), to }
     }
 
-    /// Says whether the route is a scheduler's.
-    pub const fn scheduler(self, is_scheduler: bool) -> Self {
-        Self { from: self.from.scheduler(is_scheduler), ..self }
+    /// Says what handles the route's messages.
+    pub const fn kind(self, kind: crate::RouteKind) -> Self {
+        Self { from: self.from.kind(kind), ..self }
     }
 
     /// Names the cluster of both topics.
@@ -89,7 +89,7 @@ impl<'a> Link<'a> {
         }
         let mut other = 0;
         while other < links.len() {
-            if links[other].from.is_scheduler
+            if links[other].from.is_scheduler()
                 && let Some(problem) = scheduler::refuses_dead_letters(&links[other].from, target)
             {
                 return Some(problem);

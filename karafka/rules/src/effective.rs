@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use crate::RouteKind;
+
 /// Where a group without a committed offset starts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -141,8 +143,8 @@ pub struct Effective {
     pub expire: Option<Duration>,
     /// Whether what a call sends and the offsets it consumed commit together.
     pub transactional: bool,
-    /// Whether the built-in scheduler reads the topic. Such a route is also transactional.
-    pub is_scheduler: bool,
+    /// What handles the route's messages.
+    pub kind: RouteKind,
     /// Whether the route's topic is the text of a [`Pattern`](crate::Pattern).
     pub pattern: bool,
     /// What the `topics` command makes of the topic.
@@ -167,7 +169,7 @@ impl Default for Effective {
             delay: None,
             expire: None,
             transactional: false,
-            is_scheduler: false,
+            kind: RouteKind::Consumer,
             pattern: false,
             declare: None,
         }

@@ -45,6 +45,7 @@ pub mod dead_letters;
 pub mod declare;
 mod duration;
 mod effective;
+mod kind;
 mod model;
 mod multiplexing;
 mod names;
@@ -58,13 +59,14 @@ pub mod topic;
 pub mod transactions;
 mod value;
 
-pub use check::{Place, Subject, Violation};
+pub use check::{Subject, TableLevel, Violation};
 pub use cluster::Cluster;
 pub use duration::{format_duration, parse_duration};
 pub use effective::{
     DeadLetterQueue, Declaration, Effective, InitialOffset, Multiplexing, OffsetMetadataStrategy,
     OnFailure, Throttle, VirtualPartitions,
 };
+pub use kind::RouteKind;
 pub use model::{Connection, ConsumerGroup, Route, SubscriptionGroup, Table};
 pub use multiplexing::{MultiplexingKey, MultiplexingLevel, MultiplexingOptions};
 pub use names::{check_cluster_name, check_group_id, check_subscription_name, check_topic};

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::mem;
 
 use crate::{
-    Cluster, Effective, Multiplexing, MultiplexingLevel, Options, Problem, Properties, Scope,
-    did_you_mean, quoted,
+    Cluster, Effective, Multiplexing, MultiplexingLevel, Options, Problem, Properties, RouteKind,
+    Scope, did_you_mean, quoted,
 };
 
 /// All routes of an app.
@@ -60,8 +60,8 @@ pub struct Route<T> {
     pub options: Options,
     /// Whether its consumer has `marking = manual`.
     pub manual_marking: bool,
-    /// Whether the built-in scheduler reads the topic, in place of a user's consumer.
-    pub is_scheduler: bool,
+    /// What handles its messages.
+    pub kind: RouteKind,
     /// Whether `topic` is the text of a [`Pattern`](crate::Pattern).
     pub is_pattern: bool,
     /// What the route carries.
@@ -225,9 +225,8 @@ impl<T> ConsumerGroup<T> {
         options.inherit(&subscription.defaults);
         options.inherit(&self.defaults);
         let options = route.applicable(&options).effective();
-        let is_scheduler = route.is_scheduler;
-        let transactional = options.transactional || is_scheduler;
-        Effective { transactional, is_scheduler, pattern: route.is_pattern, ..options }
+        let transactional = options.transactional || route.kind.is_always_transactional();
+        Effective { transactional, kind: route.kind, pattern: route.is_pattern, ..options }
     }
 
     fn absorb(&mut self, mut other: Self) {
@@ -291,8 +290,8 @@ impl<T> Route<T> {
     /// A route that sets no option.
     pub fn new(topic: &str, consumer: T) -> Self {
         let (topic, declared_topic) = (topic.to_owned(), topic.to_owned());
-        let (options, manual_marking, is_scheduler, is_pattern) = Default::default();
-        Self { topic, declared_topic, options, manual_marking, is_scheduler, is_pattern, consumer }
+        let (options, manual_marking, kind, is_pattern) = Default::default();
+        Self { topic, declared_topic, options, manual_marking, kind, is_pattern, consumer }
     }
 
     /// The topic in the code, by which the settings address the route.
@@ -302,18 +301,16 @@ impl<T> Route<T> {
 
     /// The part of `options` that this route can take.
     pub(crate) fn applicable(&self, options: &Options) -> Options {
-        match self {
-            Self { is_scheduler: true, .. } => options.for_scheduler(),
-            Self { is_pattern: true, .. } => options.for_pattern(),
-            _ => options.clone(),
+        match self.kind {
+            RouteKind::Scheduler => options.for_scheduler(),
+            RouteKind::Consumer if self.is_pattern => options.for_pattern(),
+            RouteKind::Consumer => options.clone(),
         }
     }
 
     fn map<U>(self, convert: &mut impl FnMut(T) -> U) -> Route<U> {
-        let Self {
-            topic, declared_topic, options, manual_marking, is_scheduler, is_pattern, ..
-        } = self;
+        let Self { topic, declared_topic, options, manual_marking, kind, is_pattern, .. } = self;
         let consumer = convert(self.consumer);
-        Route { topic, declared_topic, options, manual_marking, is_scheduler, is_pattern, consumer }
+        Route { topic, declared_topic, options, manual_marking, kind, is_pattern, consumer }
     }
 }

@@ -43,7 +43,7 @@ pub fn without_option(name: &str) -> Problem {
 
 /// Why the route, if it is a scheduler's, leaves no room for the names of its own topics.
 pub(crate) const fn too_long(route: &Routed<'_>) -> Option<ConstProblem> {
-    if !route.is_scheduler || route.name.len() + INVALID.len() <= LONGEST_NAME {
+    if !route.is_scheduler() || route.name.len() + INVALID.len() <= LONGEST_NAME {
         return None;
     }
     Some(
@@ -57,7 +57,7 @@ pub(crate) const fn too_long(route: &Routed<'_>) -> Option<ConstProblem> {
 pub(crate) const fn uses_own_topic(owner: &Routed<'_>, other: &Routed<'_>) -> Option<ConstProblem> {
     match kept_by(owner, other.name) {
         Some(false) => Some(lookalike(owner, other.name)),
-        Some(true) if other.is_scheduler => Some(
+        Some(true) if other.is_scheduler() => Some(
             ConstProblem::about(other.name)
                 .text(" cannot be a schedules topic, since the scheduler of ")
                 .quote(owner.name)
@@ -91,7 +91,7 @@ pub(crate) const fn refuses_dead_letters(
 
 /// `Some` if Kafka takes `name` for a topic of the scheduler `owner`: whether it is spelt the same.
 const fn kept_by(owner: &Routed<'_>, name: &str) -> Option<bool> {
-    if !owner.is_scheduler || name.len() <= owner.name.len() {
+    if !owner.is_scheduler() || name.len() <= owner.name.len() {
         return None;
     }
     let (stem, rest) = name.as_bytes().split_at(owner.name.len());

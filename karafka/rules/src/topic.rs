@@ -3,6 +3,7 @@
 //! A macro cannot see the value of the `const` in `#[topic(ORDERS)]`, so it has the compiler run
 //! these. Literals and the start-up check go through the same functions, and get the same words.
 
+use crate::RouteKind;
 use crate::problem::{LONGEST_QUOTE, Problem};
 
 pub(crate) const LONGEST_NAME: usize = 249;
@@ -149,7 +150,7 @@ pub struct Routed<'a> {
     pub(crate) name: &'a str,
     /// Of the folded name. Constant evaluation is slow, so most pairs are told apart by this.
     pub(crate) hash: u64,
-    pub(crate) is_scheduler: bool,
+    pub(crate) kind: RouteKind,
 }
 
 impl<'a> Routed<'a> {
@@ -161,12 +162,16 @@ impl<'a> Routed<'a> {
             hash = hash.wrapping_mul(131).wrapping_add(fold(*byte) as u64);
             bytes = rest;
         }
-        Self { group, cluster: "", name, hash, is_scheduler: false }
+        Self { group, cluster: "", name, hash, kind: RouteKind::Consumer }
     }
 
-    /// Says whether the built-in scheduler reads it.
-    pub const fn scheduler(self, is_scheduler: bool) -> Self {
-        Self { is_scheduler, ..self }
+    /// Says what handles its messages.
+    pub const fn kind(self, kind: RouteKind) -> Self {
+        Self { kind, ..self }
+    }
+
+    pub(crate) const fn is_scheduler(&self) -> bool {
+        matches!(self.kind, RouteKind::Scheduler)
     }
 
     /// Names its cluster. Topics of different clusters have nothing to do with each other.

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Instant;
 
+use karafka_rules::RouteKind;
+
 use crate::client::{Cluster, EmbeddedBroker, ProducerClient, transactional};
 use crate::config::{Brokers, ClusterPlan};
 use crate::outcome::StartError;
@@ -14,7 +16,7 @@ use crate::properties::Properties;
 pub(super) type PerCluster<T> = BTreeMap<Option<String>, T>;
 
 /// The way to one cluster. Nothing is connected yet.
-pub(super) struct Link {
+pub(super) struct ClusterAccess {
     pub cluster: Cluster,
     pub producer: Producer,
     /// What that producer, and each transactional one, is built with.
@@ -23,7 +25,7 @@ pub(super) struct Link {
     pub _embedded: Option<EmbeddedBroker>,
 }
 
-pub(super) fn link_all(plan: &Plan) -> Result<PerCluster<Link>, StartError> {
+pub(super) fn link_all(plan: &Plan) -> Result<PerCluster<ClusterAccess>, StartError> {
     let links = plan.clusters.iter().map(|(name, cluster)| {
         let subscriptions = plan.subscriptions.iter().filter(|it| it.cluster == *name);
         let routes: Vec<_> = subscriptions.flat_map(|it| &it.routes).collect();
@@ -33,19 +35,23 @@ pub(super) fn link_all(plan: &Plan) -> Result<PerCluster<Link>, StartError> {
     links.collect()
 }
 
-fn link(name: Option<&str>, plan: &ClusterPlan, routes: &[&Route]) -> Result<Link, StartError> {
+fn link(
+    name: Option<&str>,
+    plan: &ClusterPlan,
+    routes: &[&Route],
+) -> Result<ClusterAccess, StartError> {
     check_acknowledgements(&plan.producer, routes)?;
     let (cluster, _embedded) = match &plan.brokers {
         Brokers::Addresses(addresses) => (Cluster::at(addresses.clone()), None),
         Brokers::Embedded => {
             let broker = embed(name, routes)?;
-            (Cluster::embedded(&broker), Some(broker))
+            (Cluster::embedded(broker.address()), Some(broker))
         }
     };
     let producer_properties = cluster.producer(&plan.producer);
     check_transactions(&cluster, &producer_properties, routes)?;
     let producer = Producer::on_first_use(producer_properties.clone())?;
-    Ok(Link { cluster, producer, producer_properties, _embedded })
+    Ok(ClusterAccess { cluster, producer, producer_properties, _embedded })
 }
 
 fn embed(cluster: Option<&str>, routes: &[&Route]) -> Result<EmbeddedBroker, StartError> {
@@ -84,7 +90,10 @@ fn check_transactions(
         return Ok(());
     }
     for Route { topic, options, .. } in routes.iter().filter(|_| cluster.is_embedded) {
-        let what = if options.is_scheduler { "dispatch each schedule" } else { "commit each call" };
+        let what = match options.kind {
+            RouteKind::Scheduler => "dispatch each schedule",
+            RouteKind::Consumer => "commit each call",
+        };
         crate::event::log_line!(
             warn,
             topic = topic,
@@ -96,9 +105,9 @@ fn check_transactions(
 }
 
 /// Flushes and closes the producers, and says what was left unanswered at `deadline`.
-pub(super) fn close_all(links: &PerCluster<Link>, deadline: Instant) -> Vec<String> {
+pub(super) fn close_all(links: &PerCluster<ClusterAccess>, deadline: Instant) -> Vec<String> {
     // All at once, so that a cluster that is away does not use up the others' time.
-    let _hurry: Vec<_> = links.values().map(|link| link.producer.hurry()).collect();
+    let _hurry: Vec<_> = links.values().map(|link| link.producer.skip_linger()).collect();
     let complaints = links.iter().filter_map(|(name, link)| {
         let unanswered = link.producer.close(deadline);
         let of = name.as_ref().map_or_else(String::new, |name| format!(" of the cluster `{name}`"));

@@ -6,7 +6,7 @@ use tokio::runtime::Handle;
 use tokio::sync::watch;
 
 use super::AppHandle;
-use super::clusters::{self, Link, PerCluster};
+use super::clusters::{self, ClusterAccess, PerCluster};
 use super::listeners::{self, ClusterContext, GroupListeners};
 use super::scaling::{GroupScaling, Multiplex, pace};
 use crate::client::{ClientError, Code, check_version};
@@ -18,7 +18,7 @@ use crate::outcome::{StartError, StopError};
 use crate::plan::Plan;
 use crate::producer::Producer;
 use crate::sync::unique_name;
-use crate::worker::{Services, Tenures};
+use crate::worker::{AssignmentGuards, Services};
 
 pub(super) fn start(plan: Plan, handlers: Vec<EventHandler>) -> Result<AppHandle, StartError> {
     let runtime = Handle::try_current().map_err(StartError::failed)?;
@@ -28,7 +28,7 @@ pub(super) fn start(plan: Plan, handlers: Vec<EventHandler>) -> Result<AppHandle
     let (budget, process) = (Budget::new(plan.limits.max_buffered), unique_name());
     let control = Arc::new(Control::new(plan.limits));
     let connections: usize = plan.subscriptions.iter().map(|s| s.multiplexing.max).sum();
-    let context = |link: &Link| ClusterContext {
+    let context = |link: &ClusterAccess| ClusterContext {
         cluster: link.cluster.clone(),
         process: process.clone(),
         producer: link.producer_properties.clone(),
@@ -39,7 +39,7 @@ pub(super) fn start(plan: Plan, handlers: Vec<EventHandler>) -> Result<AppHandle
             reporter: reporter.clone(),
             producer: link.producer.clone(),
             budget: budget.clone(),
-            tenures: Tenures::default(),
+            assignment_guards: AssignmentGuards::default(),
         }),
         control: control.clone(),
     };
@@ -47,7 +47,7 @@ pub(super) fn start(plan: Plan, handlers: Vec<EventHandler>) -> Result<AppHandle
     let groups = listeners::build(plan.subscriptions, &contexts)?;
     let mut producers: PerCluster<_> =
         links.iter().map(|(name, link)| (name.clone(), link.producer.clone())).collect();
-    producers.entry(None).or_insert_with(Producer::nowhere);
+    producers.entry(None).or_insert_with(Producer::without_cluster);
     let multiplexes = groups.iter().flat_map(|group| &group.multiplexes);
     let listeners: Vec<_> = multiplexes.flat_map(|multiplex| multiplex.listeners.clone()).collect();
 
@@ -65,7 +65,7 @@ pub(super) fn start(plan: Plan, handlers: Vec<EventHandler>) -> Result<AppHandle
         #[cfg(feature = "fault-injection")]
         listeners: listeners.clone(),
     };
-    let sentinel = Sentinel(control.clone());
+    let sentinel = StopOnDrop(control.clone());
     let sentinel = runtime.spawn(async move {
         let _dropped_with_the_runtime = sentinel;
         std::future::pending::<()>().await;
@@ -109,7 +109,7 @@ fn no_thread(error: std::io::Error) -> StartError {
 
 fn see_stop_through(
     control: &Control,
-    links: &PerCluster<Link>,
+    links: &PerCluster<ClusterAccess>,
     reporter: &Reporter,
     listeners: &[Arc<Listener>],
 ) -> Result<(), StopError> {
@@ -121,9 +121,9 @@ fn see_stop_through(
 }
 
 /// Stops the app when the runtime that its consumers need shuts down.
-struct Sentinel(Arc<Control>);
+struct StopOnDrop(Arc<Control>);
 
-impl Drop for Sentinel {
+impl Drop for StopOnDrop {
     fn drop(&mut self) {
         self.0.force("the tokio runtime shut down");
     }

@@ -9,7 +9,7 @@ use crate::client::{AdminClient, ClientError, Code};
 use crate::event::{Event, ScaleReason, log_line};
 use crate::kafka::process_of;
 use crate::listener::{Control, Listener};
-use crate::machine::{Census, Change, Connection, Member, Scaler};
+use crate::machine::{Change, Connection, GroupDescription, Member, Scaler};
 use crate::properties::Properties;
 use crate::text::Escaped;
 use crate::time::Throttle;
@@ -44,10 +44,10 @@ impl GroupScaling {
             Scaler::new(self.process.clone(), &limits, fastrand::u64(..), Instant::now());
         let (mut admin, mut problems) = (None, Throttle::default());
         while self.control.keeps_running_for(pace) {
-            if !scaler.wants_census(&self.connections(pace), Instant::now()) {
+            if !scaler.wants_description(&self.connections(pace), Instant::now()) {
                 continue;
             }
-            let census = self.census(&mut admin).unwrap_or_else(|error| {
+            let description = self.description(&mut admin).unwrap_or_else(|error| {
                 let is_denied = matches!(
                     error.code,
                     Code::GROUP_AUTHORIZATION_FAILED | Code::UNSUPPORTED_FEATURE
@@ -66,9 +66,11 @@ impl GroupScaling {
                         "cannot describe the group ({cause}), so {effect}"
                     );
                 }
-                if is_denied { Census::Unknown } else { Census::Rebalancing }
+                if is_denied { GroupDescription::Unknown } else { GroupDescription::Rebalancing }
             });
-            if let Some(change) = scaler.decide(&self.connections(pace), &census, Instant::now()) {
+            if let Some(change) =
+                scaler.decide(&self.connections(pace), &description, Instant::now())
+            {
                 self.apply(change);
             }
         }
@@ -86,9 +88,12 @@ impl GroupScaling {
         of_multiplex.collect()
     }
 
-    fn census(&self, admin: &mut Option<AdminClient>) -> Result<Census, ClientError> {
+    fn description(
+        &self,
+        admin: &mut Option<AdminClient>,
+    ) -> Result<GroupDescription, ClientError> {
         if !self.takes_census {
-            return Ok(Census::Unknown);
+            return Ok(GroupDescription::Unknown);
         }
         let listener = self.any_listener();
         let client =
@@ -97,7 +102,7 @@ impl GroupScaling {
             client.members(listener.id.group(), || self.control.is_running())?;
         *admin = Some(client);
         let Some(members) = members else {
-            return Ok(Census::Rebalancing);
+            return Ok(GroupDescription::Rebalancing);
         };
         let ours = members.iter().filter_map(|member| {
             self.multiplexes.iter().enumerate().find_map(|(subscription, multiplex)| {
@@ -106,7 +111,7 @@ impl GroupScaling {
                 Some(Member { process, subscription, partitions: member.partitions.len() })
             })
         });
-        Ok(Census::Stable(ours.collect()))
+        Ok(GroupDescription::Stable(ours.collect()))
     }
 
     fn apply(&self, Change { subscription, number, reason }: Change) {

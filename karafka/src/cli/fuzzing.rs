@@ -7,7 +7,7 @@ use super::arguments::Invocation;
 use crate::chunk::Parts;
 use crate::client::TopicList;
 use crate::config::fuzzing::{judge, may_name_a_file, plan};
-use crate::fuzzing::assert_printable;
+use crate::fuzzing::common::assert_printable;
 use crate::header::{self, Headers};
 use crate::operations::dead_letters::letter::{DeadLetter, Ownership};
 use crate::operations::{RouteIndex, Selection};
@@ -73,7 +73,7 @@ mod tests {
     use proptest::sample::select;
 
     use super::*;
-    use crate::fuzzing::SECRET;
+    use crate::fuzzing::common::SECRET;
     use crate::fuzzing::seeded::for_all;
 
     #[test]

@@ -2,12 +2,8 @@
 
 use std::ffi::{CString, c_int};
 
+pub(crate) use super::ffi::Code;
 use super::ffi::{self, rd_kafka_resp_err_t as Known};
-
-/// An error code of librdkafka or of a broker.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-#[repr(transparent)]
-pub(crate) struct Code(c_int);
 
 macro_rules! codes {
     ($($name:ident = $known:ident,)*) => {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::code::c_string;
-use super::leave::Departure;
+use super::leave_state::LeaveState;
 use super::list::{List, entries_at};
 use super::native::Native;
 use super::{ClientError, Code, Entry, Queue, ffi};
@@ -34,7 +34,7 @@ pub(crate) enum Notice {
 pub(crate) struct ConsumerClient {
     pub(super) events: Queue,
     pub(super) native: Arc<Native>,
-    pub(super) departure: Departure,
+    pub(super) leave_state: LeaveState,
 }
 
 impl ConsumerClient {
@@ -45,8 +45,8 @@ impl ConsumerClient {
         wake: impl Fn() + Send + Sync + 'static,
     ) -> Result<Self, ClientError> {
         let native = Native::consumer(properties)?;
-        let departure = Departure::new(properties);
-        let client = Self { events: Queue::events(&native).waking(wake), native, departure };
+        let leave_state = LeaveState::new(properties);
+        let client = Self { events: Queue::events(&native).waking(wake), native, leave_state };
         client.subscribe(topics).map(|()| client)
     }
 
@@ -56,7 +56,7 @@ impl ConsumerClient {
         let list = List::new(&topics);
         // SAFETY: the handle and the list are live, and the list is copied.
         let subscribe = || unsafe { ffi::rd_kafka_subscribe(self.native.ptr(), list.ptr()) };
-        self.departure.unless_begun(subscribe).map_or(Ok(()), Code::result)
+        self.leave_state.unless_begun(subscribe).map_or(Ok(()), Code::result)
     }
 
     /// Finds what is wrong with `properties`, without connecting anywhere.
@@ -70,7 +70,7 @@ impl ConsumerClient {
             let event = self.events.poll(Duration::ZERO)?;
             let error = event.error();
             if event.kind() == ffi::RD_KAFKA_EVENT_REBALANCE {
-                self.departure.note_request();
+                self.leave_state.note_request();
             }
             // SAFETY: the event is live, and lends its list, or null where it has none.
             let partitions =
@@ -99,12 +99,17 @@ impl ConsumerClient {
 
     /// Why the brokers keep turning this client away, if they do.
     pub fn refusal(&self) -> Option<ClientError> {
-        self.native.admission.lasting_refusal()
+        self.native.auth.lasting_refusal()
     }
 
     /// The same, if that is beyond doubt and its settings have never worked.
     pub fn rejection(&self) -> Option<ClientError> {
-        self.native.admission.rejection()
+        self.native.auth.rejection()
+    }
+
+    /// Whether a topic has got more partitions since this was last asked.
+    pub fn take_topic_growth(&self) -> bool {
+        self.native.has_topic_grown.swap(false, std::sync::atomic::Ordering::SeqCst)
     }
 
     /// Whether the group has given up on this member.
@@ -135,7 +140,7 @@ impl ConsumerClient {
                 false => ffi::rd_kafka_assign(client, list.ptr()).result(),
             }
         };
-        answered.inspect(|()| self.departure.note_answer())
+        answered.inspect(|()| self.leave_state.note_answer())
     }
 
     /// Answers [`Notice::Revoke`].
@@ -148,7 +153,7 @@ impl ConsumerClient {
                 false => ffi::rd_kafka_assign(client, ptr::null_mut()).result(),
             }
         };
-        answered.inspect(|()| self.departure.note_answer())
+        answered.inspect(|()| self.leave_state.note_answer())
     }
 
     /// True under `cooperative-sticky` and under `group.protocol=consumer`.

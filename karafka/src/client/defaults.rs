@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use karafka_rules::Property;
 
-use super::EmbeddedBroker;
 use crate::properties::Properties;
 
 const KIB: usize = 1024;
@@ -21,8 +20,8 @@ impl Cluster {
         Self { addresses, is_embedded: false }
     }
 
-    pub fn embedded(broker: &EmbeddedBroker) -> Self {
-        Self { addresses: broker.address(), is_embedded: true }
+    pub fn embedded(addresses: String) -> Self {
+        Self { addresses, is_embedded: true }
     }
 
     /// `budget` is the memory that this connection's fetches are sized for.
@@ -115,15 +114,10 @@ pub(crate) fn for_large_records(producer: &Properties) -> Properties {
     properties.set("message.max.bytes", 1_000_000_000);
     properties.set("batch.num.messages", 1);
     properties.set("compression.codec", "zstd");
-    properties.set("compression.level", 12);
+    properties.set("compression.level", 6);
     properties.0.remove("queue.buffering.max.kbytes");
     properties.0
 }
-
-/// What every client has unless the user says otherwise. Firewalls drop idle connections without a
-/// word, some after 4 minutes, and the next request would wait out its timeout.
-pub(super) const CONNECTION: [(&str, &str); 2] =
-    [("connections.max.idle.ms", "180000"), ("socket.keepalive.enable", "true")];
 
 /// A producer's properties, for one that writes in transactions under this id.
 pub(crate) fn transactional(producer: &Properties, id: &str) -> Properties {

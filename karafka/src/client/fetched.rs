@@ -182,7 +182,7 @@ mod tests {
     #[tokio::test]
     async fn both_ways_to_read_headers_give_what_was_sent() {
         let broker = EmbeddedBroker::start(["orders"]).unwrap();
-        let cluster = Cluster::embedded(&broker);
+        let cluster = Cluster::embedded(broker.address());
         let producer = Producer::on_first_use(cluster.producer(&Default::default())).unwrap();
         let plain = Record::new("orders").partition(0).payload("p");
         let mut odd = plain.clone().header("a", "1").header("a", "").header("long", [7; 300]);

@@ -8,7 +8,10 @@ use std::ffi::{CStr, c_char, c_int, c_void};
 
 pub use rdkafka_sys::bindings::*;
 
-use super::Code;
+/// An error code of librdkafka or of a broker.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[repr(transparent)]
+pub(crate) struct Code(pub(super) c_int);
 
 type Client = *mut rd_kafka_t;
 type List = *mut rd_kafka_topic_partition_list_t;

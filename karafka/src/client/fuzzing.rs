@@ -1,7 +1,7 @@
 //! What the readers of librdkafka's texts must do with any bytes: brokers have a say in those.
 
 use super::refusal::{Cause, without_secrets};
-use crate::fuzzing::SECRET;
+use crate::fuzzing::common::SECRET;
 
 /// Takes `bytes` as a log line, and as statistics.
 pub fn client_text(bytes: &[u8]) {

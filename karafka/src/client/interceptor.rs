@@ -4,7 +4,7 @@ use std::ffi::{CStr, c_char, c_int, c_void};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
-use super::admission::Admission;
+use super::auth::AuthState;
 use super::ffi::{self, rd_kafka_resp_err_t as Known};
 use super::heartbeat::Heartbeats;
 
@@ -16,15 +16,15 @@ const TXN_OFFSET_COMMIT: i16 = 28;
 const CONSUMER_GROUP_HEARTBEAT: i16 = 68;
 
 pub(super) struct Interceptor {
-    admission: Arc<Admission>,
+    auth: Arc<AuthState>,
     is_in_doubt: AtomicBool,
     heartbeats: Heartbeats,
 }
 
 impl Interceptor {
-    pub fn new(admission: &Arc<Admission>) -> Arc<Self> {
+    pub fn new(auth: &Arc<AuthState>) -> Arc<Self> {
         let (is_in_doubt, heartbeats) = Default::default();
-        Arc::new(Self { admission: admission.clone(), is_in_doubt, heartbeats })
+        Arc::new(Self { auth: auth.clone(), is_in_doubt, heartbeats })
     }
 
     /// # Safety
@@ -46,7 +46,7 @@ impl Interceptor {
     fn see(&self, api: i16, result: Known) {
         let is_answered = result == Known::RD_KAFKA_RESP_ERR_NO_ERROR;
         if is_answered && !GREETINGS.contains(&api) {
-            self.admission.grant();
+            self.auth.grant();
         } else if !is_answered && matches!(api, END_TXN | TXN_OFFSET_COMMIT) {
             self.is_in_doubt.store(true, SeqCst);
         } else if api == CONSUMER_GROUP_HEARTBEAT {

@@ -5,49 +5,15 @@
 //! an answer, which keeps it from ending.
 
 use std::ptr;
-use std::sync::Mutex;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use super::{ClientError, ConsumerClient, ffi};
-use crate::properties::Properties;
-use crate::sync::lock;
 
 /// How long a client keeps trying to leave its group. librdkafka gives up sooner, at the session
 /// timeout, unless that is very long.
 const LONGEST_LEAVE: Duration = Duration::from_secs(120);
 /// librdkafka raises no event when a client has left its group.
 const POLL: Duration = Duration::from_millis(5);
-
-pub(super) struct Departure {
-    /// The member has no static id, and uses the classic protocol.
-    is_classic_dynamic: bool,
-    /// The group's requests that have been polled and not answered.
-    unanswered: AtomicUsize,
-    has_begun: Mutex<bool>,
-}
-
-impl Departure {
-    pub fn new(properties: &Properties) -> Self {
-        let is_classic_dynamic =
-            super::is_classic(properties) && !properties.contains_key("group.instance.id");
-        Self { is_classic_dynamic, unanswered: AtomicUsize::new(0), has_begun: Mutex::new(false) }
-    }
-
-    pub fn note_request(&self) {
-        self.unanswered.fetch_add(1, SeqCst);
-    }
-
-    pub fn note_answer(&self) {
-        let _ = self.unanswered.fetch_update(SeqCst, SeqCst, |count| count.checked_sub(1));
-    }
-
-    /// Makes another thread's call to the group, and holds the close off meanwhile.
-    pub fn unless_begun<R>(&self, call: impl FnOnce() -> R) -> Option<R> {
-        let has_begun = lock(&self.has_begun);
-        (!*has_begun).then(call)
-    }
-}
 
 impl ConsumerClient {
     /// Leaves the group, which can take a session timeout. Nothing else may poll or answer from
@@ -56,7 +22,7 @@ impl ConsumerClient {
     /// Call it on a thread that nobody waits for without a deadline: an eager group that makes a
     /// request in the instant before the close does not wait for the answer.
     pub fn leave(&self) -> Result<(), ClientError> {
-        if std::mem::replace(&mut *lock(&self.departure.has_begun), true) {
+        if !self.leave_state.begin() {
             return Ok(());
         }
         let deadline = Instant::now() + LONGEST_LEAVE;
@@ -73,7 +39,7 @@ impl ConsumerClient {
     }
 
     pub fn is_leaving(&self) -> bool {
-        self.departure.unless_begun(|| ()).is_none()
+        self.leave_state.unless_begun(|| ()).is_none()
     }
 
     fn close(&self) -> Result<(), ClientError> {
@@ -85,7 +51,7 @@ impl ConsumerClient {
         }
         // A cooperative member that closes while it holds nothing does not tell the group, whose
         // next rebalance then waits a session timeout for it. One that unsubscribes does.
-        if self.departure.is_classic_dynamic && self.holds_nothing() {
+        if self.leave_state.is_classic_dynamic && self.holds_nothing() {
             // SAFETY: the handle is live.
             unsafe { ffi::rd_kafka_unsubscribe(client) };
         }
@@ -95,13 +61,13 @@ impl ConsumerClient {
 
     fn owes_answer(&self) -> bool {
         self.discard_notices();
-        self.departure.unanswered.load(SeqCst) > 0
+        self.leave_state.owes_answer()
     }
 
     /// Gives up all partitions. That one call answers every request so far, under any protocol.
     fn answer_all(&self) {
         self.discard_notices();
-        self.departure.unanswered.store(0, SeqCst);
+        self.leave_state.note_all_answered();
         // SAFETY: the handle is live; null means all.
         unsafe { ffi::rd_kafka_assign(self.native.ptr(), ptr::null_mut()) };
     }
@@ -143,6 +109,7 @@ mod tests {
 
     use super::*;
     use crate::client::{Code, EmbeddedBroker, Entry, Notice};
+    use crate::properties::Properties;
 
     const DEADLINE: Duration = Duration::from_secs(60);
     const PROTOCOLS: [(&str, &str); 3] = [
@@ -174,7 +141,7 @@ mod tests {
         client.leave().unwrap();
 
         assert!(client.has_left());
-        assert_eq!(client.credentials().err().map(|it| it.code), Some(Code::UNKNOWN_MEMBER_ID));
+        assert_eq!(client.group_metadata().err().map(|it| it.code), Some(Code::UNKNOWN_MEMBER_ID));
     }
 
     #[test]

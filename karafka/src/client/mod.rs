@@ -7,7 +7,7 @@
 #![allow(unsafe_code)]
 
 mod admin;
-mod admission;
+mod auth;
 mod bearer;
 mod code;
 mod consumer;
@@ -21,6 +21,7 @@ pub(crate) mod fuzzing;
 mod heartbeat;
 mod interceptor;
 mod leave;
+mod leave_state;
 mod limits;
 mod list;
 mod native;
@@ -54,9 +55,9 @@ pub(crate) use list::Entry;
 pub(crate) use offsets::{OffsetsClient, TopicList};
 #[cfg(feature = "testing")]
 pub(crate) use producer::java_partition;
-pub(crate) use producer::{Acknowledged, Hurry, OnResult, ProducerClient};
+pub(crate) use producer::{Acknowledged, NoLinger, OnResult, ProducerClient};
 pub(crate) use queue::Queue;
 pub(crate) use reader::ReaderClient;
 pub(crate) use storage::{KafkaStorage, Reader, Reply, Storage};
-pub(crate) use transactions::Credentials;
+pub(crate) use transactions::GroupMetadata;
 pub(crate) use version::check_version;

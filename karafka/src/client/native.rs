@@ -2,10 +2,11 @@
 
 use std::ffi::c_int;
 use std::ptr::{self, NonNull};
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
-use super::admission::Admission;
+use super::auth::AuthState;
 use super::bearer::{self, Subscription};
 use super::code::c_string;
 use super::ffi::{self, ErrorText};
@@ -14,11 +15,16 @@ use super::limits::Limit;
 use super::{ClientError, Code};
 use crate::properties::Properties;
 
+/// What every client has unless the user says otherwise. Firewalls drop idle connections without a
+/// word, some after 4 minutes, and the next request would wait out its timeout.
+const CONNECTION: [(&str, &str); 2] =
+    [("connections.max.idle.ms", "180000"), ("socket.keepalive.enable", "true")];
+
 /// Owns an `rd_kafka_t`. Its queues hold an `Arc` of it, as they must be freed first.
 pub(super) struct Native {
     handle: NonNull<ffi::rd_kafka_t>,
     interceptor: Arc<Interceptor>,
-    pub admission: Arc<Admission>,
+    pub auth: Arc<AuthState>,
     tokens: Option<Subscription>,
     /// It is a consumer in no group, whose events nobody waits for.
     pub reads_offsets_only: bool,
@@ -26,6 +32,8 @@ pub(super) struct Native {
     pub logs_debug: bool,
     /// When a producer saw that one of its topics had been recreated.
     pub topic_recreated_at: OnceLock<Instant>,
+    /// A topic has got more partitions since this was last cleared.
+    pub has_topic_grown: AtomicBool,
 }
 
 // SAFETY: librdkafka's handles are made to be used from any thread, and from several at once.
@@ -53,17 +61,17 @@ impl Native {
         super::check_version()?;
         super::exit::flush_log_at_exit();
         let provider = bearer::provider_for(properties)?;
-        let admission = Admission::new(properties);
-        let interceptor = Interceptor::new(&admission);
+        let auth = AuthState::new(properties);
+        let interceptor = Interceptor::new(&auth);
         #[cfg(feature = "tls")]
         super::openssl::keep_at_exit();
         let conf = Conf::new();
         // SAFETY: `conf` is live, and both are dropped after it, or after the handle.
         unsafe {
             interceptor.install(conf.0);
-            admission.watch_certificates(conf.0, properties);
+            auth.watch_certificates(conf.0, properties);
         }
-        super::defaults::CONNECTION.iter().try_for_each(|(name, value)| conf.set(name, value))?;
+        CONNECTION.iter().try_for_each(|(name, value)| conf.set(name, value))?;
         for (name, value) in properties {
             conf.set(name, value)?;
         }
@@ -90,11 +98,12 @@ impl Native {
         let mut native = Self {
             handle,
             interceptor,
-            admission,
+            auth,
             tokens: None,
             reads_offsets_only,
             logs_debug: properties.contains_key("debug"),
             topic_recreated_at: OnceLock::new(),
+            has_topic_grown: AtomicBool::new(false),
         };
         // One that only checks the properties connects nowhere.
         if let Some(provider) = provider.filter(|_| properties.contains_key("bootstrap.servers")) {
@@ -128,7 +137,7 @@ impl Native {
     pub fn obstacle(&self) -> Option<ClientError> {
         let lack = self.tokens.as_ref().and_then(|subscription| subscription.tokens.lack());
         (lack.map(|reason| ClientError::no_token(&reason)))
-            .or_else(|| self.admission.last_refusal())
+            .or_else(|| self.auth.last_refusal())
             .or_else(|| Some(ClientError::new(Code::FAILED, Limit::reached()?.cause())))
     }
 

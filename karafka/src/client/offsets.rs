@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use tokio::sync::oneshot;
 
-use super::admission::GLANCE;
+use super::auth::GLANCE;
 use super::list::{List, entries_at};
 use super::native::Native;
 use super::{ClientError, Code, Entry, Queue, ffi};
@@ -128,7 +128,7 @@ impl OffsetsClient {
             connection_error = self.0.connection_error().or(connection_error);
             match result {
                 Ok(result) => break result.map_err(|_| failed("the client stopped".into()))?,
-                Err(_) => self.0.native.admission.lasting_refusal().map_or(Ok(()), Err)?,
+                Err(_) => self.0.native.auth.lasting_refusal().map_or(Ok(()), Err)?,
             }
         };
         result.map_err(|error| match self.0.native.obstacle().or(connection_error) {

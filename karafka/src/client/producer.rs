@@ -34,11 +34,11 @@ pub(crate) type OnResult = Box<dyn FnOnce(Result<Acknowledged, ClientError>) + S
 pub(crate) struct ProducerClient(Arc<Shared>);
 
 /// While this lives, records are sent without waiting out `linger.ms`.
-pub(crate) struct Hurry(Arc<ProducerClient>);
+pub(crate) struct NoLinger(Arc<ProducerClient>);
 
-impl Drop for Hurry {
+impl Drop for NoLinger {
     fn drop(&mut self) {
-        self.0.0.hurry.fetch_sub(1, SeqCst);
+        self.0.0.skip_linger.fetch_sub(1, SeqCst);
     }
 }
 
@@ -52,7 +52,7 @@ struct Shared {
     is_shared: bool,
     unanswered: AtomicUsize,
     /// How many callers want nothing to linger.
-    hurry: AtomicUsize,
+    skip_linger: AtomicUsize,
     dropped: AtomicBool,
     has_gap: AtomicBool,
 }
@@ -60,7 +60,7 @@ struct Shared {
 impl ProducerClient {
     pub fn new(properties: &Properties) -> Result<Self, ClientError> {
         let native = Native::producer(properties)?;
-        let (unanswered, hurry, dropped, has_gap) = Default::default();
+        let (unanswered, skip_linger, dropped, has_gap) = Default::default();
         let events = Queue::events(&native);
         let kilobytes = properties.get("queue.buffering.max.kbytes").and_then(|n| n.parse().ok());
         let capacity = kilobytes.unwrap_or(1_usize << 20).saturating_mul(1024);
@@ -73,7 +73,7 @@ impl ProducerClient {
             has_java_partitioner,
             is_shared: !properties.contains_key("transactional.id"),
             unanswered,
-            hurry,
+            skip_linger,
             dropped,
             has_gap,
         });
@@ -179,10 +179,10 @@ impl ProducerClient {
         })
     }
 
-    pub fn hurry(self: Arc<Self>) -> Hurry {
-        self.0.hurry.fetch_add(1, SeqCst);
+    pub fn skip_linger(self: Arc<Self>) -> NoLinger {
+        self.0.skip_linger.fetch_add(1, SeqCst);
         self.0.events.interrupt();
-        Hurry(self)
+        NoLinger(self)
     }
 }
 
@@ -214,7 +214,7 @@ impl Shared {
                 // SAFETY: the handle is live. Each purged record still gets its report.
                 unsafe { ffi::rd_kafka_purge(self.native.ptr(), ffi::RD_KAFKA_PURGE_F_QUEUE) };
             }
-            let is_wanted = self.hurry.load(SeqCst) > 0 || self.dropped.load(SeqCst);
+            let is_wanted = self.skip_linger.load(SeqCst) > 0 || self.dropped.load(SeqCst);
             let hurries = is_wanted && self.unanswered.load(SeqCst) > 0;
             match self.events.poll(if hurries { Duration::ZERO } else { Duration::from_secs(1) }) {
                 // SAFETY: the handle is live. While this call lasts, nothing lingers.
@@ -238,7 +238,7 @@ impl Shared {
 
     /// Its records would only wait out `message.timeout.ms`.
     fn is_rejected(&self) -> bool {
-        self.native.admission.rejection().is_some()
+        self.native.auth.rejection().is_some()
     }
 
     /// Says why a record never left.
@@ -249,9 +249,9 @@ impl Shared {
                 "a topic was recreated, so the producer is replaced; send the record again. It may \
                  have been written",
             ),
-            Code::PURGED => match lock(&self.native.admission.denial).clone() {
+            Code::PURGED => match lock(&self.native.auth.denial).clone() {
                 Some(denial) => ClientError::new(error.code, denial),
-                None => self.native.admission.rejection().unwrap_or(error),
+                None => self.native.auth.rejection().unwrap_or(error),
             },
             Code::MESSAGE_TIMED_OUT => match self.native.obstacle() {
                 Some(obstacle) => ClientError::new(error.code, format!("{error}: {obstacle}")),

@@ -27,7 +27,7 @@ impl ConsumerClient {
     /// Commits beside the listener, for partitions that it does not commit for.
     pub fn commit_and_wait(&self, offsets: &[Entry], timeout: Duration) -> Result<(), ClientError> {
         let results = Queue::private(&self.native);
-        let sent = self.departure.unless_begun(|| self.commit_to(&results, offsets));
+        let sent = self.leave_state.unless_begun(|| self.commit_to(&results, offsets));
         sent.ok_or(Code::UNKNOWN_MEMBER_ID)??;
         results.poll(timeout).ok_or(Code::TIMED_OUT)?.error().code.result()
     }

@@ -4,6 +4,7 @@ use std::ffi::{CStr, c_int, c_void};
 use std::marker::PhantomData;
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
 use tracing::{debug, info, warn};
@@ -100,7 +101,7 @@ impl Queue {
                 // Tokens come unasked.
                 ffi::RD_KAFKA_EVENT_OAUTHBEARER_TOKEN_REFRESH => {}
                 ffi::RD_KAFKA_EVENT_ERROR => {
-                    self.client.admission.hear(&event.error().text);
+                    self.client.auth.hear(&event.error().text);
                     return Some(event);
                 }
                 _ => return Some(event),
@@ -111,13 +112,13 @@ impl Queue {
 
     /// Fails if the brokers turn away this queue's client, which must have no other use for its
     /// events than this. Other clients pass.
-    pub(super) fn check_admission(&self) -> Result<(), ClientError> {
+    pub(super) fn check_auth(&self) -> Result<(), ClientError> {
         if !self.client.reads_offsets_only {
             return Ok(());
         }
         let events = Self::events(&self.client);
         while events.poll(Duration::ZERO).is_some() {}
-        self.client.admission.lasting_refusal().map_or(Ok(()), Err)
+        self.client.auth.lasting_refusal().map_or(Ok(()), Err)
     }
 
     pub(super) fn explain(&self, error: ClientError) -> ClientError {
@@ -176,10 +177,12 @@ impl RawEvent<'_> {
         let text = without_secrets(text);
         // A broker that hangs up causes no error event.
         if facility == "FAIL" && level <= 6 {
-            client.admission.hear(&text);
+            client.auth.hear(&text);
         } else if facility == "ADDPARTS" && text.ends_with("Topic authorization failed") {
             let denial = text.find("Failed to add").map(|start| text[start..].to_owned());
-            *lock(&client.admission.denial) = denial;
+            *lock(&client.auth.denial) = denial;
+        } else if facility == "PARTCNT" && level <= 6 {
+            client.has_topic_grown.store(true, SeqCst);
         } else if text.contains(" changed id from ") && !text.contains(NO_TOPIC_ID) {
             client.topic_recreated_at.get_or_init(Instant::now);
         }

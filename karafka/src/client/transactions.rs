@@ -7,17 +7,17 @@ use super::list::List;
 use super::{ClientError, Code, ConsumerClient, Entry, ProducerClient, ffi};
 
 /// Who a member is at one moment. The broker refuses offsets under an outdated one.
-pub(crate) struct Credentials(NonNull<ffi::rd_kafka_consumer_group_metadata_t>);
+pub(crate) struct GroupMetadata(NonNull<ffi::rd_kafka_consumer_group_metadata_t>);
 
 impl ConsumerClient {
     /// Fails unless it is a member of its group, as far as it knows.
-    pub fn credentials(&self) -> Result<Credentials, ClientError> {
+    pub fn group_metadata(&self) -> Result<GroupMetadata, ClientError> {
         // SAFETY: the handle is live, and the result is null or ours.
         let ask = || unsafe { ffi::rd_kafka_consumer_group_metadata(self.native.ptr()) };
-        let credentials = self.departure.unless_begun(ask).ok_or(Code::UNKNOWN_MEMBER_ID)?;
+        let group_metadata = self.leave_state.unless_begun(ask).ok_or(Code::UNKNOWN_MEMBER_ID)?;
         // A broker would take offsets without a generation from anyone.
-        let is_member = |credentials: &Credentials| {
-            let ptr = credentials.0.as_ptr();
+        let is_member = |group_metadata: &GroupMetadata| {
+            let ptr = group_metadata.0.as_ptr();
             // SAFETY: the object is live, and its text is copied.
             unsafe {
                 ffi::rd_kafka_consumer_group_metadata_generation_id(ptr) > 0
@@ -25,24 +25,24 @@ impl ConsumerClient {
                         .is_empty()
             }
         };
-        (NonNull::new(credentials).map(Credentials))
-            .filter(|credentials| is_member(credentials) && !self.assignment_lost())
+        (NonNull::new(group_metadata).map(GroupMetadata))
+            .filter(|group_metadata| is_member(group_metadata) && !self.assignment_lost())
             .ok_or(Code::UNKNOWN_MEMBER_ID.into())
     }
 }
 
 #[cfg(feature = "cli")]
-impl Credentials {
+impl GroupMetadata {
     /// For a group that never has members.
     pub fn of_outsider(group: &str) -> Result<Self, ClientError> {
         let group = super::code::c_string(group, "a group")?;
         // SAFETY: the name is live and is copied, and the result is ours.
-        let credentials = unsafe { ffi::rd_kafka_consumer_group_metadata_new(group.as_ptr()) };
-        NonNull::new(credentials).map(Self).ok_or(Code::FAILED.into())
+        let group_metadata = unsafe { ffi::rd_kafka_consumer_group_metadata_new(group.as_ptr()) };
+        NonNull::new(group_metadata).map(Self).ok_or(Code::FAILED.into())
     }
 }
 
-impl Drop for Credentials {
+impl Drop for GroupMetadata {
     fn drop(&mut self) {
         // SAFETY: the object is ours.
         unsafe { ffi::rd_kafka_consumer_group_metadata_destroy(self.0.as_ptr()) }
@@ -67,12 +67,11 @@ fn reworded(error: ClientError) -> ClientError {
 impl ProducerClient {
     /// Fences earlier producers with this id, and ends their open transaction.
     pub fn init_transactions(&self, timeout: Duration) -> Result<(), ClientError> {
-        let (admission, deadline) = (&self.native().admission, Instant::now() + timeout);
+        let (auth, deadline) = (&self.native().auth, Instant::now() + timeout);
         loop {
             // A call that timed out can be resumed, which leaves room to notice a rejection.
             let left = deadline.saturating_duration_since(Instant::now());
-            let step =
-                if admission.was_granted() { left } else { left.min(Duration::from_secs(1)) };
+            let step = if auth.was_granted() { left } else { left.min(Duration::from_secs(1)) };
             // SAFETY: the handle is live, and the error object is ours.
             let (can_resume, result) = unsafe {
                 let error = ffi::rd_kafka_init_transactions(self.ptr(), ffi::millis(step));
@@ -84,7 +83,7 @@ impl ProducerClient {
             match result {
                 // Its code is that of the broker's last answer, if there was one.
                 Err(_) if can_resume && step < left => {
-                    admission.rejection().map_or(Ok(()), Err)?;
+                    auth.rejection().map_or(Ok(()), Err)?;
                 }
                 result => return result.map_err(|error| self.native().explain(reworded(error))),
             }
@@ -94,7 +93,7 @@ impl ProducerClient {
     pub fn begin_transaction(&self) -> Result<(), ClientError> {
         // SAFETY: the handle is live, and the error object is ours.
         unsafe { ClientError::take(ffi::rd_kafka_begin_transaction(self.ptr())) }?;
-        *crate::sync::lock(&self.native().admission.denial) = None;
+        *crate::sync::lock(&self.native().auth.denial) = None;
         Ok(())
     }
 
@@ -107,7 +106,7 @@ impl ProducerClient {
     pub fn send_offset(
         &self,
         offset: Entry,
-        member: &Credentials,
+        member: &GroupMetadata,
         timeout: Duration,
     ) -> Result<(), ClientError> {
         let (list, member) = (List::new(&[offset]), member.0.as_ptr());

@@ -6,6 +6,8 @@ mod health;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use karafka_rules::RouteKind;
+
 pub(crate) use health::{ConnectionHealth, SharedHealth, TopicFault};
 
 use crate::client::Reply;
@@ -13,7 +15,7 @@ use crate::event::PartitionId;
 use crate::machine::listener::protocol::{
     AssignmentId, ConnectionError, Credit, FetchRequest, GroupRequest, GroupResponse, Read,
 };
-use crate::producer::Writer;
+use crate::producer::TxnProducer;
 
 /// Tells a listener that its connection has something for it. It is called from any thread, perhaps
 /// under a lock, so it only signals.
@@ -67,7 +69,11 @@ pub(crate) trait Fetcher {
 pub(crate) trait Transactions: Send + Sync {
     /// The new producer fences all earlier ones with its id. So the group must first have
     /// acknowledged this member, at `confirmed_since` or later.
-    fn producer(&self, spec: ProducerSpec, confirmed_since: Instant) -> Reply<'_, Arc<dyn Writer>>;
+    fn producer(
+        &self,
+        spec: ProducerSpec,
+        confirmed_since: Instant,
+    ) -> Reply<'_, Arc<dyn TxnProducer>>;
 
     /// After how long the broker aborts a transaction, if it does.
     fn timeout(&self) -> Option<Duration>;
@@ -82,7 +88,7 @@ pub(crate) trait Transactions: Send + Sync {
 pub(crate) struct ProducerSpec {
     /// Whose offsets it commits.
     pub partition: PartitionId,
-    pub is_scheduler: bool,
+    pub kind: RouteKind,
     /// It is to write a dead letter that was too large for the usual one.
     pub is_for_large_records: bool,
     /// The broker takes a member's offsets for any partition, so ownership is checked with this.

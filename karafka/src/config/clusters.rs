@@ -6,8 +6,23 @@ use karafka_rules::{Problem, Property, Scope, Table, closest, quoted};
 
 use super::app::{self, AppValues};
 use super::overrides::Applied;
-use super::{Brokers, ClusterPlan, Config, Entry, Key, Mistake, Source, brokers};
+use super::{Config, Entry, Key, Mistake, Source, brokers};
 use crate::properties::Properties;
+
+pub(crate) struct ClusterPlan {
+    pub brokers: Brokers,
+    /// The user's properties that apply to a producer.
+    pub producer: Properties,
+    /// The user's properties that apply to a consumer, without those of any group.
+    #[cfg_attr(not(feature = "cli"), allow(dead_code))]
+    pub consumer: Properties,
+}
+
+pub(crate) enum Brokers {
+    /// A normalised `host:port,host:port` list.
+    Addresses(String),
+    Embedded,
+}
 
 impl Config {
     /// The clusters of the table's groups, and the default one if it has brokers. One that lacks

@@ -51,7 +51,7 @@ pub(super) fn read(
 
 impl Config {
     fn set_variable(&mut self, source: Source, key: Key, text: &str) {
-        match pasted::variable(&key, text) {
+        match super::variable::value(&key, text) {
             Ok(text) => self.set(source, key, text),
             Err(problem) => self.refuse(&source, problem),
         }

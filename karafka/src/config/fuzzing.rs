@@ -5,7 +5,7 @@ use std::time::Duration;
 use karafka_rules::Setting;
 
 use super::Config;
-use crate::fuzzing::assert_printable;
+use crate::fuzzing::common::assert_printable;
 use crate::plan::Plan;
 use crate::routing::{ConsumerGroup, Route, RouteOptions, SubscriptionGroup};
 use crate::{Batch, Consumer, Ctx, Routes};

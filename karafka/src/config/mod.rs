@@ -21,6 +21,7 @@ mod source;
 #[cfg(test)]
 mod tests;
 mod values;
+mod variable;
 
 use std::ffi::{OsStr, OsString};
 use std::fmt;
@@ -29,10 +30,11 @@ use std::path::PathBuf;
 use karafka_rules::{Problem, Property};
 
 pub(crate) use app::AppSetting;
+pub(crate) use clusters::{Brokers, ClusterPlan};
 pub use error::ConfigError;
 use error::Mistake;
 pub(crate) use key::{Key, Level};
-pub(crate) use resolve::{Brokers, ClusterPlan, Limits, Resolved};
+pub(crate) use resolve::{Limits, Resolved};
 pub(crate) use source::Source;
 #[cfg(feature = "cli")]
 pub(crate) use {app::APP_SETTINGS, values::LogFormat};

@@ -1,13 +1,14 @@
 //! Applies settings to the route table, and traces a broken rule back to the settings behind it.
 
 use karafka_rules::{
-    Place, Problem, Properties, Setting, Subject, Table, Violation, did_you_mean, quoted,
+    Problem, Properties, RouteKind, Setting, Subject, Table, TableLevel, Violation, did_you_mean,
+    quoted,
 };
 
 use super::{Config, Entry, Key, Level, Mistake, environment};
 
 /// The entries that took effect, weakest first, each with the part of the table that it changed.
-pub(super) struct Applied(Vec<(Place, Entry)>);
+pub(super) struct Applied(Vec<(TableLevel, Entry)>);
 
 impl Config {
     /// The app's own properties.
@@ -28,7 +29,7 @@ impl Config {
         if self.needs_secrets() {
             mistakes.extend(self.unread_secrets().into_iter().chain(variables.unread_secrets()));
         }
-        let mut applied: Vec<(Place, Entry)> = Vec::new();
+        let mut applied: Vec<(TableLevel, Entry)> = Vec::new();
         for entry in &self.entries {
             let entry = match entry.key {
                 Key::TableVariable(_) => {
@@ -49,40 +50,40 @@ impl Config {
     }
 }
 
-fn apply<T>(entry: &Entry, table: &mut Table<T>) -> Result<Place, Problem> {
+fn apply<T>(entry: &Entry, table: &mut Table<T>) -> Result<TableLevel, Problem> {
     let text = &entry.text;
     match &entry.key {
-        Key::App(_) | Key::Property(Level::App, _) | Key::TableVariable(_) => Ok(Place::App),
-        Key::ClusterBrokers(_) => Ok(Place::App),
+        Key::App(_) | Key::Property(Level::App, _) | Key::TableVariable(_) => Ok(TableLevel::App),
+        Key::ClusterBrokers(_) => Ok(TableLevel::App),
         Key::Property(Level::Cluster(cluster), name) => {
             let clusters = table.groups.iter_mut().filter_map(|group| group.cluster.as_mut());
             clusters.filter(|it| it.name == *cluster).for_each(|it| it.properties.set(name, text));
-            Ok(Place::App)
+            Ok(TableLevel::App)
         }
         Key::GroupName(group) => {
             let g = find_group(table, group)?;
             table.groups[g].id.clone_from(text);
-            Ok(Place::Group(g))
+            Ok(TableLevel::Group(g))
         }
         Key::Property(Level::Group(group), name) => {
             let g = find_group(table, group)?;
             table.groups[g].properties.set(name, text);
-            Ok(Place::Group(g))
+            Ok(TableLevel::Group(g))
         }
         Key::Property(Level::Subscription(group, subscription), name) => {
             let (g, s) = find_subscription(table, group, subscription)?;
             table.groups[g].subscriptions[s].properties.set(name, text);
-            Ok(Place::Subscription(g, s))
+            Ok(TableLevel::Subscription(g, s))
         }
         Key::Multiplexing(group, None, key) => {
             let g = find_group(table, group)?;
             table.groups[g].multiplexing.overrides.insert(*key, key.parse(text)?);
-            Ok(Place::Group(g))
+            Ok(TableLevel::Group(g))
         }
         Key::Multiplexing(group, Some(subscription), key) => {
             let (g, s) = find_subscription(table, group, subscription)?;
             table.groups[g].subscriptions[s].multiplexing.overrides.insert(*key, key.parse(text)?);
-            Ok(Place::Subscription(g, s))
+            Ok(TableLevel::Subscription(g, s))
         }
         Key::TopicName(group, topic) => {
             let route = table.group_mut(group)?.route_mut(topic)?;
@@ -106,15 +107,21 @@ fn apply<T>(entry: &Entry, table: &mut Table<T>) -> Result<Place, Problem> {
 
 /// Whether a route has lanes, dead letters or a filter decides what its consumer sees and in which
 /// order. That is for the code to say, so settings only tune what it has.
-fn require_feature<T>(table: &Table<T>, place: Place, setting: Setting) -> Result<(), Problem> {
-    let (Place::Route(g, s, r), Some(feature)) = (place, setting.feature()) else {
+fn require_feature<T>(
+    table: &Table<T>,
+    place: TableLevel,
+    setting: Setting,
+) -> Result<(), Problem> {
+    let (TableLevel::Route(g, s, r), Some(feature)) = (place, setting.feature()) else {
         return Ok(());
     };
     let group = &table.groups[g];
     let (subscription, attribute) = (&group.subscriptions[s], setting.attribute());
     let route = &subscription.routes[r];
     // The check refuses it for a scheduler, with a better hint.
-    if route.is_scheduler || feature.get(&group.effective(subscription, route)).is_some() {
+    if route.kind == RouteKind::Scheduler
+        || feature.get(&group.effective(subscription, route)).is_some()
+    {
         return Ok(());
     }
     let (topic, group) = (quoted(route.declared_topic()), quoted(group.declared_id()));
@@ -152,13 +159,17 @@ fn find_subscription<T>(
     Ok((g, s))
 }
 
-fn place_of_route<T>(table: &mut Table<T>, group: &str, topic: &str) -> Result<Place, Problem> {
+fn place_of_route<T>(
+    table: &mut Table<T>,
+    group: &str,
+    topic: &str,
+) -> Result<TableLevel, Problem> {
     let g = find_group(table, group)?;
     let mut subscriptions = table.groups[g].subscriptions.iter().enumerate();
     let place = subscriptions.find_map(|(s, subscription)| {
         let mut routes = subscription.routes.iter();
         let r = routes.position(|route| route.declared_topic() == topic)?;
-        Some(Place::Route(g, s, r))
+        Some(TableLevel::Route(g, s, r))
     });
     Ok(place.expect("it was just found"))
 }
@@ -171,7 +182,7 @@ impl Applied {
     /// A broken rule, placed at the settings that have a part in it as well as at its route.
     pub fn blame(&self, violation: Violation) -> Mistake {
         let mentions = |name: &str| violation.problem.message.contains(&format!("`{name}"));
-        let has_a_part = |place: Place, entry: &Entry| match (violation.subject, &entry.key) {
+        let has_a_part = |place: TableLevel, entry: &Entry| match (violation.subject, &entry.key) {
             (Subject::Option(_), Key::RouteOption(.., setting))
                 if place == violation.place && mentions(setting.name()) =>
             {
@@ -206,10 +217,10 @@ impl Applied {
     }
 }
 
-fn encloses(outer: Place, inner: Place) -> bool {
+fn encloses(outer: TableLevel, inner: TableLevel) -> bool {
     match (outer, inner) {
-        (Place::App, _) => true,
-        (Place::Group(group), Place::Subscription(parent, _)) => group == parent,
+        (TableLevel::App, _) => true,
+        (TableLevel::Group(group), TableLevel::Subscription(parent, _)) => group == parent,
         _ => outer == inner,
     }
 }

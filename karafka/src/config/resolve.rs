@@ -6,7 +6,7 @@ use std::time::Duration;
 use karafka_rules::{Connection, Problem, Table, format_duration, quoted};
 
 use super::app::{self, AppValues, DEFAULT_DRAIN_TIMEOUT};
-use super::clusters::fitted;
+use super::clusters::{Brokers, ClusterPlan, fitted};
 use super::{Config, ConfigError, Mistake};
 use crate::properties::Properties;
 
@@ -20,21 +20,6 @@ pub(crate) struct Resolved<'a, T> {
     pub limits: Limits,
     /// Each with what its client is built from.
     pub connections: Vec<(Connection<'a, T>, Properties)>,
-}
-
-pub(crate) struct ClusterPlan {
-    pub brokers: Brokers,
-    /// The user's properties that apply to a producer.
-    pub producer: Properties,
-    /// The user's properties that apply to a consumer, without those of any group.
-    #[cfg_attr(not(feature = "cli"), allow(dead_code))]
-    pub consumer: Properties,
-}
-
-pub(crate) enum Brokers {
-    /// A normalised `host:port,host:port` list.
-    Addresses(String),
-    Embedded,
 }
 
 /// The runtime's own settings.

@@ -6,26 +6,10 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::Message;
+use super::codec::{Codec, Origin};
 use crate::chunk::Run;
-use crate::error::Result;
-use crate::format::{BorrowedRaw, NoFormat};
+use crate::format::NoFormat;
 use crate::machine::Epoch;
-
-/// A route's two formats, with their own types erased.
-pub(crate) trait Codec<T, K>: Send + Sync {
-    fn payload(&self, raw: BorrowedRaw<'_>) -> Result<T>;
-    fn key(&self, raw: BorrowedRaw<'_>) -> Result<K>;
-}
-
-impl Codec<(), ()> for NoFormat {
-    fn payload(&self, _: BorrowedRaw<'_>) -> Result {
-        Ok(())
-    }
-
-    fn key(&self, _: BorrowedRaw<'_>) -> Result {
-        Ok(())
-    }
-}
 
 /// Messages of one partition, in offset order. Never empty.
 ///
@@ -33,19 +17,18 @@ impl Codec<(), ()> for NoFormat {
 pub struct Batch<T = (), K = ()> {
     runs: Arc<[Run]>,
     len: usize,
-    pub(super) epoch: Epoch,
-    pub(super) codec: Arc<dyn Codec<T, K>>,
+    origin: Origin<T, K>,
 }
 
 impl<T, K> Batch<T, K> {
     pub(crate) fn new(runs: Arc<[Run]>, epoch: Epoch, codec: Arc<dyn Codec<T, K>>) -> Self {
         let len = runs.iter().map(Run::len).sum();
-        Self { runs, len, epoch, codec }
+        Self { runs, len, origin: Origin { epoch, codec } }
     }
 
     /// The same messages, without their formats.
     pub(crate) fn undecoded(&self) -> Batch {
-        Batch::new(self.runs.clone(), self.epoch, Arc::new(NoFormat))
+        Batch::new(self.runs.clone(), self.origin.epoch, Arc::new(NoFormat))
     }
 
     /// The number of messages, at least 1.
@@ -63,13 +46,13 @@ impl<T, K> Batch<T, K> {
     /// The message with the lowest offset.
     pub fn first(&self) -> Message<'_, T, K> {
         let run = &self.runs[0];
-        Message::new(self, run, run.indices.start)
+        Message::new(&self.origin, run, run.indices.start)
     }
 
     /// The message with the highest offset.
     pub fn last(&self) -> Message<'_, T, K> {
         let run = &self.runs[self.runs.len() - 1];
-        Message::new(self, run, run.indices.end - 1)
+        Message::new(&self.origin, run, run.indices.end - 1)
     }
 }
 
@@ -111,7 +94,7 @@ impl<'a, T, K> Iterator for Messages<'a, T, K> {
             self.indices = self.run.indices.clone();
         }
         self.remaining -= 1;
-        Some(Message::new(self.batch, self.run, self.indices.next()?))
+        Some(Message::new(&self.batch.origin, self.run, self.indices.next()?))
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {

@@ -3,37 +3,37 @@
 use std::fmt;
 use std::time::{Instant, SystemTime};
 
-use super::Batch;
+use super::codec::Origin;
 use crate::chunk::{Parts, Run};
 use crate::format::{BorrowedRaw, DecodeError, Part};
 use crate::header::Headers;
 use crate::machine::Epoch;
 
-/// A message, borrowed from its [`Batch`].
+/// A message, borrowed from its [`Batch`](super::Batch).
 pub struct Message<'a, T = (), K = ()> {
-    batch: &'a Batch<T, K>,
+    origin: &'a Origin<T, K>,
     run: &'a Run,
     index: usize,
 }
 
 impl<'a, T, K> Message<'a, T, K> {
     #[inline]
-    pub(super) fn new(batch: &'a Batch<T, K>, run: &'a Run, index: usize) -> Self {
-        Self { batch, run, index }
+    pub(super) fn new(origin: &'a Origin<T, K>, run: &'a Run, index: usize) -> Self {
+        Self { origin, run, index }
     }
 
     /// Decodes the payload, anew on each call.
     #[inline]
     pub fn payload(&self) -> Result<T, DecodeError> {
         let raw = self.raw(Part::Payload);
-        self.batch.codec.payload(raw).map_err(|error| DecodeError::new(raw, error))
+        self.origin.codec.payload(raw).map_err(|error| DecodeError::new(raw, error))
     }
 
     /// Decodes the key, anew on each call.
     #[inline]
     pub fn key(&self) -> Result<K, DecodeError> {
         let raw = self.raw(Part::Key);
-        self.batch.codec.key(raw).map_err(|error| DecodeError::new(raw, error))
+        self.origin.codec.key(raw).map_err(|error| DecodeError::new(raw, error))
     }
 
     /// The payload's bytes, or `None` for a tombstone.
@@ -82,7 +82,7 @@ impl<'a, T, K> Message<'a, T, K> {
     /// A token that marks this message later, after its batch is gone.
     #[inline]
     pub fn position(&self) -> Position {
-        Position { epoch: self.batch.epoch, offset: self.offset() }
+        Position { epoch: self.origin.epoch, offset: self.offset() }
     }
 
     pub(crate) fn arrived(&self) -> Instant {

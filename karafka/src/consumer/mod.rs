@@ -1,6 +1,7 @@
 //! What a consumer implements, and what its calls are given.
 
 mod batch;
+mod codec;
 mod ctx;
 mod declared;
 mod filter;
@@ -9,8 +10,8 @@ mod metadata;
 mod middleware;
 mod shared;
 
-pub(crate) use batch::Codec;
 pub use batch::{Batch, Messages};
+pub(crate) use codec::Codec;
 pub(crate) use ctx::{Answer, Host};
 pub use ctx::{CommitError, Ctx, Revoked, Stopping};
 pub use declared::{Construct, Declared};

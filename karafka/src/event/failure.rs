@@ -3,6 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
+use tokio::runtime::Handle;
+
 use super::Hook;
 use crate::error::Error;
 use crate::text::{Escaped, shortened};
@@ -27,16 +29,31 @@ pub struct Failure {
     pub(crate) offset: Option<i64>,
     /// Whether the message at `offset` is known to have caused it.
     pub(crate) names_message: bool,
-    error: Arc<Error>,
+    error: Arc<UserError>,
     /// Rendered once, on the task of the call: an error's `Display` is the user's code.
     text: Arc<str>,
+}
+
+/// Its `Drop` is the user's code, so it runs in a task: never under a lock, or on a listener.
+#[derive(Debug)]
+struct UserError {
+    error: Option<Error>,
+    runtime: Option<Handle>,
+}
+
+impl Drop for UserError {
+    fn drop(&mut self) {
+        if let (Some(error), Some(runtime)) = (self.error.take(), &self.runtime) {
+            runtime.spawn(async { drop(error) });
+        }
+    }
 }
 
 impl Failure {
     pub(crate) fn new(hook: Hook, attempt: u32, cause: Cause, error: Error) -> Self {
         let text = shortened(error.to_string(), TEXT_LIMIT);
         let text = shortened(Escaped(&text).to_string(), TEXT_LIMIT).into();
-        let error = Arc::new(error);
+        let error = Arc::new(UserError { error: Some(error), runtime: Handle::try_current().ok() });
         Self { hook, attempt, cause, offset: None, names_message: false, error, text }
     }
 
@@ -62,7 +79,7 @@ impl Failure {
 
     /// The error that the call returned, or one that describes its panic or timeout.
     pub fn error(&self) -> &Error {
-        &self.error
+        self.error.error.as_ref().expect("it is taken only when dropped")
     }
 
     /// Whether the call panicked.
@@ -79,5 +96,26 @@ impl Failure {
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.text)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio::sync::oneshot;
+
+    use super::*;
+
+    #[derive(Debug, thiserror::Error)]
+    #[error("declined")]
+    struct Declined(oneshot::Sender<()>);
+
+    #[tokio::test]
+    async fn the_error_is_not_dropped_by_whoever_drops_the_failure() {
+        let (sender, mut dropped) = oneshot::channel();
+
+        drop(Failure::new(Hook::Consume, 1, Cause::Error, Declined(sender).into()));
+
+        assert_eq!(dropped.try_recv(), Err(oneshot::error::TryRecvError::Empty));
+        dropped.await.unwrap_err();
     }
 }

@@ -5,7 +5,7 @@ use karafka_rules::{
     parse_duration,
 };
 
-use super::assert_printable;
+use super::common::assert_printable;
 
 /// Takes `bytes` as a duration, a pattern, a name, and the value of each option.
 pub fn values(bytes: &[u8]) {

@@ -90,7 +90,15 @@ impl GroupMember for KafkaConnection {
             }
             _ => {}
         }
+        // A partition that no route reads has no queue, and so can be paused only once assigned.
+        let unread = match &request {
+            GroupRequest::Assign(partitions) => self.fetcher.without_queue(partitions),
+            _ => Vec::new(),
+        };
         self.member.send(request, now);
+        if !unread.is_empty() {
+            self.client.0.pause(&unread);
+        }
     }
 
     fn poll(&mut self, now: Instant) -> Option<GroupResponse> {

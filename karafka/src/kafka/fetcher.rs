@@ -72,6 +72,11 @@ impl KafkaFetcher {
         self.paused.clone()
     }
 
+    pub fn without_queue(&self, partitions: &[PartitionId]) -> Vec<Entry> {
+        let open = BTreeSet::from_iter(self.fetches.values().map(|it| &it.source.partition));
+        partitions.iter().filter(|it| !open.contains(it)).map(|it| Entry::at(it, 0)).collect()
+    }
+
     pub fn steer(&mut self, request: FetchRequest) -> Result<(), ClientError> {
         match request {
             FetchRequest::Add(id, source) => {

@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 use std::fmt::Write;
 
+use karafka_rules::RouteKind;
+
 use crate::event::{ListenerId, PartitionId};
 use crate::properties::Properties;
 
@@ -46,12 +48,12 @@ pub(crate) fn process_of<'a>(
 }
 
 /// The transactional id under which each owner of a partition fences the one before.
-pub(super) fn of_writer(partition: &PartitionId, is_scheduler: bool) -> String {
+pub(super) fn transactional_id(partition: &PartitionId, kind: RouteKind) -> String {
     let (group, topic, number) = (partition.group(), partition.topic(), partition.partition());
-    match is_scheduler {
-        // A store has one writer, under whatever group.
-        true => format!("karafka-scheduler:{topic}:{number}"),
-        false => format!("karafka:{group}:{topic}:{number}"),
+    match kind {
+        // A store has one producer, under whatever group.
+        RouteKind::Scheduler => format!("karafka-scheduler:{topic}:{number}"),
+        RouteKind::Consumer => format!("karafka:{group}:{topic}:{number}"),
     }
 }
 
@@ -101,8 +103,11 @@ mod tests {
     #[test]
     fn transactional_ids_are_the_golden_samples() {
         let partition = PartitionId::new("billing".into(), "orders".into(), 3);
-        assert_eq!(of_writer(&partition, false), "karafka:billing:orders:3");
-        assert_eq!(of_writer(&partition, true), "karafka-scheduler:orders:3");
+        assert_eq!(transactional_id(&partition, RouteKind::Consumer), "karafka:billing:orders:3");
+        assert_eq!(
+            transactional_id(&partition, RouteKind::Scheduler),
+            "karafka-scheduler:orders:3"
+        );
     }
 
     /// Running members of other releases have these ids too.

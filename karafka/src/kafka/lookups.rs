@@ -24,16 +24,16 @@ const TOPIC_ID_INTERVAL: Duration = Duration::from_secs(5);
 const TOPIC_RECHECK: Duration = Duration::from_secs(1);
 const CANNOT_LOAD: &str = "cannot read the group's offsets";
 
-enum Errand {
+enum Lookup {
     Commits(Vec<Query<CommittedFor>>),
     Offsets(Vec<Query<Target>>),
     Topic { name: Arc<str>, was_missing: bool },
     TopicIds,
 }
 
-/// The thread ends after its current errand once this is dropped.
+/// The thread ends after its current lookup once this is dropped.
 pub(super) struct Lookups {
-    errands: Sender<Errand>,
+    requests: Sender<Lookup>,
     topics: Vec<Arc<str>>,
 }
 
@@ -44,47 +44,48 @@ impl Lookups {
         topic_ids: &Arc<Mutex<TopicIds>>,
         responder: Responder,
     ) -> Result<Self, ClientError> {
-        let (errands, inbox) = mpsc::channel();
+        let (requests, inbox) = mpsc::channel();
         let topics = setup.named_topics().cloned().collect();
         let (setup, client, topic_ids) = (setup.clone(), client.clone(), topic_ids.clone());
-        let runner = Runner { setup, client, topic_ids, responder, inbox, agenda: VecDeque::new() };
+        let runner =
+            Runner { setup, client, topic_ids, responder, inbox, pending: VecDeque::new() };
         spawn("karafka-lookup", || runner.run())?;
-        let lookups = Self { errands, topics };
+        let lookups = Self { requests, topics };
         lookups.check_topics();
         lookups.check_topic_ids();
         Ok(lookups)
     }
 
     pub fn fetch_committed(&self, queries: Vec<Query<CommittedFor>>) {
-        self.send(Errand::Commits(queries));
+        self.send(Lookup::Commits(queries));
     }
 
     pub fn list_offsets(&self, queries: Vec<Query<Target>>) {
-        self.send(Errand::Offsets(queries));
+        self.send(Lookup::Offsets(queries));
     }
 
     /// Reports each topic that is missing, and watches it until it exists.
     pub fn check_topics(&self) {
         for name in &self.topics {
-            self.send(Errand::Topic { name: name.clone(), was_missing: false });
+            self.send(Lookup::Topic { name: name.clone(), was_missing: false });
         }
     }
 
     /// Checks them now, and then at intervals.
     pub fn check_topic_ids(&self) {
-        self.send(Errand::TopicIds);
+        self.send(Lookup::TopicIds);
     }
 
-    fn send(&self, errand: Errand) {
+    fn send(&self, lookup: Lookup) {
         // A panic here rebuilds the client, and with it the thread.
-        assert!(self.errands.send(errand).is_ok(), "the lookup thread has ended");
+        assert!(self.requests.send(lookup).is_ok(), "the lookup thread has ended");
     }
 }
 
 struct Planned {
-    errand: Errand,
+    lookup: Lookup,
     at: Instant,
-    /// Short at first, so that other errands do not wait for it; longer after each failure.
+    /// Short at first, so that other lookups do not wait for it; longer after each failure.
     timeout: Duration,
 }
 
@@ -93,68 +94,68 @@ struct Runner {
     client: Arc<ConsumerClient>,
     topic_ids: Arc<Mutex<TopicIds>>,
     responder: Responder,
-    inbox: Receiver<Errand>,
-    agenda: VecDeque<Planned>,
+    inbox: Receiver<Lookup>,
+    pending: VecDeque<Planned>,
 }
 
 impl Runner {
     fn run(mut self) {
         loop {
             let now = Instant::now();
-            let next = self.agenda.iter().map(|planned| planned.at).min();
+            let next = self.pending.iter().map(|planned| planned.at).min();
             let wait =
                 next.map_or(Duration::from_secs(3600), |at| at.saturating_duration_since(now));
             match self.inbox.recv_timeout(wait) {
-                Ok(errand) => self.accept(errand, now),
+                Ok(lookup) => self.accept(lookup, now),
                 Err(RecvTimeoutError::Timeout) => self.run_one(),
                 Err(RecvTimeoutError::Disconnected) => return,
             }
         }
     }
 
-    fn accept(&mut self, errand: Errand, at: Instant) {
-        if matches!(errand, Errand::TopicIds) {
-            self.agenda.retain(|planned| !matches!(planned.errand, Errand::TopicIds));
+    fn accept(&mut self, lookup: Lookup, at: Instant) {
+        if matches!(lookup, Lookup::TopicIds) {
+            self.pending.retain(|planned| !matches!(planned.lookup, Lookup::TopicIds));
         }
-        let planned = Planned { errand, at, timeout: FIRST_TIMEOUT };
-        let Errand::Topic { name, .. } = &planned.errand else {
+        let planned = Planned { lookup, at, timeout: FIRST_TIMEOUT };
+        let Lookup::Topic { name, .. } = &planned.lookup else {
             // Partitions wait for these, and nothing waits for a topic's check.
-            return self.agenda.push_front(planned);
+            return self.pending.push_front(planned);
         };
-        let is_same = |p: &Planned| matches!(&p.errand, Errand::Topic { name: n, .. } if n == name);
-        if !self.agenda.iter().any(is_same) {
-            self.agenda.push_back(planned);
+        let is_same = |p: &Planned| matches!(&p.lookup, Lookup::Topic { name: n, .. } if n == name);
+        if !self.pending.iter().any(is_same) {
+            self.pending.push_back(planned);
         }
     }
 
     fn run_one(&mut self) {
         let now = Instant::now();
-        let due = self.agenda.iter().position(|planned| planned.at <= now);
-        let Some(Planned { errand, timeout, .. }) = due.and_then(|i| self.agenda.remove(i)) else {
+        let due = self.pending.iter().position(|planned| planned.at <= now);
+        let Some(Planned { lookup, timeout, .. }) = due.and_then(|i| self.pending.remove(i)) else {
             return;
         };
-        let (again, wait) = match errand {
-            Errand::TopicIds => {
+        let (again, wait) = match lookup {
+            Lookup::TopicIds => {
                 self.check_topic_ids();
-                (vec![Errand::TopicIds], TOPIC_ID_INTERVAL)
+                (vec![Lookup::TopicIds], TOPIC_ID_INTERVAL)
             }
-            Errand::Commits(queries) => {
+            Lookup::Commits(queries) => {
                 // A deletion usually brings a new assignment, which must not start in the new topic
                 // as if it were the old one.
                 if queries.iter().any(|query| query.detail.is_new) {
                     self.check_topic_ids();
                 }
-                (halves(self.load(queries, timeout), Errand::Commits), RETRY_WAIT)
+                (halves(self.load(queries, timeout), Lookup::Commits), RETRY_WAIT)
             }
-            Errand::Offsets(queries) => {
-                (halves(self.locate(queries, timeout), Errand::Offsets), RETRY_WAIT)
+            Lookup::Offsets(queries) => {
+                (halves(self.locate(queries, timeout), Lookup::Offsets), RETRY_WAIT)
             }
-            Errand::Topic { name, was_missing } => {
+            Lookup::Topic { name, was_missing } => {
                 (Vec::from_iter(self.check_topic(name, was_missing, timeout)), TOPIC_RECHECK)
             }
         };
         let (at, timeout) = (Instant::now() + wait, (timeout * 2).min(LONGEST_TIMEOUT));
-        self.agenda.extend(again.into_iter().map(|errand| Planned { errand, at, timeout }));
+        self.pending.extend(again.into_iter().map(|lookup| Planned { lookup, at, timeout }));
     }
 
     /// A failure is left for the next time: other errors say what is wrong.
@@ -309,28 +310,28 @@ impl Runner {
         good.map(|answer| (answer.key(), answer)).collect()
     }
 
-    /// Gives the errand back until the topic is there.
-    fn check_topic(&self, name: Arc<str>, was_missing: bool, timeout: Duration) -> Option<Errand> {
+    /// Gives the lookup back until the topic is there.
+    fn check_topic(&self, name: Arc<str>, was_missing: bool, timeout: Duration) -> Option<Lookup> {
         match self.client.topic_status(&name, timeout) {
             Ok(Code::OK) if !was_missing || self.client.refresh_subscription(timeout).is_ok() => {
                 None
             }
             // The client's own error says that the brokers are away.
-            Ok(Code::OK) | Err(_) => Some(Errand::Topic { name, was_missing }),
+            Ok(Code::OK) | Err(_) => Some(Lookup::Topic { name, was_missing }),
             Ok(code) => {
                 if !code.is_unknown_topic() {
                     self.setup.report_problem(&format!("cannot use `{name}`"), &code.into());
                 } else {
                     self.setup.report_missing(&name);
                 }
-                Some(Errand::Topic { name, was_missing: true })
+                Some(Lookup::Topic { name, was_missing: true })
             }
         }
     }
 }
 
 /// One partition without a leader fails a whole request, so the others are split from it.
-fn halves<T>(mut queries: Vec<T>, errand: fn(Vec<T>) -> Errand) -> Vec<Errand> {
+fn halves<T>(mut queries: Vec<T>, lookup: fn(Vec<T>) -> Lookup) -> Vec<Lookup> {
     let upper = queries.split_off(queries.len() / 2);
-    [queries, upper].into_iter().filter(|half| !half.is_empty()).map(errand).collect()
+    [queries, upper].into_iter().filter(|half| !half.is_empty()).map(lookup).collect()
 }

@@ -140,7 +140,9 @@ impl Member {
                 self.pacing.reset();
                 self.transactions.committed(now);
                 self.assigned += partitions.len();
-                if !std::mem::replace(&mut self.has_joined, true) {
+                let is_first = !std::mem::replace(&mut self.has_joined, true);
+                let is_static = setup.consumer.contains_key("group.instance.id");
+                if self.client.take_topic_growth() || is_first && is_static {
                     self.look_for_unassigned_partitions();
                 }
                 return Some(GroupResponse::Assigned(ids(partitions)));
@@ -176,10 +178,7 @@ impl Member {
     fn look_for_unassigned_partitions(&self) {
         let (setup, client) = (self.setup.clone(), Arc::downgrade(&self.client));
         // The embedded broker cannot describe a group.
-        if setup.consumer.contains_key("group.instance.id")
-            && is_classic(&setup.consumer)
-            && !setup.is_embedded
-        {
+        if is_classic(&setup.consumer) && !setup.is_embedded {
             let is_wanted = move || client.upgrade().is_some_and(|client| !client.is_leaving());
             let spawned = spawn("karafka-unassigned", move || see_them_assigned(&setup, is_wanted));
             spawned.unwrap_or_else(|error| self.setup.report_problem("", &error));

@@ -3,16 +3,18 @@
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
+use karafka_rules::RouteKind;
+
 use super::setup::MemberSetup;
 use crate::client::{self, ClientError, Code, ConsumerClient, Entry, Reply};
 use crate::cluster::{ProducerSpec, Transactions};
-use crate::producer::{KafkaWriter, Member, Writer};
+use crate::producer::{GroupMetadataSource, KafkaTxnProducer, TxnProducer};
 use crate::sync::{lock, unique_name};
 
 pub(super) struct KafkaTransactions {
     setup: Arc<MemberSetup>,
     timeout: Option<Duration>,
-    /// Upgraded only on a writer's thread, since the last reference blocks when it is dropped.
+    /// Upgraded only on a producer's thread, since the last reference blocks when it is dropped.
     client: Weak<ConsumerClient>,
     /// The latest time at which the group is known to have had this member.
     confirmed_at: Mutex<Option<Instant>>,
@@ -30,12 +32,13 @@ impl KafkaTransactions {
     }
 
     /// The broker takes a member's offsets for any partition, so ownership is checked here. The
-    /// credentials come first: they go stale before the partition can have another owner.
-    fn member(&self, spec: &ProducerSpec) -> Member {
+    /// group metadata come first: they go stale before the partition can have another owner.
+    fn member(&self, spec: &ProducerSpec) -> GroupMetadataSource {
         let (client, is_owned) = (self.client.clone(), spec.is_owned.clone());
         Box::new(move || {
-            let credentials = client.upgrade().ok_or(Code::UNKNOWN_MEMBER_ID)?.credentials()?;
-            if is_owned() { Ok(credentials) } else { Err(Code::UNKNOWN_MEMBER_ID.into()) }
+            let group_metadata =
+                client.upgrade().ok_or(Code::UNKNOWN_MEMBER_ID)?.group_metadata()?;
+            if is_owned() { Ok(group_metadata) } else { Err(Code::UNKNOWN_MEMBER_ID.into()) }
         })
     }
 
@@ -50,9 +53,10 @@ impl KafkaTransactions {
         let mut properties = self.setup.producer.clone();
         // If this process dies now, the partition's next owner waits this long.
         properties.insert("transaction.timeout.ms".into(), "5000".into());
-        let writer = KafkaWriter::connect(&properties, &self.probe_id, Some(self.member(spec)));
-        let (writer, sent_at) = (writer.await?, Instant::now());
-        let offered = writer.offer(Entry::at(&spec.partition, 0)).await;
+        let txn_producer =
+            KafkaTxnProducer::connect(&properties, &self.probe_id, Some(self.member(spec)));
+        let (txn_producer, sent_at) = (txn_producer.await?, Instant::now());
+        let offered = txn_producer.offer(Entry::at(&spec.partition, 0)).await;
         offered.map_err(|error| error.about("the group does not confirm this member"))?;
         self.committed(sent_at);
         Ok(())
@@ -60,7 +64,11 @@ impl KafkaTransactions {
 }
 
 impl Transactions for KafkaTransactions {
-    fn producer(&self, spec: ProducerSpec, confirmed_since: Instant) -> Reply<'_, Arc<dyn Writer>> {
+    fn producer(
+        &self,
+        spec: ProducerSpec,
+        confirmed_since: Instant,
+    ) -> Reply<'_, Arc<dyn TxnProducer>> {
         Box::pin(async move {
             self.probe(&spec, confirmed_since).await?;
             if !(spec.is_owned)() {
@@ -70,14 +78,16 @@ impl Transactions for KafkaTransactions {
             if spec.is_for_large_records {
                 properties = client::for_large_records(&properties);
             }
-            if spec.is_scheduler {
+            let is_store = spec.kind == RouteKind::Scheduler;
+            if is_store {
                 // Whatever the schedules topic has taken must get through. Brokers keep their own limits.
                 properties.insert("message.max.bytes".into(), "1000000000".into());
             }
-            let id = super::identity::of_writer(&spec.partition, spec.is_scheduler);
-            let writer = KafkaWriter::connect(&properties, &id, Some(self.member(&spec))).await?;
-            // A scheduler would have to load its store again for a new writer.
-            Ok(Arc::new(writer.outlasting_refusals(spec.is_scheduler)) as Arc<dyn Writer>)
+            let id = super::identity::transactional_id(&spec.partition, spec.kind);
+            let txn_producer =
+                KafkaTxnProducer::connect(&properties, &id, Some(self.member(&spec))).await?;
+            // A scheduler would have to load its store again for a new producer.
+            Ok(Arc::new(txn_producer.outlasting_refusals(is_store)) as Arc<dyn TxnProducer>)
         })
     }
 

@@ -1,8 +1,8 @@
-//! Makes a group assign the partitions that appeared while a static member was away.
+//! Makes a classic group assign the partitions that it has missed.
 //!
-//! Under the classic protocol, a static member that returns within its session gets its old
-//! partitions back without a rebalance. librdkafka takes the topics as it finds them then, so it
-//! never notices a change either.
+//! A static member that returns within its session gets its old partitions back without a
+//! rebalance, and librdkafka takes the topics as it finds them then. And an eager member that joins
+//! again for a grown topic causes none, so a leader that does not read that topic never hears of it.
 
 use std::collections::HashSet;
 use std::time::{Duration, Instant};

@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use crate::cluster::ConnectionHealth;
 use crate::event::PartitionId;
-use crate::machine::Figures;
+use crate::machine::PartitionStats;
 use crate::worker::meter::{Schedules, Timings};
 
 #[derive(Clone, Default)]
@@ -21,7 +21,7 @@ pub(crate) struct ListenerFigures {
 
 pub(crate) struct PartitionFigures {
     pub id: PartitionId,
-    pub figures: Figures,
+    pub figures: PartitionStats,
     /// As of the last fetch.
     pub high_watermark: Option<i64>,
     pub is_denied: bool,

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use karafka_rules::RouteKind;
+
 use super::Listener;
 use super::driver::{Connected, Host};
 use super::figures::PartitionFigures;
@@ -94,7 +96,7 @@ impl Host for AppHost {
                 is_denied: assignment.is_denied(),
                 buffered_bytes: partition.reservation().held(),
                 timings: partition.meter.timings.clone(),
-                schedules: (partition.route.policy.options.is_scheduler)
+                schedules: (partition.route.policy.options.kind == RouteKind::Scheduler)
                     .then(|| partition.meter.schedules().clone()),
             }
         };

@@ -22,7 +22,7 @@ impl Backoff {
 
     /// The backoff with this number, unless `failure` names its own wait.
     pub(super) fn after(&mut self, failure: &Failure, number: u32) -> Wait {
-        if let Blame::World { retry_after: Some(wait) } = failure.error().blame() {
+        if let Blame::Transient { retry_after: Some(wait) } = failure.error().blame() {
             // A `Retry-After: 0` must not become a busy loop.
             return wait.max(self.first.min(Duration::from_millis(100))).into();
         }

@@ -33,9 +33,9 @@ impl Budget {
         Reservation { budget: self.clone(), source }
     }
 
-    pub fn allow(self: &Arc<Self>) -> Allowance {
+    pub fn allow(self: &Arc<Self>) -> SchedulerReservation {
         self.allowances.fetch_add(1, Relaxed);
-        Allowance { budget: self.clone(), held: 0 }
+        SchedulerReservation { budget: self.clone(), held: 0 }
     }
 
     fn pool(&self) -> usize {
@@ -94,12 +94,12 @@ impl Drop for Reservation {
 
 /// One scheduler's part of the budget. All of them share a quarter, which comes out of the pool.
 #[derive(Debug)]
-pub(crate) struct Allowance {
+pub(crate) struct SchedulerReservation {
     budget: Arc<Budget>,
     held: usize,
 }
 
-impl Allowance {
+impl SchedulerReservation {
     pub fn bytes(&self) -> usize {
         self.budget.limit / 4 / self.budget.allowances.load(Relaxed).max(1)
     }
@@ -110,7 +110,7 @@ impl Allowance {
     }
 }
 
-impl Drop for Allowance {
+impl Drop for SchedulerReservation {
     fn drop(&mut self) {
         self.hold(0);
         self.budget.allowances.fetch_sub(1, Relaxed);

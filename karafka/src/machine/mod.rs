@@ -16,14 +16,14 @@ pub(crate) mod seeds;
 pub(crate) mod timetable;
 
 pub(crate) use backoff::Backoff;
-pub(crate) use budget::{Allowance, Budget, Reservation};
-pub(crate) use coordinator::{Coordinator, Figures};
+pub(crate) use budget::{Budget, Reservation, SchedulerReservation};
+pub(crate) use coordinator::{Coordinator, PartitionStats};
 pub(crate) use partition::{Answer, ListenerRequests, Move, Partition, PartitionState};
 pub(crate) use protocol::{
-    Action, Claim, Commit, Ending, Epoch, Fetch, Job, KeyId, Order, Outcome, Policy, Requests,
-    Target, Ticket, Verdict, Void, Work, Worker,
+    Action, Commit, Ending, Epoch, Fetch, FetchId, Job, KeyId, Order, Outcome, Policy, Requests,
+    StaleEpoch, Target, TxnOffsets, Verdict, Work, Worker,
 };
-pub(crate) use scaling::{Census, Change, Connection, Member, Scaler};
+pub(crate) use scaling::{Change, Connection, GroupDescription, Member, Scaler};
 
 /// How many offsets above the commit point lanes may work on. As a bitmap, they fit in a commit's
 /// metadata beside a value of [`LANE_CHECKPOINT_LIMIT`] bytes.

@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use super::budget::Reservation;
 use super::coordinator::Coordinator;
-use super::protocol::{Action, Commit, Fetch, Order, Target, Ticket};
+use super::protocol::{Action, Commit, Fetch, FetchId, Order, Target};
 use crate::event::{Closed, PartitionId};
 
 /// Gives a waiting call its answer. Dropping it tells the call that the partition is gone.
@@ -43,8 +43,8 @@ pub(crate) trait Partition {
         self.change(|state, now| input(&mut state.coordinator, now))
     }
 
-    fn obey(&self, order: Order) {
-        self.update(|coordinator, now| coordinator.obey(order, now));
+    fn apply_order(&self, order: Order) {
+        self.update(|coordinator, now| coordinator.apply_order(order, now));
     }
 
     /// Begins the first job, or those whose alarm has come.
@@ -84,7 +84,7 @@ pub(crate) struct ListenerRequests {
 
 pub(crate) enum Move {
     Fetch(Fetch),
-    Locate(Ticket, Target),
+    Locate(FetchId, Target),
 }
 
 pub(crate) struct PartitionState {
@@ -121,8 +121,8 @@ impl PartitionState {
             match action {
                 Action::Run(..) if self.is_released => continue,
                 Action::Fetch(fetch) => self.request(|it| it.movement = Some(Move::Fetch(fetch))),
-                Action::Locate(ticket, target) => {
-                    self.request(|it| it.movement = Some(Move::Locate(ticket, target)));
+                Action::Locate(fetch_id, target) => {
+                    self.request(|it| it.movement = Some(Move::Locate(fetch_id, target)));
                 }
                 _ => {}
             }
@@ -147,10 +147,11 @@ impl PartitionState {
             self.alarm = Some(due);
             self.request(|requests| requests.alarm = Some(due));
         }
-        let (is_hungry, is_settled) = (self.coordinator.is_hungry(), self.coordinator.is_settled());
-        let got_hungry = is_hungry && !self.was_hungry;
-        let has_settled = is_settled && !self.was_settled;
-        (self.was_hungry, self.was_settled) = (is_hungry, is_settled);
+        let (needs_messages, is_drained) =
+            (self.coordinator.needs_messages(), self.coordinator.is_drained());
+        let got_hungry = needs_messages && !self.was_hungry;
+        let has_settled = is_drained && !self.was_settled;
+        (self.was_hungry, self.was_settled) = (needs_messages, is_drained);
         let has_room = held < self.watched_bytes || got_hungry && self.watched_bytes > 0;
         if has_room {
             self.watched_bytes = 0;

@@ -67,7 +67,7 @@ pub(crate) struct Epoch {
 
 /// Ties fetched messages and looked-up offsets to the request that they answer.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Ticket(pub u64);
+pub(crate) struct FetchId(pub u64);
 
 /// A task that runs the user's code, one job at a time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -204,7 +204,7 @@ pub(crate) enum Target {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Fetch {
-    pub ticket: Ticket,
+    pub fetch_id: FetchId,
     pub offset: i64,
     /// The fetch wants the oldest message, so a later log start offset is not a loss of messages.
     pub from_start: bool,
@@ -219,7 +219,7 @@ pub(crate) struct Commit {
 
 /// What a transaction is to finish.
 #[derive(Clone, Debug)]
-pub(crate) struct Claim {
+pub(crate) struct TxnOffsets {
     pub epoch: Epoch,
     pub offsets: Range<i64>,
     /// The offset of a message, and the user's value for it.
@@ -230,7 +230,7 @@ pub(crate) struct Claim {
 
 /// The partition is lost, or has moved since the claim's messages were handed out.
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) struct Void;
+pub(crate) struct StaleEpoch;
 
 pub(crate) enum Action {
     /// Answered by `ended`.
@@ -240,6 +240,6 @@ pub(crate) enum Action {
     /// Replaces any earlier fetch. Answered by `fetched`, `passed` and `reached_end`.
     Fetch(Fetch),
     /// Ends any earlier fetch. Answered by `located`.
-    Locate(Ticket, Target),
+    Locate(FetchId, Target),
     Report(Event),
 }

@@ -11,7 +11,7 @@ mod written;
 
 pub(crate) use broker::MemoryCluster;
 pub(crate) use connection::MemoryConnector;
-pub(crate) use producer::MemoryOutlet;
+pub(crate) use producer::MemorySink;
 pub(crate) use storage::MemoryStorage;
 pub(crate) use topics::Topics;
 pub use written::{Scheduled, Written};

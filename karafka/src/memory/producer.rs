@@ -10,13 +10,13 @@ use crate::client::{Acknowledged, ClientError, Code, Entry, OnResult, Reply};
 use crate::cluster::{ProducerSpec, Transactions};
 use crate::event::PartitionId;
 use crate::machine::Commit;
-use crate::producer::{Outlet, TransactionError, Writer};
+use crate::producer::{RecordSink, TransactionError, TxnProducer};
 use crate::record::Record;
 use crate::sync::{BoxFuture, lock};
 
-pub(crate) struct MemoryOutlet(pub MemoryCluster);
+pub(crate) struct MemorySink(pub MemoryCluster);
 
-impl Outlet for MemoryOutlet {
+impl RecordSink for MemorySink {
     fn send(
         &self,
         record: &Record,
@@ -30,30 +30,30 @@ impl Outlet for MemoryOutlet {
         Ok(())
     }
 
-    fn lend_writer(&self) -> Reply<'_, Arc<dyn Writer>> {
-        MemoryWriter::connect(&self.0, None)
+    fn lend_txn_producer(&self) -> Reply<'_, Arc<dyn TxnProducer>> {
+        MemoryTxnProducer::connect(&self.0, None)
     }
 }
 
 /// Keeps a transaction's records to itself until the commit, so it needs no fencing.
-struct MemoryWriter {
+struct MemoryTxnProducer {
     cluster: MemoryCluster,
     /// Whose offsets it commits.
     partition: Option<PartitionId>,
     open: Mutex<Vec<Written>>,
 }
 
-impl MemoryWriter {
+impl MemoryTxnProducer {
     fn connect(
         cluster: &MemoryCluster,
         partition: Option<PartitionId>,
-    ) -> Reply<'static, Arc<dyn Writer>> {
-        let writer = Self { cluster: cluster.clone(), partition, open: Mutex::default() };
-        Box::pin(ready(Ok(Arc::new(writer) as Arc<dyn Writer>)))
+    ) -> Reply<'static, Arc<dyn TxnProducer>> {
+        let txn_producer = Self { cluster: cluster.clone(), partition, open: Mutex::default() };
+        Box::pin(ready(Ok(Arc::new(txn_producer) as Arc<dyn TxnProducer>)))
     }
 }
 
-impl Writer for MemoryWriter {
+impl TxnProducer for MemoryTxnProducer {
     fn begin(&self) -> Reply<'static, ()> {
         lock(&self.open).clear();
         Box::pin(ready(Ok(())))
@@ -67,7 +67,7 @@ impl Writer for MemoryWriter {
     ) -> Result<(), ClientError> {
         let mut record = self.cluster.write(|broker| broker.topics.place(record, timestamp))?;
         let mut open = lock(&self.open);
-        // The offset that it will have, unless another writer comes between.
+        // The offset that it will have, unless another producer comes between.
         let before =
             open.iter().rfind(|it| (&it.topic, it.partition) == (&record.topic, record.partition));
         record.offset = before.map_or(record.offset, |before| before.offset + 1);
@@ -108,8 +108,8 @@ impl Writer for MemoryWriter {
 pub(super) struct MemoryTransactions(pub MemoryCluster);
 
 impl Transactions for MemoryTransactions {
-    fn producer(&self, spec: ProducerSpec, _: Instant) -> Reply<'_, Arc<dyn Writer>> {
-        MemoryWriter::connect(&self.0, Some(spec.partition))
+    fn producer(&self, spec: ProducerSpec, _: Instant) -> Reply<'_, Arc<dyn TxnProducer>> {
+        MemoryTxnProducer::connect(&self.0, Some(spec.partition))
     }
 
     fn timeout(&self) -> Option<Duration> {

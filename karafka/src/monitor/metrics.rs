@@ -163,14 +163,14 @@ mod tests {
     use super::*;
     use crate::event::PartitionId;
     use crate::listener::ListenerStatus;
-    use crate::machine::Figures;
+    use crate::machine::PartitionStats;
     use crate::worker::meter::Schedules;
 
     fn partition(topic: &str, schedules: Option<Schedules>) -> PartitionFigures {
         let (totals, busy_lanes, stall) = Default::default();
         PartitionFigures {
             id: PartitionId::new("billing".into(), topic.into(), 0),
-            figures: Figures { totals, offset: Some(0), reach: Some(0), busy_lanes, stall },
+            figures: PartitionStats { totals, offset: Some(0), reach: Some(0), busy_lanes, stall },
             high_watermark: Some(0),
             is_denied: false,
             buffered_bytes: 0,

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use karafka_rules::{SchedulerTopics, Setting, Value, format_duration};
+use karafka_rules::{RouteKind, SchedulerTopics, Setting, Value, format_duration};
 use serde::{Serialize, Serializer};
 use serde_json::json;
 
@@ -126,7 +126,7 @@ fn groups<'a>(subscriptions: impl Iterator<Item = &'a Subscription>) -> Vec<Grou
 
 fn route(route: &Route) -> RouteDescription<'_> {
     let options = &route.options;
-    let scheduler = options.is_scheduler.then(|| {
+    let scheduler = (options.kind == RouteKind::Scheduler).then(|| {
         let SchedulerTopics { store, states, invalid } = SchedulerTopics::of(&route.topic);
         let topics = [("store", store), ("states", states), ("invalid", invalid)];
         topics.into_iter().map(|(role, topic)| (role, json!(topic))).collect()

@@ -2,11 +2,11 @@
 
 mod caller;
 mod error;
-mod outlet;
 mod schedule;
 mod scope;
+mod sink;
 mod transaction;
-mod writer;
+mod txn_producer;
 
 use std::fmt;
 use std::sync::{Arc, Mutex, OnceLock};
@@ -17,13 +17,13 @@ use tokio::time::timeout_at;
 
 pub(crate) use caller::Caller;
 pub use error::{SendError, TransactionError};
-pub(crate) use outlet::Outlet;
 pub(crate) use scope::Scope;
+pub(crate) use sink::RecordSink;
 pub use transaction::Transaction;
-pub(crate) use writer::{KafkaWriter, Member, Writer};
+pub(crate) use txn_producer::{GroupMetadataSource, KafkaTxnProducer, TxnProducer};
 
-use self::outlet::{KafkaOutlet, Nowhere};
-use crate::client::{Acknowledged, ClientError, Cluster, Code, Hurry, ProducerClient};
+use self::sink::{KafkaSink, NoCluster};
+use crate::client::{Acknowledged, ClientError, Cluster, Code, NoLinger, ProducerClient};
 use crate::config::{Brokers, Config};
 use crate::outcome::StartError;
 use crate::properties::Properties;
@@ -42,8 +42,8 @@ pub struct Producer {
 }
 
 struct Shared {
-    outlet: Arc<dyn Outlet>,
-    since_flush: Mutex<Arc<Stretch>>,
+    sink: Arc<dyn RecordSink>,
+    since_flush: Mutex<Arc<FlushGroup>>,
     /// Wakes senders that found the queue full.
     room: Arc<Notify>,
 }
@@ -51,17 +51,17 @@ struct Shared {
 /// The records between two flushes. Each holds it until it is answered, so it is dropped when they
 /// all are, however many are sent later.
 #[derive(Default)]
-struct Stretch {
-    /// The flush that ended this stretch, and the next stretch, which must not end before it.
-    ended: OnceLock<(oneshot::Sender<()>, Arc<Stretch>)>,
+struct FlushGroup {
+    /// The flush that ended this flush group, and the next flush group, which must not end before it.
+    ended: OnceLock<(oneshot::Sender<()>, Arc<FlushGroup>)>,
 }
 
-impl Drop for Stretch {
+impl Drop for FlushGroup {
     /// Unlinks in a loop, since recursion through a long chain would overflow the stack.
     fn drop(&mut self) {
         let mut next = self.ended.take();
-        while let Some(mut stretch) = next.and_then(|(_, next)| Arc::into_inner(next)) {
-            next = stretch.ended.take();
+        while let Some(mut flush_group) = next.and_then(|(_, next)| Arc::into_inner(next)) {
+            next = flush_group.ended.take();
         }
     }
 }
@@ -108,17 +108,17 @@ impl Producer {
     /// An app that never sends opens no connection, and needs no right to write.
     pub(crate) fn on_first_use(properties: Properties) -> Result<Self, StartError> {
         ProducerClient::check(&properties).map_err(StartError::refused)?;
-        Ok(Self::through(Arc::new(KafkaOutlet::new(properties))))
+        Ok(Self::through(Arc::new(KafkaSink::new(properties))))
     }
 
     /// Stands for the default cluster of an app that has none, and refuses every record.
-    pub(crate) fn nowhere() -> Self {
-        Self::through(Arc::new(Nowhere))
+    pub(crate) fn without_cluster() -> Self {
+        Self::through(Arc::new(NoCluster))
     }
 
-    pub(crate) fn through(outlet: Arc<dyn Outlet>) -> Self {
+    pub(crate) fn through(sink: Arc<dyn RecordSink>) -> Self {
         let (since_flush, room, caller) = Default::default();
-        Self { shared: Arc::new(Shared { outlet, since_flush, room }), caller }
+        Self { shared: Arc::new(Shared { sink, since_flush, room }), caller }
     }
 
     /// A clone whose records stay the present caller's, also in other tasks.
@@ -132,7 +132,7 @@ impl Producer {
 
     /// Fails if the topic does not exist, where a send could make the broker create it.
     pub(crate) async fn require_topic(&self, topic: &str) -> Result<(), SendError> {
-        self.shared.outlet.require_topic(topic).await.map_err(|error| SendError::new(topic, error))
+        self.shared.sink.require_topic(topic).await.map_err(|error| SendError::new(topic, error))
     }
 
     /// As [`send`](Self::send), for a record that a broker has taken before and that must get
@@ -140,8 +140,8 @@ impl Producer {
     pub(crate) async fn resend(&self, record: impl Fn() -> Record) -> Result<Delivery, SendError> {
         let result = self.send(record()).await;
         let may_fit = result.as_ref().is_err_and(SendError::may_fit_alone);
-        match may_fit.then(|| self.shared.outlet.for_large_records()).flatten() {
-            Some(outlet) => Self::through(outlet).send(record()).await,
+        match may_fit.then(|| self.shared.sink.for_large_records()).flatten() {
+            Some(sink) => Self::through(sink).send(record()).await,
             None => result,
         }
     }
@@ -220,27 +220,27 @@ impl Producer {
     /// those of all clones count, except what consumers have sent.
     pub async fn flush(&self) -> Result<(), SendError> {
         let (flush, all_answered) = oneshot::channel();
-        let next = Arc::<Stretch>::default();
+        let next = Arc::<FlushGroup>::default();
         let ended = std::mem::replace(&mut *lock(&self.shared.since_flush), next.clone());
         let _ = ended.ended.set((flush, next));
         drop(ended);
-        let _hurry = self.hurry();
+        let _hurry = self.skip_linger();
         let _ = all_answered.await;
         self.caller().take()
     }
 
     /// Makes queued records leave without waiting out `linger.ms`, while the result lives.
-    pub(crate) fn hurry(&self) -> Option<Hurry> {
-        self.shared.outlet.hurry()
+    pub(crate) fn skip_linger(&self) -> Option<NoLinger> {
+        self.shared.sink.skip_linger()
     }
 
     /// Blocks until every record is answered or `deadline` has come, and closes the connection.
     /// Gives the number of records that were not answered.
     pub(crate) fn close(&self, deadline: Instant) -> usize {
-        self.shared.outlet.close(deadline)
+        self.shared.sink.close(deadline)
     }
 
-    /// For an outlet that answers at once.
+    /// For an sink that answers at once.
     #[cfg(feature = "testing")]
     pub(crate) fn send_now(&self, record: &Record) -> Result<Delivery, SendError> {
         let mut receipt =
@@ -256,7 +256,7 @@ impl Producer {
                 Err(error) if error.code == Code::QUEUE_FULL => room.await,
                 Err(error) if error.code == Code::NOT_OPEN => {
                     self.shared
-                        .outlet
+                        .sink
                         .open()
                         .await
                         .map_err(|error| SendError::new(&record.topic, error))?;
@@ -267,7 +267,7 @@ impl Producer {
     }
 
     fn refuse(&self, topic: &str, error: ClientError) -> SendError {
-        self.shared.outlet.refused(&error);
+        self.shared.sink.refused(&error);
         SendError::new(topic, error)
     }
 
@@ -277,7 +277,7 @@ impl Producer {
         let (topic, room) = (record.topic.clone(), self.shared.room.clone());
         let caller = self.caller();
         let receipt = Receipt { result, caller: caller.clone() };
-        let stretch = lock(&self.shared.since_flush).clone();
+        let flush_group = lock(&self.shared.since_flush).clone();
         let on_result = move |result: Result<Acknowledged, ClientError>| {
             let result = result
                 .map(|Acknowledged { partition, offset }| Delivery { partition, offset })
@@ -286,9 +286,9 @@ impl Producer {
                 caller.keep(error);
             }
             room.notify_waiters();
-            drop(stretch);
+            drop(flush_group);
         };
-        self.shared.outlet.send(record, timestamp, Box::new(on_result))?;
+        self.shared.sink.send(record, timestamp, Box::new(on_result))?;
         Ok(receipt)
     }
 }

@@ -1,14 +1,14 @@
-//! The outlet of a producer whose records belong to a transaction.
+//! The sink of a producer whose records belong to a transaction.
 
 use std::sync::{Arc, Mutex, OnceLock};
 
-use super::{Outlet, Producer, TransactionError, Writer};
+use super::{Producer, RecordSink, TransactionError, TxnProducer};
 use crate::client::{ClientError, Code, Entry, OnResult, Reply};
 use crate::record::Record;
 use crate::sync::lock;
 
-/// Gives the writer, when a transaction is first needed.
-type Source = Box<dyn Fn() -> Reply<'static, Arc<dyn Writer>> + Send + Sync>;
+/// Gives the producer, when a transaction is first needed.
+type Source = Box<dyn Fn() -> Reply<'static, Arc<dyn TxnProducer>> + Send + Sync>;
 
 /// Owns a transaction, and aborts it when dropped. Its producer then refuses all records.
 pub(crate) struct Scope {
@@ -28,23 +28,23 @@ struct Shared {
 
 enum State {
     Unopened,
-    Open(Arc<dyn Writer>),
+    Open(Arc<dyn TxnProducer>),
     Committing,
     Over(TransactionError),
 }
 
 impl Scope {
     pub fn new(
-        source: impl Fn() -> Reply<'static, Arc<dyn Writer>> + Send + Sync + 'static,
+        source: impl Fn() -> Reply<'static, Arc<dyn TxnProducer>> + Send + Sync + 'static,
     ) -> Self {
         let (state, (turn, refusal)) = (Mutex::new(State::Unopened), Default::default());
         let shared = Arc::new(Shared { source: Box::new(source), state, turn, refusal });
         Self { producer: Producer::through(shared.clone()), shared }
     }
 
-    pub fn of(writer: &Arc<dyn Writer>) -> Self {
-        let writer = writer.clone();
-        Self::new(move || Box::pin(std::future::ready(Ok(writer.clone()))))
+    pub fn of(txn_producer: &Arc<dyn TxnProducer>) -> Self {
+        let txn_producer = txn_producer.clone();
+        Self::new(move || Box::pin(std::future::ready(Ok(txn_producer.clone()))))
     }
 
     pub fn producer(&self) -> &Producer {
@@ -64,13 +64,13 @@ impl Scope {
     /// After a success, the next record begins another transaction.
     pub async fn commit(&self, offset: Option<Entry>) -> Result<(), TransactionError> {
         let _turn = self.shared.turn.lock().await;
-        let writer = self.shared.begin().await?;
+        let txn_producer = self.shared.begin().await?;
         if let Some(refusal) = self.shared.refusal.get() {
             // A record is also refused because its transaction has failed, for a better reason.
             return Err(TransactionError::aborted(self.abort().await.unwrap_or(refusal.clone())));
         }
         *lock(&self.shared.state) = State::Committing;
-        let result = writer.commit(offset).await;
+        let result = txn_producer.commit(offset).await;
         let mut state = lock(&self.shared.state);
         if matches!(*state, State::Committing) {
             *state = result.clone().map_or_else(State::Over, |()| State::Unopened);
@@ -84,7 +84,7 @@ impl Scope {
                     route, use the `ctx.producer()` of the call that is running";
         let over = State::Over(TransactionError::aborted(ClientError::new(Code::FAILED, text)));
         let aborted = match std::mem::replace(&mut *lock(&self.shared.state), over) {
-            State::Open(writer) => Some(writer.abort()),
+            State::Open(txn_producer) => Some(txn_producer.abort()),
             _ => None,
         };
         async { aborted?.await }
@@ -99,24 +99,24 @@ impl Drop for Scope {
 
 impl Shared {
     /// The caller has the turn.
-    async fn begin(&self) -> Result<Arc<dyn Writer>, TransactionError> {
-        if let Some(writer) = lock(&self.state).writer()? {
-            return Ok(writer);
+    async fn begin(&self) -> Result<Arc<dyn TxnProducer>, TransactionError> {
+        if let Some(txn_producer) = lock(&self.state).txn_producer()? {
+            return Ok(txn_producer);
         }
         let begun = async {
-            let writer = (self.source)().await?;
-            // Under the lock: once this scope is over, the writer may have another's transaction.
+            let txn_producer = (self.source)().await?;
+            // Under the lock: once this scope is over, the producer may have another's transaction.
             let begun = {
                 let state = lock(&self.state);
-                state.writer().map_err(|over| over.cause)?;
-                writer.begin()
+                state.txn_producer().map_err(|over| over.cause)?;
+                txn_producer.begin()
             };
-            begun.await.map(|()| writer)
+            begun.await.map(|()| txn_producer)
         };
         let begun = begun.await.map_err(TransactionError::aborted);
         let mut state = lock(&self.state);
         // It may have been aborted meanwhile.
-        state.writer()?;
+        state.txn_producer()?;
         *state = begun.clone().map_or_else(State::Over, State::Open);
         begun
     }
@@ -124,10 +124,10 @@ impl Shared {
 
 impl State {
     /// For whoever has the turn.
-    fn writer(&self) -> Result<Option<Arc<dyn Writer>>, TransactionError> {
+    fn txn_producer(&self) -> Result<Option<Arc<dyn TxnProducer>>, TransactionError> {
         match self {
             Self::Unopened => Ok(None),
-            Self::Open(writer) => Ok(Some(writer.clone())),
+            Self::Open(txn_producer) => Ok(Some(txn_producer.clone())),
             Self::Committing => Err(TransactionError::unknown(ClientError::new(
                 Code::FAILED,
                 "its commit was cancelled",
@@ -137,7 +137,7 @@ impl State {
     }
 }
 
-impl Outlet for Shared {
+impl RecordSink for Shared {
     fn send(
         &self,
         record: &Record,
@@ -145,7 +145,7 @@ impl Outlet for Shared {
         on_result: OnResult,
     ) -> Result<(), ClientError> {
         match &*lock(&self.state) {
-            State::Open(writer) => writer.send(record, timestamp, on_result),
+            State::Open(txn_producer) => txn_producer.send(record, timestamp, on_result),
             _ => Err(Code::NOT_OPEN.into()),
         }
     }
@@ -161,7 +161,7 @@ impl Outlet for Shared {
         })
     }
 
-    fn lend_writer(&self) -> Reply<'_, Arc<dyn Writer>> {
+    fn lend_txn_producer(&self) -> Reply<'_, Arc<dyn TxnProducer>> {
         let text = "this producer is in a transaction already; send with it as it is";
         Box::pin(async move { Err(ClientError::invalid(text)) })
     }

@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Deref;
 use std::sync::Arc;
 
-use super::{Producer, Scope, TransactionError, Writer};
+use super::{Producer, Scope, TransactionError, TxnProducer};
 
 /// Records that a `read_committed` reader sees all at once, or never.
 ///
@@ -23,7 +23,7 @@ use super::{Producer, Scope, TransactionError, Writer};
 #[must_use = "dropping a transaction aborts it"]
 pub struct Transaction {
     scope: Scope,
-    writer: Arc<dyn Writer>,
+    txn_producer: Arc<dyn TxnProducer>,
     lender: Producer,
 }
 
@@ -33,8 +33,10 @@ impl Producer {
     /// It commits no offsets, and its id is a random one. To consume and produce exactly once, use a
     /// `#[transactional]` route, whose `ctx.producer()` is in a transaction already.
     pub async fn transaction(&self) -> Result<Transaction, TransactionError> {
-        let writer = self.shared.outlet.lend_writer().await.map_err(TransactionError::aborted)?;
-        let transaction = Transaction { scope: Scope::of(&writer), writer, lender: self.clone() };
+        let txn_producer =
+            self.shared.sink.lend_txn_producer().await.map_err(TransactionError::aborted)?;
+        let transaction =
+            Transaction { scope: Scope::of(&txn_producer), txn_producer, lender: self.clone() };
         transaction.scope.begin().await?;
         Ok(transaction)
     }
@@ -62,9 +64,9 @@ impl Deref for Transaction {
 
 impl Drop for Transaction {
     fn drop(&mut self) {
-        // First, or it could end the transaction of the writer's next user.
+        // First, or it could end the transaction of the producer's next user.
         drop(self.scope.abort());
-        self.lender.shared.outlet.take_back(self.writer.clone());
+        self.lender.shared.sink.take_back(self.txn_producer.clone());
     }
 }
 

@@ -32,7 +32,6 @@ pub(crate) mod probe;
 mod route;
 #[cfg(test)]
 mod tests;
-mod typed;
 
 use std::fmt;
 use std::sync::Arc;
@@ -42,7 +41,7 @@ pub use karafka_rules::{InitialOffset, OffsetMetadataStrategy, OnFailure};
 pub use multiplexing::Multiplexing;
 pub use options::RouteOptions;
 pub use route::Route;
-pub use typed::{LaneKey, TypedRoute};
+pub use route::{LaneKey, TypedRoute};
 
 use self::route::Unbound;
 use crate::worker::Handler;

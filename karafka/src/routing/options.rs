@@ -114,15 +114,15 @@ impl RouteOptions {
         self.with(Setting::MetadataCache, Value::Switch(cache))
     }
 
-    /// The most messages of one partition in any stretch of [`throttle_per`](Self::throttle_per).
+    /// The most messages of one partition in any flush group of [`throttle_per`](Self::throttle_per).
     /// The default is no limit.
     pub fn throttle_limit(self, messages: usize) -> Self {
         self.with(Setting::ThrottleLimit, Value::Count(messages as u64))
     }
 
     /// The time that [`throttle_limit`](Self::throttle_limit) is for. The default is 1 s.
-    pub fn throttle_per(self, stretch: Duration) -> Self {
-        self.with(Setting::ThrottlePer, Value::Duration(stretch))
+    pub fn throttle_per(self, flush_group: Duration) -> Self {
+        self.with(Setting::ThrottlePer, Value::Duration(flush_group))
     }
 
     /// Holds each message back until it is this old, which may be up to a year.

@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use super::HEARTBEAT;
 use super::refusal::{Refusal, Search, envelope};
-use super::shift::Shift;
+use super::run::{SchedulerRun, TargetTopic};
 use super::store::Position;
 use crate::error::Result;
 use crate::event::{Event, SchedulerProblemKind};
@@ -24,13 +24,7 @@ const SHUNNED_FOR: Duration = Duration::from_secs(10);
 /// How long a target may take to acknowledge.
 const PATIENCE: Duration = Duration::from_secs(5);
 
-pub(super) struct Target {
-    until: Instant,
-    /// Its number of partitions, or why nothing can be sent to it.
-    partitions: Result<i32, String>,
-}
-
-impl Shift {
+impl SchedulerRun {
     pub async fn dispatch(&mut self, due: Vec<Schedule>) -> Result {
         let began = Instant::now();
         self.targets.retain(|_, target| target.until > began);
@@ -65,7 +59,7 @@ impl Shift {
     async fn check_target(&mut self, schedule: &Schedule) -> Result<(), String> {
         let Envelope { topic, partition, .. } = envelope(schedule);
         if !self.targets.contains_key(topic) {
-            let partitions = match self.place.storage().describe(topic).await {
+            let partitions = match self.context.storage().describe(topic).await {
                 Ok(Some(shape)) if shape.is_online => Ok(shape.partitions),
                 Ok(Some(_)) => Err(format!("a partition of `{topic}` has no leader")),
                 Ok(None) => Err(format!(
@@ -73,8 +67,10 @@ impl Shift {
                 )),
                 Err(error) => Err(format!("cannot describe `{topic}`: {error}")),
             };
-            self.targets
-                .insert(topic.to_owned(), Target { until: Instant::now() + KNOWN_FOR, partitions });
+            self.targets.insert(
+                topic.to_owned(),
+                TargetTopic { until: Instant::now() + KNOWN_FOR, partitions },
+            );
         }
         match (self.targets[topic].partitions.clone()?, partition) {
             (count, Some(partition)) if partition >= count => Err(format!(
@@ -86,18 +82,20 @@ impl Shift {
 
     /// Dispatches and retires all of `group`, or none.
     async fn send(&mut self, group: &[Schedule]) -> Result<Option<Refusal>> {
-        let scope = Scope::of(&self.writer);
+        let scope = Scope::of(&self.txn_producer);
         scope.begin().await?;
-        let floor = self.timetable.shelf().floor(group);
+        let floor = self.timetable.due_index().floor(group);
         let position = Position { inbox: self.layout.inbox, offset: self.position, floor };
         let position = self.store().position(position);
         let records: Vec<_> = group.iter().map(|schedule| envelope(schedule).record()).collect();
         let new_targets = records.iter().filter(|record| !self.proven.contains(&record.topic));
         let new_targets: HashSet<_> = new_targets.map(|record| record.topic.clone()).collect();
         // A target that may not be written keeps a transaction from beginning on the broker, and
-        // aborting such a one is fatal to the writer.
+        // aborting such a one is fatal to the producer.
         if !new_targets.is_empty() {
-            self.place.unless_changed(self.layout, scope.producer().send(position.clone())).await?;
+            self.context
+                .unless_changed(self.layout, scope.producer().send(position.clone()))
+                .await?;
         }
         let tombstones = group.iter().map(|schedule| self.store().record(&schedule.id, None));
         let records = records.into_iter().chain(tombstones).chain([position]).collect();
@@ -112,7 +110,7 @@ impl Shift {
             if results.iter().skip(group.len()).all(Option::is_none)
                 && !results.iter().any(|result| matches!(result, Some(Err(_))))
             {
-                let store = &self.place.topics.store;
+                let store = &self.context.topics.store;
                 return Err(format!("a dispatch got no answer from the broker of `{store}`").into());
             }
             let errors =
@@ -132,9 +130,9 @@ impl Shift {
         self.dispatched += group.len() as u64;
         let lateness =
             Duration::from_millis((wall_millis() - envelope(&group[0]).due).max(0) as u64);
-        self.place.partition.meter.dispatched(group.len(), lateness);
-        self.place.tell(Event::Dispatched {
-            partition: self.place.id().clone(),
+        self.context.partition.meter.dispatched(group.len(), lateness);
+        self.context.tell(Event::Dispatched {
+            partition: self.context.id().clone(),
             count: group.len(),
             lateness,
         });
@@ -178,7 +176,7 @@ impl Shift {
             return Vec::new();
         };
         if !refusal.blames_records {
-            let target = Target {
+            let target = TargetTopic {
                 until: Instant::now() + SHUNNED_FOR,
                 partitions: Err(refusal.reason.clone()),
             };
@@ -195,11 +193,11 @@ impl Shift {
     fn refuse(&mut self, schedule: Schedule, reason: &str) -> Schedule {
         let refusals = schedule.refusals.saturating_add(1);
         let wait = self.backoff.after_attempt(refusals);
-        self.place.partition.meter.schedules().refuse(reason, wait);
+        self.context.partition.meter.schedules().refuse(reason, wait);
         if self.complaints.admits(envelope(&schedule).topic.to_owned(), Instant::now().into_std()) {
             let (id, seconds) = (excerpt(&schedule.id), wait.as_secs_f32());
             let message = format!("the schedule `{id}` is tried again in {seconds:.1}s: {reason}");
-            self.place.complain(SchedulerProblemKind::Refused, message);
+            self.context.complain(SchedulerProblemKind::Refused, message);
         }
         Schedule {
             due: (wall_millis() + wait.as_millis() as i64).min(LATEST),
@@ -213,10 +211,10 @@ impl Shift {
         if refused.is_empty() {
             return Ok(());
         }
-        let scope = Scope::of(&self.writer);
+        let scope = Scope::of(&self.txn_producer);
         let records = refused.iter().map(|schedule| self.store().postponed(schedule));
         let written = scope.producer().send_all(records);
-        let written = self.place.unless_changed(self.layout, written).await?;
+        let written = self.context.unless_changed(self.layout, written).await?;
         scope.commit(None).await?;
         self.written_to = written.last().map_or(0, |last| last.offset() + 1);
         for Schedule { id, due, refusals, envelope } in refused {

@@ -2,40 +2,40 @@
 
 use tokio::time::Instant;
 
-use super::Place;
-use super::shift::Shift;
+use super::SchedulerContext;
+use super::run::SchedulerRun;
 use super::store::{Position, change_of};
 use crate::chunk::{Parts, Run};
 use crate::error::Result;
 use crate::event::{Cause, Failure, Hook, SchedulerProblemKind};
-use crate::machine::{Claim, Epoch};
+use crate::machine::{Epoch, TxnOffsets};
 use crate::producer::Scope;
 use crate::record::Record;
 use crate::schedule::{Envelope, Flaw};
 use crate::text::excerpt;
 use crate::worker::dead_letter::letter;
 
-impl Shift {
+impl SchedulerRun {
     pub async fn copy(&mut self, runs: &[Run], epoch: Epoch) -> Result {
         let messages = || runs.iter().flat_map(|run| run.indices.clone().map(|i| run.chunk.get(i)));
         let offsets = runs[0].first_offset()..runs[runs.len() - 1].last_offset() + 1;
-        let (place, store) = (&self.place, self.store());
-        let record = |message: Parts<'_>| match place.flaw_of(&message) {
-            Some(Flaw::Invalid(why)) => place.set_aside(message, why),
+        let (context, store) = (&self.context, self.store());
+        let record = |message: Parts<'_>| match context.flaw_of(&message) {
+            Some(Flaw::Invalid(why)) => context.set_aside(message, why),
             _ => store.record(message.key.unwrap_or_default(), message.value),
         };
         let dues = messages().filter_map(|message| Some(Envelope::open(message.value?).ok()?.due));
         let earliest = dues.min().map(|due| (due, Default::default()));
-        let floor = earliest.into_iter().fold(self.timetable.shelf().floor(&[]), Ord::min);
+        let floor = earliest.into_iter().fold(self.timetable.due_index().floor(&[]), Ord::min);
         let position =
             store.position(Position { inbox: self.layout.inbox, offset: offsets.end, floor });
-        let (scope, began) = (Scope::of(&self.writer), Instant::now());
+        let (scope, began) = (Scope::of(&self.txn_producer), Instant::now());
         let written = scope.producer().send_all(messages().map(record).chain([position]));
-        let written = place.unless_changed(self.layout, written);
+        let written = context.unless_changed(self.layout, written);
         // Beside the write, so that it takes no time. A position is only good for these very topics.
-        let (written, layout) = tokio::try_join!(written, place.check_layout(self.layout))?;
-        let claim = Claim { epoch, offsets: offsets.clone(), checkpoint: None, seek: None };
-        place.partition.transact(&scope, Some(claim)).await?;
+        let (written, layout) = tokio::try_join!(written, context.check_layout(self.layout))?;
+        let claim = TxnOffsets { epoch, offsets: offsets.clone(), checkpoint: None, seek: None };
+        context.partition.transact(&scope, Some(claim)).await?;
 
         (self.position, self.layout, self.checked_at) = (offsets.end, layout, began);
         self.written_to = written.last().map_or(0, |position| position.offset() + 1);
@@ -44,7 +44,7 @@ impl Shift {
     }
 
     fn take(&mut self, message: Parts<'_>) {
-        let (id, flaw) = (message.key.unwrap_or_default(), self.place.flaw_of(&message));
+        let (id, flaw) = (message.key.unwrap_or_default(), self.context.flaw_of(&message));
         if !matches!(flaw, Some(Flaw::Invalid(_))) {
             self.timetable.apply(id, change_of(message.value));
         }
@@ -52,7 +52,7 @@ impl Shift {
         let (problem, effect) = match flaw {
             Flaw::Invalid(_) => (
                 SchedulerProblemKind::Invalid,
-                format!("is set aside in `{}`", self.place.topics.invalid),
+                format!("is set aside in `{}`", self.context.topics.invalid),
             ),
             Flaw::UnknownVersion(_) => {
                 let effect =
@@ -61,12 +61,12 @@ impl Shift {
             }
         };
         let (offset, id) = (message.offset, excerpt(id));
-        self.place
+        self.context
             .complain(problem, format!("the schedule `{id}` at offset {offset} {effect}: {flaw}"));
     }
 }
 
-impl Place {
+impl SchedulerContext {
     pub(super) fn flaw_of(&self, message: &Parts<'_>) -> Option<Flaw> {
         if message.key.is_none_or(<[u8]>::is_empty) {
             return Some(Flaw::Invalid("it has no key, which is the schedule's id"));

@@ -1,20 +1,20 @@
-//! Reads a store onto a shelf.
+//! Reads a store onto a due index.
 
 use std::sync::Arc;
 
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::task::JoinHandle;
 
-use super::Place;
+use super::SchedulerContext;
 use super::store::{self, Position, Stored};
 use crate::chunk::Parts;
 use crate::client::{ClientError, Reader, Storage};
 use crate::error::Result;
-use crate::machine::timetable::Shelf;
+use crate::machine::timetable::DueIndex;
 
 /// One pass over a partition of a store, which can go on as the store grows.
 pub(crate) struct Scan {
-    pub shelf: Shelf,
+    pub due_index: DueIndex,
     /// The inner `None` is one that cannot be read.
     position: Option<Option<Position>>,
     /// That record's timestamp.
@@ -29,21 +29,21 @@ impl Scan {
         storage: &dyn Storage,
         topic: &str,
         partition: i32,
-        shelf: Shelf,
+        due_index: DueIndex,
     ) -> Result<Self> {
         let cannot_read = |error| cannot_read(topic, error);
         let end = storage.end_offset(topic, partition).await.map_err(cannot_read)?;
         let reader = storage.reader(topic, partition).map_err(cannot_read)?;
         let mut scan =
-            Self { shelf, position: None, positioned_at: 0, topic: topic.to_owned(), reader };
+            Self { due_index, position: None, positioned_at: 0, topic: topic.to_owned(), reader };
         scan.read_to(end).await?;
         Ok(scan)
     }
 
     pub(super) async fn read_to(&mut self, end: i64) -> Result {
-        let Self { shelf, position, positioned_at, topic, reader } = self;
+        let Self { due_index, position, positioned_at, topic, reader } = self;
         let mut visit = |message: Parts<'_>| match store::read(message) {
-            Stored::Change(id, change) => shelf.apply(id, change),
+            Stored::Change(id, change) => due_index.apply(id, change),
             Stored::Position(read) => (*position, *positioned_at) = (Some(read), message.timestamp),
         };
         Ok(reader.read_to(end, &mut visit).await.map_err(|error| cannot_read(topic, error))?)
@@ -63,14 +63,15 @@ pub(super) fn cannot_read(topic: &str, error: ClientError) -> ClientError {
     error.about(&format!("cannot read `{topic}`"))
 }
 
-impl Place {
-    /// `shelf` is called when it is this partition's turn to read, which lasts as the permit does.
+impl SchedulerContext {
+    /// `due_index` is called when it is this partition's turn to read, which lasts as the permit does.
     pub(super) async fn scan(
         &self,
-        shelf: impl FnOnce() -> Shelf,
+        due_index: impl FnOnce() -> DueIndex,
     ) -> Result<(Scan, OwnedSemaphorePermit)> {
         let turn = self.readers.clone().acquire_owned().await?;
-        let scan = Scan::run(self.storage(), &self.topics.store, self.id().partition(), shelf());
+        let scan =
+            Scan::run(self.storage(), &self.topics.store, self.id().partition(), due_index());
         Ok((scan.await?, turn))
     }
 }
@@ -79,19 +80,19 @@ impl Place {
 pub(super) struct Reload(JoinHandle<Result<(Scan, OwnedSemaphorePermit)>>);
 
 impl Reload {
-    pub fn begin(place: Arc<Place>, shelf: Shelf) -> Self {
-        Self(tokio::spawn(async move { place.scan(|| shelf).await }))
+    pub fn begin(context: Arc<SchedulerContext>, due_index: DueIndex) -> Self {
+        Self(tokio::spawn(async move { context.scan(|| due_index).await }))
     }
 
     pub fn has_ended(&self) -> bool {
         self.0.is_finished()
     }
 
-    /// Gives the shelf, once it has caught up with `end` too.
-    pub async fn finish(mut self, end: i64) -> Result<Shelf> {
+    /// Gives the due index, once it has caught up with `end` too.
+    pub async fn finish(mut self, end: i64) -> Result<DueIndex> {
         let (mut scan, _turn) = (&mut self.0).await??;
         scan.read_to(end).await?;
-        Ok(scan.shelf)
+        Ok(scan.due_index)
     }
 }
 

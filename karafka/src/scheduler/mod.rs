@@ -9,7 +9,7 @@ mod load;
 mod rebuild;
 mod refusal;
 pub(crate) mod report;
-mod shift;
+mod run;
 pub(crate) mod store;
 mod topics;
 
@@ -21,7 +21,7 @@ use tokio::sync::Semaphore;
 
 use self::rebuild::Unsent;
 use self::report::{Report, Reports};
-use self::shift::Shift;
+use self::run::SchedulerRun;
 use crate::client::Storage;
 use crate::consumer::Host;
 use crate::error::{Error, Result};
@@ -68,7 +68,7 @@ impl Handler for Scheduler {
                 if let Outcome::Failed(failure) = &mut outcome {
                     failure.hook = Hook::Scheduler;
                     partition.meter.schedules().block(format!("it keeps failing: {failure}"));
-                    lane.shift.take_if(|_| failure.is_panic());
+                    lane.run.take_if(|_| failure.is_panic());
                 }
                 drop(job);
                 partition.ended(worker, Ending { requests, ..outcome.into() });
@@ -79,13 +79,13 @@ impl Handler for Scheduler {
 }
 
 /// What a partition's scheduler works with.
-struct Place {
+struct SchedulerContext {
     partition: Arc<Partition>,
     topics: SchedulerTopics,
     readers: Arc<Semaphore>,
 }
 
-impl Place {
+impl SchedulerContext {
     fn id(&self) -> &PartitionId {
         self.partition.id()
     }
@@ -104,10 +104,10 @@ impl Place {
 }
 
 struct Lane {
-    place: Arc<Place>,
-    allowance: crate::machine::Allowance,
-    shift: Option<Shift>,
-    /// What the last shift left, in case the next one finds the store gone.
+    context: Arc<SchedulerContext>,
+    reservation: crate::machine::SchedulerReservation,
+    run: Option<SchedulerRun>,
+    /// What the last run left, in case the next one finds the store gone.
     unsent: Unsent,
     state: Option<SchedulerState>,
     reports: Reports,
@@ -117,13 +117,13 @@ impl Lane {
     fn new(partition: Arc<Partition>, readers: Arc<Semaphore>) -> Self {
         let topics = SchedulerTopics::of(partition.id().topic());
         let reports = Reports::start(partition.services.producer.clone(), topics.states.clone());
-        let allowance = partition.services.budget.allow();
-        let place = Arc::new(Place { partition, topics, readers });
-        Self { place, allowance, shift: None, unsent: Unsent::new(), state: None, reports }
+        let reservation = partition.services.budget.allow();
+        let context = Arc::new(SchedulerContext { partition, topics, readers });
+        Self { context, reservation, run: None, unsent: Unsent::new(), state: None, reports }
     }
 
     async fn run(&mut self, job: &Job, requests: &mut Requests) -> Outcome {
-        let partition = self.place.partition.clone();
+        let partition = self.context.partition.clone();
         let _turn = partition.turn_to_transact().await;
         let result = match &job.work {
             Work::StartOffset => return Outcome::StartAt(None),
@@ -131,7 +131,7 @@ impl Lane {
             Work::Close(_) => None,
             _ => Some(self.serve(job, requests).await),
         };
-        self.allowance.hold(self.shift.as_ref().map_or(0, Shift::bytes));
+        self.reservation.hold(self.run.as_ref().map_or(0, SchedulerRun::bytes));
         match result {
             Some(Ok(())) => Outcome::Done,
             Some(Err(error)) if partition.is_owned() => {
@@ -146,21 +146,21 @@ impl Lane {
 
     /// Also follows each failure, after which the schedules in memory are mostly still good.
     async fn load(&mut self, requests: &mut Requests) -> Result {
-        let is_good = match self.shift.as_ref().filter(|shift| shift.is_current()) {
-            Some(shift) => self.place.refresh(shift.layout).await?.is_some(),
+        let is_good = match self.run.as_ref().filter(|run| run.is_current()) {
+            Some(run) => self.context.refresh(run.layout).await?.is_some(),
             None => false,
         };
         match is_good {
             // The failure may have been for want of one of the other topics.
-            true => drop(topics::prepare(&self.place).await?),
+            true => drop(topics::prepare(&self.context).await?),
             false => self.begin_shift().await?,
         }
-        if let Some(shift) = self.shift.as_mut().filter(|shift| !shift.is_placed) {
-            if self.place.partition.take_move() {
+        if let Some(run) = self.run.as_mut().filter(|run| !run.is_placed) {
+            if self.context.partition.take_move() {
                 Err("the group's commit changed while it was loading")?;
             }
             // The group's commit can expire or be reset, and the store's position cannot.
-            (requests.seek, shift.is_placed) = (Some(Target::Offset(shift.position)), true);
+            (requests.seek, run.is_placed) = (Some(Target::Offset(run.position)), true);
             requests.tick_within = Some(Duration::ZERO);
         }
         self.enter(SchedulerState::Loaded);
@@ -168,28 +168,30 @@ impl Lane {
     }
 
     async fn begin_shift(&mut self) -> Result {
-        if let Some(shift) = self.shift.take() {
-            self.unsent = shift.into_unsent();
+        if let Some(run) = self.run.take() {
+            self.unsent = run.into_unsent();
         }
-        self.allowance.hold(0);
+        self.reservation.hold(0);
         // The first report must wait for its topic.
         if self.state.is_some() {
             self.enter(SchedulerState::Loading);
         }
-        let layout = topics::prepare(&self.place).await?;
+        let layout = topics::prepare(&self.context).await?;
         self.enter(SchedulerState::Loading);
-        let shift = Shift::begin(self.place.clone(), layout, &self.allowance, &self.unsent).await?;
-        (self.shift, self.unsent) = (Some(shift), Unsent::new());
+        let run =
+            SchedulerRun::begin(self.context.clone(), layout, &self.reservation, &self.unsent)
+                .await?;
+        (self.run, self.unsent) = (Some(run), Unsent::new());
         Ok(())
     }
 
     async fn serve(&mut self, job: &Job, requests: &mut Requests) -> Result {
-        let shift = (self.shift.as_mut().filter(|shift| shift.is_current()))
+        let run = (self.run.as_mut().filter(|run| run.is_current()))
             .ok_or("its producer was fenced or cut off, so it reads its store again")?;
-        shift.timetable.set_budget(self.allowance.bytes());
+        run.timetable.set_budget(self.reservation.bytes());
         requests.tick_within = Some(match &job.work {
-            Work::Consume(runs) => shift.copy(runs, job.epoch).await.map(|()| Duration::ZERO)?,
-            Work::Tick => shift.tick().await?,
+            Work::Consume(runs) => run.copy(runs, job.epoch).await.map(|()| Duration::ZERO)?,
+            Work::Tick => run.tick().await?,
             _ => Duration::ZERO,
         });
         if self.reports.is_due() {
@@ -200,16 +202,17 @@ impl Lane {
 
     fn enter(&mut self, state: SchedulerState) {
         if self.state.replace(state) != Some(state) {
-            self.place.tell(Event::SchedulerChanged { partition: self.place.id().clone(), state });
+            self.context
+                .tell(Event::SchedulerChanged { partition: self.context.id().clone(), state });
             self.report();
         }
     }
 
     fn report(&mut self) {
-        let partition = &self.place.partition;
+        let partition = &self.context.partition;
         // A new owner's report must stand.
         if let Some(state) = self.state.filter(|_| !partition.inspect(|it| it.is_lost())) {
-            let progress = self.shift.as_mut().map(Shift::progress);
+            let progress = self.run.as_mut().map(SchedulerRun::progress);
             partition.meter.schedules().pending = progress.as_ref().map(|it| it.pending);
             self.reports.send(Report::new(partition.id().partition(), state, progress));
         }
@@ -219,7 +222,7 @@ impl Lane {
         if self.state.is_some() {
             self.enter(SchedulerState::Stopped);
         }
-        self.shift = None;
+        self.run = None;
         self.reports.finish().await;
     }
 }

@@ -6,7 +6,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use super::Place;
+use super::SchedulerContext;
 use super::load::cannot_read;
 use super::report::Report;
 use super::store::{Position, Store};
@@ -14,7 +14,7 @@ use crate::chunk::Parts;
 use crate::client::TopicId;
 use crate::error::Result;
 use crate::event::SchedulerProblemKind;
-use crate::producer::{Scope, Writer};
+use crate::producer::{Scope, TxnProducer};
 use crate::record::Record;
 use crate::schedule::{Envelope, Flaw};
 use crate::time::{rfc3339, wall_millis};
@@ -44,7 +44,7 @@ pub(super) struct History<'a> {
     report: Option<Report>,
 }
 
-impl Place {
+impl SchedulerContext {
     /// For a store without a position in this inbox; `None` if nothing was ever copied from it.
     /// `moved_at` is the time of the store's position in an inbox with another id, if it has one.
     pub(super) async fn history<'a>(
@@ -96,7 +96,7 @@ impl Place {
         &self,
         history: &History<'_>,
         inbox: TopicId,
-        writer: &Arc<dyn Writer>,
+        txn_producer: &Arc<dyn TxnProducer>,
     ) -> Result<i64> {
         let id = self.id();
         let cannot_read = |error| cannot_read(id.topic(), error);
@@ -120,12 +120,12 @@ impl Place {
             reader.read_to(from + 1, &mut visit).await.map_err(cannot_read)?;
             is_done |= next == from || next >= end;
             if records.len() >= AT_ONCE.0 || bytes >= AT_ONCE.1 {
-                write(writer, std::mem::take(&mut records)).await?;
+                write(txn_producer, std::mem::take(&mut records)).await?;
                 bytes = 0;
             }
         }
         records.push(store.position(Position { inbox, offset: next, floor: Default::default() }));
-        let written_to = write(writer, records).await?;
+        let written_to = write(txn_producer, records).await?;
         self.report_loss(history, next, set_aside);
         Ok(written_to)
     }
@@ -174,8 +174,8 @@ impl Place {
 }
 
 /// Commits the records, and gives the offset after the last.
-async fn write(writer: &Arc<dyn Writer>, records: Vec<Record>) -> Result<i64> {
-    let scope = Scope::of(writer);
+async fn write(txn_producer: &Arc<dyn TxnProducer>, records: Vec<Record>) -> Result<i64> {
+    let scope = Scope::of(txn_producer);
     let written = scope.producer().send_all(records).await?;
     scope.commit(None).await?;
     Ok(written.last().map_or(0, |last| last.offset() + 1))

@@ -3,7 +3,7 @@
 use crate::chunk::Parts;
 use crate::client::TopicId;
 use crate::header::Headers;
-use crate::machine::timetable::{Change, Place, Schedule};
+use crate::machine::timetable::{Change, DueKey, Schedule};
 use crate::record::Record;
 use crate::schedule::Envelope;
 use crate::time::LATEST;
@@ -20,7 +20,7 @@ pub(crate) struct Position {
     pub inbox: TopicId,
     pub offset: i64,
     /// No schedule of version 1 that comes before it is live.
-    pub floor: Place,
+    pub floor: DueKey,
 }
 
 /// The id of a topic that had `known` and has `current`, or `None` if it was created anew. Brokers

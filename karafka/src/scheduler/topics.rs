@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::store::same_topic;
-use super::{HEARTBEAT, Place};
+use super::{HEARTBEAT, SchedulerContext};
 use crate::client::{Code, Storage, TopicId, TopicSettings, TopicShape};
 use crate::error::{Error, Result};
 use crate::event::{SchedulerProblemKind, log_line};
@@ -30,7 +30,7 @@ pub(super) struct Layout {
     partitions: i32,
 }
 
-impl Place {
+impl SchedulerContext {
     /// Adds the ids that its topics have been given since. `None` if it no longer holds.
     pub(super) async fn refresh(&self, layout: Layout) -> Result<Option<Layout>> {
         let id_of = async |topic, known| -> Result<Option<TopicId>> {
@@ -72,9 +72,9 @@ impl Place {
     }
 }
 
-pub(super) async fn prepare(place: &Place) -> Result<Layout> {
-    let (storage, topics) = (place.storage(), &place.topics);
-    let inbox = describe(storage, place.id().topic()).await?;
+pub(super) async fn prepare(context: &SchedulerContext) -> Result<Layout> {
+    let (storage, topics) = (context.storage(), &context.topics);
+    let inbox = describe(storage, context.id().topic()).await?;
     let compacted = [("cleanup.policy", "compact"), ("segment.ms", "3600000")];
     let store = [
         compacted[0],
@@ -84,18 +84,18 @@ pub(super) async fn prepare(place: &Place) -> Result<Layout> {
     ];
     let kept = [("cleanup.policy", "delete"), ("retention.ms", "-1"), ("retention.bytes", "-1")];
     let single = TopicShape { partitions: 1, ..inbox };
-    provide(place, &topics.store, inbox, &store).await?;
-    provide(place, &topics.states, single, &compacted).await?;
-    provide(place, &topics.invalid, single, &kept).await?;
+    provide(context, &topics.store, inbox, &store).await?;
+    provide(context, &topics.states, single, &compacted).await?;
+    provide(context, &topics.invalid, single, &kept).await?;
     check_store(&topics.store, &settings(storage, &topics.store).await?)?;
     let store = describe(storage, &topics.store).await?;
-    check_partitions(place, store.partitions, inbox.partitions)?;
+    check_partitions(context, store.partitions, inbox.partitions)?;
     Ok(Layout { inbox: inbox.id, store: store.id, partitions: inbox.partitions })
 }
 
 /// With another number of partitions, an id goes to another partition than its schedule did.
-fn check_partitions(place: &Place, ours: i32, theirs: i32) -> Result {
-    let (topic, store) = (place.id().topic(), &place.topics.store);
+fn check_partitions(context: &SchedulerContext, ours: i32, theirs: i32) -> Result {
+    let (topic, store) = (context.id().topic(), &context.topics.store);
     if ours == theirs {
         return Ok(());
     }
@@ -106,7 +106,7 @@ fn check_partitions(place: &Place, ours: i32, theirs: i32) -> Result {
          `{fewer}` to {}",
         ours.max(theirs)
     );
-    place.complain(SchedulerProblemKind::PartitionsChanged, message.clone());
+    context.complain(SchedulerProblemKind::PartitionsChanged, message.clone());
     Err(message.into())
 }
 
@@ -129,14 +129,19 @@ async fn settings(storage: &dyn Storage, topic: &str) -> Result<TopicSettings> {
 }
 
 /// A new topic is as safe as the inbox, and takes all that the inbox does with some headers more.
-async fn provide(place: &Place, topic: &str, shape: TopicShape, own: &[(&str, &str)]) -> Result {
-    let storage = place.storage();
+async fn provide(
+    context: &SchedulerContext,
+    topic: &str,
+    shape: TopicShape,
+    own: &[(&str, &str)],
+) -> Result {
+    let storage = context.storage();
     let is_there =
         async || matches!(storage.describe(topic).await, Ok(Some(shape)) if shape.is_online);
     if is_there().await {
         return Ok(());
     }
-    let inherited = settings(storage, place.id().topic()).await?;
+    let inherited = settings(storage, context.id().topic()).await?;
     let mut settings = inherited.clone();
     settings.retain(|name, value| match &**name {
         "min.insync.replicas" => true,

@@ -44,7 +44,7 @@ pub struct Assignment {
     reservation: Arc<Reservation>,
     wake_listener: Box<dyn Fn() + Send>,
     this: Weak<Mutex<Self>>,
-    agenda: BTreeMap<(Instant, u64), Step>,
+    pending: BTreeMap<(Instant, u64), Step>,
     steps_planned: u64,
 }
 
@@ -89,7 +89,7 @@ impl Handle {
                 reservation: reservation.clone(),
                 wake_listener: Box::new(wake_listener),
                 this: this.clone(),
-                agenda: BTreeMap::new(),
+                pending: BTreeMap::new(),
                 steps_planned: 0,
                 random,
                 now,
@@ -158,18 +158,18 @@ impl Partition for Handle {
             trace!(assignment, "RELEASED");
             assignment.change(|state, _| state.release());
             assignment.checker.released();
-            assignment.agenda.clear();
+            assignment.pending.clear();
         }
     }
 
-    fn obey(&self, order: Order) {
+    fn apply_order(&self, order: Order) {
         let assignment = &mut *self.lock();
-        let is_effective = assignment.state.coordinator.obeys(order);
+        let is_effective = assignment.state.coordinator.accepts_order(order);
         trace!(assignment, "is ordered: {order:?}, with effect: {is_effective}");
         if is_effective {
             assignment.checker.ordered(&assignment.log, order);
         }
-        assignment.update(|coordinator, now| coordinator.obey(order, now));
+        assignment.update(|coordinator, now| coordinator.apply_order(order, now));
     }
 
     fn is_transactional(&self) -> bool {
@@ -199,11 +199,11 @@ impl Assignment {
     }
 
     pub fn next_step(&self) -> Option<Instant> {
-        self.agenda.keys().next().map(|&(at, _)| at)
+        self.pending.keys().next().map(|&(at, _)| at)
     }
 
     pub fn step(&mut self) {
-        let (_, step) = self.agenda.pop_first().expect("a step is due");
+        let (_, step) = self.pending.pop_first().expect("a step is due");
         step(self);
     }
 
@@ -211,7 +211,7 @@ impl Assignment {
     pub fn soon(&mut self, party: Party, step: impl FnOnce(&mut Self) + Send + 'static) {
         let at = self.now + self.env.delay(party, &mut self.random);
         self.steps_planned += 1;
-        self.agenda.insert((at, self.steps_planned), Box::new(step));
+        self.pending.insert((at, self.steps_planned), Box::new(step));
     }
 
     pub fn faults(&self) -> Faults {

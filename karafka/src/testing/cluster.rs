@@ -7,9 +7,9 @@ use std::time::UNIX_EPOCH;
 use karafka_rules::SchedulerTopics;
 
 use crate::event::PartitionId;
-use crate::machine::timetable::Shelf;
+use crate::machine::timetable::DueIndex;
 use crate::machine::{Commit, envelope};
-use crate::memory::{MemoryCluster, MemoryOutlet, Scheduled, Topics, Written};
+use crate::memory::{MemoryCluster, MemorySink, Scheduled, Topics, Written};
 use crate::producer::{Delivery, Producer};
 use crate::record::Record;
 use crate::schedule::Envelope;
@@ -28,7 +28,7 @@ pub struct TestCluster {
 impl TestCluster {
     pub(super) fn new() -> Self {
         let memory = MemoryCluster::perfect(crate::time::now());
-        Self { producer: Producer::through(Arc::new(MemoryOutlet(memory.clone()))), memory }
+        Self { producer: Producer::through(Arc::new(MemorySink(memory.clone()))), memory }
     }
 
     /// Writes a record. The app gets it once the test awaits something.
@@ -119,13 +119,13 @@ impl fmt::Debug for TestCluster {
 }
 
 /// From the store, or from the inbox where there is no scheduler.
-pub(super) fn pending(topics: &Topics, schedules_topic: &str) -> Shelf {
+pub(super) fn pending(topics: &Topics, schedules_topic: &str) -> DueIndex {
     let store = SchedulerTopics::of(schedules_topic).store;
-    let mut shelf = Shelf::new(i64::MAX, usize::MAX);
+    let mut due_index = DueIndex::new(i64::MAX, usize::MAX);
     for record in topics.records(if topics.has(&store) { &store } else { schedules_topic }) {
         if let Stored::Change(id, change) = store::read(record.parts()) {
-            shelf.apply(id, change);
+            due_index.apply(id, change);
         }
     }
-    shelf
+    due_index
 }

@@ -43,7 +43,7 @@ use std::ops::Deref;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
-use karafka_rules::{InitialOffset, SchedulerTopics};
+use karafka_rules::{InitialOffset, RouteKind, SchedulerTopics};
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep};
 
@@ -241,7 +241,8 @@ impl TestApp {
 
     fn has_due_schedules(&self) -> bool {
         self.subscriptions.iter().any(|Subscription { cluster, routes, .. }| {
-            let schedulers = routes.iter().filter(|route| route.policy.options.is_scheduler);
+            let schedulers =
+                routes.iter().filter(|route| route.policy.options.kind == RouteKind::Scheduler);
             let mut first = schedulers.filter_map(|it| {
                 cluster::pending(&cluster.lock().topics, &it.topic).schedules().next()
             });
@@ -258,7 +259,7 @@ fn subscribe(
     budget: &Arc<Budget>,
 ) -> Subscription {
     for route in routes.iter().filter(|route| !route.options.pattern) {
-        if route.options.is_scheduler {
+        if route.options.kind == RouteKind::Scheduler {
             cluster.create_topic(SchedulerTopics::of(&route.topic).store, 1);
         }
         let declared = route.options.declare.as_ref().and_then(|declared| declared.partitions);
@@ -283,7 +284,7 @@ fn subscribe(
             reporter: reporter.clone(),
             producer: cluster.producer().clone(),
             budget: budget.clone(),
-            tenures: Default::default(),
+            assignment_guards: Default::default(),
         }),
     }
 }

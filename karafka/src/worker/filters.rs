@@ -72,7 +72,7 @@ impl Throttles {
     }
 }
 
-/// Lets at most `limit` messages through in any stretch of `per`.
+/// Lets at most `limit` messages through in any flush group of `per`.
 pub(super) struct Window {
     throttle: Throttle,
     /// Those of the last `per`, in groups of a thousandth of it, so that memory is bounded.

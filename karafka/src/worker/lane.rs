@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::transaction::Transaction;
-use super::{Jobs, Partition, Parts, dead_letter, filters, guard};
+use super::{ConsumerParts, Jobs, Partition, dead_letter, filters, guard};
 use crate::chunk::Run;
 use crate::consumer::{Batch, Consumer, Ctx, Host, Layer, Next};
 use crate::error::Result;
@@ -12,7 +12,7 @@ use crate::machine::{Ending, Job, Outcome, Work, Worker};
 use crate::producer::Caller;
 
 pub(super) async fn work<C: Consumer>(
-    parts: Arc<Parts<C>>,
+    parts: Arc<ConsumerParts<C>>,
     partition: Arc<Partition>,
     index: usize,
     mut jobs: Jobs,
@@ -52,14 +52,14 @@ pub(super) async fn work<C: Consumer>(
 
 struct Lane<C: Consumer> {
     index: usize,
-    /// Declared first, so that it is gone before the partition's tenure ends.
+    /// Declared first, so that it is gone before the partition's assignment guard ends.
     instance: Option<C>,
     /// Built and dropped with the instance.
     middleware: Vec<Box<dyn Layer>>,
     /// `consume` has begun inside a middleware, and has not returned.
     is_in_call: bool,
     caller: Caller,
-    parts: Arc<Parts<C>>,
+    parts: Arc<ConsumerParts<C>>,
     partition: Arc<Partition>,
 }
 
@@ -87,7 +87,8 @@ impl<C: Consumer> Lane<C> {
 
     async fn run(&mut self, job: &Job, host: &dyn Host, ctx: &Ctx<C::Metadata>) -> Outcome {
         let Self { index, instance, middleware, is_in_call, parts, partition, .. } = self;
-        if instance.is_none() && partition.unless_stopped(partition.begin_tenure()).await.is_none()
+        if instance.is_none()
+            && partition.unless_stopped(partition.await_earlier_assignments()).await.is_none()
         {
             return Outcome::Stopped;
         }
@@ -152,7 +153,7 @@ impl<M: 'static> Call<'_, M> {
         instance: &mut C,
         middleware: &mut [Box<dyn Layer>],
         is_in_call: &mut bool,
-        parts: &Arc<Parts<C>>,
+        parts: &Arc<ConsumerParts<C>>,
         runs: &Arc<[Run]>,
     ) -> Outcome {
         let Some(_turn) = self.partition.turn_to_consume(self.lane).await else {

@@ -1,17 +1,17 @@
 //! The shell around a coordinator, and the tokio tasks that run the user's code for it.
 
+mod assignment_guard;
 pub(crate) mod dead_letter;
 mod filters;
 pub(crate) mod guard;
+mod handler;
 mod host;
 mod lane;
 pub(crate) mod meter;
 mod partition;
 mod parts;
 mod prepare;
-mod tenure;
 mod transaction;
-mod transactor;
 
 use std::sync::Arc;
 
@@ -19,10 +19,11 @@ use karafka_rules::{Effective, Pattern};
 use tokio::sync::Semaphore;
 use tokio::sync::mpsc::UnboundedReceiver;
 
+pub(crate) use assignment_guard::AssignmentGuards;
+pub(crate) use handler::Handler;
 pub(crate) use partition::Partition;
-pub(crate) use parts::{Handler, Parts};
-pub(crate) use tenure::Tenures;
-pub(crate) use transactor::Membership;
+pub(crate) use partition::transactions::Membership;
+pub(crate) use parts::ConsumerParts;
 
 use crate::client::Storage;
 use crate::event::Reporter;
@@ -37,7 +38,7 @@ pub(crate) struct Services {
     pub reporter: Reporter,
     pub producer: Producer,
     pub budget: Arc<Budget>,
-    pub tenures: Tenures,
+    pub assignment_guards: AssignmentGuards,
 }
 
 /// What all partitions of a route share.

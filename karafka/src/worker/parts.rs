@@ -1,36 +1,19 @@
-//! A route's consumer with everything that depends on its types, and the erasure of those.
+//! A route's consumer with everything that depends on its types.
 
 use std::hash::{BuildHasher, Hash, RandomState};
 use std::sync::Arc;
 
-use karafka_rules::Effective;
-
-use super::{Jobs, Partition, lane, prepare};
 use crate::consumer::{Codec, Consumer, Filter, Layer, Message};
 use crate::error::Result;
 use crate::format::{BorrowedRaw, Deserializer, MetadataFormat};
-use crate::machine::{KeyId, Policy, Worker};
-use crate::sync::BoxFuture;
+use crate::machine::KeyId;
 
 type By<T, K> = Box<dyn Fn(Message<'_, T, K>) -> Result<KeyId> + Send + Sync>;
 pub(super) type BoxFilter<T, K> = Box<dyn Filter<T, K>>;
 type BuildFilter<T, K> = Box<dyn Fn() -> BoxFilter<T, K> + Send + Sync>;
 type NewLayer = Box<dyn Fn() -> Box<dyn Layer> + Send + Sync>;
 
-/// A route's consumer, with its types erased.
-pub(crate) trait Handler: Send + Sync {
-    fn policy(&self, options: Effective) -> Policy;
-
-    /// The task of one worker, which does its jobs until there are no more.
-    fn work(
-        self: Arc<Self>,
-        partition: Arc<Partition>,
-        worker: Worker,
-        jobs: Jobs,
-    ) -> BoxFuture<'static, ()>;
-}
-
-pub(crate) struct Parts<C: Consumer> {
+pub(crate) struct ConsumerParts<C: Consumer> {
     pub(super) build: Box<dyn Fn() -> C + Send + Sync>,
     pub(super) format: C::Format,
     pub(super) key_format: C::KeyFormat,
@@ -41,7 +24,7 @@ pub(crate) struct Parts<C: Consumer> {
     pub(super) middleware: Vec<NewLayer>,
 }
 
-impl<C: Consumer> Parts<C> {
+impl<C: Consumer> ConsumerParts<C> {
     /// Lanes, if the route has any, go by the raw key.
     pub fn new(
         build: impl Fn() -> C + Send + Sync + 'static,
@@ -84,41 +67,9 @@ impl<C: Consumer> Parts<C> {
         self.middleware.push(Box::new(build));
         self
     }
-
-    pub fn into_handler(self) -> Arc<dyn Handler> {
-        Arc::new(self)
-    }
 }
 
-impl<C: Consumer> Handler for Parts<C> {
-    fn policy(&self, options: Effective) -> Policy {
-        let has_built_in = options.throttle.is_some() || options.delay.or(options.expire).is_some();
-        let filters = has_built_in || !self.filters.is_empty();
-        let formats_prepare = C::Format::PREPARES || C::KeyFormat::PREPARES;
-        Policy {
-            manual_marking: C::MANUAL_MARKING,
-            tick: C::TICK,
-            prepares: formats_prepare || filters || options.virtual_partitions.is_some(),
-            filters,
-            options,
-            ..Policy::default()
-        }
-    }
-
-    fn work(
-        self: Arc<Self>,
-        partition: Arc<Partition>,
-        worker: Worker,
-        jobs: Jobs,
-    ) -> BoxFuture<'static, ()> {
-        match worker {
-            Worker::Preparer => Box::pin(prepare::work(self, partition, jobs)),
-            Worker::Lane(lane) => Box::pin(lane::work(self, partition, lane, jobs)),
-        }
-    }
-}
-
-impl<C: Consumer> Codec<C::Payload, C::Key> for Parts<C> {
+impl<C: Consumer> Codec<C::Payload, C::Key> for ConsumerParts<C> {
     fn payload(&self, raw: BorrowedRaw<'_>) -> Result<C::Payload> {
         self.format.decode_borrowed(raw)
     }

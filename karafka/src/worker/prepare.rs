@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use super::filters::{self, Stop, Window};
 use super::parts::BoxFilter;
 use super::transaction::Transaction;
-use super::{Jobs, Partition, Parts, dead_letter, guard};
+use super::{ConsumerParts, Jobs, Partition, dead_letter, guard};
 use crate::chunk::Run;
 use crate::consumer::{Batch, Consumer, Decision, Host, Message, Position};
 use crate::error::{Error, Result};
@@ -16,7 +16,7 @@ use crate::sync::lock;
 use crate::time;
 
 pub(super) async fn work<C: Consumer>(
-    parts: Arc<Parts<C>>,
+    parts: Arc<ConsumerParts<C>>,
     partition: Arc<Partition>,
     mut jobs: Jobs,
 ) {
@@ -56,7 +56,7 @@ struct Preparer<C: Consumer> {
     /// The step that is running.
     hook: Hook,
     verdicts: Vec<Verdict>,
-    parts: Arc<Parts<C>>,
+    parts: Arc<ConsumerParts<C>>,
     partition: Arc<Partition>,
 }
 
@@ -133,7 +133,7 @@ impl<C: Consumer> Preparer<C> {
         filters::by_age(options, || filters::age(message.timestamp(), message.arrived()))?;
         if C::Format::PREPARES || C::KeyFormat::PREPARES {
             self.hook = Hook::Prepare;
-            let Parts { format, key_format, .. } = &*self.parts;
+            let ConsumerParts { format, key_format, .. } = &*self.parts;
             let both = async {
                 key_format.prepare(&message.raw(Part::Key).to_raw()).await?;
                 format.prepare(&message.raw(Part::Payload).to_raw()).await

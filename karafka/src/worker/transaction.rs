@@ -3,12 +3,13 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use super::{Partition, guard, transactor};
+use super::partition::transactions;
+use super::{Partition, guard};
 use crate::chunk::Run;
 use crate::consumer::{Answer, CommitError, Host, Position, SharedValues};
 use crate::error::Error;
 use crate::event::{Cause, PartitionId};
-use crate::machine::{Claim, Coordinator, Ending, Epoch, Job, Outcome, Policy, Target, Work};
+use crate::machine::{Coordinator, Ending, Epoch, Job, Outcome, Policy, Target, TxnOffsets, Work};
 use crate::producer::{Producer, Scope, TransactionError};
 use crate::sync::{BoxFuture, Signal, lock};
 
@@ -105,12 +106,12 @@ impl Transaction {
     /// Lets the user's code run only on a position that is certain.
     async fn prepare(&self, job: &Job) -> Result<(), TransactionError> {
         if !self.messages.is_empty() || self.partition.is_in_doubt().await {
-            self.partition.writer().await.map_err(TransactionError::aborted)?;
+            self.partition.txn_producer().await.map_err(TransactionError::aborted)?;
         }
         // An instance that was built before the move has its state from the wrong checkpoint.
         let has_moved = !matches!(job.work, Work::DeadLetter(..)) && self.partition.take_move();
         if has_moved && !matches!(job.work, Work::Initialize) {
-            Err(transactor::moved())
+            Err(transactions::moved())
         } else {
             Ok(())
         }
@@ -122,7 +123,8 @@ impl Transaction {
         let offsets = first..self.messages.last().map_or(0, |run| end.min(run.last_offset() + 1));
         let checkpoint = lock(&self.marks).checkpoint.take();
         let has_claim = !offsets.is_empty() || checkpoint.is_some() || seek.is_some();
-        let claim = has_claim.then_some(Claim { epoch: self.epoch, offsets, checkpoint, seek });
+        let claim =
+            has_claim.then_some(TxnOffsets { epoch: self.epoch, offsets, checkpoint, seek });
         if claim.is_none() && !self.scope.is_used() {
             return Ok(());
         }

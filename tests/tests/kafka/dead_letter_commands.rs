@@ -215,11 +215,12 @@ fn strays_and_uncommitted_letters_are_never_sent() {
 fn replays_that_are_refused_killed_or_run_at_once_send_each_letter_once() {
     let scene = Scene::new();
     let mut payloads = Vec::from_iter((0..20_000).map(|n| n.to_string()));
-    payloads[5000] = "large".repeat(20_000);
+    payloads[5000] = std::iter::repeat_with(fastrand::alphanumeric).take(200_000).collect();
     scene.letters.write(payloads.iter().map(|payload| scene.own(payload)));
     let replay = scene.arguments(&["replay", "--yes", "--json"]);
-    let strict = [&replay[..], &["-X", "message.max.bytes=50000"]].concat();
-    scene.operator.run(&strict).assert_fails(1, "raise `message.max.bytes`");
+    scene.orders.configure(&[("max.message.bytes", "100000")]);
+    scene.operator.run(&replay).assert_fails(1, "raise `message.max.bytes`");
+    scene.orders.configure(&[("max.message.bytes", "1000000")]);
 
     let id = format!("{}.replay.{}", scene.operator.name("billing"), scene.orders.name());
     let progress = Group::new(&Broker::shared().address(), &id);

@@ -57,6 +57,7 @@ fn its_graph_has_the_dead_letter_and_scheduler_edges_and_escapes_names() {
         .assert_prints("{{\"estate#45;#40;eu#124;us#41;#92;#46;#46;#43;\"}}\n")
         .assert_prints(&format!("{} --> {}\n", node(&operator.name("carts")), node("Charge")))
         .assert_prints(&format!("{} -.->|dead letters| {letters}\n", node("Charge")))
-        .assert_prints(&format!("{letters} -->|matches| c"))
         .assert_prints(&format!("{} -.->|store| {store}\n", node("scheduler")));
+    // The pattern matches that topic's name, and leaves it out.
+    assert!(!graph.stdout.contains(&format!("{letters} -->")), "{}", graph.stdout);
 }

@@ -22,7 +22,7 @@ impl<T> Checker<'_, T> {
             .map(|(number, (place, route, target))| {
                 let topic = if route.is_pattern { "" } else { &route.topic };
                 let link = Link::new(number, topic, target.as_deref());
-                link.scheduler(route.is_scheduler).cluster(self.cluster_of(*place))
+                link.kind(route.kind).cluster(self.cluster_of(*place))
             })
             .collect();
         let mut room = vec![Visit::NONE; links.len()];

@@ -1,12 +1,12 @@
 //! Checks that each topic is declared in one way only.
 
-use super::{Checker, Place, Subject};
+use super::{Checker, Subject, TableLevel};
 use crate::{Declaration, Problem, SchedulerTopics, Setting, check_topic, declare, quoted};
 
 impl<T> Checker<'_, T> {
     pub(super) fn declarations(&mut self) {
         let routes = self.routes();
-        let mut earlier: Vec<(Place, &str, &Declaration)> = Vec::new();
+        let mut earlier: Vec<(TableLevel, &str, &Declaration)> = Vec::new();
         for (place, route, options) in &routes {
             // Only the route's own options count: a group's defaults may be meant for other routes.
             if route.is_pattern && route.options.effective().declare.is_some() {
@@ -21,9 +21,9 @@ impl<T> Checker<'_, T> {
                 continue;
             };
             let topic = route.topic.as_str();
-            let is_near = |other: Place| self.cluster_of(other) == self.cluster_of(*place);
+            let is_near = |other: TableLevel| self.cluster_of(other) == self.cluster_of(*place);
             let owners = (routes.iter())
-                .filter(|(at, other, _)| other.is_scheduler && is_near(*at))
+                .filter(|(at, other, _)| other.kind == crate::RouteKind::Scheduler && is_near(*at))
                 .filter_map(|(at, other, _)| Some((*at, kept_by(&other.topic, topic)?)));
             let rivals = (earlier.iter())
                 .filter(|(at, name, _)| *name == topic && is_near(*at))

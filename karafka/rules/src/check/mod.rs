@@ -19,7 +19,7 @@ use crate::{
 
 /// A level of a [`Table`], by the indexes that lead to it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Place {
+pub enum TableLevel {
     /// The table as a whole, and the properties of the app.
     App,
     /// A consumer group.
@@ -30,7 +30,7 @@ pub enum Place {
     Route(usize, usize, usize),
 }
 
-/// The part of a [`Place`] that is wrong.
+/// The part of a [`TableLevel`] that is wrong.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Subject {
     /// Its id, name or topic, or the level as a whole.
@@ -53,11 +53,11 @@ pub enum Subject {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Violation {
     /// The level that is wrong.
-    pub place: Place,
+    pub place: TableLevel,
     /// The part of it that is wrong.
     pub subject: Subject,
     /// For a clash, the earlier levels of which any one is enough to cause it.
-    pub clashes_with: Vec<Place>,
+    pub clashes_with: Vec<TableLevel>,
     /// The place in words, such as `consumer group "billing", topic "orders"`. Empty for the app.
     pub location: String,
     /// What is wrong, and what to write.
@@ -100,7 +100,7 @@ impl<T> Table<T> {
     }
 }
 
-impl Place {
+impl TableLevel {
     fn path(self) -> [Option<usize>; 3] {
         match self {
             Self::App => [None; 3],
@@ -119,13 +119,13 @@ struct Checker<'a, T> {
 
 impl<'a, T> Checker<'a, T> {
     /// Every route of the table, with all of its options.
-    fn routes(&self) -> Vec<(Place, &'a Route<T>, Effective)> {
+    fn routes(&self) -> Vec<(TableLevel, &'a Route<T>, Effective)> {
         let mut routes = Vec::new();
         for (g, group) in self.table.groups.iter().enumerate() {
             for (s, subscription) in group.subscriptions.iter().enumerate() {
                 for (r, route) in subscription.routes.iter().enumerate() {
                     let options = group.effective(subscription, route);
-                    routes.push((Place::Route(g, s, r), route, options));
+                    routes.push((TableLevel::Route(g, s, r), route, options));
                 }
             }
         }
@@ -133,32 +133,37 @@ impl<'a, T> Checker<'a, T> {
     }
 
     /// The consumer group of a place below the app.
-    fn group_of(&self, place: Place) -> &'a ConsumerGroup<T> {
+    fn group_of(&self, place: TableLevel) -> &'a ConsumerGroup<T> {
         &self.table.groups[place.path()[0].unwrap_or_default()]
     }
 
     /// Empty for the default cluster.
-    fn cluster_of(&self, place: Place) -> &'a str {
+    fn cluster_of(&self, place: TableLevel) -> &'a str {
         self.group_of(place).cluster_name().unwrap_or_default()
     }
 
     /// Reports the first of `clashes`, each of which is with another level.
-    fn report_first(&mut self, place: Place, subject: Subject, clashes: Vec<(Place, Problem)>) {
+    fn report_first(
+        &mut self,
+        place: TableLevel,
+        subject: Subject,
+        clashes: Vec<(TableLevel, Problem)>,
+    ) {
         let (others, problems): (Vec<_>, Vec<_>) = clashes.into_iter().unzip();
         if let Some(problem) = problems.into_iter().next() {
             self.report_clash(place, subject, others, problem);
         }
     }
 
-    fn report(&mut self, place: Place, subject: Subject, problem: Problem) {
+    fn report(&mut self, place: TableLevel, subject: Subject, problem: Problem) {
         self.report_clash(place, subject, Vec::new(), problem);
     }
 
     fn report_clash(
         &mut self,
-        place: Place,
+        place: TableLevel,
         subject: Subject,
-        clashes_with: Vec<Place>,
+        clashes_with: Vec<TableLevel>,
         problem: Problem,
     ) {
         let location = self.describe(place);
@@ -169,7 +174,7 @@ impl<'a, T> Checker<'a, T> {
         }
     }
 
-    fn describe(&self, place: Place) -> String {
+    fn describe(&self, place: TableLevel) -> String {
         let [group, subscription, route] = place.path();
         let group = group.map(|index| &self.table.groups[index]);
         let subscription = group.zip(subscription).map(|(group, at)| &group.subscriptions[at]);

@@ -1,25 +1,25 @@
 //! The rules that relate a group's numbers of connections to each other and to its properties.
 
-use super::{Checker, Place, Subject};
+use super::{Checker, Subject, TableLevel};
 use crate::MultiplexingKey::{self, Boot, Max, Min};
 use crate::properties::INSTANCE_ID;
 use crate::{MultiplexingLevel, MultiplexingOptions, Problem, Properties, Property, Value};
 
 /// The options that apply to a connection, strongest first.
-struct Layers<'a>(Vec<(Place, &'a MultiplexingOptions)>);
+struct Layers<'a>(Vec<(TableLevel, &'a MultiplexingOptions)>);
 
 /// A number that is in range, and where it is written.
 #[derive(Clone, Copy)]
 struct Written {
     key: MultiplexingKey,
     count: u64,
-    place: Place,
+    place: TableLevel,
     /// The position of its layer.
     distance: usize,
 }
 
 impl Layers<'_> {
-    fn nearest(&self, key: MultiplexingKey) -> Option<(usize, Place, &Value)> {
+    fn nearest(&self, key: MultiplexingKey) -> Option<(usize, TableLevel, &Value)> {
         let mut layers = self.0.iter().enumerate();
         layers.find_map(|(distance, (place, options))| Some((distance, *place, options.get(&key)?)))
     }
@@ -37,7 +37,7 @@ impl Layers<'_> {
 impl<T> Checker<'_, T> {
     pub(super) fn multiplexing(&mut self) {
         for (g, group) in self.table.groups.iter().enumerate() {
-            let outer = Place::Group(g);
+            let outer = TableLevel::Group(g);
             let app = group.outer_properties(self.app);
             // What the code declares must make sense even if no subscription group inherits it.
             if let MultiplexingLevel { declared: Some(declared), overrides, .. } =
@@ -46,7 +46,7 @@ impl<T> Checker<'_, T> {
                 self.connection_counts(&Layers(vec![(outer, overrides), (outer, declared)]));
             }
             for (s, subscription) in group.subscriptions.iter().enumerate() {
-                let place = Place::Subscription(g, s);
+                let place = TableLevel::Subscription(g, s);
                 self.merged_multiplexing(place, &subscription.multiplexing);
                 let layers = subscription.multiplexing.layers(&group.multiplexing).into_iter();
                 let layers = layers.map(|(is_own, it)| (if is_own { place } else { outer }, it));
@@ -55,14 +55,14 @@ impl<T> Checker<'_, T> {
                 let properties = [
                     (place, &subscription.properties),
                     (outer, &group.properties),
-                    (Place::App, &app),
+                    (TableLevel::App, &app),
                 ];
                 self.static_membership(&layers, &properties);
             }
         }
     }
 
-    fn merged_multiplexing(&mut self, place: Place, level: &MultiplexingLevel) {
+    fn merged_multiplexing(&mut self, place: TableLevel, level: &MultiplexingLevel) {
         if let Some((ours, theirs)) = level.conflict() {
             let problem = Problem::new(
                 format!("merged tables disagree about multiplexing: `{ours}` against `{theirs}`"),
@@ -90,7 +90,7 @@ impl<T> Checker<'_, T> {
     }
 
     /// `properties` go from the connection outwards.
-    fn static_membership(&mut self, layers: &Layers<'_>, properties: &[(Place, &Properties)]) {
+    fn static_membership(&mut self, layers: &Layers<'_>, properties: &[(TableLevel, &Properties)]) {
         let id = properties.iter().find_map(|(place, it)| Some((*place, it.find(INSTANCE_ID)?)));
         let (Some((id_place, (index, id))), Some(min), Some(max)) =
             (id, layers.number(Min), layers.number(Max))
@@ -119,7 +119,7 @@ impl<T> Checker<'_, T> {
         // The narrower of the two is blamed, since the wider may suit other subscription groups.
         let nearer = if min.distance <= max.distance { min } else { max };
         match (id_place, nearer.place) {
-            (Place::Subscription(..), Place::Group(_)) => {
+            (TableLevel::Subscription(..), TableLevel::Group(_)) => {
                 self.report(id_place, Subject::Property(index), problem);
             }
             _ => self.report(nearer.place, Subject::Multiplexing(nearer.key), problem),

@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use super::{Checker, Place, Subject};
+use super::{Checker, Subject, TableLevel};
 use crate::dead_letters::END_THE_CHAIN;
 use crate::{Pattern, Problem, Setting, check_topic, quoted};
 
 /// A route whose topic or pattern is valid.
 struct ValidRoute<'a> {
-    place: Place,
+    place: TableLevel,
     cluster: &'a str,
     group: Option<usize>,
     /// The position of the first subscription group with the name of its own. The macro splits

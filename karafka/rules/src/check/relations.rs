@@ -1,7 +1,7 @@
 //! The rules that concern several values at once. They skip a value that is wrong in itself,
 //! so that one mistake gives one message.
 
-use super::{Checker, Place, Subject};
+use super::{Checker, Subject, TableLevel};
 use crate::topic::Routed;
 use crate::{
     Effective, Options, Problem, Properties, Property, Setting, check_topic, quoted, scheduler,
@@ -49,22 +49,22 @@ pub(super) fn check<T>(checker: &mut Checker<'_, T>) {
     checker.transactions();
     checker.scheduler_options();
     for (g, group) in checker.table.groups.iter().enumerate() {
-        checker.merged_clusters(Place::Group(g));
-        checker.repeated_properties(Place::Group(g), &group.properties);
+        checker.merged_clusters(TableLevel::Group(g));
+        checker.repeated_properties(TableLevel::Group(g), &group.properties);
         let outer = group.outer_properties(checker.app);
         for (s, subscription) in group.subscriptions.iter().enumerate() {
-            let place = Place::Subscription(g, s);
+            let place = TableLevel::Subscription(g, s);
             checker.repeated_properties(place, &subscription.properties);
             checker.group_protocol(&[
                 (place, &subscription.properties),
-                (Place::Group(g), &group.properties),
-                (Place::App, &outer),
+                (TableLevel::Group(g), &group.properties),
+                (TableLevel::App, &outer),
             ]);
             for (r, route) in subscription.routes.iter().enumerate() {
                 let levels = [
-                    (Place::Route(g, s, r), &route.applicable(&route.options)),
+                    (TableLevel::Route(g, s, r), &route.applicable(&route.options)),
                     (place, &route.applicable(&subscription.defaults)),
-                    (Place::Group(g), &route.applicable(&group.defaults)),
+                    (TableLevel::Group(g), &route.applicable(&group.defaults)),
                 ];
                 checker.order(&levels);
                 checker.incomplete_features(&levels);
@@ -78,25 +78,30 @@ impl<T> Checker<'_, T> {
         let groups = &self.table.groups;
         if groups.is_empty() {
             let hint = "add a consumer group with a topic in it";
-            self.report(Place::App, Subject::Name, Problem::new("there are no routes", hint));
+            self.report(TableLevel::App, Subject::Name, Problem::new("there are no routes", hint));
         }
         for (g, group) in groups.iter().enumerate() {
-            let twins = (0..g).filter(|other| groups[*other].id == group.id).map(Place::Group);
+            let twins = (0..g).filter(|other| groups[*other].id == group.id).map(TableLevel::Group);
             let title = format!("consumer group {}", quoted(&group.id));
-            self.group(Place::Group(g), &title, group.subscriptions.is_empty(), twins.collect());
+            self.group(
+                TableLevel::Group(g),
+                &title,
+                group.subscriptions.is_empty(),
+                twins.collect(),
+            );
             for (s, subscription) in group.subscriptions.iter().enumerate() {
                 let Some(name) = &subscription.name else { continue };
                 let twins = (0..s)
                     .filter(|other| group.subscriptions[*other].name == subscription.name)
-                    .map(|other| Place::Subscription(g, other));
+                    .map(|other| TableLevel::Subscription(g, other));
                 let title = format!("subscription group {}", quoted(name));
                 let is_empty = subscription.routes.is_empty();
-                self.group(Place::Subscription(g, s), &title, is_empty, twins.collect());
+                self.group(TableLevel::Subscription(g, s), &title, is_empty, twins.collect());
             }
         }
     }
 
-    fn group(&mut self, place: Place, title: &str, is_empty: bool, twins: Vec<Place>) {
+    fn group(&mut self, place: TableLevel, title: &str, is_empty: bool, twins: Vec<TableLevel>) {
         if !twins.is_empty() {
             let hint = "declare all of its topics in one place, or rename one of the two";
             let problem = Problem::new(format!("{title} is declared twice"), hint);
@@ -108,7 +113,7 @@ impl<T> Checker<'_, T> {
         }
     }
 
-    fn merged_clusters(&mut self, place: Place) {
+    fn merged_clusters(&mut self, place: TableLevel) {
         let group = self.group_of(place);
         if let Some(rival) = &group.rival_cluster {
             let [ours, theirs] = [group.cluster_name(), rival.as_deref()]
@@ -122,15 +127,15 @@ impl<T> Checker<'_, T> {
     }
 
     fn topics(&mut self) {
-        let mut earlier: Vec<(Place, Routed<'_>)> = Vec::new();
+        let mut earlier: Vec<(TableLevel, Routed<'_>)> = Vec::new();
         for (g, group) in self.table.groups.iter().enumerate() {
             for (s, subscription) in group.subscriptions.iter().enumerate() {
                 for (r, route) in subscription.routes.iter().enumerate() {
                     if route.is_pattern || check_topic(&route.topic).is_err() {
                         continue;
                     }
-                    let place = Place::Route(g, s, r);
-                    let routed = Routed::new(g, &route.topic).scheduler(route.is_scheduler);
+                    let place = TableLevel::Route(g, s, r);
+                    let routed = Routed::new(g, &route.topic).kind(route.kind);
                     let routed = routed.cluster(self.cluster_of(place));
                     if let Some(problem) = scheduler::too_long(&routed) {
                         self.report(place, Subject::Name, problem.into());
@@ -148,7 +153,7 @@ impl<T> Checker<'_, T> {
     }
 
     /// `levels` go from the route outwards. The nearer of two options is blamed.
-    fn order(&mut self, levels: &[(Place, &Options)]) {
+    fn order(&mut self, levels: &[(TableLevel, &Options)]) {
         let resolve = |setting: Setting| {
             let written = (levels.iter().enumerate()).find_map(|(distance, (_, options))| {
                 Some((distance, options.get(setting)?.clone()))
@@ -187,7 +192,7 @@ impl<T> Checker<'_, T> {
         }
     }
 
-    fn incomplete_features(&mut self, levels: &[(Place, &Options)]) {
+    fn incomplete_features(&mut self, levels: &[(TableLevel, &Options)]) {
         let nearest = |setting| levels.iter().find(|(_, options)| options.get(setting).is_some());
         for (setting, needed, hint) in DEPENDENT {
             if let (Some((place, _)), None) = (nearest(setting), nearest(needed)) {
@@ -197,7 +202,7 @@ impl<T> Checker<'_, T> {
         }
     }
 
-    fn repeated_properties(&mut self, place: Place, properties: &Properties) {
+    fn repeated_properties(&mut self, place: TableLevel, properties: &Properties) {
         for (index, (name, _)) in properties.iter().enumerate() {
             let Some(property) = Property::find(name) else { continue };
             if properties.find(name).is_some_and(|(first, _)| first < index) {
@@ -213,7 +218,7 @@ impl<T> Checker<'_, T> {
     }
 
     /// `levels` go from the connection outwards.
-    fn group_protocol(&mut self, levels: &[(Place, &Properties)]) {
+    fn group_protocol(&mut self, levels: &[(TableLevel, &Properties)]) {
         let nearest = |name: &str| {
             let found = levels.iter().find_map(|(place, properties)| {
                 let (index, value) = properties.find(name)?;

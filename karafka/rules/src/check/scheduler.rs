@@ -7,7 +7,9 @@ use crate::{Setting, pattern};
 impl<T> Checker<'_, T> {
     /// Only the route's own options count: a group's defaults may be meant for other routes.
     pub(super) fn scheduler_options(&mut self) {
-        for (place, route, _) in self.routes().into_iter().filter(|it| it.1.is_scheduler) {
+        for (place, route, _) in
+            self.routes().into_iter().filter(|it| it.1.kind == crate::RouteKind::Scheduler)
+        {
             for (setting, _) in route.options.iter().filter(|(setting, _)| !takes(*setting)) {
                 self.report(place, Subject::Option(setting), without_option(setting.name()));
             }

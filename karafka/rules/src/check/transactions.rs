@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Checker, Place, Subject};
+use super::{Checker, Subject, TableLevel};
 use crate::transactions::{with_lanes, with_manual_marking, with_uncommitted_reads};
 
 impl<T> Checker<'_, T> {
@@ -22,7 +22,7 @@ impl<T> Checker<'_, T> {
             }
         }
         for ((place, index), routes) in uncommitted {
-            let route = (place == Place::App).then(|| self.describe(routes[0]));
+            let route = (place == TableLevel::App).then(|| self.describe(routes[0]));
             self.report_clash(
                 place,
                 Subject::Property(index),
@@ -33,14 +33,14 @@ impl<T> Checker<'_, T> {
     }
 
     /// The level and the index of the property that lets a route read aborted messages.
-    fn uncommitted_reads(&self, route: Place) -> Option<(Place, usize)> {
-        let Place::Route(g, s, _) = route else { return None };
+    fn uncommitted_reads(&self, route: TableLevel) -> Option<(TableLevel, usize)> {
+        let TableLevel::Route(g, s, _) = route else { return None };
         let group = &self.table.groups[g];
         let app = group.outer_properties(self.app);
         let levels = [
-            (Place::Subscription(g, s), &group.subscriptions[s].properties),
-            (Place::Group(g), &group.properties),
-            (Place::App, &app),
+            (TableLevel::Subscription(g, s), &group.subscriptions[s].properties),
+            (TableLevel::Group(g), &group.properties),
+            (TableLevel::App, &app),
         ];
         let (place, (index, value)) = (levels.into_iter())
             .find_map(|(place, properties)| Some((place, properties.find("isolation.level")?)))?;

@@ -1,15 +1,15 @@
 //! The rules for one name, option or property on its own.
 
-use super::{Checker, Place, Subject};
+use super::{Checker, Subject, TableLevel};
 use crate::{
     MultiplexingLevel, Options, Pattern, Problem, Properties, Property, check_cluster_name,
     check_group_id, check_subscription_name, check_topic, declare,
 };
 
 pub(super) fn check<T>(checker: &mut Checker<'_, T>) {
-    checker.properties(Place::App, checker.app, Property::settable);
+    checker.properties(TableLevel::App, checker.app, Property::settable);
     for (g, group) in checker.table.groups.iter().enumerate() {
-        let place = Place::Group(g);
+        let place = TableLevel::Group(g);
         checker.name(place, check_group_id(&group.id));
         if let Some(Err(problem)) = group.cluster_name().map(check_cluster_name) {
             checker.report(place, Subject::Cluster, problem);
@@ -18,7 +18,7 @@ pub(super) fn check<T>(checker: &mut Checker<'_, T>) {
         checker.multiplexing_ranges(place, &group.multiplexing);
         checker.properties(place, &group.properties, Property::settable_on_group);
         for (s, subscription) in group.subscriptions.iter().enumerate() {
-            let place = Place::Subscription(g, s);
+            let place = TableLevel::Subscription(g, s);
             if let Some(name) = &subscription.name {
                 checker.name(place, check_subscription_name(name));
             }
@@ -26,7 +26,7 @@ pub(super) fn check<T>(checker: &mut Checker<'_, T>) {
             checker.multiplexing_ranges(place, &subscription.multiplexing);
             checker.properties(place, &subscription.properties, Property::settable_on_group);
             for (r, route) in subscription.routes.iter().enumerate() {
-                let place = Place::Route(g, s, r);
+                let place = TableLevel::Route(g, s, r);
                 let verdict = match route.is_pattern {
                     true => Pattern::new(&route.topic).map(drop),
                     false => check_topic(&route.topic),
@@ -39,13 +39,13 @@ pub(super) fn check<T>(checker: &mut Checker<'_, T>) {
 }
 
 impl<T> Checker<'_, T> {
-    fn name(&mut self, place: Place, verdict: Result<(), Problem>) {
+    fn name(&mut self, place: TableLevel, verdict: Result<(), Problem>) {
         if let Err(problem) = verdict {
             self.report(place, Subject::Name, problem);
         }
     }
 
-    fn options(&mut self, place: Place, options: &Options) {
+    fn options(&mut self, place: TableLevel, options: &Options) {
         for (setting, value) in options.iter() {
             if let Err(problem) = setting.check(value) {
                 self.report(place, Subject::Option(setting), problem);
@@ -58,7 +58,7 @@ impl<T> Checker<'_, T> {
         }
     }
 
-    fn multiplexing_ranges(&mut self, place: Place, level: &MultiplexingLevel) {
+    fn multiplexing_ranges(&mut self, place: TableLevel, level: &MultiplexingLevel) {
         for (key, value) in level.values() {
             if let Err(problem) = key.check(value) {
                 self.report(place, Subject::Multiplexing(*key), problem);
@@ -68,7 +68,7 @@ impl<T> Checker<'_, T> {
 
     fn properties(
         &mut self,
-        place: Place,
+        place: TableLevel,
         properties: &Properties,
         look_up: fn(&str) -> Result<Property, Problem>,
     ) {

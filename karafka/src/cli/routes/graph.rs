@@ -39,7 +39,7 @@ impl<'a> Graph<'a> {
             self.enclose(first, &id, &format!("group {}", label(group.id)));
         }
         consumers.iter().for_each(|(node, route, _)| self.connect(node, route));
-        // A pattern may take in the dead letters of another route.
+        // A pattern may also take a topic that another group's route names.
         for (node, route, group) in consumers.iter().filter(|(_, route, _)| route.pattern) {
             let matches =
                 |name| index.routes_for(group.id, name).any(|it| it.route.topic == route.topic);

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::sync::Notify;
 
-use crate::client::admission::GLANCE;
+use crate::client::auth::GLANCE;
 use crate::client::ffi::{self, ErrorText};
 use crate::client::native::Native;
 use crate::client::queue::RawEvent;
@@ -59,7 +59,7 @@ impl Request {
             if let Some(event) = self.results.poll(GLANCE) {
                 return self.successful(event);
             }
-            self.results.check_admission()?;
+            self.results.check_auth()?;
         }
         Err(ClientError::new(Code::FAILED, "the answer is no longer needed"))
     }
@@ -70,7 +70,7 @@ impl Request {
                 return self.successful(event);
             }
             if tokio::time::timeout(GLANCE, self.arrived.notified()).await.is_err() {
-                self.results.check_admission()?;
+                self.results.check_auth()?;
             }
         }
     }

@@ -6,7 +6,7 @@ use super::*;
 use crate::config::fuzzing::judge;
 use crate::config::key::variable_for;
 use crate::config::values::memory;
-use crate::fuzzing::SECRET;
+use crate::fuzzing::common::SECRET;
 use crate::fuzzing::seeded::for_all;
 
 #[test]

@@ -43,13 +43,13 @@ fn a_scheduler_inherits_only_retry_also_through_a_merge() {
         backoff: Duration::from_secs(2),
         max_backoff: Duration::from_secs(60),
         transactional: true,
-        is_scheduler: true,
+        kind: karafka_rules::RouteKind::Scheduler,
         ..Effective::default()
     };
     assert_eq!(options(shop::routes(), Config::new())[1], scheduler);
     let merged = shop::routes().merge(only("billing", Route::new::<Idle>("plain")));
     let merged = options(merged, Config::new());
-    assert!(merged[0].transactional && !merged[0].is_scheduler);
+    assert!(merged[0].transactional && merged[0].kind == karafka_rules::RouteKind::Consumer);
     assert_eq!(merged[1..], [scheduler, Effective::default()]);
 }
 

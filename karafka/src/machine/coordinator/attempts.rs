@@ -200,6 +200,6 @@ fn retries_allowed(failure: &Failure, policy: &Policy) -> Option<u32> {
     match failure.error().blame() {
         Blame::Message => Some(0),
         Blame::Unknown => queue.max_retries,
-        Blame::World { .. } => None,
+        Blame::Transient { .. } => None,
     }
 }

@@ -26,7 +26,7 @@ mod timers;
 
 use std::time::Instant;
 
-pub(crate) use status::Figures;
+pub(crate) use status::PartitionStats;
 
 use self::commits::Commits;
 use self::lanes::{Instance, Lanes};
@@ -38,7 +38,9 @@ use self::progress::Progress;
 use self::ready::Ready;
 use self::recovery::Recovery;
 use self::timers::{Timer, Timers};
-use super::{Action, Claim, Commit, Epoch, KeyId, Order, Policy, Target, Ticket, Void, Worker};
+use super::{
+    Action, Commit, Epoch, FetchId, KeyId, Order, Policy, StaleEpoch, Target, TxnOffsets, Worker,
+};
 use crate::chunk::Run;
 use crate::event::{Closed, Event, PartitionId};
 
@@ -113,7 +115,7 @@ impl Coordinator {
         self.wake(now);
     }
 
-    pub fn located(&mut self, fetch_id: Ticket, offset: i64, now: Instant) {
+    pub fn located(&mut self, fetch_id: FetchId, offset: i64, now: Instant) {
         if self.position.is_current(fetch_id) {
             self.position.located(offset, &mut self.outbox);
             // It is empty, but may remember the count of changes of the old offset tracker.
@@ -122,7 +124,7 @@ impl Coordinator {
         }
     }
 
-    pub fn fetched(&mut self, fetch_id: Ticket, run: Run, now: Instant) {
+    pub fn fetched(&mut self, fetch_id: FetchId, run: Run, now: Instant) {
         let Some(runs) = self.position.fetched(fetch_id, run) else { return };
         self.outbox.begin_batch(&runs, self.recovery.attempts().attempt(&runs));
         for run in runs {
@@ -135,11 +137,11 @@ impl Coordinator {
     }
 
     /// The fetch came to `offset` over records that are not messages, such as transaction markers.
-    pub fn passed(&mut self, fetch_id: Ticket, offset: i64) {
+    pub fn passed(&mut self, fetch_id: FetchId, offset: i64) {
         self.position.passed(fetch_id, offset);
     }
 
-    pub fn reached_end(&mut self, fetch_id: Ticket, offset: i64, now: Instant) {
+    pub fn reached_end(&mut self, fetch_id: FetchId, offset: i64, now: Instant) {
         if self.position.passed(fetch_id, offset) {
             self.position.reached_end();
             self.wake(now);
@@ -147,7 +149,7 @@ impl Coordinator {
     }
 
     /// The offset `from` was beyond the log's end, so reading goes on at the lower offset `to`.
-    pub fn reset(&mut self, fetch_id: Ticket, from: i64, to: i64, now: Instant) {
+    pub fn reset(&mut self, fetch_id: FetchId, from: i64, to: i64, now: Instant) {
         if self.position.is_current(fetch_id) {
             self.outbox.report(|partition| Event::OffsetReset { partition, from, to });
             self.begin_epoch();
@@ -250,9 +252,9 @@ impl Coordinator {
     }
 
     /// The commit that a transaction must carry; `None` while the start offset is not known.
-    pub fn commit_with(&self, claim: Option<&Claim>) -> Result<Option<Commit>, Void> {
+    pub fn commit_with(&self, claim: Option<&TxnOffsets>) -> Result<Option<Commit>, StaleEpoch> {
         if self.is_lost() || claim.is_some_and(|claim| claim.epoch != self.position.epoch()) {
-            return Err(Void);
+            return Err(StaleEpoch);
         }
         let Some(mut offsets) = self.position.offsets().cloned() else { return Ok(None) };
         claim.iter().for_each(|claim| offsets.finish(claim.offsets.clone()));
@@ -267,7 +269,7 @@ impl Coordinator {
 
     /// The broker has `commit`, which [`commit_with`](Self::commit_with) gave for `claim`. On a
     /// transactional route, only this finishes a call's messages.
-    pub fn transacted(&mut self, claim: Option<Claim>, commit: Commit, now: Instant) {
+    pub fn transacted(&mut self, claim: Option<TxnOffsets>, commit: Commit, now: Instant) {
         if let Some(claim) = claim
             && let Some(offsets) = self.position.offsets_in(claim.epoch)
         {
@@ -299,15 +301,15 @@ impl Coordinator {
 
     /// Whether an operator's order has an effect. None has on a partition that is being given up,
     /// and only a message that is known to be unfinished can be skipped.
-    pub fn obeys(&self, order: Order) -> bool {
+    pub fn accepts_order(&self, order: Order) -> bool {
         let offsets = self.position.offsets().filter(|_| self.position.is_reading());
         self.phase == Phase::Active
             && !matches!(order, Order::Skip(at) if offsets.is_none_or(|it| !it.is_unfinished(at)))
     }
 
-    pub fn obey(&mut self, order: Order, now: Instant) {
+    pub fn apply_order(&mut self, order: Order, now: Instant) {
         match order {
-            _ if !self.obeys(order) => return,
+            _ if !self.accepts_order(order) => return,
             Order::Pause => self.is_paused = true,
             Order::Resume => self.is_paused = false,
             Order::Skip(offset) => {

@@ -8,7 +8,7 @@ use super::commits::Commits;
 use super::offsets::OffsetTracker;
 use super::outbox::{Outbox, Step};
 use crate::chunk::Run;
-use crate::machine::{Action, Epoch, Fetch, Policy, Target, Ticket, WINDOW};
+use crate::machine::{Action, Epoch, Fetch, FetchId, Policy, Target, WINDOW};
 
 #[derive(PartialEq, Eq)]
 enum State {
@@ -33,7 +33,7 @@ enum State {
 pub(super) struct Position {
     epoch: Epoch,
     /// Of the latest fetch or lookup. Answers to earlier ones are ignored.
-    fetch_id: Ticket,
+    fetch_id: FetchId,
     state: State,
     /// `None` until the start offset is known.
     offsets: Option<OffsetTracker>,
@@ -59,7 +59,7 @@ impl Position {
         self.epoch.seeks += 1;
     }
 
-    pub fn is_current(&self, fetch_id: Ticket) -> bool {
+    pub fn is_current(&self, fetch_id: FetchId) -> bool {
         fetch_id == self.fetch_id
     }
 
@@ -102,14 +102,14 @@ impl Position {
     }
 
     /// Gives the unfinished messages of `run`, or `None` if its fetch has been replaced.
-    pub fn fetched(&mut self, fetch_id: Ticket, run: Run) -> Option<Vec<Run>> {
+    pub fn fetched(&mut self, fetch_id: FetchId, run: Run) -> Option<Vec<Run>> {
         self.offsets.as_mut().filter(|_| fetch_id == self.fetch_id)?.arrived(&run);
         self.is_at_end = false;
         Some(self.unfinished(&[run]))
     }
 
     /// The fetch has come to `offset`. Returns false if it has been replaced.
-    pub fn passed(&mut self, fetch_id: Ticket, offset: i64) -> bool {
+    pub fn passed(&mut self, fetch_id: FetchId, offset: i64) -> bool {
         let offsets = self.offsets.as_mut().filter(|_| fetch_id == self.fetch_id);
         offsets.map(|offsets| offsets.passed(offset)).is_some()
     }
@@ -221,7 +221,7 @@ impl Position {
     pub fn read_from(&mut self, offset: i64, from_start: bool, outbox: &mut Outbox) {
         self.state = State::Reading;
         self.offsets = Some(OffsetTracker::starting_at(offset, &[]));
-        outbox.push(Action::Fetch(Fetch { ticket: self.next_fetch_id(), offset, from_start }));
+        outbox.push(Action::Fetch(Fetch { fetch_id: self.next_fetch_id(), offset, from_start }));
     }
 
     /// Fetches again from `offset`. `dropped` must be all that was queued from there on.
@@ -229,12 +229,12 @@ impl Position {
         outbox.track(Step::Discarded, dropped);
         if let Some(offsets) = &mut self.offsets {
             offsets.rewind(offset);
-            let ticket = self.next_fetch_id();
-            outbox.push(Action::Fetch(Fetch { ticket, offset, from_start: false }));
+            let fetch_id = self.next_fetch_id();
+            outbox.push(Action::Fetch(Fetch { fetch_id, offset, from_start: false }));
         }
     }
 
-    fn next_fetch_id(&mut self) -> Ticket {
+    fn next_fetch_id(&mut self) -> FetchId {
         self.is_at_end = false;
         self.fetch_id.0 += 1;
         self.fetch_id

@@ -14,7 +14,7 @@ use crate::machine::{Job, WINDOW, Work};
 
 /// For health and metrics.
 #[derive(Clone, Debug)]
-pub(crate) struct Figures {
+pub(crate) struct PartitionStats {
     pub totals: Totals,
     /// The first unfinished offset.
     pub offset: Option<i64>,
@@ -28,12 +28,12 @@ pub(crate) struct Figures {
 
 impl Coordinator {
     /// Whether the lanes are about to run out of messages.
-    pub fn is_hungry(&self) -> bool {
+    pub fn needs_messages(&self) -> bool {
         !self.has_queued_batches(1)
     }
 
     /// Whether enough is queued for a fetch to pause without starting again at once.
-    pub fn is_sated(&self) -> bool {
+    pub fn has_enough_queued(&self) -> bool {
         self.has_queued_batches(2)
     }
 
@@ -84,7 +84,7 @@ impl Coordinator {
     }
 
     /// Whether, after `quiet` or `close`, nothing is left that could change the commit.
-    pub fn is_settled(&self) -> bool {
+    pub fn is_drained(&self) -> bool {
         let is_seeking = self.position.is_seeking() && !self.is_lost();
         self.phase != Phase::Active && !self.has_jobs() && !is_seeking
     }
@@ -229,9 +229,14 @@ impl Coordinator {
     }
 
     /// Call it after [`check_progress`](Self::check_progress), with the same arguments.
-    pub fn figures(&self, problem: Option<&str>, stall_after: Duration, now: Instant) -> Figures {
+    pub fn figures(
+        &self,
+        problem: Option<&str>,
+        stall_after: Duration,
+        now: Instant,
+    ) -> PartitionStats {
         let waited = self.progress.stalled_for(now);
-        Figures {
+        PartitionStats {
             totals: self.outbox.totals(),
             offset: self.position.commit_point(),
             reach: self.position.offsets().map(OffsetTracker::fetched_end),

@@ -7,7 +7,7 @@ use super::fetch::Fetch;
 use super::protocol::{AssignmentId, CommittedFor, Credit, Fetched, Query, QueryId};
 use super::queries::{Asker, Queries};
 use crate::event::Closed;
-use crate::machine::{Answer, Commit, Figures, Move, Partition, Target};
+use crate::machine::{Answer, Commit, Move, Partition, PartitionStats, Target};
 use crate::sync::lock;
 
 /// After this long without progress, a partition gives back the memory that it borrowed.
@@ -50,7 +50,7 @@ impl<P: Partition> Assignment<P> {
         self.fetch.is_denied()
     }
 
-    pub fn figures(&self, stall_after: Duration, now: Instant) -> Figures {
+    pub fn figures(&self, stall_after: Duration, now: Instant) -> PartitionStats {
         let problem = self.fetch.problem(self.partition.reservation());
         self.partition.inspect(|coordinator| coordinator.figures(problem, stall_after, now))
     }
@@ -79,7 +79,7 @@ impl<P: Partition> Assignment<P> {
 
     /// Closes a partition that may have a new owner already.
     pub(super) fn lose(&mut self, cx: &mut Context) {
-        let had_more = self.partition.inspect(|it| it.uncommitted().is_some() || !it.is_settled());
+        let had_more = self.partition.inspect(|it| it.uncommitted().is_some() || !it.is_drained());
         self.close(Closed::Lost);
         if had_more {
             let id = self.partition.id();
@@ -108,8 +108,8 @@ impl<P: Partition> Assignment<P> {
         requests.seeks.into_iter().for_each(|(target, to)| list_offset(target, Asker::Seek(to)));
         match requests.movement {
             Some(Move::Fetch(fetch)) => self.fetch.begin(fetch, now),
-            Some(Move::Locate(ticket, target)) => {
-                list_offset(target, Asker::Position(ticket));
+            Some(Move::Locate(fetch_id, target)) => {
+                list_offset(target, Asker::Position(fetch_id));
                 self.fetch.end();
             }
             None => {}
@@ -131,8 +131,9 @@ impl<P: Partition> Assignment<P> {
 
     pub(super) fn take_offset(&mut self, query: QueryId, offset: i64) {
         match self.queries.answered(query) {
-            Some(Asker::Position(ticket)) => {
-                self.partition.update(|coordinator, now| coordinator.located(ticket, offset, now));
+            Some(Asker::Position(fetch_id)) => {
+                self.partition
+                    .update(|coordinator, now| coordinator.located(fetch_id, offset, now));
             }
             Some(Asker::Seek(answer)) => answer(offset),
             Some(Asker::Commit(_)) | None => {}

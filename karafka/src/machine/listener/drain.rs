@@ -74,10 +74,10 @@ impl Drain {
                 let cause = format!("a call for {} did not end in time", partition.id());
                 cx.tell(Notice::Unclean(cause));
             }
-            let (is_settled, is_lost, is_stored) =
-                partition.inspect(|it| (it.is_settled(), it.is_lost(), it.uncommitted().is_none()));
+            let (is_drained, is_lost, is_stored) =
+                partition.inspect(|it| (it.is_drained(), it.is_lost(), it.uncommitted().is_none()));
             // A seek may still wait for its broker. What was finished before it need not.
-            if !is_settled && !self.has_cancelled {
+            if !is_drained && !self.has_cancelled {
                 return true;
             }
             let is_in_flight = commits.is_in_flight(id);

@@ -6,7 +6,7 @@ use super::context::{Action, Context};
 use super::protocol::{AssignmentId, Credit, FetchFailure, FetchRequest, Fetched};
 use super::read_ahead::ReadAhead;
 use crate::event::Event;
-use crate::machine::{self, Partition, Reservation, Ticket};
+use crate::machine::{self, FetchId, Partition, Reservation};
 
 const WAIT_AFTER_FAILURE: Duration = Duration::from_secs(1);
 
@@ -29,7 +29,7 @@ pub(super) struct Fetch {
     /// What the fetcher was last told.
     is_started: bool,
     /// The coordinator's request that it serves.
-    ticket: Ticket,
+    fetch_id: FetchId,
     /// The offset to fetch next.
     next: i64,
     /// It asks for whatever is oldest, and nothing has come yet.
@@ -46,7 +46,8 @@ pub(super) struct Fetch {
 
 impl Fetch {
     pub fn begin(&mut self, fetch: machine::Fetch, now: Instant) {
-        (self.ticket, self.next, self.from_start) = (fetch.ticket, fetch.offset, fetch.from_start);
+        (self.fetch_id, self.next, self.from_start) =
+            (fetch.fetch_id, fetch.offset, fetch.from_start);
         (self.flow, self.last_end) = (Flow::Due(now), None);
         self.read_ahead.forget_restart();
     }
@@ -88,22 +89,22 @@ impl Fetch {
             self.read_ahead.note_arrival(credit.admits_any_first, *received);
             (self.failure, self.too_large) = (None, 0);
         }
-        let (ticket, now) = (self.ticket, cx.now);
+        let (fetch_id, now) = (self.fetch_id, cx.now);
         for item in items {
             match item {
                 Fetched::Messages(run) => {
                     *received += run.chunk.footprint() as u64;
                     self.come_to(run.last_offset().saturating_add(1));
-                    partition.update(|coordinator, now| coordinator.fetched(ticket, run, now));
+                    partition.update(|coordinator, now| coordinator.fetched(fetch_id, run, now));
                 }
                 Fetched::Passed(offset) => {
                     self.come_to(offset);
-                    partition.update(|coordinator, _| coordinator.passed(ticket, offset));
+                    partition.update(|coordinator, _| coordinator.passed(fetch_id, offset));
                 }
                 Fetched::End(offset) => {
                     self.come_to(offset);
                     if self.last_end.replace(offset) != Some(offset) {
-                        partition.update(|it, now| it.reached_end(ticket, offset, now));
+                        partition.update(|it, now| it.reached_end(fetch_id, offset, now));
                     }
                 }
                 Fetched::Removed(_) if self.from_start => {}
@@ -113,7 +114,7 @@ impl Fetch {
                 Fetched::TooLarge(size) => (self.flow, self.too_large) = (Flow::Full, size),
                 Fetched::Truncated(offset) => {
                     self.flow = Flow::Off;
-                    partition.update(|it, now| it.reset(ticket, self.next, offset, now));
+                    partition.update(|it, now| it.reset(fetch_id, self.next, offset, now));
                 }
                 Fetched::Failed(failure) => {
                     (self.flow, self.failure) =
@@ -131,7 +132,7 @@ impl Fetch {
     pub fn pause_if_enough(&mut self, partition: &impl Partition) {
         if self.flow == Flow::On
             && partition.reservation().held() >= self.read_ahead.bytes()
-            && partition.inspect(|coordinator| coordinator.is_sated())
+            && partition.inspect(|coordinator| coordinator.has_enough_queued())
         {
             self.flow = Flow::Full;
         }
@@ -171,7 +172,7 @@ impl Fetch {
         let low_water = self.read_ahead.bytes() / 2;
         room > low_water.min(reservation.share() / 2)
             && (held == 0 || room >= self.too_large)
-            && (held <= low_water || partition.inspect(|coordinator| coordinator.is_hungry()))
+            && (held <= low_water || partition.inspect(|coordinator| coordinator.needs_messages()))
     }
 
     /// Whether it is full although it holds nothing, so that only other partitions can free it.

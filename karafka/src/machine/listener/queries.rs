@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use super::protocol::{AssignmentId, Query, QueryId};
 use crate::event::PartitionId;
-use crate::machine::{Answer, Commit, Ticket};
+use crate::machine::{Answer, Commit, FetchId};
 
 /// Who gets the answer.
 pub(super) enum Asker {
     /// The coordinator hears of the group's commit, and so do these calls.
     Commit(Vec<Answer<Option<Commit>>>),
     /// The coordinator wants the offset of a target.
-    Position(Ticket),
+    Position(FetchId),
     /// A transaction wants the offset that its seek leads to.
     Seek(Answer<i64>),
 }

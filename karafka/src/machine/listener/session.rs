@@ -86,7 +86,7 @@ impl<P: Partition> Session<P> {
 
     pub fn pass_on(&mut self, partition: PartitionId, order: Order) {
         for id in self.held.ids_of(&[partition]) {
-            self.held.get_mut(id).into_iter().for_each(|it| it.partition().obey(order));
+            self.held.get_mut(id).into_iter().for_each(|it| it.partition().apply_order(order));
             self.commits.hasten(id, Vec::new());
         }
     }

@@ -37,7 +37,7 @@ pub(crate) struct Member {
 
 /// The broker's answer to DescribeGroups for the consumer group.
 #[derive(Clone, Debug)]
-pub(crate) enum Census {
+pub(crate) enum GroupDescription {
     Stable(Vec<Member>),
     Rebalancing,
     /// The request failed, so other processes are not taken into account.
@@ -92,7 +92,7 @@ impl Scaler {
 
     /// Whether a change is possible now, so that the group should be described for
     /// [`decide`](Self::decide).
-    pub fn wants_census(&self, connections: &[Connection], now: Instant) -> bool {
+    pub fn wants_description(&self, connections: &[Connection], now: Instant) -> bool {
         (0..self.subscriptions.len()).any(|index| self.is_due(index, connections, now))
     }
 
@@ -100,7 +100,7 @@ impl Scaler {
     pub fn decide(
         &mut self,
         connections: &[Connection],
-        census: &Census,
+        description: &GroupDescription,
         now: Instant,
     ) -> Option<Change> {
         let change = (0..self.subscriptions.len()).find_map(|index| {
@@ -109,10 +109,10 @@ impl Scaler {
             }
             let subscription = &mut self.subscriptions[index];
             subscription.next_describe = after(now, subscription.limits.scale_delay);
-            let members = match census {
-                Census::Stable(members) => &members[..],
-                Census::Rebalancing => return None,
-                Census::Unknown => &[],
+            let members = match description {
+                GroupDescription::Stable(members) => &members[..],
+                GroupDescription::Rebalancing => return None,
+                GroupDescription::Unknown => &[],
             };
             let own: Vec<_> = connections.iter().filter(|c| c.subscription == index).collect();
             let members: Vec<_> = members.iter().filter(|m| m.subscription == index).collect();

@@ -1,14 +1,14 @@
 //! Which schedules of one partition are to be dispatched, and when.
 
-mod census;
-mod shelf;
+mod counter;
+mod due_index;
 #[cfg(test)]
 mod simulation;
 
 use std::time::Duration;
 
-pub(crate) use census::Counts;
-pub(crate) use shelf::{Change, Place, Schedule, Shelf};
+pub(crate) use counter::Counts;
+pub(crate) use due_index::{Change, DueIndex, DueKey, Schedule};
 
 pub(crate) const DAY: i64 = 24 * 3600 * 1000;
 /// The most schedules, and about the most bytes, of one dispatch.
@@ -30,7 +30,7 @@ pub(crate) enum Step {
     AskWatermark,
     /// The inbox has yet to be read up to this offset, and has been waited for this long.
     AwaitInbox(i64, Duration),
-    /// They stay on the shelf until a change removes or postpones them.
+    /// They stay on the due index until a change removes or postpones them.
     Dispatch(Vec<Schedule>),
 }
 
@@ -42,27 +42,27 @@ struct Watermark {
 }
 
 pub(crate) struct Timetable {
-    shelf: Shelf,
+    due_index: DueIndex,
     watermark: Option<Watermark>,
 }
 
 impl Timetable {
-    /// `shelf` must have seen the whole store.
-    pub fn new(shelf: Shelf) -> Self {
-        Self { shelf, watermark: None }
+    /// `due_index` must have seen the whole store.
+    pub fn new(due_index: DueIndex) -> Self {
+        Self { due_index, watermark: None }
     }
 
-    pub fn shelf(&self) -> &Shelf {
-        &self.shelf
+    pub fn due_index(&self) -> &DueIndex {
+        &self.due_index
     }
 
     /// Takes a change that the store has committed.
     pub fn apply(&mut self, id: &[u8], change: Change<'_>) {
-        self.shelf.apply(id, change);
+        self.due_index.apply(id, change);
     }
 
     pub fn set_budget(&mut self, bytes: usize) {
-        self.shelf.set_budget(bytes);
+        self.due_index.set_budget(bytes);
     }
 
     /// `asked` is the time before the question was sent.
@@ -72,7 +72,7 @@ impl Timetable {
 
     /// `inbox_read` is the offset below which all of the inbox has been applied.
     pub fn next_step(&mut self, inbox_read: Option<i64>, now: Clocks) -> Step {
-        let first = self.shelf.first_due().unwrap_or(i64::MAX);
+        let first = self.due_index.first_due().unwrap_or(i64::MAX);
         // After a jump backwards, the watermark is older than its time says. The 1 is for rounding.
         let covered_until =
             |taken: Clocks| taken.wall.min(now.wall - (now.steady - taken.steady - 1).max(0));
@@ -85,7 +85,7 @@ impl Timetable {
             }
             Some(Watermark { taken, .. }) => {
                 let (until, mut bytes) = (covered_until(taken), 0);
-                let due = self.shelf.schedules().take(AT_ONCE.0).take_while(|schedule| {
+                let due = self.due_index.schedules().take(AT_ONCE.0).take_while(|schedule| {
                     let has_room = bytes < AT_ONCE.1;
                     bytes += schedule.envelope.len();
                     has_room && schedule.due <= until
@@ -95,17 +95,17 @@ impl Timetable {
         }
     }
 
-    /// An empty shelf for what lies behind the horizon, once it is time to fill one.
-    pub fn next_shelf(&self, now: Clocks) -> Option<Shelf> {
-        let is_near = self.shelf.horizon() < now.wall + DAY / 2;
-        (is_near && self.shelf.has_room()).then(|| self.shelf.successor(now.wall + DAY))
+    /// An empty due index for what lies behind the horizon, once it is time to fill one.
+    pub fn next_shelf(&self, now: Clocks) -> Option<DueIndex> {
+        let is_near = self.due_index.horizon() < now.wall + DAY / 2;
+        (is_near && self.due_index.has_room()).then(|| self.due_index.successor(now.wall + DAY))
     }
 
     /// `next` must have seen the whole store, up to its last change of any kind: after compaction,
     /// a retirement can be all that shows that an older schedule of its id was replaced.
     /// Returns false if the horizon has moved since it was begun, which leaves it useless.
-    pub fn extend(&mut self, next: Shelf) -> bool {
-        self.shelf.absorb(next)
+    pub fn extend(&mut self, next: DueIndex) -> bool {
+        self.due_index.absorb(next)
     }
 }
 
@@ -120,7 +120,7 @@ mod tests {
     #[test]
     fn a_schedule_that_does_not_fit_is_not_reloaded_until_there_is_room() {
         let now = Clocks { wall: 0, steady: 0 };
-        let mut timetable = Timetable::new(Shelf::new(DAY, 2000));
+        let mut timetable = Timetable::new(DueIndex::new(DAY, 2000));
         timetable.apply(b"small", Change::Set { due: 10, refusals: 0, envelope: &[0; 10] });
         timetable.apply(b"large", Change::Set { due: 20, refusals: 0, envelope: &[0; 3000] });
         assert!(timetable.next_shelf(now).is_none());

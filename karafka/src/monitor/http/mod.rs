@@ -2,7 +2,7 @@
 //!
 //! It has a thread and a runtime of its own, since consumers may block all of the app's.
 
-mod door;
+mod connection_limit;
 mod exposition;
 
 use std::io;
@@ -17,7 +17,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use tokio::sync::oneshot;
 
-use self::door::Door;
+use self::connection_limit::LimitedListener;
 use super::{HealthProblemKind, Monitor};
 use crate::event::log_line;
 use crate::outcome::StartError;
@@ -58,12 +58,12 @@ impl Server {
                 let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
                 let socket =
                     runtime.block_on(async { tokio::net::TcpListener::from_std(socket) })?;
-                io::Result::Ok((runtime, Door::new(socket)))
+                io::Result::Ok((runtime, LimitedListener::new(socket)))
             };
             match prepare() {
-                Ok((runtime, door)) => {
+                Ok((runtime, connection_limit)) => {
                     drop(failed);
-                    runtime.spawn(axum::serve(door, routes(monitor)).into_future());
+                    runtime.spawn(axum::serve(connection_limit, routes(monitor)).into_future());
                     let _ = runtime.block_on(stopped);
                 }
                 Err(error) => drop(failed.send(error)),

@@ -14,9 +14,9 @@ use super::letter::{DeadLetter, Ownership};
 use super::replay::{ReplayPlan, RouteReplay};
 use super::topic::{UNREAD, transactional_id};
 use crate::Record;
-use crate::client::{Credentials, Entry, for_large_records};
+use crate::client::{Entry, GroupMetadata, for_large_records};
 use crate::operations::{Context, Deadline, OperationError, Result};
-use crate::producer::{KafkaWriter, Scope, SendError, Writer};
+use crate::producer::{KafkaTxnProducer, Scope, SendError, TxnProducer};
 
 /// A transaction is ended once it has this many letters, or this many bytes.
 const MOST_LETTERS: usize = 2000;
@@ -33,7 +33,7 @@ struct Sender<'a> {
     on_progress: &'a (dyn Fn(u64) + Sync),
     /// The letters in committed transactions.
     count: u64,
-    writer: Option<Arc<dyn Writer>>,
+    txn_producer: Option<Arc<dyn TxnProducer>>,
     sent: MessageSet,
 }
 
@@ -47,8 +47,9 @@ impl ReplayPlan<'_> {
         on_progress: &(dyn Fn(u64) + Sync),
         cancelled: impl Future<Output = ()>,
     ) -> Result {
-        let (writer, sent, count) = (None, MessageSet::default(), 0);
-        let mut sender = Sender { context, deadline, plan: self, on_progress, count, writer, sent };
+        let (txn_producer, sent, count) = (None, MessageSet::default(), 0);
+        let mut sender =
+            Sender { context, deadline, plan: self, on_progress, count, txn_producer, sent };
         let work = async {
             for route in &self.routes {
                 sender.send_route(route).await?;
@@ -60,9 +61,9 @@ impl ReplayPlan<'_> {
             () = cancelled => Err(sender.failure("it was interrupted")),
         };
         let sent = sender.count;
-        if let (Err(_), Some(writer)) = (&outcome, sender.writer) {
+        if let (Err(_), Some(txn_producer)) = (&outcome, sender.txn_producer) {
             // An open transaction would hold up the source's consumers until it times out.
-            let _ = tokio::time::timeout(LONGEST_ABORT, writer.abort()).await;
+            let _ = tokio::time::timeout(LONGEST_ABORT, txn_producer.abort()).await;
         }
         if outcome.is_ok() && sent < self.letters {
             tracing::warn!(
@@ -81,8 +82,8 @@ impl Sender<'_> {
         if route.found.partitions.iter().all(|it| it.until == 0) {
             return Ok(());
         }
-        let writer = self.deadline.bound_step(UNSENT, self.connect(route, false)).await?;
-        let mut scope = Scope::of(self.writer.insert(writer));
+        let txn_producer = self.deadline.bound_step(UNSENT, self.connect(route, false)).await?;
+        let mut scope = Scope::of(self.txn_producer.insert(txn_producer));
         let entry = |partition, offset| Entry::new(dlq.topic.into(), partition, offset);
         // Another replay may have committed since the plan. It is fenced now, so read again.
         let mut commits = self.read_progress(route).await?;
@@ -140,8 +141,8 @@ impl Sender<'_> {
         progress: &HashMap<i32, i64>,
     ) -> Result<Scope> {
         drop(failed);
-        let writer = self.deadline.bound_step(UNSENT, self.connect(route, true)).await?;
-        let scope = Scope::of(self.writer.insert(writer));
+        let txn_producer = self.deadline.bound_step(UNSENT, self.connect(route, true)).await?;
+        let scope = Scope::of(self.txn_producer.insert(txn_producer));
         // A new producer does not notice that another replay had fenced the old one.
         match self.read_progress(route).await? == *progress {
             true => Ok(scope),
@@ -153,7 +154,7 @@ impl Sender<'_> {
         &self,
         route: &RouteReplay<'_>,
         is_for_large_records: bool,
-    ) -> Result<Arc<dyn Writer>> {
+    ) -> Result<Arc<dyn TxnProducer>> {
         let mut properties = self.context.producer_properties(route.dlq.route.subscription)?;
         if is_for_large_records {
             properties = for_large_records(&properties);
@@ -163,9 +164,9 @@ impl Sender<'_> {
         properties.remove("request.required.acks");
         let group = route.dlq.progress.id.clone();
         let id = transactional_id(&group);
-        let group_metadata = Box::new(move || Credentials::of_outsider(&group));
-        match KafkaWriter::connect(&properties, &id, Some(group_metadata)).await {
-            Ok(writer) => Ok(Arc::new(writer)),
+        let group_metadata = Box::new(move || GroupMetadata::of_outsider(&group));
+        match KafkaTxnProducer::connect(&properties, &id, Some(group_metadata)).await {
+            Ok(txn_producer) => Ok(Arc::new(txn_producer)),
             Err(error) => Err(self.failure(error.with_fix())),
         }
     }

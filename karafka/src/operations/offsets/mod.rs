@@ -2,7 +2,7 @@
 
 mod partition;
 
-use karafka_rules::one_of;
+use karafka_rules::{RouteKind, one_of};
 use serde::Serialize;
 
 pub use self::partition::PartitionReset;
@@ -60,7 +60,7 @@ impl ResetRequest {
             return Err(OperationError::invalid("a reset moves one group at a time", fix));
         };
         let (schedulers, selected): (Vec<_>, Vec<_>) =
-            selected.into_iter().partition(|it| it.route.options.is_scheduler);
+            selected.into_iter().partition(|it| it.route.options.kind == RouteKind::Scheduler);
         if selected.is_empty() {
             let fix = "choose another route; `schedules cancel` removes a schedule";
             return Err(OperationError::invalid(

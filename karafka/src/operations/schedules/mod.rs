@@ -9,6 +9,8 @@ use std::sync::Arc;
 
 pub use self::cancel::{CancelPlan, CancelledSchedule};
 pub use self::overview::{Overview, PartitionOverview, PendingSchedule, SchedulerOverview};
+use karafka_rules::RouteKind;
+
 use self::reader::SchedulerReader;
 use super::selection::select_named;
 use super::{Context, Deadline, OperationError, Result};
@@ -40,7 +42,8 @@ pub async fn plan_cancel(
 async fn open(context: &Context<'_>, topics: &[String]) -> Result<Vec<Arc<SchedulerReader>>> {
     let subscriptions = context.plan.subscriptions.iter().enumerate();
     let routes = subscriptions.flat_map(|(at, it)| it.routes.iter().map(move |route| (at, route)));
-    let schedulers = Vec::from_iter(routes.filter(|(_, route)| route.options.is_scheduler));
+    let schedulers =
+        Vec::from_iter(routes.filter(|(_, route)| route.options.kind == RouteKind::Scheduler));
     if schedulers.is_empty() {
         return Err(OperationError::invalid(
             "this app has no scheduler",

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use super::id::ScheduleId;
 use super::reader::{READERS, ScanEnd, SchedulerReader, target};
-use crate::machine::timetable::{Change, Counts, Shelf};
+use crate::machine::timetable::{Change, Counts, DueIndex};
 use crate::operations::Result;
 use crate::scheduler::report::{Report, by_date};
 use crate::time::rfc3339;
@@ -123,24 +123,26 @@ async fn scan_partition(
     wanted: usize,
     memory: usize,
 ) -> Result<(PartitionOverview, Counts, Vec<PendingSchedule>)> {
-    let mut shelf = Shelf::new(i64::MAX, memory);
-    let copied_to = load_store(&reader, partition, &mut shelf).await?;
-    let (counts, mut next) = (shelf.counts(), Vec::new());
+    let mut due_index = DueIndex::new(i64::MAX, memory);
+    let copied_to = load_store(&reader, partition, &mut due_index).await?;
+    let (counts, mut next) = (due_index.counts(), Vec::new());
     loop {
-        next.extend(shelf.schedules().take(wanted - next.len()).map(|schedule| PendingSchedule {
-            due: rfc3339(schedule.due),
-            id: ScheduleId::new(&schedule.id),
-            partition,
-            target: String::from_utf8_lossy(&schedule.envelope).into_owned(),
-            refusals: schedule.refusals,
+        next.extend(due_index.schedules().take(wanted - next.len()).map(|schedule| {
+            PendingSchedule {
+                due: rfc3339(schedule.due),
+                id: ScheduleId::new(&schedule.id),
+                partition,
+                target: String::from_utf8_lossy(&schedule.envelope).into_owned(),
+                refusals: schedule.refusals,
+            }
         }));
-        if next.len() == wanted || shelf.horizon() == i64::MAX {
+        if next.len() == wanted || due_index.horizon() == i64::MAX {
             break;
         }
         // Schedules that were removed later in the store may have pushed live ones out of memory.
-        shelf = shelf.successor(i64::MAX);
-        shelf.set_budget(memory);
-        load_store(&reader, partition, &mut shelf).await?;
+        due_index = due_index.successor(i64::MAX);
+        due_index.set_budget(memory);
+        load_store(&reader, partition, &mut due_index).await?;
     }
     let mut uncopied = 0;
     let ended =
@@ -160,12 +162,16 @@ async fn scan_partition(
 }
 
 /// Stores the target topic in place of each envelope, to save memory.
-async fn load_store(reader: &SchedulerReader, partition: i32, shelf: &mut Shelf) -> Result<i64> {
+async fn load_store(
+    reader: &SchedulerReader,
+    partition: i32,
+    due_index: &mut DueIndex,
+) -> Result<i64> {
     let apply = |id: &[u8], mut change: Change<'_>| {
         if let Change::Set { envelope, .. } = &mut change {
             *envelope = target(envelope).as_bytes();
         }
-        shelf.apply(id, change);
+        due_index.apply(id, change);
     };
     reader.read_store(partition, apply).await
 }

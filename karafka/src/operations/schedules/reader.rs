@@ -93,7 +93,7 @@ impl SchedulerReader {
     }
 
     /// Calls `apply` for each change in the store, and returns the next inbox offset to copy. It
-    /// does not wait for an open transaction: the store has one writer, so no record follows one.
+    /// does not wait for an open transaction: the store has one producer, so no record follows one.
     pub async fn read_store(
         &self,
         partition: i32,

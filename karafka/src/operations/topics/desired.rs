@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use karafka_rules::{Declaration, SchedulerTopics};
+use karafka_rules::{Declaration, RouteKind};
 
 use crate::plan::Plan;
 
@@ -53,10 +53,9 @@ pub fn all(plan: &Plan) -> Vec<DesiredTopic> {
             let desired = entry(&mut all, (cluster.clone(), dlq.topic.clone()));
             desired.sources.push(DeadLetterSource { topic, declared });
         }
-        if route.options.is_scheduler {
+        if route.options.kind == RouteKind::Scheduler {
             entry(&mut all, (cluster.clone(), route.topic.clone())).is_inbox = true;
-            let SchedulerTopics { store, states, invalid } = SchedulerTopics::of(&route.topic);
-            for topic in [store, states, invalid] {
+            for topic in route.options.kind.kept_topics(&route.topic) {
                 all.entry((cluster.clone(), topic)).and_modify(|it| it.is_scheduler_owned = true);
             }
         }

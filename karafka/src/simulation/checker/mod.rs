@@ -1,7 +1,7 @@
 //! Judges one assignment by what the consumer and the broker saw. It never looks into the
 //! coordinator, and shares no code with it.
 //!
-//! It starts from the commit that the assignment read, which the checker of its writer has approved.
+//! It starts from the commit that the assignment read, which the checker of its producer has approved.
 
 mod batches;
 mod commits;

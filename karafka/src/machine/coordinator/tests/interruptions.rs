@@ -45,8 +45,8 @@ fn eofed_comes_again_after_a_lanes_buffer_was_redelivered() {
     rig.deliver(0..2);
     rig.pass_all();
     rig.end(LANE, Outcome::Done);
-    let ticket = rig.fetch.unwrap().ticket;
-    rig.input(|coordinator, now| coordinator.reached_end(ticket, 2, now));
+    let fetch_id = rig.fetch.unwrap().fetch_id;
+    rig.input(|coordinator, now| coordinator.reached_end(fetch_id, 2, now));
     rig.fail(Cause::Error);
     rig.end(LANE, Outcome::Done);
     rig.wait(2 * SECOND);
@@ -107,8 +107,8 @@ fn a_job_that_ends_during_a_seek_leaves_no_key_with_its_lane() {
     let requests = Requests { seek: Some(Target::Time(0)), ..Requests::default() };
     rig.end(LANE, Ending { requests, ..Outcome::Done.into() });
     rig.end(other, Outcome::Done);
-    let (ticket, _) = rig.locate.unwrap();
-    rig.input(|coordinator, now| coordinator.located(ticket, 0, now));
+    let (fetch_id, _) = rig.locate.unwrap();
+    rig.input(|coordinator, now| coordinator.located(fetch_id, 0, now));
 
     // As many messages finish as before the seek, and then the lane loses its instance.
     rig.deliver(0..2);

@@ -22,7 +22,7 @@ struct Rig {
     now: Instant,
     jobs: HashMap<Worker, Job>,
     fetch: Option<Fetch>,
-    locate: Option<(Ticket, Target)>,
+    locate: Option<(FetchId, Target)>,
     events: Vec<Event>,
 }
 
@@ -48,15 +48,15 @@ impl Rig {
                 Action::Run(worker, job) => assert!(self.jobs.insert(worker, job).is_none()),
                 Action::Cancel(worker) => assert!(self.jobs.remove(&worker).is_some()),
                 Action::Fetch(fetch) => self.fetch = Some(fetch),
-                Action::Locate(ticket, target) => self.locate = Some((ticket, target)),
+                Action::Locate(fetch_id, target) => self.locate = Some((fetch_id, target)),
                 Action::Report(event) => self.events.push(event),
             }
         }
     }
 
     fn deliver(&mut self, offsets: impl IntoIterator<Item = i64>) {
-        let (ticket, run) = (self.fetch.unwrap().ticket, Run::at(offsets, self.now));
-        self.input(|coordinator, now| coordinator.fetched(ticket, run, now));
+        let (fetch_id, run) = (self.fetch.unwrap().fetch_id, Run::at(offsets, self.now));
+        self.input(|coordinator, now| coordinator.fetched(fetch_id, run, now));
     }
 
     fn wait(&mut self, duration: Duration) {
@@ -163,9 +163,9 @@ fn closed_can_mark_through_a_call_that_saw_the_stop_signal() {
     rig.end(LANE, Outcome::Stopped);
     assert_eq!(rig.hook(), Some(Hook::Closed));
     rig.coordinator.mark_through(0, rig.coordinator.position.epoch(), 3);
-    assert!(!rig.coordinator.is_settled());
+    assert!(!rig.coordinator.is_drained());
     rig.end(LANE, Outcome::Done);
-    assert!(rig.coordinator.is_settled());
+    assert!(rig.coordinator.is_drained());
     assert_eq!(rig.commit(), Some(4));
 }
 
@@ -184,7 +184,7 @@ fn a_seek_voids_queued_messages_late_fetches_and_old_marks() {
     let mut rig = Rig::reading(|_| ());
     rig.deliver(0..5);
     rig.deliver(5..9);
-    let (old_epoch, old_ticket) = (rig.coordinator.position.epoch(), rig.fetch.unwrap().ticket);
+    let (old_epoch, old_ticket) = (rig.coordinator.position.epoch(), rig.fetch.unwrap().fetch_id);
     let requests = Requests { seek: Some(Target::Offset(2)), ..Requests::default() };
     rig.end(LANE, Ending { requests, ..Outcome::Done.into() });
     rig.input(|coordinator, now| coordinator.fetched(old_ticket, Run::at(9..12, now), now));
@@ -201,8 +201,8 @@ fn a_seek_past_what_was_fetched_asks_the_broker_first() {
     let requests = Requests { seek: Some(Target::Offset(i64::MAX)), ..Requests::default() };
     rig.end(LANE, Ending { requests, ..Outcome::Done.into() });
     assert_eq!(rig.commit(), Some(5));
-    let (ticket, _) = rig.locate.unwrap();
-    rig.input(|coordinator, now| coordinator.located(ticket, 80, now));
+    let (fetch_id, _) = rig.locate.unwrap();
+    rig.input(|coordinator, now| coordinator.located(fetch_id, 80, now));
     assert_eq!((rig.fetch.unwrap().offset, rig.commit()), (80, Some(80)));
 }
 
@@ -259,8 +259,8 @@ fn a_stall_is_reported_with_its_cause_and_a_pause_is_none() {
 #[test]
 fn a_start_at_the_latest_offset_hands_out_nothing_until_that_is_committed() {
     let mut rig = Rig::reading(|policy| policy.options.initial_offset = InitialOffset::Latest);
-    let (ticket, _) = rig.locate.unwrap();
-    rig.input(|coordinator, now| coordinator.located(ticket, 7, now));
+    let (fetch_id, _) = rig.locate.unwrap();
+    rig.input(|coordinator, now| coordinator.located(fetch_id, 7, now));
     rig.deliver(7..8);
     rig.input(|coordinator, now| coordinator.commit_ended(Err("refused".into()), now));
     assert_eq!((rig.hook(), rig.commit()), (None, Some(7)));

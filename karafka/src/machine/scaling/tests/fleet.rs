@@ -170,10 +170,10 @@ impl Fleet {
         for link in links {
             connections.push(link.connection(self.now));
         }
-        if !scaler.wants_census(connections, now) {
+        if !scaler.wants_description(connections, now) {
             return;
         }
-        let Some(change) = scaler.decide(connections, &self.group.census, now) else { return };
+        let Some(change) = scaler.decide(connections, &self.group.description, now) else { return };
         if self.is_traced {
             let holds: Vec<_> = connections.iter().map(|c| c.partitions).collect();
             println!("{:>10.3?} {name} holds {holds:?}: {change:?}", now - self.began);
@@ -215,7 +215,7 @@ impl Fleet {
         }
     }
 
-    /// Until the broker hears of it, other processes decide on a census that does not show it.
+    /// Until the broker hears of it, other processes decide on a group description that does not show it.
     fn open(&mut self, seat: Seat) {
         let links = &mut self.processes[seat.0].links;
         assert!(links.len() < ONE_TO_FOUR.max, "a process went above its max");

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use crate::machine::{Census, Member};
+use crate::machine::{GroupDescription, Member};
 
 /// Simulated time, in milliseconds.
 pub(super) type Time = u64;
@@ -37,12 +37,18 @@ pub(super) struct Group {
     assignor: Assignor,
     notice: Notice,
     members: Vec<Membership>,
-    pub census: Census,
+    pub description: GroupDescription,
 }
 
 impl Group {
     pub fn new(partitions: usize, assignor: Assignor, notice: Notice) -> Self {
-        Self { partitions, assignor, notice, members: Vec::new(), census: Census::Rebalancing }
+        Self {
+            partitions,
+            assignor,
+            notice,
+            members: Vec::new(),
+            description: GroupDescription::Rebalancing,
+        }
     }
 
     pub fn join(&mut self, seat: Seat, process: &str, random: &mut fastrand::Rng) {
@@ -62,7 +68,7 @@ impl Group {
 
     /// Assigns anew. Returns the members that take part, and how many partitions each will hold.
     pub fn begin_rebalance(&mut self) -> Vec<(Seat, usize)> {
-        self.census = Census::Rebalancing;
+        self.description = GroupDescription::Rebalancing;
         let count = self.members.len();
         let mut line: Vec<_> = self.members.iter_mut().collect();
         if let Assignor::Sticky = self.assignor {
@@ -83,6 +89,6 @@ impl Group {
             subscription: 0,
             partitions: member.partitions.unwrap_or(0),
         });
-        self.census = Census::Stable(members.collect());
+        self.description = GroupDescription::Stable(members.collect());
     }
 }

@@ -7,7 +7,7 @@ use karafka_rules::Multiplexing;
 use super::{DELAY, ONE_TO_FOUR};
 use crate::event::ScaleReason::{self, Idle, Sharing, Yielding};
 use crate::machine::scaling::MOST_DOUBLINGS;
-use crate::machine::{Census, Change, Connection, Member, Scaler};
+use crate::machine::{Change, Connection, GroupDescription, Member, Scaler};
 
 const SECOND: Duration = Duration::from_secs(1);
 const OWN_NAME: &str = "m";
@@ -17,8 +17,8 @@ struct Scene {
     now: Instant,
     connections: Vec<Connection>,
     peers: Vec<Member>,
-    /// Replaces the census that the connections and the peers would give.
-    census: Option<Census>,
+    /// Replaces the group description that the connections and the peers would give.
+    description: Option<GroupDescription>,
 }
 
 impl Scene {
@@ -29,7 +29,7 @@ impl Scene {
     fn with(limits: &[Multiplexing], seed: u64, partitions: &[usize]) -> Self {
         let now = Instant::now();
         let scaler = Scaler::new(OWN_NAME.into(), limits, seed, now);
-        let mut scene = Self { scaler, now, connections: vec![], peers: vec![], census: None };
+        let mut scene = Self { scaler, now, connections: vec![], peers: vec![], description: None };
         (0..limits.len()).for_each(|subscription| scene.hold(subscription, partitions));
         scene
     }
@@ -49,7 +49,7 @@ impl Scene {
         self.peers.extend(partitions.iter().map(member));
     }
 
-    fn census(&self) -> Census {
+    fn description(&self) -> GroupDescription {
         let own =
             self.connections.iter().map(|&Connection { subscription, partitions, .. }| Member {
                 process: OWN_NAME.into(),
@@ -57,7 +57,7 @@ impl Scene {
                 partitions,
             });
         let members = own.chain(self.peers.iter().cloned());
-        self.census.clone().unwrap_or_else(|| Census::Stable(members.collect()))
+        self.description.clone().unwrap_or_else(|| GroupDescription::Stable(members.collect()))
     }
 
     /// Ticks each second, up to the first change. Returns it with the time that it took.
@@ -65,9 +65,9 @@ impl Scene {
         let began = self.now;
         while self.now - began < limit {
             self.now += SECOND;
-            if self.scaler.wants_census(&self.connections, self.now)
+            if self.scaler.wants_description(&self.connections, self.now)
                 && let Some(change) =
-                    self.scaler.decide(&self.connections, &self.census(), self.now)
+                    self.scaler.decide(&self.connections, &self.description(), self.now)
             {
                 return Some((self.now - began, change));
             }
@@ -125,7 +125,7 @@ fn partitions_of_different_topics_are_no_reason_to_grow() {
 #[test]
 fn a_fixed_number_takes_no_census() {
     let scene = Scene::with(&[Multiplexing { min: 2, max: 2, boot: 2, ..ONE_TO_FOUR }], 0, &[4, 0]);
-    assert!(!scene.scaler.wants_census(&scene.connections, scene.now + 10 * DELAY));
+    assert!(!scene.scaler.wants_description(&scene.connections, scene.now + 10 * DELAY));
 }
 
 #[test]
@@ -154,18 +154,18 @@ fn nothing_changes_while_any_connection_of_the_consumer_group_is_not_steady() {
 fn a_connection_that_is_disturbed_during_the_census_prevents_the_change() {
     let mut scene = Scene::new(&[4]);
     scene.now += DELAY;
-    assert!(scene.scaler.wants_census(&scene.connections, scene.now));
+    assert!(scene.scaler.wants_description(&scene.connections, scene.now));
     scene.connections[0].steady_for = Duration::ZERO;
-    assert_eq!(scene.scaler.decide(&scene.connections, &scene.census(), scene.now), None);
+    assert_eq!(scene.scaler.decide(&scene.connections, &scene.description(), scene.now), None);
 }
 
 #[test]
 fn nothing_changes_while_the_census_says_rebalancing() {
     for (partitions, number, reason) in [([2, 2], 2, Sharing), ([1, 0], 1, Idle)] {
         let mut scene = Scene::new(&partitions);
-        scene.census = Some(Census::Rebalancing);
+        scene.description = Some(GroupDescription::Rebalancing);
         scene.expect_nothing();
-        scene.census = None;
+        scene.description = None;
         scene.expect(DELAY, number, reason);
     }
 }
@@ -294,7 +294,7 @@ fn an_addition_that_wins_resets_the_delay() {
 #[test]
 fn with_an_unknown_census_it_grows_and_shrinks_but_never_yields() {
     let mut scene = Scene::new(&[2]);
-    scene.census = Some(Census::Unknown);
+    scene.description = Some(GroupDescription::Unknown);
     scene.expect(DELAY, 1, Sharing);
     scene.hold(0, &[1, 1]);
     scene.expect_nothing();

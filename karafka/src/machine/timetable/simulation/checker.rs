@@ -1,9 +1,9 @@
-//! Judges a run by what was acknowledged, copied and dispatched. It shares no logic with the shelf.
+//! Judges a run by what was acknowledged, copied and dispatched. It shares no logic with the due index.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::logs::{Entry, Value};
-use crate::machine::timetable::{Counts, DAY, Shelf};
+use crate::machine::timetable::{Counts, DAY, DueIndex};
 
 struct Acknowledged {
     entry: Entry,
@@ -86,9 +86,9 @@ impl Checker {
         assert!(self.idle_reloads <= records + 3, "it reloads again and again, to no effect");
     }
 
-    pub fn within_budget(&self, shelf: &Shelf, budget: usize) {
-        let (count, bytes) = (shelf.schedules().count(), shelf.bytes());
-        let contents: usize = shelf.schedules().map(|it| it.id.len() + it.envelope.len()).sum();
+    pub fn within_budget(&self, due_index: &DueIndex, budget: usize) {
+        let (count, bytes) = (due_index.schedules().count(), due_index.bytes());
+        let contents: usize = due_index.schedules().map(|it| it.id.len() + it.envelope.len()).sum();
         assert!(
             (contents..=contents + 500 * count).contains(&bytes),
             "{contents} count as {bytes}"
@@ -97,20 +97,20 @@ impl Checker {
     }
 
     /// It must have the earliest of the live schedules, without a gap, and count all.
-    pub fn matches(&self, shelf: &Shelf) {
+    pub fn matches(&self, due_index: &DueIndex) {
         let mut live = Vec::from_iter(self.live.values().filter(|it| due(it).is_some()).copied());
         live.sort_by_key(due);
-        let kept = Vec::from_iter(shelf.schedules().map(|schedule| Entry::from(&schedule)));
+        let kept = Vec::from_iter(due_index.schedules().map(|schedule| Entry::from(&schedule)));
         assert!(live.starts_with(&kept), "the shelf has {kept:?} of {live:?}");
         let first_left_out = live.get(kept.len()).and_then(due);
-        assert!(first_left_out.is_none_or(|due| due >= shelf.horizon()), "the shelf lacks one");
+        assert!(first_left_out.is_none_or(|due| due >= due_index.horizon()), "the shelf lacks one");
 
         let held = (self.live.len() - live.len()) as u64;
         let mut counts = Counts { per_day: BTreeMap::new(), held, is_exact: true };
         for due in live.iter().filter_map(due) {
             *counts.per_day.entry(due / DAY).or_default() += 1;
         }
-        assert_eq!(shelf.counts(), counts, "the counts are wrong");
+        assert_eq!(due_index.counts(), counts, "the counts are wrong");
     }
 
     pub fn first_due(&self) -> Option<i64> {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use crate::machine::timetable::{Change, Schedule, Shelf};
+use crate::machine::timetable::{Change, DueIndex, Schedule};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Value {
@@ -113,7 +113,7 @@ impl Store {
 }
 
 pub struct Scan {
-    pub shelf: Shelf,
+    pub due_index: DueIndex,
     pub next: usize,
 }
 
@@ -121,7 +121,7 @@ impl Scan {
     pub fn read_to(&mut self, store: &Store, end: usize) {
         let end = end.max(self.next);
         for (_, entry) in store.entries.range(self.next..end) {
-            entry.show_to(|id, change| self.shelf.apply(id, change));
+            entry.show_to(|id, change| self.due_index.apply(id, change));
         }
         self.next = end;
     }

@@ -11,7 +11,6 @@ macro_rules! trace {
 
 mod checker;
 mod logs;
-mod scheduler;
 mod world;
 
 use std::ops::Range;

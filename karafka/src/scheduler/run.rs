@@ -1,4 +1,4 @@
-//! A scheduler's work under one writer. Any other writer of the store fences that one, so what is
+//! A scheduler's work under one producer. Any other producer of the store fences that one, so what is
 //! in memory matches the store for exactly as long as it is usable.
 
 use std::collections::{HashMap, HashSet};
@@ -7,19 +7,18 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::dispatch::Target;
 use super::load::Reload;
 use super::rebuild::Unsent;
 use super::report::Progress;
 use super::store::{Store, same_topic};
 use super::topics::Layout;
-use super::{HEARTBEAT, Place};
+use super::{HEARTBEAT, SchedulerContext};
 use crate::consumer::Host;
 use crate::error::Result;
 use crate::event::SchedulerProblemKind;
-use crate::machine::timetable::{Clocks, DAY, Shelf, Step, Timetable};
-use crate::machine::{Allowance, Backoff};
-use crate::producer::Writer;
+use crate::machine::timetable::{Clocks, DAY, DueIndex, Step, Timetable};
+use crate::machine::{Backoff, SchedulerReservation};
+use crate::producer::TxnProducer;
 use crate::time::{Throttle, wall_millis};
 
 /// How often a reload, or an inbox that ends in transaction markers, is looked at.
@@ -30,9 +29,16 @@ const LONG_WAIT: Duration = Duration::from_secs(2);
 /// for 20 ms.
 const BETWEEN_TRANSACTIONS: Duration = Duration::from_millis(3);
 
-pub(super) struct Shift {
-    pub place: Arc<Place>,
-    pub writer: Arc<dyn Writer>,
+/// What is known of a topic that schedules are sent to.
+pub(super) struct TargetTopic {
+    pub until: Instant,
+    /// Its number of partitions, or why nothing can be sent to it.
+    pub partitions: Result<i32, String>,
+}
+
+pub(super) struct SchedulerRun {
+    pub context: Arc<SchedulerContext>,
+    pub txn_producer: Arc<dyn TxnProducer>,
     pub timetable: Timetable,
     pub layout: Layout,
     /// The offset in the inbox after the last message that was copied.
@@ -42,8 +48,8 @@ pub(super) struct Shift {
     /// The offset in the store after the last change. A reload must get there, since compaction
     /// may have left only that of an id.
     pub written_to: i64,
-    pub targets: HashMap<String, Target>,
-    /// The targets that have taken a record from this writer.
+    pub targets: HashMap<String, TargetTopic>,
+    /// The targets that have taken a record from this producer.
     pub proven: HashSet<String>,
     pub backoff: Backoff,
     pub complaints: Throttle<String>,
@@ -61,38 +67,39 @@ pub(super) struct Shift {
     pub checked_at: Instant,
 }
 
-impl Shift {
+impl SchedulerRun {
     pub async fn begin(
-        place: Arc<Place>,
+        context: Arc<SchedulerContext>,
         mut layout: Layout,
-        allowance: &Allowance,
+        reservation: &SchedulerReservation,
         unsent: &Unsent,
     ) -> Result<Self> {
         // First, so that no former owner writes behind the reader's back.
-        let writer = place.partition.writer().await?;
+        let txn_producer = context.partition.txn_producer().await?;
         let (mut scan, _turn) =
-            place.scan(|| Shelf::new(wall_millis() + DAY, allowance.bytes())).await?;
+            context.scan(|| DueIndex::new(wall_millis() + DAY, reservation.bytes())).await?;
         let found = scan.position()?;
         if !found.as_ref().is_some_and(|position| position.is_in(layout.inbox))
-            && let Some(history) = place.history(found.map(|_| scan.positioned_at), unsent).await?
+            && let Some(history) =
+                context.history(found.map(|_| scan.positioned_at), unsent).await?
         {
-            scan.read_to(place.rebuild(&history, layout.inbox, &writer).await?).await?;
+            scan.read_to(context.rebuild(&history, layout.inbox, &txn_producer).await?).await?;
         }
         let position = scan.position()?;
-        position.iter().for_each(|position| scan.shelf.skip_to(position.floor.clone()));
+        position.iter().for_each(|position| scan.due_index.skip_to(position.floor.clone()));
         let position = position.filter(|position| position.is_in(layout.inbox));
         let known = position.as_ref().and_then(|position| same_topic(position.inbox, layout.inbox));
         layout.inbox = known.unwrap_or(layout.inbox);
         Ok(Self {
-            writer,
-            timetable: Timetable::new(scan.shelf),
+            txn_producer,
+            timetable: Timetable::new(scan.due_index),
             layout,
             position: position.map_or(0, |position| position.offset),
             written_to: 0,
             targets: HashMap::new(),
             proven: HashSet::new(),
             is_placed: false,
-            backoff: Backoff::new(&place.partition.policy().options, fastrand::u64(..)),
+            backoff: Backoff::new(&context.partition.policy().options, fastrand::u64(..)),
             complaints: Throttle::default(),
             dispatched: 0,
             is_in_doubt: false,
@@ -102,33 +109,33 @@ impl Shift {
             reloads: 0,
             began: Instant::now(),
             checked_at: Instant::now(),
-            place,
+            context,
         })
     }
 
     pub fn is_current(&self) -> bool {
-        self.writer.is_usable()
+        self.txn_producer.is_usable()
     }
 
     pub fn into_unsent(self) -> Unsent {
-        let schedules = self.timetable.shelf().schedules().filter(|_| !self.is_in_doubt);
+        let schedules = self.timetable.due_index().schedules().filter(|_| !self.is_in_doubt);
         schedules.map(|schedule| schedule.id).collect()
     }
 
     pub fn store(&self) -> Store<'_> {
-        Store { topic: &self.place.topics.store, partition: self.place.id().partition() }
+        Store { topic: &self.context.topics.store, partition: self.context.id().partition() }
     }
 
     pub fn bytes(&self) -> usize {
-        self.timetable.shelf().bytes()
+        self.timetable.due_index().bytes()
     }
 
     pub fn progress(&mut self) -> Progress {
-        let (shelf, partition) = (self.timetable.shelf(), &self.place.partition);
+        let (due_index, partition) = (self.timetable.due_index(), &self.context.partition);
         let inbox_offset = partition.inspect(|it| it.finished_below()).unwrap_or(self.position);
-        let counts = shelf.counts();
+        let counts = due_index.counts();
         self.held = counts.held;
-        Progress::new(inbox_offset, shelf.horizon(), &counts, self.dispatched, self.reloads)
+        Progress::new(inbox_offset, due_index.horizon(), &counts, self.dispatched, self.reloads)
     }
 
     /// Does what is due, and gives the time until more may be.
@@ -137,7 +144,7 @@ impl Shift {
         let mut hindrance = None;
         let wait = loop {
             let inbox_read =
-                self.place.partition.inspect(|coordinator| coordinator.finished_below());
+                self.context.partition.inspect(|coordinator| coordinator.finished_below());
             match self.timetable.next_step(inbox_read, self.clocks()) {
                 Step::Sleep(wait) => {
                     hindrance = self.report_late_reload();
@@ -159,8 +166,8 @@ impl Shift {
             format!("a newer release has written {} schedules; upgrade the scheduler", self.held)
         });
         match hindrance.or(held) {
-            Some(cause) => self.place.partition.meter.schedules().block(cause),
-            None => self.place.partition.meter.schedules().unblock(),
+            Some(cause) => self.context.partition.meter.schedules().block(cause),
+            None => self.context.partition.meter.schedules().unblock(),
         }
         Ok(if self.reload.is_some() { wait.min(POLL) } else { wait })
     }
@@ -170,15 +177,15 @@ impl Shift {
     }
 
     async fn ask_watermark(&mut self) -> Result {
-        let (id, asked) = (self.place.id(), self.clocks());
-        let end = self.place.storage().end_offset(id.topic(), id.partition()).await;
+        let (id, asked) = (self.context.id(), self.clocks());
+        let end = self.context.storage().end_offset(id.topic(), id.partition()).await;
         let end = end.map_err(|error| error.about(&format!("cannot find the end of {id}")))?;
         self.timetable.watermark(end, asked);
         Ok(())
     }
 
     fn report_wait(&mut self, end: i64, waited: Duration) {
-        self.place.partition.meter.schedules().block(format!(
+        self.context.partition.meter.schedules().block(format!(
             "due schedules wait for the topic to be read up to offset {end}: it has a backlog, or a \
              producer's transaction is still open"
         ));
@@ -187,33 +194,33 @@ impl Shift {
                 "due schedules have waited {}s for {} to be read up to offset {end}, in case they \
                  are cancelled there: it has a backlog, or a producer's transaction is still open",
                 waited.as_secs(),
-                self.place.id()
+                self.context.id()
             );
-            self.place.complain(SchedulerProblemKind::Waiting, message);
+            self.context.complain(SchedulerProblemKind::Waiting, message);
         }
     }
 
     /// Gives the cause, if due schedules may be waiting for a reload.
     fn report_late_reload(&mut self) -> Option<String> {
         let is_late =
-            self.timetable.shelf().horizon() < wall_millis() - LONG_WAIT.as_millis() as i64;
+            self.timetable.due_index().horizon() < wall_millis() - LONG_WAIT.as_millis() as i64;
         if !is_late || self.reload_began.elapsed() < LONG_WAIT {
             return None;
         }
         let message = format!(
             "due schedules may be waiting for `{}` to be read again; raise `max_buffered`, so that \
              each reading keeps more",
-            self.place.topics.store
+            self.context.topics.store
         );
         if self.complaints.admits(String::new(), Instant::now().into_std()) {
-            self.place.complain(SchedulerProblemKind::Waiting, message.clone());
+            self.context.complain(SchedulerProblemKind::Waiting, message.clone());
         }
         Some(message)
     }
 
     pub async fn check_layout(&mut self, interval: Duration) -> Result {
         if self.checked_at.elapsed() >= interval {
-            self.layout = self.place.check_layout(self.layout).await?;
+            self.layout = self.context.check_layout(self.layout).await?;
             self.checked_at = Instant::now();
         }
         Ok(())
@@ -229,7 +236,7 @@ impl Shift {
         }
         if self.reload.is_none() {
             let next = self.timetable.next_shelf(self.clocks());
-            self.reload = next.map(|shelf| Reload::begin(self.place.clone(), shelf));
+            self.reload = next.map(|due_index| Reload::begin(self.context.clone(), due_index));
         }
         Ok(())
     }

@@ -1,5 +1,7 @@
 //! The shell that carries out a coordinator's actions.
 
+pub(super) mod transactions;
+
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, Weak};
@@ -8,9 +10,9 @@ use std::time::Instant;
 use tokio::sync::{SemaphorePermit, mpsc, oneshot};
 use tokio::task::AbortHandle;
 
+use self::transactions::TxnState;
+use super::assignment_guard::AssignmentGuard;
 use super::meter::Meter;
-use super::tenure::Tenure;
-use super::transactor::Transactor;
 use super::{Membership, Route, Services};
 use crate::consumer::SharedValues;
 use crate::event::{Closed, PartitionId};
@@ -37,9 +39,9 @@ pub(crate) struct Partition {
     this: Weak<Self>,
     reservation: Reservation,
     pub(super) stop: Signal,
-    tenure: Tenure,
+    assignment_guard: AssignmentGuard,
     /// Unused unless the route is transactional.
-    pub(super) transactor: Transactor,
+    txn_state: TxnState,
     wake_listener: Box<dyn Fn() + Send + Sync>,
     state: Mutex<(PartitionState, HashMap<Worker, Task>)>,
 }
@@ -68,8 +70,8 @@ impl Partition {
             loaded: Signal::default(),
             reservation: services.budget.reserve(id.clone(), route.policy.bookkeeping()),
             stop: Signal::default(),
-            tenure: services.tenures.next(&id),
-            transactor: Transactor::new(membership),
+            assignment_guard: services.assignment_guards.next(&id),
+            txn_state: TxnState::new(membership),
             wake_listener: Box::new(wake_listener),
             state: Mutex::new((PartitionState::new(coordinator), HashMap::new())),
             id,
@@ -163,8 +165,8 @@ impl Partition {
         self.update(|coordinator, now| coordinator.ended(worker, ending, now));
     }
 
-    pub(super) async fn begin_tenure(&self) {
-        self.tenure.begin(&self.id).await;
+    pub(super) async fn await_earlier_assignments(&self) {
+        self.assignment_guard.begin(&self.id).await;
     }
 
     /// Waits for the route's `max_in_flight`. `None` if the stop signal comes first.
@@ -238,7 +240,7 @@ impl machine::Partition for Arc<Partition> {
             // Their `Drop` is the user's code.
             self.services.runtime.spawn(async { drop(values) });
         }
-        self.transactor.end_chores();
+        self.txn_state.abort_tasks();
     }
 
     fn is_transactional(&self) -> bool {

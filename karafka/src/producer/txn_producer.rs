@@ -7,7 +7,9 @@ use std::time::Duration;
 use tokio::sync::oneshot;
 
 use super::TransactionError;
-use crate::client::{self, ClientError, Code, Credentials, Entry, OnResult, ProducerClient, Reply};
+use crate::client::{
+    self, ClientError, Code, Entry, GroupMetadata, OnResult, ProducerClient, Reply,
+};
 use crate::properties::Properties;
 use crate::record::Record;
 use crate::sync::BoxFuture;
@@ -16,11 +18,11 @@ use crate::sync::BoxFuture;
 const LONGEST_STEP: Duration = Duration::from_secs(15);
 
 /// A step is under way once it is called for, whether or not its future is awaited.
-pub(crate) trait Writer: Send + Sync {
+pub(crate) trait TxnProducer: Send + Sync {
     /// Aborts a transaction that was left open.
     fn begin(&self) -> Reply<'static, ()>;
 
-    /// As [`Outlet::send`](super::Outlet::send).
+    /// As [`RecordSink::send`](super::RecordSink::send).
     fn send(
         &self,
         record: &Record,
@@ -28,62 +30,63 @@ pub(crate) trait Writer: Send + Sync {
         on_result: OnResult,
     ) -> Result<(), ClientError>;
 
-    /// Commits the records, and `offset` for the writer's group. Dropping the future leaves the
+    /// Commits the records, and `offset` for the producer's group. Dropping the future leaves the
     /// outcome unknown.
     fn commit(&self, offset: Option<Entry>) -> BoxFuture<'static, Result<(), TransactionError>>;
 
     /// Gives what had made the transaction fail, if anything had.
     fn abort(&self) -> BoxFuture<'static, Option<ClientError>>;
 
-    /// False once it is fenced, or an outcome is unknown. Only a new writer with the same id can
+    /// False once it is fenced, or an outcome is unknown. Only a new producer with the same id can
     /// then tell what is committed. Also false once its next transaction is bound to fail.
     fn is_usable(&self) -> bool;
 }
 
-/// Gives the credentials of the member whose offsets a writer commits, while it owns them.
-pub(crate) type Member = Box<dyn Fn() -> Result<Credentials, ClientError> + Send>;
+/// Gives the credentials of the member whose offsets a producer commits, while it owns them.
+pub(crate) type GroupMetadataSource = Box<dyn Fn() -> Result<GroupMetadata, ClientError> + Send>;
 
-type Step = Box<dyn FnOnce(&mut Clerk) + Send>;
+type Step = Box<dyn FnOnce(&mut TxnThread) + Send>;
 
-pub(crate) struct KafkaWriter {
+pub(crate) struct KafkaTxnProducer {
     client: Arc<ProducerClient>,
     steps: mpsc::Sender<Step>,
-    is_spoilt: Arc<AtomicBool>,
+    is_unusable: Arc<AtomicBool>,
     outlasts_refusals: bool,
     /// For sending an offset and ending its transaction.
     patience: Duration,
 }
 
-impl KafkaWriter {
-    /// Fences earlier writers with this id.
+impl KafkaTxnProducer {
+    /// Fences earlier producers with this id.
     pub async fn connect(
         producer: &Properties,
         id: &str,
-        member: Option<Member>,
+        member: Option<GroupMetadataSource>,
     ) -> Result<Self, ClientError> {
         let properties = client::transactional(producer, id);
         let client = Arc::new(ProducerClient::new(&properties)?);
-        let ((steps, inbox), is_spoilt) = (mpsc::channel::<Step>(), Arc::<AtomicBool>::default());
+        let ((steps, inbox), is_unusable) = (mpsc::channel::<Step>(), Arc::<AtomicBool>::default());
         // Shorter than a request's, so that librdkafka never repeats one that timed out.
         let timeout = LONGEST_STEP.min(client::request_timeout(&properties).mul_f64(0.9));
-        let mut clerk = Clerk {
+        let mut txn_thread = TxnThread {
             client: client.clone(),
             member,
             timeout,
             is_open: false,
-            is_spoilt: is_spoilt.clone(),
+            is_unusable: is_unusable.clone(),
         };
         let work = move || {
-            inbox.iter().for_each(|step| step(&mut clerk));
-            clerk.abort();
+            inbox.iter().for_each(|step| step(&mut txn_thread));
+            txn_thread.abort();
         };
         let thread = std::thread::Builder::new().name("karafka-transactions".into());
         thread.spawn(work).map_err(|error| ClientError::new(Code::FAILED, error.to_string()))?;
-        let writer =
-            Self { client, steps, is_spoilt, outlasts_refusals: false, patience: timeout * 2 };
-        let initialized = writer.run(|clerk| clerk.client.init_transactions(LONGEST_STEP));
+        let txn_producer =
+            Self { client, steps, is_unusable, outlasts_refusals: false, patience: timeout * 2 };
+        let initialized =
+            txn_producer.run(|txn_thread| txn_thread.client.init_transactions(LONGEST_STEP));
         initialized.await?.map_err(|error| error.about(&format!("transactional id `{id}`")))?;
-        Ok(writer)
+        Ok(txn_producer)
     }
 
     /// Keeps it usable after a broker has refused a record. The next transaction that writes to that
@@ -94,9 +97,9 @@ impl KafkaWriter {
 
     /// Whether the group takes this offset. Nothing is committed.
     pub async fn offer(&self, offset: Entry) -> Result<(), ClientError> {
-        let offered = self.run(|clerk| {
-            let offered = clerk.begin().and_then(|()| clerk.send_offset(offset));
-            clerk.abort();
+        let offered = self.run(|txn_thread| {
+            let offered = txn_thread.begin().and_then(|()| txn_thread.send_offset(offset));
+            txn_thread.abort();
             offered
         });
         within(self.patience, offered).await?
@@ -104,20 +107,20 @@ impl KafkaWriter {
 
     fn run<T: Send + 'static>(
         &self,
-        step: impl FnOnce(&mut Clerk) -> T + Send + 'static,
+        step: impl FnOnce(&mut TxnThread) -> T + Send + 'static,
     ) -> Reply<'static, T> {
         let (done, result) = oneshot::channel();
         // If the thread is gone, so is `done`.
-        let _ = self.steps.send(Box::new(|clerk| _ = done.send(step(clerk))));
+        let _ = self.steps.send(Box::new(|txn_thread| _ = done.send(step(txn_thread))));
         Box::pin(async {
             result.await.map_err(|_| ClientError::new(Code::FAILED, "the producer stopped"))
         })
     }
 }
 
-impl Writer for KafkaWriter {
+impl TxnProducer for KafkaTxnProducer {
     fn begin(&self) -> Reply<'static, ()> {
-        let begun = self.run(Clerk::begin);
+        let begun = self.run(TxnThread::begin);
         Box::pin(async { begun.await? })
     }
 
@@ -131,9 +134,9 @@ impl Writer for KafkaWriter {
     }
 
     fn commit(&self, offset: Option<Entry>) -> BoxFuture<'static, Result<(), TransactionError>> {
-        let mut unheard = SpoilOnDrop(Some(self.is_spoilt.clone()));
+        let mut unheard = UnusableOnDrop(Some(self.is_unusable.clone()));
         let has_offset = offset.is_some();
-        let mut committed = self.run(|clerk| clerk.commit(offset));
+        let mut committed = self.run(|txn_thread| txn_thread.commit(offset));
         if has_offset {
             committed = Box::pin(within(self.patience, committed));
         }
@@ -145,13 +148,13 @@ impl Writer for KafkaWriter {
     }
 
     fn abort(&self) -> BoxFuture<'static, Option<ClientError>> {
-        let aborted = self.run(Clerk::abort);
+        let aborted = self.run(TxnThread::abort);
         Box::pin(async { aborted.await.unwrap_or_else(Some) })
     }
 
     fn is_usable(&self) -> bool {
         let is_sound = self.outlasts_refusals || !self.client.has_gap();
-        is_sound && !self.is_spoilt.load(SeqCst) && !self.client.is_broken()
+        is_sound && !self.is_unusable.load(SeqCst) && !self.client.is_broken()
     }
 }
 
@@ -161,39 +164,39 @@ async fn within<T>(patience: Duration, step: Reply<'static, T>) -> Result<T, Cli
     tokio::time::timeout(patience, step).await.map_err(|_| silence())?
 }
 
-struct SpoilOnDrop(Option<Arc<AtomicBool>>);
+struct UnusableOnDrop(Option<Arc<AtomicBool>>);
 
-impl SpoilOnDrop {
+impl UnusableOnDrop {
     fn disarm(&mut self) {
         self.0 = None;
     }
 }
 
-impl Drop for SpoilOnDrop {
+impl Drop for UnusableOnDrop {
     fn drop(&mut self) {
-        self.0.iter().for_each(|is_spoilt| is_spoilt.store(true, SeqCst));
+        self.0.iter().for_each(|is_unusable| is_unusable.store(true, SeqCst));
     }
 }
 
 /// Makes the calls that block, on a thread of its own: tokio would wait for its pool at shutdown.
-struct Clerk {
+struct TxnThread {
     client: Arc<ProducerClient>,
-    member: Option<Member>,
+    member: Option<GroupMetadataSource>,
     timeout: Duration,
     is_open: bool,
-    is_spoilt: Arc<AtomicBool>,
+    is_unusable: Arc<AtomicBool>,
 }
 
-impl Clerk {
+impl TxnThread {
     fn begin(&mut self) -> Result<(), ClientError> {
         self.abort();
-        if self.is_spoilt.load(SeqCst) {
+        if self.is_unusable.load(SeqCst) {
             return Err(ClientError::new(
                 Code::FAILED,
                 "the producer's last transaction did not end",
             ));
         }
-        self.client.begin_transaction().inspect_err(|_| self.spoil())?;
+        self.client.begin_transaction().inspect_err(|_| self.mark_unusable())?;
         self.is_open = true;
         Ok(())
     }
@@ -229,7 +232,7 @@ impl Clerk {
     }
 
     /// The broker cannot tell a late request to end one transaction from a request to end the next.
-    /// So after any that may have been sent twice, only a new writer with a new epoch goes on.
+    /// So after any that may have been sent twice, only a new producer with a new epoch goes on.
     fn end<E>(
         &mut self,
         end: impl FnOnce(&ProducerClient, Duration) -> Result<(), E>,
@@ -237,12 +240,12 @@ impl Clerk {
         let result = end(&self.client, self.timeout);
         self.is_open = false;
         if result.is_err() || self.client.is_in_doubt() {
-            self.spoil();
+            self.mark_unusable();
         }
         result
     }
 
-    fn spoil(&self) {
-        self.is_spoilt.store(true, SeqCst);
+    fn mark_unusable(&self) {
+        self.is_unusable.store(true, SeqCst);
     }
 }

@@ -19,19 +19,19 @@ use crate::sync::BoxFuture;
 const MOST_CONNECTIONS: usize = 64;
 const LONGEST_CONNECTION: Duration = Duration::from_secs(15);
 
-pub(super) struct Door {
+pub(super) struct LimitedListener {
     socket: TcpListener,
     /// Oldest first. Dropping one closes its connection.
     open: VecDeque<oneshot::Sender<()>>,
 }
 
-impl Door {
+impl LimitedListener {
     pub fn new(socket: TcpListener) -> Self {
         Self { socket, open: VecDeque::new() }
     }
 }
 
-impl Listener for Door {
+impl Listener for LimitedListener {
     type Io = Connection;
     type Addr = SocketAddr;
 

@@ -20,13 +20,13 @@ pub(crate) struct Counts {
 /// To count a replacement once, an id must be remembered. So this follows only the ids whose hash
 /// begins with `halvings` zeros, and takes each to stand for the others.
 #[derive(Default)]
-pub(super) struct Census {
+pub(super) struct ScheduleCounter {
     halvings: u32,
     /// The day, or `None` if it is held back.
     sample: HashMap<u64, Option<i32>>,
 }
 
-impl Census {
+impl ScheduleCounter {
     pub fn set(&mut self, id: &[u8], due: Option<i64>) {
         let hash = hash(id);
         if hash.leading_zeros() >= self.halvings {
@@ -67,13 +67,13 @@ mod tests {
 
     #[test]
     fn many_schedules_are_counted_closely_in_bounded_memory() {
-        let mut census = Census::default();
+        let mut counter = ScheduleCounter::default();
         let ids = || (0..200_000_u32).map(u32::to_be_bytes);
-        ids().for_each(|id| census.set(&id, Some(0)));
-        ids().step_by(2).for_each(|id| census.set(&id, Some(DAY)));
-        ids().step_by(4).for_each(|id| census.remove(&id));
-        let Counts { per_day, is_exact, .. } = census.added_to(BTreeMap::new());
+        ids().for_each(|id| counter.set(&id, Some(0)));
+        ids().step_by(2).for_each(|id| counter.set(&id, Some(DAY)));
+        ids().step_by(4).for_each(|id| counter.remove(&id));
+        let Counts { per_day, is_exact, .. } = counter.added_to(BTreeMap::new());
         assert!(per_day[&0].abs_diff(100_000) < 5000 && per_day[&1].abs_diff(50_000) < 2500);
-        assert!(!is_exact && census.sample.len() <= SAMPLE);
+        assert!(!is_exact && counter.sample.len() <= SAMPLE);
     }
 }

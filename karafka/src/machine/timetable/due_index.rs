@@ -1,16 +1,16 @@
-//! The schedules that are due within a stretch of time, in bounded memory.
+//! The schedules that are due within a flush group of time, in bounded memory.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use super::DAY;
-use super::census::{Census, Counts};
+use super::counter::{Counts, ScheduleCounter};
 
 /// What the maps and the allocator spend on a schedule.
 const OVERHEAD: usize = 240;
 
 /// Orders schedules. With the id, a horizon can part any number that are due at one time.
-pub(crate) type Place = (i64, Arc<[u8]>);
+pub(crate) type DueKey = (i64, Arc<[u8]>);
 
 /// What a record of the store does to its id.
 #[derive(Clone, Copy, Debug)]
@@ -37,20 +37,20 @@ pub(crate) struct Schedule {
 
 /// Has every live schedule from `start` up to `horizon`. The horizon comes nearer whenever they
 /// outgrow the budget; what lies behind it is only counted.
-pub(crate) struct Shelf {
-    start: Place,
-    horizon: Place,
+pub(crate) struct DueIndex {
+    start: DueKey,
+    horizon: DueKey,
     /// The bytes of the schedule at the horizon, if it is there for want of room.
     next_size: usize,
     budget: usize,
     bytes: usize,
-    schedules: BTreeMap<Place, (u32, Arc<[u8]>)>,
+    schedules: BTreeMap<DueKey, (u32, Arc<[u8]>)>,
     due_of: HashMap<Arc<[u8]>, i64>,
     per_day: BTreeMap<i64, u64>,
-    others: Census,
+    others: ScheduleCounter,
 }
 
-impl Shelf {
+impl DueIndex {
     /// For all that is due before `horizon`.
     pub fn new(horizon: i64, budget: usize) -> Self {
         let (schedules, due_of, per_day, others) = Default::default();
@@ -100,15 +100,15 @@ impl Shelf {
     }
 
     /// The place before which no schedule is live, once these are retired.
-    pub fn floor(&self, retired: &[Schedule]) -> Place {
+    pub fn floor(&self, retired: &[Schedule]) -> DueKey {
         let retired: HashSet<_> = retired.iter().map(|schedule| &schedule.id).collect();
         self.schedules.keys().find(|(_, id)| !retired.contains(id)).unwrap_or(&self.horizon).clone()
     }
 
     /// Takes the store's [`floor`](Self::floor), after seeing all of it. Until they are compacted,
-    /// retired schedules fill a shelf before their tombstones empty it, and the horizon would move
+    /// retired schedules fill a due index before their tombstones empty it, and the horizon would move
     /// past them by only one budget for each pass.
-    pub fn skip_to(&mut self, floor: Place) {
+    pub fn skip_to(&mut self, floor: DueKey) {
         if floor > self.horizon {
             (self.horizon, self.next_size) = (floor, 0);
         }
@@ -168,14 +168,14 @@ impl Shelf {
         }
     }
 
-    fn insert(&mut self, place: Place, refusals: u32, envelope: Arc<[u8]>) {
+    fn insert(&mut self, place: DueKey, refusals: u32, envelope: Arc<[u8]>) {
         self.bytes += OVERHEAD + place.1.len() + envelope.len();
         *self.per_day.entry(place.0 / DAY).or_default() += 1;
         self.due_of.insert(place.1.clone(), place.0);
         self.schedules.insert(place, (refusals, envelope));
     }
 
-    fn remove(&mut self, place: &Place) {
+    fn remove(&mut self, place: &DueKey) {
         let Some((_, envelope)) = self.schedules.remove(place) else { return };
         self.bytes -= OVERHEAD + place.1.len() + envelope.len();
         let day = place.0 / DAY;

@@ -1,10 +1,12 @@
 //! The clocks, the producers and the faults around a scheduler.
 
+mod scheduler;
+
 use fastrand::Rng;
 
+use self::scheduler::SchedulerRun;
 use super::checker::Checker;
 use super::logs::{Inbox, Store, Value};
-use super::scheduler::Shift;
 use crate::machine::timetable::{Clocks, DAY};
 
 /// The jobs that a scheduler gets to finish, once the faults have ended.
@@ -46,7 +48,7 @@ pub struct World {
     pub inbox: Inbox,
     pub store: Store,
     pub checker: Checker,
-    pub shift: Option<Shift>,
+    pub run: Option<SchedulerRun>,
     pub rates: Rates,
     pub budget: usize,
     /// Due times, jumps and backoffs lie within this many milliseconds.
@@ -85,7 +87,7 @@ impl World {
         let (ids, budget) = (one_of(&[2, 8, 40]), one_of(&[0, 600, 1500, 4000, 1 << 20]) as usize);
         let (pace, scan_pace) = (one_of(&[1, 4, 30]) as usize, one_of(&[3, 20, 1000]) as usize);
         let clock = Clock { steady: 0, wall_ahead: 20_000 * DAY * 1000 + rng.i64(0..DAY * 1000) };
-        let (inbox, store, checker, shift) = Default::default();
+        let (inbox, store, checker, run) = Default::default();
         let is_crowded = seed % 250 == 249;
         Self {
             rng,
@@ -94,7 +96,7 @@ impl World {
             inbox,
             store,
             checker,
-            shift,
+            run,
             rates,
             budget,
             spread,
@@ -137,9 +139,9 @@ impl World {
     fn job(&mut self) -> bool {
         self.clock.steady += self.rng.i64(0..self.latency);
         let is_idle = self.work();
-        if let Some(shift) = &self.shift {
-            self.checker.within_budget(shift.timetable.shelf(), self.budget);
-            self.checker.matches(shift.timetable.shelf());
+        if let Some(run) = &self.run {
+            self.checker.within_budget(run.timetable.due_index(), self.budget);
+            self.checker.matches(run.timetable.due_index());
         }
         is_idle
     }
@@ -160,7 +162,7 @@ impl World {
     fn disturb(&mut self) {
         self.meanwhile();
         if self.chance(self.rates.compaction) {
-            self.compact(self.shift.as_ref().is_some_and(|shift| shift.reload.is_some()));
+            self.compact(self.run.as_ref().is_some_and(|run| run.reload.is_some()));
         }
         if self.chance(self.rates.new_budget) {
             self.budget = self.rng.usize(..5000);
@@ -168,7 +170,7 @@ impl World {
             self.checker.circumstances_changed();
         }
         if self.chance(self.rates.crash / 5) {
-            self.shift = None;
+            self.run = None;
         }
     }
 

@@ -3,16 +3,16 @@
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
-use super::writer::{KafkaWriter, Writer};
-use crate::client::{self, ClientError, Code, Hurry, OnResult, ProducerClient, Reply};
+use super::txn_producer::{KafkaTxnProducer, TxnProducer};
+use crate::client::{self, ClientError, Code, NoLinger, OnResult, ProducerClient, Reply};
 use crate::properties::Properties;
 use crate::record::Record;
 use crate::sync::{lock, unique_name};
 
 /// How many producers of ended transactions are kept for the next ones.
-const SPARE_WRITERS: usize = 4;
+const SPARE_TXN_PRODUCERS: usize = 4;
 
-pub(crate) trait Outlet: Send + Sync {
+pub(crate) trait RecordSink: Send + Sync {
     /// Queues a copy of `record`. Unless this fails, `on_result` is called exactly once.
     fn send(
         &self,
@@ -32,7 +32,7 @@ pub(crate) trait Outlet: Send + Sync {
     }
 
     /// One that compresses each record alone, whatever its size.
-    fn for_large_records(&self) -> Option<Arc<dyn Outlet>> {
+    fn for_large_records(&self) -> Option<Arc<dyn RecordSink>> {
         None
     }
 
@@ -40,7 +40,7 @@ pub(crate) trait Outlet: Send + Sync {
     fn refused(&self, _error: &ClientError) {}
 
     /// Makes queued records leave without waiting out `linger.ms`.
-    fn hurry(&self) -> Option<Hurry> {
+    fn skip_linger(&self) -> Option<NoLinger> {
         None
     }
 
@@ -50,15 +50,15 @@ pub(crate) trait Outlet: Send + Sync {
         0
     }
 
-    /// A writer that nobody else uses, for one transaction.
-    fn lend_writer(&self) -> Reply<'_, Arc<dyn Writer>>;
+    /// A producer that nobody else uses, for one transaction.
+    fn lend_txn_producer(&self) -> Reply<'_, Arc<dyn TxnProducer>>;
 
-    fn take_back(&self, _writer: Arc<dyn Writer>) {}
+    fn take_back(&self, _writer: Arc<dyn TxnProducer>) {}
 }
 
-pub(super) struct Nowhere;
+pub(super) struct NoCluster;
 
-impl Nowhere {
+impl NoCluster {
     fn refusal() -> ClientError {
         let text = "the app has no default cluster; set `brokers`, or send with \
                     `AppHandle::cluster_producer`";
@@ -66,29 +66,29 @@ impl Nowhere {
     }
 }
 
-impl Outlet for Nowhere {
+impl RecordSink for NoCluster {
     fn send(&self, _: &Record, _: Option<i64>, _: OnResult) -> Result<(), ClientError> {
         Err(Self::refusal())
     }
 
-    fn lend_writer(&self) -> Reply<'_, Arc<dyn Writer>> {
+    fn lend_txn_producer(&self) -> Reply<'_, Arc<dyn TxnProducer>> {
         Box::pin(async { Err(Self::refusal()) })
     }
 }
 
 /// Writes to a cluster, outside transactions.
-pub(super) struct KafkaOutlet {
+pub(super) struct KafkaSink {
     properties: Properties,
     /// Built on first use, and again after a fatal error.
     client: Mutex<Option<Arc<ProducerClient>>>,
-    spare_writers: Mutex<Vec<Arc<dyn Writer>>>,
-    for_large_records: OnceLock<Arc<KafkaOutlet>>,
+    spare_txn_producers: Mutex<Vec<Arc<dyn TxnProducer>>>,
+    for_large_records: OnceLock<Arc<KafkaSink>>,
 }
 
-impl KafkaOutlet {
+impl KafkaSink {
     pub fn new(properties: Properties) -> Self {
-        let (client, spare_writers, for_large_records) = Default::default();
-        Self { properties, client, spare_writers, for_large_records }
+        let (client, spare_txn_producers, for_large_records) = Default::default();
+        Self { properties, client, spare_txn_producers, for_large_records }
     }
 
     fn client(&self) -> Result<Arc<ProducerClient>, ClientError> {
@@ -100,7 +100,7 @@ impl KafkaOutlet {
     }
 }
 
-impl Outlet for KafkaOutlet {
+impl RecordSink for KafkaSink {
     fn send(
         &self,
         record: &Record,
@@ -117,47 +117,47 @@ impl Outlet for KafkaOutlet {
         })
     }
 
-    fn for_large_records(&self) -> Option<Arc<dyn Outlet>> {
+    fn for_large_records(&self) -> Option<Arc<dyn RecordSink>> {
         let build = || Arc::new(Self::new(client::for_large_records(&self.properties)));
         Some(self.for_large_records.get_or_init(build).clone())
     }
 
-    fn hurry(&self) -> Option<Hurry> {
-        lock(&self.client).clone().map(ProducerClient::hurry)
+    fn skip_linger(&self) -> Option<NoLinger> {
+        lock(&self.client).clone().map(ProducerClient::skip_linger)
     }
 
     fn close(&self, deadline: Instant) -> usize {
-        lock(&self.spare_writers).clear();
+        lock(&self.spare_txn_producers).clear();
         // Its records are all awaited.
-        self.for_large_records.get().map(|outlet| outlet.close(deadline));
+        self.for_large_records.get().map(|sink| sink.close(deadline));
         let Some(client) = lock(&self.client).take() else {
             return 0;
         };
-        let _hurry = client.clone().hurry();
+        let _hurry = client.clone().skip_linger();
         while client.unanswered() > 0 && Instant::now() < deadline {
             std::thread::sleep(Duration::from_millis(2));
         }
         client.unanswered()
     }
 
-    fn lend_writer(&self) -> Reply<'_, Arc<dyn Writer>> {
+    fn lend_txn_producer(&self) -> Reply<'_, Arc<dyn TxnProducer>> {
         Box::pin(async {
-            let spare =
-                std::iter::from_fn(|| lock(&self.spare_writers).pop()).find(|w| w.is_usable());
+            let spare = std::iter::from_fn(|| lock(&self.spare_txn_producers).pop())
+                .find(|w| w.is_usable());
             match spare {
-                Some(writer) => Ok(writer),
+                Some(txn_producer) => Ok(txn_producer),
                 None => {
                     let id = format!("karafka:producer:{}", unique_name());
-                    Ok(Arc::new(KafkaWriter::connect(&self.properties, &id, None).await?) as _)
+                    Ok(Arc::new(KafkaTxnProducer::connect(&self.properties, &id, None).await?) as _)
                 }
             }
         })
     }
 
-    fn take_back(&self, writer: Arc<dyn Writer>) {
-        let mut spare = lock(&self.spare_writers);
-        if spare.len() < SPARE_WRITERS && writer.is_usable() {
-            spare.push(writer);
+    fn take_back(&self, txn_producer: Arc<dyn TxnProducer>) {
+        let mut spare = lock(&self.spare_txn_producers);
+        if spare.len() < SPARE_TXN_PRODUCERS && txn_producer.is_usable() {
+            spare.push(txn_producer);
         }
     }
 }

@@ -1,13 +1,14 @@
 //! The producer of a transactional route's partition: its life, and the commits that it makes.
 //!
 //! Two things keep a former owner out. Its offsets carry credentials that were taken while it held
-//! the partition, which the broker refuses once the partition has moved. And the new owner's writer
+//! the partition, which the broker refuses once the partition has moved. And the new owner's producer
 //! has the same id, so it ends whatever the former one left open.
 
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use karafka_rules::RouteKind;
 use tokio::sync::MutexGuard;
 use tokio::task::AbortHandle;
 
@@ -17,8 +18,8 @@ use crate::cluster::{ProducerSpec, Transactions};
 use crate::consumer::{CommitError, Revoked};
 use crate::event::Event;
 use crate::machine::listener::Recreated;
-use crate::machine::{Claim, Commit, Target, Void};
-use crate::producer::{Scope, TransactionError, Writer};
+use crate::machine::{Commit, StaleEpoch, Target, TxnOffsets};
+use crate::producer::{Scope, TransactionError, TxnProducer};
 use crate::sync::lock;
 
 /// How old the group's word that a partition is ours may be, when nothing has gone wrong.
@@ -33,35 +34,36 @@ pub(crate) struct Membership {
     pub recreated: Arc<Mutex<Recreated>>,
 }
 
-pub(super) struct Transactor {
+pub(super) struct TxnState {
     membership: Membership,
     /// Held by whoever may have a transaction open.
     turn: tokio::sync::Mutex<()>,
     /// One that is unusable stays until it has been replaced.
-    writer: tokio::sync::Mutex<Option<CurrentWriter>>,
+    txn_producer: tokio::sync::Mutex<Option<CurrentProducer>>,
     expects_large_records: AtomicBool,
-    /// A new writer has found another commit than was known, and no instance has been told.
+    /// A new producer has found another commit than was known, and no instance has been told.
     has_moved: AtomicBool,
     /// When the last transaction began.
     began: Mutex<Option<Instant>>,
     /// The task that commits alone, and the one that fences.
-    chores: [Mutex<Option<AbortHandle>>; 2],
+    tasks: [Mutex<Option<AbortHandle>>; 2],
 }
 
-struct CurrentWriter {
-    writer: Arc<dyn Writer>,
+struct CurrentProducer {
+    txn_producer: Arc<dyn TxnProducer>,
     used_at: Instant,
     is_for_large_records: bool,
 }
 
-impl Transactor {
+impl TxnState {
     pub fn new(membership: Membership) -> Self {
-        let (turn, writer, expects_large_records, has_moved, began, chores) = Default::default();
-        Self { membership, turn, writer, expects_large_records, has_moved, began, chores }
+        let (turn, txn_producer, expects_large_records, has_moved, began, tasks) =
+            Default::default();
+        Self { membership, turn, txn_producer, expects_large_records, has_moved, began, tasks }
     }
 
-    pub fn end_chores(&self) {
-        self.chores.iter().filter_map(|chore| lock(chore).take()).for_each(|chore| chore.abort());
+    pub fn abort_tasks(&self) {
+        self.tasks.iter().filter_map(|chore| lock(chore).take()).for_each(|chore| chore.abort());
     }
 }
 
@@ -72,29 +74,30 @@ impl Partition {
 
     /// Waits until no other transaction of this partition can be open.
     pub async fn turn_to_transact(&self) -> MutexGuard<'_, ()> {
-        self.transactor.turn.lock().await
+        self.txn_state.turn.lock().await
     }
 
-    pub(super) async fn turn_if_transactional(&self) -> Option<MutexGuard<'_, ()>> {
+    pub async fn turn_if_transactional(&self) -> Option<MutexGuard<'_, ()>> {
         if self.is_transactional() { Some(self.turn_to_transact().await) } else { None }
     }
 
     /// For how long the last transaction has been open, and for how long it may be.
-    pub(super) fn transaction_age(&self) -> Option<(Duration, Duration)> {
-        let began = (*lock(&self.transactor.began))?;
-        Some((began.elapsed(), self.transactor.membership.transactions.timeout()?))
+    pub fn transaction_age(&self) -> Option<(Duration, Duration)> {
+        let began = (*lock(&self.txn_state.began))?;
+        Some((began.elapsed(), self.txn_state.membership.transactions.timeout()?))
     }
 
     /// Builds one if need be. The partition then stands where the group's commit says.
-    pub async fn writer(self: &Arc<Self>) -> Result<Arc<dyn Writer>, ClientError> {
-        let (mut current, now) = (self.transactor.writer.lock().await, Instant::now());
-        let is_for_large_records = self.transactor.expects_large_records.load(SeqCst);
+    pub async fn txn_producer(self: &Arc<Self>) -> Result<Arc<dyn TxnProducer>, ClientError> {
+        let (mut current, now) = (self.txn_state.txn_producer.lock().await, Instant::now());
+        let is_for_large_records = self.txn_state.expects_large_records.load(SeqCst);
         let confirmed_since = match &mut *current {
             Some(it)
-                if it.writer.is_usable() && it.is_for_large_records == is_for_large_records =>
+                if it.txn_producer.is_usable()
+                    && it.is_for_large_records == is_for_large_records =>
             {
                 it.used_at = now;
-                return Ok(it.writer.clone());
+                return Ok(it.txn_producer.clone());
             }
             Some(_) => now,
             None => now.checked_sub(TRUSTED_FOR).unwrap_or(now),
@@ -102,24 +105,27 @@ impl Partition {
         let this = Arc::downgrade(self);
         let spec = ProducerSpec {
             partition: self.id.clone(),
-            is_scheduler: self.route.policy.options.is_scheduler,
+            kind: self.route.policy.options.kind,
             is_for_large_records,
             is_owned: Arc::new(move || this.upgrade().is_some_and(|this| this.is_owned())),
         };
-        let writer =
-            self.transactor.membership.transactions.producer(spec, confirmed_since).await?;
+        let txn_producer =
+            self.txn_state.membership.transactions.producer(spec, confirmed_since).await?;
         let commit = self.group_commit().await?;
         if self.update(|coordinator, now| coordinator.reconcile(commit, now)) {
-            self.transactor.has_moved.store(true, SeqCst);
+            self.txn_state.has_moved.store(true, SeqCst);
         }
-        *current =
-            Some(CurrentWriter { writer: writer.clone(), used_at: now, is_for_large_records });
-        Ok(writer)
+        *current = Some(CurrentProducer {
+            txn_producer: txn_producer.clone(),
+            used_at: now,
+            is_for_large_records,
+        });
+        Ok(txn_producer)
     }
 
-    /// Chooses the kind of writer for the transactions that begin from now on.
-    pub(super) fn expect_large_records(&self, expects: bool) {
-        self.transactor.expects_large_records.store(expects, SeqCst);
+    /// Chooses the kind of producer for the transactions that begin from now on.
+    pub fn expect_large_records(&self, expects: bool) {
+        self.txn_state.expects_large_records.store(expects, SeqCst);
     }
 
     /// Asks the broker for it.
@@ -130,34 +136,39 @@ impl Partition {
     }
 
     /// Whether the broker may have a commit that the coordinator does not know of.
-    pub(super) async fn is_in_doubt(&self) -> bool {
-        self.transactor.writer.lock().await.as_ref().is_some_and(|it| !it.writer.is_usable())
+    pub async fn is_in_doubt(&self) -> bool {
+        self.txn_state
+            .txn_producer
+            .lock()
+            .await
+            .as_ref()
+            .is_some_and(|it| !it.txn_producer.is_usable())
     }
 
-    /// Whether a new writer has moved the partition since this was last asked.
+    /// Whether a new producer has moved the partition since this was last asked.
     pub fn take_move(&self) -> bool {
-        self.transactor.has_moved.swap(false, SeqCst)
+        self.txn_state.has_moved.swap(false, SeqCst)
     }
 
     /// A transaction that begins with its first record. It is for whoever has the turn.
-    pub(super) fn scope(self: &Arc<Self>) -> Scope {
-        *lock(&self.transactor.began) = None;
+    pub fn scope(self: &Arc<Self>) -> Scope {
+        *lock(&self.txn_state.began) = None;
         // The user may keep the scope's producer, which must not keep the assignment.
         let this = Arc::downgrade(self);
         Scope::new(move || {
             let this = this.upgrade();
             Box::pin(async {
                 let this = this.ok_or(Code::UNKNOWN_MEMBER_ID)?;
-                let writer = this.writer().await?;
-                *lock(&this.transactor.began) = Some(Instant::now());
-                Ok(writer)
+                let txn_producer = this.txn_producer().await?;
+                *lock(&this.txn_state.began) = Some(Instant::now());
+                Ok(txn_producer)
             })
         })
     }
 
     /// The offset that a seek to `target` leads to. `None` while the place to start is not known,
     /// when a seek is part of deciding that.
-    pub(super) async fn offset_of(&self, target: Target) -> Result<Option<i64>, Revoked> {
+    pub async fn offset_of(&self, target: Target) -> Result<Option<i64>, Revoked> {
         if self.inspect(|coordinator| coordinator.finished_below().is_none()) {
             return Ok(None);
         }
@@ -172,12 +183,16 @@ impl Partition {
     }
 
     /// Commits the scope's records together with the offset that follows from `claim`.
-    pub async fn transact(&self, scope: &Scope, claim: Option<Claim>) -> Result<(), CommitError> {
+    pub async fn transact(
+        &self,
+        scope: &Scope,
+        claim: Option<TxnOffsets>,
+    ) -> Result<(), CommitError> {
         scope.begin().await?;
         let commit = match self.if_owned(|coordinator| coordinator.commit_with(claim.as_ref())) {
             Some(Ok(Some(commit))) => commit,
             Some(Ok(None)) => return Ok(scope.commit(None).await?),
-            Some(Err(Void)) => return Err(moved().into()),
+            Some(Err(StaleEpoch)) => return Err(moved().into()),
             None => return Err(Revoked(self.id.clone()).into()),
         };
         let (partition, offset, sent_at) = (self.id.clone(), commit.offset, Instant::now());
@@ -192,7 +207,7 @@ impl Partition {
             Err(_) => {}
         });
         result?;
-        let Membership { transactions, recreated } = &self.transactor.membership;
+        let Membership { transactions, recreated } = &self.txn_state.membership;
         transactions.committed(sent_at);
         lock(recreated).committed(&partition, sent_at);
         self.services.reporter.report(Event::Committed { partition, offset });
@@ -202,7 +217,7 @@ impl Partition {
     /// Commits what no call has: what filters dropped, transaction markers, and a new position.
     pub fn commit_alone(self: &Arc<Self>) {
         if self.inspect(|coordinator| coordinator.uncommitted().is_some()) {
-            self.begin_chore(0, self.clone().commit_until_stored());
+            self.spawn_task(0, self.clone().commit_until_stored());
         }
     }
 
@@ -233,31 +248,32 @@ impl Partition {
     pub fn fence_former_owner(self: &Arc<Self>) {
         let this = self.clone();
         // If it fails, so does the next try at reading, which calls this again.
-        self.begin_chore(1, async move { _ = this.writer().await });
+        self.spawn_task(1, async move { _ = this.txn_producer().await });
     }
 
     pub fn close_idle_producer(&self) {
-        let Transactor { turn, writer, membership, .. } = &self.transactor;
+        let TxnState { turn, txn_producer, membership, .. } = &self.txn_state;
         // A scheduler's schedules are good only for as long as its producer has the store.
-        let may_close = self.is_transactional() && !self.route.policy.options.is_scheduler;
+        let may_close =
+            self.is_transactional() && self.route.policy.options.kind == RouteKind::Consumer;
         let Some(time) = may_close.then(|| membership.transactions.idle_limit()).flatten() else {
             return;
         };
-        if let (Ok(_turn), Ok(mut writer)) = (turn.try_lock(), writer.try_lock()) {
-            writer.take_if(|it| it.writer.is_usable() && it.used_at.elapsed() >= time);
+        if let (Ok(_turn), Ok(mut txn_producer)) = (turn.try_lock(), txn_producer.try_lock()) {
+            txn_producer.take_if(|it| it.txn_producer.is_usable() && it.used_at.elapsed() >= time);
         }
     }
 
     /// Unless it is running already.
-    fn begin_chore(&self, index: usize, work: impl Future<Output = ()> + Send + 'static) {
-        let mut chore = lock(&self.transactor.chores[index]);
+    fn spawn_task(&self, index: usize, work: impl Future<Output = ()> + Send + 'static) {
+        let mut chore = lock(&self.txn_state.tasks[index]);
         if chore.as_ref().is_none_or(AbortHandle::is_finished) && !self.is_released() {
             *chore = Some(self.services.runtime.spawn(work).abort_handle());
         }
     }
 }
 
-pub(super) fn moved() -> TransactionError {
+pub fn moved() -> TransactionError {
     let text = "the partition's offset has changed meanwhile, and reading continues there";
     TransactionError::aborted(ClientError::new(Code::FAILED, text))
 }

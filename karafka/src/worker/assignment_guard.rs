@@ -12,25 +12,29 @@ use crate::event::{PartitionId, log_line};
 use crate::sync::lock;
 
 #[derive(Default)]
-pub(crate) struct Tenures(Mutex<HashMap<PartitionId, Weak<Turn<()>>>>);
+pub(crate) struct AssignmentGuards(Mutex<HashMap<PartitionId, Weak<Turn<()>>>>);
 
-impl Tenures {
-    pub(super) fn next(&self, partition: &PartitionId) -> Tenure {
+impl AssignmentGuards {
+    pub(super) fn next(&self, partition: &PartitionId) -> AssignmentGuard {
         let mut turns = lock(&self.0);
+        // Swept only when the map would grow, so that an assignment costs constant time on average.
+        if turns.len() == turns.capacity() {
+            turns.retain(|_, turn| turn.strong_count() > 0);
+        }
         let known = turns.entry(partition.clone()).or_default();
         let turn = known.upgrade().unwrap_or_default();
         *known = Arc::downgrade(&turn);
-        Tenure { turn, held: OnceCell::new() }
+        AssignmentGuard { turn, held: OnceCell::new() }
     }
 }
 
 /// One assignment's right to run. It ends when this is dropped.
-pub(super) struct Tenure {
+pub(super) struct AssignmentGuard {
     turn: Arc<Turn<()>>,
     held: OnceCell<OwnedMutexGuard<()>>,
 }
 
-impl Tenure {
+impl AssignmentGuard {
     /// Waits until the earlier assignments are gone.
     pub async fn begin(&self, partition: &PartitionId) {
         let wait = || self.held.get_or_init(|| self.turn.clone().lock_owned());

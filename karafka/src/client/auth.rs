@@ -20,7 +20,7 @@ const SECOND_OPINION: Duration = Duration::from_secs(2);
 /// librdkafka repeats a failure that lasts twice a minute.
 const FORGOTTEN_AFTER: Duration = Duration::from_secs(60);
 
-pub(super) struct Admission {
+pub(super) struct AuthState {
     was_granted: Arc<AtomicBool>,
     has_tls: bool,
     has_sasl: bool,
@@ -39,7 +39,7 @@ struct Refusal {
     last: Instant,
 }
 
-impl Admission {
+impl AuthState {
     pub fn new(properties: &Properties) -> Arc<Self> {
         let was_granted = properties.were_admitted.clone();
         let (refusal, verdict, denial) = Default::default();
@@ -132,13 +132,13 @@ unsafe extern "C" fn on_certificate(
     _size: usize,
     _error: *mut c_char,
     _error_size: usize,
-    admission: *mut c_void,
+    auth: *mut c_void,
 ) -> c_int {
-    // SAFETY: librdkafka lends the verdict, and `admission` is the
+    // SAFETY: librdkafka lends the verdict, and `auth` is the
     // pointer from `watch_certificates`, which outlives the handle.
     unsafe {
         if *verdict != 0 {
-            (*admission.cast::<Admission>()).verdict.store(*verdict, SeqCst);
+            (*auth.cast::<AuthState>()).verdict.store(*verdict, SeqCst);
         }
         c_int::from(*verdict == 0)
     }

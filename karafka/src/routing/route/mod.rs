@@ -1,13 +1,17 @@
 //! The builder of one route.
 
+mod typed;
+
 use std::fmt;
 use std::sync::Arc;
 
-use super::{Bound, RouteOptions, TypedRoute};
+pub use typed::{LaneKey, TypedRoute};
+
+use super::{Bound, RouteOptions};
 use crate::consumer::{BuildLayer, Construct, Consumer};
 use crate::scheduler;
 use crate::state::FromState;
-use crate::worker::{Handler, Parts};
+use crate::worker::{ConsumerParts, Handler};
 
 /// A topic and its consumer.
 #[must_use]
@@ -69,7 +73,7 @@ impl<S: Send + Sync + 'static> Route<S> {
             let format = C::Format::from_state(&state);
             let key_format = C::KeyFormat::from_state(&state);
             let metadata_format = C::MetadataFormat::from_state(&state);
-            Parts::new(move || init(&state), format, key_format, metadata_format)
+            ConsumerParts::new(move || init(&state), format, key_format, metadata_format)
         };
         TypedRoute::new(topic.as_ref(), Box::new(parts))
     }
@@ -83,7 +87,7 @@ impl<S: Send + Sync + 'static> Route<S> {
     pub fn scheduled_messages(topic: impl AsRef<str>) -> Self {
         let unbound = Unbound::new("scheduler", |_, _| scheduler::handler());
         let mut route = karafka_rules::Route::new(topic.as_ref(), unbound);
-        route.is_scheduler = true;
+        route.kind = karafka_rules::RouteKind::Scheduler;
         Self(route)
     }
 

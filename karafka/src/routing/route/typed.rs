@@ -5,10 +5,10 @@ use std::fmt;
 use std::hash::Hash;
 use std::sync::Arc;
 
-use super::route::{Route, Unbound};
+use super::{Route, Unbound};
 use crate::consumer::{BuildLayer, Consumer, build_layer};
 use crate::state::FromState;
-use crate::worker::Parts;
+use crate::worker::ConsumerParts;
 use crate::{Filter, Message, Middleware, Result};
 
 /// A route that can take what has to fit its consumer's types. It comes from [`Route::typed`].
@@ -45,7 +45,7 @@ pub struct TypedRoute<C: Consumer, S = ()> {
     middleware: Vec<BuildLayer<S>>,
 }
 
-type Assemble<C, S> = Box<dyn FnOnce(Arc<S>) -> Parts<C> + Send + Sync>;
+type Assemble<C, S> = Box<dyn FnOnce(Arc<S>) -> ConsumerParts<C> + Send + Sync>;
 
 /// What [`TypedRoute::by`] may tell messages apart by: any type that is `Hash` and `Eq`.
 #[diagnostic::on_unimplemented(
@@ -64,7 +64,7 @@ impl<C: Consumer, S: Send + Sync + 'static> TypedRoute<C, S> {
         Self { topic: topic.to_owned(), has_lanes: false, parts, middleware: Vec::new() }
     }
 
-    /// Turns [virtual partitions](super::RouteOptions::virtual_partitions) on, with this in place
+    /// Turns [virtual partitions](crate::routing::RouteOptions::virtual_partitions) on, with this in place
     /// of the raw key: messages for which it gives equal values are handled in order.
     pub fn by<H: LaneKey>(
         self,
@@ -100,7 +100,7 @@ impl<C: Consumer, S: Send + Sync + 'static> TypedRoute<C, S> {
                 let state = Arc::clone(&state);
                 parts = parts.middleware(move || build(&state));
             }
-            parts.into_handler()
+            Arc::new(parts)
         });
         let mut route = karafka_rules::Route::new(&self.topic, unbound);
         route.manual_marking = C::MANUAL_MARKING;

@@ -1,0 +1,52 @@
+//! What runs a route's jobs: a user's consumer, or the scheduler.
+
+use std::sync::Arc;
+
+use karafka_rules::Effective;
+
+use super::{ConsumerParts, Jobs, Partition, lane, prepare};
+use crate::consumer::Consumer;
+use crate::format::Deserializer;
+use crate::machine::{Policy, Worker};
+use crate::sync::BoxFuture;
+
+/// A route's consumer, with its types erased.
+pub(crate) trait Handler: Send + Sync {
+    fn policy(&self, options: Effective) -> Policy;
+
+    /// The task of one worker, which does its jobs until there are no more.
+    fn work(
+        self: Arc<Self>,
+        partition: Arc<Partition>,
+        worker: Worker,
+        jobs: Jobs,
+    ) -> BoxFuture<'static, ()>;
+}
+
+impl<C: Consumer> Handler for ConsumerParts<C> {
+    fn policy(&self, options: Effective) -> Policy {
+        let has_built_in = options.throttle.is_some() || options.delay.or(options.expire).is_some();
+        let filters = has_built_in || !self.filters.is_empty();
+        let formats_prepare = C::Format::PREPARES || C::KeyFormat::PREPARES;
+        Policy {
+            manual_marking: C::MANUAL_MARKING,
+            tick: C::TICK,
+            prepares: formats_prepare || filters || options.virtual_partitions.is_some(),
+            filters,
+            options,
+            ..Policy::default()
+        }
+    }
+
+    fn work(
+        self: Arc<Self>,
+        partition: Arc<Partition>,
+        worker: Worker,
+        jobs: Jobs,
+    ) -> BoxFuture<'static, ()> {
+        match worker {
+            Worker::Preparer => Box::pin(prepare::work(self, partition, jobs)),
+            Worker::Lane(lane) => Box::pin(lane::work(self, partition, lane, jobs)),
+        }
+    }
+}
