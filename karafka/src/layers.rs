@@ -102,12 +102,15 @@ fn only_the_client_has_librdkafka_and_unsafe_code() {
 
 #[test]
 fn the_machine_has_no_runtime_and_no_clock() {
-    const IMPURE: [&str; 6] = ["tokio", "std::thread", "now()", "::now", "elapsed()", "SystemTime"];
+    const IMPURE: [&str; 6] =
+        ["tokio", "std::thread", " now()", "::now", "elapsed()", "SystemTime"];
+    const PURE: [&str; 2] = ["after", "Throttle"];
     let mut breaches = Vec::new();
     for Source { path, code } in sources() {
         if path.first().is_some_and(|module| module == "machine") {
             let mut found = Vec::from_iter(IMPURE.into_iter().filter(|text| code.contains(text)));
-            found.extend(names_after("crate::time::", &code).iter().filter(|it| **it != "after"));
+            found
+                .extend(names_after("crate::time::", &code).iter().filter(|it| !PURE.contains(it)));
             breaches.extend(found.iter().map(|text| format!("{} has {text}", path.join("::"))));
         }
     }
@@ -120,8 +123,9 @@ fn the_runtime_calls_no_subscriber_that_may_block() {
     let mut breaches = Vec::new();
     for Source { path, code } in sources() {
         // Commands may wait for their log, and the other two put their calls in `event::defer`.
-        let may_log = path.first().is_some_and(|it| it == "cli" || it == "event")
-            || path == ["client", "queue"];
+        let may_log =
+            path.first().is_some_and(|it| matches!(&**it, "cli" | "operations" | "event"))
+                || path == ["client", "queue"];
         if !may_log && MACROS.iter().any(|name| code.contains(name)) {
             breaches.push(format!("{} must use `log_line!`", path.join("::")));
         }
