@@ -82,6 +82,8 @@ impl Transactions for KafkaTransactions {
             if is_store {
                 // Whatever the schedules topic has taken must get through. Brokers keep their own limits.
                 properties.insert("message.max.bytes".into(), "1000000000".into());
+                // A record may have fitted only compressed, and every client can read gzip.
+                properties.entry("compression.codec".into()).or_insert_with(|| "gzip".into());
             }
             let id = super::identity::transactional_id(&spec.partition, spec.kind);
             let txn_producer =

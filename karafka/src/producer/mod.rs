@@ -35,7 +35,10 @@ use crate::sync::lock;
 /// It is idempotent, so its own retries neither repeat nor reorder a record, and it chooses a
 /// key's partition as the Java client does. Clones share one connection.
 #[derive(Clone)]
-pub struct Producer {
+pub struct Producer(Handle);
+
+#[derive(Clone)]
+struct Handle {
     shared: Arc<Shared>,
     /// Stands for the sender outside a consumer's call, as in a task that a call has spawned.
     caller: Caller,
@@ -118,21 +121,21 @@ impl Producer {
 
     pub(crate) fn through(sink: Arc<dyn RecordSink>) -> Self {
         let (since_flush, room, caller) = Default::default();
-        Self { shared: Arc::new(Shared { sink, since_flush, room }), caller }
+        Self(Handle { shared: Arc::new(Shared { sink, since_flush, room }), caller })
     }
 
     /// A clone whose records stay the present caller's, also in other tasks.
     pub(crate) fn for_caller(&self) -> Self {
-        Self { shared: self.shared.clone(), caller: self.caller() }
+        Self(Handle { shared: self.0.shared.clone(), caller: self.caller() })
     }
 
     fn caller(&self) -> Caller {
-        Caller::current().unwrap_or_else(|| self.caller.clone())
+        Caller::current().unwrap_or_else(|| self.0.caller.clone())
     }
 
     /// Fails if the topic does not exist, where a send could make the broker create it.
     pub(crate) async fn require_topic(&self, topic: &str) -> Result<(), SendError> {
-        self.shared.sink.require_topic(topic).await.map_err(|error| SendError::new(topic, error))
+        self.0.shared.sink.require_topic(topic).await.map_err(|error| SendError::new(topic, error))
     }
 
     /// As [`send`](Self::send), for a record that a broker has taken before and that must get
@@ -140,7 +143,7 @@ impl Producer {
     pub(crate) async fn resend(&self, record: impl Fn() -> Record) -> Result<Delivery, SendError> {
         let result = self.send(record()).await;
         let may_fit = result.as_ref().is_err_and(SendError::may_fit_alone);
-        match may_fit.then(|| self.shared.sink.for_large_records()).flatten() {
+        match may_fit.then(|| self.0.shared.sink.for_large_records()).flatten() {
             Some(sink) => Self::through(sink).send(record()).await,
             None => result,
         }
@@ -221,7 +224,7 @@ impl Producer {
     pub async fn flush(&self) -> Result<(), SendError> {
         let (flush, all_answered) = oneshot::channel();
         let next = Arc::<FlushGroup>::default();
-        let ended = std::mem::replace(&mut *lock(&self.shared.since_flush), next.clone());
+        let ended = std::mem::replace(&mut *lock(&self.0.shared.since_flush), next.clone());
         let _ = ended.ended.set((flush, next));
         drop(ended);
         let _hurry = self.skip_linger();
@@ -231,13 +234,13 @@ impl Producer {
 
     /// Makes queued records leave without waiting out `linger.ms`, while the result lives.
     pub(crate) fn skip_linger(&self) -> Option<NoLinger> {
-        self.shared.sink.skip_linger()
+        self.0.shared.sink.skip_linger()
     }
 
     /// Blocks until every record is answered or `deadline` has come, and closes the connection.
     /// Gives the number of records that were not answered.
     pub(crate) fn close(&self, deadline: Instant) -> usize {
-        self.shared.sink.close(deadline)
+        self.0.shared.sink.close(deadline)
     }
 
     /// For an sink that answers at once.
@@ -250,12 +253,13 @@ impl Producer {
 
     async fn enqueue(&self, record: Record) -> Result<Receipt, SendError> {
         loop {
-            let room = self.shared.room.notified();
+            let room = self.0.shared.room.notified();
             match self.try_enqueue(&record) {
                 Ok(receipt) => return Ok(receipt),
                 Err(error) if error.code == Code::QUEUE_FULL => room.await,
                 Err(error) if error.code == Code::NOT_OPEN => {
-                    self.shared
+                    self.0
+                        .shared
                         .sink
                         .open()
                         .await
@@ -267,17 +271,17 @@ impl Producer {
     }
 
     fn refuse(&self, topic: &str, error: ClientError) -> SendError {
-        self.shared.sink.refused(&error);
+        self.0.shared.sink.refused(&error);
         SendError::new(topic, error)
     }
 
     fn try_enqueue(&self, record: &Record) -> Result<Receipt, ClientError> {
         let timestamp = check(record).map_err(ClientError::invalid)?;
         let (sender, result) = oneshot::channel();
-        let (topic, room) = (record.topic.clone(), self.shared.room.clone());
+        let (topic, room) = (record.topic.clone(), self.0.shared.room.clone());
         let caller = self.caller();
         let receipt = Receipt { result, caller: caller.clone() };
-        let flush_group = lock(&self.shared.since_flush).clone();
+        let flush_group = lock(&self.0.shared.since_flush).clone();
         let on_result = move |result: Result<Acknowledged, ClientError>| {
             let result = result
                 .map(|Acknowledged { partition, offset }| Delivery { partition, offset })
@@ -288,7 +292,7 @@ impl Producer {
             room.notify_waiters();
             drop(flush_group);
         };
-        self.shared.sink.send(record, timestamp, Box::new(on_result))?;
+        self.0.shared.sink.send(record, timestamp, Box::new(on_result))?;
         Ok(receipt)
     }
 }

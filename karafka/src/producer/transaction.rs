@@ -34,7 +34,7 @@ impl Producer {
     /// `#[transactional]` route, whose `ctx.producer()` is in a transaction already.
     pub async fn transaction(&self) -> Result<Transaction, TransactionError> {
         let txn_producer =
-            self.shared.sink.lend_txn_producer().await.map_err(TransactionError::aborted)?;
+            self.0.shared.sink.lend_txn_producer().await.map_err(TransactionError::aborted)?;
         let transaction =
             Transaction { scope: Scope::of(&txn_producer), txn_producer, lender: self.clone() };
         transaction.scope.begin().await?;
@@ -66,7 +66,7 @@ impl Drop for Transaction {
     fn drop(&mut self) {
         // First, or it could end the transaction of the producer's next user.
         drop(self.scope.abort());
-        self.lender.shared.sink.take_back(self.txn_producer.clone());
+        self.lender.0.shared.sink.take_back(self.txn_producer.clone());
     }
 }
 

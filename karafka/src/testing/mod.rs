@@ -289,6 +289,13 @@ fn subscribe(
     }
 }
 
+/// Ends all calls where they are, while the simulated clock is still in force.
+impl Drop for TestApp {
+    fn drop(&mut self) {
+        *lock(&self.process) = None;
+    }
+}
+
 impl Deref for TestApp {
     type Target = TestCluster;
 

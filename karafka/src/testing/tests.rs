@@ -153,3 +153,26 @@ async fn a_stopped_app_does_not_pass_for_settled() {
     app.send(Record::new("fruit").payload("0"));
     app.settle().await;
 }
+
+#[karafka::consumer]
+struct Deaf;
+
+impl Consumer for Deaf {
+    async fn consume(&mut self, _: &Batch, _: &Ctx) -> karafka::Result {
+        std::future::pending().await
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_revocation_cancels_a_call_two_seconds_before_its_deadline_as_production_does() {
+    let config = crate::Config::new().drain_timeout(Duration::from_secs(20));
+    let app = TestApp::start(App::new(routes(Route::new::<Deaf>("fruit"))).config(config)).await;
+    app.send(Record::new("fruit"));
+    app.advance(Duration::from_secs(1)).await;
+
+    let began = tokio::time::Instant::now();
+    app.rebalance().await;
+
+    assert_eq!(began.elapsed().as_secs(), 18);
+    assert!(app.events().iter().any(|event| matches!(event, crate::Event::Cancelled { .. })));
+}

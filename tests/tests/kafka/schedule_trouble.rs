@@ -56,6 +56,23 @@ fn what_is_no_envelope_is_set_aside_and_leaves_its_id_as_it_was() {
 }
 
 #[test]
+fn records_that_fit_only_compressed_are_stored_set_aside_and_dispatched() {
+    let mut stage = Scheduling::new(1);
+    let large = RawRecord::new(0, vec![b'x'; 5_000_000]).with_key("large");
+    let schedule = RawRecord::new(0, envelope(1, stage.target.name(), &large)).with_key("large");
+    let compressing = [("compression.type", "zstd"), ("message.max.bytes", "9000000")];
+    let writer = stage.scene.topic.writer(&compressing);
+    [schedule, large.with_key("no envelope")].iter().for_each(|record| writer.write(record));
+    writer.flush();
+
+    let member = stage.start();
+
+    assert_eq!(stage.sent.wait_for(1)[0].payload.as_ref().map(Vec::len), Some(5_000_000));
+    stage.follow("invalid").wait_for(1);
+    member.assert_no_failures();
+}
+
+#[test]
 fn an_unknown_version_holds_its_id_back_across_a_restart() {
     let mut stage = Scheduling::new(1);
     let newer = RawRecord::new(0, "KSCH\x02 of a later release").with_key("held");
