@@ -1,4 +1,4 @@
-//! Whose `flush` hears of a record that failed after its `send` was dropped.
+//! Decides whose `flush` reports a record that failed after its `send` future was dropped.
 
 use std::sync::{Arc, Mutex};
 
@@ -15,7 +15,7 @@ tokio::task_local! {
 pub(crate) struct Caller(Arc<Mutex<Option<SendError>>>);
 
 impl Caller {
-    /// What `work` sends is this caller's, through whichever producer.
+    /// Attributes to this caller every record that `work` sends, through any producer.
     pub fn scope<F: Future>(self, work: F) -> impl Future<Output = F::Output> {
         CURRENT.scope(self, work)
     }

@@ -30,12 +30,12 @@ impl SendError {
         self.cause.code.blames_record()
     }
 
-    /// Whether it may have failed for its size, or for its batch.
+    /// Whether it may succeed compressed and in a batch of its own.
     pub(crate) fn may_fit_alone(&self) -> bool {
         self.cause.code.is_too_large() || self.cause.code == Code::BATCH_REFUSED
     }
 
-    /// Whether it is more than the effect of a transaction's failure.
+    /// Whether the record itself failed, and was not just failed along with its transaction.
     pub(crate) fn is_own(&self) -> bool {
         !self.cause.code.follows_from_transaction()
     }

@@ -48,11 +48,11 @@ struct Shared {
     room: Arc<Notify>,
 }
 
-/// The records between two flushes. Each holds it until it is answered, so it is dropped when they
-/// all are, however many are sent later.
+/// The records queued between two flushes. Each holds a reference until its delivery report, so the
+/// group is dropped once all are reported, however many records are sent later.
 #[derive(Default)]
 struct FlushGroup {
-    /// The flush that ended this flush group, and the next flush group, which must not end before it.
+    /// The sender whose drop wakes the flush, and the next group, which must outlive this one.
     ended: OnceLock<(oneshot::Sender<()>, Arc<FlushGroup>)>,
 }
 
@@ -121,7 +121,7 @@ impl Producer {
         Self { shared: Arc::new(Shared { sink, since_flush, room }), caller }
     }
 
-    /// A clone whose records stay the present caller's, also in other tasks.
+    /// A clone that attributes its records to the current caller, even from other tasks.
     pub(crate) fn for_caller(&self) -> Self {
         Self { shared: self.shared.clone(), caller: self.caller() }
     }
@@ -182,7 +182,7 @@ impl Producer {
             results.push(receipt.read().await);
         }
         results.extend(refusal);
-        // One failure takes its batch along, and in a transaction all the records before it.
+        // One bad record fails its batch, or its whole transaction, so look for the root cause.
         let first = |is_cause: fn(&SendError) -> bool| {
             results.iter().position(|result| result.as_ref().is_err_and(is_cause))
         };
@@ -229,18 +229,18 @@ impl Producer {
         self.caller().take()
     }
 
-    /// Makes queued records leave without waiting out `linger.ms`, while the result lives.
+    /// Sends queued records without waiting for `linger.ms`, until the guard is dropped.
     pub(crate) fn skip_linger(&self) -> Option<NoLinger> {
         self.shared.sink.skip_linger()
     }
 
-    /// Blocks until every record is answered or `deadline` has come, and closes the connection.
-    /// Gives the number of records that were not answered.
+    /// Blocks until every record has a delivery report or `deadline` passes, and closes the client.
+    /// Returns the number of records without a report.
     pub(crate) fn close(&self, deadline: Instant) -> usize {
         self.shared.sink.close(deadline)
     }
 
-    /// For an sink that answers at once.
+    /// Only for a sink that reports delivery synchronously.
     #[cfg(feature = "testing")]
     pub(crate) fn send_now(&self, record: &Record) -> Result<Delivery, SendError> {
         let mut receipt =

@@ -7,7 +7,7 @@ use crate::client::{ClientError, Code, Entry, OnResult, Reply};
 use crate::record::Record;
 use crate::sync::lock;
 
-/// Gives the producer, when a transaction is first needed.
+/// Supplies the transactional producer each time that a transaction begins.
 type Source = Box<dyn Fn() -> Reply<'static, Arc<dyn TxnProducer>> + Send + Sync>;
 
 /// Owns a transaction, and aborts it when dropped. Its producer then refuses all records.
@@ -22,7 +22,7 @@ struct Shared {
     state: Mutex<State>,
     /// Held while a transaction begins or ends.
     turn: tokio::sync::Mutex<()>,
-    /// The first record that was not queued, without which the others must not be committed.
+    /// The error of the first record that could not be queued. It makes the commit fail.
     refusal: OnceLock<ClientError>,
 }
 
@@ -66,7 +66,7 @@ impl Scope {
         let _turn = self.shared.turn.lock().await;
         let txn_producer = self.shared.begin().await?;
         if let Some(refusal) = self.shared.refusal.get() {
-            // A record is also refused because its transaction has failed, for a better reason.
+            // If the transaction had already failed, that is the better error to report.
             return Err(TransactionError::aborted(self.abort().await.unwrap_or(refusal.clone())));
         }
         *lock(&self.shared.state) = State::Committing;
@@ -98,14 +98,14 @@ impl Drop for Scope {
 }
 
 impl Shared {
-    /// The caller has the turn.
+    /// The caller must hold the `turn` lock.
     async fn begin(&self) -> Result<Arc<dyn TxnProducer>, TransactionError> {
         if let Some(txn_producer) = lock(&self.state).txn_producer()? {
             return Ok(txn_producer);
         }
         let begun = async {
             let txn_producer = (self.source)().await?;
-            // Under the lock: once this scope is over, the producer may have another's transaction.
+            // Under the lock: after an abort, the producer may be in another scope's transaction.
             let begun = {
                 let state = lock(&self.state);
                 state.txn_producer().map_err(|over| over.cause)?;
@@ -123,7 +123,7 @@ impl Shared {
 }
 
 impl State {
-    /// For whoever has the turn.
+    /// The caller holds the `turn` lock, so `Committing` means that a commit's future was dropped.
     fn txn_producer(&self) -> Result<Option<Arc<dyn TxnProducer>>, TransactionError> {
         match self {
             Self::Unopened => Ok(None),

@@ -1,4 +1,4 @@
-//! What stands behind a [`Producer`](super::Producer).
+//! Where a [`Producer`](super::Producer) sends its records.
 
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
@@ -21,7 +21,7 @@ pub(crate) trait RecordSink: Send + Sync {
         on_result: OnResult,
     ) -> Result<(), ClientError>;
 
-    /// Cures the error `NOT_OPEN` of `send`.
+    /// Called when `send` fails with `NOT_OPEN`, before it is tried again.
     fn open(&self) -> Reply<'_, ()> {
         Box::pin(async { Ok(()) })
     }
@@ -31,7 +31,7 @@ pub(crate) trait RecordSink: Send + Sync {
         Box::pin(async { Ok(()) })
     }
 
-    /// One that compresses each record alone, whatever its size.
+    /// A sink that compresses each record in a batch of its own, whatever its size.
     fn for_large_records(&self) -> Option<Arc<dyn RecordSink>> {
         None
     }
@@ -44,8 +44,8 @@ pub(crate) trait RecordSink: Send + Sync {
         None
     }
 
-    /// Blocks until every record is answered or `deadline` has come, and closes the connection.
-    /// Gives the number of records that were not answered.
+    /// Blocks until every record has a delivery report or `deadline` passes, and closes the client.
+    /// Returns the number of records without a report.
     fn close(&self, _deadline: Instant) -> usize {
         0
     }
@@ -128,7 +128,7 @@ impl RecordSink for KafkaSink {
 
     fn close(&self, deadline: Instant) -> usize {
         lock(&self.spare_txn_producers).clear();
-        // Its records are all awaited.
+        // Its count is ignored, since `resend` awaits each of its records and reports failures.
         self.for_large_records.get().map(|sink| sink.close(deadline));
         let Some(client) = lock(&self.client).take() else {
             return 0;

@@ -64,7 +64,7 @@ impl Deref for Transaction {
 
 impl Drop for Transaction {
     fn drop(&mut self) {
-        // First, or it could end the transaction of the producer's next user.
+        // Abort before returning the producer, or this could abort its next user's transaction.
         drop(self.scope.abort());
         self.lender.shared.sink.take_back(self.txn_producer.clone());
     }

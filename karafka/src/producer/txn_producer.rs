@@ -17,9 +17,9 @@ use crate::sync::BoxFuture;
 /// How long one step of a transaction may take.
 const LONGEST_STEP: Duration = Duration::from_secs(15);
 
-/// A step is under way once it is called for, whether or not its future is awaited.
+/// Each operation starts when its method is called, whether or not its future is awaited.
 pub(crate) trait TxnProducer: Send + Sync {
-    /// Aborts a transaction that was left open.
+    /// Begins a transaction, after aborting any that was left open.
     fn begin(&self) -> Reply<'static, ()>;
 
     /// As [`RecordSink::send`](super::RecordSink::send).
@@ -42,7 +42,7 @@ pub(crate) trait TxnProducer: Send + Sync {
     fn is_usable(&self) -> bool;
 }
 
-/// Gives the credentials of the member whose offsets a producer commits, while it owns them.
+/// Supplies the group metadata for TxnOffsetCommit, and fails once the partition is not owned.
 pub(crate) type GroupMetadataSource = Box<dyn Fn() -> Result<GroupMetadata, ClientError> + Send>;
 
 type Step = Box<dyn FnOnce(&mut TxnThread) + Send>;
@@ -52,7 +52,7 @@ pub(crate) struct KafkaTxnProducer {
     steps: mpsc::Sender<Step>,
     is_unusable: Arc<AtomicBool>,
     outlasts_refusals: bool,
-    /// For sending an offset and ending its transaction.
+    /// The time limit for sending an offset and ending its transaction.
     patience: Duration,
 }
 
@@ -66,7 +66,7 @@ impl KafkaTxnProducer {
         let properties = client::transactional(producer, id);
         let client = Arc::new(ProducerClient::new(&properties)?);
         let ((steps, inbox), is_unusable) = (mpsc::channel::<Step>(), Arc::<AtomicBool>::default());
-        // Shorter than a request's, so that librdkafka never repeats one that timed out.
+        // Below the request timeout, so that librdkafka never retries a request that timed out.
         let timeout = LONGEST_STEP.min(client::request_timeout(&properties).mul_f64(0.9));
         let mut txn_thread = TxnThread {
             client: client.clone(),
@@ -95,7 +95,7 @@ impl KafkaTxnProducer {
         Self { outlasts_refusals, ..self }
     }
 
-    /// Whether the group takes this offset. Nothing is committed.
+    /// Tests whether the group coordinator accepts this offset, in a transaction that is aborted.
     pub async fn offer(&self, offset: Entry) -> Result<(), ClientError> {
         let offered = self.run(|txn_thread| {
             let offered = txn_thread.begin().and_then(|()| txn_thread.send_offset(offset));
@@ -158,7 +158,7 @@ impl TxnProducer for KafkaTxnProducer {
     }
 }
 
-/// librdkafka's call to send offsets ignores its timeout while it waits for the group's coordinator.
+/// Adds a timeout: `send_offsets_to_transaction` ignores its own while it awaits the coordinator.
 async fn within<T>(patience: Duration, step: Reply<'static, T>) -> Result<T, ClientError> {
     let silence = || ClientError::new(Code::TIMED_OUT, "its coordinators did not answer in time");
     tokio::time::timeout(patience, step).await.map_err(|_| silence())?
@@ -178,7 +178,7 @@ impl Drop for UnusableOnDrop {
     }
 }
 
-/// Makes the calls that block, on a thread of its own: tokio would wait for its pool at shutdown.
+/// Runs the blocking calls on its own thread, since tokio waits for `spawn_blocking` at shutdown.
 struct TxnThread {
     client: Arc<ProducerClient>,
     member: Option<GroupMetadataSource>,
@@ -231,8 +231,8 @@ impl TxnThread {
         failure.or(self.end(|client, timeout| client.abort_transaction(timeout)).err())
     }
 
-    /// The broker cannot tell a late request to end one transaction from a request to end the next.
-    /// So after any that may have been sent twice, only a new producer with a new epoch goes on.
+    /// The broker cannot tell a late EndTxn for one transaction from an EndTxn for the next. So
+    /// after one that may have been sent twice, only a new producer with a new epoch may continue.
     fn end<E>(
         &mut self,
         end: impl FnOnce(&ProducerClient, Duration) -> Result<(), E>,

@@ -17,9 +17,9 @@ use crate::schedule::Envelope;
 use crate::text::excerpt;
 use crate::time::{LATEST, wall_millis};
 
-/// How long what is known of a target holds.
+/// How long a target topic's metadata is cached.
 const KNOWN_FOR: Duration = Duration::from_secs(1);
-/// The same, once it has failed a transaction, which takes much longer to find out.
+/// How long a target topic is skipped after it has failed a transaction, which is slow to detect.
 const SHUNNED_FOR: Duration = Duration::from_secs(10);
 /// How long a target may take to acknowledge.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -55,7 +55,7 @@ impl SchedulerRun {
         self.postpone(&refused).await
     }
 
-    /// A record for a topic that is missing would take seconds to fail.
+    /// Checks the metadata first, since a record for a missing topic would take seconds to fail.
     async fn check_target(&mut self, schedule: &Schedule) -> Result<(), String> {
         let Envelope { topic, partition, .. } = envelope(schedule);
         if !self.targets.contains_key(topic) {
@@ -80,7 +80,7 @@ impl SchedulerRun {
         }
     }
 
-    /// Dispatches and retires all of `group`, or none.
+    /// Sends the records of `group` and their tombstones in the store, all in one transaction.
     async fn send(&mut self, group: &[Schedule]) -> Result<Option<Refusal>> {
         let scope = Scope::of(&self.txn_producer);
         scope.begin().await?;
@@ -90,8 +90,8 @@ impl SchedulerRun {
         let records: Vec<_> = group.iter().map(|schedule| envelope(schedule).record()).collect();
         let new_targets = records.iter().filter(|record| !self.proven.contains(&record.topic));
         let new_targets: HashSet<_> = new_targets.map(|record| record.topic.clone()).collect();
-        // A target that may not be written keeps a transaction from beginning on the broker, and
-        // aborting such a one is fatal to the producer.
+        // Writes to the store first: an unauthorized target would keep the transaction from
+        // beginning on the broker, and aborting it then is fatal to the producer.
         if !new_targets.is_empty() {
             self.context
                 .unless_changed(self.layout, scope.producer().send(position.clone()))
@@ -106,7 +106,7 @@ impl SchedulerRun {
                 let cause = cause.map_or("it did not end".into(), |error| error.with_fix());
                 return Err(format!("its transaction failed: {cause}").into());
             }
-            // In an outage, no target is to blame, and none should be shunned once it is over.
+            // If the store did not respond either, it is an outage, and no target is to blame.
             if results.iter().skip(group.len()).all(Option::is_none)
                 && !results.iter().any(|result| matches!(result, Some(Err(_))))
             {
@@ -117,7 +117,7 @@ impl SchedulerRun {
                 results.into_iter().take(group.len()).map(|result| result.map(Result::err));
             return Ok(Some(Refusal::new(&errors.collect::<Vec<_>>(), cause)));
         }
-        // A write that took long may have gone to a new store, whose loss its position would hide.
+        // A slow write may have reached a recreated store, where its position would hide the loss.
         self.check_layout(HEARTBEAT).await?;
         let committed = scope.commit(None).await;
         self.is_in_doubt |= committed.as_ref().is_err_and(|error| error.may_have_committed());
@@ -139,7 +139,7 @@ impl SchedulerRun {
         Ok(None)
     }
 
-    /// Queues the parts of a failed group that are worth another try now, and gives the others.
+    /// Queues the parts of a failed group that are worth another try now, and returns the rest.
     fn split(
         &mut self,
         group: Vec<Schedule>,
@@ -170,7 +170,7 @@ impl SchedulerRun {
         search: &mut Search,
         groups: &mut VecDeque<Vec<Schedule>>,
     ) -> Vec<Schedule> {
-        // Whole topics are always told apart: there are few, and each is then shunned.
+        // Splitting by topic has no time limit: topics are few, and a bad one is then skipped.
         let Some(only) = (by_topic.len() == 1).then(|| by_topic.first_entry()).flatten() else {
             groups.extend(by_topic.into_values());
             return Vec::new();
@@ -189,7 +189,7 @@ impl SchedulerRun {
         only.remove().into_iter().map(|schedule| self.refuse(schedule, &refusal.reason)).collect()
     }
 
-    /// Gives the schedule with the time of its next try.
+    /// Records a refusal, and returns the schedule with its due time moved to the next try.
     fn refuse(&mut self, schedule: Schedule, reason: &str) -> Schedule {
         let refusals = schedule.refusals.saturating_add(1);
         let wait = self.backoff.after_attempt(refusals);
@@ -206,7 +206,8 @@ impl SchedulerRun {
         }
     }
 
-    /// In the store, so that refused schedules need no memory, and keep no others from getting any.
+    /// Writes the retry times to the store, so that refused schedules crowd no others out of
+    /// memory.
     async fn postpone(&mut self, refused: &[Schedule]) -> Result {
         if refused.is_empty() {
             return Ok(());

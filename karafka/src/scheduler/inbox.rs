@@ -32,7 +32,7 @@ impl SchedulerRun {
         let (scope, began) = (Scope::of(&self.txn_producer), Instant::now());
         let written = scope.producer().send_all(messages().map(record).chain([position]));
         let written = context.unless_changed(self.layout, written);
-        // Beside the write, so that it takes no time. A position is only good for these very topics.
+        // Checked during the write, to add no latency: the position is void if a topic is new.
         let (written, layout) = tokio::try_join!(written, context.check_layout(self.layout))?;
         let claim = TxnOffsets { epoch, offsets: offsets.clone(), checkpoint: None, seek: None };
         context.partition.transact(&scope, Some(claim)).await?;
@@ -80,7 +80,7 @@ impl SchedulerContext {
         }
     }
 
-    /// The record that keeps a message of the inbox in the topic for invalid ones.
+    /// Builds the record that copies an inbox message to the topic for invalid schedules.
     pub(super) fn set_aside(&self, message: Parts<'_>, why: &str) -> Record {
         let reason = Failure::new(Hook::Scheduler, 1, Cause::Error, why.into());
         letter(&self.topics.invalid, self.id(), message, &reason)

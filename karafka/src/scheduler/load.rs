@@ -1,4 +1,4 @@
-//! Reads a store onto a due index.
+//! Loads the schedules that are due within the horizon from the store topic.
 
 use std::sync::Arc;
 
@@ -15,7 +15,7 @@ use crate::machine::timetable::DueIndex;
 /// One pass over a partition of a store, which can go on as the store grows.
 pub(crate) struct Scan {
     pub due_index: DueIndex,
-    /// The inner `None` is one that cannot be read.
+    /// The last position record read. The inner `None` means that it could not be parsed.
     position: Option<Option<Position>>,
     /// That record's timestamp.
     pub(super) positioned_at: i64,
@@ -64,7 +64,7 @@ pub(super) fn cannot_read(topic: &str, error: ClientError) -> ClientError {
 }
 
 impl SchedulerContext {
-    /// `due_index` is called when it is this partition's turn to read, which lasts as the permit does.
+    /// Waits for a reader permit before it calls `due_index`, and returns the permit with the scan.
     pub(super) async fn scan(
         &self,
         due_index: impl FnOnce() -> DueIndex,
@@ -76,7 +76,7 @@ impl SchedulerContext {
     }
 }
 
-/// A scan beside the dispatching. Dropping it ends it.
+/// A scan that runs in the background while dispatching goes on. Dropping it cancels it.
 pub(super) struct Reload(JoinHandle<Result<(Scan, OwnedSemaphorePermit)>>);
 
 impl Reload {
@@ -88,7 +88,7 @@ impl Reload {
         self.0.is_finished()
     }
 
-    /// Gives the due index, once it has caught up with `end` too.
+    /// Returns the due index, after reading the store further up to the offset `end`.
     pub async fn finish(mut self, end: i64) -> Result<DueIndex> {
         let (mut scan, _turn) = (&mut self.0).await??;
         scan.read_to(end).await?;

@@ -32,7 +32,7 @@ use crate::worker::{Handler, Jobs, Partition, guard};
 
 /// The longest sleep, and so the time that it takes to notice a jump of the clock.
 const HEARTBEAT: Duration = Duration::from_secs(1);
-/// Each reader has a client and its buffers, and two fill as many cores as a load should take.
+/// The most concurrent scans of the store. Each costs a client, its buffers and about a core.
 const READERS: usize = 2;
 
 pub(crate) fn handler() -> Arc<dyn Handler> {
@@ -45,10 +45,10 @@ struct Scheduler {
 
 impl Handler for Scheduler {
     fn policy(&self, options: Effective) -> Policy {
-        // Under its group's default of `latest`, the first commit would pass for copied schedules.
+        // With `latest`, the first commit would skip schedules and suggest that they were copied.
         let options =
             Effective { batch_max: 5000, initial_offset: InitialOffset::Earliest, ..options };
-        // A test that waits for a month should not take a month of beats.
+        // A test that simulates a month should not have to run a tick for each second of it.
         let tick = if crate::time::is_simulated() { 3600 * HEARTBEAT } else { HEARTBEAT };
         Policy { options, tick: Some(tick), ..Policy::default() }
     }
@@ -107,7 +107,7 @@ struct Lane {
     context: Arc<SchedulerContext>,
     reservation: crate::machine::SchedulerReservation,
     run: Option<SchedulerRun>,
-    /// What the last run left, in case the next one finds the store gone.
+    /// The ids that the last run had not sent, in case the next run has to rebuild the store.
     unsent: Unsent,
     state: Option<SchedulerState>,
     reports: Reports,
@@ -144,14 +144,14 @@ impl Lane {
         }
     }
 
-    /// Also follows each failure, after which the schedules in memory are mostly still good.
+    /// Also runs after each failure, and then keeps the schedules in memory if they are valid.
     async fn load(&mut self, requests: &mut Requests) -> Result {
         let is_good = match self.run.as_ref().filter(|run| run.is_current()) {
             Some(run) => self.context.refresh(run.layout).await?.is_some(),
             None => false,
         };
         match is_good {
-            // The failure may have been for want of one of the other topics.
+            // The failure may have been caused by a missing states or invalid topic.
             true => drop(topics::prepare(&self.context).await?),
             false => self.begin_shift().await?,
         }
@@ -172,7 +172,7 @@ impl Lane {
             self.unsent = run.into_unsent();
         }
         self.reservation.hold(0);
-        // The first report must wait for its topic.
+        // The first report has to wait until `prepare` has created the states topic.
         if self.state.is_some() {
             self.enter(SchedulerState::Loading);
         }
@@ -210,7 +210,7 @@ impl Lane {
 
     fn report(&mut self) {
         let partition = &self.context.partition;
-        // A new owner's report must stand.
+        // Once the partition is lost, a report could overwrite the new owner's.
         if let Some(state) = self.state.filter(|_| !partition.inspect(|it| it.is_lost())) {
             let progress = self.run.as_mut().map(SchedulerRun::progress);
             partition.meter.schedules().pending = progress.as_ref().map(|it| it.pending);

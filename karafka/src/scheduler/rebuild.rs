@@ -1,4 +1,4 @@
-//! Fills a store again that has lost its place in the inbox, without repeating what was sent.
+//! Rebuilds a store that has lost its inbox position, without repeating what was sent.
 //!
 //! Only the store knew which schedules were sent. So of what had been copied before, those that are
 //! due by now are set aside, unless they were still in memory, and the others are pending again.
@@ -19,7 +19,7 @@ use crate::record::Record;
 use crate::schedule::{Envelope, Flaw};
 use crate::time::{rfc3339, wall_millis};
 
-/// The records, and about the bytes, from which a transaction is committed.
+/// A transaction is committed once it has this many records, or about this many bytes.
 const AT_ONCE: (usize, usize) = (5000, 4 << 20);
 const IN_DOUBT: &str = "the scheduler's store was lost, and this may have been sent or cancelled";
 
@@ -30,7 +30,7 @@ pub(super) type Unsent = HashSet<Arc<[u8]>>;
 #[derive(Clone, Copy)]
 struct Evidence {
     offset: i64,
-    /// A record with a later timestamp is of an inbox that was created anew since.
+    /// A record with a later timestamp belongs to an inbox that has been recreated since.
     time: i64,
 }
 
@@ -90,8 +90,8 @@ impl SchedulerContext {
         Ok(last)
     }
 
-    /// Gives the end of the store. The position is written last and the group's commit stays, so a
-    /// rebuild that is cut short begins again.
+    /// Returns the store's offset after the last write. The position is written last and the
+    /// group's commit is left alone, so an interrupted rebuild starts over.
     pub(super) async fn rebuild(
         &self,
         history: &History<'_>,

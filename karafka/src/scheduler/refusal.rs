@@ -24,7 +24,7 @@ impl Search {
         Self { began: Instant::now(), divided: HashSet::new() }
     }
 
-    /// A topic's first cut mostly finds the fault, so it is made even if others used up the time.
+    /// A topic's first split usually finds the fault, so it is allowed even after the time limit.
     pub fn may_divide(&mut self, topic: &str) -> bool {
         self.divided.insert(topic.to_owned()) || self.began.elapsed() < LONGEST_SEARCH
     }
@@ -45,7 +45,7 @@ pub(super) fn envelope(schedule: &Schedule) -> Envelope<'_> {
 }
 
 impl Refusal {
-    /// Each schedule has `None` if it was not answered, and otherwise its error, if any.
+    /// Per schedule, `errors` has `None` if no delivery report came, or else its error, if any.
     pub fn new(errors: &[Option<Option<SendError>>], cause: Option<ClientError>) -> Self {
         let own =
             |error: &Option<Option<SendError>>| error.clone().flatten().filter(SendError::is_own);
@@ -54,7 +54,7 @@ impl Refusal {
             Some(_) => errors.iter().map(|error| own(error).is_some()).collect(),
             None => errors.iter().map(Option::is_none).collect(),
         };
-        // A topic that may not be written fails the transaction before any record is sent.
+        // An unauthorized topic fails the transaction before any record is sent.
         if !suspects.contains(&true) {
             suspects.fill(true);
         }
@@ -76,8 +76,8 @@ impl Refusal {
         self.code == Some(Code::OUT_OF_ORDER)
     }
 
-    /// Cuts two or more suspects around the first likely ones, keeping their order. A step of this
-    /// search can take half a second, so it halves them only if nothing tells them apart.
+    /// Splits two or more suspects into those before, in and after the first likely run. Each try
+    /// can take half a second, so plain bisection is only for when the error gives no hint.
     pub fn divide(&self, mut suspects: Vec<Schedule>) -> [Vec<Schedule>; 3] {
         let largest = suspects.iter().map(|it| it.envelope.len()).max().unwrap_or(0);
         let is_likely = |schedule: &Schedule| match self.code {

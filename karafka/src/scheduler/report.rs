@@ -136,7 +136,7 @@ impl Reports {
         self.sender.iter().for_each(|(sender, _)| _ = sender.try_send(report.clone()));
     }
 
-    /// Waits a while for those that are queued, and takes no more.
+    /// Closes the queue, and waits up to `LAST_WAIT` for the queued reports to be sent.
     pub async fn finish(&mut self) {
         if let Some((sender, task)) = self.sender.take() {
             drop(sender);

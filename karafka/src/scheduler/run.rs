@@ -1,5 +1,5 @@
-//! A scheduler's work under one producer. Any other producer of the store fences that one, so what is
-//! in memory matches the store for exactly as long as it is usable.
+//! A scheduler's state for the life of one transactional producer. Any other writer of the store
+//! fences that producer, so memory matches the store for as long as the producer is usable.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -43,10 +43,10 @@ pub(super) struct SchedulerRun {
     pub layout: Layout,
     /// The offset in the inbox after the last message that was copied.
     pub position: i64,
-    /// The partition has been told to read from there.
+    /// Whether the seek to `position` has been requested.
     pub is_placed: bool,
-    /// The offset in the store after the last change. A reload must get there, since compaction
-    /// may have left only that of an id.
+    /// The store's offset after the last change. A reload must read up to it, since compaction may
+    /// have removed an id's earlier records.
     pub written_to: i64,
     pub targets: HashMap<String, TargetTopic>,
     /// The targets that have taken a record from this producer.
@@ -56,10 +56,10 @@ pub(super) struct SchedulerRun {
     pub dispatched: u64,
     /// The commit of a dispatch has failed, so schedules in memory may have been sent.
     pub is_in_doubt: bool,
-    /// The ids that an unknown version holds back, as of the last report.
+    /// How many ids are held back by an unknown envelope version, as of the last report.
     held: u64,
     reload: Option<Reload>,
-    /// When the reloads began that have followed each other since.
+    /// When the current series of back-to-back reloads began.
     reload_began: Instant,
     reloads: u64,
     began: Instant,
@@ -74,7 +74,7 @@ impl SchedulerRun {
         reservation: &SchedulerReservation,
         unsent: &Unsent,
     ) -> Result<Self> {
-        // First, so that no former owner writes behind the reader's back.
+        // This fences the former owner, which must not write to the store during the scan.
         let txn_producer = context.partition.txn_producer().await?;
         let (mut scan, _turn) =
             context.scan(|| DueIndex::new(wall_millis() + DAY, reservation.bytes())).await?;
@@ -138,7 +138,7 @@ impl SchedulerRun {
         Progress::new(inbox_offset, due_index.horizon(), &counts, self.dispatched, self.reloads)
     }
 
-    /// Does what is due, and gives the time until more may be.
+    /// Dispatches what is due, and returns the time until the next tick is needed.
     pub async fn tick(&mut self) -> Result<Duration> {
         self.move_horizon().await?;
         let mut hindrance = None;

@@ -11,7 +11,7 @@ use crate::time::LATEST;
 const RETRY_HEADER: &str = "karafka-retry";
 const POSITION_1: &str = "karafka-store:1:";
 
-/// How much of an id a floor keeps. Less of it only makes the floor lower.
+/// The most bytes of the floor's id that are stored. Truncating only lowers the floor: safe.
 const FLOOR_ID: usize = 100;
 
 /// How far the inbox has been copied, and the schedules have been dispatched.
@@ -19,12 +19,12 @@ const FLOOR_ID: usize = 100;
 pub(crate) struct Position {
     pub inbox: TopicId,
     pub offset: i64,
-    /// No schedule of version 1 that comes before it is live.
+    /// No pending schedule with a version 1 envelope sorts before this key.
     pub floor: DueKey,
 }
 
-/// The id of a topic that had `known` and has `current`, or `None` if it was created anew. Brokers
-/// that are too old for ids give zero, and an upgrade or a downgrade leaves a topic as it is.
+/// The topic's id, or `None` if `known` and `current` show that it was recreated. Brokers too old
+/// for topic ids report zero, which matches any id: an upgrade does not recreate a topic.
 pub(super) fn same_topic(known: TopicId, current: TopicId) -> Option<TopicId> {
     match (known, current) {
         ([0, 0], id) | (id, [0, 0]) => Some(id),
@@ -33,12 +33,12 @@ pub(super) fn same_topic(known: TopicId, current: TopicId) -> Option<TopicId> {
 }
 
 impl Position {
-    /// The offsets of an inbox that was created anew begin again.
+    /// False if the inbox was recreated, since its offsets then start over.
     pub fn is_in(&self, inbox: TopicId) -> bool {
         same_topic(self.inbox, inbox).is_some()
     }
 
-    /// Its record's value, up to the floor's id.
+    /// The position record's value, without the floor's id that ends it.
     fn numbers(&self) -> String {
         let Self { inbox: [high, low], offset, floor: (due, _) } = self;
         format!("{POSITION_1}{high:016x}{low:016x}:{offset}:{due}:")
@@ -98,7 +98,7 @@ pub(crate) struct Store<'a> {
 }
 
 impl Store<'_> {
-    /// Without a value, it retires the id.
+    /// Without a value, it is a tombstone for the id.
     pub fn record(&self, id: &[u8], value: Option<&[u8]>) -> Record {
         Record {
             payload: value.map(Vec::from),

@@ -22,7 +22,7 @@ const DISPENSABLE: [&str; 8] = [
     "retention.ms",
 ];
 
-/// What a scheduler has loaded from. If any of it changes, its memory and position are void.
+/// Identifies the topics that a scheduler loaded from. Any change voids its memory and position.
 #[derive(Clone, Copy)]
 pub(super) struct Layout {
     pub inbox: TopicId,
@@ -31,7 +31,7 @@ pub(super) struct Layout {
 }
 
 impl SchedulerContext {
-    /// Adds the ids that its topics have been given since. `None` if it no longer holds.
+    /// Fills in topic ids that were unknown. `None` if a topic was deleted, recreated or resized.
     pub(super) async fn refresh(&self, layout: Layout) -> Result<Option<Layout>> {
         let id_of = async |topic, known| -> Result<Option<TopicId>> {
             let shape = find(self.storage(), topic).await?;
@@ -43,7 +43,7 @@ impl SchedulerContext {
         Ok(inbox.zip(store).map(|(inbox, store)| Layout { inbox, store, ..layout }))
     }
 
-    /// Gives `write` up once the layout no longer holds, as a deleted store never answers.
+    /// Abandons `write` if the layout changes, since a write to a deleted store would hang.
     pub(super) async fn unless_changed<T, E: Into<Error>>(
         &self,
         layout: Layout,
@@ -93,7 +93,7 @@ pub(super) async fn prepare(context: &SchedulerContext) -> Result<Layout> {
     Ok(Layout { inbox: inbox.id, store: store.id, partitions: inbox.partitions })
 }
 
-/// With another number of partitions, an id goes to another partition than its schedule did.
+/// If the partition counts differ, a cancellation can hash to another partition than its schedule.
 fn check_partitions(context: &SchedulerContext, ours: i32, theirs: i32) -> Result {
     let (topic, store) = (context.id().topic(), &context.topics.store);
     if ours == theirs {
@@ -119,7 +119,7 @@ async fn describe(storage: &dyn Storage, topic: &str) -> Result<TopicShape> {
     Ok(find(storage, topic).await?.ok_or_else(|| format!("the topic `{topic}` does not exist"))?)
 }
 
-/// Those that the broker tells. Some services keep a part of them to themselves, or all.
+/// The topic configs that the broker reveals. Some hosted services hide some or all of them.
 async fn settings(storage: &dyn Storage, topic: &str) -> Result<TopicSettings> {
     match storage.settings(topic).await {
         Ok(settings) => Ok(settings.into_iter().filter(|(_, value)| !value.is_empty()).collect()),
@@ -128,7 +128,7 @@ async fn settings(storage: &dyn Storage, topic: &str) -> Result<TopicSettings> {
     }
 }
 
-/// A new topic is as safe as the inbox, and takes all that the inbox does with some headers more.
+/// Creates `topic` if it is missing: as durable as the inbox, and with room for larger records.
 async fn provide(
     context: &SchedulerContext,
     topic: &str,
@@ -155,7 +155,7 @@ async fn provide(
     });
     settings.extend(own.iter().map(|&(name, value)| (name.to_owned(), value.to_owned())));
     create(storage, topic, shape, &settings, &inherited).await?;
-    // The brokers learn of it a moment later.
+    // A new topic takes a moment to appear in the brokers' metadata.
     for _ in 0..100 {
         if is_there().await {
             break;
@@ -165,8 +165,8 @@ async fn provide(
     Ok(())
 }
 
-/// Serverless brokers fix or cap many settings. One that they refuse gives way to the inbox's
-/// value, which they have taken, and then to their own. `check_store` judges the result.
+/// Serverless brokers fix or cap many configs, so a refused one is left to the broker's default.
+/// For `max.message.bytes`, the inbox's value is tried first. `check_store` checks the result.
 async fn create(
     storage: &dyn Storage,
     topic: &str,

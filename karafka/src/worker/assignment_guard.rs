@@ -28,7 +28,7 @@ impl AssignmentGuards {
     }
 }
 
-/// One assignment's right to run. It ends when this is dropped.
+/// Once begun, keeps later assignments of the partition waiting until it is dropped.
 pub(super) struct AssignmentGuard {
     turn: Arc<Turn<()>>,
     held: OnceCell<OwnedMutexGuard<()>>,

@@ -58,8 +58,8 @@ pub(crate) fn letter(
         ("karafka-error", shortened(reason.to_string(), ERROR_LIMIT)),
         ("karafka-attempts", reason.attempt().to_string()),
     ];
-    // A letter that was replayed has them already, and they must not pile up. A version that the
-    // message brought along would make this letter unreadable.
+    // A replayed dead letter has these headers already, and they must not pile up. A
+    // `karafka-version` header from the message would make the dead letter unreadable.
     let reserved = || added.iter().map(|(name, _)| *name).chain(["karafka-version"]);
     let kept = Headers::parse(message.headers)
         .filter(|header| reserved().all(|name| name.as_bytes() != header.raw_name()));

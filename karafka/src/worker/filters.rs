@@ -36,8 +36,8 @@ pub(super) fn by_age(options: &Effective, age: impl FnOnce() -> Duration) -> Res
     }
 }
 
-/// Drops the messages of a call that have expired since they passed the filters, behind their key or
-/// in a backoff. `None` if that leaves none.
+/// Drops a call's messages that expired after passing the filters, while they waited for their key
+/// or in a backoff. `None` if no message is left.
 pub(super) fn without_expired(partition: &Partition, lane: usize, job: Job) -> Option<Job> {
     let (Some(expire), Work::Consume(runs)) = (partition.route.policy.options.expire, &job.work)
     else {
@@ -72,10 +72,10 @@ impl Throttles {
     }
 }
 
-/// Lets at most `limit` messages through in any flush group of `per`.
+/// Lets at most `limit` messages through in any period of length `per`.
 pub(super) struct Window {
     throttle: Throttle,
-    /// Those of the last `per`, in groups of a thousandth of it, so that memory is bounded.
+    /// The messages passed in the last `per`, in buckets of `per / 1000` to bound memory.
     passed: VecDeque<Group>,
     count: usize,
 }

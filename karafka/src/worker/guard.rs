@@ -53,21 +53,21 @@ pub(crate) fn failure(job: &Job, cause: Cause, error: Error) -> Failure {
     Failure::new(job.work.hook(), job.attempt, cause, error)
 }
 
-/// Names the message behind `error`, if one did not decode, and clears the messages of the runtime's
-/// own errors.
+/// Builds the failure for `error`. It names the message that did not decode, if any, and marks the
+/// framework's own errors as transient, so that no message is blamed for them.
 pub(super) fn blame(job: &Job, error: Error) -> Failure {
     let undecodable = error.downcast_ref::<Undecodable>().map(|it| (it.offset, it.blame));
     let is_ours = error.chain().any(|cause| {
         cause.is::<MetadataError>()
             || cause.is::<CommitError>()
             || cause.is::<TransactionError>()
-            // The source of a `SendError`, which shows where a wrapper hides that error's own type.
+            // Matches a `SendError` by its source, which stays visible when a wrapper hides it.
             || cause.downcast_ref::<ClientError>().is_some_and(|error| !error.code.blames_record())
     });
     let error =
         if is_ours && error.blame() == Blame::Unknown { Error::transient(error) } else { error };
     match undecodable {
-        // What the consumer calls transient stays so, whatever else happened in the call.
+        // An error that the consumer marked transient stays so, even if decoding failed.
         Some((offset, blame)) if !error.is_transient() => {
             failure(job, Cause::Error, error.blaming(blame)).naming(offset)
         }
@@ -83,7 +83,7 @@ pub(super) fn discard<T>(value: T) {
 
 fn span(partition: &PartitionId, job: &Job) -> Span {
     let messages = job.work.messages();
-    // At this level, so that `RUST_LOG=warn` does not strip warnings of it.
+    // At error level, so that warnings keep these fields under `RUST_LOG=warn`.
     tracing::error_span!(
         target: "karafka",
         "call",

@@ -30,7 +30,7 @@ pub(super) async fn work<C: Consumer>(
     while let Some(job) = jobs.recv().await {
         let closes = matches!(job.work, Work::Close(_));
         let transaction_turn = partition.turn_if_transactional().await;
-        // The job is gone by the end, so that the budget is current when that is handled.
+        // The job is dropped before `ended` is called, so that the memory budget is up to date.
         let ending = match filters::without_expired(&partition, index, job) {
             Some(job) => lane.attend(&job).await,
             None => Outcome::Stopped.into(),
@@ -52,7 +52,7 @@ pub(super) async fn work<C: Consumer>(
 
 struct Lane<C: Consumer> {
     index: usize,
-    /// Declared first, so that it is gone before the partition's assignment guard ends.
+    /// Declared before `partition`, so that it is dropped before the assignment guard is.
     instance: Option<C>,
     /// Built and dropped with the instance.
     middleware: Vec<Box<dyn Layer>>,
@@ -70,7 +70,7 @@ impl<C: Consumer> Lane<C> {
         let transaction = Transaction::of(&partition, job);
         let host = transaction.clone().map_or(partition.clone() as Arc<dyn Host>, |host| host);
         let ctx = Ctx::new(host.clone(), self.parts.metadata_format.clone(), self.index, job);
-        // Under manual marking, a later call's flush must answer for the messages that it marks.
+        // Under manual marking, a later call can mark these messages, so its flush must cover them.
         if matches!(job.work, Work::Consume(_)) && !partition.policy().manual_marking {
             self.caller = Caller::default();
         }

@@ -1,4 +1,4 @@
-//! The figures that a partition's tasks gather. Those that need no clock are the coordinator's.
+//! Metrics that a partition's tasks gather. The coordinator keeps those that need no clock.
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -46,7 +46,7 @@ pub(crate) struct Timings {
     pub lateness: Histogram,
 }
 
-/// Those of a route's topics, for as long as a partition of each is held.
+/// The histograms of a route's topics, each kept while one of its partitions is assigned.
 #[derive(Default)]
 pub(super) struct TopicTimings(Mutex<HashMap<String, Weak<Timings>>>);
 
@@ -94,7 +94,7 @@ impl Drop for TimedCall<'_> {
     }
 }
 
-/// How a partition's scheduler fares.
+/// The metrics and health of a partition's scheduler.
 #[derive(Clone, Default)]
 pub(crate) struct Schedules {
     /// `None` until it has loaded.

@@ -1,4 +1,4 @@
-//! The shell around a coordinator, and the tokio tasks that run the user's code for it.
+//! Carries out a coordinator's actions, and runs the user's code in tokio tasks.
 
 mod assignment_guard;
 pub(crate) mod dead_letter;

@@ -33,7 +33,7 @@ impl<C: Consumer> ConsumerParts<C> {
         metadata_format: C::MetadataFormat,
     ) -> Self {
         let hasher = RandomState::new();
-        // A message without a key has no order, so it is a key to itself.
+        // A message without a key needs no ordering, so its offset serves as its key.
         let by = move |message: Message<'_, _, _>| {
             Ok(KeyId(hasher.hash_one(message.raw_key().ok_or(message.offset()))))
         };

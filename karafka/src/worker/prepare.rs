@@ -49,7 +49,7 @@ pub(super) async fn work<C: Consumer>(
 struct Preparer<C: Consumer> {
     /// The user's, built when first needed.
     filters: Vec<BoxFilter<C::Payload, C::Key>>,
-    /// How many of them have passed this message, which they are not asked about again.
+    /// A message, and how many filters have passed it. A retry skips those.
     passed: Option<(Position, usize)>,
     last_decided: Option<Position>,
     throttle: Option<Arc<Mutex<Window>>>,
@@ -99,7 +99,7 @@ impl<C: Consumer> Preparer<C> {
     async fn prepare_all(&mut self, job: &Job, runs: &Arc<[Run]>) -> Outcome {
         let batch = Batch::new(runs.clone(), job.epoch, self.parts.clone());
         let first = batch.first().position();
-        // A filter that remembers what it has seen must not take these for duplicates.
+        // After a rewind, a stateful filter must not take replayed messages for duplicates.
         if self
             .last_decided
             .take_if(|last| last.epoch != first.epoch || last.offset >= first.offset)

@@ -12,17 +12,17 @@ const SAMPLE: usize = 14_000;
 pub(crate) struct Counts {
     /// By days since 1970, in UTC.
     pub per_day: BTreeMap<i64, u64>,
-    /// The ids that are held back.
+    /// How many ids are held back because their envelope cannot be read.
     pub held: u64,
     pub is_exact: bool,
 }
 
-/// To count a replacement once, an id must be remembered. So this follows only the ids whose hash
-/// begins with `halvings` zeros, and takes each to stand for the others.
+/// Counting a replaced schedule only once means remembering its id. To bound memory, this samples
+/// the ids whose hash begins with `halvings` zero bits, and scales the counts up.
 #[derive(Default)]
 pub(super) struct ScheduleCounter {
     halvings: u32,
-    /// The day, or `None` if it is held back.
+    /// The due day by hash of the id, or `None` if the id is held back.
     sample: HashMap<u64, Option<i32>>,
 }
 

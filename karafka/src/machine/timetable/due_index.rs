@@ -1,4 +1,4 @@
-//! The schedules that are due within a flush group of time, in bounded memory.
+//! The schedules that are due within a span of time, in bounded memory.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
@@ -9,7 +9,7 @@ use super::counter::{Counts, ScheduleCounter};
 /// What the maps and the allocator spend on a schedule.
 const OVERHEAD: usize = 240;
 
-/// Orders schedules. With the id, a horizon can part any number that are due at one time.
+/// Due time and id. The id breaks ties, so the horizon can fall between equal due times.
 pub(crate) type DueKey = (i64, Arc<[u8]>);
 
 /// What a record of the store does to its id.
@@ -35,12 +35,12 @@ pub(crate) struct Schedule {
     pub envelope: Arc<[u8]>,
 }
 
-/// Has every live schedule from `start` up to `horizon`. The horizon comes nearer whenever they
-/// outgrow the budget; what lies behind it is only counted.
+/// Holds every pending schedule from `start` up to `horizon`. The horizon moves earlier whenever
+/// they outgrow the budget, and schedules beyond it are only counted.
 pub(crate) struct DueIndex {
     start: DueKey,
     horizon: DueKey,
-    /// The bytes of the schedule at the horizon, if it is there for want of room.
+    /// The size of the schedule at the horizon if it was evicted, and otherwise 0.
     next_size: usize,
     budget: usize,
     bytes: usize,
@@ -58,7 +58,7 @@ impl DueIndex {
         Self { start, horizon, next_size: 0, budget, bytes: 0, schedules, due_of, per_day, others }
     }
 
-    /// An empty one for what follows, with the budget that this one leaves.
+    /// An empty index that starts at this one's horizon, with the budget that this one leaves.
     pub fn successor(&self, horizon: i64) -> Self {
         Self {
             start: self.horizon.clone(),
@@ -99,15 +99,15 @@ impl DueIndex {
         true
     }
 
-    /// The place before which no schedule is live, once these are retired.
+    /// The key before which no schedule is pending, once those in `retired` are removed.
     pub fn floor(&self, retired: &[Schedule]) -> DueKey {
         let retired: HashSet<_> = retired.iter().map(|schedule| &schedule.id).collect();
         self.schedules.keys().find(|(_, id)| !retired.contains(id)).unwrap_or(&self.horizon).clone()
     }
 
-    /// Takes the store's [`floor`](Self::floor), after seeing all of it. Until they are compacted,
-    /// retired schedules fill a due index before their tombstones empty it, and the horizon would move
-    /// past them by only one budget for each pass.
+    /// Moves the horizon up to the stored [`floor`](Self::floor), after a full scan. Before
+    /// compaction, sent schedules fill the index until their tombstones are read, so each scan
+    /// would otherwise advance the horizon past only one budget's worth of them.
     pub fn skip_to(&mut self, floor: DueKey) {
         if floor > self.horizon {
             (self.horizon, self.next_size) = (floor, 0);
@@ -146,7 +146,7 @@ impl DueIndex {
         self.bytes
     }
 
-    /// Of all live schedules, behind the horizon too.
+    /// Counts all pending schedules, including those beyond the horizon.
     pub fn counts(&self) -> Counts {
         self.others.added_to(self.per_day.clone())
     }

@@ -26,11 +26,11 @@ pub(crate) struct Clocks {
 pub(crate) enum Step {
     /// Nothing is due for this long.
     Sleep(Duration),
-    /// Answered by [`Timetable::watermark`].
+    /// Fetch the inbox's high watermark, and pass it to [`Timetable::watermark`].
     AskWatermark,
     /// The inbox has yet to be read up to this offset, and has been waited for this long.
     AwaitInbox(i64, Duration),
-    /// They stay on the due index until a change removes or postpones them.
+    /// Send these. They stay in the due index until a change removes or postpones them.
     Dispatch(Vec<Schedule>),
 }
 
@@ -65,7 +65,7 @@ impl Timetable {
         self.due_index.set_budget(bytes);
     }
 
-    /// `asked` is the time before the question was sent.
+    /// `asked` is the time just before the ListOffsets request was sent.
     pub fn watermark(&mut self, offset: i64, asked: Clocks) {
         self.watermark = Some(Watermark { offset, taken: asked });
     }
@@ -95,15 +95,15 @@ impl Timetable {
         }
     }
 
-    /// An empty due index for what lies behind the horizon, once it is time to fill one.
+    /// An empty index for the schedules beyond the horizon, if it is time to reload them.
     pub fn next_shelf(&self, now: Clocks) -> Option<DueIndex> {
         let is_near = self.due_index.horizon() < now.wall + DAY / 2;
         (is_near && self.due_index.has_room()).then(|| self.due_index.successor(now.wall + DAY))
     }
 
-    /// `next` must have seen the whole store, up to its last change of any kind: after compaction,
-    /// a retirement can be all that shows that an older schedule of its id was replaced.
-    /// Returns false if the horizon has moved since it was begun, which leaves it useless.
+    /// `next` must have read the store up to its very last change: after compaction, a tombstone
+    /// can be the only sign that an older schedule with its id was replaced. Returns false, and
+    /// discards `next`, if the horizon has moved since `next` was created.
     pub fn extend(&mut self, next: DueIndex) -> bool {
         self.due_index.absorb(next)
     }

@@ -1,4 +1,4 @@
-//! The shell that carries out a coordinator's actions.
+//! Wraps a coordinator in a lock, and carries out its actions.
 
 pub(super) mod transactions;
 
@@ -134,7 +134,7 @@ impl Partition {
         lock(&self.state).0.is_released()
     }
 
-    /// Gives the coordinator a mark, for the price of a lock unless that lets more work begin.
+    /// Applies a small change to the coordinator, and runs its actions only if more work can begin.
     pub(super) fn finish(&self, mark: impl FnOnce(&mut Coordinator)) {
         let mut state = lock(&self.state);
         mark(&mut state.0.coordinator);
@@ -221,8 +221,8 @@ impl machine::Partition for Arc<Partition> {
     }
 
     fn close(&self, reason: Closed) {
-        // Under the lock: `closed` must find the signal raised, and no call that saw it may be
-        // followed by another.
+        // Under the lock: the `closed` hook must find the stop signal raised, and no new call may
+        // start after one that has seen it.
         Partition::update(self, |coordinator, now| {
             coordinator.close(reason, now);
             self.stop.raise();

@@ -1,8 +1,8 @@
 //! The producer of a transactional route's partition: its life, and the commits that it makes.
 //!
-//! Two things keep a former owner out. Its offsets carry credentials that were taken while it held
-//! the partition, which the broker refuses once the partition has moved. And the new owner's producer
-//! has the same id, so it ends whatever the former one left open.
+//! Two things fence a former owner. Its offsets carry group metadata from when it owned the
+//! partition, which the broker refuses once the partition has moved. And the new owner's producer
+//! has the same transactional id, so it ends any transaction left open.
 
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
@@ -22,7 +22,7 @@ use crate::machine::{Commit, StaleEpoch, Target, TxnOffsets};
 use crate::producer::{Scope, TransactionError, TxnProducer};
 use crate::sync::lock;
 
-/// How old the group's word that a partition is ours may be, when nothing has gone wrong.
+/// How recently the group must have confirmed our membership, unless a producer is being replaced.
 const TRUSTED_FOR: Duration = Duration::from_secs(2);
 const FIRST_RETRY_WAIT: Duration = Duration::from_millis(20);
 const LONGEST_RETRY_WAIT: Duration = Duration::from_secs(5);
@@ -41,11 +41,11 @@ pub(super) struct TxnState {
     /// One that is unusable stays until it has been replaced.
     txn_producer: tokio::sync::Mutex<Option<CurrentProducer>>,
     expects_large_records: AtomicBool,
-    /// A new producer has found another commit than was known, and no instance has been told.
+    /// Set when a new producer finds an unexpected committed offset, until `take_move` reads it.
     has_moved: AtomicBool,
     /// When the last transaction began.
     began: Mutex<Option<Instant>>,
-    /// The task that commits alone, and the one that fences.
+    /// The tasks of `commit_alone` and of `fence_former_owner`.
     tasks: [Mutex<Option<AbortHandle>>; 2],
 }
 
@@ -87,7 +87,7 @@ impl Partition {
         Some((began.elapsed(), self.txn_state.membership.transactions.timeout()?))
     }
 
-    /// Builds one if need be. The partition then stands where the group's commit says.
+    /// Builds a producer if none is usable, and then reconciles with the group's committed offset.
     pub async fn txn_producer(self: &Arc<Self>) -> Result<Arc<dyn TxnProducer>, ClientError> {
         let (mut current, now) = (self.txn_state.txn_producer.lock().await, Instant::now());
         let is_for_large_records = self.txn_state.expects_large_records.load(SeqCst);
@@ -128,7 +128,7 @@ impl Partition {
         self.txn_state.expects_large_records.store(expects, SeqCst);
     }
 
-    /// Asks the broker for it.
+    /// Has the listener fetch the group's committed offset from the broker.
     pub async fn group_commit(&self) -> Result<Option<Commit>, ClientError> {
         let commit =
             self.ask_listener(|requests, answer| requests.stored_commits.push(answer)).await;
@@ -145,12 +145,12 @@ impl Partition {
             .is_some_and(|it| !it.txn_producer.is_usable())
     }
 
-    /// Whether a new producer has moved the partition since this was last asked.
+    /// Whether a new producer has found an unexpected committed offset since the last call.
     pub fn take_move(&self) -> bool {
         self.txn_state.has_moved.swap(false, SeqCst)
     }
 
-    /// A transaction that begins with its first record. It is for whoever has the turn.
+    /// A transaction that begins with its first record. The caller must hold `turn_to_transact`.
     pub fn scope(self: &Arc<Self>) -> Scope {
         *lock(&self.txn_state.began) = None;
         // The user may keep the scope's producer, which must not keep the assignment.
@@ -166,8 +166,8 @@ impl Partition {
         })
     }
 
-    /// The offset that a seek to `target` leads to. `None` while the place to start is not known,
-    /// when a seek is part of deciding that.
+    /// The offset that a seek to `target` leads to. `None` while the start offset is undecided,
+    /// since a seek then only helps to decide it.
     pub async fn offset_of(&self, target: Target) -> Result<Option<i64>, Revoked> {
         if self.inspect(|coordinator| coordinator.finished_below().is_none()) {
             return Ok(None);
@@ -214,7 +214,7 @@ impl Partition {
         Ok(())
     }
 
-    /// Commits what no call has: what filters dropped, transaction markers, and a new position.
+    /// Commits progress that no call commits: filtered messages, transaction markers and seeks.
     pub fn commit_alone(self: &Arc<Self>) {
         if self.inspect(|coordinator| coordinator.uncommitted().is_some()) {
             self.spawn_task(0, self.clone().commit_until_stored());
@@ -244,16 +244,16 @@ impl Partition {
         self.wake_listener();
     }
 
-    /// Ends a former owner's open transaction, whose offsets keep the commit from being read.
+    /// Ends a former owner's open transaction, whose pending offsets block OffsetFetch.
     pub fn fence_former_owner(self: &Arc<Self>) {
         let this = self.clone();
-        // If it fails, so does the next try at reading, which calls this again.
+        // If this fails, so does the next OffsetFetch, which calls this again.
         self.spawn_task(1, async move { _ = this.txn_producer().await });
     }
 
     pub fn close_idle_producer(&self) {
         let TxnState { turn, txn_producer, membership, .. } = &self.txn_state;
-        // A scheduler's schedules are good only for as long as its producer has the store.
+        // A scheduler keeps its producer, since a new one would mean loading the store again.
         let may_close =
             self.is_transactional() && self.route.policy.options.kind == RouteKind::Consumer;
         let Some(time) = may_close.then(|| membership.transactions.idle_limit()).flatten() else {
@@ -264,7 +264,7 @@ impl Partition {
         }
     }
 
-    /// Unless it is running already.
+    /// Does nothing if the task at `index` is still running, or the partition is released.
     fn spawn_task(&self, index: usize, work: impl Future<Output = ()> + Send + 'static) {
         let mut chore = lock(&self.txn_state.tasks[index]);
         if chore.as_ref().is_none_or(AbortHandle::is_finished) && !self.is_released() {

@@ -1,4 +1,4 @@
-//! Judges a run by what was acknowledged, copied and dispatched. It shares no logic with the due index.
+//! Checks what was acknowledged, copied and dispatched, sharing no logic with the due index.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -8,7 +8,7 @@ use crate::machine::timetable::{Counts, DAY, DueIndex};
 struct Acknowledged {
     entry: Entry,
     wall: i64,
-    /// The jumps forward before it.
+    /// How many times the clock had jumped forward by then.
     leaps: u32,
 }
 
@@ -96,7 +96,7 @@ impl Checker {
         assert!(bytes <= budget || count == 1, "{bytes} bytes exceed the budget of {budget}");
     }
 
-    /// It must have the earliest of the live schedules, without a gap, and count all.
+    /// The index must hold the earliest pending schedules without a gap, and count all of them.
     pub fn matches(&self, due_index: &DueIndex) {
         let mut live = Vec::from_iter(self.live.values().filter(|it| due(it).is_some()).copied());
         live.sort_by_key(due);

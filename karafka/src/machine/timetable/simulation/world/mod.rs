@@ -27,12 +27,12 @@ impl Clock {
 /// Each in percent.
 #[derive(Debug, Default)]
 pub struct Rates {
-    /// Of jobs that read the inbox. Few make a backlog.
+    /// The share of jobs that read the inbox. A low one builds a backlog.
     pub fetch: u32,
     pub crash: u32,
     pub refusal: u32,
     pub compaction: u32,
-    /// Of ticks in which a reload does not get on.
+    /// The share of ticks in which a reload makes no progress.
     pub stall: u32,
     write: u32,
     transaction: u32,
@@ -199,7 +199,7 @@ impl World {
 
     fn jump(&mut self) {
         let micros = self.rng.i64(-self.spread * 1000..self.spread * 1000);
-        // The timetable cannot tell a jump from rounding within two milliseconds of its question.
+        // Within 2 ms of asking for the watermark, the timetable cannot tell a jump from rounding.
         self.clock.steady += 3000;
         self.clock.wall_ahead += micros;
         trace!(self, "the clock has jumped by {micros} µs");

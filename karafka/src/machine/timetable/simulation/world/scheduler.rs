@@ -18,7 +18,7 @@ pub struct SchedulerRun {
 
 pub struct Reload {
     pub scan: Scan,
-    /// The store's end when the scan began.
+    /// The store's end offset when the scan began.
     end: usize,
     budget: usize,
 }
