@@ -1,5 +1,5 @@
-//! Keeps track of whether the brokers let a client in. librdkafka says why a connection failed only
-//! in passing, and lets the requests that waited for it time out.
+//! Tracks whether the brokers accept a client's TLS and SASL settings. librdkafka gives the cause
+//! of a failed connection only in a log or error event, and lets waiting requests time out.
 
 use std::ffi::{c_char, c_int, c_void};
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::SeqCst};
@@ -12,12 +12,12 @@ use super::{ClientError, ffi};
 use crate::properties::Properties;
 use crate::sync::lock;
 
-/// How often a request that waits looks whether its client is turned away.
+/// How often a waiting request checks whether its client has been refused.
 pub(super) const GLANCE: Duration = Duration::from_millis(100);
 
 /// How long other brokers get to serve a client that one has refused.
 const SECOND_OPINION: Duration = Duration::from_secs(2);
-/// librdkafka repeats a failure that lasts twice a minute.
+/// A refusal expires after this long. librdkafka reports a lasting failure again every 30 s.
 const FORGOTTEN_AFTER: Duration = Duration::from_secs(60);
 
 pub(super) struct AuthState {
@@ -26,7 +26,7 @@ pub(super) struct AuthState {
     has_sasl: bool,
     /// The last one since a broker served this client.
     refusal: Mutex<Option<Refusal>>,
-    /// Why OpenSSL last turned down a broker's certificate.
+    /// OpenSSL's `X509_V_ERR_*` code for the last broker certificate that it rejected.
     verdict: AtomicI32,
     /// The topic that the current transaction may not write to, which librdkafka only logs.
     pub denial: Mutex<Option<String>>,
@@ -68,7 +68,7 @@ impl AuthState {
         }
     }
 
-    /// A broker has served the client.
+    /// Records that a broker has served a request, which clears any refusal.
     pub fn grant(&self) {
         self.was_granted.store(true, SeqCst);
         *lock(&self.refusal) = None;
@@ -78,7 +78,7 @@ impl AuthState {
         self.was_granted.load(SeqCst)
     }
 
-    /// Takes note of librdkafka's words about a failed connection.
+    /// Classifies and records librdkafka's message about a failed connection.
     pub fn hear(&self, text: &str) {
         Limit::hear(text);
         let guess = || Cause::of_hang_up(text, self.has_tls, self.has_sasl);
@@ -98,7 +98,7 @@ impl AuthState {
         self.refusal().as_ref().map(|refusal| refusal.error.clone())
     }
 
-    /// A refusal after which no other broker has served the client either, unless it may pass.
+    /// A refusal that is not temporary, and has stood for `SECOND_OPINION` with no request served.
     pub fn lasting_refusal(&self) -> Option<ClientError> {
         self.lasting(|certainty| certainty != Certainty::Temporary)
     }
@@ -121,7 +121,8 @@ impl AuthState {
     }
 }
 
-/// Upholds OpenSSL's verdict, and only notes it: librdkafka's error is the same for all of them.
+/// Keeps OpenSSL's result and records it, since librdkafka gives one error for all bad
+/// certificates.
 unsafe extern "C" fn on_certificate(
     _client: *mut ffi::rd_kafka_t,
     _broker_name: *const c_char,

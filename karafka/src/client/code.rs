@@ -97,13 +97,13 @@ impl Code {
         )
     }
 
-    /// Whether librdkafka restarts the wait for its next heartbeat when a commit fails like this,
-    /// under `group.protocol=consumer`.
+    /// Whether a commit that fails with this code makes librdkafka delay its next heartbeat, under
+    /// `group.protocol=consumer`.
     pub fn puts_off_heartbeat(self) -> bool {
         matches!(self, Self::UNKNOWN_MEMBER_ID | Self::STALE_MEMBER_EPOCH)
     }
 
-    /// Whether a record that failed like this only shared the fate of its transaction.
+    /// Whether a record with this error failed only because its transaction did.
     pub fn follows_from_transaction(self) -> bool {
         matches!(
             self,
@@ -111,7 +111,7 @@ impl Code {
         )
     }
 
-    /// Whether a question about a commit may have failed like this for an open transaction.
+    /// Whether an OffsetFetch may have failed with this code because a transaction is open.
     pub fn is_waiting_for_transaction(self) -> bool {
         matches!(self, Self::TIMED_OUT | Self::UNSTABLE_OFFSET_COMMIT)
     }
@@ -146,7 +146,7 @@ impl ClientError {
         Self::new(Code::INVALID_ARGUMENT, why.to_string())
     }
 
-    /// Says what it concerns.
+    /// Prefixes the text with `subject`.
     pub fn about(self, subject: &str) -> Self {
         Self { text: format!("{subject}: {self}"), ..self }
     }

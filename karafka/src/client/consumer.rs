@@ -12,7 +12,7 @@ use super::native::Native;
 use super::{ClientError, Code, Entry, Queue, ffi};
 use crate::properties::Properties;
 
-/// What the client has to tell its listener.
+/// An event that the client delivers to its listener.
 #[derive(Debug)]
 pub(crate) enum Notice {
     /// The group waits for [`ConsumerClient::assign`].
@@ -25,9 +25,9 @@ pub(crate) enum Notice {
     /// The result of the commit in flight, for the whole request and for each partition.
     Committed(Code, Vec<Entry>),
     Error(ClientError),
-    /// By its statistics, the member has been steady for this long.
+    /// From the statistics: how long there has been no rebalance and no change of a connection.
     Steady(Duration),
-    /// The client is of no more use.
+    /// A fatal error: the client must be replaced.
     Fatal(ClientError),
 }
 
@@ -97,7 +97,7 @@ impl ConsumerClient {
         }
     }
 
-    /// Why the brokers keep turning this client away, if they do.
+    /// Why the brokers keep refusing this client's connections, if they do.
     pub fn refusal(&self) -> Option<ClientError> {
         self.native.auth.lasting_refusal()
     }
@@ -112,7 +112,7 @@ impl ConsumerClient {
         self.native.has_topic_grown.swap(false, std::sync::atomic::Ordering::SeqCst)
     }
 
-    /// Whether the group has given up on this member.
+    /// Whether the assignment was lost, as after a session timeout, and not revoked in order.
     pub fn assignment_lost(&self) -> bool {
         // SAFETY: the handle is live.
         unsafe { ffi::rd_kafka_assignment_lost(self.native.ptr()) != 0 }
@@ -163,7 +163,7 @@ impl ConsumerClient {
         name == "COOPERATIVE"
     }
 
-    /// Stops fetching, and voids what the partitions' queues hold. A pause outlasts a revocation.
+    /// Stops fetching, and invalidates what is queued. A pause outlasts a revocation.
     pub fn pause(&self, partitions: &[Entry]) {
         if partitions.is_empty() {
             return;
@@ -200,7 +200,7 @@ impl ConsumerClient {
     }
 
     /// The offset after the last record taken from each queue, transaction markers included.
-    /// The answer keeps the order of the question.
+    /// The result is in the order of `partitions`.
     pub fn positions(&self, partitions: &[Entry]) -> Vec<Entry> {
         let list = List::new(partitions);
         // SAFETY: the handle and the list are live.
@@ -208,7 +208,7 @@ impl ConsumerClient {
         list.entries()
     }
 
-    /// The log's offsets, as of the last fetch; negative before one.
+    /// The low and high watermarks, as of the last fetch; negative before one.
     pub fn watermarks(&self, topic: &str, partition: i32) -> Range<i64> {
         let (mut low, mut high) = (-1, -1);
         if let Ok(topic) = c_string(topic, "a topic") {

@@ -1,4 +1,4 @@
-//! The properties that the runtime sets, beneath and above the user's.
+//! The librdkafka properties that the framework sets: defaults, and overrides of the user's.
 
 use std::time::Duration;
 
@@ -47,12 +47,12 @@ impl Cluster {
             }
         }
 
-        // A response is decompressed whole, before the budget has a say, so it is kept small.
+        // A response is decompressed whole before the memory budget applies, so it is kept small.
         let response = (budget / 128).clamp(128 * KIB, 8192 * KIB);
         let response = number("fetch.max.bytes")
             .unwrap_or(response.max(number("message.max.bytes").unwrap_or(0)));
         properties.default("fetch.max.bytes", response);
-        // librdkafka insists that it is no larger. A consumer still gets messages of any size.
+        // librdkafka requires this to be at most `fetch.max.bytes`. Larger messages still arrive.
         properties.default("message.max.bytes", response.clamp(1000, 1_000_000));
         properties.default("max.partition.fetch.bytes", (response / 4).max(64 * KIB));
 
@@ -72,23 +72,23 @@ impl Cluster {
         properties.set("enable.auto.commit", false);
         properties.set("enable.auto.offset.store", false);
         properties.set("enable.partition.eof", true);
-        // The listener always names its offset, and sees a reset in the offsets that follow. With
-        // `error`, fetching would resume only after an unassign, and librdkafka takes one that
-        // coincides with a revocation for the answer to it.
+        // The listener always seeks to an explicit offset, and detects a reset from the offsets it
+        // gets. With `error`, fetching would resume only after an unassign, which librdkafka would
+        // mistake for the response to a concurrent revocation.
         properties.set("auto.offset.reset", "earliest");
         properties.0
     }
 
-    /// Makes a member look for new partitions and topics more often than every 5 minutes. Under the
-    /// other protocol, the broker does the looking.
+    /// Makes a classic member refresh metadata more often than every 5 minutes, to find new topics
+    /// and partitions. Under `group.protocol=consumer`, the broker finds them.
     pub fn watch_for_topics(&self, consumer: &mut Properties, has_patterns: bool) {
         const INTERVAL: &str = "topic.metadata.refresh.interval.ms";
         if is_classic(consumer) && !consumer.contains_key(INTERVAL) {
-            // With a pattern, each look fetches the metadata of all topics.
+            // With a pattern, each refresh fetches the metadata of all topics.
             let interval = if has_patterns { 10_000 } else { 5000 };
             consumer
                 .insert(INTERVAL.into(), if self.is_embedded { 500 } else { interval }.to_string());
-            // It would follow the interval, and a short outage would then empty librdkafka's cache.
+            // Its default is a multiple of the interval, so a short outage would empty the cache.
             consumer.entry("metadata.max.age.ms".into()).or_insert_with(|| "900000".into());
         }
     }
@@ -107,8 +107,8 @@ impl Cluster {
     }
 }
 
-/// A producer's properties, for one that must write whatever a topic has taken before. A broker's
-/// limit is for a compressed batch, so each record is compressed in a batch of its own.
+/// A producer's properties, adjusted to write any record that a topic has accepted before. The
+/// broker's size limit applies to a compressed batch, so each record is compressed alone.
 pub(crate) fn for_large_records(producer: &Properties) -> Properties {
     let mut properties = Layers(producer.clone());
     properties.set("message.max.bytes", 1_000_000_000);
@@ -122,7 +122,7 @@ pub(crate) fn for_large_records(producer: &Properties) -> Properties {
 /// A producer's properties, for one that writes in transactions under this id.
 pub(crate) fn transactional(producer: &Properties, id: &str) -> Properties {
     let mut properties = Layers(producer.clone());
-    // A broker turns away the start of a transaction while it finishes the one before.
+    // A broker refuses a new transaction while it finishes the last, so retry quickly.
     properties.default("retry.backoff.ms", 2);
     // After bootstrapping again, librdkafka sends offsets to a broker that it has dropped, and waits
     // for ever. A producer that has lost its cluster is replaced, which bootstraps too.
@@ -192,7 +192,7 @@ struct Layers(Properties);
 
 impl Layers {
     fn default(&mut self, name: &str, value: impl ToString) {
-        // The user's properties have their main names, and ours must not stand beside as an alias.
+        // The user's properties have canonical names, so an alias here would set one twice.
         let name = Property::find(name).map_or(name, |property| property.name());
         self.0.entry(name.to_owned()).or_insert_with(|| value.to_string());
     }

@@ -1,4 +1,4 @@
-//! The end of the process.
+//! Flushes the log when the process exits.
 
 use std::sync::Once;
 

@@ -14,7 +14,7 @@ const CAPACITY: usize = 500;
 /// What a partition's queue carries, in order.
 pub(crate) enum Item<'a> {
     Message(Parts<'a>),
-    /// The partition's end was reached, at this offset.
+    /// Partition EOF, at this offset.
     End(i64),
     Error(ClientError),
 }
@@ -138,7 +138,7 @@ unsafe fn borrow_headers<'a>(message: *const ffi::rd_kafka_message_t) -> &'a [u8
     // SAFETY: the layout is the library's, and the section lies in the message's fetch response.
     unsafe {
         match usize::try_from((*message).headers_len) {
-            // One byte is a count of zero.
+            // A section of one byte holds only a header count of zero.
             Ok(len @ 2..) => ffi::bytes_at((*message).headers, len).unwrap_or_default(),
             _ => &[],
         }

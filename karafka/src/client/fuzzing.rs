@@ -1,4 +1,4 @@
-//! What the readers of librdkafka's texts must do with any bytes: brokers have a say in those.
+//! Fuzzes the parsers of librdkafka's logs and statistics, which can contain text from brokers.
 
 use super::refusal::{Cause, without_secrets};
 use crate::fuzzing::common::SECRET;

@@ -1,15 +1,15 @@
-//! Recovers the assignment in the answer to a heartbeat that timed out.
+//! Recovers an assignment that was lost with the response to a timed-out heartbeat.
 //!
-//! Under `group.protocol=consumer`, a broker tells of a new assignment once, and again only to a
-//! heartbeat that has all its fields. librdkafka sends one of those after a broken connection, but
-//! not after a timeout. The rebalance would then stay unfinished, or the member be fenced, so the
-//! connection is broken under the next heartbeat.
+//! Under `group.protocol=consumer`, a broker sends a new assignment once, and repeats it only for a
+//! full heartbeat. librdkafka sends one after a disconnect, but not after a timeout. The rebalance
+//! would then stay unfinished, or the member be fenced, so the socket is shut down right after the
+//! next heartbeat is sent.
 
 use std::sync::atomic::{AtomicU8, Ordering::SeqCst};
 
 use super::ffi::rd_kafka_resp_err_t as Known;
 
-/// An answer can outrun a cut, which is then in vain.
+/// The response can arrive before the socket is shut down, so it is tried this many times.
 const MOST_CUTS: u8 = 3;
 
 #[derive(Default)]
@@ -26,7 +26,7 @@ impl Heartbeats {
         }
     }
 
-    /// Whether the one that was just sent is to lose its connection.
+    /// Whether to shut down the socket of the heartbeat that was just sent.
     pub fn take_cut(&self) -> bool {
         self.cuts_left.fetch_update(SeqCst, SeqCst, |left| left.checked_sub(1)).is_ok()
     }

@@ -37,8 +37,8 @@ impl Interceptor {
         };
     }
 
-    /// True for good once a transaction's request has gone unanswered. librdkafka repeats it without
-    /// a word, and the first may still reach the broker, during a later transaction.
+    /// Stays true once an EndTxn or TxnOffsetCommit has got no response. librdkafka silently
+    /// retries it, and the first copy may still reach the broker during a later transaction.
     pub fn is_in_doubt(&self) -> bool {
         self.is_in_doubt.load(SeqCst)
     }
@@ -93,7 +93,7 @@ unsafe extern "C" fn on_sent(
     Known::RD_KAFKA_RESP_ERR_NO_ERROR
 }
 
-/// Runs before librdkafka reads the answer or repeats the request, so `result` is its own code.
+/// Runs before librdkafka parses the response or retries, so `result` is never a broker's code.
 unsafe extern "C" fn on_end(
     _client: *mut ffi::rd_kafka_t,
     _socket: c_int,

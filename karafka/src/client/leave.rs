@@ -1,8 +1,8 @@
 //! How a member leaves its group.
 //!
-//! A call that reaches librdkafka's group just as that ends is dropped without a reply, and its
-//! caller waits for ever. So once the close has begun, the group is called only while it waits for
-//! an answer, which keeps it from ending.
+//! A call that reaches librdkafka's group handler just as that terminates gets no reply, and blocks
+//! for ever. So once the close has begun, the handler is called only while it waits for us to
+//! respond to a rebalance event, which keeps it alive.
 
 use std::ptr;
 use std::time::{Duration, Instant};
@@ -16,11 +16,10 @@ const LONGEST_LEAVE: Duration = Duration::from_secs(120);
 const POLL: Duration = Duration::from_millis(5);
 
 impl ConsumerClient {
-    /// Leaves the group, which can take a session timeout. Nothing else may poll or answer from
-    /// now on. It fails after a fatal error, and does nothing a second time.
-    ///
-    /// Call it on a thread that nobody waits for without a deadline: an eager group that makes a
-    /// request in the instant before the close does not wait for the answer.
+    /// Leaves the group, which can take a session timeout. From now on, nothing else may poll,
+    /// assign or unassign. It fails after a fatal error, and does nothing a second time. It can
+    /// hang, so wait for it only with a deadline: under an eager assignor, the close does not wait
+    /// for the response to a rebalance event raised just before it.
     pub fn leave(&self) -> Result<(), ClientError> {
         if !self.leave_state.begin() {
             return Ok(());
@@ -29,7 +28,7 @@ impl ConsumerClient {
         self.close()?;
         while !self.has_left() && Instant::now() < deadline {
             if self.owes_answer() {
-                // The close may add a request of its own. It has done so when this call returns.
+                // The close may raise a rebalance event. This call returns only after it has.
                 self.is_cooperative();
                 self.answer_all();
             }
@@ -44,8 +43,8 @@ impl ConsumerClient {
 
     fn close(&self) -> Result<(), ClientError> {
         let (client, events) = (self.native.ptr(), self.events.ptr());
-        // An eager group's close forgets a request that is open, so it must not be answered later.
-        // The protocol is known only once there is a request.
+        // Under an eager assignor, the close forgets a pending rebalance event, so respond first.
+        // The rebalance protocol is known only once there is such an event.
         if self.owes_answer() && !self.is_cooperative() {
             self.answer_all();
         }
@@ -64,7 +63,7 @@ impl ConsumerClient {
         self.leave_state.owes_answer()
     }
 
-    /// Gives up all partitions. That one call answers every request so far, under any protocol.
+    /// Unassigns all partitions, which settles every pending rebalance event under any protocol.
     fn answer_all(&self) {
         self.discard_notices();
         self.leave_state.note_all_answered();
@@ -95,8 +94,8 @@ impl ConsumerClient {
     }
 }
 
-/// A handle that is destroyed with a commit or a leave unanswered waits as long as leaving takes,
-/// but with a thread that spins.
+/// Leaves first. With a commit or a LeaveGroup pending, destroying the handle would take just as
+/// long, with a thread in a busy loop.
 impl Drop for ConsumerClient {
     fn drop(&mut self) {
         let _ = self.leave();

@@ -9,7 +9,7 @@ use crate::sync::lock;
 pub(super) struct LeaveState {
     /// The member has no static id, and uses the classic protocol.
     pub is_classic_dynamic: bool,
-    /// The group's requests that have been polled and not answered.
+    /// How many rebalance events have been polled, and still await an assign or unassign.
     unanswered: AtomicUsize,
     has_begun: Mutex<bool>,
 }
@@ -37,12 +37,12 @@ impl LeaveState {
         self.unanswered.store(0, SeqCst);
     }
 
-    /// Returns whether the close had not begun before.
+    /// Marks the close as begun, and returns whether this is the first time.
     pub fn begin(&self) -> bool {
         !std::mem::replace(&mut *lock(&self.has_begun), true)
     }
 
-    /// Makes another thread's call to the group, and holds the close off meanwhile.
+    /// Runs `call` unless the close has begun, and keeps it from beginning meanwhile.
     pub fn unless_begun<R>(&self, call: impl FnOnce() -> R) -> Option<R> {
         let has_begun = lock(&self.has_begun);
         (!*has_begun).then(call)

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use crate::sync::lock;
 
-/// librdkafka repeats a failure that lasts twice a minute.
+/// Just over the 30 s after which librdkafka reports a lasting failure again.
 const FORGOTTEN_AFTER: Duration = Duration::from_secs(35);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,15 +16,15 @@ pub(super) enum Limit {
     Threads,
 }
 
-/// All clients share the limits, and not each that suffers from one is told.
+/// Global, since all clients share the limits and not every affected one gets a clear error.
 static LAST_REACHED: Mutex<Option<(Limit, Instant)>> = Mutex::new(None);
 
 impl Limit {
-    /// The one that a text tells of, in the words of librdkafka, a C library or this module.
+    /// The limit that an error text from librdkafka, libc or this module refers to.
     pub fn named_in(text: &str) -> Option<Self> {
         let has = |signs: &[&str]| signs.iter().any(|sign| text.contains(sign));
         let files = ["Too many open files", "No file descriptors available", "open files, and"];
-        // The last is how Rust tells of a thread that it cannot start.
+        // The last is Rust's error for a thread that cannot be spawned.
         let threads = [
             "Unable to create broker thread",
             "Failed to create thread",
@@ -34,9 +34,9 @@ impl Limit {
         has(&files).then_some(Self::OpenFiles).or(has(&threads).then_some(Self::Threads))
     }
 
-    /// Takes note of librdkafka's words about a failure.
+    /// Records the limit, if one is behind this error text from librdkafka.
     pub fn hear(text: &str) {
-        // Looking up a host needs files too, and its error does not tell.
+        // A DNS lookup also needs file descriptors, but its error does not say so.
         let probe = || Self::named_in(&File::open("/dev/null").err()?.to_string());
         if let Some(limit) = Self::named_in(text).or_else(probe) {
             *lock(&LAST_REACHED) = Some((limit, Instant::now()));

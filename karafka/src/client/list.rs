@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::{Code, ffi};
 use crate::event::PartitionId;
 
-/// A partition, with whatever a request or its answer says about it.
+/// A partition, with the offset, metadata and error code of a request or a response.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Entry {
     pub topic: Arc<str>,
@@ -22,7 +22,7 @@ impl Entry {
         Self { topic, partition, offset, ..Self::default() }
     }
 
-    /// What finds this partition in an answer, which may be in another order.
+    /// An entry for `partition`. Match responses by `key`, since their order may differ.
     pub fn at(partition: &PartitionId, offset: i64) -> Self {
         Self::new(partition.topic.clone(), partition.partition(), offset)
     }

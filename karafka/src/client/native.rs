@@ -15,8 +15,8 @@ use super::limits::Limit;
 use super::{ClientError, Code};
 use crate::properties::Properties;
 
-/// What every client has unless the user says otherwise. Firewalls drop idle connections without a
-/// word, some after 4 minutes, and the next request would wait out its timeout.
+/// Defaults for every client. Firewalls silently drop idle connections, some after 4 minutes, and
+/// the next request would wait for its whole timeout.
 const CONNECTION: [(&str, &str); 2] =
     [("connections.max.idle.ms", "180000"), ("socket.keepalive.enable", "true")];
 
@@ -26,7 +26,7 @@ pub(super) struct Native {
     interceptor: Arc<Interceptor>,
     pub auth: Arc<AuthState>,
     tokens: Option<Subscription>,
-    /// It is a consumer in no group, whose events nobody waits for.
+    /// It is a consumer without a `group.id`, so its events may be discarded.
     pub reads_offsets_only: bool,
     /// Whether the user has asked for librdkafka's debug lines.
     pub logs_debug: bool,
@@ -105,7 +105,7 @@ impl Native {
             topic_recreated_at: OnceLock::new(),
             has_topic_grown: AtomicBool::new(false),
         };
-        // One that only checks the properties connects nowhere.
+        // A client that only validates properties has no brokers, and needs no tokens.
         if let Some(provider) = provider.filter(|_| properties.contains_key("bootstrap.servers")) {
             // SAFETY: `drop` ends the subscription before it destroys the handle.
             native.tokens = Some(unsafe { Subscription::new(provider, native.ptr()) }?);
@@ -121,7 +121,7 @@ impl Native {
         self.interceptor.is_in_doubt()
     }
 
-    /// Puts the reason why the client is not let in, if there is one, in place of its effects.
+    /// Replaces a timeout or a transport error with the reason why the client cannot connect.
     pub fn explain(&self, error: ClientError) -> ClientError {
         let is_effect = error.code.is_unreachable()
             || matches!(error.code, Code::TIMED_OUT | Code::SSL | Code::AUTHENTICATION);
@@ -133,7 +133,7 @@ impl Native {
         }
     }
 
-    /// What keeps the client from connecting, other than brokers that are away.
+    /// What keeps the client from connecting: no token, a refusal, or a limit of the system.
     pub fn obstacle(&self) -> Option<ClientError> {
         let lack = self.tokens.as_ref().and_then(|subscription| subscription.tokens.lack());
         (lack.map(|reason| ClientError::no_token(&reason)))

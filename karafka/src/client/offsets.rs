@@ -30,7 +30,7 @@ struct Handle {
 }
 
 impl OffsetsClient {
-    /// The times that [`offsets_at`](Self::offsets_at) takes to mean the ends of the log.
+    /// The timestamps that ask [`offsets_at`](Self::offsets_at) for the log's start and end.
     pub const EARLIEST: i64 = -2;
     pub const LATEST: i64 = -1;
 
@@ -94,7 +94,7 @@ impl OffsetsClient {
         self.call_for_partitions(offsets, commit).await.map(drop)
     }
 
-    /// Fails if any partition of the answer does.
+    /// Fails if any partition in the response has an error.
     async fn call_for_partitions(
         &self,
         entries: Vec<Entry>,

@@ -1,4 +1,4 @@
-//! A producer, and the thread that collects its acknowledgements.
+//! A producer, and the thread that polls its delivery reports.
 
 use std::ffi::c_void;
 use std::ptr;
@@ -45,13 +45,13 @@ impl Drop for NoLinger {
 struct Shared {
     events: Queue,
     native: Arc<Native>,
-    /// The payload bytes that the queue holds.
+    /// The queue's capacity in payload bytes.
     capacity: usize,
     has_java_partitioner: bool,
     /// Whether one batch can hold the records of several senders.
     is_shared: bool,
     unanswered: AtomicUsize,
-    /// How many callers want nothing to linger.
+    /// How many `NoLinger` guards exist.
     skip_linger: AtomicUsize,
     dropped: AtomicBool,
     has_gap: AtomicBool,
@@ -94,7 +94,7 @@ impl ProducerClient {
     /// ignores the new leaders for as long as their epochs are below those of the old ones.
     pub fn is_broken(&self) -> bool {
         let is_outdated = self.0.native.topic_recreated_at.get().is_some();
-        // While records are under way, a new client's could overtake them.
+        // Not while records are in flight, since a new client's could overtake them.
         is_outdated && (self.unanswered() == 0 || self.0.has_given_up())
             || self.0.native.fatal_error().is_some()
     }
@@ -107,7 +107,7 @@ impl ProducerClient {
         &self.0.native
     }
 
-    /// Whether a request for a transaction's offsets or end has ever gone unanswered.
+    /// Whether a TxnOffsetCommit or an EndTxn has ever got no response.
     pub fn is_in_doubt(&self) -> bool {
         self.0.native.is_in_doubt()
     }
@@ -236,12 +236,12 @@ impl Shared {
         recreated_at.is_some_and(|at| at.elapsed() >= LINGER_AFTER_RECREATION)
     }
 
-    /// Its records would only wait out `message.timeout.ms`.
+    /// Whether the brokers refuse it for good, so that queued records would only time out.
     fn is_rejected(&self) -> bool {
         self.native.auth.rejection().is_some()
     }
 
-    /// Says why a record never left.
+    /// Adds the real cause to the error of a record that was purged or timed out.
     fn explain(&self, error: ClientError) -> ClientError {
         match error.code {
             Code::PURGED | Code::PURGED_IN_FLIGHT if self.has_given_up() => ClientError::new(

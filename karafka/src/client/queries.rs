@@ -8,7 +8,7 @@ use super::list::List;
 use super::{ClientError, Code, ConsumerClient, Entry, Queue, ffi};
 
 impl ConsumerClient {
-    /// The time that [`offsets_at`](Self::offsets_at) takes to mean the log's end.
+    /// The timestamp that asks [`offsets_at`](Self::offsets_at) for the latest offset.
     pub const LATEST: i64 = -1;
 
     /// The group's commits, with their metadata, in one request.
@@ -24,7 +24,7 @@ impl ConsumerClient {
         Ok(list.entries())
     }
 
-    /// Commits beside the listener, for partitions that it does not commit for.
+    /// Commits and waits for the result. Only for partitions that the listener is not committing.
     pub fn commit_and_wait(&self, offsets: &[Entry], timeout: Duration) -> Result<(), ClientError> {
         let results = Queue::private(&self.native);
         let sent = self.leave_state.unless_begun(|| self.commit_to(&results, offsets));
@@ -46,7 +46,7 @@ impl ConsumerClient {
         Ok(list.entries())
     }
 
-    /// Asks a broker about a topic, and gives the code that it has for it.
+    /// Sends a Metadata request for a topic, and returns the topic's error code.
     pub fn topic_status(&self, topic: &str, timeout: Duration) -> Result<Code, ClientError> {
         let name = c_string(topic, "a topic")?;
         // SAFETY: the handle and the name are live; null means the default topic settings.

@@ -98,7 +98,7 @@ impl Queue {
             let event = RawEvent(NonNull::new(event)?, PhantomData);
             match event.kind() {
                 ffi::RD_KAFKA_EVENT_LOG => event.log(&self.client),
-                // Tokens come unasked.
+                // Ignored: `bearer.rs` sets each new token without being asked.
                 ffi::RD_KAFKA_EVENT_OAUTHBEARER_TOKEN_REFRESH => {}
                 ffi::RD_KAFKA_EVENT_ERROR => {
                     self.client.auth.hear(&event.error().text);
@@ -110,8 +110,8 @@ impl Queue {
         }
     }
 
-    /// Fails if the brokers turn away this queue's client, which must have no other use for its
-    /// events than this. Other clients pass.
+    /// Fails if the brokers keep refusing this queue's client, whose events it drains to find out.
+    /// Does nothing for producers and group members, whose events are needed elsewhere.
     pub(super) fn check_auth(&self) -> Result<(), ClientError> {
         if !self.client.reads_offsets_only {
             return Ok(());

@@ -21,9 +21,9 @@ pub(crate) struct ReaderClient {
     partition: i32,
     /// Everything below it has been read.
     position: i64,
-    /// Whether it has met the end of what is committed.
+    /// Whether it has seen partition EOF: the last stable offset, under `read_committed`.
     has_met_end: bool,
-    /// librdkafka goes on behind a damaged batch, which would skip it.
+    /// Kept to fail all later reads, since librdkafka would skip a corrupt batch and go on.
     failure: Option<ClientError>,
     arrived: Arc<Notify>,
     messages: Queue,
@@ -87,7 +87,7 @@ impl ReaderClient {
         self.read_until(end, false, visit).await
     }
 
-    /// The same, but it does not wait for a transaction that is open. Returns whether it got there.
+    /// As `read_to`, but stops at partition EOF. Returns whether it reached `end`.
     #[cfg(feature = "cli")]
     pub async fn read_towards(
         &mut self,

@@ -1,4 +1,4 @@
-//! Tells from librdkafka's words why a client is not let in, and what to do about it.
+//! Classifies librdkafka's messages about failed connections, and suggests a fix for each cause.
 
 use std::ffi::c_int;
 
@@ -19,7 +19,7 @@ pub(super) enum Certainty {
 pub(super) struct Cause {
     /// Any of these in librdkafka's text shows it.
     signs: &'static [&'static str],
-    /// OpenSSL's verdicts on the broker's certificate, of which it needs one, unless there are none.
+    /// OpenSSL's `X509_V_ERR_*` codes, one of which must match too. Empty matches any.
     verdicts: &'static [c_int],
     code: Code,
     pub certainty: Certainty,
@@ -28,14 +28,14 @@ pub(super) struct Cause {
 }
 
 const UNVERIFIED: &[&str] = &["certificate verify failed", "Failed to verify broker certificate"];
-/// librdkafka's words before the reason that it was given.
+/// The prefix with which librdkafka reports a token provider's failure.
 const NO_TOKEN: &str = "Failed to acquire SASL OAUTHBEARER token";
 const PROVIDER_FAILS: &str = "the token provider gives no token";
-/// librdkafka's words before the broker's own about a login.
+/// The prefix with which librdkafka reports a broker's SASL error message.
 const LOGIN_FAILED: &str = "SASL authentication error: ";
 
-/// Brokers have one error code for all failed logins, so only their words, here in lower case, tell
-/// a wrong one from a busy or broken broker. Words that are in neither list may pass too.
+/// Brokers have one error code for all failed logins, so only the message (lower case here) tells
+/// bad credentials from a busy or broken broker. One that is in neither list counts as temporary.
 const WRONG_LOGIN: [&str; 8] = [
     "invalid",
     "authentication failed",
@@ -57,7 +57,7 @@ const PASSING_TROUBLE: [&str; 11] = [
     "try again",
     "timed out",
     "timeout",
-    // Kafka's words when the service that checks its passwords fails.
+    // Kafka's message when the service that checks its passwords fails.
     "could not be verified",
 ];
 
@@ -199,9 +199,9 @@ const DENIALS: [(Code, &str, &str); 4] = [
 ];
 
 impl Cause {
-    /// `text` tells of a failed connection, and `verdict` is OpenSSL's last on a certificate.
+    /// `text` reports a failed connection, and `verdict` is OpenSSL's last certificate error.
     pub fn of(text: &str, verdict: c_int) -> Option<&'static Self> {
-        // These are about the way to the broker, or about the provider.
+        // These are failures of the network or of the token provider, not refusals.
         if text.contains("SaslAuthenticateRequest failed") || text.contains(NO_TOKEN) {
             return None;
         }
@@ -218,15 +218,15 @@ impl Cause {
         })
     }
 
-    /// A port hangs up at the first request if the client lacks its TLS, and at the first one after
-    /// the greeting if it lacks its SASL.
+    /// A broker disconnects during ApiVersions if the client lacks TLS, and at the next request if
+    /// it lacks SASL.
     pub fn of_hang_up(text: &str, has_tls: bool, has_sasl: bool) -> Option<&'static Self> {
         let is_in = |state: &str| text.contains("Disconnected") && text.contains(state);
         let no_tls = (!has_tls && is_in("in state APIVERSION_QUERY")).then_some(&NO_TLS);
         no_tls.or((!has_sasl && is_in("in state UP")).then_some(&NO_SASL))
     }
 
-    /// With librdkafka's `text`, less its timing and its own advice.
+    /// An error that quotes librdkafka's `text`, without its timing and its own advice.
     pub fn error(&self, text: &str) -> ClientError {
         let tails = [
             " (after ",
@@ -247,7 +247,7 @@ impl ClientError {
         Self::new(Code::NO_TOKEN, format!("{PROVIDER_FAILS}: {reason}"))
     }
 
-    /// The same, if this is how librdkafka passes a provider's failure on.
+    /// Converts librdkafka's report of a token provider's failure. `None` for other errors.
     pub(super) fn as_no_token(&self) -> Option<Self> {
         Some(Self::no_token(self.text.strip_prefix(NO_TOKEN)?.trim_start_matches([':', ' '])))
     }

@@ -1,4 +1,4 @@
-//! Topics as a place to keep things, for the scheduler.
+//! The topic operations that the scheduler needs for its store.
 
 use std::sync::OnceLock;
 

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::list::List;
 use super::{ClientError, Code, ConsumerClient, Entry, ProducerClient, ffi};
 
-/// Who a member is at one moment. The broker refuses offsets under an outdated one.
+/// A snapshot of the member id and generation. The broker refuses offsets sent with a stale one.
 pub(crate) struct GroupMetadata(NonNull<ffi::rd_kafka_consumer_group_metadata_t>);
 
 impl ConsumerClient {
@@ -99,7 +99,7 @@ impl ProducerClient {
 
     /// What has made the open transaction fail, if anything has.
     pub fn transaction_failure(&self) -> Option<ClientError> {
-        // librdkafka tells only by refusing a call, and this one is always refused.
+        // librdkafka reveals it only in the error of a call, and a second begin always fails.
         self.begin_transaction().err().filter(|error| error.code != Code::WRONG_STATE)
     }
 

@@ -44,7 +44,7 @@ impl Connector for KafkaConnector {
         }
     }
 
-    /// A topic that was created anew while it was stopped is no news to its siblings.
+    /// Forgets the topic ids, so that a topic recreated during the stop is not reported now.
     fn start_afresh(&self) {
         *lock(&self.topic_ids) = TopicIds::default();
     }
@@ -53,8 +53,8 @@ impl Connector for KafkaConnector {
 struct KafkaConnection {
     fetcher: KafkaFetcher,
     member: Member,
-    /// Dropping a client blocks, so the last reference is this one, which another thread drops. The
-    /// channel is hung up after that.
+    /// Destroying a client blocks, so this is its last reference, which another thread drops. The
+    /// sender is dropped after it, which wakes `close`.
     client: Detached<(Arc<ConsumerClient>, Option<mpsc::Sender<()>>)>,
 }
 

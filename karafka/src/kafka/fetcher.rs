@@ -19,7 +19,7 @@ use crate::sync::lock;
 
 /// A chunk's memory is freed as a whole, so it is kept small.
 const CHUNK_BYTES: usize = 1 << 20;
-/// librdkafka refuses a seek right after an assignment, and says nothing when it would take one.
+/// librdkafka refuses a seek right after an assignment, and does not signal when it is ready.
 const SEEK_AGAIN_AFTER: Duration = Duration::from_millis(10);
 const POSITIONS_INTERVAL: Duration = Duration::from_millis(500);
 
@@ -28,10 +28,10 @@ pub(super) type Paused = Arc<Mutex<Vec<PartitionId>>>;
 
 pub(super) struct KafkaFetcher {
     fetches: BTreeMap<AssignmentId, Fetch>,
-    /// Those whose start or pause librdkafka has yet to be told of.
+    /// The partitions with a start or a pause that `flush` has yet to pass to librdkafka.
     changed: BTreeSet<AssignmentId>,
     seek_again_at: Option<Instant>,
-    /// Those whose queue has stopped being empty. Its lock is taken under librdkafka's.
+    /// The partitions whose queue has become non-empty. Locked under librdkafka's queue lock.
     ready: Arc<Mutex<Vec<AssignmentId>>>,
     paused: Paused,
     next_positions: Instant,
@@ -56,7 +56,7 @@ struct Fetch {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum State {
     Paused,
-    /// What the queue holds until the seek is stale.
+    /// Waiting for its seek. Anything queued until then is stale.
     Starting,
     Running,
 }
@@ -138,8 +138,8 @@ impl KafkaFetcher {
         ready
     }
 
-    /// librdkafka delivers nothing for transaction markers, and no end while that keeps moving away.
-    /// So only its position lets a commit pass them. Gives the partitions where it does.
+    /// librdkafka delivers nothing for transaction markers, and no EOF while the log keeps growing,
+    /// so only its position shows them. Returns the partitions whose position is past `next`.
     fn look_at_positions(&mut self) -> Vec<AssignmentId> {
         for fetch in self.fetches.values_mut() {
             let partition = fetch.source.partition();
@@ -193,7 +193,7 @@ impl KafkaFetcher {
                     out.push(Fetched::End(offset));
                     continue;
                 }
-                // Under `auto.offset.reset=earliest`, only the offsets tell of a reset.
+                // Under `auto.offset.reset=earliest`, a lower offset is the only sign of a reset.
                 Item::End(offset) | Item::Message(Parts { offset, .. }) => {
                     Fetched::Truncated(offset)
                 }
@@ -295,7 +295,7 @@ struct Output<'a, 'm> {
     next: &'a mut i64,
     log_start: Option<i64>,
     items: Vec<Fetched>,
-    /// Those of the next chunk, and their size.
+    /// The messages for the next chunk; `bytes` is their size.
     messages: Vec<Parts<'m>>,
     bytes: usize,
 }
@@ -311,7 +311,7 @@ impl<'m> Output<'_, 'm> {
         self.messages.push(message);
     }
 
-    /// Tells a gap that retention made from those of compaction and transactions.
+    /// Advances to `offset`, and reports the part of a gap that is below the log start offset.
     #[inline]
     fn come_to(&mut self, offset: i64) {
         if offset > *self.next {

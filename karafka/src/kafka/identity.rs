@@ -38,7 +38,7 @@ fn add_checksum<'a>(instance: &mut String, topics: impl Iterator<Item = &'a str>
     let _ = write!(instance, ".{:08x}", crc32fast::hash(topics.as_bytes()));
 }
 
-/// The process of the member with this `client.id`, if it serves this subscription group.
+/// The process named in a member's `client.id`, if the member is of this subscription group.
 pub(crate) fn process_of<'a>(
     client_id: &'a str,
     subscription_group: Option<&str>,
@@ -51,13 +51,13 @@ pub(crate) fn process_of<'a>(
 pub(super) fn transactional_id(partition: &PartitionId, kind: RouteKind) -> String {
     let (group, topic, number) = (partition.group(), partition.topic(), partition.partition());
     match kind {
-        // A store has one producer, under whatever group.
+        // Without the group, so that a store has only one writer even across groups.
         RouteKind::Scheduler => format!("karafka-scheduler:{topic}:{number}"),
         RouteKind::Consumer => format!("karafka:{group}:{topic}:{number}"),
     }
 }
 
-/// Spells a name in the characters that a static id may have, keeping different names apart.
+/// Escapes a name to characters valid in `group.instance.id`, keeping different names distinct.
 fn plain(name: &str) -> String {
     let spell = |byte: u8| match byte.is_ascii_alphanumeric() || byte == b'-' {
         true => char::from(byte).to_string(),

@@ -1,8 +1,8 @@
 //! Where a route with `initial_offset(latest)` starts.
 //!
 //! `latest` skips only what exists when the route first runs in its group, and Kafka does not say
-//! when that was. So the first member commits the ends of all the route's partitions, its own or
-//! not, in one request. From then on, a partition without a commit is one that came later.
+//! when that was. So the first member commits the latest offsets of all the route's partitions, its
+//! own or not, in one request. A partition without a commit must then have been added later.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -13,9 +13,9 @@ use crate::client::{ClientError, ConsumerClient, Entry};
 /// Names the route that reads a topic, if that route starts at `latest`.
 pub(crate) type LatestRoute = Arc<dyn Fn(&str) -> Option<Arc<str>> + Send + Sync>;
 
-/// Gives the commits of all partitions of the topics that `is_of_route`, and makes the first ones if
-/// there are none. `sizes_at_start` has the partitions that existed when this member started, which
-/// tells new ones while there is nothing to commit for.
+/// Returns the commits of all the route's partitions, and makes the first ones if there are none.
+/// `sizes_at_start` has the partition counts from when this member started, which identifies new
+/// partitions while nothing is committed yet.
 pub(super) fn begin(
     client: &ConsumerClient,
     is_of_route: impl Fn(&str) -> bool,

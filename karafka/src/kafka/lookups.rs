@@ -71,7 +71,7 @@ impl Lookups {
         }
     }
 
-    /// Checks them now, and then at intervals.
+    /// Checks the topic ids now, and then at intervals.
     pub fn check_topic_ids(&self) {
         self.send(Lookup::TopicIds);
     }
@@ -119,7 +119,7 @@ impl Runner {
         }
         let planned = Planned { lookup, at, timeout: FIRST_TIMEOUT };
         let Lookup::Topic { name, .. } = &planned.lookup else {
-            // Partitions wait for these, and nothing waits for a topic's check.
+            // First in line: partitions wait for offsets, but nothing waits for a topic check.
             return self.pending.push_front(planned);
         };
         let is_same = |p: &Planned| matches!(&p.lookup, Lookup::Topic { name: n, .. } if n == name);
@@ -158,7 +158,7 @@ impl Runner {
         self.pending.extend(again.into_iter().map(|lookup| Planned { lookup, at, timeout }));
     }
 
-    /// A failure is left for the next time: other errors say what is wrong.
+    /// Ignores failures: the check is repeated, and other requests report what is wrong.
     fn check_topic_ids(&self) {
         if self.setup.latest_route.is_some() && lock(&self.topic_ids).sizes_at_start.is_none() {
             let sizes = self.client.topic_sizes(FIRST_TIMEOUT).ok();
@@ -172,7 +172,7 @@ impl Runner {
         self.responder.send(GroupResponse::TopicsChecked { began_at, recreated });
     }
 
-    /// Gives the queries that are still open.
+    /// Sends OffsetFetch, and returns the queries that must be retried.
     fn load(
         &self,
         mut queries: Vec<Query<CommittedFor>>,
@@ -209,8 +209,8 @@ impl Runner {
         queries
     }
 
-    /// Says where each partition starts that has no commit, on a route that starts at `latest`.
-    /// Removes those for which that cannot be told yet.
+    /// Fills in the start offset of each partition without a commit on a `latest` route. Removes
+    /// those whose start is not known yet, so that they are retried.
     fn begin_latest_routes(
         &self,
         commits: &mut HashMap<(Arc<str>, i32), Entry>,
@@ -242,7 +242,7 @@ impl Runner {
         });
     }
 
-    /// Gives the queries that are still open.
+    /// Sends ListOffsets, and returns the queries that must be retried.
     fn locate(&self, mut queries: Vec<Query<Target>>, timeout: Duration) -> Vec<Query<Target>> {
         queries.retain(Query::is_wanted);
         let offsets_at = |time_of: fn(Target) -> Option<i64>| {
@@ -252,7 +252,7 @@ impl Runner {
                 self.client.offsets_at(times, timeout)
             })
         };
-        // The end comes first, so that a message written between the two requests is not skipped.
+        // The latest offset first, so that a message written between the requests is not skipped.
         let ends = offsets_at(|_| Some(ConsumerClient::LATEST));
         let by_time =
             offsets_at(|target| if let Target::Time(time) = target { Some(time) } else { None });
@@ -277,8 +277,8 @@ impl Runner {
         queries
     }
 
-    /// Reads a partition for its first message at or after `time`. The embedded broker answers
-    /// every time with the end, and its logs are short.
+    /// Scans a partition for its first message at or after `time`. The embedded broker cannot look
+    /// up offsets by timestamp, and its logs are short.
     fn search(&self, partition: &PartitionId, time: i64, end: i64) -> Result<i64, ClientError> {
         let mut found = end;
         let mut visit = |message: Parts<'_>| {
@@ -295,7 +295,7 @@ impl Runner {
         Ok(found)
     }
 
-    /// Gives the answers that came, and reports why others did not.
+    /// Returns the entries that succeeded, and reports the errors of the others.
     fn ask(
         &self,
         subject: &str,
@@ -310,13 +310,13 @@ impl Runner {
         good.map(|answer| (answer.key(), answer)).collect()
     }
 
-    /// Gives the lookup back until the topic is there.
+    /// Returns the lookup to repeat, for as long as the topic is not available.
     fn check_topic(&self, name: Arc<str>, was_missing: bool, timeout: Duration) -> Option<Lookup> {
         match self.client.topic_status(&name, timeout) {
             Ok(Code::OK) if !was_missing || self.client.refresh_subscription(timeout).is_ok() => {
                 None
             }
-            // The client's own error says that the brokers are away.
+            // Not reported here: the client's own error event covers unreachable brokers.
             Ok(Code::OK) | Err(_) => Some(Lookup::Topic { name, was_missing }),
             Ok(code) => {
                 if !code.is_unknown_topic() {

@@ -23,7 +23,7 @@ use crate::machine::listener::protocol::{
 };
 use crate::sync::lock;
 
-/// librdkafka sends a request again without saying so, which shows only in the time that it takes.
+/// librdkafka retries silently, so a commit this slow may have been sent twice.
 const SUSPICIOUSLY_SLOW: Duration = Duration::from_secs(1);
 const LOGIN_CHECK_INTERVAL: Duration = Duration::from_millis(500);
 
@@ -38,13 +38,13 @@ pub(super) struct Member {
     committing: (Vec<PartitionId>, Instant),
     /// The responses that do not come from the client's own queue.
     responses: (Responder, Receiver<GroupResponse>),
-    /// The thread on which the client leaves its group alone polls it from then on.
+    /// Once set, only the `karafka-leave` thread may poll the client.
     is_leaving: bool,
     has_joined: bool,
     /// How many partitions the group has assigned and not revoked.
     assigned: usize,
-    /// The revocation that is unanswered is of a deleted or hidden topic alone, for which librdkafka
-    /// calls the whole assignment lost.
+    /// The pending revocation covers only a deleted or unauthorized topic, although librdkafka
+    /// reports the whole assignment as lost.
     is_partial_loss: bool,
     next_login_check: Instant,
     client: Arc<ConsumerClient>,
@@ -191,7 +191,7 @@ impl Member {
         };
         let (entries, partitions): (Vec<_>, _) = commits.into_iter().map(entry).unzip();
         self.committing = (partitions, now);
-        // librdkafka would send it all the same, and a broker takes it if the group is empty.
+        // After a loss, librdkafka would still send it, and an empty group would accept it.
         let sent = match self.client.assignment_lost() && !self.is_partial_loss {
             true => Err(Code::UNKNOWN_MEMBER_ID.into()),
             false => self.client.commit(&entries),
@@ -220,8 +220,8 @@ impl Member {
         })
     }
 
-    /// Credentials that have never worked are a mistake in the settings, which ends the app. Ones
-    /// that have may work again.
+    /// Credentials that have never worked are a configuration error, which stops the app. Those
+    /// that once worked may work again, so their refusal is only reported.
     fn check_login(&self) {
         let MemberSetup { id, addresses, .. } = &*self.setup;
         if let Some(rejection) = self.client.rejection() {

@@ -1,5 +1,5 @@
 //! A listener's connection to a real cluster, through librdkafka. Each workaround for that library
-//! is in here or in `client`, beside a line on the behaviour that it answers.
+//! is in here or in `client`, with a comment on the behaviour that makes it necessary.
 
 mod connection;
 #[cfg(feature = "fault-injection")]

@@ -1,8 +1,8 @@
 //! How long to wait after a commit that failed.
 //!
 //! Under `group.protocol=consumer`, only a heartbeat tells a member of its new epoch or of its
-//! removal. A commit that is refused for either puts the next heartbeat off, by a backoff that grows
-//! with each one that went unanswered. Retries that come faster would prevent it for good.
+//! removal. A commit refused for either reason makes librdkafka delay the next heartbeat by a
+//! growing backoff, so retrying faster than that would starve the heartbeat for ever.
 
 use std::time::Duration;
 

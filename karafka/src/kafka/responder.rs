@@ -13,7 +13,7 @@ pub(super) struct Responder {
 }
 
 impl Responder {
-    /// Once the connection is closed, nobody wants it.
+    /// Drops the response if the connection has been closed.
     pub fn send(&self, response: GroupResponse) {
         if self.sender.send(response).is_ok() {
             (self.wake)();

@@ -23,7 +23,7 @@ pub(crate) enum Subscribed {
 }
 
 impl Subscribed {
-    /// As librdkafka is told of it.
+    /// The topic name or regex to pass to librdkafka's `subscribe`.
     pub fn for_broker(&self) -> String {
         match self {
             Self::Topic(topic) => topic.to_string(),

@@ -1,5 +1,5 @@
 //! Notices a topic that was deleted and created again, by its id. librdkafka does not, and may then
-//! skip messages or stall without a word.
+//! skip messages or stall silently.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -9,14 +9,14 @@ use super::setup::MemberSetup;
 use crate::client::TopicId;
 use crate::event::PartitionId;
 
-/// How long a pattern's topic is still asked about after its deletion. Such topics come and go.
+/// How long a deleted topic that matched a pattern is still checked. Such topics come and go.
 const WATCHED_FOR: Duration = Duration::from_secs(600);
 
 #[derive(Default)]
 pub(super) struct TopicIds {
     known: HashMap<String, TopicId>,
-    /// The topics that patterns have brought, and since when each is missing. One that has moved to
-    /// another member stays, or its recreation would be taken for news when it comes back.
+    /// The topics assigned through patterns, and since when each is missing. One that moves to
+    /// another member stays here, or a recreation meanwhile would be reported late, on its return.
     watched: HashMap<Arc<str>, Option<Instant>>,
     /// The partitions of each topic when the listener started, if a route needs to know. A topic
     /// that was created anew is no longer among them.

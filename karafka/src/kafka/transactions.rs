@@ -18,7 +18,7 @@ pub(super) struct KafkaTransactions {
     client: Weak<ConsumerClient>,
     /// The latest time at which the group is known to have had this member.
     confirmed_at: Mutex<Option<Instant>>,
-    /// One probe answers for all partitions.
+    /// Serializes probes, so that one can confirm the membership for all partitions.
     probing: tokio::sync::Mutex<()>,
     probe_id: String,
 }
@@ -31,8 +31,8 @@ impl KafkaTransactions {
         Self { setup, timeout, client: Arc::downgrade(client), confirmed_at, probing, probe_id }
     }
 
-    /// The broker takes a member's offsets for any partition, so ownership is checked here. The
-    /// group metadata come first: they go stale before the partition can have another owner.
+    /// The broker accepts a member's offsets for any partition, so ownership is checked here. The
+    /// group metadata is read first: it goes stale before the partition can have another owner.
     fn member(&self, spec: &ProducerSpec) -> GroupMetadataSource {
         let (client, is_owned) = (self.client.clone(), spec.is_owned.clone());
         Box::new(move || {
@@ -42,9 +42,9 @@ impl KafkaTransactions {
         })
     }
 
-    /// Asks the group whether it still has this member, which one that was suspended or cut off
-    /// cannot know. It offers an offset in a transaction that it then aborts: librdkafka's call to
-    /// describe a group can abort the process while brokers fail.
+    /// Checks that the group still has this member, which a suspended or disconnected one cannot
+    /// know. It sends TxnOffsetCommit in a transaction that it then aborts, because librdkafka's
+    /// DescribeConsumerGroups can abort the process while brokers fail.
     async fn probe(&self, spec: &ProducerSpec, since: Instant) -> Result<(), ClientError> {
         let _turn = self.probing.lock().await;
         if *lock(&self.confirmed_at) >= Some(since) {

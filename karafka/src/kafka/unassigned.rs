@@ -1,8 +1,8 @@
 //! Makes a classic group assign the partitions that it has missed.
 //!
-//! A static member that returns within its session gets its old partitions back without a
-//! rebalance, and librdkafka takes the topics as it finds them then. And an eager member that joins
-//! again for a grown topic causes none, so a leader that does not read that topic never hears of it.
+//! A static member that returns within its session gets its old partitions back with no rebalance,
+//! even if partitions were added meanwhile. And an eager member that rejoins because a topic grew
+//! causes none either, so a leader that does not read that topic never notices.
 
 use std::collections::HashSet;
 use std::time::{Duration, Instant};

@@ -1,7 +1,7 @@
 //! A thread that finds out whether a connection works.
 //!
-//! librdkafka tells when a connection breaks, also if that does no harm, and never when it is back.
-//! So its errors only give the cause, and a question to the brokers decides.
+//! librdkafka reports every broken connection, even a harmless one, and never a recovery. So a
+//! periodic Metadata request decides whether there is an outage, and errors only supply the cause.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
@@ -23,15 +23,15 @@ const RECHECK: Duration = Duration::from_secs(1);
 const TIMEOUT: Duration = Duration::from_secs(2);
 /// A client that has lasted this long has got over what broke the one before.
 const PROVEN_AFTER: Duration = Duration::from_secs(3);
-/// librdkafka repeats an error that lasts about twice as often.
+/// About twice the interval at which librdkafka reports a lasting error again.
 const ERROR_LIFE: Duration = Duration::from_secs(60);
 /// How long a client may get no answer before a new one is tried beside it.
 const SECOND_OPINION_AFTER: Duration = Duration::from_secs(30);
 /// Longer than librdkafka's default `reconnect.backoff.max.ms`.
 const LAST_CHANCE: Duration = Duration::from_secs(15);
-/// A connection can look sound and lead nowhere.
+/// More than one, since a connection can look healthy and still get no response.
 const TRIES_AT_ANY_BROKER: usize = 3;
-/// What to ask about where all routes are patterns. Any answer will do.
+/// The topic to request metadata for when no topic is named. Any response will do.
 const ANY_TOPIC: &str = "__consumer_offsets";
 
 /// The client's most telling error since a broker last answered, and its time.
@@ -54,7 +54,7 @@ impl Watch {
         let (now, error) = (Instant::now(), Arc::<LastError>::default());
         setup.change_health(|health| health.refusal = None);
         let (hasten, wakeups) = mpsc::sync_channel(1);
-        // A question waits behind the fetch on its connection.
+        // A request waits behind the Fetch that is in flight on its connection.
         let fetch_wait = setup.consumer.get("fetch.wait.max.ms").and_then(|ms| ms.parse().ok());
         let watcher = Watcher {
             setup: setup.clone(),
@@ -91,7 +91,8 @@ impl Watch {
         }
     }
 
-    /// A failed login also breaks its connection, which must not hide it.
+    /// Keeps the most specific error, so that a disconnect does not hide the failed login behind
+    /// it.
     fn remember(&self, error: &ClientError) {
         let rank = |code: Code| (!code.is_unreachable(), code != Code::ALL_BROKERS_DOWN);
         let mut last = lock(&self.error);
@@ -112,15 +113,15 @@ fn is_refusal(error: &ClientError) -> bool {
 struct Watcher {
     setup: Arc<MemberSetup>,
     client: Weak<ConsumerClient>,
-    /// Gone with the session.
+    /// Dead once the `Watch` is dropped, which tells this thread to end.
     error: Weak<LastError>,
     timeout: Duration,
     began: Instant,
-    /// The last question got no answer.
+    /// The last Metadata request got no response.
     has_missed: bool,
     /// The topics that the subscription lacks, since the client may not describe them.
     left_out: BTreeSet<String>,
-    /// The last answer, or the last try with a new client.
+    /// The time of the last response, or of the last try with a new client.
     doubted_since: Instant,
     paused: Paused,
     responder: Responder,
@@ -156,7 +157,7 @@ impl Watcher {
         let Some(last_error) = self.error.upgrade() else {
             return false;
         };
-        // One question is lost whenever its broker restarts.
+        // A broker's restart can lose one request, so it takes two in a row to be an outage.
         let had_missed = std::mem::replace(&mut self.has_missed, answer.is_err());
         let Ok(errors) = answer else {
             let outage = self.outage(lock(&last_error).as_ref().map(|(error, _)| error));
@@ -178,7 +179,7 @@ impl Watcher {
         for_letters.iter().filter(is_missing).for_each(|topic| self.setup.report_missing(topic));
         self.leave_out_denied_topics(client, &faults);
         let mut paused = lock(&self.paused).clone();
-        // One such partition would fail the request for all.
+        // One partition of a missing or unauthorized topic would fail the whole ListOffsets.
         paused.retain(|partition| !faults.contains_key(partition.topic()));
         let is_well = self.setup.change_health(|health| {
             (health.outage, health.topics) = (None, faults);
@@ -211,7 +212,7 @@ impl Watcher {
         }
     }
 
-    /// After all brokers were down, librdkafka can stay without a connection for good.
+    /// Asks for a rebuild if only a new client connects: librdkafka can stay down after an outage.
     fn seek_second_opinion(&mut self, client: &ConsumerClient) {
         if self.doubted_since.elapsed() < SECOND_OPINION_AFTER || !self.is_wanted() {
             return;
@@ -230,8 +231,8 @@ impl Watcher {
         self.doubted_since = Instant::now();
     }
 
-    /// The usual question goes to the broker that was last named as the controller, which may be the
-    /// only one out of reach. This one goes to any that is connected, whose answer names one anew.
+    /// DescribeTopics goes to the last known controller, which may be the only broker that is down.
+    /// This Metadata request goes to any connected broker, and also refreshes the controller.
     fn reaches_any_broker(&self, client: &ConsumerClient) -> bool {
         let ask = || match self.setup.named_topics().next() {
             Some(topic) => client.topic_status(topic, self.timeout).is_ok(),
@@ -251,7 +252,7 @@ impl Watcher {
         }
     }
 
-    /// Only fetches tell librdkafka of a log's end, so the lag of a paused partition would stand.
+    /// Sends ListOffsets for paused partitions, whose lag would otherwise freeze without fetches.
     fn ends(
         &self,
         client: &ConsumerClient,

@@ -206,8 +206,7 @@ impl SchedulerRun {
         }
     }
 
-    /// Writes the retry times to the store, so that refused schedules crowd no others out of
-    /// memory.
+    /// Writes the retry times to the store, so that refused schedules can leave memory to others.
     async fn postpone(&mut self, refused: &[Schedule]) -> Result {
         if refused.is_empty() {
             return Ok(());

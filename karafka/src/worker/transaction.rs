@@ -13,7 +13,7 @@ use crate::machine::{Coordinator, Ending, Epoch, Job, Outcome, Policy, Target, T
 use crate::producer::{Producer, Scope, TransactionError};
 use crate::sync::{BoxFuture, Signal, lock};
 
-/// Stands between a job and its partition, and holds the job's marks back until they are committed.
+/// The job's `Host` in place of the partition. It holds marks back until they are committed.
 pub(super) struct Transaction {
     partition: Arc<Partition>,
     scope: Scope,
@@ -44,8 +44,7 @@ impl Transaction {
         })
     }
 
-    /// Commits if `work` succeeds, and aborts otherwise. The caller has the partition's turn to
-    /// transact.
+    /// Commits if `work` succeeds, and aborts otherwise. The caller must hold `turn_to_transact`.
     pub async fn around(&self, job: &Job, work: impl Future<Output = Ending>) -> Ending {
         match self.partition.unless_stopped(self.prepare(job)).await {
             Some(Ok(())) => {}
@@ -67,14 +66,14 @@ impl Transaction {
         if has_timed_out && matches!(ending.outcome, Outcome::Failed(_)) {
             ending.outcome = self.timed_out(job, age, timeout);
         }
-        // The broker looks for such transactions only now and then, so one may also get through.
+        // The broker looks for expired transactions only at intervals, so one may still commit.
         if has_timed_out || matches!(ending.outcome, Outcome::Done) {
             ending.transaction_time = Some(age.div_duration_f64(timeout));
         }
         ending
     }
 
-    /// In place of the broker's error, which speaks only of an old epoch.
+    /// Replaces the broker's error, which mentions only an old producer epoch.
     fn timed_out(&self, job: &Job, age: Duration, timeout: Duration) -> Outcome {
         let next = match self.messages.iter().map(Run::len).sum() {
             0 | 1 => {
@@ -103,12 +102,12 @@ impl Transaction {
         self.commit_below(i64::MAX, seek).await
     }
 
-    /// Lets the user's code run only on a position that is certain.
+    /// Resolves any doubt about the committed offset before the user's code runs.
     async fn prepare(&self, job: &Job) -> Result<(), TransactionError> {
         if !self.messages.is_empty() || self.partition.is_in_doubt().await {
             self.partition.txn_producer().await.map_err(TransactionError::aborted)?;
         }
-        // An instance that was built before the move has its state from the wrong checkpoint.
+        // If the committed offset was not the expected one, the instance has the wrong checkpoint.
         let has_moved = !matches!(job.work, Work::DeadLetter(..)) && self.partition.take_move();
         if has_moved && !matches!(job.work, Work::Initialize) {
             Err(transactions::moved())
@@ -128,14 +127,15 @@ impl Transaction {
         if claim.is_none() && !self.scope.is_used() {
             return Ok(());
         }
-        // What the job does after a failed commit cannot be committed without what it did before.
+        // Aborts on failure, so that the job's later records cannot commit without these.
         let mut failure = AbortOnDrop(Some(&self.scope));
         self.partition.transact(&self.scope, claim).await?;
         failure.0 = None;
         Ok(())
     }
 
-    /// The offset of the first message that is not marked, unless a later one is.
+    /// The first unmarked offset (`i64::MAX` if all are marked), or `None` if a later one is
+    /// marked.
     fn end_of_marks(&self) -> Option<i64> {
         let Marks { below, single, .. } = &mut *lock(&self.marks);
         single.sort_unstable();
@@ -161,7 +161,7 @@ impl Drop for AbortOnDrop<'_> {
     }
 }
 
-/// How a job ends whose transaction failed. No message is to blame for that.
+/// The outcome of a job whose transaction failed. No message is blamed for it.
 fn outcome_of(job: &Job, error: CommitError) -> Outcome {
     let error = match error {
         CommitError::Revoked(_) => return Outcome::Stopped,

@@ -1,4 +1,4 @@
-//! Whether a group is running, asked of every broker and not of its coordinator.
+//! Finds out whether a group has members with ListGroups, which needs no group coordinator.
 
 use std::time::Duration;
 

@@ -98,7 +98,7 @@ impl AdminClient {
     }
 }
 
-/// The broker's own words say more than those of the code.
+/// Prefers the broker's error message to the generic text of the code.
 fn outcome(code: Code, text: String) -> Result<(), ClientError> {
     code.result()
         .map_err(|error| if text.is_empty() { error } else { ClientError::new(code, text) })

@@ -1,4 +1,4 @@
-//! Questions about consumer groups.
+//! Describes a consumer group's members and their assignments.
 
 use std::time::{Duration, Instant};
 
@@ -11,7 +11,7 @@ use crate::client::{ClientError, Code, Entry, ffi};
 /// The longest timeout that librdkafka takes. It must never pass: if a request times out before its
 /// coordinator is found, librdkafka frees it twice once that is found, and aborts the process.
 const NEVER: Duration = Duration::from_secs(3600);
-/// So we give up ourselves, and the request goes with its client.
+/// Our own timeout, used instead. The pending request is then destroyed with its client.
 const PATIENCE: Duration = Duration::from_secs(10);
 
 pub(crate) struct GroupMember {

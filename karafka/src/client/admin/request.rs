@@ -13,7 +13,7 @@ use crate::client::{ClientError, Code, Queue};
 
 pub(super) use crate::client::ffi::rd_kafka_admin_op_t as Operation;
 
-/// What every admin call takes. The pointers are live for as long as it is lent.
+/// The arguments that every admin call takes. The pointers are live while this is borrowed.
 pub(super) struct Call {
     pub client: *mut ffi::rd_kafka_t,
     pub options: *mut ffi::rd_kafka_AdminOptions_t,

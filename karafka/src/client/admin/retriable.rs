@@ -1,10 +1,9 @@
-//! Which failures of a request say only that it should be made again.
+//! Which errors of a request are worth a retry.
 
 use crate::client::Code;
 use crate::client::ffi::{self, rd_kafka_resp_err_t as Known};
 
-/// A broker's ways to say "not now" or "not here". librdkafka's admin calls and its calls for
-/// offsets pass most of them on to the caller.
+/// Retriable broker errors. librdkafka's admin and offset calls pass most of them on to the caller.
 const ASK_AGAIN: [Known; 19] = [
     Known::RD_KAFKA_RESP_ERR_BROKER_NOT_AVAILABLE,
     Known::RD_KAFKA_RESP_ERR_CONCURRENT_TRANSACTIONS,

@@ -35,7 +35,7 @@ impl AdminClient {
         shape(self.client(), topic).await
     }
 
-    /// Whether a broker says anything about this topic. It blocks for as long as `is_wanted`.
+    /// Whether any broker responds to a Metadata request. It blocks while `is_wanted` is true.
     pub fn is_answered(
         &self,
         topic: &str,
@@ -52,7 +52,7 @@ impl AdminClient {
         self.settings_of(Resource::RD_KAFKA_RESOURCE_TOPIC, topic).await
     }
 
-    /// Those of any one broker, which hold the defaults of new topics.
+    /// The configs of an arbitrary broker, which hold the defaults for new topics.
     #[cfg(feature = "cli")]
     pub async fn broker_settings(&self) -> Result<TopicSettings, ClientError> {
         let broker = self.any_broker().await?.to_string();
@@ -189,7 +189,7 @@ impl AdminClient {
 }
 
 impl ConsumerClient {
-    /// What a broker has against any of these topics. It blocks for as long as `is_wanted`.
+    /// The error code of each of these topics that has one. It blocks while `is_wanted` is true.
     pub fn topic_errors<'a>(
         &self,
         topics: impl Iterator<Item = &'a str>,
@@ -268,7 +268,7 @@ fn shapes(event: &RawEvent<'_>) -> Vec<(String, Result<TopicShape, ClientError>)
                     ffi::rd_kafka_Uuid_least_significant_bits(id),
                 ],
                 partitions: partitions.len() as i32,
-                // A partition that is being moved has more.
+                // The minimum, since a partition has extra replicas during a reassignment.
                 replication: partitions.iter().map(replicas).min().unwrap_or(0) as i32,
                 is_online: partitions.iter().all(has_leader),
             })
