@@ -37,7 +37,7 @@ struct Entry {
 /// The length that stands for a null key or value.
 const NULL: u32 = u32::MAX;
 
-/// The partition that chunks come from, and the bytes of those that are alive.
+/// The partition that chunks come from, and the count of bytes in its live chunks.
 #[derive(Debug)]
 pub(crate) struct Source {
     pub partition: PartitionId,
@@ -153,7 +153,7 @@ impl Drop for Chunk {
     }
 }
 
-/// Neighbouring messages of one chunk. Never empty.
+/// Consecutive messages of one chunk. Never empty.
 #[derive(Clone)]
 pub(crate) struct Run {
     pub chunk: Arc<Chunk>,

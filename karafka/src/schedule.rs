@@ -8,7 +8,7 @@ use crate::time::{LATEST, from_millis};
 const MAGIC: &[u8] = b"KSCH";
 const VERSION: u8 = 1;
 
-/// A sound envelope, borrowed.
+/// A valid envelope, borrowed from a record's value.
 #[derive(Clone, Copy)]
 pub(crate) struct Envelope<'a> {
     /// In milliseconds since 1970, from 0 to [`LATEST`].

@@ -15,7 +15,7 @@ use crate::properties::Properties;
 /// By the cluster's name; `None` is the default cluster.
 pub(super) type PerCluster<T> = BTreeMap<Option<String>, T>;
 
-/// The way to one cluster. Nothing is connected yet.
+/// The address, the producer and any embedded broker of one cluster. Nothing is connected yet.
 pub(super) struct ClusterAccess {
     pub cluster: Cluster,
     pub producer: Producer,
@@ -104,9 +104,9 @@ fn check_transactions(
     ProducerClient::check(&transactional(producer, "karafka")).map_err(StartError::refused)
 }
 
-/// Flushes and closes the producers, and says what was left unanswered at `deadline`.
+/// Flushes and closes the producers, and describes what was still unacknowledged at `deadline`.
 pub(super) fn close_all(links: &PerCluster<ClusterAccess>, deadline: Instant) -> Vec<String> {
-    // All at once, so that a cluster that is away does not use up the others' time.
+    // Flush all at once, so that an unreachable cluster does not use up the others' time.
     let _hurry: Vec<_> = links.values().map(|link| link.producer.skip_linger()).collect();
     let complaints = links.iter().filter_map(|(name, link)| {
         let unanswered = link.producer.close(deadline);

@@ -1,4 +1,4 @@
-//! Builds an app's listeners from its plan, and sees its stop through.
+//! Builds an app's listeners from its plan, and supervises their shutdown.
 
 use std::sync::Arc;
 
@@ -32,7 +32,7 @@ pub(super) fn start(plan: Plan, handlers: Vec<EventHandler>) -> Result<AppHandle
         cluster: link.cluster.clone(),
         process: process.clone(),
         producer: link.producer_properties.clone(),
-        // Smaller fetches would take back what a few more connections gain.
+        // Split per four connections: smaller fetches would cancel the gain of having more.
         budget: plan.limits.max_buffered / connections.div_ceil(4).max(1),
         services: Arc::new(Services {
             runtime: runtime.clone(),

@@ -62,7 +62,7 @@ impl<S: Send + Sync + 'static> App<S> {
         self.start_with(|_| Ok(()))
     }
 
-    /// Starts what `adjust` leaves of the plan.
+    /// Starts the app, after `adjust` has changed its plan.
     pub(crate) fn start_with<E: From<StartError>>(
         self,
         adjust: impl FnOnce(&mut Plan) -> Result<(), E>,
@@ -88,7 +88,7 @@ impl<S: Send + Sync + 'static> App<S> {
         Ok((plan, self.handlers))
     }
 
-    /// What it would run, for the commands that look at that.
+    /// The plan that `start` would run, for the CLI commands that inspect it.
     #[cfg(feature = "cli")]
     pub(crate) fn plan(self) -> Result<Plan, crate::ConfigError> {
         self.config.unwrap_or_default().plan(self.routes.bind(self.state))

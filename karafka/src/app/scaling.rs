@@ -22,7 +22,7 @@ pub(super) struct Multiplex {
     pub properties: Properties,
 }
 
-/// How often a consumer group with these subscription groups is looked at, unless all are fixed.
+/// The interval between a group's scaling checks. `None` if all its connection counts are fixed.
 pub(super) fn pace(limits: impl Iterator<Item = Multiplexing>) -> Option<Duration> {
     let shortest = limits.filter(|limits| limits.min < limits.max).map(|l| l.scale_delay).min()?;
     Some((shortest / 4).clamp(Duration::from_millis(25), Duration::from_secs(5)))
@@ -32,7 +32,7 @@ pub(super) struct GroupScaling {
     pub process: String,
     pub multiplexes: Vec<Multiplex>,
     pub control: Arc<Control>,
-    /// The embedded broker cannot describe a group.
+    /// Whether to send DescribeGroups, which the embedded broker does not support.
     pub takes_census: bool,
 }
 

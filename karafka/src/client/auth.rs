@@ -121,8 +121,7 @@ impl AuthState {
     }
 }
 
-/// Keeps OpenSSL's result and records it, since librdkafka gives one error for all bad
-/// certificates.
+/// Records OpenSSL's result unchanged, since librdkafka gives one error for all bad certificates.
 unsafe extern "C" fn on_certificate(
     _client: *mut ffi::rd_kafka_t,
     _broker_name: *const c_char,

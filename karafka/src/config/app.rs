@@ -7,10 +7,10 @@ use karafka_rules::Problem;
 
 use super::values::{self, LogFormat};
 
-/// What the app-wide settings come to.
+/// The resolved values of the app-wide settings.
 pub(crate) struct AppValues {
     pub brokers: Option<String>,
-    /// Wins over `brokers`, which stay so that a stronger `embedded = false` can uncover them.
+    /// Overrides `brokers`, which is kept in case a later source sets `embedded = false`.
     pub embedded: bool,
     pub commit_interval: Duration,
     /// Its default depends on other settings.

@@ -66,7 +66,7 @@ impl Config {
             );
             let brokers = named_brokers(list, &values).unwrap_or_else(|| {
                 let meant = closest(name, unused.keys().copied());
-                // One misspelling is one mistake.
+                // Report a misspelt name once, and not again as an unused cluster.
                 unused.retain(|other, _| Some(*other) != meant);
                 if needs_brokers || meant.is_some() {
                     let place = format!("consumer group {}", quoted(&group.id));
@@ -80,7 +80,7 @@ impl Config {
         clusters
     }
 
-    /// If no brokers are set, there is a mistake afterwards and the result means nothing.
+    /// If no brokers are set, `mistakes` usually says so, and the result is only a placeholder.
     pub(super) fn default_brokers(
         &self,
         values: &AppValues,
@@ -147,7 +147,7 @@ impl ClusterPlan {
     }
 }
 
-/// The embedded broker speaks neither TLS nor SASL, and should work with a real cluster's file.
+/// Drops TLS and SASL properties for the embedded broker, so that a real cluster's file works.
 pub(super) fn fitted(properties: impl Into<Properties>, brokers: &Brokers) -> Properties {
     let mut properties = properties.into();
     if matches!(brokers, Brokers::Embedded) {

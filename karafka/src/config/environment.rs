@@ -223,7 +223,7 @@ mod tests {
         let mut group = ConsumerGroup::new("g");
         let subscription = SubscriptionGroup::new(Some("s"));
         group.subscriptions.push(SubscriptionGroup { routes: vec![route], ..subscription });
-        // The names of properties are librdkafka's, so these stand for all.
+        // Property names are librdkafka's, so two samples stand for all of them.
         let is_ours = |key: &Key| match key {
             Key::Property(_, name) => ["client.id", "sasl.password.file"].contains(&&**name),
             _ => true,

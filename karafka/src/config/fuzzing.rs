@@ -1,4 +1,4 @@
-//! What the readers of settings must do with any bytes.
+//! Fuzz targets for the parsers of settings.
 
 use std::time::Duration;
 
@@ -43,8 +43,8 @@ pub fn environment(bytes: &[u8]) {
     }
 }
 
-/// Settings can name a secret's file, and no check may read whichever one chance comes up with.
-/// TOML's escapes could spell the word.
+/// Such inputs are skipped, so that a `.file` setting cannot make the fuzzer read a random path.
+/// TOML escapes could spell `file` too.
 pub(crate) fn may_name_a_file(bytes: &[u8]) -> bool {
     let text = String::from_utf8_lossy(bytes).to_ascii_lowercase();
     ["file", "\\u", "\\x"].iter().any(|sign| text.contains(sign))
@@ -57,7 +57,7 @@ pub(crate) fn judge(config: Config) -> String {
         Err(error) => {
             let text = error.to_string();
             assert_printable(&text);
-            // One with two lines, or a count and then three lines for each.
+            // A single mistake takes two lines. Several take a count, and then three lines each.
             let lines = Vec::from_iter(text.lines());
             let mut mistakes = lines[if lines.len() == 2 { 0 } else { 2 }..].chunks(3);
             assert!(mistakes.all(|it| it[1].starts_with("  help: ") && it[1].len() > 8), "{text}");

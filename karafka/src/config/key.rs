@@ -25,7 +25,7 @@ pub(crate) enum Key {
     RouteOption(String, String, Setting),
     /// One of a declared topic's own settings.
     TopicConfig(String, String, String),
-    /// A variable about a group or a cluster. Only the routes can tell where the names in it end.
+    /// A variable about a group or a cluster. It is parsed later, once the routes give the names.
     TableVariable(String),
 }
 

@@ -60,7 +60,7 @@ pub struct Config {
     /// Weakest first.
     entries: Vec<Entry>,
     mistakes: Vec<Mistake>,
-    /// Whether a plan is only to be looked at, so that a cluster may lack brokers.
+    /// Whether the plan is only inspected and not run, so that a cluster may lack brokers.
     is_offline: bool,
     secrets: secrets::Secrets,
 }
@@ -149,7 +149,7 @@ impl Config {
         text
     }
 
-    /// Only calls and flags have an order that could settle a contradiction.
+    /// Refuses a contradiction within one source, except in code and flags, where the later wins.
     fn admits(&self, new: &Entry) -> Result<(), Problem> {
         if matches!(new.source, Source::Code(_)) {
             return Ok(());

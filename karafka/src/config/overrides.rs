@@ -105,8 +105,8 @@ fn apply<T>(entry: &Entry, table: &mut Table<T>) -> Result<TableLevel, Problem> 
     }
 }
 
-/// Whether a route has lanes, dead letters or a filter decides what its consumer sees and in which
-/// order. That is for the code to say, so settings only tune what it has.
+/// Settings may tune lanes, dead letters and filters, but not turn them on: those change what a
+/// consumer sees and in which order, which is for the code to decide.
 fn require_feature<T>(
     table: &Table<T>,
     place: TableLevel,
@@ -179,7 +179,7 @@ impl Applied {
         self.0.iter().map(|(_, entry)| entry)
     }
 
-    /// A broken rule, placed at the settings that have a part in it as well as at its route.
+    /// Turns a broken rule into a mistake that names both its route and the settings involved.
     pub fn blame(&self, violation: Violation) -> Mistake {
         let mentions = |name: &str| violation.problem.message.contains(&format!("`{name}"));
         let has_a_part = |place: TableLevel, entry: &Entry| match (violation.subject, &entry.key) {

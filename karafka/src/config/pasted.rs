@@ -1,4 +1,4 @@
-//! Takes off a variable what env files, secret stores and editors add to it.
+//! Strips from a variable's value what env files, secret stores and editors add to it.
 
 /// Without the white space and the byte-order mark around it.
 pub(super) fn trimmed(text: &str) -> &str {

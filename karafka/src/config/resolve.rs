@@ -11,10 +11,10 @@ use super::{Config, ConfigError, Mistake};
 use crate::properties::Properties;
 
 const POLL_INTERVAL: &str = "max.poll.interval.ms";
-/// librdkafka's.
+/// librdkafka's default `max.poll.interval.ms`.
 const DEFAULT_POLL_INTERVAL: Duration = Duration::from_secs(300);
 
-/// What the settings and the routes come to.
+/// The result of applying the settings to the routes.
 pub(crate) struct Resolved<'a, T> {
     pub clusters: BTreeMap<Option<String>, ClusterPlan>,
     pub limits: Limits,

@@ -1,4 +1,4 @@
-//! Secrets that are no text in the settings: those in files, and tokens.
+//! Secrets that are not written in the settings: those read from files, and OAUTHBEARER tokens.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -17,7 +17,7 @@ const SUFFIX: &str = ".file";
 pub(super) struct Secrets {
     /// By cluster, where `None` is the default one.
     providers: BTreeMap<Option<String>, Arc<Tokens>>,
-    /// Files that gave no secret. That is a mistake only where the secret is needed.
+    /// Secret files that could not be used. That is a mistake only if the secret is needed.
     unread: Vec<(Key, Mistake)>,
 }
 
@@ -83,12 +83,12 @@ impl Config {
         true
     }
 
-    /// The embedded broker takes none, and a plan that is only looked at shows none.
+    /// False for the embedded broker, and for a plan that is only inspected.
     pub(super) fn needs_secrets(&self) -> bool {
         !self.is_offline && !self.app_values().embedded
     }
 
-    /// The files that gave no secret.
+    /// The mistakes of the secret files that could not be used.
     pub(super) fn unread_secrets(&self) -> Vec<Mistake> {
         self.secrets.unread.iter().map(|(_, mistake)| mistake.clone()).collect()
     }
@@ -108,7 +108,7 @@ impl Secrets {
         self.providers.keys().filter_map(Option::as_deref)
     }
 
-    /// `key` has a value from elsewhere now.
+    /// Forgets an unusable secret file for `key`, which now has a value from elsewhere.
     pub fn supersede(&mut self, key: &Key) {
         self.unread.retain(|(unread, _)| !unread.is_same(key));
     }
@@ -121,7 +121,7 @@ impl Secrets {
     }
 }
 
-/// The name for each secret's file.
+/// The `.file` variant of each secret property's name.
 pub(super) fn file_names() -> impl Iterator<Item = &'static str> {
     static NAMES: LazyLock<Vec<String>> = LazyLock::new(|| {
         let secrets = Property::names().filter(|name| crate::properties::is_secret(name));

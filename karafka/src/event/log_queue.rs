@@ -44,7 +44,7 @@ pub(crate) use log_line;
 
 /// Runs `log` soon, with the subscriber and the span that are current now.
 pub(crate) fn defer(log: impl FnOnce() + Send + 'static) {
-    // A test on the kit never waits for another thread.
+    // Under the test kit's simulated clock, nothing may wait for another thread.
     if LOGS_INLINE.load(Relaxed) || crate::time::is_simulated() {
         return log();
     }
@@ -56,7 +56,7 @@ pub(crate) fn defer(log: impl FnOnce() + Send + 'static) {
     });
 }
 
-/// From now on, the runtime calls the subscriber where things happen, so that must never block.
+/// From now on, the runtime calls the subscriber directly, so the subscriber must never block.
 #[cfg(any(feature = "cli", feature = "fault-injection"))]
 pub fn log_inline() {
     LOGS_INLINE.store(true, Relaxed);
@@ -96,10 +96,10 @@ pub(crate) struct LogQueue {
 struct State {
     /// Each with its size.
     lines: VecDeque<(usize, Write)>,
-    /// Of those, and of the one that is being written.
+    /// The size of the queued lines, and of the one that is being written.
     bytes: usize,
     writing_since: Option<Instant>,
-    /// The dropped lines that the log has yet to tell of.
+    /// How many lines were dropped and not yet reported in the log.
     dropped: u64,
     has_thread: bool,
 }
@@ -130,7 +130,7 @@ impl LogQueue {
         write: impl FnOnce() + Send + 'static,
     ) {
         let (mut state, room) = match origin {
-            // The notice of dropped lines must not be dropped in its turn.
+            // The writer's own lines, such as the notice of dropped ones, are never dropped.
             _ if IS_WRITER.get() => (lock(&self.state), usize::MAX),
             Origin::Runtime => (lock(&self.state), CAPACITY),
             Origin::App => (self.wait_until_at_most(SHORT, None), CAPACITY / 2),
@@ -138,7 +138,7 @@ impl LogQueue {
         if !state.has_thread {
             let thread = std::thread::Builder::new().name("karafka-log".into());
             if thread.spawn(|| self.write_all()).is_err() {
-                // Writing it here is the next best, as it may say why there are no threads.
+                // Write it directly instead, since it may explain why no thread can start.
                 drop(state);
                 return write();
             }

@@ -1,4 +1,4 @@
-//! What the runtime tells about itself.
+//! The events that the runtime reports, and their logging.
 
 mod failure;
 mod log;
@@ -195,7 +195,7 @@ pub enum Event {
         /// Whether the cause needs no attention, as a rebalance does not.
         routine: bool,
     },
-    /// The broker removed messages before they were read. Reading goes on behind them.
+    /// The broker removed messages before they were read. Reading goes on after them.
     #[non_exhaustive]
     RetentionGap {
         /// The partition.

@@ -91,8 +91,7 @@ impl Watch {
         }
     }
 
-    /// Keeps the most specific error, so that a disconnect does not hide the failed login behind
-    /// it.
+    /// Keeps the most specific error, so that a disconnect does not hide a failed login.
     fn remember(&self, error: &ClientError) {
         let rank = |code: Code| (!code.is_unreachable(), code != Code::ALL_BROKERS_DOWN);
         let mut last = lock(&self.error);

@@ -1,4 +1,4 @@
-//! What an app tells its listeners, and what they tell it.
+//! State shared by an app and its listeners: requests to go quiet or stop, and their status.
 
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant};
@@ -87,7 +87,7 @@ impl Control {
         }
     }
 
-    /// Sleeps for `time`, unless the app is told to go quiet or to stop. Returns whether it runs.
+    /// Sleeps for `time`, or until the app goes quiet or stops. Returns whether it still runs.
     pub fn keeps_running_for(&self, time: Duration) -> bool {
         let is_running = |shared: &mut Shared| shared.goal == Goal::Run;
         let woken = self.changed.wait_timeout_while(lock(&self.shared), time, is_running);

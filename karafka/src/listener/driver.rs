@@ -47,8 +47,8 @@ impl<H: Host> Driver<H> {
         self.connection.as_deref()
     }
 
-    /// Gives the listener these inputs and all that its connection has, and carries out what
-    /// follows. Gives the time by which the next turn is due, unless only a wake-up calls for one.
+    /// One iteration of the poll loop: feeds the listener these inputs and the connection's events,
+    /// and runs its actions. Returns when to call it again, or `None` to wait for a wake-up.
     pub fn turn(
         &mut self,
         inputs: impl IntoIterator<Item = Input<H::Partition>>,

@@ -1,7 +1,7 @@
 //! What a listener publishes for health and metrics.
 //!
-//! Readers get a copy from its last round, and never lock a coordinator: whatever holds a listener
-//! up must not hold up the probe that is to tell of it.
+//! Readers get a periodic snapshot and never lock a coordinator, so that whatever blocks a listener
+//! cannot also block the health probe that should report it.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -13,7 +13,7 @@ use crate::worker::meter::{Schedules, Timings};
 
 #[derive(Clone, Default)]
 pub(crate) struct ListenerFigures {
-    /// When it last made a round.
+    /// When it last published a snapshot.
     pub turned_at: Option<Instant>,
     pub partitions: Arc<[PartitionFigures]>,
     pub connection: ConnectionHealth,

@@ -1,4 +1,4 @@
-//! The app as a listener's state machine meets it: routes, workers, the control and the log.
+//! Connects a listener's state machine to the app: its routes, workers, `Control` and log.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -39,7 +39,7 @@ impl Host for AppHost {
         let mut unrouted = Throttle::default();
         let open = move |assignment: AssignmentId, id: &PartitionId| {
             let Some(route) = listener.route_of(id.topic()) else {
-                // No subscription can leave a topic out of a pattern, so it is held and not read.
+                // A subscription cannot exclude a topic from a pattern, so it is held unread.
                 let patterns = listener.routes.iter().filter_map(|route| route.pattern.as_ref());
                 let is_left_out = patterns.into_iter().any(|pattern| pattern.matches(id.topic()));
                 if !is_left_out && unrouted.admits(id.topic().to_owned(), time::now()) {

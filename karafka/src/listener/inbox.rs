@@ -63,7 +63,7 @@ impl Inbox {
         self.notify.notified().await;
     }
 
-    /// The partitions that have asked for a look.
+    /// Takes the partitions that have woken the listener since the last call.
     pub fn take(&self) -> Vec<AssignmentId> {
         std::mem::take(&mut *lock(&self.mail)).partitions
     }

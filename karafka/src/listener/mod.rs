@@ -1,5 +1,5 @@
-//! The shell around a listener's state machine: its thread, its routes, and what the rest of the
-//! app sees of it. It runs none of the user's code.
+//! Runs a listener's state machine: its thread, its routes, and the status that the rest of the app
+//! sees. It runs none of the user's code.
 
 mod control;
 mod driver;
@@ -58,7 +58,7 @@ pub(crate) struct ListenerSetup {
     pub control: Arc<Control>,
 }
 
-/// One connection of a subscription group. It outlasts its clients, and its own stops.
+/// One connection of a subscription group. It survives client rebuilds, and can be restarted.
 pub(crate) struct Listener {
     pub id: ListenerId,
     routes: Vec<Arc<Route>>,
@@ -73,7 +73,7 @@ pub(crate) struct Listener {
 }
 
 impl Listener {
-    /// It is pending. `health` is what the connector writes to.
+    /// Creates it in the `Pending` state. `health` is what the connector writes to.
     pub fn new(
         setup: ListenerSetup,
         connector: impl Connector + 'static,
@@ -115,7 +115,7 @@ impl Listener {
         }
     }
 
-    /// Gives the driver to whoever is to run it, by calling [`turn`](Self::turn) until it has stopped.
+    /// Returns a driver, which the caller must pass to [`turn`](Self::turn) until it has stopped.
     pub fn activate(self: &Arc<Self>, sleeps_when_idle: bool) -> Option<Driver<AppHost>> {
         self.control.activate(&self.id).then_some(())?;
         self.connector.start_afresh();
@@ -156,7 +156,7 @@ impl Listener {
         }
     }
 
-    /// Ends the life of a listener that the app's stop found pending.
+    /// Marks a listener that was never started as stopped, when the app stops.
     pub fn stop_if_pending(&self) {
         if self.control.is_pending(&self.id) {
             self.enter(ListenerState::Stopped);
@@ -182,7 +182,7 @@ impl Listener {
     }
 }
 
-/// What is to go wrong in a listener's next turn. Nothing that an app can do does that reliably.
+/// A fault to inject into a listener's next poll, since no app can cause one reliably.
 #[cfg(feature = "fault-injection")]
 #[derive(Clone, Copy, Debug)]
 pub enum Fault {

@@ -19,12 +19,12 @@ pub(super) struct Entry {
     pub state: ListenerState,
     /// A thread has been started for it, and has not ended.
     pub is_active: bool,
-    /// What it alone has been told, beside the app's goal.
+    /// This listener's own goal, which is combined with the app's.
     pub goal: Goal,
     partitions: BTreeSet<PartitionId>,
     /// When its state or its partitions last changed.
     changed_at: Instant,
-    /// The time of its last round, and its partitions' figures then.
+    /// The last snapshot of its partitions' figures, and when that was taken.
     pub published: Option<(Instant, Arc<[PartitionFigures]>)>,
     health: SharedHealth,
 }
@@ -42,7 +42,7 @@ impl Entry {
         let mut health = lock(&self.health);
         (self.state, self.changed_at, health.steady) = (state, Instant::now(), None);
         match state {
-            // The time that it took to connect is no sign that it hangs.
+            // Resets the hang detection, so that time spent connecting does not count.
             ListenerState::Running => self.published = Some((self.changed_at, [].into())),
             ListenerState::Stopped => {
                 (self.is_active, self.published) = (false, None);

@@ -8,7 +8,7 @@ use crate::cluster::TopicFault;
 use crate::event::ListenerState;
 use crate::listener::PartitionFigures;
 
-/// A loop turns twice a second. It counts as hung after `stall_after`, kept within these bounds.
+/// Listeners publish twice a second. One is hung after `stall_after`, clamped to these bounds.
 const HUNG_AFTER: (Duration, Duration) = (Duration::from_secs(5), Duration::from_secs(30));
 
 pub(super) fn of(survey: &Survey) -> Health {
@@ -42,7 +42,7 @@ fn of_listeners(survey: &Survey) -> Vec<HealthProblem> {
     problems
 }
 
-/// Each topic once, however many connections and partitions tell of it.
+/// Reports each topic once per group, however many connections and partitions have the fault.
 fn of_topics(survey: &Survey) -> impl Iterator<Item = HealthProblem> {
     let mut faults = BTreeMap::new();
     let denied = survey.partitions().into_iter().filter(|(_, (partition, _))| partition.is_denied);
@@ -76,7 +76,7 @@ fn of_partition(partition: &PartitionFigures, survey: &Survey) -> Option<HealthP
             let problem = HealthProblem::of_partition(HealthProblemKind::SchedulerBlocked, id, why);
             return Some(problem.lasting(duration));
         }
-        // Working off due schedules is progress, though it moves no offset.
+        // Dispatching due schedules is progress, although it moves no offset.
         if schedules.dispatched_at.is_some_and(|at| at.elapsed() < survey.stall_after) {
             return None;
         }

@@ -27,7 +27,7 @@ impl Health {
         self.healthy
     }
 
-    /// Whether every running listener's loop turns. Only if not would a restart help.
+    /// Whether every running listener is still polling. Only if not would a restart help.
     pub fn is_live(&self) -> bool {
         self.live
     }
@@ -143,7 +143,7 @@ pub enum HealthProblemKind {
     TopicDenied,
     /// A scheduler has been unable to dispatch some or all due schedules for `stall_after`.
     SchedulerBlocked,
-    /// A listener's loop no longer turns.
+    /// A listener has stopped polling.
     ListenerHung,
 }
 

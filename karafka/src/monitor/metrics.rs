@@ -78,7 +78,7 @@ const STATES: [(ListenerState, &str); 7] = [
     (ListenerState::Stopped, "stopped"),
 ];
 
-/// Unknown until a broker has said where the log ends.
+/// `None` until the high watermark and the partition's position are known.
 fn lag(partition: &PartitionFigures, listener: &ListenerFigures) -> Option<MetricValue> {
     let asked = listener.connection.ends.get(&partition.id).copied();
     let end = partition.high_watermark.max(asked).filter(|end| *end >= 0)?;

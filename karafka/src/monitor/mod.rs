@@ -21,13 +21,13 @@ use crate::listener::{Control, ListenerFigures, ListenerStatus, PartitionFigures
 use crate::machine::Budget;
 use crate::outcome::StartError;
 
-/// Without the feature the setting is refused, so there never is one.
+/// A stub: without the `http` feature the setting is refused, so none is ever built.
 #[cfg(not(feature = "http"))]
 pub(crate) struct Server {
     pub address: std::net::SocketAddr,
 }
 
-/// Takes no lock that is held across the user's code, the log or a broker's answer.
+/// Reads health and metrics without any lock that is held across user code, logging or a request.
 #[derive(Clone)]
 pub(crate) struct Monitor {
     control: Arc<Control>,
@@ -84,7 +84,7 @@ impl Survey {
         self.listeners.iter().filter(|(status, _)| !matches!(status.state(), Pending | Stopped))
     }
 
-    /// The partitions that are still held, each once, with their listeners' listener.
+    /// The partitions that are still held, each once, with the figures of their listener.
     fn partitions(&self) -> BTreeMap<&PartitionId, (&PartitionFigures, &ListenerFigures)> {
         let mut partitions = BTreeMap::new();
         for (status, listener) in &self.listeners {

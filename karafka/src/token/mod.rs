@@ -33,7 +33,7 @@ impl Token {
         self.expires.duration_since(SystemTime::now()).ok()
     }
 
-    /// Refuses what librdkafka would, whose own messages quote the token.
+    /// Refuses what librdkafka would refuse, since its own error messages quote the token.
     fn check(&self) -> Result<(), &'static str> {
         let is_text = |text: &str| text.chars().all(|c| c.is_ascii_graphic() || c == ' ');
         let is_name = |name: &str| {

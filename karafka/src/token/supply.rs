@@ -28,7 +28,7 @@ type Provider = dyn Fn() -> BoxFuture<'static, crate::Result<Token>> + Send + Sy
 /// A client that takes tokens. Its methods do not block.
 pub(crate) trait Bearer: Send + Sync {
     fn take(&self, token: &Token);
-    /// It keeps the token that it has.
+    /// Reports that the provider has failed. The client keeps the token that it has.
     fn hear_failure(&self, reason: &str);
 }
 
@@ -127,7 +127,7 @@ impl Tokens {
         match answer {
             Ok(token) => {
                 state.bearers.iter().for_each(|bearer| bearer.take(&token));
-                // librdkafka authenticates again at nine tenths, and must have the next one by then.
+                // librdkafka reauthenticates at 90% of a token's life, and needs the next by then.
                 let wait = token.time_left().unwrap_or_default() / 4 * 3;
                 state.next_call = Some(after(now, wait.max(SHORTEST_WAIT)));
                 (state.token, state.failure) = (Some(token), None);

@@ -135,7 +135,7 @@ impl Transaction {
     }
 
     /// The first unmarked offset (`i64::MAX` if all are marked), or `None` if a later one is
-    /// marked.
+    /// The first unmarked offset, or `i64::MAX` if there is none. `None` if a later one is marked.
     fn end_of_marks(&self) -> Option<i64> {
         let Marks { below, single, .. } = &mut *lock(&self.marks);
         single.sort_unstable();

@@ -21,7 +21,7 @@ pub(super) fn read(document: &DeTable<'_>, lines: Lines) -> Config {
     let config = Config::new();
     let mut reader = Reader { lines, config };
     let items = items(document);
-    // The keys of another version may mean something else, so none of them is judged.
+    // The keys of another version may mean something else, so none of them is checked.
     match items.iter().find(|item| item.name == VERSION_KEY) {
         Some(item) if let Err(problem) = check_version(item.value) => reader.refuse(item, problem),
         _ => items.iter().for_each(|item| reader.top_level(item)),
@@ -258,7 +258,7 @@ impl Reader {
     }
 }
 
-/// The way out for a key that names an attribute of a route, and not one of its values.
+/// The hint for a key that names a route's attribute instead of one of its values.
 fn not_a_setting(name: &str, known: &[&str]) -> Option<String> {
     if name == "transactional" {
         return Some("only the code turns transactions on, with `#[transactional]`".into());
@@ -273,7 +273,7 @@ fn is_top_level(name: &str) -> bool {
     name == VERSION_KEY || AppSetting::named(name).is_some()
 }
 
-/// A value as a variable or a flag would give it, or else what to write.
+/// Converts a value to the text that a variable or a flag would give. The error is a hint.
 fn text(key: &Key, value: &DeValue<'_>) -> Result<String, &'static str> {
     let takes_list =
         matches!(key, Key::Property(..) | Key::ClusterBrokers(_) | Key::TopicConfig(..))

@@ -13,7 +13,7 @@ use super::{Config, Source};
 
 const DEFAULT_PATH: &str = "karafka.toml";
 const LARGEST_FILE: u64 = 1 << 20;
-/// A file of another kind has one on every line.
+/// Limits the report, since a file that is not TOML has an error on every line.
 const MOST_SYNTAX_ERRORS: usize = 10;
 
 /// The settings of the file that a flag or a variable names, or else of the default one, if any.
@@ -74,7 +74,7 @@ pub(super) fn parse(path: &str, bytes: &[u8]) -> Config {
     }
 }
 
-/// Takes only the message and the line of each error. Its `Display` quotes the line, secret and all.
+/// Reports only each error's message and line number: its `Display` could quote a secret.
 fn syntax_errors(mut errors: Vec<toml::de::Error>, text: &str, lines: &Lines) -> Config {
     let start = |error: &toml::de::Error| error.span().map_or(0, |span| span.start);
     errors.sort_by_key(start);

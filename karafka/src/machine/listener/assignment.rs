@@ -23,7 +23,7 @@ pub(crate) struct Assignment<P: Partition> {
     is_ending: bool,
 }
 
-/// What partitions have asked of their listener, gathered so that one request serves them all.
+/// The partitions' requests to their listener, batched so that one Kafka request serves them all.
 #[derive(Default)]
 pub(super) struct Gathered {
     pub committed: Vec<Query<CommittedFor>>,
@@ -55,7 +55,7 @@ impl<P: Partition> Assignment<P> {
         self.partition.inspect(|coordinator| coordinator.figures(problem, stall_after, now))
     }
 
-    /// Lets its first job begin, and gives the query for its commit.
+    /// Lets its first job begin, and returns the query for its committed offset.
     pub(super) fn start(&mut self) -> Query<CommittedFor> {
         self.partition.wake();
         self.ask_for_commit(Vec::new())
@@ -87,8 +87,8 @@ impl<P: Partition> Assignment<P> {
         }
     }
 
-    /// Takes what the partition has asked for. Gives the time at which it wants to be woken, if
-    /// that is new.
+    /// Moves the partition's requests into `gathered`. Returns its next wake-up time, if that has
+    /// changed.
     pub(super) fn take_requests(
         &mut self,
         gathered: &mut Gathered,
@@ -117,7 +117,7 @@ impl<P: Partition> Assignment<P> {
         requests.alarm
     }
 
-    /// The cluster has said what the group has committed.
+    /// Handles an OffsetFetch result. If the topic was just recreated, it starts from offset 0.
     pub(super) fn take_commit(&mut self, query: QueryId, commit: Option<Commit>, cx: &Context) {
         let Some(Asker::Commit(askers)) = self.queries.answered(query) else { return };
         let is_suspect = lock(&cx.settings.recreated).is_suspect(self.partition.id(), cx.now);
@@ -171,7 +171,7 @@ impl<P: Partition> Assignment<P> {
         self.fetch.is_full()
     }
 
-    /// Reports a stall, and takes back from a stuck partition what others are short of.
+    /// Reports a stall, and frees a stuck partition's buffered messages if others need the memory.
     pub(super) fn check_progress(&mut self, stall_after: Duration) {
         let reservation = self.partition.reservation();
         let problem = self.fetch.problem(reservation);
@@ -182,11 +182,11 @@ impl<P: Partition> Assignment<P> {
             }
             is_stuck
         });
-        // One that only waits for its fetch needs all the room it can get.
+        // A partition that holds nothing is only waiting for its fetch, so it may still borrow.
         self.fetch.set_stuck(is_stuck && reservation.held() > 0);
     }
 
-    /// Whether nothing about it can change but by a message, an answer or its own alarm.
+    /// Whether only a message, a response or its own timer can change its state.
     pub(super) fn is_dormant(&self, now: Instant) -> bool {
         self.fetch.problem(self.partition.reservation()).is_none()
             && self.partition.inspect(|coordinator| coordinator.is_dormant(now))

@@ -1,4 +1,4 @@
-//! The partitions that a listener holds, and which of them need a look.
+//! The partitions that a listener holds, and which of them need attention.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 use std::time::{Duration, Instant};
@@ -37,7 +37,7 @@ pub(super) struct Assignments<P: Partition> {
 }
 
 impl<P: Partition> Assignments<P> {
-    /// The ids begin at `first_id`, so that a wake-up for an earlier connection finds nobody.
+    /// Ids begin at `first_id`, so that a wake-up meant for an earlier connection matches none.
     pub fn new(open: Open<P>, first_id: u64, now: Instant) -> Self {
         Self {
             held: BTreeMap::new(),
@@ -114,8 +114,8 @@ impl<P: Partition> Assignments<P> {
         self.readable_next.push(id);
     }
 
-    /// Reports stalls, and has each partition that waits for memory looked at. Others may have freed
-    /// some, of which it is not told.
+    /// Reports stalls, and retries the fetches that wait for memory, since a partition is not woken
+    /// when others free some.
     pub fn check_progress(&mut self, cx: &mut Context) {
         for assignment in self.held.values_mut() {
             assignment.check_progress(cx.settings.stall_after);
@@ -125,8 +125,8 @@ impl<P: Partition> Assignments<P> {
         }
     }
 
-    /// Rings the alarms that are due, and sees to the partitions that were woken. `None` if there
-    /// were none.
+    /// Fires the timers that are due, and collects the requests of the woken partitions. `None` if
+    /// no partition was woken or is readable.
     pub fn attend(&mut self, cx: &mut Context) -> Option<Gathered> {
         while let Some(id) = self.alarms.pop_due(cx.now) {
             self.held[&id].partition().wake();

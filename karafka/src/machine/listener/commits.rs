@@ -25,13 +25,13 @@ pub(super) struct Commits {
     in_flight: BTreeMap<AssignmentId, (Commit, Vec<Answer<()>>)>,
     sent_at: Instant,
     retry_at: Instant,
-    /// Those of a request that failed for one partition or topic. The answer does not say which, so
-    /// each goes apart from the rest until it is stored.
+    /// The partitions of a request that failed because of one partition or topic. The response does
+    /// not say which, so they are committed in separate requests until they succeed.
     apart: HashMap<AssignmentId, Company>,
-    /// That of the last request, so that each gets its turn.
+    /// The `Company` of the last request, so that they are served round-robin.
     last_company: Company,
-    /// Until when a request that was given up may still arrive. Kafka stores commits in the order of
-    /// their arrival, so it would undo later ones, and all that helps is to keep committing.
+    /// Until when a request that timed out may still reach the broker. Kafka stores commits in
+    /// order of arrival, so it would undo later ones, and the only remedy is to keep committing.
     may_be_undone: BTreeMap<AssignmentId, Instant>,
 }
 
@@ -67,7 +67,7 @@ impl Commits {
         }
     }
 
-    /// The group has been heard from, so a refused commit need not wait for that any more.
+    /// Ends the retry backoff, since a rebalance has probably removed the cause of the failure.
     pub fn end_wait(&mut self, now: Instant) {
         self.retry_at = self.retry_at.min(now);
     }
@@ -96,8 +96,8 @@ impl Commits {
         }
     }
 
-    /// When the next request is to be sent. None is while one is in flight, whose result wakes the
-    /// listener, or while there is nothing to commit and `is_idle` says that there will not be.
+    /// When to send the next request. `None` while one is in flight, since its result wakes the
+    /// listener, or while there is nothing to commit and the listener `is_idle`.
     pub fn next_deadline(&self, is_idle: bool) -> Option<Instant> {
         let due = match self.urgent.is_empty() {
             true if is_idle && self.may_be_undone.is_empty() => return None,
@@ -149,7 +149,7 @@ impl Commits {
         self.urgent.extract_if(.., |id| *company(id) == self.last_company).collect()
     }
 
-    /// Gives the partitions whose commit was refused in a way that no retry will soon change.
+    /// Handles a commit's result. Returns the partitions for which a retry is unlikely to help.
     pub fn ended<P: Partition>(
         &mut self,
         result: CommitResult,
@@ -187,7 +187,7 @@ impl Commits {
             if is_own && matches!(failure.kind, UnknownMember | TopicMissing | TopicDenied) {
                 hopeless.push((id, failure.kind));
             }
-            // What is its own fault waits for the next interval, so that it slows no other commit.
+            // A partition at fault waits for the next interval, so that it delays no other commit.
             if report_failure(partition, &commit, failure, is_own, cx) || company.is_none() {
                 self.urgent.insert(id);
             }

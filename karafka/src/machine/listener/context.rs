@@ -34,7 +34,7 @@ pub(crate) enum Action {
     Fetch(FetchRequest),
     /// Answered by `Input::Read`, before any other input.
     Read(AssignmentId, Credit),
-    /// The partitions have been looked over, so their figures are fresh.
+    /// The periodic progress check has run, so the partitions' figures are fresh.
     PublishFigures,
     Tell(Notice),
 }
@@ -104,7 +104,7 @@ impl Context {
         }
     }
 
-    /// For the consumers, a listener that stops alone only moves their partitions.
+    /// If only this listener stops, its consumers see a revocation and not a shutdown.
     pub fn reason_to_close(&self) -> Closed {
         if self.app.is_stopping { Closed::Shutdown } else { Closed::Revoked }
     }

@@ -20,8 +20,8 @@ pub(super) struct Drain {
     remaining: Vec<AssignmentId>,
     deadlines: Deadlines,
     has_cancelled: bool,
-    /// It first waits for a check that no topic has been created anew, since the next owner would
-    /// trust a last commit with the old topic's offsets.
+    /// Set while it waits for the check that no topic was recreated. That comes first, since the
+    /// next owner would trust a final commit of the old topic's offsets.
     checking_since: Option<Instant>,
 }
 
@@ -76,7 +76,7 @@ impl Drain {
             }
             let (is_drained, is_lost, is_stored) =
                 partition.inspect(|it| (it.is_drained(), it.is_lost(), it.uncommitted().is_none()));
-            // A seek may still wait for its broker. What was finished before it need not.
+            // Past the cancel deadline, commit what is finished even if a seek is still pending.
             if !is_drained && !self.has_cancelled {
                 return true;
             }
@@ -87,7 +87,7 @@ impl Drain {
             !is_lost && (!is_stored || is_in_flight) && !planted::is(Planted::ReleaseBeforeCommit)
         });
         if self.remaining.is_empty() && !planted::is(Planted::ReleaseBeforeCommit) {
-            // One that had nothing to commit may have learnt since where it is to start.
+            // A partition that had nothing to commit may have learnt its start offset since.
             let has_news = |it: &P| it.inspect(|coordinator| coordinator.uncommitted().is_some());
             let ids = self.all.iter().filter(|&&id| !commits.is_in_doubt(id));
             self.remaining

@@ -28,13 +28,13 @@ pub(super) struct Fetch {
     flow: Flow,
     /// What the fetcher was last told.
     is_started: bool,
-    /// The coordinator's request that it serves.
+    /// Identifies the coordinator's fetch request that this serves.
     fetch_id: FetchId,
     /// The offset to fetch next.
     next: i64,
-    /// It asks for whatever is oldest, and nothing has come yet.
+    /// It fetches from the earliest offset, and nothing has arrived yet.
     from_start: bool,
-    /// The end that was last passed on. A fetcher repeats it after each start.
+    /// The last EOF offset given to the coordinator. A fetcher repeats it after each start.
     last_end: Option<i64>,
     /// A stuck partition borrows no memory.
     is_stuck: bool,
@@ -139,7 +139,7 @@ impl Fetch {
     }
 
     /// Starts or pauses the fetcher, as the partition's memory allows. Returns whether the fetch
-    /// waits for something of which no wake-up will tell, so that this must be called again soon.
+    /// waits for something that causes no wake-up, so that this must be called again soon.
     pub fn steer(
         &mut self,
         id: AssignmentId,
@@ -175,7 +175,7 @@ impl Fetch {
             && (held <= low_water || partition.inspect(|coordinator| coordinator.needs_messages()))
     }
 
-    /// Whether it is full although it holds nothing, so that only other partitions can free it.
+    /// Whether it waits for memory while holding none, so that only other partitions can help.
     fn is_starved(&self, reservation: &Reservation) -> bool {
         self.flow == Flow::Full && reservation.held() == 0
     }

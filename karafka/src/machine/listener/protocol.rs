@@ -1,4 +1,4 @@
-//! What a listener and a Kafka cluster say to each other. Nothing in here is particular to a client
+//! The requests and responses between a listener and a Kafka cluster, independent of any client
 //! library.
 
 use std::ops::RangeInclusive;
@@ -27,13 +27,13 @@ pub(crate) enum GroupRequest {
     FetchCommitted(Vec<Query<CommittedFor>>),
     /// Each is answered by [`GroupResponse::Offset`].
     ListOffsets(Vec<Query<Target>>),
-    /// Answered by [`GroupResponse::TopicsChecked`], which also comes unasked.
+    /// Answered by [`GroupResponse::TopicsChecked`], which also comes periodically.
     CheckTopics,
     /// Answered by [`GroupResponse::Left`], and by nothing else from then on.
     Leave,
 }
 
-/// A question about one partition, which is retried until it is answered or no longer wanted.
+/// An OffsetFetch or ListOffsets for one partition, retried until it succeeds or is withdrawn.
 #[derive(Debug)]
 pub(crate) struct Query<T> {
     pub id: QueryId,
@@ -56,7 +56,7 @@ pub(crate) struct QueryId {
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct CommittedFor {
-    /// The assignment is new, so the topics are checked first: a deleted topic usually brings one.
+    /// The assignment is new, so topic ids are checked first: a recreation usually causes one.
     pub is_new: bool,
     /// A former owner may have left a transaction with offsets open.
     pub is_transactional: bool,
@@ -91,7 +91,7 @@ pub(crate) enum GroupResponse {
 
 #[derive(Debug, Default)]
 pub(crate) struct CommitResult {
-    /// The others are stored. These may be too.
+    /// Partitions not listed here are committed. A listed one may be too, as after a timeout.
     pub failures: Vec<(PartitionId, CommitFailure)>,
     /// How long the next commit must wait.
     pub retry_after: Duration,
@@ -112,7 +112,7 @@ pub(crate) enum CommitFailureKind {
     MetadataTooLarge,
     TopicMissing,
     TopicDenied,
-    /// The group has given up on this member.
+    /// The group has removed this member.
     UnknownMember,
     /// The usual refusal while the group rebalances, which loses nothing.
     Rebalancing,
@@ -186,15 +186,15 @@ pub(crate) struct Read {
 /// The last three end a read, and nothing more is read until the next start.
 pub(crate) enum Fetched {
     Messages(Run),
-    /// There is no message below this offset that has not come, only such as transaction markers.
+    /// Every message below this offset has been delivered; the gap is markers or aborted records.
     Passed(i64),
-    /// The same, and it is the partition's end.
+    /// As `Passed`, and this offset is the partition's EOF.
     End(i64),
     /// Retention removed these offsets before they were read.
     Removed(RangeInclusive<i64>),
     /// The next message has this size, and does not fit in the credit.
     TooLarge(usize),
-    /// The log does not reach the offset that was asked for, and goes on at this lower one.
+    /// The requested offset is beyond the log's end, and fetching resumed at this lower one.
     Truncated(i64),
     Failed(FetchFailure),
 }
@@ -202,6 +202,6 @@ pub(crate) enum Fetched {
 #[derive(Clone, Debug)]
 pub(crate) struct FetchFailure {
     pub cause: String,
-    /// For want of permission.
+    /// Whether it is an authorization failure.
     pub is_denied: bool,
 }

@@ -1,4 +1,4 @@
-//! The questions about one partition's offsets that the cluster has yet to answer.
+//! One partition's pending OffsetFetch and ListOffsets queries.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -7,9 +7,9 @@ use super::protocol::{AssignmentId, Query, QueryId};
 use crate::event::PartitionId;
 use crate::machine::{Answer, Commit, FetchId};
 
-/// Who gets the answer.
+/// Who is waiting for a query's result.
 pub(super) enum Asker {
-    /// The coordinator hears of the group's commit, and so do these calls.
+    /// The committed offset goes to the coordinator, and to these waiting calls.
     Commit(Vec<Answer<Option<Commit>>>),
     /// The coordinator wants the offset of a target.
     Position(FetchId),
@@ -17,7 +17,7 @@ pub(super) enum Asker {
     Seek(Answer<i64>),
 }
 
-/// Dropping it withdraws them.
+/// Dropping it withdraws the pending queries.
 #[derive(Default)]
 pub(super) struct Queries {
     open: HashMap<u64, Asker>,

@@ -24,8 +24,8 @@ impl ReadAhead {
         self.restarted_at = None;
     }
 
-    /// It grows if the consumer ran dry while the fetch restarted. Not if the connection was busy
-    /// with other partitions meanwhile: then no time was lost, and memory would follow the backlog.
+    /// Doubles the read-ahead if the consumer ran out of messages while the fetch restarted, unless
+    /// the connection was busy with other partitions: then more would only cost memory.
     pub fn note_arrival(&mut self, ran_dry: bool, received: u64) {
         let Some(restarted_at) = self.restarted_at.take() else { return };
         if ran_dry && received - restarted_at < FIRST as u64 && self.bytes() < LONGEST {

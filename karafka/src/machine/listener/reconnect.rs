@@ -1,4 +1,4 @@
-//! What follows when a connection is of no more use: a wait before the next, or the app's end.
+//! Decides what follows a failed connection: a backoff and a new client, or stopping the app.
 
 use std::time::{Duration, Instant};
 
@@ -20,8 +20,7 @@ pub(super) struct Reconnect {
 }
 
 impl Reconnect {
-    /// A connection that was begun at `began` has failed. Gives the time for the next, unless there
-    /// is to be none.
+    /// Handles the failure of a connection opened at `began`. Returns when to reconnect, if at all.
     pub fn after(
         &mut self,
         error: ConnectionError,

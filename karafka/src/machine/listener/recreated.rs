@@ -13,8 +13,8 @@ const SUSPECT_FOR: Duration = Duration::from_secs(120);
 /// Shared by the listeners of a consumer group.
 #[derive(Default)]
 pub(crate) struct Recreated {
-    /// The partitions that were held when that was noticed, and the time. The old topic's offsets
-    /// may stand committed for them: the commit that replaces those is not made if they are lost.
+    /// The partitions held when a recreation was noticed, and when. They may still have the old
+    /// topic's offsets committed, since the reset is not committed for a partition that is lost.
     suspects: HashMap<PartitionId, Instant>,
 }
 

@@ -1,4 +1,4 @@
-//! One connection's membership of its group: rebalances, and the way out.
+//! One connection's membership of its group: rebalances, going quiet, and leaving.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -17,13 +17,13 @@ use crate::event::{Closed, Event, ListenerState, PartitionId};
 use crate::machine::{Order, Partition};
 use crate::sync::lock;
 
-/// How often all partitions are looked over.
+/// How often all partitions are checked for progress, and their figures published.
 const ROUND: Duration = Duration::from_millis(500);
 
-/// A request of the group that has not been answered.
+/// A rebalance event that still awaits our assign or unassign.
 enum Rebalance {
     Assign(Vec<PartitionId>),
-    /// It is answered when its partitions have drained, and the others go on meanwhile.
+    /// The unassign is sent once its partitions have drained. The others go on meanwhile.
     Revoke {
         partitions: Vec<PartitionId>,
         ids: Vec<AssignmentId>,
@@ -31,10 +31,10 @@ enum Rebalance {
     },
 }
 
-/// How far the session is from its end.
+/// The session's progress towards closing.
 enum Stage {
     Serving,
-    /// It has given up all partitions, and waits until the group has taken note.
+    /// It has released all partitions, and waits until it has left the group.
     Leaving,
     /// The connection is of no more use. Its partitions are lost, and their calls are ending.
     Broken(ConnectionError),
@@ -46,14 +46,14 @@ pub(super) struct Session<P: Partition> {
     commits: Commits,
     rebalances: VecDeque<Rebalance>,
     stage: Stage,
-    /// What the partitions have been told.
+    /// The goal that was last passed to the partitions.
     goal: Goal,
     /// A stop of this session alone, after which the listener connects again.
     own_goal: Goal,
-    /// Of all partitions, on the way to that goal.
+    /// The drain of all partitions, while going quiet, stopping, or after a breakdown.
     drain: Option<Drain>,
     next_round: Instant,
-    /// Nothing has had work since the last round, so the next is not waited for.
+    /// No partition has had work since the last round, so no timer is set for the next.
     is_idle: bool,
 }
 
@@ -103,11 +103,11 @@ impl<P: Partition> Session<P> {
             }
             GroupResponse::CommitEnded(result) => {
                 for (id, kind) in self.commits.ended(result, &self.held, cx) {
-                    // The others wait for their revocation, without which they would never be
-                    // assigned anew.
+                    // Only a closing partition is given up. The others wait for their revocation,
+                    // without which they would never be assigned again.
                     let is_closing = |it: &P| it.inspect(|it| it.closing().is_some());
                     match self.held.get(id).is_some_and(|it| is_closing(it.partition())) {
-                        // Its messages are gone with it, so none can be repeated.
+                        // The topic is deleted, so no message can be delivered again.
                         true if kind == CommitFailureKind::TopicMissing => self.release(&[id], cx),
                         true => self.lose(id, cx),
                         false => {}
@@ -142,7 +142,7 @@ impl<P: Partition> Session<P> {
     pub fn tick(&mut self, cx: &mut Context) -> Option<Result<(), ConnectionError>> {
         self.pursue_goal(cx);
         self.answer_group(cx);
-        // Before any alarm, since progress is judged by the state that has held until now.
+        // Before the timers fire, since progress is judged by the state that has held until now.
         if cx.now >= self.next_round {
             self.make_round(cx);
         }
@@ -195,7 +195,7 @@ impl<P: Partition> Session<P> {
     }
 
     fn revoke(&mut self, partitions: Vec<PartitionId>, are_lost: bool, cx: &mut Context) {
-        // An assignment that is not yet answered may hold these very partitions.
+        // A queued assign may cover these very partitions, so it is handled first.
         self.answer_group(cx);
         let ids = self.held.ids_of(&partitions);
         for &id in &ids {
@@ -209,7 +209,7 @@ impl<P: Partition> Session<P> {
         self.rebalances.push_back(Rebalance::Revoke { partitions, ids, drain });
     }
 
-    /// Answers the group's requests in their order, as far as their drains are over.
+    /// Responds to the queued rebalance events in order, up to the first that is still draining.
     fn answer_group(&mut self, cx: &mut Context) {
         while let Some(rebalance) = self.rebalances.pop_front_if(|rebalance| {
             rebalance.drain_mut().is_none_or(|it| it.advance(&self.held, &mut self.commits, cx))
@@ -257,8 +257,8 @@ impl<P: Partition> Session<P> {
         ids.iter().for_each(|&id| self.commits.forget(id));
     }
 
-    /// Commits the start of a topic that was created anew, so that whoever gets a partition next
-    /// reads it all. Then it connects again, since a client's idea of the topic cannot be trusted.
+    /// Commits the start offset of a recreated topic, so that a partition's next owner reads it
+    /// all. Then it reconnects, since the client's cached state of the topic cannot be trusted.
     fn start_over(&mut self, topic: &Arc<str>, cx: &mut Context) {
         let partitions = self.held.iter().map(|assignment| assignment.partition());
         let of_topic = Vec::from_iter(partitions.filter(|it| it.id().topic() == &**topic));
@@ -303,7 +303,7 @@ impl<P: Partition> Session<P> {
         }
     }
 
-    /// Takes the next step towards being quiet, or towards the end.
+    /// Takes the next step of going quiet or of closing the session.
     fn wind_down(&mut self, cx: &mut Context) {
         if let Some(drain) = &mut self.drain {
             if !drain.advance(&self.held, &mut self.commits, cx) {

@@ -65,7 +65,7 @@ pub(crate) struct AppState {
     pub goal: Goal,
     /// The whole app stops, and not this listener alone.
     pub is_stopping: bool,
-    /// In that stop, a listener of the same consumer group has not yet gone quiet. It would be given
-    /// this one's partitions if this one left now.
+    /// While the app stops: another listener of this consumer group is not yet quiet, and would be
+    /// assigned this one's partitions if this one left now.
     pub group_is_working: bool,
 }

@@ -36,7 +36,7 @@ impl Listener for LimitedListener {
     type Addr = SocketAddr;
 
     async fn accept(&mut self) -> (Connection, SocketAddr) {
-        // In a burst, those before get their answer before they can be pushed out.
+        // Yield, so that a burst does not evict earlier connections before they are served.
         tokio::task::yield_now().await;
         let (stream, client) = Listener::accept(&mut self.socket).await;
         self.open.retain(|connection| !connection.is_closed());
@@ -56,7 +56,7 @@ impl Listener for LimitedListener {
 
 pub(super) struct Connection {
     stream: TcpStream,
-    /// `None` once it has come.
+    /// Completes at the deadline or on eviction, and is `None` after that.
     end: Option<BoxFuture<'static, ()>>,
 }
 
