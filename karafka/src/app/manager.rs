@@ -32,7 +32,7 @@ pub(super) fn start(plan: Plan, handlers: Vec<EventHandler>) -> Result<AppHandle
         cluster: link.cluster.clone(),
         process: process.clone(),
         producer: link.producer_properties.clone(),
-        // Split per four connections: smaller fetches would cancel the gain of having more.
+        // Divided by a quarter of the connections: smaller fetches would undo the gain of more.
         budget: plan.limits.max_buffered / connections.div_ceil(4).max(1),
         services: Arc::new(Services {
             runtime: runtime.clone(),

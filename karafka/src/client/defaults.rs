@@ -56,8 +56,8 @@ impl Cluster {
         properties.default("message.max.bytes", response.clamp(1000, 1_000_000));
         properties.default("max.partition.fetch.bytes", (response / 4).max(64 * KIB));
 
-        // The listener empties the queues at once. These limits matter only while it is off the CPU,
-        // but they hold for each partition, and librdkafka spends about 400 bytes on a message.
+        // The listener empties the queues at once, so these limits matter only while it is off the
+        // CPU. They apply per partition, and librdkafka spends about 400 bytes on a message.
         properties.default("queued.min.messages", 5000);
         properties.default("queued.max.messages.kbytes", 2048);
         properties.default("fetch.queue.backoff.ms", 1);
@@ -124,8 +124,8 @@ pub(crate) fn transactional(producer: &Properties, id: &str) -> Properties {
     let mut properties = Layers(producer.clone());
     // A broker refuses a new transaction while it finishes the last, so retry quickly.
     properties.default("retry.backoff.ms", 2);
-    // After bootstrapping again, librdkafka sends offsets to a broker that it has dropped, and waits
-    // for ever. A producer that has lost its cluster is replaced, which bootstraps too.
+    // After bootstrapping again, librdkafka sends offsets to a broker that it has dropped, and
+    // waits for ever. A producer that has lost its cluster is replaced, which bootstraps too.
     properties.default("metadata.recovery.strategy", "none");
     properties.default("transaction.timeout.ms", 60_000);
     // librdkafka refuses longer waits than the transaction's, which may suit other producers.

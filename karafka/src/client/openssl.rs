@@ -10,7 +10,7 @@ unsafe extern "C" {
 
 /// OpenSSL heeds this only if nothing has used it before.
 pub(super) extern "C" fn keep_at_exit() {
-    // SAFETY: it may be called any number of times from any thread; null means the default settings.
+    // SAFETY: it may be called any number of times from any thread; null means default settings.
     unsafe { OPENSSL_init_crypto(NO_ATEXIT, std::ptr::null()) };
 }
 

@@ -299,7 +299,7 @@ impl Shared {
 #[cfg(feature = "testing")]
 pub(crate) fn java_partition(key: &[u8], partitions: i32) -> i32 {
     let (bytes, none) = (key.as_ptr().cast(), ptr::null_mut());
-    // SAFETY: the key is live for its length, and this partitioner reads none of the other pointers.
+    // SAFETY: the key is live for its length, and this partitioner reads no other pointer.
     unsafe {
         ffi::rd_kafka_msg_partitioner_murmur2(
             ptr::null(),

@@ -149,7 +149,7 @@ impl Config {
         text
     }
 
-    /// Refuses a contradiction within one source, except in code and flags, where the later wins.
+    /// Refuses a key set twice, except in code and flags, where the later value wins.
     fn admits(&self, new: &Entry) -> Result<(), Problem> {
         if matches!(new.source, Source::Code(_)) {
             return Ok(());

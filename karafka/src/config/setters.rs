@@ -58,7 +58,7 @@ impl Config {
         self.with_app(&app::HTTP, address)
     }
 
-    /// The memory for fetched messages, over all partitions. At least 1 MiB, and 256 MiB by default.
+    /// The memory for fetched messages, over all partitions. At least 1 MiB; 256 MiB by default.
     pub fn max_buffered(self, bytes: usize) -> Self {
         self.with_app(&app::MAX_BUFFERED, bytes)
     }
@@ -68,8 +68,8 @@ impl Config {
         self.with_app(&app::LOG_FORMAT, format.as_ref())
     }
 
-    /// The brokers to connect to first for the consumer groups with `#[cluster(name)]`: `host:port`,
-    /// separated by commas.
+    /// The brokers to connect to first for the consumer groups with `#[cluster(name)]`:
+    /// `host:port`, separated by commas.
     pub fn cluster_brokers(self, name: impl AsRef<str>, brokers: impl AsRef<str>) -> Self {
         self.with("cluster_brokers", Key::ClusterBrokers(name.as_ref().into()), brokers.as_ref())
     }

@@ -79,8 +79,8 @@ impl Connection for KafkaConnection {
 impl GroupMember for KafkaConnection {
     fn send(&mut self, #[allow(unused_mut)] mut request: GroupRequest, now: Instant) {
         match &mut request {
-            // librdkafka has paused all partitions for the rebalance, and may resume them at offsets
-            // that we have had already.
+            // librdkafka has paused all partitions for the rebalance, and may resume them at
+            // offsets that were already delivered.
             GroupRequest::Assign(_) | GroupRequest::Unassign(_) => self.fetcher.restart_all(),
             #[cfg(feature = "fault-injection")]
             GroupRequest::Commit(commits) if super::faults::commits_early() => {

@@ -221,7 +221,7 @@ impl KafkaFetcher {
         Read { items: out.items, may_have_more: !fetched.emptied_queue() }
     }
 
-    /// Tells librdkafka of all starts and pauses at once, since each call waits for its main thread.
+    /// Passes all starts and pauses to librdkafka at once, as each call waits for its main thread.
     pub fn flush(&mut self, now: Instant) -> Option<Instant> {
         let may_seek =
             self.seek_again_at.take_if(|at| *at <= now).is_some() || self.seek_again_at.is_none();

@@ -80,7 +80,7 @@ impl Transactions for KafkaTransactions {
             }
             let is_store = spec.kind == RouteKind::Scheduler;
             if is_store {
-                // Whatever the schedules topic has taken must get through. Brokers keep their own limits.
+                // Any record that the schedules topic accepted must fit. Broker limits still apply.
                 properties.insert("message.max.bytes".into(), "1000000000".into());
             }
             let id = super::identity::transactional_id(&spec.partition, spec.kind);

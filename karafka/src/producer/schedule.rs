@@ -8,8 +8,8 @@ use crate::record::Record;
 use crate::schedule::Envelope;
 
 impl Producer {
-    /// Has the `#[scheduled_messages]` route of `schedules_topic` send `record` at the time `at`, or
-    /// at once if that has passed. It replaces an earlier schedule with this id.
+    /// Has the `#[scheduled_messages]` route of `schedules_topic` send `record` at the time `at`,
+    /// or at once if that has passed. It replaces an earlier schedule with this id.
     ///
     /// It returns when the broker has the schedule. The id must not be empty, and the time must lie
     /// before the year 10000.

@@ -30,8 +30,8 @@ pub struct Transaction {
 impl Producer {
     /// Begins a transaction. Any number can be open at once.
     ///
-    /// It commits no offsets, and its id is a random one. To consume and produce exactly once, use a
-    /// `#[transactional]` route, whose `ctx.producer()` is in a transaction already.
+    /// It commits no offsets, and its id is a random one. To consume and produce exactly once, use
+    /// a `#[transactional]` route, whose `ctx.producer()` is in a transaction already.
     pub async fn transaction(&self) -> Result<Transaction, TransactionError> {
         let txn_producer =
             self.shared.sink.lend_txn_producer().await.map_err(TransactionError::aborted)?;

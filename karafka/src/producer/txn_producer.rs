@@ -89,8 +89,8 @@ impl KafkaTxnProducer {
         Ok(txn_producer)
     }
 
-    /// Keeps it usable after a broker has refused a record. The next transaction that writes to that
-    /// partition then fails with a sequence error, whose abort cures it.
+    /// Keeps it usable after a broker has refused a record. The next transaction that writes to
+    /// that partition then fails with a sequence error, and aborting it closes the gap.
     pub fn outlasting_refusals(self, outlasts_refusals: bool) -> Self {
         Self { outlasts_refusals, ..self }
     }

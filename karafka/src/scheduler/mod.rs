@@ -32,7 +32,7 @@ use crate::worker::{Handler, Jobs, Partition, guard};
 
 /// The longest sleep, and so the time that it takes to notice a jump of the clock.
 const HEARTBEAT: Duration = Duration::from_secs(1);
-/// The most concurrent scans of the store. Each costs a client, its buffers and about a core.
+/// The most concurrent scans of the store, since each costs a client, its buffers and CPU time.
 const READERS: usize = 2;
 
 pub(crate) fn handler() -> Arc<dyn Handler> {

@@ -28,7 +28,7 @@ pub(crate) struct Assignment<P: Partition> {
 pub(super) struct Gathered {
     pub committed: Vec<Query<CommittedFor>>,
     pub offsets: Vec<Query<Target>>,
-    /// The partitions whose commit should not wait for its interval, with the calls that wait for it.
+    /// The partitions to commit without waiting for the interval, each with its waiting calls.
     pub commits: Vec<(AssignmentId, Vec<Answer<()>>)>,
 }
 

@@ -67,7 +67,7 @@ pub(crate) struct CommittedFor {
 pub(crate) enum GroupResponse {
     /// The group waits for [`GroupRequest::Assign`].
     Assigned(Vec<PartitionId>),
-    /// The group waits for [`GroupRequest::Unassign`]. Lost partitions may have a new owner already.
+    /// The group waits for [`GroupRequest::Unassign`]. Lost partitions may already be reassigned.
     Revoked {
         partitions: Vec<PartitionId>,
         are_lost: bool,

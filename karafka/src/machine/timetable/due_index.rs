@@ -119,7 +119,7 @@ impl DueIndex {
         self.fit_budget();
     }
 
-    /// Whether a reload is worth it. One whose first schedule cannot be kept would only be repeated.
+    /// Whether a reload is worthwhile. If its first schedule did not fit, it would only repeat.
     pub(super) fn has_room(&self) -> bool {
         self.bytes == 0 || self.bytes + self.next_size.max(self.budget / 2) <= self.budget
     }
