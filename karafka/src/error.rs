@@ -109,8 +109,6 @@ fn cause_of<'a>(error: &'a (dyn StdError + 'static)) -> Option<&'a (dyn StdError
 }
 
 /// Whether this is an `io::Error` that says that a peer could not be reached, or has gone.
-///
-/// `UnexpectedEof` is not among them, since reading a payload that was cut short gives it too.
 fn is_of_network(error: &(dyn StdError + 'static)) -> bool {
     use io::ErrorKind::*;
     let text = error.to_string();
@@ -120,8 +118,14 @@ fn is_of_network(error: &(dyn StdError + 'static)) -> bool {
         Some(io::Error::from_raw_os_error(code.parse().ok()?)).filter(|it| it.to_string() == text)
     };
     let kind = error.downcast_ref().map(io::Error::kind).or_else(|| Some(hidden()?.kind()));
+    // A peer that hangs up gives this kind. So does parsing a payload that was cut short, with
+    // the standard library's blocking reader or with serde_json.
+    let has_hung_up = kind == Some(UnexpectedEof)
+        && text != "failed to fill whole buffer"
+        && !text.starts_with("EOF while parsing");
     // The standard library has no kind for a name that does not resolve.
-    text.starts_with("failed to lookup address information: ")
+    has_hung_up
+        || text.starts_with("failed to lookup address information: ")
         || matches!(
             kind,
             Some(
@@ -209,6 +213,7 @@ mod tests {
         for error in errors {
             assert!(error.is_transient(), "{error:?}");
         }
+        assert!(Error::from(io::Error::from(io::ErrorKind::UnexpectedEof)).is_transient());
         assert!(Error::permanent(refused()).is_permanent());
     }
 
@@ -216,7 +221,7 @@ mod tests {
     fn other_io_errors_and_quoted_ones_blame_nobody() {
         let quoted = format!("bad status: {}", io::Error::from_raw_os_error(libc::ECONNREFUSED));
         let errors: [Error; 3] = [
-            io::Error::from(io::ErrorKind::UnexpectedEof).into(),
+            io::Read::read_exact(&mut &b""[..], &mut [0]).unwrap_err().into(),
             io::Error::from_raw_os_error(libc::ENOENT).into(),
             quoted.into(),
         ];

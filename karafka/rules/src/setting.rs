@@ -1,8 +1,6 @@
 //! The options that a route, or any level above it, may set.
 //!
-//! To add one: give it a [`Setting`] with its row in `Setting::spec`, a field of [`Effective`],
-//! and a method on karafka's `RouteOptions`. The macro, the settings and the checks all work from
-//! the row.
+//! `docs/architecture.md` has the steps to add one.
 
 use crate::{Effective, Problem, Value, ValueKind, did_you_mean, quoted};
 

@@ -1,4 +1,4 @@
-//! Builds an app's listeners from its plan, and sees its stop through.
+//! Builds an app's listeners from its plan, and supervises their shutdown.
 
 use std::sync::Arc;
 
@@ -32,7 +32,7 @@ pub(super) fn start(plan: Plan, handlers: Vec<EventHandler>) -> Result<AppHandle
         cluster: link.cluster.clone(),
         process: process.clone(),
         producer: link.producer_properties.clone(),
-        // Smaller fetches would take back what a few more connections gain.
+        // Divided by a quarter of the connections: smaller fetches would undo the gain of more.
         budget: plan.limits.max_buffered / connections.div_ceil(4).max(1),
         services: Arc::new(Services {
             runtime: runtime.clone(),
@@ -94,7 +94,7 @@ fn start_group(
         process: context.process.clone(),
         multiplexes,
         control: context.control.clone(),
-        takes_census: !context.cluster.is_embedded,
+        describes_group: !context.cluster.is_embedded,
     };
     spawn("karafka-scaling", move || scaling.run(pace))
 }

@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 use karafka_rules::{Problem, closest, did_you_mean, one_of, quoted};
 
 use crate::event::log_line;
-use crate::operations::RouteIndex;
 use crate::plan::{Plan, Route, Subscription};
 use crate::text::Escaped;
 
@@ -153,14 +152,12 @@ fn unknown(word: &str, names: &[RouteName]) -> Problem {
 /// Refuses to keep a pattern without a route that wins over it. The pattern would get that route's
 /// topics, and commit their offsets with the wrong consumer.
 fn check_patterns(plan: &Plan, kept: &BTreeSet<RouteId>) -> Result<(), Problem> {
-    let index = RouteIndex::new(plan);
     for (id, ours, route) in routes(plan).filter(|it| kept.contains(&it.0) && it.2.options.pattern)
     {
         let wins = |at: RouteId, other: &Route| match other.options.pattern {
             true => at < id && may_overlap(&route.topic, &other.topic),
-            false => {
-                index.routes_for(&ours.group, &other.topic).any(|it| std::ptr::eq(it.route, route))
-            }
+            // Even a topic that the pattern leaves out is assigned to it, and would go unread.
+            false => route.pattern.as_ref().is_some_and(|pattern| pattern.matches(&other.topic)),
         };
         let mut dropped =
             routes(plan).filter(|it| !kept.contains(&it.0) && it.1.group == ours.group);

@@ -1,4 +1,4 @@
-//! A producer, and the thread that collects its acknowledgements.
+//! A producer, and the thread that polls its delivery reports.
 
 use std::ffi::c_void;
 use std::ptr;
@@ -45,22 +45,24 @@ impl Drop for NoLinger {
 struct Shared {
     events: Queue,
     native: Arc<Native>,
-    /// The payload bytes that the queue holds.
+    /// The queue's capacity in payload bytes.
     capacity: usize,
     has_java_partitioner: bool,
     /// Whether one batch can hold the records of several senders.
     is_shared: bool,
     unanswered: AtomicUsize,
-    /// How many callers want nothing to linger.
+    /// How many `NoLinger` guards exist.
     skip_linger: AtomicUsize,
     dropped: AtomicBool,
     has_gap: AtomicBool,
+    /// A record of the open transaction has failed, and others are still queued.
+    must_abort: AtomicBool,
 }
 
 impl ProducerClient {
     pub fn new(properties: &Properties) -> Result<Self, ClientError> {
         let native = Native::producer(properties)?;
-        let (unanswered, skip_linger, dropped, has_gap) = Default::default();
+        let (unanswered, skip_linger, dropped, has_gap, must_abort) = Default::default();
         let events = Queue::events(&native);
         let kilobytes = properties.get("queue.buffering.max.kbytes").and_then(|n| n.parse().ok());
         let capacity = kilobytes.unwrap_or(1_usize << 20).saturating_mul(1024);
@@ -76,6 +78,7 @@ impl ProducerClient {
             skip_linger,
             dropped,
             has_gap,
+            must_abort,
         });
         let collector = shared.clone();
         std::thread::Builder::new()
@@ -94,7 +97,7 @@ impl ProducerClient {
     /// ignores the new leaders for as long as their epochs are below those of the old ones.
     pub fn is_broken(&self) -> bool {
         let is_outdated = self.0.native.topic_recreated_at.get().is_some();
-        // While records are under way, a new client's could overtake them.
+        // Not while records are in flight, since a new client's could overtake them.
         is_outdated && (self.unanswered() == 0 || self.0.has_given_up())
             || self.0.native.fatal_error().is_some()
     }
@@ -107,7 +110,7 @@ impl ProducerClient {
         &self.0.native
     }
 
-    /// Whether a request for a transaction's offsets or end has ever gone unanswered.
+    /// Whether a TxnOffsetCommit or an EndTxn has ever got no response.
     pub fn is_in_doubt(&self) -> bool {
         self.0.native.is_in_doubt()
     }
@@ -210,11 +213,15 @@ impl Shared {
                 // SAFETY: the handle is live. Each purged record still gets its report.
                 unsafe { ffi::rd_kafka_purge(self.native.ptr(), all) };
             }
-            if self.unanswered.load(SeqCst) > 0 && self.is_rejected() {
+            if self.unanswered.load(SeqCst) == 0 {
+                self.must_abort.store(false, SeqCst);
+            } else if self.must_abort.load(SeqCst) || self.is_rejected() {
                 // SAFETY: the handle is live. Each purged record still gets its report.
                 unsafe { ffi::rd_kafka_purge(self.native.ptr(), ffi::RD_KAFKA_PURGE_F_QUEUE) };
             }
-            let is_wanted = self.skip_linger.load(SeqCst) > 0 || self.dropped.load(SeqCst);
+            let is_wanted = self.skip_linger.load(SeqCst) > 0
+                || self.dropped.load(SeqCst)
+                || self.must_abort.load(SeqCst);
             let hurries = is_wanted && self.unanswered.load(SeqCst) > 0;
             match self.events.poll(if hurries { Duration::ZERO } else { Duration::from_secs(1) }) {
                 // SAFETY: the handle is live. While this call lasts, nothing lingers.
@@ -236,12 +243,12 @@ impl Shared {
         recreated_at.is_some_and(|at| at.elapsed() >= LINGER_AFTER_RECREATION)
     }
 
-    /// Its records would only wait out `message.timeout.ms`.
+    /// Whether the brokers refuse it for good, so that queued records would only time out.
     fn is_rejected(&self) -> bool {
         self.native.auth.rejection().is_some()
     }
 
-    /// Says why a record never left.
+    /// Adds the real cause to the error of a record that was purged or timed out.
     fn explain(&self, error: ClientError) -> ClientError {
         match error.code {
             Code::PURGED | Code::PURGED_IN_FLIGHT if self.has_given_up() => ClientError::new(
@@ -276,18 +283,28 @@ impl Shared {
                     self.has_gap.store(true, SeqCst);
                 }
                 let result = code.result().map(|()| written).map_err(|error| self.explain(error));
-                let size = (*report).len + (*report).key_len;
-                answers.push((Box::from_raw((*report)._private.cast::<OnResult>()), result, size));
+                answers.push((Box::from_raw((*report)._private.cast::<OnResult>()), result));
             }
+        }
+        if !self.is_shared {
+            // librdkafka queues the batches that were in flight behind a refused one again, where
+            // they would wait out the transaction's timeout.
+            let has_failed = self.must_abort.load(SeqCst) || answers.iter().any(|it| it.1.is_err());
+            self.must_abort
+                .store(has_failed && answers.len() < self.unanswered.load(SeqCst), SeqCst);
         }
         // Frees the records' room in the queue, before any sender that waits for room is woken.
         drop(reports);
-        let largest = answers.iter().map(|(.., size)| *size).max().filter(|_| self.is_shared);
-        for (on_result, mut result, size) in answers {
-            // A broker refuses a batch as a whole, which must not blame another sender's record.
-            if Some(size) < largest && result.as_ref().is_err_and(|it| it.code.is_too_large()) {
-                let text = "its batch, which had a larger record, is too large for the topic";
-                result = Err(ClientError::new(Code::BATCH_REFUSED, text));
+        // A broker refuses a batch as a whole, and librdkafka may give each record that error.
+        let blames = |result: &Result<_, ClientError>| {
+            result.as_ref().is_err_and(|error| error.code.blames_record())
+        };
+        let is_ambiguous =
+            self.is_shared && answers.len() > 1 && answers.iter().all(|it| blames(&it.1));
+        for (on_result, mut result) in answers {
+            if let (true, Err(error)) = (is_ambiguous, &mut result) {
+                let text = format!("the broker refused its whole batch: {error}");
+                *error = ClientError::new(Code::BATCH_REFUSED, text);
             }
             on_result(result);
             self.unanswered.fetch_sub(1, SeqCst);
@@ -299,7 +316,7 @@ impl Shared {
 #[cfg(feature = "testing")]
 pub(crate) fn java_partition(key: &[u8], partitions: i32) -> i32 {
     let (bytes, none) = (key.as_ptr().cast(), ptr::null_mut());
-    // SAFETY: the key is live for its length, and this partitioner reads none of the other pointers.
+    // SAFETY: the key is live for its length, and this partitioner reads no other pointer.
     unsafe {
         ffi::rd_kafka_msg_partitioner_murmur2(
             ptr::null(),

@@ -9,7 +9,7 @@ use super::{Position, Shared, SharedValues};
 use crate::event::{Failure, PartitionId};
 use crate::format::{DefaultMetadata, MetadataFormat};
 use crate::machine::{Job, Policy, Requests, Target};
-use crate::producer::{Producer, TransactionError};
+use crate::producer::{Caller, Producer, SendError, TransactionError};
 use crate::sync::{BoxFuture, Signal, lock};
 
 /// The user's stored value, which is empty if there is none; `None` if the partition is gone.
@@ -44,6 +44,7 @@ pub struct Ctx<M = String> {
     /// Most calls leave none, and so allocate nothing.
     notes: OnceLock<Arc<Notes>>,
     producer: OnceLock<Producer>,
+    caller: Caller,
 }
 
 /// What a call leaves for the runtime to read when it ends.
@@ -51,6 +52,14 @@ pub struct Ctx<M = String> {
 struct Notes {
     saw_stop: AtomicBool,
     requests: Mutex<Requests>,
+    /// Marks that wait for records whose `send` was dropped.
+    held_marks: Mutex<Vec<Mark>>,
+}
+
+pub(super) enum Mark {
+    One(Position),
+    Through(Position),
+    Checkpoint(Position, Vec<u8>),
 }
 
 impl<M> Ctx<M> {
@@ -59,10 +68,11 @@ impl<M> Ctx<M> {
         format: Arc<dyn MetadataFormat<M>>,
         lane: usize,
         job: &Job,
+        caller: Caller,
     ) -> Self {
         let (attempt, errors, is_collapsed) = (job.attempt, job.errors.clone(), job.is_collapsed);
         let (notes, producer) = Default::default();
-        Self { host, format, lane, attempt, errors, is_collapsed, notes, producer }
+        Self { host, format, lane, attempt, errors, is_collapsed, notes, producer, caller }
     }
 
     /// The context of the same call, with offset metadata as the text that is stored.
@@ -76,6 +86,7 @@ impl<M> Ctx<M> {
             is_collapsed: self.is_collapsed,
             notes: self.notes().clone().into(),
             producer: OnceLock::new(),
+            caller: self.caller.clone(),
         }
     }
 
@@ -86,12 +97,12 @@ impl<M> Ctx<M> {
     /// Finishes this one message: it is not delivered again, and may be committed.
     /// Messages can be marked in any order.
     pub fn mark(&self, message: impl Into<Position>) {
-        self.host.mark(message.into());
+        self.add_mark(Mark::One(message.into()));
     }
 
     /// Finishes this message, and what this instance was handed before it and still holds.
     pub fn mark_through(&self, message: impl Into<Position>) {
-        self.host.mark_through(self.lane, message.into());
+        self.add_mark(Mark::Through(message.into()));
     }
 
     /// Commits the marks so far, and returns when the broker has them.
@@ -103,7 +114,45 @@ impl<M> Ctx<M> {
     /// On a transactional route it commits the records so far too, and the rest of the call is
     /// another transaction. It does nothing there while a marked message follows an unmarked one.
     pub async fn commit(&self) -> Result<(), CommitError> {
+        if self.has_held_marks() {
+            self.caller.wait().await?;
+            // After a failure that the call has been told of, they wait for its result.
+            if self.caller.is_clear() {
+                self.release_marks();
+            }
+        }
         self.host.commit().await
+    }
+
+    #[inline]
+    pub(super) fn add_mark(&self, mark: Mark) {
+        if self.caller.is_clear() {
+            self.release_marks();
+            self.apply(mark);
+        } else {
+            lock(&self.notes().held_marks).push(mark);
+        }
+    }
+
+    #[inline]
+    fn apply(&self, mark: Mark) {
+        match mark {
+            Mark::One(position) => self.host.mark(position),
+            Mark::Through(position) => self.host.mark_through(self.lane, position),
+            Mark::Checkpoint(position, value) => self.host.checkpoint(self.lane, position, value),
+        }
+    }
+
+    pub(crate) fn has_held_marks(&self) -> bool {
+        self.notes.get().is_some_and(|notes| !lock(&notes.held_marks).is_empty())
+    }
+
+    #[inline]
+    pub(crate) fn release_marks(&self) {
+        if let Some(notes) = self.notes.get() {
+            let marks = std::mem::take(&mut *lock(&notes.held_marks));
+            marks.into_iter().for_each(|mark| self.apply(mark));
+        }
     }
 
     /// Fails once the partition is being revoked, or the app is going quiet or stopping.
@@ -247,4 +296,7 @@ pub enum CommitError {
     /// The call's transaction failed, so the call counts as failed whatever it returns.
     #[error(transparent)]
     Transaction(#[from] TransactionError),
+    /// A record has failed whose `send` was dropped before a mark.
+    #[error(transparent)]
+    Send(#[from] SendError),
 }

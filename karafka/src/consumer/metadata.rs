@@ -64,7 +64,7 @@ impl<M: 'static> Ctx<M> {
                 format!("the prefix `{}` is reserved", envelope::PREFIX).into(),
             ));
         }
-        self.host.checkpoint(self.lane, message.into(), text.into_bytes());
+        self.add_mark(super::ctx::Mark::Checkpoint(message.into(), text.into_bytes()));
         Ok(())
     }
 

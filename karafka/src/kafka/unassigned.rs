@@ -1,8 +1,8 @@
 //! Makes a classic group assign the partitions that it has missed.
 //!
-//! A static member that returns within its session gets its old partitions back without a
-//! rebalance, and librdkafka takes the topics as it finds them then. And an eager member that joins
-//! again for a grown topic causes none, so a leader that does not read that topic never hears of it.
+//! A static member that returns within its session gets its old partitions back with no rebalance,
+//! even if partitions were added meanwhile. And an eager member that rejoins because a topic grew
+//! causes none either, so a leader that does not read that topic never notices.
 
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
@@ -17,7 +17,7 @@ const LONGEST_JOIN: Duration = Duration::from_secs(60);
 const JOIN_POLL: Duration = Duration::from_millis(20);
 
 /// Blocks until all partitions of the member's topics have an owner, or it is no longer wanted.
-pub(super) fn see_them_assigned(setup: &MemberSetup, is_wanted: impl Fn() -> bool) {
+pub(super) fn ensure_assigned(setup: &MemberSetup, is_wanted: impl Fn() -> bool) {
     let mut were_unassigned = false;
     while is_wanted() {
         match has_unassigned(setup, &is_wanted) {

@@ -26,7 +26,7 @@ where
                     tracing::warn!(target: "karafka", "asking again: {}", Escaped(&error.text));
                 }
             }
-            Err(error) if error.code.may_pass() && began.elapsed() < RETRY_FOR => {}
+            Err(error) if error.code.may_be_transient() && began.elapsed() < RETRY_FOR => {}
             result => return result,
         }
         tokio::time::sleep(BACKOFF).await;

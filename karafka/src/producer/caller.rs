@@ -1,6 +1,9 @@
-//! Whose `flush` hears of a record that failed after its `send` was dropped.
+//! Keeps track of records whose `send` was dropped, for whoever sent them.
 
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
+
+use tokio::sync::Notify;
 
 use super::SendError;
 use crate::event::log_line;
@@ -12,7 +15,17 @@ tokio::task_local! {
 
 /// A consumer's call, or all users of one producer outside calls.
 #[derive(Clone, Default)]
-pub(crate) struct Caller(Arc<Mutex<Option<SendError>>>);
+pub(crate) struct Caller(Arc<DroppedSends>);
+
+#[derive(Default)]
+struct DroppedSends {
+    unacknowledged: AtomicUsize,
+    all_acknowledged: Notify,
+    /// The first failure that has not been reported.
+    failure: Mutex<Option<SendError>>,
+    /// Stays set when the failure is reported.
+    has_failed: AtomicBool,
+}
 
 impl Caller {
     /// What `work` sends is this caller's, through whichever producer.
@@ -24,15 +37,48 @@ impl Caller {
         CURRENT.try_with(Self::clone).ok()
     }
 
-    /// Keeps the first failure for the next flush. It is logged, since there may be no flush.
-    pub(super) fn keep(&self, error: SendError) {
-        lock(&self.0).get_or_insert_with(|| {
-            log_line!(warn, "a record failed whose `send` was not awaited: {error}");
-            error
-        });
+    pub(super) fn send_dropped(&self) {
+        self.0.unacknowledged.fetch_add(1, SeqCst);
     }
 
-    pub(super) fn take(&self) -> Result<(), SendError> {
-        lock(&self.0).take().map_or(Ok(()), Err)
+    /// The result of a record whose `send` was dropped. A failure is logged, since there may be no
+    /// flush to report it.
+    pub(super) fn acknowledged(&self, failure: Option<SendError>) {
+        if let Some(error) = failure {
+            self.0.has_failed.store(true, SeqCst);
+            lock(&self.0.failure).get_or_insert_with(|| {
+                log_line!(warn, "a record failed whose `send` was not awaited: {error}");
+                error
+            });
+        }
+        if self.0.unacknowledged.fetch_sub(1, SeqCst) == 1 {
+            self.0.all_acknowledged.notify_waiters();
+        }
+    }
+
+    /// Whether all such records are known to be written.
+    pub fn is_clear(&self) -> bool {
+        self.0.unacknowledged.load(SeqCst) == 0 && !self.0.has_failed.load(SeqCst)
+    }
+
+    /// Waits for the results of all such records, and reports the first failure once.
+    pub async fn wait(&self) -> Result<(), SendError> {
+        loop {
+            let all_acknowledged = self.0.all_acknowledged.notified();
+            if self.0.unacknowledged.load(SeqCst) == 0 {
+                return self.take_failure();
+            }
+            all_acknowledged.await;
+        }
+    }
+
+    pub(super) fn take_failure(&self) -> Result<(), SendError> {
+        lock(&self.0.failure).take().map_or(Ok(()), Err)
+    }
+
+    /// A call has ended. Failures that it was told of are its own to deal with.
+    pub fn forget_reported_failures(&self) {
+        let unreported = lock(&self.0.failure);
+        self.0.has_failed.store(unreported.is_some(), SeqCst);
     }
 }

@@ -51,11 +51,11 @@ struct Shared {
     room: Arc<Notify>,
 }
 
-/// The records between two flushes. Each holds it until it is answered, so it is dropped when they
-/// all are, however many are sent later.
+/// The records queued between two flushes. Each holds a reference until its delivery report, so the
+/// group is dropped once all are reported, however many records are sent later.
 #[derive(Default)]
 struct FlushGroup {
-    /// The flush that ended this flush group, and the next flush group, which must not end before it.
+    /// The sender whose drop wakes the flush, and the next group, which must outlive this one.
     ended: OnceLock<(oneshot::Sender<()>, Arc<FlushGroup>)>,
 }
 
@@ -100,7 +100,7 @@ impl Producer {
     pub fn new(config: &Config) -> Result<Self, StartError> {
         match config.producer_plan()? {
             (Brokers::Addresses(addresses), properties) => {
-                Self::on_first_use(Cluster::at(addresses).producer(&properties))
+                Self::on_first_use(Cluster::at(addresses).producer(&properties), false)
             }
             (Brokers::Embedded, _) => Err(StartError::failed(
                 "the embedded broker belongs to its app; write to it with `AppHandle::producer`",
@@ -109,9 +109,12 @@ impl Producer {
     }
 
     /// An app that never sends opens no connection, and needs no right to write.
-    pub(crate) fn on_first_use(properties: Properties) -> Result<Self, StartError> {
+    pub(crate) fn on_first_use(
+        properties: Properties,
+        is_embedded: bool,
+    ) -> Result<Self, StartError> {
         ProducerClient::check(&properties).map_err(StartError::refused)?;
-        Ok(Self::through(Arc::new(KafkaSink::new(properties))))
+        Ok(Self::through(Arc::new(KafkaSink::new(properties, is_embedded))))
     }
 
     /// Stands for the default cluster of an app that has none, and refuses every record.
@@ -124,7 +127,7 @@ impl Producer {
         Self(Handle { shared: Arc::new(Shared { sink, since_flush, room }), caller })
     }
 
-    /// A clone whose records stay the present caller's, also in other tasks.
+    /// A clone that attributes its records to the current caller, even from other tasks.
     pub(crate) fn for_caller(&self) -> Self {
         Self(Handle { shared: self.0.shared.clone(), caller: self.caller() })
     }
@@ -151,15 +154,17 @@ impl Producer {
 
     /// Sends a record, and returns when the broker has it. It waits while the queue is full.
     ///
-    /// A record that was queued is sent even if this future is dropped.
+    /// A record that was queued is sent even if this future is dropped. A consumer's later marks and
+    /// its `Ok` then wait for that record, and the call fails if the record does.
     pub async fn send(&self, record: Record) -> Result<Delivery, SendError> {
-        self.enqueue(record).await?.read().await
+        self.enqueue(&record).await?.read().await
     }
 
     /// Sends records in order without waiting in between, and returns when the broker has them all.
     ///
     /// The error is that of the first record that was refused for itself, or else of the first that
-    /// failed. Records on either side of it may have been written.
+    /// failed. Records on either side of it may have been written. If a broker refuses a whole batch,
+    /// the records from there on are sent again one by one.
     pub fn send_all<I: IntoIterator<Item = Record>>(
         &self,
         records: I,
@@ -171,7 +176,7 @@ impl Producer {
     async fn send_in_order(&self, records: Vec<Record>) -> Result<Vec<Delivery>, SendError> {
         let mut receipts = Vec::new();
         let mut refusal = None;
-        for record in records {
+        for record in &records {
             match self.enqueue(record).await {
                 Ok(receipt) => receipts.push(receipt),
                 Err(error) => {
@@ -185,14 +190,24 @@ impl Producer {
             results.push(receipt.read().await);
         }
         results.extend(refusal);
-        // One failure takes its batch along, and in a transaction all the records before it.
+        // One bad record fails its batch, or its whole transaction, so look for the root cause.
         let first = |is_cause: fn(&SendError) -> bool| {
             results.iter().position(|result| result.as_ref().is_err_and(is_cause))
         };
-        match first(SendError::blames_record).or_else(|| first(SendError::is_own)) {
-            Some(cause) => results.swap_remove(cause).map(|_| Vec::new()),
-            None => results.into_iter().collect(),
+        let Some(cause) = first(SendError::blames_record).or_else(|| first(SendError::is_own))
+        else {
+            return results.into_iter().collect();
+        };
+        if !results[cause].as_ref().is_err_and(|error| error.code() == Code::BATCH_REFUSED) {
+            return results.swap_remove(cause).map(|_| Vec::new());
         }
+        // Only a record that is sent alone shows whether it is at fault. Those behind it are sent
+        // again too, as a retry of the call would, so that the last copies are in order.
+        let mut deliveries = results.into_iter().take(cause).collect::<Result<Vec<_>, _>>()?;
+        for record in records.into_iter().skip(cause) {
+            deliveries.push(self.send(record).await?);
+        }
+        Ok(deliveries)
     }
 
     /// Sends records in order, and gives each one's result, if it has one by `deadline`.
@@ -203,7 +218,7 @@ impl Producer {
     ) -> Vec<Option<Result<Delivery, SendError>>> {
         let mut receipts = Vec::with_capacity(records.len());
         for record in records {
-            receipts.push(timeout_at(deadline, self.enqueue(record)).await.ok());
+            receipts.push(timeout_at(deadline, self.enqueue(&record)).await.ok());
         }
         let mut results = Vec::with_capacity(receipts.len());
         for receipt in receipts {
@@ -229,32 +244,32 @@ impl Producer {
         drop(ended);
         let _hurry = self.skip_linger();
         let _ = all_answered.await;
-        self.caller().take()
+        self.caller().take_failure()
     }
 
-    /// Makes queued records leave without waiting out `linger.ms`, while the result lives.
+    /// Sends queued records without waiting for `linger.ms`, until the guard is dropped.
     pub(crate) fn skip_linger(&self) -> Option<NoLinger> {
         self.0.shared.sink.skip_linger()
     }
 
-    /// Blocks until every record is answered or `deadline` has come, and closes the connection.
-    /// Gives the number of records that were not answered.
+    /// Blocks until every record has a delivery report or `deadline` passes, and closes the client.
+    /// Returns the number of records without a report.
     pub(crate) fn close(&self, deadline: Instant) -> usize {
         self.0.shared.sink.close(deadline)
     }
 
-    /// For an sink that answers at once.
+    /// Only for a sink that reports delivery synchronously.
     #[cfg(feature = "testing")]
     pub(crate) fn send_now(&self, record: &Record) -> Result<Delivery, SendError> {
         let mut receipt =
             self.try_enqueue(record).map_err(|error| self.refuse(&record.topic, error))?;
-        receipt.result.try_recv().expect("the outlet answers at once")
+        receipt.result.try_recv().expect("the sink answers at once")
     }
 
-    async fn enqueue(&self, record: Record) -> Result<Receipt, SendError> {
+    async fn enqueue(&self, record: &Record) -> Result<Receipt, SendError> {
         loop {
             let room = self.0.shared.room.notified();
-            match self.try_enqueue(&record) {
+            match self.try_enqueue(record) {
                 Ok(receipt) => return Ok(receipt),
                 Err(error) if error.code == Code::QUEUE_FULL => room.await,
                 Err(error) if error.code == Code::NOT_OPEN => {
@@ -280,20 +295,20 @@ impl Producer {
         let (sender, result) = oneshot::channel();
         let (topic, room) = (record.topic.clone(), self.0.shared.room.clone());
         let caller = self.caller();
-        let receipt = Receipt { result, caller: caller.clone() };
+        let for_receipt = caller.clone();
         let flush_group = lock(&self.0.shared.since_flush).clone();
         let on_result = move |result: Result<Acknowledged, ClientError>| {
             let result = result
                 .map(|Acknowledged { partition, offset }| Delivery { partition, offset })
                 .map_err(|error| SendError::new(&topic, error));
-            if let Err(Err(error)) = sender.send(result) {
-                caller.keep(error);
+            if let Err(result) = sender.send(result) {
+                caller.acknowledged(result.err());
             }
             room.notify_waiters();
             drop(flush_group);
         };
         self.0.shared.sink.send(record, timestamp, Box::new(on_result))?;
-        Ok(receipt)
+        Ok(Receipt { result, caller: for_receipt })
     }
 }
 
@@ -319,9 +334,13 @@ impl Receipt {
 
 impl Drop for Receipt {
     fn drop(&mut self) {
+        if self.result.is_terminated() {
+            return;
+        }
+        self.caller.send_dropped();
         self.result.close();
-        if let Ok(Err(error)) = self.result.try_recv() {
-            self.caller.keep(error);
+        if let Ok(result) = self.result.try_recv() {
+            self.caller.acknowledged(result.err());
         }
     }
 }

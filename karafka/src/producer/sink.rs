@@ -1,4 +1,4 @@
-//! What stands behind a [`Producer`](super::Producer).
+//! Where a [`Producer`](super::Producer) sends its records.
 
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
@@ -21,7 +21,7 @@ pub(crate) trait RecordSink: Send + Sync {
         on_result: OnResult,
     ) -> Result<(), ClientError>;
 
-    /// Cures the error `NOT_OPEN` of `send`.
+    /// Called when `send` fails with `NOT_OPEN`, before it is tried again.
     fn open(&self) -> Reply<'_, ()> {
         Box::pin(async { Ok(()) })
     }
@@ -31,7 +31,7 @@ pub(crate) trait RecordSink: Send + Sync {
         Box::pin(async { Ok(()) })
     }
 
-    /// One that compresses each record alone, whatever its size.
+    /// A sink that compresses each record in a batch of its own, whatever its size.
     fn for_large_records(&self) -> Option<Arc<dyn RecordSink>> {
         None
     }
@@ -44,8 +44,8 @@ pub(crate) trait RecordSink: Send + Sync {
         None
     }
 
-    /// Blocks until every record is answered or `deadline` has come, and closes the connection.
-    /// Gives the number of records that were not answered.
+    /// Blocks until every record has a delivery report or `deadline` passes, and closes the client.
+    /// Returns the number of records without a report.
     fn close(&self, _deadline: Instant) -> usize {
         0
     }
@@ -53,7 +53,7 @@ pub(crate) trait RecordSink: Send + Sync {
     /// A producer that nobody else uses, for one transaction.
     fn lend_txn_producer(&self) -> Reply<'_, Arc<dyn TxnProducer>>;
 
-    fn take_back(&self, _writer: Arc<dyn TxnProducer>) {}
+    fn take_back(&self, _txn_producer: Arc<dyn TxnProducer>) {}
 }
 
 pub(super) struct NoCluster;
@@ -79,6 +79,8 @@ impl RecordSink for NoCluster {
 /// Writes to a cluster, outside transactions.
 pub(super) struct KafkaSink {
     properties: Properties,
+    /// The embedded broker cannot describe topics, and has all that the app names.
+    is_embedded: bool,
     /// Built on first use, and again after a fatal error.
     client: Mutex<Option<Arc<ProducerClient>>>,
     spare_txn_producers: Mutex<Vec<Arc<dyn TxnProducer>>>,
@@ -86,9 +88,9 @@ pub(super) struct KafkaSink {
 }
 
 impl KafkaSink {
-    pub fn new(properties: Properties) -> Self {
+    pub fn new(properties: Properties, is_embedded: bool) -> Self {
         let (client, spare_txn_producers, for_large_records) = Default::default();
-        Self { properties, client, spare_txn_producers, for_large_records }
+        Self { properties, is_embedded, client, spare_txn_producers, for_large_records }
     }
 
     fn client(&self) -> Result<Arc<ProducerClient>, ClientError> {
@@ -112,13 +114,17 @@ impl RecordSink for KafkaSink {
 
     fn require_topic<'a>(&'a self, topic: &'a str) -> Reply<'a, ()> {
         Box::pin(async {
+            if self.is_embedded {
+                return Ok(());
+            }
             let shape = self.client()?.describe_topic(topic).await?;
             shape.map(drop).ok_or_else(|| Code::UNKNOWN_TOPIC_OR_PARTITION.into())
         })
     }
 
     fn for_large_records(&self) -> Option<Arc<dyn RecordSink>> {
-        let build = || Arc::new(Self::new(client::for_large_records(&self.properties)));
+        let build =
+            || Arc::new(Self::new(client::for_large_records(&self.properties), self.is_embedded));
         Some(self.for_large_records.get_or_init(build).clone())
     }
 
@@ -128,7 +134,7 @@ impl RecordSink for KafkaSink {
 
     fn close(&self, deadline: Instant) -> usize {
         lock(&self.spare_txn_producers).clear();
-        // Its records are all awaited.
+        // Its count is ignored, since `resend` awaits each of its records and reports failures.
         self.for_large_records.get().map(|sink| sink.close(deadline));
         let Some(client) = lock(&self.client).take() else {
             return 0;

@@ -30,8 +30,8 @@ pub struct Transaction {
 impl Producer {
     /// Begins a transaction. Any number can be open at once.
     ///
-    /// It commits no offsets, and its id is a random one. To consume and produce exactly once, use a
-    /// `#[transactional]` route, whose `ctx.producer()` is in a transaction already.
+    /// It commits no offsets, and its id is a random one. To consume and produce exactly once, use
+    /// a `#[transactional]` route, whose `ctx.producer()` is in a transaction already.
     pub async fn transaction(&self) -> Result<Transaction, TransactionError> {
         let txn_producer =
             self.0.shared.sink.lend_txn_producer().await.map_err(TransactionError::aborted)?;
@@ -64,7 +64,7 @@ impl Deref for Transaction {
 
 impl Drop for Transaction {
     fn drop(&mut self) {
-        // First, or it could end the transaction of the producer's next user.
+        // Abort before returning the producer, or this could abort its next user's transaction.
         drop(self.scope.abort());
         self.lender.0.shared.sink.take_back(self.txn_producer.clone());
     }

@@ -30,7 +30,7 @@ pub(super) async fn work<C: Consumer>(
     while let Some(job) = jobs.recv().await {
         let closes = matches!(job.work, Work::Close(_));
         let transaction_turn = partition.turn_if_transactional().await;
-        // The job is gone by the end, so that the budget is current when that is handled.
+        // The job is dropped before `ended` is called, so that the memory budget is up to date.
         let ending = match filters::without_expired(&partition, index, job) {
             Some(job) => lane.attend(&job).await,
             None => Outcome::Stopped.into(),
@@ -52,7 +52,7 @@ pub(super) async fn work<C: Consumer>(
 
 struct Lane<C: Consumer> {
     index: usize,
-    /// Declared first, so that it is gone before the partition's assignment guard ends.
+    /// Declared before `partition`, so that it is dropped before the assignment guard is.
     instance: Option<C>,
     /// Built and dropped with the instance.
     middleware: Vec<Box<dyn Layer>>,
@@ -69,13 +69,21 @@ impl<C: Consumer> Lane<C> {
         let partition = self.partition.clone();
         let transaction = Transaction::of(&partition, job);
         let host = transaction.clone().map_or(partition.clone() as Arc<dyn Host>, |host| host);
-        let ctx = Ctx::new(host.clone(), self.parts.metadata_format.clone(), self.index, job);
-        // Under manual marking, a later call's flush must answer for the messages that it marks.
-        if matches!(job.work, Work::Consume(_)) && !partition.policy().manual_marking {
+        // Under manual marking, a later call can mark these messages, so it answers for their records.
+        let finishes_on_ok =
+            matches!(job.work, Work::Consume(_)) && !partition.policy().manual_marking;
+        if finishes_on_ok {
             self.caller = Caller::default();
         }
+        let format = self.parts.metadata_format.clone();
+        let ctx = Ctx::new(host.clone(), format, self.index, job, self.caller.clone());
         let work = self.caller.clone().scope(async {
-            let outcome = guard::catching(partition.id(), job, self.run(job, &*host, &ctx)).await;
+            let mut outcome =
+                guard::catching(partition.id(), job, self.run(job, &*host, &ctx)).await;
+            if ctx.has_held_marks() || finishes_on_ok && matches!(outcome, Outcome::Done) {
+                outcome = await_dropped_sends(&self.caller, &ctx, job, outcome).await;
+            }
+            self.caller.forget_reported_failures();
             let was_interrupted = std::mem::take(&mut self.is_in_call);
             Ending { requests: ctx.requests(), was_interrupted, ..outcome.into() }
         });
@@ -110,6 +118,26 @@ impl<C: Consumer> Lane<C> {
             Work::Eof => call.hook(instance.eofed(ctx)).await,
             Work::Close(reason) => call.hook(instance.closed(ctx, *reason)).await,
             Work::Prepare(_) => unreachable!("only the preparer prepares"),
+        }
+    }
+}
+
+/// No message is finished while a record that was sent before may still be lost.
+async fn await_dropped_sends<M>(
+    caller: &Caller,
+    ctx: &Ctx<M>,
+    job: &Job,
+    outcome: Outcome,
+) -> Outcome {
+    match (caller.wait().await, outcome) {
+        (Err(error), Outcome::Done) => Outcome::Failed(guard::blame(job, error.into())),
+        (Err(_), outcome) => outcome,
+        (Ok(()), outcome) => {
+            // A call that was told of a failure and returns `Ok` has dealt with it.
+            if caller.is_clear() || matches!(outcome, Outcome::Done) {
+                ctx.release_marks();
+            }
+            outcome
         }
     }
 }

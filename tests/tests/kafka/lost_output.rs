@@ -56,26 +56,25 @@ fn a_flush_answers_for_the_records_of_its_own_call_through_any_producer() {
 }
 
 #[test]
-fn a_later_call_hears_of_a_lost_record_only_if_it_could_mark_its_message() {
-    for (is_manual, expected) in [(false, "true"), (true, "false")] {
+fn no_message_is_finished_before_a_record_whose_send_was_dropped_is_written() {
+    for (is_manual, marks) in [(false, false), (false, true), (true, true)] {
         let (scene, output) = (Scene::new(1), Broker::shared().topic(1));
-        let (name, notes) = (output.name().to_owned(), Notes::default());
-        let noted = notes.clone();
-        scene.topic.produce(0, 2);
-
-        let app = scene.app().batches_of(1).consume(move |call, batch| {
-            let (refused, notes) = (Record::new(&name).partition(7), noted.clone());
-            Box::pin(async move {
-                match batch.first().offset() {
-                    0 => send_and_forget(call.ctx.producer(), refused),
-                    _ => notes.add(call.ctx.producer().flush().await.is_ok().to_string()),
-                }
-                Ok(())
-            })
+        output.configure(&[("max.message.bytes", "1000")]);
+        let name = output.name().to_owned();
+        scene.topic.produce(0, 1);
+        let app = scene.app().consume(move |call, batch| {
+            send_and_forget(call.ctx.producer(), Record::new(&name).payload(incompressible(5000)));
+            batch.iter().filter(|_| marks).for_each(|message| call.ctx.mark(message));
+            Box::pin(async { Ok(()) })
         });
-        let _member = if is_manual { app.manual_marking() } else { app }.start();
 
-        notes.wait_for([expected]);
+        let member = if is_manual { app.manual_marking() } else { app }.start();
+
+        assert!(member.wait_for_failures(2)[1].to_string().contains("too large"));
+        assert!(scene.group.offsets(&scene.topic)[0] <= 0);
+        output.configure(&[("max.message.bytes", "100000")]);
+        scene.group.wait_for_no_lag(&scene.topic);
+        assert!(output.end_offset(0) > 0);
     }
 }
 
@@ -186,16 +185,32 @@ fn send_all_blames_the_record_that_the_broker_refused() {
 }
 
 #[test]
-fn a_small_record_is_not_blamed_for_the_size_of_its_batch() {
+fn a_record_is_not_blamed_for_another_in_its_batch() {
     let (producer, topic) = (producer(&Broker::shared().address()), Broker::shared().topic(1));
-    topic.configure(&[("max.message.bytes", "2000")]);
-    let send = |len| producer.send(Record::new(topic.name()).payload(incompressible(len)));
+    topic.configure(&[("max.message.bytes", "2000"), ("cleanup.policy", "compact")]);
+    let record = |len| Record::new(topic.name()).payload(incompressible(len));
 
-    let (small, large) = block_on(async { tokio::join!(send(10), send(5000)) });
+    for bad in [record(5000).key("large"), record(10)] {
+        let good = producer.send(record(10).key("good"));
+        let (good, bad) = block_on(async { tokio::join!(good, producer.send_all([bad])) });
 
-    assert!(large.unwrap_err().to_string().contains("send less"));
-    let small = small.map_or_else(|error| error.to_string(), |_| String::new());
-    assert!(!small.contains("send less"), "{small}");
+        let bad = bad.unwrap_err().to_string();
+        assert!(!bad.contains("batch"), "{bad}");
+        let good = good.map_or_else(|error| error.to_string(), |_| "no batch was shared".into());
+        assert!(good.contains("batch"), "{good}");
+    }
+}
+
+#[test]
+fn records_that_each_fit_are_written_though_their_batch_does_not() {
+    let (producer, topic) = (producer(&Broker::shared().address()), Broker::shared().topic(1));
+    topic.configure(&[("max.message.bytes", "10000")]);
+    let payloads = Vec::from_iter((0..10).map(|n| incompressible(3000 + n)));
+
+    let records = payloads.iter().map(|payload| Record::new(topic.name()).payload(payload));
+    block_on(producer.send_all(records)).unwrap();
+
+    assert_eq!(has_payloads(&topic, &payloads), Ok(()));
 }
 
 #[test]

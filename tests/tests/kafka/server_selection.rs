@@ -49,4 +49,7 @@ fn a_selection_that_is_misspelt_empty_or_unsafe_is_refused() {
 
     operator.replace_setting(&operator.name("visits"), "estate-eu.visits");
     server(&["--except", "estate-eu.visits"]).assert_fails(2, "could consume its messages");
+    // A dead-letter topic, which the pattern would hold and not read.
+    operator.replace_setting("estate-eu.visits", "estate-eu.dlq");
+    server(&["--except", "estate-eu.dlq"]).assert_fails(2, "could consume its messages");
 }

@@ -114,7 +114,7 @@ async fn find(
 impl CancelPlan {
     pub async fn apply(&self, context: &Context<'_>, deadline: Deadline) -> Result {
         let subscription = &context.plan.subscriptions[self.subscription];
-        let producer = Producer::on_first_use(context.producer_properties(subscription)?)?;
+        let producer = Producer::on_first_use(context.producer_properties(subscription)?, false)?;
         let record = |it: &CancelledSchedule| {
             Record::new(&self.topic).partition(it.partition).key(&self.key[..])
         };

@@ -18,7 +18,7 @@ pub struct SchedulerRun {
 
 pub struct Reload {
     pub scan: Scan,
-    /// The store's end when the scan began.
+    /// The store's end offset when the scan began.
     end: usize,
     budget: usize,
 }
@@ -155,7 +155,7 @@ impl World {
             self.checker.reloaded(self.store.len());
         }
         if run.reload.is_none()
-            && let Some(due_index) = run.timetable.next_shelf(self.clock.read())
+            && let Some(due_index) = run.timetable.next_index(self.clock.read())
         {
             trace!(self, "reload from {}", run.timetable.due_index().horizon());
             let budget = self.budget.saturating_sub(run.timetable.due_index().bytes());
