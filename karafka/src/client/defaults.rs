@@ -65,7 +65,8 @@ impl Cluster {
         properties.default("fetch.wait.max.ms", if self.is_embedded { 10 } else { 100 });
         properties.default("client.id", "karafka");
         // Without it, a record that was damaged on a disk or on the way is delivered as it is.
-        properties.default("check.crcs", true);
+        // The mock gives its transaction markers no checksum.
+        properties.default("check.crcs", !self.is_embedded);
 
         properties.set("bootstrap.servers", &self.addresses);
         properties.set("group.id", group);
