@@ -21,6 +21,8 @@ const SHORT: usize = 256 << 10;
 const OVERHEAD: usize = 256;
 /// A log counts as blocked once a line has taken this long. It is also the longest flush.
 const PATIENCE: Duration = Duration::from_secs(2);
+/// The thread ends after this long without a line, so that a stopped app leaves none behind.
+const IDLE: Duration = Duration::from_secs(2);
 
 /// The runtime's lines, on their way to a subscriber that may block.
 static SUBSCRIBER: LogQueue = LogQueue::new();
@@ -181,7 +183,12 @@ impl LogQueue {
         let mut state = lock(&self.state);
         loop {
             let Some((size, write)) = state.lines.pop_front() else {
-                state = self.queued.wait(state).unwrap_or_else(PoisonError::into_inner);
+                let woken = self.queued.wait_timeout_while(state, IDLE, |it| it.lines.is_empty());
+                state = woken.unwrap_or_else(PoisonError::into_inner).0;
+                if state.lines.is_empty() {
+                    state.has_thread = false;
+                    return;
+                }
                 continue;
             };
             state.writing_since = Some(Instant::now());
