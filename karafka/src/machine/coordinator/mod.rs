@@ -299,12 +299,18 @@ impl Coordinator {
         true
     }
 
-    /// Whether an operator's order has an effect. None has on a partition that is being given up,
-    /// and only a message that is known to be unfinished can be skipped.
+    /// Whether an operator's order has an effect. None has on a partition that is being given up.
     pub fn accepts_order(&self, order: Order) -> bool {
-        let offsets = self.position.offsets().filter(|_| self.position.is_reading());
+        let offsets = self.position.offsets();
         self.phase == Phase::Active
-            && !matches!(order, Order::Skip(at) if offsets.is_none_or(|it| !it.is_unfinished(at)))
+            && match order {
+                Order::Skip(at) => {
+                    self.position.is_reading() && offsets.is_some_and(|it| it.is_unfinished(at))
+                }
+                // Until the start offset is decided, the consumer's first hooks could undo it.
+                Order::Seek(_) => offsets.is_some(),
+                Order::Pause | Order::Resume | Order::RetryNow => true,
+            }
     }
 
     pub fn apply_order(&mut self, order: Order, now: Instant) {

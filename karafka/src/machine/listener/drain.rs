@@ -18,6 +18,8 @@ pub(super) struct Drain {
     all: Vec<AssignmentId>,
     /// Those that have not yet both ended their calls and committed.
     remaining: Vec<AssignmentId>,
+    /// Those whose start offset was unknown when the drain began, until they have news.
+    unstarted: Vec<AssignmentId>,
     deadlines: Deadlines,
     has_cancelled: bool,
     /// Set while it waits for the check that no topic was recreated. That comes first, since the
@@ -39,7 +41,11 @@ impl Drain {
         if checking_since.is_some() {
             cx.act(Action::Group(GroupRequest::CheckTopics));
         }
-        Self { remaining: ids.clone(), all: ids, deadlines, has_cancelled: false, checking_since }
+        let is_unstarted = |it: &P| it.inspect(|it| it.finished_below().is_none());
+        let mut unstarted = ids.clone();
+        unstarted.retain(|&id| held.get(id).is_some_and(|it| is_unstarted(it.partition())));
+        let remaining = ids.clone();
+        Self { remaining, all: ids, unstarted, deadlines, has_cancelled: false, checking_since }
     }
 
     pub fn topics_checked(&mut self, began_at: Instant) {
@@ -89,10 +95,14 @@ impl Drain {
         if self.remaining.is_empty() && !planted::is(Planted::ReleaseBeforeCommit) {
             // A partition that had nothing to commit may have learnt its start offset since.
             let has_news = |it: &P| it.inspect(|coordinator| coordinator.uncommitted().is_some());
-            let ids = self.all.iter().filter(|&&id| !commits.is_in_doubt(id));
+            let ids = self
+                .all
+                .iter()
+                .filter(|&&id| !commits.is_in_doubt(id) || self.unstarted.contains(&id));
             self.remaining
                 .extend(ids.filter(|&&id| held.get(id).is_some_and(|it| has_news(it.partition()))));
             self.remaining.iter().for_each(|&id| commits.hasten(id, Vec::new()));
+            self.unstarted.retain(|id| !self.remaining.contains(id));
         }
         let Some(late) = self.remaining.first().and_then(|&id| held.get(id)) else { return true };
         let is_overdue = cx.now >= self.deadlines.commit;
