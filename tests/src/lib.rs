@@ -14,12 +14,15 @@ mod sandbox;
 mod usage;
 mod wait;
 
-pub use broker::{Broker, BrokerOptions, Cluster, Door, SecuredBroker, Tuning, kafka_class_path};
+pub use broker::{
+    Broker, BrokerOptions, CODECS, Cluster, Door, SecuredBroker, StoredBatch, Tuning, Version,
+    kafka_class_path,
+};
 pub use client::{
     Commit, Follower, Group, GroupMember, RawRecord, Right, Topic, Writer, fresh_name,
 };
 pub use port::HeldPort;
-pub use proxy::{Proxy, Request, Trap};
+pub use proxy::{Fetches, Proxy, Request, Trap};
 pub use sandbox::{Sandbox, send_signal};
 pub use usage::{MIB, cpu_time, peak_resident_bytes, resident_bytes};
 pub use wait::{DEADLINE, block_on, eventually, eventually_eq, eventually_within, throughout};

@@ -15,6 +15,7 @@ const METADATA: i16 = 3;
 const OFFSET_COMMIT: i16 = 8;
 const FIND_COORDINATOR: i16 = 10;
 const JOIN_GROUP: i16 = 11;
+const SASL_HANDSHAKE: i16 = 17;
 const INIT_PRODUCER_ID: i16 = 22;
 const END_TXN: i16 = 26;
 const CONSUMER_GROUP_HEARTBEAT: i16 = 68;
@@ -36,6 +37,18 @@ struct Shared {
     clients: Mutex<Vec<Weak<TcpStream>>>,
     traps: Mutex<Vec<Trap>>,
     replacements: Mutex<Vec<(Vec<u8>, Vec<u8>)>>,
+    fetches: Mutex<Fetches>,
+}
+
+/// What a [`Proxy`] has seen of fetching.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Fetches {
+    /// The size of all answers.
+    pub bytes: usize,
+    /// The longest time for which an answer has throttled its client.
+    pub longest_throttle: Duration,
+    /// The most SASL logins that a connection has made before a fetch.
+    pub most_logins: usize,
 }
 
 /// The requests that a [`Trap`] catches.
@@ -51,6 +64,8 @@ pub enum Request {
     EveryJoin,
     /// All that ask which broker coordinates a group.
     EveryCoordinatorLookup,
+    /// All that ask for records.
+    EveryFetch,
 }
 
 /// Holds requests or their answers up, and all that follows them on their connections.
@@ -69,8 +84,8 @@ struct TrapState {
     is_released: bool,
 }
 
-/// What the way back knows of a request: its API, and who caught it.
-type Sent = (i16, Option<Trap>);
+/// What the way back knows of a request: its API, its version, and who caught it.
+type Sent = (i16, i16, Option<Trap>);
 
 impl Proxy {
     /// Listens on a free loopback port, for the plaintext broker at `broker`.
@@ -99,6 +114,7 @@ impl Proxy {
                 clients: Mutex::default(),
                 traps: Mutex::default(),
                 replacements: Mutex::default(),
+                fetches: Mutex::default(),
             };
             let proxy = Self(Arc::new(shared));
             let this = proxy.clone();
@@ -114,6 +130,11 @@ impl Proxy {
     /// The `host:port` for clients.
     pub fn address(&self) -> String {
         self.0.address.to_string()
+    }
+
+    /// What it has seen of fetching so far.
+    pub fn fetches(&self) -> Fetches {
+        *self.0.fetches.lock().unwrap()
     }
 
     /// Adds this to each round trip from now on, and no limit on bandwidth.
@@ -171,17 +192,27 @@ impl Proxy {
         let (sent, unanswered) = mpsc::channel::<Sent>();
 
         let (this, sender) = (self.clone(), Arc::downgrade(&client));
+        let mut logins = 0;
         self.forward(client.clone(), broker.clone(), move |request| {
             let api = i16::from_be_bytes([request[4], request[5]]);
+            let version = i16::from_be_bytes([request[6], request[7]]);
+            logins += usize::from(api == SASL_HANDSHAKE);
+            if api == FETCH {
+                let mut fetches = this.0.fetches.lock().unwrap();
+                fetches.most_logins = fetches.most_logins.max(logins);
+            }
             let traps = this.0.traps.lock().unwrap().clone();
             let trap = traps.into_iter().find(|trap| trap.catches(api, request, &sender));
-            let _ = sent.send((api, trap.clone()));
+            let _ = sent.send((api, version, trap.clone()));
             trap.iter().filter(|trap| !trap.holds_answer).for_each(Trap::wait_for_release);
         });
         // Answers come in the order of their requests. Clients with `acks=0` would upset that.
         let (detours, shared) = (self.0.detours.clone(), self.0.clone());
         self.forward(broker, client, move |answer| {
-            let Ok((api, trap)) = unanswered.recv() else { return };
+            let Ok((api, version, trap)) = unanswered.recv() else { return };
+            if api == FETCH {
+                shared.fetches.lock().unwrap().count(answer, version);
+            }
             // A broker that no longer leads a partition names the one that does.
             let may_redirect = detours.len() > 1 && matches!(api, PRODUCE | FETCH);
             if may_redirect || matches!(api, METADATA | FIND_COORDINATOR) {
@@ -228,6 +259,16 @@ impl Proxy {
             // Only this way, so that a late request is still answered.
             let _ = to.shutdown(Shutdown::Write);
         });
+    }
+}
+
+impl Fetches {
+    fn count(&mut self, answer: &[u8], version: i16) {
+        // From version 12 on, the header ends with tagged fields, of which brokers send none.
+        let body = &answer[if version >= 12 { 9 } else { 8 }..];
+        let throttle = u32::from_be_bytes(*body.first_chunk().expect("a throttle time"));
+        self.longest_throttle = self.longest_throttle.max(Duration::from_millis(throttle.into()));
+        self.bytes += answer.len();
     }
 }
 
@@ -284,6 +325,7 @@ impl Trap {
                 Request::NextOffsets => state.caught.is_empty() && api == OFFSET_COMMIT,
                 Request::NextInit => state.caught.is_empty() && api == INIT_PRODUCER_ID,
                 Request::EveryCoordinatorLookup => api == FIND_COORDINATOR,
+                Request::EveryFetch => api == FETCH,
                 Request::EveryJoin => matches!(api, JOIN_GROUP | CONSUMER_GROUP_HEARTBEAT),
             };
         state.caught.extend(catches.then(|| sender.clone()));

@@ -26,6 +26,7 @@ fn serve(arguments: &Arguments) -> Result<Infallible> {
         port: Some(arguments.port),
         settings: vec!["auto.create.topics.enable=true".into(), "num.partitions=4".into()],
         tuning: Tuning::Throughput,
+        ..BrokerOptions::default()
     })?;
     println!("Kafka is listening on {}", broker.address());
     println!("Its log and data are in {}", broker.folder().display());

@@ -29,7 +29,8 @@ impl Cluster {
         thread::scope(|scope| {
             let formats = nodes.iter().enumerate().map(|(id, node)| {
                 let shared = include_str!("cluster.properties").to_owned();
-                let settings = [shared, voters.clone(), format!("node.id={id}")];
+                let settings =
+                    [shared, voters.clone(), format!("node.id={id}\nbroker.rack=rack-{id}")];
                 scope.spawn(move || node.format_storage(&settings, &[]))
             });
             let formats: Vec<_> = formats.collect();

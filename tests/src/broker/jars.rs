@@ -8,15 +8,20 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use sha2::{Digest, Sha256};
 
-const PINNED: &str = include_str!("jars.txt");
+use super::Version;
+
 const MAVEN_CENTRAL: &str = "https://repo.maven.apache.org/maven2";
 /// Names a mirror. Apps check every `KARAFKA_` variable, so it cannot have that prefix.
 const MIRROR_VARIABLE: &str = "KAFKA_JARS_REPOSITORY";
 
 /// The paths of the jars of the broker and the Java client, downloaded if need be.
 pub fn class_path() -> Result<Vec<PathBuf>> {
+    class_path_of(Version::default())
+}
+
+pub(super) fn class_path_of(version: Version) -> Result<Vec<PathBuf>> {
     let repository = env::var(MIRROR_VARIABLE).unwrap_or_else(|_| MAVEN_CENTRAL.to_owned());
-    fetch(&parse(PINNED), &repository, &cache_folder()?)
+    fetch(&parse(version.pinned_jars()), &repository, &cache_folder()?)
 }
 
 struct Jar<'a> {

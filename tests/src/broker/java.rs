@@ -7,7 +7,7 @@ use std::process::Command;
 
 use anyhow::{Result, bail};
 
-use super::jars;
+use super::{Version, jars};
 
 const OLDEST_VERSION: u32 = 17;
 const HOW_TO_INSTALL: &str = "Install one (`apt install default-jre-headless`, \
@@ -22,7 +22,7 @@ pub(super) struct Java {
 }
 
 impl Java {
-    pub(super) fn find() -> Result<Self> {
+    pub(super) fn find(kafka: Version) -> Result<Self> {
         let program = match env::var_os("JAVA_HOME").filter(|home| !home.is_empty()) {
             Some(home) => PathBuf::from(home).join("bin/java"),
             None => PathBuf::from("java"),
@@ -38,7 +38,7 @@ impl Java {
                 program.display()
             );
         }
-        Ok(Self { program, class_path: env::join_paths(jars::class_path()?)? })
+        Ok(Self { program, class_path: env::join_paths(jars::class_path_of(kafka)?)? })
     }
 
     /// The command that runs `main_class`.

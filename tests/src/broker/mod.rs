@@ -4,6 +4,9 @@ mod cluster;
 mod jars;
 mod java;
 mod secured;
+mod segments;
+mod version;
+mod zookeeper;
 
 use std::fs::{self, File};
 use std::net::TcpStream;
@@ -13,13 +16,15 @@ use std::sync::LazyLock;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 
 pub use self::cluster::Cluster;
 pub use self::jars::class_path as kafka_class_path;
 use self::java::Java;
 pub use self::java::Tuning;
 pub use self::secured::{Door, SecuredBroker};
+pub use self::segments::{CODECS, StoredBatch};
+pub use self::version::Version;
 use crate::{Group, HeldPort, Sandbox, Topic, client, fresh_name, send_signal};
 
 const CLUSTER_ID: &str = "a2FyYWZrYS10ZXN0LWJyaw";
@@ -37,6 +42,8 @@ pub struct BrokerOptions {
     pub settings: Vec<String>,
     /// What its JVM is tuned for.
     pub tuning: Tuning,
+    /// Its release.
+    pub version: Version,
 }
 
 /// A running broker. Its process and data go when it is dropped, or when this process ends.
@@ -45,6 +52,7 @@ pub struct Broker {
     process: Option<Child>,
     java: Java,
     tuning: Tuning,
+    version: Version,
     client_port: HeldPort,
     controller_port: HeldPort,
     sandbox: Sandbox,
@@ -57,6 +65,15 @@ impl Broker {
         static SHARED: LazyLock<Result<Broker>> =
             LazyLock::new(|| Broker::start(BrokerOptions::default()));
         started(SHARED.as_ref())
+    }
+
+    /// Like [`shared`](Self::shared), of the oldest release.
+    #[track_caller]
+    pub fn oldest() -> &'static Self {
+        static OLDEST: LazyLock<Result<Broker>> = LazyLock::new(|| {
+            Broker::start(BrokerOptions { version: Version::V2_8, ..BrokerOptions::default() })
+        });
+        started(OLDEST.as_ref())
     }
 
     /// A broker for one test, which may stop it or fill it.
@@ -84,7 +101,8 @@ impl Broker {
         let port = options.port.unwrap_or(0);
         Ok(Self {
             process: None,
-            java: Java::find()?,
+            java: Java::find(options.version)?,
+            version: options.version,
             tuning: options.tuning,
             client_port: HeldPort::at(port)
                 .with_context(|| format!("cannot listen on 127.0.0.1:{port}"))?
@@ -155,9 +173,13 @@ impl Broker {
     }
 
     fn format_storage(&self, overrides: &[String], flags: &[String]) -> Result<()> {
+        if self.version == Version::V2_8 {
+            return self.start_zookeeper(overrides);
+        }
         let (clients, controller) = (self.client_port.address(), self.controller_port.address());
         let settings = format!(
-            "{}\ncontroller.quorum.voters=0@{controller}\n\
+            "{}\nprocess.roles=broker,controller\nnode.id=0\n\
+             controller.listener.names=CONTROLLER\ncontroller.quorum.voters=0@{controller}\n\
              listeners=PLAINTEXT://{clients},CONTROLLER://{controller}\n{}\n",
             include_str!("node.properties"),
             overrides.join("\n")
@@ -186,7 +208,9 @@ impl Broker {
         let deadline = Instant::now() + START_DEADLINE;
         while !self.is_ready() {
             if let Some(status) = self.process.as_mut().expect("just started").try_wait()? {
-                bail!("the broker ended with {status}:\n{}", self.log_tail());
+                let tail = self.log_tail();
+                ensure!(self.found_its_id_taken(), "the broker ended with {status}:\n{tail}");
+                self.spawn()?;
             }
             ensure!(
                 Instant::now() < deadline,

@@ -23,13 +23,15 @@ pub enum Door {
     SaslTls,
     /// PLAIN, without TLS.
     Sasl,
+    /// The mechanisms of `SaslTls` without TLS, in sessions that last for two seconds.
+    ShortSessions,
 }
 
 /// Its plaintext port is for the harness, which may do everything.
 #[derive(Debug)]
 pub struct SecuredBroker {
     broker: Broker,
-    doors: [HeldPort; 4],
+    doors: [HeldPort; 5],
 }
 
 impl SecuredBroker {
@@ -39,7 +41,7 @@ impl SecuredBroker {
     pub const GUEST: &str = "guest";
     /// The password of both.
     pub const PASSWORD: &str = "correct-horse-battery";
-    /// The password of `client.key`.
+    /// The password of `client.key` and `client.p12`.
     pub const KEY_PASSWORD: &str = "staple-of-the-key";
 
     /// The one of this test binary.
@@ -54,7 +56,7 @@ impl SecuredBroker {
         self.doors[door as usize].address().to_string()
     }
 
-    /// The path of `ca.pem`, `other-ca.pem`, `client.pem` or `client.key`.
+    /// The path of `ca.pem`, `other-ca.pem`, `client.pem`, `client.key` or `client.p12`.
     pub fn file(&self, name: &str) -> String {
         self.folder().join(name).display().to_string()
     }
@@ -62,7 +64,7 @@ impl SecuredBroker {
     fn start() -> Result<Self> {
         let port = || HeldPort::new().map(HeldPort::for_server);
         let broker = Broker::unformatted(&BrokerOptions::default())?;
-        let mut this = Self { broker, doors: [port()?, port()?, port()?, port()?] };
+        let mut this = Self { broker, doors: [port()?, port()?, port()?, port()?, port()?] };
         this.make_certificates()?;
         let (user, password) = (Self::USER, Self::PASSWORD);
         let users = ["256", "512"]
@@ -102,17 +104,27 @@ impl SecuredBroker {
     fn settings(&self) -> String {
         let (user, guest, password) = (Self::USER, Self::GUEST, Self::PASSWORD);
         let (plaintext, controller) = (self.address(), self.controller_port.address());
-        let [tls, mutual, sasl_tls, sasl] = self.doors.each_ref().map(HeldPort::address);
+        let [tls, mutual, sasl_tls, sasl, short] = self.doors.each_ref().map(HeldPort::address);
         let plain = format!(
             "plain.sasl.jaas.config={MODULES}.plain.PlainLoginModule required \
              user_{user}=\"{password}\" user_{guest}=\"{password}\";"
         );
         let scram = format!("sasl.jaas.config={MODULES}.scram.ScramLoginModule required;");
+        let [sasl_tls_mechanisms, short_mechanisms] = ["sasltls", "short"].map(|listener| {
+            format!(
+                "listener.name.{listener}.sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512,OAUTHBEARER
+                 listener.name.{listener}.{plain}
+                 listener.name.{listener}.scram-sha-256.{scram}
+                 listener.name.{listener}.scram-sha-512.{scram}
+                 listener.name.{listener}.oauthbearer.sasl.jaas.config=\
+                   {MODULES}.oauthbearer.OAuthBearerLoginModule required unsecuredLoginStringClaim_sub=\"broker\";"
+            )
+        });
         format!(
             "listeners=PLAINTEXT://{plaintext},CONTROLLER://{controller},TLS://{tls},\
-               MUTUAL://{mutual},SASLTLS://{sasl_tls},SASL://{sasl}
+               MUTUAL://{mutual},SASLTLS://{sasl_tls},SASL://{sasl},SHORT://{short}
              listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,TLS:SSL,\
-               MUTUAL:SSL,SASLTLS:SASL_SSL,SASL:SASL_PLAINTEXT
+               MUTUAL:SSL,SASLTLS:SASL_SSL,SASL:SASL_PLAINTEXT,SHORT:SASL_PLAINTEXT
              ssl.keystore.type=PEM
              ssl.keystore.location=keystore.pem
              ssl.truststore.type=PEM
@@ -120,12 +132,9 @@ impl SecuredBroker {
              listener.name.mutual.ssl.client.auth=required
              listener.name.sasl.sasl.enabled.mechanisms=PLAIN
              listener.name.sasl.{plain}
-             listener.name.sasltls.sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512,OAUTHBEARER
-             listener.name.sasltls.{plain}
-             listener.name.sasltls.scram-sha-256.{scram}
-             listener.name.sasltls.scram-sha-512.{scram}
-             listener.name.sasltls.oauthbearer.sasl.jaas.config=\
-               {MODULES}.oauthbearer.OAuthBearerLoginModule required unsecuredLoginStringClaim_sub=\"broker\";
+             {short_mechanisms}
+             listener.name.short.connections.max.reauth.ms=2000
+             {sasl_tls_mechanisms}
              # With this, a session ends when its token expires.
              listener.name.sasltls.oauthbearer.connections.max.reauth.ms=3600000
              authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer
@@ -141,18 +150,27 @@ impl SecuredBroker {
             ("broker", format!("-nodes {signed} -addext subjectAltName=IP:127.0.0.1")),
             ("client", format!("-passout pass:{} {signed}", Self::KEY_PASSWORD)),
         ] {
-            let arguments = format!(
+            self.openssl(&format!(
                 "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN={name} \
                  -keyout {name}.key -out {name}.pem {options}"
-            );
-            let mut openssl = Command::new("openssl");
-            let output = (openssl.args(arguments.split(' ')).current_dir(self.folder()).output())
-                .context("cannot run `openssl`; install version 3 or later")?;
-            let complaint = String::from_utf8_lossy(&output.stderr);
-            ensure!(output.status.success(), "`openssl {arguments}` failed: {complaint}");
+            ))?;
         }
+        self.openssl(&format!(
+            "pkcs12 -export -in client.pem -inkey client.key -out client.p12 \
+             -passin pass:{0} -passout pass:{0}",
+            Self::KEY_PASSWORD
+        ))?;
         let parts = [fs::read(self.file("broker.key"))?, fs::read(self.file("broker.pem"))?];
         Ok(fs::write(self.file("keystore.pem"), parts.concat())?)
+    }
+
+    fn openssl(&self, arguments: &str) -> Result<()> {
+        let mut openssl = Command::new("openssl");
+        let output = (openssl.args(arguments.split(' ')).current_dir(self.folder()).output())
+            .context("cannot run `openssl`; install version 3 or later")?;
+        let complaint = String::from_utf8_lossy(&output.stderr);
+        ensure!(output.status.success(), "`openssl {arguments}` failed: {complaint}");
+        Ok(())
     }
 }
 

@@ -3,6 +3,7 @@
 mod acl;
 mod follower;
 mod group;
+mod quota;
 mod record;
 mod topic;
 mod writer;

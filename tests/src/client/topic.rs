@@ -121,16 +121,21 @@ impl Topic {
     /// and a commit shows a moment after it was acknowledged.
     #[track_caller]
     pub fn read_committed(&self, partition: i32) -> Vec<RawRecord> {
+        let records = self.read_from(partition, self.retained(partition).start, "read_committed");
+        records.into_iter().map(|(_, record)| record).collect()
+    }
+
+    /// The offsets and records that a reader with this `isolation.level` gets now, from `start` on.
+    #[track_caller]
+    pub fn read_from(&self, partition: i32, start: i64, isolation: &str) -> Vec<(i64, RawRecord)> {
         let consumer: BaseConsumer = bystander_config(&self.address, "reader")
-            .set("isolation.level", "read_committed")
+            .set("isolation.level", isolation)
             .set("enable.partition.eof", "true")
             .create()
             .expect("valid consumer settings");
-        consumer
-            .assign(&self.at(partition, self.retained(partition).start))
-            .expect("an assignment");
+        consumer.assign(&self.at(partition, start)).expect("an assignment");
         let next = || match consumer.poll(Duration::from_millis(100)).ok_or(None)? {
-            Ok(message) => Ok(Some(RawRecord::copy_of(&message))),
+            Ok(message) => Ok(Some((message.offset(), RawRecord::copy_of(&message)))),
             Err(KafkaError::PartitionEOF(_)) => Ok(None),
             Err(error) => Err(Some(error)),
         };

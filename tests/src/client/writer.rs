@@ -2,7 +2,7 @@
 
 use std::ffi::{CStr, CString};
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Once, OnceLock};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
@@ -20,6 +20,7 @@ pub struct Writer {
     producer: ThreadedProducer<Receipts>,
     topic: CString,
     sent: AtomicU64,
+    init: Once,
 }
 
 #[derive(Default)]
@@ -54,20 +55,31 @@ impl Writer {
             producer: config.create_with_context(Receipts::default()).expect("valid settings"),
             topic: CString::new(topic).expect("a topic name without NUL"),
             sent: AtomicU64::new(0),
+            init: Once::new(),
         }
     }
 
     /// Writes `records` in one transaction, then commits or aborts it.
     pub(super) fn transaction(address: &str, topic: &str, records: &[RawRecord], commit: bool) {
         let writer = Self::new(address, topic, &[("transactional.id", &fresh_name())]);
-        let producer = &writer.producer;
-        producer.init_transactions(DEADLINE).expect("a transactional producer");
-        producer.begin_transaction().expect("a new transaction");
+        writer.begin();
         records.iter().for_each(|record| writer.write(record));
-        writer.flush();
+        writer.end(commit);
+    }
+
+    /// Begins a transaction. The writer must have a `transactional.id`.
+    pub fn begin(&self) {
+        let init = || self.producer.init_transactions(DEADLINE).expect("a transactional producer");
+        self.init.call_once(init);
+        self.producer.begin_transaction().expect("a new transaction");
+    }
+
+    /// Commits or aborts the transaction. The broker writes the marker a moment later.
+    pub fn end(&self, commit: bool) {
+        self.flush();
         let ended = match commit {
-            true => producer.commit_transaction(DEADLINE),
-            false => producer.abort_transaction(DEADLINE),
+            true => self.producer.commit_transaction(DEADLINE),
+            false => self.producer.abort_transaction(DEADLINE),
         };
         ended.expect("the transaction's end");
     }
