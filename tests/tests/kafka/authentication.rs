@@ -29,6 +29,34 @@ fn an_app_connects_with_a_client_certificate() {
 }
 
 #[test]
+fn an_app_connects_with_certificates_and_an_encrypted_key_as_pem_strings() {
+    let pem = |name| std::fs::read_to_string(SecuredBroker::shared().file(name)).unwrap();
+    let access = Access::at(Door::MutualTls, "ssl")
+        .without("ssl.ca.location")
+        .with("ssl.ca.pem", pem("other-ca.pem") + &pem("ca.pem"))
+        .with("ssl.certificate.pem", pem("client.pem"))
+        .with("ssl.key.pem", pem("client.key"))
+        .with("ssl.key.password", SecuredBroker::KEY_PASSWORD);
+    assert_produces_and_consumes(&access);
+}
+
+#[test]
+fn an_app_connects_with_a_pkcs12_keystore() {
+    let access = Access::at(Door::MutualTls, "ssl")
+        .with("ssl.keystore.location", SecuredBroker::shared().file("client.p12"))
+        .with("ssl.keystore.password", SecuredBroker::KEY_PASSWORD);
+    assert_produces_and_consumes(&access);
+}
+
+#[test]
+fn an_app_connects_to_an_untrusted_broker_if_it_is_told_not_to_verify() {
+    let access = Access::at(Door::Tls, "ssl")
+        .with("ssl.ca.location", SecuredBroker::shared().file("other-ca.pem"))
+        .with("enable.ssl.certificate.verification", "false");
+    assert_produces_and_consumes(&access);
+}
+
+#[test]
 fn an_app_connects_with_plain() {
     assert_produces_and_consumes(&Access::with_password("PLAIN"));
 }

@@ -1,12 +1,14 @@
 //! What reaches a consumer, and in which batches.
 
 use std::sync::mpsc;
-use std::time::{Duration, Instant, UNIX_EPOCH};
+use std::time::{Duration, Instant};
 
 use karafka::Hook;
 use karafka_tests::{DEADLINE, RawRecord, throughout};
 
-use crate::support::{A_WHILE, Gate, NEVER, Scene, Setup, TestApp, millis, with_and_without_lanes};
+use crate::support::{
+    A_WHILE, Gate, NEVER, Scene, Setup, TestApp, millis, raw_copy, with_and_without_lanes,
+};
 
 with_and_without_lanes![
     lag_reaches_zero_behind_committed_and_aborted_transactions,
@@ -27,22 +29,6 @@ fn a_backlog_and_new_messages_arrive_once_in_offset_order() {
     for partition in scene.topic.partitions() {
         scene.journal.wait_for_handled(partition, 0..3100);
     }
-}
-
-#[test]
-fn every_compression_codec_is_read() {
-    let scene = Scene::new(1);
-    for (index, codec) in (0..).zip(["gzip", "snappy", "lz4", "zstd"]) {
-        let writer = scene.topic.writer(&[("compression.type", codec), ("linger.ms", "50")]);
-        for offset in index * 500..(index + 1) * 500 {
-            writer.write(&RawRecord::new(0, format!("{offset:<100}")));
-        }
-        writer.flush();
-    }
-
-    let _member = scene.app().start();
-
-    scene.journal.wait_for_handled(0, 0..2000);
 }
 
 #[test]
@@ -79,23 +65,7 @@ fn odd_keys_headers_and_payloads_arrive_byte_for_byte() {
     scene.topic.write(records.clone());
 
     let (seen, copies) = mpsc::channel();
-    let member = scene
-        .app()
-        .consume(move |_, batch| {
-            for message in batch {
-                let since_epoch = message.timestamp().unwrap().duration_since(UNIX_EPOCH).unwrap();
-                let copy = RawRecord {
-                    partition: message.partition(),
-                    key: message.raw_key().map(Vec::from),
-                    payload: message.raw_payload().map(Vec::from),
-                    headers: message.headers().map(|h| header(h.raw_name(), h.value())).collect(),
-                    timestamp: Some(since_epoch.as_millis() as i64),
-                };
-                seen.send(copy).unwrap();
-            }
-            Box::pin(async { Ok(()) })
-        })
-        .start();
+    let member = scene.app().each(move |_, message| Ok(seen.send(raw_copy(message))?)).start();
 
     for record in records {
         assert_eq!(copies.recv_timeout(DEADLINE).unwrap(), record);

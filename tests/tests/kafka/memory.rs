@@ -22,20 +22,6 @@ struct Backlog {
     connections: usize,
 }
 
-struct Measured {
-    /// Over the whole run.
-    peak_mib: u64,
-    /// Once every consumer was stuck, and memory had stopped changing.
-    level_mib: u64,
-}
-
-impl Measured {
-    #[track_caller]
-    fn assert_peak_within_limit(&self) {
-        assert!(self.peak_mib < LIMIT_MIB, "the peak was {} MiB", self.peak_mib);
-    }
-}
-
 const PLAIN: Backlog = Backlog {
     partitions: 64,
     bytes: GIB,
@@ -46,25 +32,29 @@ const PLAIN: Backlog = Backlog {
 
 #[test]
 fn a_thousand_stuck_partitions_all_get_their_first_call_within_the_budget() {
-    hold_then_drain(&Backlog { partitions: 1000, message_bytes: 1024, ..PLAIN })
-        .assert_peak_within_limit();
+    hold_then_drain(&Backlog { partitions: 1000, message_bytes: 1024, ..PLAIN });
 }
 
 #[test]
 fn a_gibibyte_behind_stuck_consumers_stays_within_the_budget() {
-    hold_then_drain(&PLAIN).assert_peak_within_limit();
+    hold_then_drain(&PLAIN);
 }
 
 #[test]
 fn four_connections_share_one_budget() {
-    hold_then_drain(&Backlog { connections: 4, ..PLAIN }).assert_peak_within_limit();
+    hold_then_drain(&Backlog { connections: 4, ..PLAIN });
 }
 
-/// librdkafka inflates a whole fetch response before anyone can count it, so the peak is higher.
 #[test]
-fn memory_levels_off_within_the_budget_when_records_are_highly_compressible() {
-    let measured = hold_then_drain(&Backlog { compression: "lz4", ..PLAIN });
-    assert!(measured.level_mib < LIMIT_MIB, "it levelled off at {} MiB", measured.level_mib);
+fn highly_compressible_records_stay_within_the_budget() {
+    hold_then_drain(&Backlog { compression: "lz4", ..PLAIN });
+}
+
+/// The whole backlog fits in one response.
+#[test]
+fn zeros_that_zstd_shrinks_several_thousandfold_stay_within_the_budget() {
+    let zeros = Backlog { message_bytes: 100_000, compression: "zstd", ..PLAIN };
+    hold_then_drain(&Backlog { partitions: 8, bytes: 2 * GIB, ..zeros });
 }
 
 #[test]
@@ -95,7 +85,8 @@ fn a_partition_with_half_of_its_keys_failing_stops_fetching_while_its_sibling_mo
     process.wait_for_log_line("refused downstream");
 }
 
-fn hold_then_drain(backlog: &Backlog) -> Measured {
+/// Asserts that the peak of the whole run is within the limit.
+fn hold_then_drain(backlog: &Backlog) {
     // Several of these at once would starve the other tests of CPU.
     static BROKER: LazyLock<Mutex<Broker>> =
         LazyLock::new(|| Mutex::new(Broker::private_with(&["log.segment.delete.delay.ms=0"])));
@@ -142,7 +133,7 @@ fn hold_then_drain(backlog: &Backlog) -> Measured {
     println!("levelled off at {} MiB, with a peak of {} MiB", level / MIB, peak / MIB);
     drop(process);
     topic.delete();
-    Measured { peak_mib: peak / MIB, level_mib: level / MIB }
+    assert!(peak / MIB < LIMIT_MIB, "the peak was {} MiB", peak / MIB);
 }
 
 /// Writes the backlog in batches as large as a producer makes them, and gives each partition's count.
@@ -150,7 +141,7 @@ fn fill(topic: &Topic, backlog: &Backlog) -> i64 {
     let count = backlog.bytes.div_ceil(backlog.partitions as u64 * backlog.message_bytes as u64);
     let writer = topic.writer(&[("compression.type", backlog.compression), ("linger.ms", "100")]);
     for partition in topic.partitions() {
-        let record = RawRecord::new(partition, vec![b'x'; backlog.message_bytes]);
+        let record = RawRecord::new(partition, vec![0; backlog.message_bytes]);
         (0..count).for_each(|_| writer.write(&record));
     }
     writer.flush();

@@ -5,9 +5,9 @@ use std::fs;
 
 use karafka::Event;
 use karafka_tests::app_script::Behaviour;
-use karafka_tests::{Broker, eventually, eventually_eq};
+use karafka_tests::{Broker, RawRecord, eventually, eventually_eq};
 
-use crate::support::{Process, Scene, Setup, under_each_setup};
+use crate::support::{Copying, Process, Scene, Setup, millis, under_each_setup};
 
 const OLD_RECORDS: usize = 100;
 const REPORT: &str = "created again";
@@ -116,6 +116,53 @@ fn a_stop_right_after_the_swap_leaves_the_new_topic_to_be_read_from_its_start() 
     let second = Process::member(&scene, setup, Behaviour::Work);
     wait_for_no_gaps(200, || {
         [first.handled(0..1).remove(0), second.handled(0..1).remove(0)].concat()
+    });
+}
+
+#[test]
+fn a_kill_soon_after_a_swap_under_a_backlog_skips_nothing() {
+    kill_after_a_swap(Scene::new(1), Behaviour::Work, |processes| {
+        processes.iter().flat_map(Process::handled_sorted).collect()
+    });
+}
+
+#[test]
+fn a_kill_soon_after_a_swap_under_a_backlog_skips_nothing_on_a_transactional_route() {
+    let Copying { scene, copies } = Copying::new(1);
+    kill_after_a_swap(scene, Behaviour::Copy { hold_at: -1 }, |_| {
+        let copies = copies.read_committed(0).into_iter();
+        let copies = copies.map(|copy| String::from_utf8(copy.payload.unwrap()).unwrap());
+        copies.map(|copy| copy.split_once('#').unwrap().0.parse().unwrap()).collect()
+    });
+}
+
+/// The app is too full to fetch, and goes on committing what it has of the old topic. `handled`
+/// gives the payloads that were handled.
+fn kill_after_a_swap(scene: Scene, behaviour: Behaviour, handled: impl Fn(&[Process]) -> Vec<i64>) {
+    scene.topic.write((0..200_000).map(|_| RawRecord::new(0, "-1")));
+    let flags = ["--max-buffered=1MiB", "--commit-interval=50ms", "-Xsession.timeout.ms=6000"];
+    let (address, script) = (scene.address.clone(), scene.script(behaviour, None));
+    let start = || Process::start(&address, &script, &flags.map(String::from));
+    let wait_for_commit_above = |scene: &Scene, floor: i64| {
+        eventually(&format!("a commit above {floor}"), || match scene.commit().0 {
+            offset if offset > floor => Ok(offset),
+            offset => Err(offset),
+        })
+    };
+    let mut first = start();
+    wait_for_commit_above(&scene, 0);
+
+    let scene = recreate(Broker::shared(), scene, 50_000);
+    std::thread::sleep(millis(2000));
+    first.end_with(libc::SIGKILL);
+    let left = scene.commit().0;
+    let processes = [first, start()];
+
+    let committed = wait_for_commit_above(&scene, left + 20);
+    eventually("every new record below the commit to be handled", || {
+        let handled = BTreeSet::from_iter(handled(&processes));
+        let skipped = (0..committed).filter(|offset| !handled.contains(offset)).count();
+        if skipped == 0 { Ok(()) } else { Err(format!("{skipped} of {committed} skipped")) }
     });
 }
 

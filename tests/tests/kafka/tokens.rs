@@ -23,7 +23,7 @@ fn base64url(text: &str) -> String {
 }
 
 /// The broker refuses one without a subject.
-fn token(subject: &str, life: Duration) -> Token {
+pub fn token(subject: &str, life: Duration) -> Token {
     let expires = SystemTime::now() + life;
     let seconds = expires.duration_since(UNIX_EPOCH).unwrap().as_secs_f64();
     let claims = format!(r#"{{"sub":"{subject}","exp":{seconds:.3}}}"#);

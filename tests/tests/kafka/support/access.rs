@@ -44,6 +44,11 @@ impl Access {
         self
     }
 
+    pub fn without(mut self, name: &str) -> Self {
+        self.properties.retain(|(other, _)| *other != name);
+        self
+    }
+
     pub fn config(&self) -> Config {
         let properties = self.properties.iter();
         properties
@@ -68,6 +73,12 @@ impl Access {
 }
 
 impl Member {
+    #[track_caller]
+    pub fn assert_no_client_errors(&self) {
+        let errors = self.events(|it| matches!(it, Event::ClientError { .. }).then(|| it.clone()));
+        assert!(errors.is_empty(), "{errors:?}");
+    }
+
     /// Waits for the report of a client's problem that has all these `parts`.
     #[track_caller]
     pub fn wait_for_client_error(&self, parts: &[&str]) {

@@ -7,6 +7,7 @@
 mod access;
 mod copying;
 mod gate;
+mod generated;
 mod journal;
 mod listeners;
 mod member;
@@ -26,11 +27,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use karafka_tests::{Topic, eventually};
+use karafka_tests::{RawRecord, Topic, eventually};
 
 pub use self::access::Access;
 pub use self::copying::Copying;
 pub use self::gate::Gate;
+pub use self::generated::Generator;
 pub use self::journal::Journal;
 pub use self::member::Member;
 pub use self::notes::Notes;
@@ -38,7 +40,7 @@ pub use self::operator::{Operator, column};
 pub use self::probes::probed;
 pub use self::process::Process;
 pub use self::scene::{Scene, quick_config};
-pub use self::scripted::{Automatic, Call, Cast, Manual, Number, Numbers};
+pub use self::scripted::{Automatic, Call, Cast, Manual, Number, Numbers, raw_copy};
 pub use self::setup::Setup;
 pub(crate) use self::setup::{under_each_setup, with_and_without_lanes};
 pub use self::silence::in_silence;
@@ -54,6 +56,14 @@ pub const NEVER: Duration = Duration::from_secs(3600);
 
 pub const fn millis(count: u64) -> Duration {
     Duration::from_millis(count)
+}
+
+/// A numbered record whose payload has this many bytes.
+pub fn padded(partition: i32, offset: i64, bytes: usize) -> RawRecord {
+    let mut payload = vec![b' '; bytes];
+    let number = offset.to_string();
+    payload[..number.len()].copy_from_slice(number.as_bytes());
+    RawRecord::new(partition, payload)
 }
 
 /// Runs `main`, while another thread does `background` again and again.
@@ -86,11 +96,16 @@ pub fn compact_until<T, E: Debug>(
     write: impl Fn(),
     mut check: impl FnMut() -> Result<T, E>,
 ) -> T {
-    topic.configure(&[
+    const FORMAT: &str = "message.format.version";
+    let format = topic.setting(FORMAT);
+    let mut settings = vec![
         ("cleanup.policy", "compact"),
         ("segment.ms", "100"),
         ("min.cleanable.dirty.ratio", "0.0"),
-    ]);
+    ];
+    // An old message format must outlast the change of settings.
+    settings.extend(format.as_deref().map(|format| (FORMAT, format)));
+    topic.configure(&settings);
     eventually(&format!("the compaction of {}", topic.name()), || {
         write();
         // Each segment costs the broker several writes to its disk, so they must not pile up.

@@ -2,10 +2,11 @@
 
 use std::pin::Pin;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use karafka::prelude::*;
 use karafka::{FromState, Hook, Position};
+use karafka_tests::RawRecord;
 
 use super::journal::{CallRecord, Handled, Journal, RunningCall};
 
@@ -15,6 +16,19 @@ pub type Number<'a> = Message<'a, i64, String>;
 pub type Step<'a, T = ()> = Pin<Box<dyn Future<Output = karafka::Result<T>> + Send + 'a>>;
 type ConsumeScript = dyn for<'a> Fn(Call<'a>, &'a Numbers) -> Step<'a> + Send + Sync;
 type HookScript<T = ()> = Option<Arc<dyn for<'a> Fn(Call<'a>) -> Step<'a, T> + Send + Sync>>;
+
+/// All that a consumer can learn of a message, but its offset.
+pub fn raw_copy(message: Number<'_>) -> RawRecord {
+    let headers = message.headers().map(|it| (it.raw_name().to_vec(), it.value().map(Vec::from)));
+    let since_epoch = message.timestamp().map(|time| time.duration_since(UNIX_EPOCH).unwrap());
+    RawRecord {
+        partition: message.partition(),
+        key: message.raw_key().map(Vec::from),
+        payload: message.raw_payload().map(Vec::from),
+        headers: headers.collect(),
+        timestamp: since_epoch.map(|time| time.as_millis() as i64),
+    }
+}
 
 /// What each hook does. Without a script, `consume` handles its batch and the others do nothing.
 #[derive(Clone, Default)]
