@@ -1,4 +1,4 @@
-//! Fetched messages of one partition, copied into one buffer.
+//! Unpacked messages of one partition in one buffer, and the count of their memory.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -24,106 +24,191 @@ impl Parts<'_> {
     }
 }
 
-/// Where a message's key, value and headers lie in the buffer, one after the other.
-struct Entry {
-    offset: i64,
-    timestamp: i64,
+/// Where a key or a value lies in a buffer of less than 4 GiB.
+#[derive(Clone, Copy)]
+pub(crate) struct Span {
     start: u32,
-    key_len: u32,
-    value_len: u32,
-    headers_len: u32,
+    len: u32,
 }
 
 /// The length that stands for a null key or value.
 const NULL: u32 = u32::MAX;
 
-/// The partition that chunks come from, and the count of bytes in its live chunks.
+impl Span {
+    #[inline]
+    pub fn new(start: usize, len: Option<usize>) -> Self {
+        Self { start: start as u32, len: len.map_or(NULL, |len| len as u32) }
+    }
+
+    #[inline]
+    pub fn of(self, data: &[u8]) -> Option<&[u8]> {
+        (self.len != NULL).then(|| &data[self.start as usize..self.end()])
+    }
+
+    #[inline]
+    fn end(self) -> usize {
+        self.start as usize + if self.len == NULL { 0 } else { self.len as usize }
+    }
+}
+
+/// Where a message lies in a buffer. Its key comes first, and its headers follow its value.
+#[derive(Clone, Copy)]
+pub(crate) struct Entry {
+    pub offset: i64,
+    pub timestamp: i64,
+    pub key: Span,
+    pub value: Span,
+    /// Where its headers end.
+    pub end: u32,
+}
+
+impl Entry {
+    /// The addition wraps, so it can also move a message towards the start.
+    #[inline]
+    pub fn moved_by(mut self, shift: u32) -> Self {
+        for position in [&mut self.key.start, &mut self.value.start, &mut self.end] {
+            *position = position.wrapping_add(shift);
+        }
+        self
+    }
+}
+
+/// The bytes that hold these consecutive messages.
+#[inline]
+fn extent(entries: &[Entry]) -> Range<usize> {
+    let ends = entries.first().zip(entries.last());
+    ends.map_or(0..0, |(first, last)| first.key.start as usize..last.end as usize)
+}
+
+/// The bytes that all partitions of an app hold.
+#[derive(Debug, Default)]
+pub(crate) struct Usage {
+    /// In chunks.
+    pub unpacked: AtomicUsize,
+    /// In batches as they were fetched.
+    pub fetched: AtomicUsize,
+}
+
+/// The partition that chunks come from, and the count of the bytes that it holds.
 #[derive(Debug)]
 pub(crate) struct Source {
     pub partition: PartitionId,
     /// What is counted for each message beyond its own memory.
     bookkeeping: usize,
-    own: AtomicUsize,
-    total: Arc<AtomicUsize>,
+    own: Usage,
+    total: Arc<Usage>,
 }
 
 impl Source {
-    /// `total` counts the bytes of all the app's sources.
-    pub fn new(partition: PartitionId, bookkeeping: usize, total: Arc<AtomicUsize>) -> Arc<Self> {
-        Arc::new(Self { partition, bookkeeping, own: AtomicUsize::new(0), total })
+    pub fn new(partition: PartitionId, bookkeeping: usize, total: Arc<Usage>) -> Arc<Self> {
+        Arc::new(Self { partition, bookkeeping, own: Usage::default(), total })
     }
 
-    #[cfg(test)]
+    #[cfg(any(test, fuzzing))]
     pub fn example() -> Arc<Self> {
         Self::new(PartitionId::new("billing".into(), "orders".into(), 0), 0, Arc::default())
     }
 
-    /// What this message would add to a chunk's count.
-    pub fn footprint(&self, message: &Parts<'_>) -> usize {
-        message.bytes() + size_of::<Entry>() + self.bookkeeping
+    /// What these consecutive messages would add to a chunk's count.
+    #[inline]
+    pub fn footprint(&self, entries: &[Entry]) -> usize {
+        extent(entries).len() + entries.len() * (size_of::<Entry>() + self.bookkeeping)
     }
 
     pub fn partition(&self) -> &PartitionId {
         &self.partition
     }
 
-    pub fn bytes(&self) -> usize {
-        self.own.load(Relaxed)
+    pub fn unpacked(&self) -> usize {
+        self.own.unpacked.load(Relaxed)
+    }
+
+    pub fn fetched(&self) -> usize {
+        self.own.fetched.load(Relaxed)
+    }
+
+    pub fn set_fetched(&self, bytes: usize) {
+        self.total
+            .fetched
+            .fetch_add(bytes.wrapping_sub(self.own.fetched.swap(bytes, Relaxed)), Relaxed);
+    }
+}
+
+/// Gathers messages in offset order, which must add up to less than 4 GiB.
+#[derive(Default)]
+pub(crate) struct ChunkBuilder {
+    data: Vec<u8>,
+    entries: Vec<Entry>,
+}
+
+impl ChunkBuilder {
+    /// Copies consecutive messages out of `data`.
+    pub fn extend(&mut self, data: &[u8], entries: &[Entry]) {
+        let extent = extent(entries);
+        let shift = self.data.len().wrapping_sub(extent.start) as u32;
+        self.data.extend_from_slice(&data[extent]);
+        self.entries.extend(entries.iter().map(|entry| entry.moved_by(shift)));
+    }
+
+    /// Copies a message if `admits` agrees, which is given the message's footprint.
+    #[cfg(any(test, feature = "testing"))]
+    pub fn push(
+        &mut self,
+        message: Parts<'_>,
+        source: &Source,
+        admits: impl FnOnce(usize) -> bool,
+    ) {
+        let start = self.data.len();
+        let [key, value, _] = [message.key, message.value, Some(message.headers)].map(|bytes| {
+            let span = Span::new(self.data.len(), bytes.map(<[u8]>::len));
+            self.data.extend_from_slice(bytes.unwrap_or_default());
+            span
+        });
+        let Parts { offset, timestamp, .. } = message;
+        let entry = Entry { offset, timestamp, key, value, end: self.data.len() as u32 };
+        match admits(source.footprint(&[entry])) {
+            true => self.entries.push(entry),
+            false => self.data.truncate(start),
+        }
+    }
+
+    /// `None` if there are no messages.
+    pub fn build(self, arrived: Instant, source: &Arc<Source>) -> Option<Run> {
+        let indices = Some(0..self.entries.len()).filter(|indices| !indices.is_empty())?;
+        let (data, entries) = (self.data.into(), self.entries.into());
+        let chunk = Chunk { data, entries, arrived, source: source.clone() };
+        source.own.unpacked.fetch_add(chunk.footprint(), Relaxed);
+        source.total.unpacked.fetch_add(chunk.footprint(), Relaxed);
+        Some(Run { chunk: Arc::new(chunk), indices })
     }
 }
 
 /// Messages in offset order. Its memory counts against the budget for as long as it lives.
 pub(crate) struct Chunk {
-    data: Vec<u8>,
-    entries: Vec<Entry>,
+    data: Box<[u8]>,
+    entries: Box<[Entry]>,
     arrived: Instant,
     source: Arc<Source>,
 }
 
 impl Chunk {
-    /// Copies `messages`, which must not be empty, and must add up to less than 4 GiB.
+    /// Copies `messages`, which must not be empty.
+    #[cfg(test)]
     pub fn copy(messages: &[Parts<'_>], arrived: Instant, source: &Arc<Source>) -> Run {
-        let mut data = Vec::with_capacity(messages.iter().map(Parts::bytes).sum());
-        let entries = messages.iter().map(|message| {
-            let start = data.len() as u32;
-            let mut append = |bytes: Option<&[u8]>| match bytes {
-                // Most messages have no headers, and a call to copy nothing is not free.
-                Some([]) => 0,
-                Some(bytes) => {
-                    data.extend_from_slice(bytes);
-                    bytes.len() as u32
-                }
-                None => NULL,
-            };
-            Entry {
-                offset: message.offset,
-                timestamp: message.timestamp,
-                start,
-                key_len: append(message.key),
-                value_len: append(message.value),
-                headers_len: append(Some(message.headers)),
-            }
-        });
-        let entries = entries.collect();
-        let chunk = Self { data, entries, arrived, source: source.clone() };
-        source.own.fetch_add(chunk.footprint(), Relaxed);
-        source.total.fetch_add(chunk.footprint(), Relaxed);
-        Run { chunk: Arc::new(chunk), indices: 0..messages.len() }
+        let mut builder = ChunkBuilder::default();
+        messages.iter().for_each(|message| builder.push(*message, source, |_| true));
+        builder.build(arrived, source).unwrap()
     }
 
     #[inline]
     pub fn get(&self, index: usize) -> Parts<'_> {
         let entry = &self.entries[index];
-        let mut rest = &self.data[entry.start as usize..];
-        let mut next = |len| {
-            if len == NULL { None } else { rest.split_off(..len as usize) }
-        };
         Parts {
             offset: entry.offset,
             timestamp: entry.timestamp,
-            key: next(entry.key_len),
-            value: next(entry.value_len),
-            headers: next(entry.headers_len).unwrap_or_default(),
+            key: entry.key.of(&self.data),
+            value: entry.value.of(&self.data),
+            headers: self.data.get(entry.value.end()..entry.end as usize).unwrap_or_default(),
         }
     }
 
@@ -140,16 +225,16 @@ impl Chunk {
         self.arrived
     }
 
-    pub fn footprint(&self) -> usize {
+    fn footprint(&self) -> usize {
         // The constant stands for what the allocator and the queues spend on a chunk.
-        self.data.len() + self.entries.len() * (size_of::<Entry>() + self.source.bookkeeping) + 256
+        self.source.footprint(&self.entries) + 256
     }
 }
 
 impl Drop for Chunk {
     fn drop(&mut self) {
-        self.source.own.fetch_sub(self.footprint(), Relaxed);
-        self.source.total.fetch_sub(self.footprint(), Relaxed);
+        self.source.own.unpacked.fetch_sub(self.footprint(), Relaxed);
+        self.source.total.unpacked.fetch_sub(self.footprint(), Relaxed);
     }
 }
 
@@ -262,9 +347,9 @@ mod tests {
         for (index, message) in messages.iter().enumerate() {
             assert_eq!(format!("{:?}", run.chunk.get(index)), format!("{message:?}"));
         }
-        assert!(source.bytes() >= messages.iter().map(|message| source.footprint(message)).sum());
+        assert!(source.unpacked() > 2 * size_of::<Entry>());
         drop(run);
-        assert_eq!((source.bytes(), source.total.load(Relaxed)), (0, 0));
+        assert_eq!((source.unpacked(), source.total.unpacked.load(Relaxed)), (0, 0));
     }
 
     #[test]

@@ -106,21 +106,22 @@ impl fmt::Debug for Headers<'_> {
 
 /// Writes headers in the form that [`Headers::parse`] reads.
 pub(crate) fn encode(headers: &[(&[u8], Option<&[u8]>)]) -> Vec<u8> {
-    fn varint(wire: &mut Vec<u8>, value: i64) {
-        let mut zigzag = ((value << 1) ^ (value >> 63)).cast_unsigned();
-        while zigzag >= 0x80 {
-            wire.push(zigzag as u8 | 0x80);
-            zigzag >>= 7;
-        }
-        wire.push(zigzag as u8);
-    }
     let mut wire = Vec::new();
-    varint(&mut wire, headers.len() as i64);
+    write_varint(&mut wire, headers.len() as i64);
     for bytes in headers.iter().flat_map(|&(name, value)| [Some(name), value]) {
-        varint(&mut wire, bytes.map_or(-1, |bytes| bytes.len() as i64));
+        write_varint(&mut wire, bytes.map_or(-1, |bytes| bytes.len() as i64));
         wire.extend_from_slice(bytes.unwrap_or_default());
     }
     wire
+}
+
+pub(crate) fn write_varint(wire: &mut Vec<u8>, value: i64) {
+    let mut zigzag = ((value << 1) ^ (value >> 63)).cast_unsigned();
+    while zigzag >= 0x80 {
+        wire.push(zigzag as u8 | 0x80);
+        zigzag >>= 7;
+    }
+    wire.push(zigzag as u8);
 }
 
 #[cfg(test)]

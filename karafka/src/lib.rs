@@ -28,6 +28,7 @@ mod config;
 mod consumer;
 mod error;
 mod event;
+mod fetch;
 mod format;
 #[cfg(any(test, fuzzing))]
 #[doc(hidden)]

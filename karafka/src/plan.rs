@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use karafka_rules::{Effective, Multiplexing, Pattern};
 
-use crate::client::Storage;
+use crate::cluster::Storage;
 use crate::config::{ClusterPlan, Config, ConfigError, Limits, Resolved};
 use crate::event::Reporter;
 use crate::properties::Properties;

@@ -5,6 +5,7 @@ use std::fmt;
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::time::Duration;
 
 use karafka_rules::Property;
 
@@ -30,6 +31,27 @@ impl Properties {
     /// Whether `security.protocol` has this layer: `"sasl"` or `"ssl"`.
     pub fn speaks(&self, layer: &str) -> bool {
         self.get("security.protocol").is_some_and(|name| name.to_ascii_lowercase().contains(layer))
+    }
+
+    pub fn text<'a>(&'a self, name: &str, default: &'a str) -> &'a str {
+        self.get(name).map_or(default, String::as_str)
+    }
+
+    /// Whether it is set to this word, in any case.
+    pub fn is(&self, name: &str, word: &str) -> bool {
+        self.text(name, "").eq_ignore_ascii_case(word)
+    }
+
+    pub fn switch(&self, name: &str, default: bool) -> bool {
+        self.get(name).map_or(default, |value| value.starts_with(['t', 'T', '1']))
+    }
+
+    pub fn number(&self, name: &str, default: usize) -> usize {
+        self.text(name, "").parse().unwrap_or(default)
+    }
+
+    pub fn duration(&self, name: &str, default_millis: usize) -> Duration {
+        Duration::from_millis(self.number(name, default_millis) as u64)
     }
 }
 

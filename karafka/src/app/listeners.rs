@@ -8,10 +8,12 @@ use karafka_rules::InitialOffset;
 
 use super::clusters::PerCluster;
 use super::scaling::{Multiplex, pace};
-use crate::client::{Cluster, ConsumerClient, KafkaStorage};
+use crate::client::{Cluster, ConsumerClient};
 use crate::cluster::SharedHealth;
 use crate::event::ListenerId;
-use crate::kafka::{KafkaConnector, LatestRoute, MemberSetup, Subscribed, assign_ids};
+use crate::kafka::{
+    KafkaConnector, KafkaStorage, LatestRoute, MemberSetup, Subscribed, assign_ids,
+};
 use crate::listener::{ConsumerGroup, Control, Listener, ListenerSetup};
 use crate::outcome::StartError;
 use crate::plan::{self, Subscription};
@@ -105,6 +107,7 @@ fn multiplex(
             dead_letter_topics: dead_letter_topics.clone(),
             latest_route: latest_route.clone(),
             reporter: services.reporter.clone(),
+            budget: services.budget.clone(),
             health: health.clone(),
             reported: Default::default(),
         });

@@ -57,9 +57,7 @@ impl AuthState {
         properties: &Properties,
     ) {
         let opaque = Arc::as_ptr(self).cast_mut().cast();
-        let verifies = (properties.get("enable.ssl.certificate.verification"))
-            .is_none_or(|switch| switch.starts_with(['t', 'T', '1']));
-        if self.has_tls && verifies {
+        if self.has_tls && properties.switch("enable.ssl.certificate.verification", true) {
             // SAFETY: the caller vouches for `conf`, and for the life of what `opaque` points to.
             unsafe {
                 ffi::rd_kafka_conf_set_opaque(conf, opaque);

@@ -10,12 +10,12 @@ use crate::token::{Bearer, Token, Tokens};
 
 /// The provider that a client with these properties needs, if it needs one.
 pub(super) fn provider_for(properties: &Properties) -> Result<Option<&Arc<Tokens>>, ClientError> {
-    let is = |name: &str, values: &[&str]| {
-        properties.get(name).is_some_and(|set| values.iter().any(|it| set.eq_ignore_ascii_case(it)))
-    };
-    let makes_its_own = is("enable.sasl.oauthbearer.unsecure.jwt", &["true", "t", "1"])
-        || is("sasl.oauthbearer.method", &["oidc"]);
-    if !properties.speaks("sasl") || !is("sasl.mechanisms", &["OAUTHBEARER"]) || makes_its_own {
+    let makes_its_own = properties.switch("enable.sasl.oauthbearer.unsecure.jwt", false)
+        || properties.is("sasl.oauthbearer.method", "oidc");
+    if !properties.speaks("sasl")
+        || !properties.is("sasl.mechanisms", "OAUTHBEARER")
+        || makes_its_own
+    {
         return Ok(None);
     }
     properties.tokens.as_ref().map(Some).ok_or_else(|| {

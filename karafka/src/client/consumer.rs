@@ -1,6 +1,5 @@
 //! A group member's calls that never wait for a broker.
 
-use std::ops::Range;
 use std::ptr;
 use std::sync::Arc;
 use std::time::Duration;
@@ -118,21 +117,18 @@ impl ConsumerClient {
         unsafe { ffi::rd_kafka_assignment_lost(self.native.ptr()) != 0 }
     }
 
-    /// Gives a partition a queue of its own. Call it before assigning the partition, and only
-    /// after its earlier queue is dropped: dropping that one would disable this one's `wake`.
-    pub fn partition_queue(
-        &self,
-        topic: &str,
-        partition: i32,
-        wake: impl Fn() + Send + Sync + 'static,
-    ) -> Result<Queue, ClientError> {
-        let queue = Queue::partition(&self.native, &c_string(topic, "a topic")?, partition);
-        Ok(queue.ok_or(Code::UNKNOWN_PARTITION)?.waking(wake))
-    }
-
-    /// Answers [`Notice::Assign`], with the offsets to fetch from.
+    /// Answers [`Notice::Assign`]. The partitions stay paused, so librdkafka never fetches them.
     pub fn assign(&self, partitions: &[Entry]) -> Result<(), ClientError> {
+        // librdkafka can pause only a partition that it knows, and asking for a queue makes it known.
+        let queue = |it: &Entry| {
+            Queue::partition(&self.native, &c_string(&it.topic, "").ok()?, it.partition)
+        };
+        let _queues = Vec::from_iter(partitions.iter().map(queue));
         let (client, list) = (self.native.ptr(), List::new(partitions));
+        if !partitions.is_empty() {
+            // SAFETY: the handle and the list are live.
+            unsafe { ffi::rd_kafka_pause_partitions(client, list.ptr()) };
+        }
         // SAFETY: the handle and the list are live, and the list is copied.
         let answered = unsafe {
             match self.is_cooperative() {
@@ -161,70 +157,6 @@ impl ConsumerClient {
         // SAFETY: the handle is live, and the name is static or null.
         let name = unsafe { ffi::string_at(ffi::rd_kafka_rebalance_protocol(self.native.ptr())) };
         name == "COOPERATIVE"
-    }
-
-    /// Stops fetching, and invalidates what is queued. A pause outlasts a revocation.
-    pub fn pause(&self, partitions: &[Entry]) {
-        if partitions.is_empty() {
-            return;
-        }
-        // SAFETY: the handle and the list are live.
-        unsafe { ffi::rd_kafka_pause_partitions(self.native.ptr(), List::new(partitions).ptr()) };
-    }
-
-    /// Fetches from these offsets on, whether paused or not, and voids what the queues hold.
-    /// Returns the partitions that could not start, as happens right after an assignment.
-    pub fn fetch_from(&self, partitions: &[Entry]) -> Vec<Entry> {
-        // The first seek keeps the resume from fetching at the old position. The second wakes the
-        // broker's thread, which a resume leaves asleep for up to a second.
-        let (moved, mut failed) = self.seek(partitions);
-        if !moved.is_empty() {
-            // SAFETY: the handle and the list are live.
-            unsafe { ffi::rd_kafka_resume_partitions(self.native.ptr(), List::new(&moved).ptr()) };
-            failed.extend(self.seek(&moved).1);
-        }
-        failed
-    }
-
-    fn seek(&self, partitions: &[Entry]) -> (Vec<Entry>, Vec<Entry>) {
-        if partitions.is_empty() {
-            return Default::default();
-        }
-        let list = List::new(partitions);
-        // It waits only for librdkafka's main thread. Each entry's code tells what an error would.
-        // SAFETY: the handle and the list are live, and the error object is ours.
-        let _ = unsafe {
-            ClientError::take(ffi::rd_kafka_seek_partitions(self.native.ptr(), list.ptr(), 5000))
-        };
-        list.entries().into_iter().partition(|entry| entry.code == Code::OK)
-    }
-
-    /// The offset after the last record taken from each queue, transaction markers included.
-    /// The result is in the order of `partitions`.
-    pub fn positions(&self, partitions: &[Entry]) -> Vec<Entry> {
-        let list = List::new(partitions);
-        // SAFETY: the handle and the list are live.
-        unsafe { ffi::rd_kafka_position(self.native.ptr(), list.ptr()) };
-        list.entries()
-    }
-
-    /// The low and high watermarks, as of the last fetch; negative before one.
-    pub fn watermarks(&self, topic: &str, partition: i32) -> Range<i64> {
-        let (mut low, mut high) = (-1, -1);
-        if let Ok(topic) = c_string(topic, "a topic") {
-            let (client, topic) = (self.native.ptr(), topic.as_ptr());
-            // SAFETY: all pointers are live for the call.
-            unsafe {
-                ffi::rd_kafka_get_watermark_offsets(
-                    client,
-                    topic,
-                    partition,
-                    &raw mut low,
-                    &raw mut high,
-                )
-            };
-        }
-        low..high
     }
 
     /// Sends a commit, whose result comes as [`Notice::Committed`]. Keep one in flight: they can

@@ -8,6 +8,11 @@ use crate::properties::Properties;
 
 const KIB: usize = 1024;
 
+/// Defaults for every client. Firewalls silently drop idle connections, some after 4 minutes, and
+/// the next request would wait for its whole timeout.
+pub(super) const CONNECTION: [(&str, &str); 2] =
+    [("connections.max.idle.ms", "180000"), ("socket.keepalive.enable", "true")];
+
 /// Where clients connect.
 #[derive(Clone, Debug)]
 pub(crate) struct Cluster {
@@ -47,22 +52,18 @@ impl Cluster {
             }
         }
 
-        // A response is decompressed whole before the memory budget applies, so it is kept small.
-        let response = (budget / 128).clamp(128 * KIB, 8192 * KIB);
+        // A response is in memory twice for a moment, so it is kept to a small part of the budget.
+        let response = (budget / 32).clamp(128 * KIB, 8192 * KIB);
         let response = number("fetch.max.bytes")
             .unwrap_or(response.max(number("message.max.bytes").unwrap_or(0)));
         properties.default("fetch.max.bytes", response);
         // librdkafka requires this to be at most `fetch.max.bytes`. Larger messages still arrive.
         properties.default("message.max.bytes", response.clamp(1000, 1_000_000));
-        properties.default("max.partition.fetch.bytes", (response / 4).max(64 * KIB));
-
-        // The listener empties the queues at once, so these limits matter only while it is off the
-        // CPU. They apply per partition, and librdkafka spends about 400 bytes on a message.
-        properties.default("queued.min.messages", 5000);
-        properties.default("queued.max.messages.kbytes", 2048);
-        properties.default("fetch.queue.backoff.ms", 1);
-        // A resumed partition waits for the fetch in flight; the mock waits even when it has data.
-        properties.default("fetch.wait.max.ms", if self.is_embedded { 10 } else { 100 });
+        if self.is_embedded {
+            // The mock waits all this time, even if a record arrives.
+            properties.default("fetch.wait.max.ms", 10);
+        }
+        CONNECTION.iter().for_each(|(name, value)| properties.default(name, value));
         properties.default("client.id", "karafka");
         // Without it, a record that was damaged on a disk or on the way is delivered as it is.
         // The mock gives its transaction markers no checksum.
@@ -72,11 +73,6 @@ impl Cluster {
         properties.set("group.id", group);
         properties.set("enable.auto.commit", false);
         properties.set("enable.auto.offset.store", false);
-        properties.set("enable.partition.eof", true);
-        // The listener always seeks to an explicit offset, and detects a reset from the offsets it
-        // gets. With `error`, fetching would resume only after an unassign, which librdkafka would
-        // mistake for the response to a concurrent revocation.
-        properties.set("auto.offset.reset", "earliest");
         properties.0
     }
 

@@ -14,6 +14,7 @@ pub(crate) struct Entry {
     /// Negative where there is none.
     pub offset: i64,
     pub metadata: Vec<u8>,
+    pub leader_epoch: Option<i32>,
     pub code: Code,
 }
 
@@ -48,6 +49,9 @@ impl List {
                 let element =
                     ffi::rd_kafka_topic_partition_list_add(list.0, topic.as_ptr(), entry.partition);
                 (*element).offset = entry.offset;
+                if let Some(epoch) = entry.leader_epoch {
+                    ffi::rd_kafka_topic_partition_set_leader_epoch(element, epoch);
+                }
                 if !entry.metadata.is_empty() {
                     let len = entry.metadata.len();
                     let copy = ffi::rd_kafka_mem_malloc(std::ptr::null_mut(), len);
@@ -95,6 +99,8 @@ pub(super) unsafe fn entries_at(list: *const ffi::rd_kafka_topic_partition_list_
                 partition: (*element).partition,
                 offset: (*element).offset,
                 metadata: metadata.unwrap_or_default().to_vec(),
+                leader_epoch: Some(ffi::rd_kafka_topic_partition_get_leader_epoch(element))
+                    .filter(|&epoch| epoch >= 0),
                 code: ffi::code_at(&raw const (*element).err),
             }
         };
@@ -107,9 +113,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn empty_lists_and_binary_metadata_survive() {
+    fn empty_lists_leader_epochs_and_binary_metadata_survive() {
         assert_eq!(List::new(&[]).entries(), []);
-        let entry = Entry { metadata: b"\xff\0".into(), ..Entry::new("orders".into(), 3, 7) };
+        let entry = Entry::new("orders".into(), 3, 7);
+        let entry = Entry { metadata: b"\xff\0".into(), leader_epoch: Some(4), ..entry };
         let entries = [entry, Entry::new("refunds".into(), 0, -1)];
         assert_eq!(List::new(&entries).entries(), entries);
     }

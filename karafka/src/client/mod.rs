@@ -1,8 +1,8 @@
 //! All use of librdkafka, behind small wrappers that are safe to call.
 //!
 //! The `rdkafka` crate builds the library and declares its functions. Its own clients are not
-//! used: they have no batch read, drop the offset of a partition's end, panic on header names and
-//! commit metadata that are not UTF-8, and block without a deadline when dropped.
+//! used: they know no leader epochs, panic on commit metadata that is not UTF-8, and block without
+//! a deadline when dropped. librdkafka fetches nothing; `fetch` does that.
 
 #![allow(unsafe_code)]
 
@@ -14,7 +14,6 @@ mod consumer;
 mod defaults;
 mod embedded;
 mod exit;
-mod fetched;
 mod ffi;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzzing;
@@ -32,10 +31,8 @@ mod openssl;
 mod producer;
 mod queries;
 mod queue;
-mod reader;
 mod refusal;
 mod statistics;
-mod storage;
 mod transactions;
 mod version;
 
@@ -49,15 +46,15 @@ pub(crate) use defaults::{
 pub(crate) use embedded::EmbeddedBroker;
 #[cfg(feature = "cli")]
 pub(crate) use exit::flush_log_at_exit;
-pub(crate) use fetched::Item;
 pub(crate) use list::Entry;
 #[cfg(feature = "cli")]
 pub(crate) use offsets::{OffsetsClient, TopicList};
 #[cfg(feature = "testing")]
 pub(crate) use producer::java_partition;
 pub(crate) use producer::{Acknowledged, NoLinger, OnResult, ProducerClient};
-pub(crate) use queue::Queue;
-pub(crate) use reader::ReaderClient;
-pub(crate) use storage::{KafkaStorage, Reader, Reply, Storage};
 pub(crate) use transactions::GroupMetadata;
 pub(crate) use version::check_version;
+
+use self::queue::Queue;
+
+pub(crate) type Reply<'a, T> = crate::sync::BoxFuture<'a, Result<T, ClientError>>;

@@ -9,16 +9,12 @@ use std::time::Instant;
 use super::auth::AuthState;
 use super::bearer::{self, Subscription};
 use super::code::c_string;
+use super::defaults::CONNECTION;
 use super::ffi::{self, ErrorText};
 use super::interceptor::Interceptor;
 use super::limits::Limit;
 use super::{ClientError, Code};
 use crate::properties::Properties;
-
-/// Defaults for every client. Firewalls silently drop idle connections, some after 4 minutes, and
-/// the next request would wait for its whole timeout.
-const CONNECTION: [(&str, &str); 2] =
-    [("connections.max.idle.ms", "180000"), ("socket.keepalive.enable", "true")];
 
 /// Owns an `rd_kafka_t`. Its queues hold an `Arc` of it, as they must be freed first.
 pub(super) struct Native {
@@ -135,7 +131,8 @@ impl Native {
 
     /// What keeps the client from connecting: no token, a refusal, or a limit of the system.
     pub fn obstacle(&self) -> Option<ClientError> {
-        let lack = self.tokens.as_ref().and_then(|subscription| subscription.tokens.lack());
+        let lack =
+            self.tokens.as_ref().and_then(|subscription| subscription.tokens.current().err());
         (lack.map(|reason| ClientError::no_token(&reason)))
             .or_else(|| self.auth.last_refusal())
             .or_else(|| Some(ClientError::new(Code::FAILED, Limit::reached()?.cause())))

@@ -21,14 +21,14 @@ const NO_TOPIC_ID: &str = "AAAAAAAAAAAAAAAAAAAAAA";
 
 type Wake = Box<dyn Fn() + Send + Sync>;
 
-pub(crate) struct Queue {
+pub(super) struct Queue {
     queue: NonNull<ffi::rd_kafka_queue_t>,
     /// Boxed twice, as librdkafka holds a thin pointer to it.
     wake: Option<Box<Wake>>,
     client: Arc<Native>,
 }
 
-// SAFETY: each queue has a lock of its own. Batch reads, which must not run at once, take `&mut`.
+// SAFETY: each queue has a lock of its own.
 unsafe impl Send for Queue {}
 // SAFETY: as above.
 unsafe impl Sync for Queue {}
@@ -61,15 +61,11 @@ impl Queue {
         }
     }
 
-    /// Splits a partition's queue off the consumer's.
     pub(super) fn partition(client: &Arc<Native>, topic: &CStr, partition: i32) -> Option<Self> {
         // SAFETY: the handle and the name are live.
         let queue =
             unsafe { ffi::rd_kafka_queue_get_partition(client.ptr(), topic.as_ptr(), partition) };
-        let queue = NonNull::new(queue)?;
-        // SAFETY: the queue is live; null ends its forwarding.
-        unsafe { ffi::rd_kafka_queue_forward(queue.as_ptr(), ptr::null_mut()) };
-        Some(Self { queue, wake: None, client: client.clone() })
+        Some(Self { queue: NonNull::new(queue)?, wake: None, client: client.clone() })
     }
 
     /// Calls `wake` whenever the queue stops being empty: on one of librdkafka's threads and under

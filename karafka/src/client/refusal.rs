@@ -243,7 +243,13 @@ impl Cause {
 }
 
 impl ClientError {
-    pub(super) fn no_token(reason: &str) -> Self {
+    /// Names the cause, if this is a refusal of TLS or SASL. `verdict` is OpenSSL's result for the
+    /// broker's certificate, or 0.
+    pub fn as_refusal(self, verdict: c_int) -> Self {
+        Cause::of(&self.text, verdict).map_or(self.clone(), |cause| cause.error(&self.text))
+    }
+
+    pub fn no_token(reason: &str) -> Self {
         Self::new(Code::NO_TOKEN, format!("{PROVIDER_FAILS}: {reason}"))
     }
 

@@ -1,7 +1,8 @@
-//! What the runtime needs of a Kafka cluster. `kafka` gives it through librdkafka, and `memory` for
+//! What the runtime needs of a Kafka cluster. `kafka` gives it on real brokers, and `memory` for
 //! the test kit and the simulation.
 
 mod health;
+mod storage;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -9,6 +10,7 @@ use std::time::{Duration, Instant};
 use karafka_rules::RouteKind;
 
 pub(crate) use health::{ConnectionHealth, SharedHealth, TopicFault};
+pub(crate) use storage::{Reader, Storage};
 
 use crate::client::Reply;
 use crate::event::PartitionId;
@@ -50,10 +52,10 @@ pub(crate) trait GroupMember {
 
 /// Reads the messages of a member's partitions. No method waits for a broker.
 pub(crate) trait Fetcher {
-    /// It may take effect only at the next [`flush`](Self::flush).
-    fn steer(&mut self, request: FetchRequest, now: Instant);
+    fn control(&mut self, request: FetchRequest, now: Instant);
 
-    /// The partitions that have something to read. Each is then read, or paused.
+    /// The partitions that have got something to read. Each is named once, and again only after a
+    /// start, or after a read that left nothing.
     fn readable(&mut self, now: Instant) -> Vec<AssignmentId>;
 
     fn read(&mut self, id: AssignmentId, credit: Credit, now: Instant) -> Read;

@@ -151,7 +151,7 @@ fn write(event: &Event) {
             partition,
             from,
             to,
-            "offset {from} is not in the log, which was truncated or created anew; reading \
+            "the log was truncated or created anew after it was read up to offset {from}; reading \
              continues at {to}"
         ),
         Event::Stalled { partition, offset, duration, cause } => about!(

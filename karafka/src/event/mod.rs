@@ -203,7 +203,7 @@ pub enum Event {
         /// The offsets that are gone.
         offsets: RangeInclusive<i64>,
     },
-    /// The log no longer reaches the offset to be read next, so reading starts again lower down.
+    /// The log has lost offsets that were read from it, so reading starts again lower down.
     #[non_exhaustive]
     OffsetReset {
         /// The partition.

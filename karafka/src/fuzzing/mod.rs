@@ -17,3 +17,6 @@ pub use values::values;
 pub use crate::cli::fuzzing::{arguments, dead_letter};
 pub use crate::client::fuzzing::client_text;
 pub use crate::config::fuzzing::{environment, settings_file};
+#[cfg(fuzzing)]
+pub use crate::fetch::fuzzing::BATCH_LIMIT;
+pub use crate::fetch::fuzzing::fetch_response;

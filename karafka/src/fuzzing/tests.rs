@@ -31,6 +31,7 @@ damaged! {
     schedule_envelope: 2000,
     store_record: 2000,
     headers: 2000,
+    fetch_response: 5000,
     #[cfg(feature = "cli")]
     dead_letter: 1000,
     values: 500,

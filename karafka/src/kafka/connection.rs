@@ -1,14 +1,14 @@
-//! One librdkafka client, as a group member and as a fetcher.
+//! A librdkafka client as a group member, with the fetcher of its partitions.
 
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::{Duration, Instant};
 
-use super::fetcher::KafkaFetcher;
 use super::member::Member;
 use super::setup::{MemberSetup, Subscribed};
 use super::topic_ids::TopicIds;
 use crate::client::{ClientError, ConsumerClient};
 use crate::cluster::{Connection, Connector, Fetcher, GroupMember, Transactions, Wake};
+use crate::fetch::{Hooks, KafkaFetcher};
 use crate::machine::listener::protocol::{
     AssignmentId, ConnectionError, Credit, FetchRequest, GroupRequest, GroupResponse, Read,
 };
@@ -27,11 +27,16 @@ impl KafkaConnector {
     fn open(&self, wake: Wake) -> Result<KafkaConnection, ClientError> {
         let setup = &self.setup;
         let topics = setup.subscribed.iter().map(Subscribed::for_broker);
-        let wake_for_events = wake.clone();
+        let (wake_for_events, wake_for_records, reporter) =
+            (wake.clone(), wake.clone(), setup.clone());
+        let hooks = Hooks {
+            wake: Box::new(move || wake_for_records()),
+            report: Box::new(move |subject, error| reporter.report_problem(subject, error)),
+        };
+        let fetcher = KafkaFetcher::start(&setup.consumer, setup.budget.clone(), hooks)?;
         let client =
             Arc::new(ConsumerClient::new(&setup.consumer, topics, move || wake_for_events())?);
-        let fetcher = KafkaFetcher::new(setup.clone(), client.clone(), wake.clone());
-        let member = Member::new(setup, &client, &self.topic_ids, fetcher.paused(), wake)?;
+        let member = Member::new(setup, &client, &self.topic_ids, fetcher.shared(), wake)?;
         Ok(KafkaConnection { fetcher, member, client: Detached::new((client, None)) })
     }
 }
@@ -77,52 +82,35 @@ impl Connection for KafkaConnection {
 }
 
 impl GroupMember for KafkaConnection {
-    fn send(&mut self, #[allow(unused_mut)] mut request: GroupRequest, now: Instant) {
-        match &mut request {
-            // librdkafka has paused all partitions for the rebalance, and may resume them at
-            // offsets that were already delivered.
-            GroupRequest::Assign(_) | GroupRequest::Unassign(_) => self.fetcher.restart_all(),
-            #[cfg(feature = "fault-injection")]
-            GroupRequest::Commit(commits) if super::faults::commits_early() => {
-                for (partition, commit) in commits {
-                    commit.offset += i64::from(self.fetcher.has_fetched(partition, commit.offset));
-                }
-            }
-            _ => {}
-        }
-        // A partition that no route reads has no queue, and so can be paused only once assigned.
-        let unread = match &request {
-            GroupRequest::Assign(partitions) => self.fetcher.without_queue(partitions),
-            _ => Vec::new(),
-        };
+    fn send(&mut self, request: GroupRequest, now: Instant) {
         self.member.send(request, now);
-        if !unread.is_empty() {
-            self.client.0.pause(&unread);
-        }
     }
 
     fn poll(&mut self, now: Instant) -> Option<GroupResponse> {
+        match self.fetcher.take_recreation() {
+            Ok(false) => {}
+            Ok(true) => self.member.send(GroupRequest::CheckTopics, now),
+            Err(error) => self.member.break_down(error),
+        }
         self.member.poll(now)
     }
 }
 
 impl Fetcher for KafkaConnection {
-    fn steer(&mut self, request: FetchRequest, _: Instant) {
-        if let Err(error) = self.fetcher.steer(request) {
-            self.member.break_down(error);
-        }
+    fn control(&mut self, request: FetchRequest, now: Instant) {
+        self.fetcher.control(request, now);
     }
 
     fn readable(&mut self, now: Instant) -> Vec<AssignmentId> {
         self.fetcher.readable(now)
     }
 
-    fn read(&mut self, id: AssignmentId, credit: Credit, _: Instant) -> Read {
-        self.fetcher.read(id, credit)
+    fn read(&mut self, id: AssignmentId, credit: Credit, now: Instant) -> Read {
+        self.fetcher.read(id, credit, now)
     }
 
     fn flush(&mut self, now: Instant) -> Option<Instant> {
-        self.fetcher.flush(now)
+        self.fetcher.flush(now).into_iter().chain(self.member.next_deadline()).min()
     }
 
     fn high_watermark(&self, id: AssignmentId) -> Option<i64> {

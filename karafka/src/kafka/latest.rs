@@ -37,7 +37,7 @@ pub(super) fn begin(
     let mut starts = without_errors(client.offsets_at(&partitions, timeout)?)?;
     for start in &mut starts {
         if sizes_at_start.get(&*start.topic).is_none_or(|&size| start.partition >= size) {
-            start.offset = 0;
+            (start.offset, start.leader_epoch) = (0, None);
         }
     }
     // Another member may have been quicker, and may have handled messages since.

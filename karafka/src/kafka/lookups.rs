@@ -6,13 +6,14 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use super::latest;
 use super::responder::{Responder, spawn};
 use super::setup::MemberSetup;
 use super::topic_ids::TopicIds;
+use super::{commits, latest};
 use crate::chunk::Parts;
-use crate::client::{ClientError, Code, ConsumerClient, Entry, ReaderClient};
+use crate::client::{ClientError, Code, ConsumerClient, Entry};
 use crate::event::PartitionId;
+use crate::fetch::{self, PartitionReader};
 use crate::machine::listener::protocol::{CommittedFor, GroupResponse, Query};
 use crate::machine::{Commit, Target};
 use crate::sync::lock;
@@ -42,13 +43,14 @@ impl Lookups {
         setup: &Arc<MemberSetup>,
         client: &Arc<ConsumerClient>,
         topic_ids: &Arc<Mutex<TopicIds>>,
+        fetcher: &Arc<fetch::Shared>,
         responder: Responder,
     ) -> Result<Self, ClientError> {
         let (requests, inbox) = mpsc::channel();
         let topics = setup.named_topics().cloned().collect();
         let (setup, client, topic_ids) = (setup.clone(), client.clone(), topic_ids.clone());
-        let runner =
-            Runner { setup, client, topic_ids, responder, inbox, pending: VecDeque::new() };
+        let (fetcher, pending) = (fetcher.clone(), VecDeque::new());
+        let runner = Runner { setup, client, topic_ids, fetcher, responder, inbox, pending };
         spawn("karafka-lookup", || runner.run())?;
         let lookups = Self { requests, topics };
         lookups.check_topics();
@@ -93,6 +95,7 @@ struct Runner {
     setup: Arc<MemberSetup>,
     client: Arc<ConsumerClient>,
     topic_ids: Arc<Mutex<TopicIds>>,
+    fetcher: Arc<fetch::Shared>,
     responder: Responder,
     inbox: Receiver<Lookup>,
     pending: VecDeque<Planned>,
@@ -164,11 +167,13 @@ impl Runner {
             let sizes = self.client.topic_sizes(FIRST_TIMEOUT).ok();
             lock(&self.topic_ids).sizes_at_start = sizes;
         }
-        let (began_at, topics) = (Instant::now(), lock(&self.topic_ids).topics(&self.setup));
-        let ask = || self.client.topic_ids(topics.iter().map(|topic| &**topic), FIRST_TIMEOUT).ok();
-        let current = (!topics.is_empty()).then(ask).flatten();
+        let topics = lock(&self.topic_ids).topics(&self.setup);
+        self.fetcher.watch_topics(topics.clone());
+        let began_at = Instant::now();
+        self.fetcher.check_topics(began_at, FIRST_TIMEOUT);
+        let state = |topic: Arc<str>| Some((topic.clone(), self.fetcher.topic_state(&topic)?));
         let recreated =
-            current.map(|it| lock(&self.topic_ids).update(it, began_at)).unwrap_or_default();
+            lock(&self.topic_ids).update(topics.into_iter().filter_map(state).collect(), began_at);
         self.responder.send(GroupResponse::TopicsChecked { began_at, recreated });
     }
 
@@ -198,10 +203,13 @@ impl Runner {
         }
         self.begin_latest_routes(&mut commits, timeout);
         queries.retain(|query| {
-            let Some(Entry { offset, metadata, .. }) = commits.get(&entry(query).key()).cloned()
-            else {
-                return true;
-            };
+            let Some(stored) = commits.get(&entry(query).key()).cloned() else { return true };
+            if let Some(epoch) =
+                stored.leader_epoch.filter(|_| query.detail.is_new && stored.offset >= 0)
+            {
+                self.fetcher.resume(&query.partition, commits::finished_end(&stored), epoch);
+            }
+            let Entry { offset, metadata, .. } = stored;
             let commit = (offset >= 0).then_some(Commit { offset, metadata });
             self.responder.send(GroupResponse::Committed(query.id, commit));
             false
@@ -289,7 +297,7 @@ impl Runner {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build();
         let runtime = runtime.map_err(|error| ClientError::new(Code::FAILED, error.to_string()));
         let reader =
-            ReaderClient::new(&self.setup.consumer, partition.topic(), partition.partition());
+            PartitionReader::new(&self.setup.consumer, partition.topic(), partition.partition(), 0);
         let read = reader.and_then(|mut reader| runtime?.block_on(reader.read_to(end, &mut visit)));
         read.inspect_err(|error| self.setup.report_problem("cannot look up an offset", error))?;
         Ok(found)

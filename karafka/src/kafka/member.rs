@@ -1,13 +1,11 @@
 //! A librdkafka client as a member of its group. What would block runs on other threads.
 
-use std::collections::HashMap;
 use std::sync::mpsc::{self, Receiver};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use super::fetcher::Paused;
+use super::commits::Commits;
 use super::lookups::Lookups;
-use super::pacing::Pacing;
 use super::responder::{Responder, spawn};
 use super::setup::MemberSetup;
 use super::topic_ids::TopicIds;
@@ -17,14 +15,10 @@ use super::watch::Watch;
 use crate::client::{ClientError, Code, ConsumerClient, Entry, Notice, is_classic};
 use crate::cluster::{Transactions, Wake};
 use crate::event::PartitionId;
-use crate::machine::Commit;
-use crate::machine::listener::protocol::{
-    CommitFailure, CommitFailureKind, CommitResult, GroupRequest, GroupResponse,
-};
+use crate::fetch;
+use crate::machine::listener::protocol::{GroupRequest, GroupResponse};
 use crate::sync::lock;
 
-/// librdkafka retries silently, so a commit this slow may have been sent twice.
-const SUSPICIOUSLY_SLOW: Duration = Duration::from_secs(1);
 const LOGIN_CHECK_INTERVAL: Duration = Duration::from_millis(500);
 
 pub(super) struct Member {
@@ -33,9 +27,7 @@ pub(super) struct Member {
     transactions: Arc<KafkaTransactions>,
     lookups: Lookups,
     watch: Watch,
-    pacing: Pacing,
-    /// The partitions of the commit in flight, and when it was sent.
-    committing: (Vec<PartitionId>, Instant),
+    commits: Commits,
     /// The responses that do not come from the client's own queue.
     responses: (Responder, Receiver<GroupResponse>),
     /// Once set, only the `karafka-leave` thread may poll the client.
@@ -55,17 +47,16 @@ impl Member {
         setup: &Arc<MemberSetup>,
         client: &Arc<ConsumerClient>,
         topic_ids: &Arc<Mutex<TopicIds>>,
-        paused: Paused,
+        fetcher: &Arc<fetch::Shared>,
         wake: Wake,
     ) -> Result<Self, ClientError> {
         let ((sender, receiver), now) = (mpsc::channel(), Instant::now());
         let responder = Responder { sender, wake };
         Ok(Self {
-            lookups: Lookups::start(setup, client, topic_ids, responder.clone())?,
-            watch: Watch::start(setup, client, paused, responder.clone())?,
-            transactions: Arc::new(KafkaTransactions::new(setup.clone(), client)),
-            pacing: Pacing::new(&setup.consumer),
-            committing: (Vec::new(), now),
+            lookups: Lookups::start(setup, client, topic_ids, fetcher, responder.clone())?,
+            watch: Watch::start(setup, client, fetcher, responder.clone())?,
+            transactions: Arc::new(KafkaTransactions::new(setup.clone(), client, fetcher)),
+            commits: Commits::new(&setup.consumer, fetcher, now),
             responses: (responder, receiver),
             is_leaving: false,
             has_joined: false,
@@ -92,17 +83,26 @@ impl Member {
         match request {
             GroupRequest::Assign(partitions) => {
                 lock(&self.topic_ids).watch(&partitions, &self.setup);
-                // They begin paused, until their coordinators know where to start.
-                self.client.pause(&entries(&partitions));
                 self.client.assign(&entries(&partitions)).unwrap_or_else(|it| self.break_down(it));
             }
             GroupRequest::Unassign(partitions) => {
                 self.is_partial_loss = false;
+                // Sent later, it could undo a commit of the partition's next owner.
+                if self.commits.withdraw(&partitions) {
+                    self.responses.0.send(self.commits.ended(
+                        Code::REBALANCE_IN_PROGRESS,
+                        &[],
+                        now,
+                    ));
+                }
                 self.client
                     .unassign(&entries(&partitions))
                     .unwrap_or_else(|it| self.break_down(it));
             }
-            GroupRequest::Commit(commits) => self.commit(commits, now),
+            GroupRequest::Commit(commits) => {
+                self.commits.begin(commits, now);
+                self.send_commit(now);
+            }
             GroupRequest::FetchCommitted(queries) => self.lookups.fetch_committed(queries),
             GroupRequest::ListOffsets(queries) => self.lookups.list_offsets(queries),
             GroupRequest::CheckTopics => self.lookups.check_topic_ids(),
@@ -118,15 +118,30 @@ impl Member {
             self.next_login_check = now + LOGIN_CHECK_INTERVAL;
             self.check_login();
         }
-        if let Ok(response) = self.responses.1.try_recv() {
-            return Some(response);
-        }
-        loop {
-            let notice = self.client.poll()?;
+        while let Some(notice) = self.client.poll() {
             self.watch.hear(&notice);
             if let Some(response) = self.translate(notice, now) {
                 return Some(response);
             }
+        }
+        self.send_commit(now);
+        self.responses.1.try_recv().ok()
+    }
+
+    /// When to poll again at the latest, if a commit waits.
+    pub fn next_deadline(&self) -> Option<Instant> {
+        self.commits.next_deadline().filter(|_| !self.is_leaving)
+    }
+
+    fn send_commit(&mut self, now: Instant) {
+        let Some(checked) = self.commits.take_checked(now) else { return };
+        // After a loss, librdkafka would still send it, and an empty group would accept it.
+        let sent = match self.client.assignment_lost() && !self.is_partial_loss {
+            true => Err(Code::UNKNOWN_MEMBER_ID.into()),
+            false => checked.and_then(|entries| self.client.commit(&entries)),
+        };
+        if let Err(error) = sent {
+            self.responses.0.send(self.commits.ended(error.code, &[], now));
         }
     }
 
@@ -137,7 +152,7 @@ impl Member {
         };
         match notice {
             Notice::Assign(partitions) => {
-                self.pacing.reset();
+                self.commits.reset_backoff();
                 self.transactions.committed(now);
                 self.assigned += partitions.len();
                 let is_first = !std::mem::replace(&mut self.has_joined, true);
@@ -148,16 +163,14 @@ impl Member {
                 return Some(GroupResponse::Assigned(ids(partitions)));
             }
             Notice::Revoke { partitions, lost } => {
-                self.pacing.reset();
+                self.commits.reset_backoff();
                 self.assigned = self.assigned.saturating_sub(partitions.len());
                 self.is_partial_loss = lost && self.assigned > 0;
-                return Some(GroupResponse::Revoked {
-                    partitions: ids(partitions),
-                    are_lost: lost,
-                });
+                let partitions = ids(partitions);
+                return Some(GroupResponse::Revoked { partitions, are_lost: lost });
             }
             Notice::Committed(code, results) => {
-                return Some(self.commit_ended(code, &results, now));
+                return Some(self.commits.ended(code, &results, now));
             }
             Notice::Fatal(error) => {
                 return Some(GroupResponse::Broken(setup.connection_error(error)));
@@ -183,41 +196,6 @@ impl Member {
             let spawned = spawn("karafka-unassigned", move || ensure_assigned(&setup, is_wanted));
             spawned.unwrap_or_else(|error| self.setup.report_problem("", &error));
         }
-    }
-
-    fn commit(&mut self, commits: Vec<(PartitionId, Commit)>, now: Instant) {
-        let entry = |(partition, Commit { offset, metadata })| {
-            (Entry { metadata, ..Entry::at(&partition, offset) }, partition)
-        };
-        let (entries, partitions): (Vec<_>, _) = commits.into_iter().map(entry).unzip();
-        self.committing = (partitions, now);
-        // After a loss, librdkafka would still send it, and an empty group would accept it.
-        let sent = match self.client.assignment_lost() && !self.is_partial_loss {
-            true => Err(Code::UNKNOWN_MEMBER_ID.into()),
-            false => self.client.commit(&entries),
-        };
-        if let Err(error) = sent {
-            let response = self.commit_ended(error.code, &[], now);
-            self.responses.0.send(response);
-        }
-    }
-
-    /// `code` is the result of the whole request, and `results` has those of its partitions.
-    fn commit_ended(&mut self, code: Code, results: &[Entry], now: Instant) -> GroupResponse {
-        let refused = results.iter().filter(|result| result.code != Code::OK);
-        let refused =
-            HashMap::<_, _>::from_iter(refused.map(|it| ((&*it.topic, it.partition), it.code)));
-        let failed = std::mem::take(&mut self.committing.0).into_iter().filter_map(|partition| {
-            let code = *refused.get(&(partition.topic(), partition.partition())).unwrap_or(&code);
-            (code != Code::OK).then_some((partition, code))
-        });
-        let (partitions, codes): (Vec<_>, Vec<_>) = failed.unzip();
-        GroupResponse::CommitEnded(CommitResult {
-            retry_after: self.pacing.wait_after(&codes),
-            may_arrive_late: now - self.committing.1 >= SUSPICIOUSLY_SLOW
-                || codes.iter().any(|code| matches!(*code, Code::TIMED_OUT | Code::TRANSPORT)),
-            failures: partitions.into_iter().zip(codes.into_iter().map(commit_failure)).collect(),
-        })
     }
 
     /// Credentials that have never worked are a configuration error, which stops the app. Those
@@ -246,16 +224,4 @@ impl Member {
             self.responses.0.send(GroupResponse::Left(Err(self.setup.connection_error(error))));
         }
     }
-}
-
-fn commit_failure(code: Code) -> CommitFailure {
-    let kind = match code {
-        Code::METADATA_TOO_LARGE => CommitFailureKind::MetadataTooLarge,
-        Code::UNKNOWN_MEMBER_ID => CommitFailureKind::UnknownMember,
-        Code::TOPIC_AUTHORIZATION_FAILED => CommitFailureKind::TopicDenied,
-        _ if code.is_unknown_topic() => CommitFailureKind::TopicMissing,
-        _ if code.is_routine_for_commits() => CommitFailureKind::Rebalancing,
-        _ => CommitFailureKind::Other,
-    };
-    CommitFailure { kind, cause: ClientError::from(code).with_fix() }
 }

@@ -1,10 +1,11 @@
-//! A listener's connection to a real cluster, through librdkafka. Each workaround for that library
-//! is in here or in `client`, with a comment on the behaviour that makes it necessary.
+//! A listener's connection to a real cluster: a librdkafka client for the group, and a fetcher. Each
+//! workaround for librdkafka is in here or in `client`,
+//! with a comment on the behaviour that makes it necessary.
 
+mod commits;
 mod connection;
 #[cfg(feature = "fault-injection")]
 pub(crate) mod faults;
-mod fetcher;
 mod identity;
 mod latest;
 mod lookups;
@@ -12,6 +13,7 @@ mod member;
 mod pacing;
 mod responder;
 mod setup;
+mod storage;
 mod topic_ids;
 mod transactions;
 mod unassigned;
@@ -21,3 +23,4 @@ pub(crate) use connection::KafkaConnector;
 pub(crate) use identity::{assign as assign_ids, process_of};
 pub(crate) use latest::LatestRoute;
 pub(crate) use setup::{MemberSetup, Subscribed};
+pub(crate) use storage::KafkaStorage;

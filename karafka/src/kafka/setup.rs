@@ -10,6 +10,7 @@ use super::latest::LatestRoute;
 use crate::client::{ClientError, Code};
 use crate::cluster::{ConnectionHealth, SharedHealth};
 use crate::event::{Event, ListenerId, PartitionId, Reporter};
+use crate::machine::Budget;
 use crate::machine::listener::protocol::{ConnectionError, ConnectionErrorKind};
 use crate::properties::Properties;
 use crate::sync::lock;
@@ -52,6 +53,7 @@ pub(crate) struct MemberSetup {
     /// `None` if none of its routes starts at `latest`.
     pub latest_route: Option<LatestRoute>,
     pub reporter: Reporter,
+    pub budget: Arc<Budget>,
     pub health: SharedHealth,
     pub reported: Mutex<Throttle<(Code, String)>>,
 }

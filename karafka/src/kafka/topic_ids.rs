@@ -1,20 +1,22 @@
-//! Notices a topic that was deleted and created again, by its id. librdkafka does not, and may then
-//! skip messages or stall silently.
+//! Remembers topics' ids from one of a listener's connections to the next, to notice a topic that
+//! was deleted and created again.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use uuid::Uuid;
+
 use super::setup::MemberSetup;
-use crate::client::TopicId;
 use crate::event::PartitionId;
+use crate::fetch::TopicState;
 
 /// How long a deleted topic that matched a pattern is still checked. Such topics come and go.
 const WATCHED_FOR: Duration = Duration::from_secs(600);
 
 #[derive(Default)]
 pub(super) struct TopicIds {
-    known: HashMap<String, TopicId>,
+    known: HashMap<Arc<str>, Uuid>,
     /// The topics assigned through patterns, and since when each is missing. One that moves to
     /// another member stays here, or a recreation meanwhile would be reported late, on its return.
     watched: HashMap<Arc<str>, Option<Instant>>,
@@ -36,24 +38,31 @@ impl TopicIds {
         setup.named_topics().chain(self.watched.keys()).cloned().collect()
     }
 
-    /// Takes the ids of those that exist, and gives the topics whose id has changed.
-    pub fn update(&mut self, current: Vec<(String, TopicId)>, now: Instant) -> Vec<Arc<str>> {
-        let existing = HashSet::<_>::from_iter(current.iter().map(|(topic, _)| topic.as_str()));
+    /// Takes what the fetcher has seen of the topics, and gives those whose id has changed.
+    pub fn update(
+        &mut self,
+        current: HashMap<Arc<str>, TopicState>,
+        now: Instant,
+    ) -> Vec<Arc<str>> {
         self.watched.retain(|topic, missing| {
-            *missing = (!existing.contains(&**topic)).then(|| missing.unwrap_or(now));
+            let exists = current.get(topic).is_some_and(|state| *state != TopicState::Deleted);
+            *missing = (!exists).then(|| missing.unwrap_or(now));
             let stays = missing.is_none_or(|since| now - since < WATCHED_FOR);
             if !stays {
                 self.known.remove(&**topic);
             }
             stays
         });
-        let has_changed = |(topic, id): &(String, TopicId)| {
-            self.known.insert(topic.clone(), *id).is_some_and(|known| known != *id)
+        let has_changed = |(topic, state): &(Arc<str>, TopicState)| match *state {
+            TopicState::Same(id) if !id.is_nil() => {
+                self.known.insert(topic.clone(), id).is_some_and(|known| known != id)
+            }
+            TopicState::Recreated(id) => self.known.insert(topic.clone(), id) != Some(id),
+            TopicState::Same(_) | TopicState::Deleted => false,
         };
         let changed = Vec::from_iter(current.into_iter().filter(has_changed).map(|it| it.0));
-        self.sizes_at_start
-            .iter_mut()
-            .for_each(|sizes| sizes.retain(|it, _| !changed.contains(it)));
-        changed.into_iter().map(Into::into).collect()
+        let is_kept = |topic: &String, _: &mut i32| !changed.iter().any(|it| **it == **topic);
+        self.sizes_at_start.iter_mut().for_each(|sizes| sizes.retain(is_kept));
+        changed
     }
 }

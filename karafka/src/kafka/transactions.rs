@@ -8,6 +8,7 @@ use karafka_rules::RouteKind;
 use super::setup::MemberSetup;
 use crate::client::{self, ClientError, Code, ConsumerClient, Entry, Reply};
 use crate::cluster::{ProducerSpec, Transactions};
+use crate::fetch;
 use crate::producer::{GroupMetadataSource, KafkaTxnProducer, TxnProducer};
 use crate::sync::{lock, unique_name};
 
@@ -16,6 +17,7 @@ pub(super) struct KafkaTransactions {
     timeout: Option<Duration>,
     /// Upgraded only on a producer's thread, since the last reference blocks when it is dropped.
     client: Weak<ConsumerClient>,
+    fetcher: Weak<fetch::Shared>,
     /// The latest time at which the group is known to have had this member.
     confirmed_at: Mutex<Option<Instant>>,
     /// Serializes probes, so that one can confirm the membership for all partitions.
@@ -24,18 +26,29 @@ pub(super) struct KafkaTransactions {
 }
 
 impl KafkaTransactions {
-    pub fn new(setup: Arc<MemberSetup>, client: &Arc<ConsumerClient>) -> Self {
+    pub fn new(
+        setup: Arc<MemberSetup>,
+        client: &Arc<ConsumerClient>,
+        fetcher: &Arc<fetch::Shared>,
+    ) -> Self {
         let probe_id = format!("karafka:{}:probe:{}", setup.id.group(), unique_name());
         let timeout = client::transaction_timeout(&setup.producer);
         let (confirmed_at, probing) = Default::default();
-        Self { setup, timeout, client: Arc::downgrade(client), confirmed_at, probing, probe_id }
+        let (client, fetcher) = (Arc::downgrade(client), Arc::downgrade(fetcher));
+        Self { setup, timeout, client, fetcher, confirmed_at, probing, probe_id }
     }
 
     /// The broker accepts a member's offsets for any partition, so ownership is checked here. The
     /// group metadata is read first: it goes stale before the partition can have another owner.
     fn member(&self, spec: &ProducerSpec) -> GroupMetadataSource {
         let (client, is_owned) = (self.client.clone(), spec.is_owned.clone());
-        Box::new(move || {
+        let (fetcher, partition) = (self.fetcher.clone(), spec.partition.clone());
+        Box::new(move |offset| {
+            super::commits::prepare(
+                &*fetcher.upgrade().ok_or(Code::UNKNOWN_MEMBER_ID)?,
+                &partition,
+                offset,
+            )?;
             let group_metadata =
                 client.upgrade().ok_or(Code::UNKNOWN_MEMBER_ID)?.group_metadata()?;
             if is_owned() { Ok(group_metadata) } else { Err(Code::UNKNOWN_MEMBER_ID.into()) }

@@ -8,12 +8,12 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
 use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
-use super::fetcher::Paused;
 use super::responder::{Responder, spawn};
 use super::setup::{MemberSetup, Subscribed};
 use crate::client::{AdminClient, ClientError, Code, ConsumerClient, Entry, Notice, is_classic};
 use crate::cluster::TopicFault;
 use crate::event::PartitionId;
+use crate::fetch;
 use crate::machine::listener::protocol::{ConnectionError, GroupResponse};
 use crate::sync::lock;
 
@@ -48,24 +48,21 @@ impl Watch {
     pub fn start(
         setup: &Arc<MemberSetup>,
         client: &Arc<ConsumerClient>,
-        paused: Paused,
+        fetcher: &Arc<fetch::Shared>,
         responder: Responder,
     ) -> Result<Self, ClientError> {
         let (now, error) = (Instant::now(), Arc::<LastError>::default());
         setup.change_health(|health| health.refusal = None);
         let (hasten, wakeups) = mpsc::sync_channel(1);
-        // A request waits behind the Fetch that is in flight on its connection.
-        let fetch_wait = setup.consumer.get("fetch.wait.max.ms").and_then(|ms| ms.parse().ok());
         let watcher = Watcher {
             setup: setup.clone(),
             client: Arc::downgrade(client),
             error: Arc::downgrade(&error),
-            timeout: TIMEOUT + Duration::from_millis(fetch_wait.unwrap_or(0)),
             began: now,
             has_missed: false,
             left_out: BTreeSet::new(),
             doubted_since: now,
-            paused,
+            fetcher: fetcher.clone(),
             responder,
         };
         spawn("karafka-watch", || watcher.run(wakeups))?;
@@ -114,7 +111,6 @@ struct Watcher {
     client: Weak<ConsumerClient>,
     /// Dead once the `Watch` is dropped, which tells this thread to end.
     error: Weak<LastError>,
-    timeout: Duration,
     began: Instant,
     /// The last Metadata request got no response.
     has_missed: bool,
@@ -122,7 +118,7 @@ struct Watcher {
     left_out: BTreeSet<String>,
     /// The time of the last response, or of the last try with a new client.
     doubted_since: Instant,
-    paused: Paused,
+    fetcher: Arc<fetch::Shared>,
     responder: Responder,
 }
 
@@ -152,7 +148,7 @@ impl Watcher {
         let topics =
             BTreeSet::from_iter(named.map(|it| &**it).chain(for_letters.iter().map(|it| &**it)));
         let asked = topics.iter().copied().chain(topics.is_empty().then_some(ANY_TOPIC));
-        let answer = client.topic_errors(asked, self.timeout, || self.is_wanted());
+        let answer = client.topic_errors(asked, TIMEOUT, || self.is_wanted());
         let Some(last_error) = self.error.upgrade() else {
             return false;
         };
@@ -177,7 +173,7 @@ impl Watcher {
         let is_missing = |topic: &&String| faults.get(*topic) == Some(&TopicFault::Missing);
         for_letters.iter().filter(is_missing).for_each(|topic| self.setup.report_missing(topic));
         self.leave_out_denied_topics(client, &faults);
-        let mut paused = lock(&self.paused).clone();
+        let mut paused = self.fetcher.paused();
         // One partition of a missing or unauthorized topic would fail the whole ListOffsets.
         paused.retain(|partition| !faults.contains_key(partition.topic()));
         let is_well = self.setup.change_health(|health| {
@@ -218,7 +214,7 @@ impl Watcher {
         }
         let is_wanted = || self.is_wanted();
         let new_one_works = AdminClient::new(&self.setup.consumer)
-            .is_ok_and(|new| new.is_answered(ANY_TOPIC, self.timeout, is_wanted));
+            .is_ok_and(|new| new.is_answered(ANY_TOPIC, TIMEOUT, is_wanted));
         // If the brokers have only just come back, the old client needs time for its backoff.
         if new_one_works
             && client.topic_errors([ANY_TOPIC].into_iter(), LAST_CHANCE, is_wanted).is_err()
@@ -234,8 +230,8 @@ impl Watcher {
     /// This Metadata request goes to any connected broker, and also refreshes the controller.
     fn reaches_any_broker(&self, client: &ConsumerClient) -> bool {
         let ask = || match self.setup.named_topics().next() {
-            Some(topic) => client.topic_status(topic, self.timeout).is_ok(),
-            None => client.refresh_subscription(self.timeout).is_ok(),
+            Some(topic) => client.topic_status(topic, TIMEOUT).is_ok(),
+            None => client.refresh_subscription(TIMEOUT).is_ok(),
         };
         (0..TRIES_AT_ANY_BROKER).any(|_| self.is_wanted() && ask())
     }
@@ -261,7 +257,7 @@ impl Watcher {
             return Ok(HashMap::new());
         }
         let latest = |id| Entry::at(id, ConsumerClient::LATEST);
-        let ends = client.offsets_at(&Vec::from_iter(paused.iter().map(latest)), self.timeout)?;
+        let ends = client.offsets_at(&Vec::from_iter(paused.iter().map(latest)), TIMEOUT)?;
         let id = |end: &Entry| self.setup.partition(&end.topic, end.partition);
         Ok(ends
             .iter()

@@ -86,7 +86,7 @@ impl<H: Host> Driver<H> {
                     connection.take().into_iter().for_each(|it| it.close(patience));
                 }
                 (Action::Group(request), Some(connection)) => connection.send(request, now),
-                (Action::Fetch(request), Some(connection)) => connection.steer(request, now),
+                (Action::Fetch(request), Some(connection)) => connection.control(request, now),
                 (Action::Read(id, credit), Some(connection)) => {
                     let read = connection.read(id, credit, now);
                     self.listener.handle(Input::Read(read), now);

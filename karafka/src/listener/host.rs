@@ -94,7 +94,8 @@ impl Host for AppHost {
                 figures: assignment.figures(control.limits.stall_after, now),
                 high_watermark: connection.high_watermark(assignment.id()),
                 is_denied: assignment.is_denied(),
-                buffered_bytes: partition.reservation().held(),
+                buffered_bytes: partition.reservation().held()
+                    + partition.reservation().source().fetched(),
                 timings: partition.meter.timings.clone(),
                 schedules: (partition.route.policy.options.kind == RouteKind::Scheduler)
                     .then(|| partition.meter.schedules().clone()),

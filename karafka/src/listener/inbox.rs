@@ -6,7 +6,7 @@ use std::time::Instant;
 use crate::machine::listener::protocol::AssignmentId;
 use crate::sync::lock;
 
-/// Its lock is taken under librdkafka's, so nothing else is ever done while holding it.
+/// Its lock is taken under librdkafka's locks, so nothing else is ever done while holding it.
 #[derive(Default)]
 pub(crate) struct Inbox {
     mail: Mutex<Mail>,

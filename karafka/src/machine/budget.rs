@@ -1,35 +1,38 @@
 //! Shares `max_buffered` among all the partitions of an app.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
-use crate::chunk::Source;
+use crate::chunk::{Source, Usage};
 use crate::event::PartitionId;
 
-/// Three eighths of the limit are split evenly, so that stuck partitions cannot starve the rest.
-/// Another three eighths are a pool that any partition may borrow from. The last quarter is left
-/// for what librdkafka holds before the listener has copied it.
+/// Three eighths of the limit are for unpacked messages, and a quarter for batches as they were
+/// fetched. Both are split evenly, so that stuck partitions cannot starve the rest. The other three
+/// eighths are a pool that any partition may borrow from, for either.
 #[derive(Debug)]
 pub(crate) struct Budget {
     limit: usize,
-    used: Arc<AtomicUsize>,
+    usage: Arc<Usage>,
+    /// What the Fetch requests in flight may bring.
+    requested: AtomicUsize,
+    shortages: AtomicU64,
     partitions: AtomicUsize,
     allowances: AtomicUsize,
 }
 
 impl Budget {
     pub fn new(limit: usize) -> Arc<Self> {
-        let (used, partitions, allowances) = Default::default();
-        Arc::new(Self { limit, used, partitions, allowances })
+        let (usage, requested, shortages, partitions, allowances) = Default::default();
+        Arc::new(Self { limit, usage, requested, shortages, partitions, allowances })
     }
 
     pub fn used(&self) -> usize {
-        self.used.load(Relaxed)
+        self.unpacked() + self.fetched()
     }
 
     pub fn reserve(self: &Arc<Self>, partition: PartitionId, bookkeeping: usize) -> Reservation {
         self.partitions.fetch_add(1, Relaxed);
-        let source = Source::new(partition, bookkeeping, self.used.clone());
+        let source = Source::new(partition, bookkeeping, self.usage.clone());
         Reservation { budget: self.clone(), source }
     }
 
@@ -38,12 +41,57 @@ impl Budget {
         SchedulerReservation { budget: self.clone(), held: 0 }
     }
 
+    /// How many bytes of fetched batches each partition may keep, whatever the others do.
+    pub fn fetch_share(&self) -> usize {
+        self.limit / 4 / self.partitions.load(Relaxed).max(1)
+    }
+
+    /// How many more bytes may be requested from brokers.
+    pub fn fetch_room(&self) -> usize {
+        let most = self.limit / 4 + self.pool().saturating_sub(self.unpacked());
+        most.saturating_sub(self.fetched() + self.requested.load(Relaxed))
+    }
+
+    pub fn reserve_response(self: &Arc<Self>, bytes: usize) -> ResponseReservation {
+        self.requested.fetch_add(bytes, Relaxed);
+        ResponseReservation { budget: self.clone(), bytes }
+    }
+
+    /// Tells all fetchers that one of them has found no [room](Self::fetch_room).
+    pub fn note_shortage(&self) {
+        self.shortages.fetch_add(1, Relaxed);
+    }
+
+    pub fn shortages(&self) -> u64 {
+        self.shortages.load(Relaxed)
+    }
+
+    fn unpacked(&self) -> usize {
+        self.usage.unpacked.load(Relaxed)
+    }
+
+    fn fetched(&self) -> usize {
+        self.usage.fetched.load(Relaxed)
+    }
+
     fn pool(&self) -> usize {
         self.limit / 8 * 3
     }
 
     fn pool_left(&self) -> usize {
-        self.pool().saturating_sub(self.used())
+        self.pool().saturating_sub(self.unpacked() + self.fetched().saturating_sub(self.limit / 4))
+    }
+}
+
+/// The room for a Fetch response, until its batches are counted themselves.
+pub(crate) struct ResponseReservation {
+    budget: Arc<Budget>,
+    bytes: usize,
+}
+
+impl Drop for ResponseReservation {
+    fn drop(&mut self) {
+        self.budget.requested.fetch_sub(self.bytes, Relaxed);
     }
 }
 
@@ -60,8 +108,9 @@ impl Reservation {
         &self.source
     }
 
+    /// The bytes of its unpacked messages.
     pub fn held(&self) -> usize {
-        self.source.bytes()
+        self.source.unpacked()
     }
 
     /// What the partition may hold whatever the others do.
@@ -78,10 +127,14 @@ impl Reservation {
     /// message of any size.
     pub fn room(&self, may_borrow: bool) -> usize {
         // Shares alone cannot reach the limit, but messages that are larger than a share can.
-        if self.budget.used() >= self.budget.limit {
+        let budget = &self.budget;
+        if budget.unpacked() + budget.fetched().min(budget.limit / 4) >= budget.limit {
             return 0;
         }
-        let borrowable = if may_borrow { self.budget.pool_left() } else { 0 };
+        // Borrowing ends well before the pool runs short, or it would cause the shedding of what
+        // was borrowed, and so the same bytes to be fetched again and again.
+        let spare = budget.pool_left().saturating_sub(budget.pool() / 2);
+        let borrowable = if may_borrow { spare } else { 0 };
         self.share().max(1).saturating_sub(self.held()).max(borrowable)
     }
 }
@@ -105,8 +158,8 @@ impl SchedulerReservation {
     }
 
     pub fn hold(&mut self, bytes: usize) {
-        self.budget.used.fetch_add(bytes, Relaxed);
-        self.budget.used.fetch_sub(std::mem::replace(&mut self.held, bytes), Relaxed);
+        self.budget.usage.unpacked.fetch_add(bytes, Relaxed);
+        self.budget.usage.unpacked.fetch_sub(std::mem::replace(&mut self.held, bytes), Relaxed);
     }
 }
 
@@ -143,7 +196,7 @@ mod tests {
     fn a_greedy_partition_borrows_the_pool_and_leaves_each_other_its_share() {
         let budget = Budget::new(LIMIT);
         let held = fill(&budget, 1000);
-        assert!(held[0].len() > 2000 && held.iter().all(|chunks| chunks.len() > 20));
+        assert!(held[0].len() > 1000 && held.iter().all(|chunks| chunks.len() > 20));
         assert!(budget.used() <= LIMIT / 4 * 3);
     }
 

@@ -9,8 +9,7 @@ use super::group::{MemberId, Subscription};
 use super::network::Traffic;
 use super::producer::MemoryTransactions;
 use super::topics::{Log, Topics};
-use super::written::Written;
-use crate::chunk::{Chunk, Source};
+use crate::chunk::{ChunkBuilder, Source};
 use crate::cluster::{Connection, Connector, Fetcher, GroupMember, Transactions, Wake};
 use crate::machine::listener::protocol::{
     AssignmentId, ConnectionError, Credit, FetchRequest, Fetched, GroupRequest, GroupResponse, Read,
@@ -45,7 +44,9 @@ struct Fetch {
     source: Arc<Source>,
     next: i64,
     has_told_end: bool,
-    /// When the next response arrives. `None` while it is paused.
+    /// The listener knows that it is readable.
+    is_announced: bool,
+    /// When the next response arrives. `None` while it is stopped.
     ready_at: Option<Instant>,
 }
 
@@ -54,7 +55,7 @@ impl Fetch {
         topics.log(self.source.partition().topic(), self.source.partition().partition())
     }
 
-    /// When it has something to read, unless it is paused or at the end.
+    /// When it has something to read, unless it is stopped or at the end.
     fn readable_at(&self, topics: &Topics) -> Option<Instant> {
         self.ready_at.filter(|_| !self.has_told_end || self.next != self.log(topics).end)
     }
@@ -92,18 +93,20 @@ impl GroupMember for MemoryConnection {
 }
 
 impl Fetcher for MemoryConnection {
-    fn steer(&mut self, request: FetchRequest, now: Instant) {
+    fn control(&mut self, request: FetchRequest, now: Instant) {
         match request {
             FetchRequest::Add(id, source) => {
+                let (next, has_told_end, is_announced, ready_at) = Default::default();
                 self.fetches
-                    .insert(id, Fetch { source, next: 0, has_told_end: false, ready_at: None });
+                    .insert(id, Fetch { source, next, has_told_end, is_announced, ready_at });
             }
             FetchRequest::Start(id, offset) => {
                 let ready_at = Some(now + self.cluster.lock().network.delay(Traffic::Fetch));
                 let fetch = self.fetches.get_mut(&id).expect("it was added");
                 (fetch.next, fetch.has_told_end, fetch.ready_at) = (offset, false, ready_at);
+                fetch.is_announced = false;
             }
-            FetchRequest::Pause(id) => {
+            FetchRequest::Stop(id) => {
                 self.fetches.get_mut(&id).expect("it was added").ready_at = None
             }
             FetchRequest::Remove(ids) => self.fetches.retain(|id, _| !ids.contains(id)),
@@ -112,32 +115,46 @@ impl Fetcher for MemoryConnection {
 
     fn readable(&mut self, now: Instant) -> Vec<AssignmentId> {
         let topics = &self.cluster.lock().topics;
-        let is_readable = |fetch: &Fetch| fetch.readable_at(topics).is_some_and(|at| at <= now);
-        self.fetches.iter().filter(|(_, fetch)| is_readable(fetch)).map(|(&id, _)| id).collect()
+        let due = self
+            .fetches
+            .iter_mut()
+            .filter(|(_, it)| it.readable_at(topics).is_some_and(|at| at <= now));
+        due.filter_map(|(&id, it)| (!std::mem::replace(&mut it.is_announced, true)).then_some(id))
+            .collect()
     }
 
     fn read(&mut self, id: AssignmentId, mut credit: Credit, now: Instant) -> Read {
-        let (broker, fetch) = (&mut *self.cluster.lock(), self.fetches.get_mut(&id));
-        let is_readable =
-            |it: &&mut Fetch| it.readable_at(&broker.topics).is_some_and(|at| at <= now);
-        let Some(fetch) = fetch.filter(is_readable) else { return Read::default() };
+        let broker = &mut *self.cluster.lock();
+        let Some(fetch) = self.fetches.get_mut(&id) else { return Read::default() };
+        fetch.is_announced = false;
+        if fetch.readable_at(&broker.topics).is_none_or(|at| at > now) {
+            return Read::default();
+        }
         let log = fetch.log(&broker.topics);
         if fetch.next > log.end {
-            return Read { items: vec![Fetched::Truncated(0)], may_have_more: false };
+            fetch.ready_at = None;
+            return Read { items: vec![Fetched::Truncated(0..fetch.next)], may_have_more: false };
         }
-        let (records, most) = (log.from(fetch.next), broker.network.fetch_size());
-        let mut messages = Vec::from_iter(records.iter().take(most).map(Written::parts));
-        let sizes = Vec::from_iter(messages.iter().map(|it| fetch.source.footprint(it)));
-        messages.truncate(sizes.iter().take_while(|&&size| credit.spend(size)).count());
+        let (records, mut chunk, mut too_large) =
+            (log.from(fetch.next), ChunkBuilder::default(), None);
+        for record in records.iter().take(broker.network.fetch_size()) {
+            chunk.push(record.parts(), &fetch.source, |size| {
+                too_large = (!credit.spend(size)).then_some(size);
+                too_large.is_none()
+            });
+            if too_large.is_some() {
+                break;
+            }
+        }
 
-        let mut items = Vec::new();
-        if let Some(last) = messages.last() {
-            (fetch.next, fetch.has_told_end) = (last.offset + 1, false);
-            items.push(Fetched::Messages(Chunk::copy(&messages, now, &fetch.source)));
+        let (mut items, mut count) = (Vec::new(), 0);
+        if let Some(run) = chunk.build(now, &fetch.source) {
+            (fetch.next, fetch.has_told_end, count) = (run.last_offset() + 1, false, run.len());
+            items.push(Fetched::Messages(run));
         }
-        if let Some(&size) = sizes.get(messages.len()) {
+        if let Some(size) = too_large {
             items.push(Fetched::TooLarge(size));
-        } else if let Some(next) = records.get(messages.len()) {
+        } else if let Some(next) = records.get(count) {
             items.extend((next.offset > fetch.next).then_some(Fetched::Passed(next.offset)));
             fetch.next = next.offset;
         } else {
@@ -146,12 +163,17 @@ impl Fetcher for MemoryConnection {
         }
         let delay = broker.network.delay(Traffic::Fetch);
         fetch.ready_at = Some(now + delay);
-        Read { items, may_have_more: delay.is_zero() && !fetch.has_told_end }
+        fetch.is_announced = delay.is_zero() && !fetch.has_told_end;
+        Read { items, may_have_more: fetch.is_announced }
     }
 
     fn flush(&mut self, _: Instant) -> Option<Instant> {
         let topics = &self.cluster.lock().topics;
-        self.fetches.values().filter_map(|fetch| fetch.readable_at(topics)).min()
+        self.fetches
+            .values()
+            .filter(|it| !it.is_announced)
+            .filter_map(|it| it.readable_at(topics))
+            .min()
     }
 
     fn high_watermark(&self, id: AssignmentId) -> Option<i64> {

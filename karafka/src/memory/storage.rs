@@ -4,7 +4,8 @@ use std::future::ready;
 
 use super::broker::MemoryCluster;
 use crate::chunk::Parts;
-use crate::client::{ClientError, Reader, Reply, Storage, TopicSettings, TopicShape};
+use crate::client::{ClientError, Reply, TopicSettings, TopicShape};
+use crate::cluster::{Reader, Storage};
 
 pub(crate) struct MemoryStorage(pub MemoryCluster);
 

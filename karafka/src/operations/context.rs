@@ -5,11 +5,11 @@ use super::retry::retry;
 use super::selection::RouteIndex;
 use crate::StartError;
 use crate::chunk::Parts;
-use crate::client::{
-    AdminClient, ClientError, Cluster, Code, ConsumerClient, KafkaStorage, ReaderClient, Storage,
-    TopicShape,
-};
+use crate::client::{AdminClient, ClientError, Cluster, Code, ConsumerClient, TopicShape};
+use crate::cluster::Storage;
 use crate::config::{Brokers, ClusterPlan};
+use crate::fetch::PartitionReader;
+use crate::kafka::KafkaStorage;
 use crate::plan::{Plan, Subscription};
 use crate::properties::Properties;
 use crate::sync::Detached;
@@ -100,8 +100,8 @@ impl TopicReader {
         if offsets.is_empty() {
             return Ok(true);
         }
-        let reader = ReaderClient::starting_at(&self.properties, topic, partition, offsets.start);
-        let mut reader = Detached::new(reader.map_err(|error| cannot_read(topic, &error))?);
+        let reader = PartitionReader::new(&self.properties, topic, partition, offsets.start);
+        let mut reader = reader.map_err(|error| cannot_read(topic, &error))?;
         let outcome = reader.read_towards(offsets.end, &mut visit).await;
         outcome.map_err(|error| cannot_read(topic, &error))
     }

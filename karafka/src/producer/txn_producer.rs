@@ -42,8 +42,10 @@ pub(crate) trait TxnProducer: Send + Sync {
     fn is_usable(&self) -> bool;
 }
 
-/// Supplies the group metadata for TxnOffsetCommit, and fails once the partition is not owned.
-pub(crate) type GroupMetadataSource = Box<dyn Fn() -> Result<GroupMetadata, ClientError> + Send>;
+/// Completes an offset for TxnOffsetCommit, and supplies the group metadata. It fails once the
+/// partition is not owned, or its topic is another.
+pub(crate) type GroupMetadataSource =
+    Box<dyn Fn(&mut Entry) -> Result<GroupMetadata, ClientError> + Send>;
 
 type Step = Box<dyn FnOnce(&mut TxnThread) + Send>;
 
@@ -218,9 +220,10 @@ impl TxnThread {
         Err(TransactionError::unknown(failure.error))
     }
 
-    fn send_offset(&self, offset: Entry) -> Result<(), ClientError> {
+    fn send_offset(&self, mut offset: Entry) -> Result<(), ClientError> {
         let member = self.member.as_ref().ok_or(Code::UNKNOWN_MEMBER_ID)?;
-        self.client.send_offset(offset, &member()?, self.timeout)
+        let group_metadata = member(&mut offset)?;
+        self.client.send_offset(offset, &group_metadata, self.timeout)
     }
 
     fn abort(&mut self) -> Option<ClientError> {

@@ -8,7 +8,8 @@ use tokio::task::JoinHandle;
 use super::SchedulerContext;
 use super::store::{self, Position, Stored};
 use crate::chunk::Parts;
-use crate::client::{ClientError, Reader, Storage};
+use crate::client::ClientError;
+use crate::cluster::{Reader, Storage};
 use crate::error::Result;
 use crate::machine::timetable::DueIndex;
 

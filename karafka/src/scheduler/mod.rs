@@ -22,7 +22,7 @@ use tokio::sync::Semaphore;
 use self::rebuild::Unsent;
 use self::report::{Report, Reports};
 use self::run::SchedulerRun;
-use crate::client::Storage;
+use crate::cluster::Storage;
 use crate::consumer::Host;
 use crate::error::{Error, Result};
 use crate::event::{Cause, Event, Hook, PartitionId, SchedulerProblemKind, SchedulerState};

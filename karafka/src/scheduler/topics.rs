@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use super::store::same_topic;
 use super::{HEARTBEAT, SchedulerContext};
-use crate::client::{Code, Storage, TopicId, TopicSettings, TopicShape};
+use crate::client::{Code, TopicId, TopicSettings, TopicShape};
+use crate::cluster::Storage;
 use crate::error::{Error, Result};
 use crate::event::{SchedulerProblemKind, log_line};
 

@@ -132,11 +132,11 @@ impl GroupMember for Witness {
 }
 
 impl Fetcher for Witness {
-    fn steer(&mut self, request: FetchRequest, now: Instant) {
+    fn control(&mut self, request: FetchRequest, now: Instant) {
         if let FetchRequest::Start(id, offset) = request {
             self.starts.insert(id, offset);
         }
-        self.inner.steer(request, now);
+        self.inner.control(request, now);
     }
 
     fn readable(&mut self, now: Instant) -> Vec<AssignmentId> {
@@ -147,13 +147,13 @@ impl Fetcher for Witness {
         let faults = self.env.faults();
         let spoilt = if self.starts[&id] > 0 && chance(&mut self.random, faults.reset) {
             // As if the log had been cut, and written again with the same messages.
-            Fetched::Truncated(self.random.i64(0..self.starts[&id]))
+            Fetched::Truncated(self.random.i64(0..self.starts[&id])..self.starts[&id])
         } else if chance(&mut self.random, faults.fetch_fails) {
             Fetched::Failed(FetchFailure { cause: "no leader".into(), is_denied: false })
         } else {
             return self.inner.read(id, credit, now);
         };
-        Read { items: vec![spoilt], may_have_more: false }
+        Read { may_have_more: matches!(spoilt, Fetched::Failed(_)), items: vec![spoilt] }
     }
 
     fn flush(&mut self, now: Instant) -> Option<Instant> {

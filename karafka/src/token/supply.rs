@@ -82,11 +82,11 @@ impl Tokens {
         }
     }
 
-    /// Why there is no valid token, if there is none.
-    pub fn lack(&self) -> Option<String> {
+    /// The valid token, or why there is none.
+    pub fn current(&self) -> Result<Token, String> {
         let state = lock(&self.state);
         let reason = || state.failure.clone().unwrap_or_else(|| "it has not answered yet".into());
-        state.valid_token().is_none().then(reason)
+        state.valid_token().cloned().ok_or_else(reason)
     }
 
     /// A runtime of its own, since consumers may block the app's and a producer may have none.

@@ -25,7 +25,7 @@ pub(crate) use partition::Partition;
 pub(crate) use partition::transactions::Membership;
 pub(crate) use parts::ConsumerParts;
 
-use crate::client::Storage;
+use crate::cluster::Storage;
 use crate::event::Reporter;
 use crate::machine::{Budget, Job, Policy};
 use crate::producer::Producer;

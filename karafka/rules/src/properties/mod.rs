@@ -142,6 +142,7 @@ impl Property {
     fn reservation(self) -> Option<(&'static str, &'static str)> {
         const OWNED: &str = "is set by karafka itself";
         const UNUSED: &str = "has no effect in karafka";
+        const UNSUPPORTED: &str = "is not supported by karafka's fetcher";
         Some(match self.name {
             "group.id" => (OWNED, "name the group with `#[consumer_group(\"id\")]`"),
             "enable.auto.commit" | "enable.auto.offset.store" => (
@@ -165,6 +166,13 @@ impl Property {
             }
             "auto.commit.interval.ms" => (UNUSED, "use the setting `--commit-interval`"),
             "max.poll.records" => (UNUSED, "write `#[batch(max = 500)]`"),
+            "queued.min.messages" | "queued.max.messages.kbytes" | "fetch.queue.backoff.ms" => {
+                (UNUSED, "remove it; the setting `--max-buffered` limits what is fetched ahead")
+            }
+            "ssl.engine.location" | "ssl.engine.id" => {
+                (UNSUPPORTED, "name an OpenSSL provider in `ssl.providers`")
+            }
+            "ssl.ca.certificate.stores" => (UNSUPPORTED, "write `ssl.ca.location` or `ssl.ca.pem`"),
             "share.acknowledgement.mode" => (UNUSED, "remove it"),
             _ if self.kind == Kind::Pointer => ("can only be set from C code", "remove it"),
             _ => return None,

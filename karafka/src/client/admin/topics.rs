@@ -200,18 +200,6 @@ impl ConsumerClient {
         let shapes = shapes(&request.wait(is_wanted)?).into_iter();
         Ok(shapes.filter_map(|(name, shape)| Some((name, shape.err()?.code))).collect())
     }
-
-    /// The ids of those of these topics that exist and have one. It blocks.
-    pub fn topic_ids<'a>(
-        &self,
-        topics: impl Iterator<Item = &'a str>,
-        timeout: Duration,
-    ) -> Result<Vec<(String, TopicId)>, ClientError> {
-        let request = describe(&self.native, topics, timeout)?;
-        let shapes = shapes(&request.wait(|| true)?).into_iter();
-        let ids = shapes.filter_map(|(name, shape)| Some((name, shape.ok()?.id)));
-        Ok(ids.filter(|(_, id)| *id != TopicId::default()).collect())
-    }
 }
 
 impl ProducerClient {

@@ -24,6 +24,7 @@ mod status;
 mod tests;
 mod timers;
 
+use std::ops::Range;
 use std::time::Instant;
 
 pub(crate) use status::PartitionStats;
@@ -148,9 +149,12 @@ impl Coordinator {
         }
     }
 
-    /// The offset `from` was beyond the log's end, so reading goes on at the lower offset `to`.
-    pub fn reset(&mut self, fetch_id: FetchId, from: i64, to: i64, now: Instant) {
-        if self.position.is_current(fetch_id) {
+    /// The log has lost these offsets, and may have other messages there by now. Reading goes on
+    /// below them, and all that was finished out of order is forgotten. A seek under way is not
+    /// affected, as its target is looked up in the log as it is.
+    pub fn truncated(&mut self, lost: Range<i64>, now: Instant) {
+        if let Some(commit_point) = self.finished_below() {
+            let (from, to) = (lost.end, lost.start.min(commit_point));
             self.outbox.report(|partition| Event::OffsetReset { partition, from, to });
             self.begin_epoch();
             self.position.read_from(to, false, &mut self.outbox);

@@ -89,11 +89,7 @@ impl<P: Partition> Assignment<P> {
 
     /// Moves the partition's requests into `gathered`. Returns its next wake-up time, if that has
     /// changed.
-    pub(super) fn take_requests(
-        &mut self,
-        gathered: &mut Gathered,
-        now: Instant,
-    ) -> Option<Instant> {
+    pub(super) fn take_requests(&mut self, gathered: &mut Gathered) -> Option<Instant> {
         let requests = self.partition.take_requests();
         // A new position is worth storing at once.
         if !requests.commits.is_empty() || matches!(requests.movement, Some(Move::Fetch(_))) {
@@ -107,7 +103,7 @@ impl<P: Partition> Assignment<P> {
         };
         requests.seeks.into_iter().for_each(|(target, to)| list_offset(target, Asker::Seek(to)));
         match requests.movement {
-            Some(Move::Fetch(fetch)) => self.fetch.begin(fetch, now),
+            Some(Move::Fetch(fetch)) => self.fetch.begin(fetch),
             Some(Move::Locate(fetch_id, target)) => {
                 list_offset(target, Asker::Position(fetch_id));
                 self.fetch.end();
@@ -144,27 +140,20 @@ impl<P: Partition> Assignment<P> {
         self.fetch.credit(self.partition.reservation()).filter(|_| !self.is_ending)
     }
 
-    pub(super) fn take_read(
-        &mut self,
-        items: Vec<Fetched>,
-        credit: Credit,
-        received: &mut u64,
-        cx: &mut Context,
-    ) {
-        self.fetch.take(items, credit, &self.partition, received, cx);
+    pub(super) fn take_read(&mut self, items: Vec<Fetched>, cx: &mut Context) {
+        self.fetch.take(items, &self.partition, cx);
     }
 
-    /// Called between reads only, since a pause throws away what was fetched and not read.
-    pub(super) fn pause_if_enough(&mut self) {
-        self.fetch.pause_if_enough(&self.partition);
-    }
-
-    /// As [`Fetch::steer`].
-    pub(super) fn steer_fetch(&mut self, received: u64, cx: &mut Context) -> bool {
+    /// As [`Fetch::advance`].
+    pub(super) fn advance_fetch(&mut self, cx: &mut Context) -> bool {
         if self.is_ending {
             self.fetch.end();
         }
-        self.fetch.steer(self.id, &self.partition, received, cx)
+        self.fetch.advance(self.id, &self.partition, cx)
+    }
+
+    pub(super) fn is_starved(&self) -> bool {
+        self.fetch.is_starved(self.partition.reservation())
     }
 
     pub(super) fn waits_for_memory(&self) -> bool {

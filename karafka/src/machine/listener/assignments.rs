@@ -5,11 +5,11 @@ use std::time::{Duration, Instant};
 
 use super::assignment::{Assignment, Gathered};
 use super::context::{Action, Context};
-use super::protocol::{AssignmentId, Credit, FetchRequest, Read};
+use super::protocol::{AssignmentId, FetchRequest, Read};
 use crate::event::{Closed, Event, PartitionId};
 use crate::machine::Partition;
 
-/// How soon to look again at a fetch that cannot start yet.
+/// How soon to look again for memory that other partitions may have freed.
 const SOON: Duration = Duration::from_millis(10);
 /// After so many reads of one partition, the others get their turn.
 const READS_IN_A_ROW: usize = 32;
@@ -24,16 +24,14 @@ pub(super) struct Assignments<P: Partition> {
     /// Those to look at in this tick.
     woken: Vec<AssignmentId>,
     alarms: Alarms,
-    /// Fetches that cannot start yet, and when they are tried again.
+    /// Those that wait for such memory, and when they are tried again.
     waiting: (BTreeSet<AssignmentId>, Instant),
     /// Those to read now, each with how often it has been read in a row, and those to read in the
     /// next tick.
     readable: VecDeque<(AssignmentId, usize)>,
     readable_next: Vec<AssignmentId>,
     /// The read that is under way.
-    reading: Option<(AssignmentId, usize, Credit)>,
-    /// The bytes of all messages so far.
-    received: u64,
+    reading: Option<(AssignmentId, usize)>,
 }
 
 impl<P: Partition> Assignments<P> {
@@ -49,7 +47,6 @@ impl<P: Partition> Assignments<P> {
             readable: VecDeque::new(),
             readable_next: Vec::new(),
             reading: None,
-            received: 0,
         }
     }
 
@@ -119,9 +116,7 @@ impl<P: Partition> Assignments<P> {
     pub fn check_progress(&mut self, cx: &mut Context) {
         for assignment in self.held.values_mut() {
             assignment.check_progress(cx.settings.stall_after);
-            if assignment.waits_for_memory() && assignment.steer_fetch(self.received, cx) {
-                self.waiting.0.insert(assignment.id());
-            }
+            self.woken.extend(assignment.waits_for_memory().then_some(assignment.id()));
         }
     }
 
@@ -135,27 +130,29 @@ impl<P: Partition> Assignments<P> {
         if cx.now >= self.waiting.1 {
             self.woken.extend(std::mem::replace(&mut self.waiting, ([].into(), cx.now + SOON)).0);
         }
-        self.readable_next.sort_unstable();
-        self.readable_next.dedup();
-        self.readable.extend(self.readable_next.drain(..).map(|id| (id, 0)));
-
         let mut ids = std::mem::take(&mut self.woken);
         ids.sort_unstable();
         ids.dedup();
         let mut gathered =
-            (!ids.is_empty() || !self.readable.is_empty()).then(Gathered::default)?;
+            (!ids.is_empty() || !self.readable_next.is_empty()).then(Gathered::default)?;
         for id in ids {
             let Some(assignment) = self.held.get_mut(&id) else { continue };
-            if let Some(at) = assignment.take_requests(&mut gathered, cx.now) {
+            if let Some(at) = assignment.take_requests(&mut gathered) {
                 self.alarms.set(id, at);
             }
-            self.steer_fetch(id, cx);
+            self.advance_fetch(id, cx);
         }
+        self.readable_next.sort_unstable();
+        self.readable_next.dedup();
+        self.readable.extend(self.readable_next.drain(..).map(|id| (id, 0)));
         Some(gathered)
     }
 
-    fn steer_fetch(&mut self, id: AssignmentId, cx: &mut Context) {
-        if self.held.get_mut(&id).is_some_and(|it| it.steer_fetch(self.received, cx)) {
+    fn advance_fetch(&mut self, id: AssignmentId, cx: &mut Context) {
+        let Some(assignment) = self.held.get_mut(&id) else { return };
+        if assignment.advance_fetch(cx) {
+            self.readable_next.push(id);
+        } else if assignment.is_starved() {
             self.waiting.0.insert(id);
         }
     }
@@ -164,7 +161,7 @@ impl<P: Partition> Assignments<P> {
     pub fn next_read(&mut self) -> Option<Action> {
         while let Some((id, reads)) = self.readable.pop_front() {
             if let Some(credit) = self.held.get(&id).and_then(Assignment::credit) {
-                self.reading = Some((id, reads + 1, credit));
+                self.reading = Some((id, reads + 1));
                 return Some(Action::Read(id, credit));
             }
         }
@@ -172,15 +169,15 @@ impl<P: Partition> Assignments<P> {
     }
 
     pub fn take_read(&mut self, read: Read, cx: &mut Context) {
-        let Some((id, reads, credit)) = self.reading.take() else { return };
+        let Some((id, reads)) = self.reading.take() else { return };
         let Some(assignment) = self.held.get_mut(&id) else { return };
-        assignment.take_read(read.items, credit, &mut self.received, cx);
+        assignment.take_read(read.items, cx);
         if read.may_have_more && reads < READS_IN_A_ROW && assignment.credit().is_some() {
             return self.readable.push_front((id, reads));
         }
-        assignment.pause_if_enough();
-        self.readable_next.extend(read.may_have_more.then_some(id));
-        self.steer_fetch(id, cx);
+        self.readable_next
+            .extend((read.may_have_more && assignment.credit().is_some()).then_some(id));
+        self.advance_fetch(id, cx);
     }
 
     pub fn next_deadline(&self, now: Instant) -> Option<Instant> {

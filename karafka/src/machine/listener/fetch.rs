@@ -1,28 +1,26 @@
-//! Back-pressure for one partition: when its fetch runs, and how much each read may bring.
-
-use std::time::{Duration, Instant};
+//! Back-pressure for one partition: when it is read, and how much each read may bring.
 
 use super::context::{Action, Context};
 use super::protocol::{AssignmentId, Credit, FetchFailure, FetchRequest, Fetched};
-use super::read_ahead::ReadAhead;
 use crate::event::Event;
 use crate::machine::{self, FetchId, Partition, Reservation};
 
-const WAIT_AFTER_FAILURE: Duration = Duration::from_secs(1);
+/// How much a partition unpacks ahead of its consumer, if that makes enough messages. The fetcher
+/// has the next batches at hand, so little will do.
+const READ_AHEAD: usize = 256 << 10;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 enum Flow {
     /// There is nothing to fetch.
     #[default]
     Off,
-    /// It is to be started at this time.
-    Due(Instant),
+    /// The fetcher has yet to be told where to start.
+    Due,
     On,
     /// It waits for memory.
     Full,
 }
 
-/// Methods that take `received` are given all the bytes that the listener has read so far.
 #[derive(Debug, Default)]
 pub(super) struct Fetch {
     flow: Flow,
@@ -34,22 +32,20 @@ pub(super) struct Fetch {
     next: i64,
     /// It fetches from the earliest offset, and nothing has arrived yet.
     from_start: bool,
-    /// The last EOF offset given to the coordinator. A fetcher repeats it after each start.
+    /// The last EOF offset given to the coordinator. A fetcher repeats it.
     last_end: Option<i64>,
     /// A stuck partition borrows no memory.
     is_stuck: bool,
     failure: Option<FetchFailure>,
-    read_ahead: ReadAhead,
     /// The size of the message that there was no room for.
     too_large: usize,
 }
 
 impl Fetch {
-    pub fn begin(&mut self, fetch: machine::Fetch, now: Instant) {
+    pub fn begin(&mut self, fetch: machine::Fetch) {
         (self.fetch_id, self.next, self.from_start) =
             (fetch.fetch_id, fetch.offset, fetch.from_start);
-        (self.flow, self.last_end) = (Flow::Due(now), None);
-        self.read_ahead.forget_restart();
+        (self.flow, self.last_end) = (Flow::Due, None);
     }
 
     pub fn end(&mut self) {
@@ -76,24 +72,15 @@ impl Fetch {
         })
     }
 
-    /// Passes on what a read with this credit has brought.
-    pub fn take(
-        &mut self,
-        items: Vec<Fetched>,
-        credit: Credit,
-        partition: &impl Partition,
-        received: &mut u64,
-        cx: &mut Context,
-    ) {
+    /// Passes on what a read has brought.
+    pub fn take(&mut self, items: Vec<Fetched>, partition: &impl Partition, cx: &mut Context) {
         if !items.is_empty() {
-            self.read_ahead.note_arrival(credit.admits_any_first, *received);
             (self.failure, self.too_large) = (None, 0);
         }
-        let (fetch_id, now) = (self.fetch_id, cx.now);
+        let fetch_id = self.fetch_id;
         for item in items {
             match item {
                 Fetched::Messages(run) => {
-                    *received += run.chunk.footprint() as u64;
                     self.come_to(run.last_offset().saturating_add(1));
                     partition.update(|coordinator, now| coordinator.fetched(fetch_id, run, now));
                 }
@@ -112,15 +99,19 @@ impl Fetch {
                     cx.report(Event::RetentionGap { partition: partition.id().clone(), offsets });
                 }
                 Fetched::TooLarge(size) => (self.flow, self.too_large) = (Flow::Full, size),
-                Fetched::Truncated(offset) => {
+                Fetched::Truncated(lost) => {
                     self.flow = Flow::Off;
-                    partition.update(|it, now| it.reset(fetch_id, self.next, offset, now));
+                    partition.update(|coordinator, now| coordinator.truncated(lost, now));
                 }
-                Fetched::Failed(failure) => {
-                    (self.flow, self.failure) =
-                        (Flow::Due(now + WAIT_AFTER_FAILURE), Some(failure));
-                }
+                Fetched::Failed(failure) => self.failure = Some(failure),
             }
+        }
+        // It waits once the partition holds enough to keep its consumers busy.
+        if self.flow == Flow::On
+            && partition.reservation().held() >= READ_AHEAD.min(partition.reservation().share())
+            && partition.inspect(|coordinator| coordinator.has_enough_queued())
+        {
+            self.flow = Flow::Full;
         }
     }
 
@@ -128,55 +119,42 @@ impl Fetch {
         (self.next, self.from_start) = (offset, false);
     }
 
-    /// Pauses once the partition holds enough to keep its consumers busy.
-    pub fn pause_if_enough(&mut self, partition: &impl Partition) {
-        if self.flow == Flow::On
-            && partition.reservation().held() >= self.read_ahead.bytes()
-            && partition.inspect(|coordinator| coordinator.has_enough_queued())
-        {
-            self.flow = Flow::Full;
-        }
-    }
-
-    /// Starts or pauses the fetcher, as the partition's memory allows. Returns whether the fetch
-    /// waits for something that causes no wake-up, so that this must be called again soon.
-    pub fn steer(
+    /// Starts or stops the fetcher. Returns whether the partition was full and is to be read again.
+    pub fn advance(
         &mut self,
         id: AssignmentId,
         partition: &impl Partition,
-        received: u64,
         cx: &mut Context,
     ) -> bool {
-        if self.flow == Flow::Full && self.has_room_again(partition) {
-            self.flow = Flow::Due(cx.now);
-            self.read_ahead.restart_after_pause(received);
-        }
         match self.flow {
-            Flow::On => {}
-            Flow::Due(at) if at <= cx.now => {
+            Flow::Full if self.has_room_again(partition) => {
+                self.flow = Flow::On;
+                return true;
+            }
+            Flow::Due => {
                 (self.flow, self.is_started) = (Flow::On, true);
                 cx.act(Action::Fetch(FetchRequest::Start(id, self.next)));
             }
-            _ if std::mem::take(&mut self.is_started) => {
-                cx.act(Action::Fetch(FetchRequest::Pause(id)));
+            Flow::Off if std::mem::take(&mut self.is_started) => {
+                cx.act(Action::Fetch(FetchRequest::Stop(id)));
             }
-            _ => {}
+            Flow::Off | Flow::On | Flow::Full => {}
         }
-        matches!(self.flow, Flow::Due(_)) || self.is_starved(partition.reservation())
+        false
     }
 
-    /// Whether there is room for enough to be worth a fetch.
+    /// Whether there is room for enough to be worth a read.
     fn has_room_again(&self, partition: &impl Partition) -> bool {
         let (held, reservation) = (partition.watch_memory(), partition.reservation());
         let room = reservation.room(!self.is_stuck);
-        let low_water = self.read_ahead.bytes() / 2;
-        room > low_water.min(reservation.share() / 2)
+        let low_water = READ_AHEAD.min(reservation.share()) / 2;
+        room > low_water
             && (held == 0 || room >= self.too_large)
             && (held <= low_water || partition.inspect(|coordinator| coordinator.needs_messages()))
     }
 
     /// Whether it waits for memory while holding none, so that only other partitions can help.
-    fn is_starved(&self, reservation: &Reservation) -> bool {
+    pub fn is_starved(&self, reservation: &Reservation) -> bool {
         self.flow == Flow::Full && reservation.held() == 0
     }
 

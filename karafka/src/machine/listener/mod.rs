@@ -13,7 +13,6 @@ mod fetch;
 pub(crate) mod planted;
 pub(crate) mod protocol;
 mod queries;
-mod read_ahead;
 mod reconnect;
 mod recreated;
 mod session;

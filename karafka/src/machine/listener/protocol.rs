@@ -1,7 +1,7 @@
 //! The requests and responses between a listener and a Kafka cluster, independent of any client
 //! library.
 
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
@@ -146,11 +146,13 @@ pub(crate) enum ConnectionErrorKind {
 /// What a listener asks of its fetcher.
 #[derive(Debug)]
 pub(crate) enum FetchRequest {
-    /// The partition begins paused. Its messages' memory is counted against the source.
+    /// The partition begins stopped. Its messages' memory is counted against the source.
     Add(AssignmentId, Arc<Source>),
     /// Fetches from this offset on, and forgets what was fetched and not read.
     Start(AssignmentId, i64),
-    Pause(AssignmentId),
+    /// Forgets what was fetched and not read. A partition that is only full needs no stop, since a
+    /// fetcher keeps within its own part of the budget.
+    Stop(AssignmentId),
     Remove(Vec<AssignmentId>),
 }
 
@@ -179,11 +181,10 @@ impl Credit {
 #[derive(Default)]
 pub(crate) struct Read {
     pub items: Vec<Fetched>,
-    /// If so, the listener reads again or pauses, and is not told that the partition is readable.
+    /// If so, the listener reads again when it has room, and is not told that it can.
     pub may_have_more: bool,
 }
 
-/// The last three end a read, and nothing more is read until the next start.
 pub(crate) enum Fetched {
     Messages(Run),
     /// Every message below this offset has been delivered; the gap is markers or aborted records.
@@ -194,8 +195,9 @@ pub(crate) enum Fetched {
     Removed(RangeInclusive<i64>),
     /// The next message has this size, and does not fit in the credit.
     TooLarge(usize),
-    /// The requested offset is beyond the log's end, and fetching resumed at this lower one.
-    Truncated(i64),
+    /// These offsets are no longer in the log as they were read. Nothing more comes until a start.
+    Truncated(Range<i64>),
+    /// The fetcher keeps trying. Any other item shows that it has got over it.
     Failed(FetchFailure),
 }
 

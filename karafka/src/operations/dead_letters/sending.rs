@@ -164,7 +164,7 @@ impl Sender<'_> {
         properties.remove("request.required.acks");
         let group = route.dlq.progress.id.clone();
         let id = transactional_id(&group);
-        let group_metadata = Box::new(move || GroupMetadata::of_non_member(&group));
+        let group_metadata = Box::new(move |_: &mut Entry| GroupMetadata::of_non_member(&group));
         match KafkaTxnProducer::connect(&properties, &id, Some(group_metadata)).await {
             Ok(txn_producer) => Ok(Arc::new(txn_producer)),
             Err(error) => Err(self.failure(error.with_fix())),

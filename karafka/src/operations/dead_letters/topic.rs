@@ -8,13 +8,13 @@ use std::ops::Range;
 
 use super::letter::{DeadLetter, Ownership};
 use crate::chunk::Parts;
-use crate::client::{ReaderClient, TopicList};
+use crate::client::TopicList;
+use crate::fetch::PartitionReader;
 use crate::operations::context::{Context, cannot_read};
 use crate::operations::group_offsets::{GroupOffsets, PartitionOffsets};
 use crate::operations::retry::until_online;
 use crate::operations::selection::SelectedRoute;
 use crate::operations::{Deadline, Result};
-use crate::sync::Detached;
 
 pub const UNREAD: &str = "the dead letters are not read";
 
@@ -33,7 +33,7 @@ pub struct DeadLetterTopic<'a> {
 pub struct Scan<'a> {
     dlq: &'a DeadLetterTopic<'a>,
     /// `None` once it has ended.
-    reader: Option<Detached<ReaderClient>>,
+    reader: Option<PartitionReader>,
     /// The unread offsets. After the last step, these are the ones behind an open transaction.
     pub rest: Range<i64>,
 }
@@ -73,12 +73,12 @@ impl<'a> DeadLetterTopic<'a> {
 
     pub fn scan(&self, partition: i32, offsets: Range<i64>) -> Result<Scan<'_>> {
         let properties = self.progress.reader.properties();
-        let start = || ReaderClient::starting_at(properties, self.topic, partition, offsets.start);
+        let start = || PartitionReader::new(properties, self.topic, partition, offsets.start);
         // A reader that starts past the last stable offset gets neither records nor an end.
         let is_hidden =
             self.last_stable_offsets.get(&partition).is_some_and(|&end| end <= offsets.start);
         let reader = (!offsets.is_empty() && !is_hidden).then(start).transpose();
-        let reader = reader.map_err(|error| cannot_read(self.topic, &error))?.map(Detached::new);
+        let reader = reader.map_err(|error| cannot_read(self.topic, &error))?;
         Ok(Scan { dlq: self, reader, rest: offsets })
     }
 }

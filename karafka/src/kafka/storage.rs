@@ -1,41 +1,13 @@
-//! The topic operations that the scheduler needs for its store.
+//! A scheduler's store on a real cluster.
 
 use std::sync::OnceLock;
 
-use super::admin::{TopicSettings, TopicShape};
-use super::{AdminClient, ClientError, EmbeddedBroker, ReaderClient};
 use crate::chunk::Parts;
+use crate::client::{AdminClient, ClientError, EmbeddedBroker, Reply, TopicSettings, TopicShape};
+use crate::cluster::{Reader, Storage};
+use crate::fetch::PartitionReader;
 use crate::properties::Properties;
-use crate::sync::{BoxFuture, Detached};
-
-pub(crate) type Reply<'a, T> = BoxFuture<'a, Result<T, ClientError>>;
-
-pub(crate) trait Storage: Send + Sync {
-    /// `None` if the topic does not exist.
-    fn describe<'a>(&'a self, topic: &'a str) -> Reply<'a, Option<TopicShape>>;
-    /// Empty where topics have none.
-    fn settings<'a>(&'a self, topic: &'a str) -> Reply<'a, TopicSettings>;
-    /// A topic that exists already is no error.
-    fn create<'a>(
-        &'a self,
-        topic: &'a str,
-        shape: TopicShape,
-        settings: &'a TopicSettings,
-    ) -> Reply<'a, ()>;
-    /// The high watermark, which lies beyond transactions that are still open.
-    fn end_offset<'a>(&'a self, topic: &'a str, partition: i32) -> Reply<'a, i64>;
-    fn reader(&self, topic: &str, partition: i32) -> Result<Box<dyn Reader>, ClientError>;
-}
-
-/// Reads a partition's committed messages, from its start.
-pub(crate) trait Reader: Send {
-    /// Shows `visit` each message up to `end` that it has not seen, and perhaps some beyond.
-    fn read_to<'a>(
-        &'a mut self,
-        end: i64,
-        visit: &'a mut (dyn FnMut(Parts<'_>) + Send),
-    ) -> Reply<'a, ()>;
-}
+use crate::sync::Detached;
 
 /// Connects on first use.
 pub(crate) struct KafkaStorage {
@@ -96,16 +68,16 @@ impl Storage for KafkaStorage {
     }
 
     fn reader(&self, topic: &str, partition: i32) -> Result<Box<dyn Reader>, ClientError> {
-        Ok(Box::new(Detached::new(ReaderClient::new(&self.consumer, topic, partition)?)))
+        Ok(Box::new(PartitionReader::new(&self.consumer, topic, partition, 0)?))
     }
 }
 
-impl Reader for Detached<ReaderClient> {
+impl Reader for PartitionReader {
     fn read_to<'a>(
         &'a mut self,
         end: i64,
         visit: &'a mut (dyn FnMut(Parts<'_>) + Send),
     ) -> Reply<'a, ()> {
-        Box::pin(ReaderClient::read_to(self, end, visit))
+        Box::pin(PartitionReader::read_to(self, end, visit))
     }
 }

@@ -1,0 +1,248 @@
+//! The task that keeps brokers, leaders and topic ids current, on a connection of its own.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
+use kafka_protocol::messages::{MetadataRequest, MetadataResponse, TopicName};
+use tokio::task::JoinSet;
+
+use super::broker::{BrokerTask, Role};
+use super::replicas::{Leader, NodeId, Update};
+use super::shared::{PanicGuard, Refresh, Shared, State};
+use super::topics::TopicState;
+use super::wire::{Connection, host_and_port, within};
+use crate::client::{ClientError, Code};
+
+const INTERVAL: Duration = Duration::from_secs(10);
+/// Short, since another broker can answer too. It doubles each time that none does.
+const FIRST_TIMEOUT: Duration = Duration::from_secs(2);
+/// Refreshes that follow each other within this time count as one series, which backs off.
+const SERIES: Duration = Duration::from_secs(3);
+/// Brokers gave wrong leader epochs before this version.
+const RELIABLE_EPOCHS: i16 = 9;
+
+pub(super) struct MetadataTask {
+    shared: Arc<Shared>,
+    /// Each broker's address, and its tasks, which end when they are dropped.
+    brokers: HashMap<NodeId, (String, JoinSet<()>)>,
+    connection: Option<Connection>,
+    address: String,
+    /// How many times in a row no broker has answered.
+    failures: u32,
+}
+
+impl MetadataTask {
+    pub async fn run(shared: Arc<Shared>) {
+        let _guard = PanicGuard(shared.clone());
+        let (brokers, connection, address, failures) = Default::default();
+        let mut task = Self { shared: shared.clone(), brokers, connection, address, failures };
+        let (mut last, mut series) = (Instant::now(), 0_u32);
+        loop {
+            let refresh = shared.lock().refresh;
+            let wait = match refresh {
+                _ if task.failures > 0 => shared.settings.retry_backoff.after(task.failures),
+                Refresh::Now => Duration::ZERO,
+                Refresh::AfterBackoff => shared.settings.retry_backoff.after(series),
+                Refresh::Periodically => INTERVAL,
+            };
+            let wait = wait.saturating_sub(last.elapsed());
+            if wait.is_zero()
+                || tokio::time::timeout(wait, shared.refresh.notified()).await.is_err()
+            {
+                let is_repeat = refresh == Refresh::AfterBackoff && last.elapsed() < SERIES;
+                series = if is_repeat { series.saturating_add(1) } else { 1 };
+                task.refresh().await;
+                last = Instant::now();
+            }
+        }
+    }
+
+    async fn refresh(&mut self) {
+        let (shared, began) = (self.shared.clone(), Instant::now());
+        let topics = shared.change(|State { partitions, topics, refresh, .. }| {
+            *refresh = Refresh::Periodically;
+            topics.begin_check(began, partitions.iter().map(|(_, it)| &it.id().topic))
+        });
+        let answer = match topics.is_empty() {
+            true => Ok(None),
+            false => self.ask_any_broker(&topics).await.map(Some),
+        };
+        self.failures = if answer.is_ok() { 0 } else { self.failures.saturating_add(1) };
+        shared.change(|state| match answer {
+            Ok(answer) => {
+                if let Some((response, version)) = answer {
+                    self.follow_brokers(&response, state);
+                    self.follow_topics(&response, version, &topics, state);
+                }
+                state.topics.checked(began);
+            }
+            // The others find out for themselves whether their leaders are there.
+            Err(error) => {
+                let unplaced = state.partitions.iter().filter(|(_, it)| it.topic_id().is_none());
+                let unplaced = Vec::from_iter(unplaced.map(|(id, _)| id));
+                unplaced.into_iter().for_each(|id| shared.fail(state, id, &error));
+            }
+        });
+        shared.checked.notify_all();
+        (shared.hooks.wake)();
+    }
+
+    /// Asks the broker that answered last, then the others, and then the seeds (KIP-899).
+    async fn ask_any_broker(
+        &mut self,
+        topics: &BTreeSet<Arc<str>>,
+    ) -> Result<(MetadataResponse, i16), ClientError> {
+        let topic = |name: &Arc<str>| {
+            MetadataRequestTopic::default().with_name(Some(TopicName(name.to_string().into())))
+        };
+        let request = MetadataRequest::default()
+            .with_topics(Some(topics.iter().map(topic).collect()))
+            .with_allow_auto_topic_creation(false);
+        let mut answer = Err(Code::ALL_BROKERS_DOWN.into());
+        if self.connection.is_some() {
+            answer = self.ask(&request).await;
+        }
+        if answer.is_err() {
+            for address in self.addresses().await {
+                self.address = address;
+                answer = self.ask(&request).await;
+                if answer.is_ok() {
+                    break;
+                }
+            }
+        }
+        answer
+    }
+
+    async fn addresses(&self) -> Vec<String> {
+        let settings = &self.shared.settings;
+        let mut known = Vec::from_iter(self.brokers.values().map(|(address, _)| address.clone()));
+        let mut seeds = settings.seeds.clone();
+        if !known.is_empty() && !settings.returns_to_seeds {
+            seeds.clear();
+        } else if settings.resolves_canonical_seeds {
+            seeds = tokio::task::spawn_blocking(|| canonical(seeds)).await.unwrap_or_default();
+        }
+        seeds.retain(|seed| !known.contains(seed));
+        fastrand::shuffle(&mut known);
+        fastrand::shuffle(&mut seeds);
+        known.sort_by_key(|address| *address == self.address);
+        [known, seeds].concat()
+    }
+
+    async fn ask(
+        &mut self,
+        request: &MetadataRequest,
+    ) -> Result<(MetadataResponse, i16), ClientError> {
+        let connector = &self.shared.settings.connector;
+        let timeout = (FIRST_TIMEOUT * (1 << self.failures.min(4))).min(connector.request_timeout);
+        let connection = connector.prepare(&mut self.connection, &self.address, timeout).await?;
+        let answer = within(timeout, async {
+            let version = connection.version_of::<MetadataRequest>(4..=12)?;
+            Ok((connection.call(request, version).await?, version))
+        });
+        let answer = answer.await.and_then(|answer| match answer.0.brokers.is_empty() {
+            true => Err(ClientError::new(Code::TRANSPORT, "it knows of no brokers yet")),
+            false => Ok(answer),
+        });
+        answer.map_err(|error| {
+            self.connection = None;
+            error.about(&self.address)
+        })
+    }
+
+    fn follow_brokers(&mut self, response: &MetadataResponse, state: &mut State) {
+        let named =
+            response.brokers.iter().map(|it| (it.node_id.0, format!("{}:{}", it.host, it.port)));
+        let named = HashMap::<_, _>::from_iter(named);
+        self.brokers.retain(|node, (address, _)| {
+            let stays = named.get(node) == Some(address);
+            if !stays {
+                state.partitions.remove_broker(*node);
+            }
+            stays
+        });
+        for (node, address) in named {
+            self.brokers.entry(node).or_insert_with(|| {
+                let (signals, shared) = (state.partitions.add_broker(node), &self.shared);
+                let task = |role| BrokerTask::new(shared, node, &address, role, &signals).run();
+                (address.clone(), JoinSet::from_iter([Role::Backlog, Role::Tail].map(task)))
+            });
+        }
+    }
+
+    fn follow_topics(
+        &mut self,
+        response: &MetadataResponse,
+        version: i16,
+        asked: &BTreeSet<Arc<str>>,
+        state: &mut State,
+    ) {
+        let (mut leaders, mut errors) = (HashMap::new(), HashMap::new());
+        for topic in &response.topics {
+            let Some(name) = topic.name.as_ref().and_then(|name| asked.get(name.as_str())) else {
+                continue;
+            };
+            match Code::of_broker(topic.error_code) {
+                Code::OK => state.topics.update(name, Some(topic.topic_id)),
+                code => {
+                    errors.insert(name, code);
+                    code.is_unknown_topic().then(|| state.topics.update(name, None));
+                }
+            }
+            for partition in &topic.partitions {
+                let epoch = if version >= RELIABLE_EPOCHS { partition.leader_epoch } else { -1 };
+                leaders.insert(
+                    (name, partition.partition_index),
+                    Leader::new(partition.leader_id.0, epoch),
+                );
+            }
+        }
+        let (now, limits) = (Instant::now(), self.shared.limits());
+        for id in state.partitions.ids() {
+            let Some(partition) = state.partitions.get_mut(id) else { continue };
+            let (topic, number) = (partition.id().topic.clone(), partition.id().partition());
+            let leader = leaders.get(&(&topic, number));
+            match state.topics.state(&topic) {
+                // The owner hears of it, and starts over with a new fetcher.
+                Some(TopicState::Recreated(_)) => {
+                    partition.set_topic_id(None);
+                    continue;
+                }
+                Some(TopicState::Same(topic_id)) => partition.set_topic_id(Some(topic_id)),
+                _ if !asked.contains(&topic) => continue,
+                _ => {}
+            }
+            if leader.is_some_and(|&leader| partition.set_leader(leader, now) == Update::Stale) {
+                // This broker lags, so another is asked.
+                self.connection = None;
+                state.refresh = state.refresh.max(Refresh::AfterBackoff);
+            }
+            let is_known = |node| self.brokers.contains_key(&node);
+            if !partition.replicas().to_fetch_from().is_some_and(is_known) {
+                partition.return_to_leader();
+            }
+            if partition.topic_id().is_some()
+                && partition.replicas().to_fetch_from().is_some_and(is_known)
+            {
+                state.partitions.schedule(id, limits);
+            } else {
+                let code = errors.get(&topic).copied().unwrap_or(Code::LEADER_NOT_AVAILABLE);
+                self.shared.fail(state, id, &code.into());
+            }
+        }
+    }
+}
+
+/// Replaces each seed with the names of its addresses. It blocks.
+fn canonical(seeds: Vec<String>) -> Vec<String> {
+    let names = |seed: &String| {
+        let (host, port) = host_and_port(seed);
+        let name =
+            move |ip| format!("{}:{port}", dns_lookup::lookup_addr(&ip).unwrap_or(ip.to_string()));
+        Vec::from_iter(dns_lookup::lookup_host(host).into_iter().flatten().map(name))
+    };
+    seeds.iter().flat_map(names).collect()
+}

@@ -1,0 +1,301 @@
+//! One partition's fetch: what it needs from a broker next, and what follows from each answer.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use uuid::Uuid;
+
+use super::buffer::{Buffer, Limits};
+use super::epochs::LeaderEpochs;
+use super::records::{BadBatch, Batches, Scanned};
+use super::replicas::{Leader, NodeId, Replicas, Update};
+use crate::chunk::Source;
+use crate::event::PartitionId;
+use crate::machine::listener::protocol::{FetchFailure, Fetched};
+
+/// What a partition needs from its broker.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Need {
+    /// OffsetForLeaderEpoch for this epoch, to see whether the log was cut.
+    EpochEnd(i32),
+    /// ListOffsets, since its offset is out of range.
+    LogStart,
+    /// A Fetch of this many bytes, which the broker is likely to have.
+    Backlog(usize),
+    /// The same, at the end of the log.
+    Tail(usize),
+}
+
+/// A partition's part of a successful Fetch response.
+pub(super) struct Records {
+    pub scanned: Scanned,
+    pub high_watermark: i64,
+    /// The last stable offset under `read_committed`, and otherwise the high watermark.
+    pub readable_end: i64,
+    /// The response had no bytes of it.
+    pub is_empty: bool,
+    /// No partition before it had any, so the broker would have sent a batch of any size.
+    pub is_first: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Stage {
+    Stopped,
+    /// It has been started or moved, and no Fetch has been answered since.
+    Starting,
+    Behind,
+    /// The broker has offsets beyond its position, and no batch for them.
+    Dry,
+    AtEnd,
+    OutOfRange,
+    /// These two wait until the listener has read all that came before.
+    Removed(Range<i64>),
+    Truncated(Range<i64>),
+}
+
+pub(super) struct Partition {
+    buffer: Buffer,
+    epochs: LeaderEpochs,
+    replicas: Replicas,
+    stage: Stage,
+    /// Nil if the brokers have none. `None` until Metadata has told, and for a recreated topic.
+    topic_id: Option<Uuid>,
+    /// The leader epoch in which the log was last seen to hold all that has been read.
+    validated_in: Option<i32>,
+    /// Changes whenever the answers to requests in flight no longer apply.
+    version: u64,
+    high_watermark: Option<i64>,
+    failure: Option<FetchFailure>,
+    retry_at: Option<Instant>,
+}
+
+impl Partition {
+    pub fn new(source: Arc<Source>) -> Self {
+        let (epochs, replicas, topic_id, validated_in, version) = Default::default();
+        let (high_watermark, failure, retry_at) = Default::default();
+        Self {
+            buffer: Buffer::new(source),
+            epochs,
+            replicas,
+            stage: Stage::Stopped,
+            topic_id,
+            validated_in,
+            version,
+            high_watermark,
+            failure,
+            retry_at,
+        }
+    }
+
+    pub fn id(&self) -> &PartitionId {
+        self.buffer.source().partition()
+    }
+
+    pub fn buffer(&self) -> &Buffer {
+        &self.buffer
+    }
+
+    pub fn epochs(&self) -> &LeaderEpochs {
+        &self.epochs
+    }
+
+    pub fn replicas(&self) -> &Replicas {
+        &self.replicas
+    }
+
+    pub fn topic_id(&self) -> Option<Uuid> {
+        self.topic_id
+    }
+
+    pub fn version(&self) -> u64 {
+        self.version
+    }
+
+    pub fn high_watermark(&self) -> Option<i64> {
+        self.high_watermark
+    }
+
+    pub fn is_starting(&self) -> bool {
+        self.stage == Stage::Starting
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.failure.is_some()
+    }
+
+    /// Until when it backs off after a failure.
+    pub fn retry_at(&self) -> Option<Instant> {
+        self.retry_at
+    }
+
+    /// What to ask its broker for, once any backoff is over.
+    pub fn need(&self, limits: Limits) -> Option<Need> {
+        let leader_epoch = self.replicas.leader().epoch;
+        let unvalidated = self.epochs.last().filter(|&last| {
+            self.validated_in != leader_epoch && leader_epoch.is_some_and(|now| last < now)
+        });
+        match self.stage {
+            _ if self.topic_id.is_none() => None,
+            Stage::Stopped | Stage::Removed(_) | Stage::Truncated(_) => None,
+            _ if let Some(epoch) = unvalidated => Some(Need::EpochEnd(epoch)),
+            Stage::OutOfRange => Some(Need::LogStart),
+            Stage::Starting | Stage::Behind => self.buffer.wanted(limits).map(Need::Backlog),
+            Stage::Dry | Stage::AtEnd => self.buffer.wanted(limits).map(Need::Tail),
+        }
+    }
+
+    pub fn start(&mut self, offset: i64) {
+        self.restart_at(offset, Stage::Starting);
+        self.buffer.set_awaited();
+        (self.failure, self.retry_at) = (None, None);
+    }
+
+    pub fn stop(&mut self) {
+        self.restart_at(self.buffer.next(), Stage::Stopped);
+    }
+
+    /// Drops what it has not delivered, which is fetched again.
+    pub fn evict(&mut self) {
+        self.restart_at(self.buffer.next(), Stage::Behind);
+    }
+
+    fn restart_at(&mut self, offset: i64, stage: Stage) {
+        self.buffer.restart_at(offset);
+        (self.stage, self.version) = (stage, self.version + 1);
+    }
+
+    /// Takes the end of what an earlier owner finished, and its leader epoch.
+    pub fn resume(&mut self, end: i64, leader_epoch: i32) {
+        if self.epochs.resume(end, leader_epoch) {
+            (self.validated_in, self.version) = (None, self.version + 1);
+        }
+    }
+
+    pub fn set_topic_id(&mut self, id: Option<Uuid>) {
+        self.version += u64::from(std::mem::replace(&mut self.topic_id, id) != id);
+    }
+
+    pub fn set_leader(&mut self, leader: Leader, now: Instant) -> Update {
+        let update = self.replicas.update(leader, now);
+        if update == Update::Changed {
+            (self.retry_at, self.version) = (None, self.version + 1);
+        }
+        update
+    }
+
+    pub fn prefer(&mut self, follower: NodeId, now: Instant) {
+        self.replicas.prefer(follower, now);
+        self.version += 1;
+    }
+
+    /// Returns whether it was with a follower.
+    pub fn return_to_leader(&mut self) -> bool {
+        let has_moved = self.replicas.return_to_leader();
+        self.version += u64::from(has_moved);
+        has_moved
+    }
+
+    /// Returns whether the listener has not been told of this cause yet.
+    pub fn fail(&mut self, failure: FetchFailure, now: Instant, backoff: Duration) -> bool {
+        self.return_to_leader();
+        // A fetch session would not mention a partition that has recovered and has no news.
+        if matches!(self.stage, Stage::Dry | Stage::AtEnd) {
+            self.stage = Stage::Starting;
+        }
+        (self.retry_at, self.version) = (Some(now + backoff), self.version + 1);
+        self.failure.replace(failure.clone()).is_none_or(|old| old.cause != failure.cause)
+    }
+
+    /// Returns whether there is news for the listener. It fails if the next batch is bad.
+    pub fn fetched(&mut self, records: Records, now: Instant) -> Result<bool, BadBatch> {
+        let Records { scanned, high_watermark, readable_end, is_empty, is_first } = records;
+        let has_moved = scanned.end > self.buffer.end();
+        self.high_watermark = (high_watermark >= 0).then_some(high_watermark);
+        let expected = self.buffer.batch_size();
+        self.buffer.set_batch_size(scanned.batch_size.unwrap_or(expected));
+        match scanned.fault {
+            Some(fault) if !has_moved => return Err(fault),
+            _ if !has_moved && !is_empty && is_first && self.buffer.batch_size() <= expected => {
+                return Err(BadBatch::Damaged("the broker sends only a part of it"));
+            }
+            _ => {}
+        }
+        let stage = match () {
+            // A batch that is cut off or bad lies below the end, whatever a lagging broker says.
+            () if scanned.end >= readable_end && scanned.fault.is_none() => Stage::AtEnd,
+            () if is_empty && is_first => Stage::Dry,
+            () => Stage::Behind,
+        };
+        let has_news = has_moved || self.failure.is_some() || stage != self.stage;
+        self.epochs.advance(&scanned.epochs, scanned.end, self.replicas.leader().epoch);
+        self.validated_in = self.replicas.leader().epoch;
+        self.buffer.push(scanned.batches, scanned.end, now);
+        (self.stage, self.failure, self.retry_at) = (stage, None, None);
+        self.version += u64::from(has_moved);
+        Ok(has_news)
+    }
+
+    /// The broker left out a batch, as it does if that is larger than the `asked` bytes.
+    pub fn expect_larger_batch(&mut self, asked: usize, most: usize) {
+        self.buffer.set_batch_size(asked.saturating_mul(2).min(most).max(self.buffer.batch_size()));
+    }
+
+    /// A follower may only lag, so its word does not count.
+    pub fn out_of_range(&mut self, now: Instant, backoff: Duration) {
+        match self.return_to_leader() {
+            true => self.retry_at = Some(now + backoff),
+            false => (self.stage, self.version) = (Stage::OutOfRange, self.version + 1),
+        }
+    }
+
+    /// Answers [`Need::LogStart`].
+    pub fn log_starts_at(&mut self, start: i64) {
+        let position = self.buffer.end();
+        self.stage = match start > position {
+            true => Stage::Removed(position..start),
+            // No epoch has told where this log parts from the one that was read.
+            false => Stage::Truncated(start..position),
+        };
+    }
+
+    /// Answers [`Need::EpochEnd`].
+    pub fn epoch_ends_at(&mut self, epoch: i32, end_offset: i64) {
+        match self.epochs.lost(epoch, end_offset) {
+            Some(lost) => self.stage = Stage::Truncated(lost),
+            None => self.validated_in = self.replicas.leader().epoch,
+        }
+    }
+
+    /// The listener has had all below `next`. Gives the batches that follow.
+    pub fn delivered(&mut self, next: i64, now: Instant) -> Option<Batches> {
+        self.buffer.consume(next, now);
+        self.buffer.front()
+    }
+
+    /// Tells the listener, which has had all batches, where the fetch stands.
+    pub fn report(&mut self, items: &mut Vec<Fetched>) {
+        self.buffer.set_awaited();
+        let position = self.buffer.end();
+        match self.stage.clone() {
+            Stage::AtEnd => items.push(Fetched::End(position)),
+            Stage::Behind | Stage::Dry => items.push(Fetched::Passed(position)),
+            Stage::Removed(gone) => {
+                items.extend([
+                    Fetched::Removed(gone.start..=gone.end - 1),
+                    Fetched::Passed(gone.end),
+                ]);
+                self.start(gone.end);
+            }
+            // The epochs are kept until now, since commits of the old log's offsets need them.
+            Stage::Truncated(lost) => {
+                self.epochs.truncate(lost.start);
+                self.validated_in = None;
+                self.stop();
+                items.push(Fetched::Truncated(lost));
+            }
+            Stage::Stopped | Stage::Starting | Stage::OutOfRange => {}
+        }
+        items.extend(self.failure.clone().map(Fetched::Failed));
+    }
+}

@@ -1,0 +1,148 @@
+//! A member's commit in flight.
+//!
+//! Kafka takes commits by a topic's name, so it would store an old topic's offset for a new one of
+//! that name. Each commit therefore waits for a check of the topics' ids.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::pacing::Pacing;
+use crate::client::{ClientError, Code, Entry};
+use crate::event::PartitionId;
+use crate::fetch::{self, TopicState};
+use crate::machine::listener::protocol::{
+    CommitFailure, CommitFailureKind, CommitResult, GroupResponse,
+};
+use crate::machine::{Commit, envelope};
+use crate::properties::Properties;
+
+/// A check this recent will do, so that commits in quick succession share one.
+const CHECK_HOLDS_FOR: Duration = Duration::from_millis(25);
+/// Without an answer by then the commit goes out, since the group's coordinator may still be well.
+const LONGEST_CHECK: Duration = Duration::from_secs(1);
+/// librdkafka retries silently, so a commit this slow may have been sent twice.
+const SUSPICIOUSLY_SLOW: Duration = Duration::from_secs(1);
+
+pub(super) struct Commits {
+    fetcher: Arc<fetch::Shared>,
+    pacing: Pacing,
+    partitions: Vec<PartitionId>,
+    /// The offsets, while they wait for the check.
+    unsent: Option<Vec<Entry>>,
+    /// When the commit was begun, and later when it was sent.
+    since: Instant,
+}
+
+impl Commits {
+    pub fn new(consumer: &Properties, fetcher: &Arc<fetch::Shared>, now: Instant) -> Self {
+        let (fetcher, pacing) = (fetcher.clone(), Pacing::new(consumer));
+        Self { fetcher, pacing, partitions: Vec::new(), unsent: None, since: now }
+    }
+
+    pub fn reset_backoff(&mut self) {
+        self.pacing.reset();
+    }
+
+    pub fn begin(&mut self, commits: Vec<(PartitionId, Commit)>, now: Instant) {
+        let entry = |(partition, Commit { offset, metadata })| {
+            let mut entry = Entry { metadata, ..Entry::at(&partition, offset) };
+            entry.leader_epoch = self.fetcher.leader_epoch(&partition, finished_end(&entry));
+            #[cfg(feature = "fault-injection")]
+            if super::faults::commits_early() {
+                entry.offset += i64::from(self.fetcher.has_delivered(&partition, offset));
+            }
+            (entry, partition)
+        };
+        let (entries, partitions) = commits.into_iter().map(entry).unzip();
+        (self.unsent, self.partitions, self.since) = (Some(entries), partitions, now);
+    }
+
+    pub fn next_deadline(&self) -> Option<Instant> {
+        self.unsent.as_ref().map(|_| self.since + LONGEST_CHECK)
+    }
+
+    /// Drops the commit if it is unsent and has any of these partitions. Returns whether it did.
+    pub fn withdraw(&mut self, partitions: &[PartitionId]) -> bool {
+        self.unsent.take_if(|_| partitions.iter().any(|it| self.partitions.contains(it))).is_some()
+    }
+
+    /// Once the check is over, gives the offsets to send, or why they must not be sent.
+    pub fn take_checked(&mut self, now: Instant) -> Option<Result<Vec<Entry>, ClientError>> {
+        let is_over = |_: &mut _| {
+            self.fetcher.poll_topics(recently_before(self.since))
+                || now >= self.since + LONGEST_CHECK
+        };
+        let entries = self.unsent.take_if(is_over)?;
+        self.since = now;
+        Some(entries.iter().try_for_each(|it| check_topic(&self.fetcher, it)).map(|()| entries))
+    }
+
+    /// `code` is the result of the whole request, and `results` has those of its partitions.
+    pub fn ended(&mut self, code: Code, results: &[Entry], now: Instant) -> GroupResponse {
+        let refused = results.iter().filter(|result| result.code != Code::OK);
+        let refused =
+            HashMap::<_, _>::from_iter(refused.map(|it| ((&*it.topic, it.partition), it.code)));
+        let failed = std::mem::take(&mut self.partitions).into_iter().filter_map(|partition| {
+            let code = *refused.get(&(partition.topic(), partition.partition())).unwrap_or(&code);
+            (code != Code::OK).then_some((partition, code))
+        });
+        let (partitions, codes): (Vec<_>, Vec<_>) = failed.unzip();
+        GroupResponse::CommitEnded(CommitResult {
+            retry_after: self.pacing.wait_after(&codes),
+            may_arrive_late: now - self.since >= SUSPICIOUSLY_SLOW
+                || codes.iter().any(|code| matches!(*code, Code::TIMED_OUT | Code::TRANSPORT)),
+            failures: partitions.into_iter().zip(codes.into_iter().map(commit_failure)).collect(),
+        })
+    }
+}
+
+/// Does the same for a transaction's offset: adds its leader epoch, and checks its topic. It blocks.
+pub(super) fn prepare(
+    fetcher: &fetch::Shared,
+    partition: &PartitionId,
+    entry: &mut Entry,
+) -> Result<(), ClientError> {
+    if entry.offset > 0 {
+        entry.leader_epoch = fetcher.leader_epoch(partition, finished_end(entry));
+        fetcher.check_topics(recently_before(Instant::now()), LONGEST_CHECK);
+    }
+    check_topic(fetcher, entry)
+}
+
+/// The offset after the highest one that a commit says is finished. The commit has the leader epoch
+/// of that one, so that a cut in the finished ranges is found too.
+pub(super) fn finished_end(commit: &Entry) -> i64 {
+    envelope::open(commit.offset, &commit.metadata)
+        .finished
+        .last()
+        .map_or(commit.offset, |it| it.end)
+}
+
+fn recently_before(time: Instant) -> Instant {
+    time.checked_sub(CHECK_HOLDS_FOR).unwrap_or(time)
+}
+
+fn check_topic(fetcher: &fetch::Shared, commit: &Entry) -> Result<(), ClientError> {
+    match fetcher.topic_state(&commit.topic) {
+        // The start of the log is right for any topic, and is how the listener starts over.
+        _ if finished_end(commit) == 0 => Ok(()),
+        Some(TopicState::Deleted) => Err(Code::UNKNOWN_TOPIC_OR_PARTITION.into()),
+        Some(TopicState::Recreated(_)) => Err(Code::UNKNOWN_TOPIC_ID.into()),
+        Some(TopicState::Same(_)) | None => Ok(()),
+    }
+}
+
+fn commit_failure(code: Code) -> CommitFailure {
+    let kind = match code {
+        Code::METADATA_TOO_LARGE => CommitFailureKind::MetadataTooLarge,
+        Code::UNKNOWN_MEMBER_ID => CommitFailureKind::UnknownMember,
+        Code::TOPIC_AUTHORIZATION_FAILED => CommitFailureKind::TopicDenied,
+        // The listener is about to hear of the new topic, and will then commit its start.
+        Code::UNKNOWN_TOPIC_ID => CommitFailureKind::Rebalancing,
+        _ if code.is_unknown_topic() => CommitFailureKind::TopicMissing,
+        _ if code.is_routine_for_commits() => CommitFailureKind::Rebalancing,
+        _ => CommitFailureKind::Other,
+    };
+    CommitFailure { kind, cause: ClientError::from(code).with_fix() }
+}
