@@ -21,6 +21,8 @@ const RUN_DEADLINE: Duration = Duration::from_secs(600);
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Job {
     pub brokers: String,
+    /// The broker's, as PEM, if it is reached over TLS.
+    pub certificate: Option<String>,
     pub topic: String,
     pub group: String,
     pub messages: u64,
@@ -31,6 +33,10 @@ pub struct Job {
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Work {
     Nothing,
+    /// Count and check it as bytes, without decoding.
+    Raw,
+    /// Wait this long for it, in one sleep for each batch.
+    Dawdle(Duration),
     /// Read the clock when it is handed over.
     Time,
     Sleep,
@@ -66,8 +72,23 @@ impl Outcome {
     }
 }
 
+/// How contestants reach a broker.
+#[derive(Clone)]
+pub struct Entrance {
+    pub address: String,
+    /// As in [`Job`].
+    pub certificate: Option<String>,
+}
+
+impl Entrance {
+    pub fn plaintext(address: String) -> Self {
+        Self { address, certificate: None }
+    }
+}
+
 pub struct Run<'a> {
     contestant: Contestant,
+    work: Work,
     topic: &'a Topic,
     group: Group,
     process: Child,
@@ -83,9 +104,21 @@ impl<'a> Run<'a> {
         messages: u64,
         work: Work,
     ) -> Result<Self> {
-        let group = broker.group();
+        let entrance = Entrance::plaintext(broker.address());
+        Self::start_at(entrance, contestant, broker.group(), topic, messages, work)
+    }
+
+    pub fn start_at(
+        entrance: Entrance,
+        contestant: Contestant,
+        group: Group,
+        topic: &'a Topic,
+        messages: u64,
+        work: Work,
+    ) -> Result<Self> {
         let job = Job {
-            brokers: broker.address(),
+            brokers: entrance.address,
+            certificate: entrance.certificate,
             topic: topic.name().to_owned(),
             group: group.id().to_owned(),
             messages,
@@ -96,7 +129,7 @@ impl<'a> Run<'a> {
         command.arg(serde_json::to_string(&job)?);
         command.stdout(File::create(sandbox.folder().join(OUTCOME_FILE))?);
         let process = sandbox.spawn(&mut command)?;
-        Ok(Self { contestant, topic, group, process, sandbox })
+        Ok(Self { contestant, work: job.work, topic, group, process, sandbox })
     }
 
     /// Waits until the contestant has committed all that the topic holds now.
@@ -128,7 +161,8 @@ impl<'a> Run<'a> {
         let outcome = self.wait()?;
         let Outcome { count, checksum, out_of_order, .. } = outcome;
         ensure!(count == written.count, "it handled {count} of {} orders", written.count);
-        ensure!(checksum == written.checksum, "its checksum is wrong");
+        let expected = if self.work == Work::Raw { written.raw_checksum } else { written.checksum };
+        ensure!(checksum == expected, "its checksum is wrong");
         ensure!(out_of_order == 0, "it handled {out_of_order} orders out of key order");
         let (committed, ends) = (self.group.offsets(self.topic), self.topic.end_offsets());
         ensure!(committed == ends, "it committed {committed:?} of {ends:?}");

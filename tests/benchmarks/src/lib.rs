@@ -74,9 +74,9 @@ pub fn main() -> Result<()> {
     let mut charted = Vec::new();
     for name in names {
         // Each has a broker of its own, so that none is slowed by the topics of another.
-        let broker = name.broker()?;
-        let workload = name.prepare(&broker, arguments.messages)?;
-        let report = measure(&*workload, name.contestants()[0], &entrants(name), arguments.rounds)?;
+        let (broker, entrance) = name.broker()?;
+        let workload = name.prepare(&broker, entrance, arguments.messages)?;
+        let report = measure(&*workload, &entrants(name), arguments.rounds)?;
         println!("{report}");
         charted.extend(name.is_charted().then_some(report));
     }
@@ -91,17 +91,12 @@ fn or_all<T: ValueEnum>(chosen: &[T]) -> &[T] {
     if chosen.is_empty() { T::value_variants() } else { chosen }
 }
 
-fn measure(
-    workload: &dyn Workload,
-    baseline: Contestant,
-    contestants: &[Contestant],
-    rounds: u32,
-) -> Result<Report> {
+fn measure(workload: &dyn Workload, contestants: &[Contestant], rounds: u32) -> Result<Report> {
     // Whoever came first would pay for the broker's compiler and for a cold page cache.
     eprintln!("{}: warming up", workload.title());
     workload.run(contestants[0])?;
 
-    let mut report = Report::new(workload.title(), baseline, contestants);
+    let mut report = Report::new(workload.title(), contestants);
     let mut turns = contestants.to_vec();
     for round in 1..=rounds {
         for &contestant in &turns {

@@ -9,6 +9,7 @@ pub const CUSTOMERS: usize = 10_000;
 pub const PARTITIONS: i32 = 16;
 pub const MANY_PARTITIONS: i32 = 1000;
 const SEED: u64 = 0x6b61_666b;
+const SPREAD: u64 = 0x9e37_79b9_7f4a_7c15;
 
 /// About 100 bytes as JSON. The customer is the key.
 #[derive(Serialize, Deserialize)]
@@ -33,8 +34,16 @@ impl Order {
     #[inline]
     pub fn checksum(&self) -> u64 {
         let fields = self.cents * u64::from(self.quantity) + self.sku.len() as u64;
-        self.id.wrapping_mul(0x9e37_79b9_7f4a_7c15) ^ fields
+        self.id.wrapping_mul(SPREAD) ^ fields
     }
+}
+
+/// A payload's share of the checksum of a run that does not decode: the eight bytes from the first
+/// digit of the id, and the length.
+#[inline]
+pub fn raw_checksum(payload: &[u8]) -> u64 {
+    let id = payload[r#"{"id":"#.len()..].first_chunk().expect("an order is longer");
+    u64::from_le_bytes(*id).wrapping_mul(SPREAD) ^ payload.len() as u64
 }
 
 /// The same orders in every run, with the totals that a contestant must arrive at.
@@ -43,11 +52,13 @@ pub struct Orders {
     partitions: i32,
     pub count: u64,
     pub checksum: u64,
+    pub raw_checksum: u64,
 }
 
 impl Orders {
     pub fn over(partitions: i32) -> Self {
-        Self { random: fastrand::Rng::with_seed(SEED), partitions, count: 0, checksum: 0 }
+        let random = fastrand::Rng::with_seed(SEED);
+        Self { random, partitions, count: 0, checksum: 0, raw_checksum: 0 }
     }
 
     /// The next order, of any customer.
@@ -69,6 +80,7 @@ impl Orders {
         };
         self.checksum = self.checksum.wrapping_add(order.checksum());
         let json = serde_json::to_vec(&order).expect("an order is plain data");
+        self.raw_checksum = self.raw_checksum.wrapping_add(raw_checksum(&json));
         RawRecord::new(customer as i32 % self.partitions, json).with_key(order.customer)
     }
 }

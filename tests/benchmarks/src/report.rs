@@ -20,7 +20,6 @@ impl fmt::Display for Figure {
 /// The figures of one workload. The first of each run is the one that contestants are compared by.
 pub struct Report {
     title: String,
-    baseline: Contestant,
     rows: Vec<Row>,
 }
 
@@ -46,9 +45,9 @@ impl Row {
 }
 
 impl Report {
-    pub fn new(title: String, baseline: Contestant, contestants: &[Contestant]) -> Self {
+    pub fn new(title: String, contestants: &[Contestant]) -> Self {
         let rows = contestants.iter().map(|&contestant| Row { contestant, runs: Vec::new() });
-        Self { title, baseline, rows: rows.collect() }
+        Self { title, rows: rows.collect() }
     }
 
     pub fn title(&self) -> &str {
@@ -73,13 +72,12 @@ impl Report {
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (runs, columns) = (&self.rows[0].runs, self.columns());
-        let baseline = self.rows.iter().find(|row| row.contestant == self.baseline);
-        let baseline = baseline.map(|row| row.spread(0).median);
+        let base = self.rows[0].spread(0).median;
 
         writeln!(f, "\n{}: median (range) of {} rounds\n", self.title, runs.len())?;
         write!(f, "| contestant |")?;
         columns.iter().try_for_each(|column| write!(f, " {} |", column.unit))?;
-        writeln!(f, " {} against the baseline |", columns[0].unit)?;
+        writeln!(f, " {} against the first row |", columns[0].unit)?;
         writeln!(f, "|{}", "---|".repeat(columns.len() + 2))?;
 
         for row in &self.rows {
@@ -89,12 +87,7 @@ impl fmt::Display for Report {
                 write!(f, " {median:.decimals$} ({low:.decimals$} to {high:.decimals$}) |")?;
             }
             let (median, decimals) = (row.spread(0).median, columns[0].decimals);
-            match baseline {
-                Some(base) => {
-                    writeln!(f, " {:.2}x, {:+.decimals$} |", median / base, median - base)?
-                }
-                None => writeln!(f, " |")?,
-            }
+            writeln!(f, " {:.2}x, {:+.decimals$} |", median / base, median - base)?;
         }
         Ok(())
     }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use karafka_tests::{cpu_time, peak_resident_bytes};
 
 use crate::job::{Job, Outcome, Work};
-use crate::order::{CUSTOMERS, Order, Orders, PARTITIONS};
+use crate::order::{CUSTOMERS, Order, Orders, PARTITIONS, raw_checksum};
 
 /// How many messages may sleep at once, and for how long each does.
 pub const AT_ONCE: usize = 100;
@@ -58,14 +58,25 @@ impl Tally {
     /// `called_micros` is when the contestant got the message, if the job is timed.
     #[inline]
     pub fn record(&mut self, order: &Order, called_micros: Option<u64>) {
-        self.count += 1;
-        self.checksum = self.checksum.wrapping_add(order.checksum());
-        let last_id = &self.last_id_by_customer[place(order.customer_number())];
-        self.out_of_order += u64::from(order.id <= last_id.load(Relaxed));
-        last_id.store(order.id, Relaxed);
+        self.add(order.customer_number(), order.id, order.checksum());
         if let Some(called) = called_micros.filter(|_| order.sent_micros != 0) {
             self.latencies_micros.push(called.saturating_sub(order.sent_micros));
         }
+    }
+
+    /// Without decoding, the partition stands for the customer, and the offset for the id.
+    #[inline]
+    pub fn record_raw(&mut self, partition: i32, offset: i64, payload: &[u8]) {
+        self.add(partition as usize, offset as u64 + 1, raw_checksum(payload));
+    }
+
+    #[inline]
+    fn add(&mut self, customer: usize, id: u64, checksum: u64) {
+        self.count += 1;
+        self.checksum = self.checksum.wrapping_add(checksum);
+        let last_id = &self.last_id_by_customer[place(customer)];
+        self.out_of_order += u64::from(id <= last_id.load(Relaxed));
+        last_id.store(id, Relaxed);
         self.began.get_or_insert_with(Instant::now);
     }
 

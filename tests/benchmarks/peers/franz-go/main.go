@@ -1,8 +1,11 @@
-// The drain workload on franz-go. Its arguments are the contestant's name and the job.
+// The drain workloads on franz-go. Its arguments are the contestant's name and the job.
 package main
 
 import (
 	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/binary"
 	"fmt"
 	"log"
 	"os"
@@ -18,12 +21,15 @@ import (
 )
 
 const customers, partitions = 10_000, 16
+const spread = 0x9e3779b97f4a7c15
 
 type job struct {
-	Brokers  string `json:"brokers"`
-	Topic    string `json:"topic"`
-	Group    string `json:"group"`
-	Messages uint64 `json:"messages"`
+	Brokers     string `json:"brokers"`
+	Topic       string `json:"topic"`
+	Group       string `json:"group"`
+	Messages    uint64 `json:"messages"`
+	Certificate string `json:"certificate"`
+	Work        any    `json:"work"`
 }
 
 type order struct {
@@ -53,7 +59,19 @@ type tally struct {
 	began                       time.Time
 }
 
-func (t *tally) record(records []*kgo.Record) {
+func (t *tally) add(lastID *uint64, id, checksum uint64) {
+	t.count++
+	t.checksum += checksum
+	if id <= *lastID {
+		t.outOfOrder++
+	}
+	*lastID = id
+}
+
+// What is done with the records of one partition.
+type work func(*tally, []*kgo.Record)
+
+func decode(t *tally, records []*kgo.Record) {
 	// One struct for all spares an allocation for each.
 	var o order
 	for _, record := range records {
@@ -61,13 +79,19 @@ func (t *tally) record(records []*kgo.Record) {
 		check(json.Unmarshal(record.Value, &o))
 		customer, err := strconv.Atoi(o.Customer[2:])
 		check(err)
-		t.count++
-		t.checksum += o.ID*0x9e3779b97f4a7c15 ^ (o.Cents*uint64(o.Quantity) + uint64(len(o.SKU)))
 		lastID := &lastIDByCustomer[customer%partitions][customer/partitions]
-		if o.ID <= *lastID {
-			t.outOfOrder++
+		t.add(lastID, o.ID, o.ID*spread^(o.Cents*uint64(o.Quantity)+uint64(len(o.SKU))))
+		if t.count == 1 {
+			t.began = time.Now()
 		}
-		*lastID = o.ID
+	}
+}
+
+// Without decoding, the partition stands for the customer, and the offset for the id.
+func countRaw(t *tally, records []*kgo.Record) {
+	for _, record := range records {
+		id := binary.LittleEndian.Uint64(record.Value[len(`{"id":`):])
+		t.add(&lastIDByCustomer[record.Partition][0], uint64(record.Offset)+1, id*spread^uint64(len(record.Value)))
 		if t.count == 1 {
 			t.began = time.Now()
 		}
@@ -86,13 +110,13 @@ func poll(client *kgo.Client, j job, handle func(partition int32, records []*kgo
 	}
 }
 
-func inOneLoop(client *kgo.Client, j job) []*tally {
+func inOneLoop(client *kgo.Client, j job, do work) []*tally {
 	t := &tally{}
-	poll(client, j, func(_ int32, records []*kgo.Record) { t.record(records) })
+	poll(client, j, func(_ int32, records []*kgo.Record) { do(t, records) })
 	return []*tally{t}
 }
 
-func withGoroutinePerPartition(client *kgo.Client, j job) (tallies []*tally) {
+func withGoroutinePerPartition(client *kgo.Client, j job, do work) (tallies []*tally) {
 	var workers sync.WaitGroup
 	queues := map[int32]chan []*kgo.Record{}
 	poll(client, j, func(partition int32, records []*kgo.Record) {
@@ -101,7 +125,7 @@ func withGoroutinePerPartition(client *kgo.Client, j job) (tallies []*tally) {
 			queues[partition], tallies = queue, append(tallies, t)
 			workers.Go(func() {
 				for records := range queue {
-					t.record(records)
+					do(t, records)
 				}
 			})
 		}
@@ -123,16 +147,27 @@ func main() {
 		kgo.ConsumeTopics(j.Topic),
 		kgo.ConsumeResetOffset(kgo.NewOffset().AtStart()),
 	}
-	consume := inOneLoop
-	if os.Args[1] == "tuned-franz-go" {
-		debug.SetGCPercent(400)
+	if j.Certificate != "" {
+		trusted := x509.NewCertPool()
+		trusted.AppendCertsFromPEM([]byte(j.Certificate))
+		options = append(options, kgo.DialTLSConfig(&tls.Config{RootCAs: trusted}))
+	}
+	consume, do := inOneLoop, decode
+	if j.Work == "Raw" {
+		do = countRaw
+	}
+	switch os.Args[1] {
+	case "tuned-franz-go":
 		options = append(options, kgo.FetchMaxPartitionBytes(256<<10))
+		fallthrough
+	case "large-fetch-franz-go":
+		debug.SetGCPercent(400)
 		consume = withGoroutinePerPartition
 	}
 	client, err := kgo.NewClient(options...)
 	check(err)
 
-	tallies := consume(client, j)
+	tallies := consume(client, j, do)
 	lastFinished := time.Now()
 	check(client.CommitUncommittedOffsets(context.Background()))
 	client.Close()

@@ -46,11 +46,19 @@ impl Consumer for Count {
                 self.tally.record_slept(&message.payload()?, sleep().await);
                 ctx.mark(message);
             }
+        } else if self.progress.work == Work::Raw {
+            for message in batch {
+                let payload = message.raw_payload().unwrap_or_default();
+                self.tally.record_raw(message.partition(), message.offset(), payload);
+            }
         } else {
             let called = (self.progress.work == Work::Time).then(now_micros);
             for message in batch {
                 self.tally.record(&message.payload()?, called);
             }
+        }
+        if let Work::Dawdle(each) = self.progress.work {
+            tokio::time::sleep(each * batch.len() as u32).await;
         }
         if let Work::CopyTo(topic) = &self.progress.work {
             let copy = |message: Message<'_, Order>| {
@@ -151,6 +159,10 @@ async fn run_with(
         "orders",
         &job.topic,
     );
+    let config = match &job.certificate {
+        Some(pem) => config.kafka("security.protocol", "ssl").kafka("ssl.ca.pem", pem),
+        None => config,
+    };
     let app = App::with_state(routes, progress.clone()).config(config).start().await?;
     let (scraping, done) = mpsc::channel();
     let scraper = app.http_address().map(|server| thread::spawn(move || scrape(server, &done)));

@@ -31,12 +31,12 @@ pub enum Contestant {
     FranzGo,
     /// The same with smaller fetches, a lazier collector and a goroutine for each partition
     TunedFranzGo,
+    /// The same with fetches of the default size
+    LargeFetchFranzGo,
     /// A loop on the Java client
     Java,
     /// A typed route with default settings
     Karafka,
-    /// The same with jemalloc as the allocator
-    Jemalloc,
     /// The route with `http` on, and a scrape of `/metrics` each second
     Scraped,
     /// The route with 16 lanes and `keys_per_call = 500`
@@ -70,9 +70,9 @@ impl Contestant {
             Self::RuststreamWorkers => "RustStream, 100 keyed workers",
             Self::FranzGo => "franz-go, defaults",
             Self::TunedFranzGo => "franz-go, tuned",
+            Self::LargeFetchFranzGo => "franz-go, tuned, fetches of 1 MiB",
             Self::Java => "Java client, tuned",
             Self::Karafka => "karafka route, defaults",
-            Self::Jemalloc => "karafka route, jemalloc",
             Self::Scraped => "karafka route, scraped each second",
             Self::BulkLanes => "karafka route, 16 lanes of 500 keys",
             Self::HashedTasks => "rdkafka, keys hashed to 100 tasks",
@@ -98,9 +98,8 @@ impl Contestant {
 
     pub fn program(self) -> Program {
         match self {
-            Self::Jemalloc => Program::With("jemalloc"),
             Self::Ruststream | Self::RuststreamWorkers => Program::With("ruststream"),
-            Self::FranzGo | Self::TunedFranzGo => Program::Go,
+            Self::FranzGo | Self::TunedFranzGo | Self::LargeFetchFranzGo => Program::Go,
             Self::Java => Program::Java,
             _ => Program::This,
         }
@@ -119,7 +118,7 @@ impl Contestant {
         match self {
             Self::Loop => rdkafka_loop::with_defaults(job).await,
             Self::TunedLoop => rdkafka_loop::tuned(job).await,
-            Self::Karafka | Self::Jemalloc | Self::Copy => {
+            Self::Karafka | Self::Copy => {
                 karafka_route::run(karafka_route::plain::routes(), job).await
             }
             Self::Scraped => karafka_route::run_scraped(karafka_route::plain::routes(), job).await,

@@ -5,14 +5,16 @@ use karafka_tests::{Broker, Topic};
 
 use super::{Workload, with_costs};
 use crate::contestants::Contestant;
-use crate::job::{Outcome, Run, Work};
+use crate::job::{Entrance, Outcome, Run, Work};
 use crate::order::{Orders, PARTITIONS};
 use crate::report::Figure;
 
 pub struct Drain<'a> {
     name: &'static str,
     pub broker: &'a Broker,
-    topic: Topic,
+    entrance: Entrance,
+    work: Work,
+    pub topic: Topic,
     pub written: Orders,
 }
 
@@ -23,17 +25,37 @@ impl<'a> Drain<'a> {
         Self { name, ..Self::over(PARTITIONS, broker, messages.unwrap_or(Self::MESSAGES)) }
     }
 
+    pub fn zstd(broker: &'a Broker, messages: Option<u64>) -> Self {
+        let messages = messages.unwrap_or(Self::MESSAGES);
+        Self { name: "drain with zstd", ..Self::compressed("zstd", PARTITIONS, broker, messages) }
+    }
+
+    pub fn at(self, entrance: Entrance) -> Self {
+        Self { entrance, ..self }
+    }
+
+    pub fn doing(self, work: Work) -> Self {
+        Self { work, ..self }
+    }
+
     pub fn over(partitions: i32, broker: &'a Broker, messages: u64) -> Self {
+        Self::compressed("lz4", partitions, broker, messages)
+    }
+
+    pub fn compressed(codec: &str, partitions: i32, broker: &'a Broker, messages: u64) -> Self {
         let topic = broker.topic(partitions);
-        let writer = topic.writer(&super::BACKLOG);
+        let writer = topic.writer(&[&super::BACKLOG[..], &[("compression.type", codec)]].concat());
         let mut written = Orders::over(partitions);
         (0..messages).for_each(|_| writer.write(&written.next(0)));
         writer.flush();
-        Self { name: "drain", broker, topic, written }
+        let entrance = Entrance::plaintext(broker.address());
+        Self { name: "drain", broker, entrance, work: Work::Nothing, topic, written }
     }
 
     pub fn outcome(&self, contestant: Contestant, work: Work) -> Result<Outcome> {
-        let run = Run::start(contestant, self.broker, &self.topic, self.written.count, work)?;
+        let (entrance, group) = (self.entrance.clone(), self.broker.group());
+        let run =
+            Run::start_at(entrance, contestant, group, &self.topic, self.written.count, work)?;
         run.finish(&self.written)
     }
 
@@ -50,6 +72,6 @@ impl Workload for Drain<'_> {
     }
 
     fn run(&self, contestant: Contestant) -> Result<Vec<Figure>> {
-        self.run_with(contestant, Work::Nothing)
+        self.run_with(contestant, self.work.clone())
     }
 }

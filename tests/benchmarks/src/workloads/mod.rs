@@ -8,6 +8,8 @@ mod keyed;
 mod latency;
 mod scale;
 mod schedules;
+mod slow;
+mod tls;
 mod transactions;
 
 use anyhow::Result;
@@ -16,7 +18,7 @@ use karafka_tests::{Broker, BrokerOptions, MIB, Tuning};
 
 use self::drain::Drain;
 use crate::contestants::Contestant;
-use crate::job::Outcome;
+use crate::job::{Entrance, Outcome, Work};
 use crate::report::Figure;
 
 /// How a backlog is written. Batches close by count rather than by time, so the log is alike on
@@ -41,6 +43,14 @@ pub trait Workload {
 pub enum Name {
     /// Messages a second from a backlog
     Drain,
+    /// Drain, over TLS
+    DrainTls,
+    /// Drain, of batches that are compressed with zstd
+    DrainZstd,
+    /// Drain, without decoding
+    DrainRaw,
+    /// Bytes fetched for each byte of the log, by slow consumers on 64 partitions and on 256
+    Slow,
     /// From the send to the start of the call, at 1,000 messages a second
     Latency,
     /// One partition of messages that sleep, over 1,000 equally likely keys
@@ -66,7 +76,7 @@ pub enum Name {
 }
 
 impl Name {
-    /// Those that can do it. The first is the baseline.
+    /// Those that can do it. The others are compared with the first that is chosen.
     pub fn contestants(self) -> &'static [Contestant] {
         use Contestant::*;
         match self {
@@ -75,21 +85,25 @@ impl Name {
                 Loop,
                 Ruststream,
                 Java,
-                FranzGo,
                 TunedFranzGo,
+                FranzGo,
                 Karafka,
-                Jemalloc,
                 Scraped,
                 BulkLanes,
             ],
+            Self::DrainTls | Self::DrainZstd | Self::DrainRaw => {
+                &[TunedFranzGo, LargeFetchFranzGo, FranzGo, Karafka]
+            }
             Self::Latency => &[TunedLoop, Loop, Karafka],
             Self::KeyedUniform | Self::KeyedSkewed | Self::KeyedHot => {
                 &[HashedTasks, RuststreamWorkers, Lanes]
             }
             Self::Backlog | Self::Partitions => &[Karafka, Lanes],
             Self::Idle => &[TunedLoop, Loop, Karafka],
-            Self::Check => &[Karafka],
-            Self::Connections => &[Karafka, TwoConnections, FourConnections],
+            Self::Check | Self::Slow => &[Karafka],
+            Self::Connections => {
+                &[TunedFranzGo, LargeFetchFranzGo, Karafka, TwoConnections, FourConnections]
+            }
             Self::Transactions => &[Copy, TransactionalCopy, LargeTransactions],
             Self::Schedules => &[Scheduler, SchedulerOf16],
         }
@@ -100,18 +114,32 @@ impl Name {
         matches!(self, Self::Drain | Self::KeyedUniform | Self::KeyedSkewed | Self::KeyedHot)
     }
 
-    pub fn broker(self) -> Result<Broker> {
-        let tuning = match self {
-            Self::Connections => return connections::distant_broker(),
-            Self::Schedules => Tuning::ShortPauses,
-            _ => Tuning::Throughput,
+    pub fn broker(self) -> Result<(Broker, Entrance)> {
+        let tuned = |tuning| Broker::start(BrokerOptions { tuning, ..BrokerOptions::default() });
+        let broker = match self {
+            Self::DrainTls => return tls::broker(),
+            Self::Connections => connections::distant_broker()?,
+            Self::Schedules => tuned(Tuning::ShortPauses)?,
+            _ => tuned(Tuning::Throughput)?,
         };
-        Broker::start(BrokerOptions { tuning, ..BrokerOptions::default() })
+        let entrance = Entrance::plaintext(broker.address());
+        Ok((broker, entrance))
     }
 
-    pub fn prepare(self, broker: &Broker, messages: Option<u64>) -> Result<Box<dyn Workload + '_>> {
+    pub fn prepare(
+        self,
+        broker: &Broker,
+        entrance: Entrance,
+        messages: Option<u64>,
+    ) -> Result<Box<dyn Workload + '_>> {
         Ok(match self {
             Self::Drain => Box::new(Drain::new("drain", broker, messages)),
+            Self::DrainTls => Box::new(Drain::new("drain over TLS", broker, messages).at(entrance)),
+            Self::DrainZstd => Box::new(Drain::zstd(broker, messages)),
+            Self::DrainRaw => {
+                Box::new(Drain::new("drain of raw bytes", broker, messages).doing(Work::Raw))
+            }
+            Self::Slow => Box::new(slow::Slow::new(broker, messages)?),
             Self::Latency => Box::new(latency::Latency::new(broker, messages.unwrap_or(10_000))),
             Self::KeyedUniform => Box::new(keyed::Keyed::new(broker, &keyed::UNIFORM, messages)),
             Self::KeyedSkewed => Box::new(keyed::Keyed::new(broker, &keyed::SKEWED, messages)),
