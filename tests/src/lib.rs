@@ -14,7 +14,9 @@ mod sandbox;
 mod usage;
 mod wait;
 
-pub use broker::{Broker, BrokerOptions, Cluster, Door, SecuredBroker, Tuning, kafka_class_path};
+pub use broker::{
+    Broker, BrokerOptions, Cluster, Door, Election, SecuredBroker, Tuning, kafka_class_path,
+};
 pub use client::{
     Commit, Follower, Group, GroupMember, RawRecord, Right, Topic, Writer, fresh_name,
 };

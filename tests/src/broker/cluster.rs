@@ -3,11 +3,18 @@
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::thread;
+use std::time::Duration;
 
 use anyhow::{Result, bail};
+use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
+use rdkafka::consumer::Consumer;
+use rdkafka::metadata::MetadataPartition;
 
 use super::{Broker, BrokerOptions, LOG_FILE};
-use crate::send_signal;
+use crate::client::{bystander, client_config};
+use crate::{DEADLINE, Topic, block_on, eventually_within, send_signal};
+
+const METADATA_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// A cluster that keeps three copies of everything, and outlasts the loss of any one node.
 #[derive(Debug)]
@@ -29,7 +36,8 @@ impl Cluster {
         thread::scope(|scope| {
             let formats = nodes.iter().enumerate().map(|(id, node)| {
                 let shared = include_str!("cluster.properties").to_owned();
-                let settings = [shared, voters.clone(), format!("node.id={id}")];
+                let own = format!("node.id={id}\nbroker.rack={}", Self::rack(id));
+                let settings = [shared, voters.clone(), own];
                 scope.spawn(move || node.format_storage(&settings, &[]))
             });
             let formats: Vec<_> = formats.collect();
@@ -38,6 +46,61 @@ impl Cluster {
         nodes.iter_mut().try_for_each(Broker::spawn)?;
         nodes.iter_mut().try_for_each(Broker::wait_until_ready)?;
         Ok(Self { nodes })
+    }
+
+    /// The rack that a node has to itself.
+    pub fn rack(id: usize) -> String {
+        format!("rack-{id}")
+    }
+
+    /// Creates a topic with replicas on two nodes, of which the first leads, and one is enough.
+    #[track_caller]
+    pub fn topic_on(nodes: [usize; 2], address: &str, name: &str, partitions: i32) -> Topic {
+        let admin: AdminClient<_> = client_config(address).create().expect("valid settings");
+        let nodes = nodes.map(|id| id as i32);
+        let replicas = vec![&nodes[..]; partitions as usize];
+        let new = NewTopic::new(name, partitions, TopicReplication::Variable(&replicas));
+        let new = new.set("min.insync.replicas", "1");
+        let results = block_on(admin.create_topics([&new], &Self::admin_options()));
+        results.expect("an answer").remove(0).expect("a new topic");
+        Topic::existing(address, name, partitions)
+    }
+
+    pub(super) fn admin_options() -> AdminOptions {
+        AdminOptions::new().request_timeout(Some(DEADLINE / 2))
+    }
+
+    /// Waits until the node at `address` says of each partition, with its topic, what is wanted.
+    #[track_caller]
+    pub fn wait_for_partitions(
+        address: &str,
+        what: &str,
+        is_wanted: impl Fn(&str, &MetadataPartition) -> bool,
+    ) {
+        eventually_within(DEADLINE * 3, what, || {
+            std::thread::sleep(Duration::from_millis(100));
+            // A client that has learnt of the other nodes may ask a frozen one.
+            let metadata = bystander(address, "metadata").fetch_metadata(None, METADATA_TIMEOUT);
+            for topic in metadata.map_err(|error| error.to_string())?.topics() {
+                if let Some(it) = topic.partitions().iter().find(|it| !is_wanted(topic.name(), it))
+                {
+                    return Err(format!(
+                        "{} led by {} with {:?}",
+                        topic.name(),
+                        it.leader(),
+                        it.isr()
+                    ));
+                }
+            }
+            Ok(())
+        });
+    }
+
+    /// Waits until every replica is in sync.
+    #[track_caller]
+    pub fn wait_until_in_sync(address: &str) {
+        let is_whole = |_: &str, it: &MetadataPartition| it.isr().len() == it.replicas().len();
+        Self::wait_for_partitions(address, "all replicas in sync", is_whole);
     }
 
     /// Where each node listens for clients.

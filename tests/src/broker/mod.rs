@@ -1,6 +1,7 @@
 //! One node of Apache Kafka, in a process of its own.
 
 mod cluster;
+mod election;
 mod jars;
 mod java;
 mod secured;
@@ -16,6 +17,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 
 pub use self::cluster::Cluster;
+pub use self::election::Election;
 pub use self::jars::class_path as kafka_class_path;
 use self::java::Java;
 pub use self::java::Tuning;

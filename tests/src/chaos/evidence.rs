@@ -17,6 +17,8 @@ pub(super) struct Evidence {
     pub lives: Vec<Life>,
     pub strikes: Vec<Strike>,
     pub topics: Topics,
+    /// Whether the app [`OTHER_BUILD`](super::plan::OTHER_BUILD) was of another build.
+    pub is_mixed: bool,
 }
 
 /// What the feeder knows.
@@ -85,6 +87,8 @@ impl Strike {
 pub(super) struct Topics {
     /// These have no gaps, so an index is an offset.
     pub inputs: BTreeMap<Place, Vec<Input>>,
+    /// In their place for the fragile routes: the log before each fault that rewrote it, and at the end.
+    pub snapshots: BTreeMap<Place, Vec<Snapshot>>,
     /// Every commit that the brokers stored, in their order.
     pub commits: BTreeMap<Place, Vec<StoredCommit>>,
     /// In order for each partition of the input.
@@ -92,7 +96,14 @@ pub(super) struct Topics {
     pub dispatches: Vec<Dispatch>,
 }
 
-#[derive(Clone, Debug)]
+/// A log, as it was at this time or a moment later.
+#[derive(Serialize)]
+pub(super) struct Snapshot {
+    pub at: Time,
+    pub log: Vec<Input>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub(super) struct Input {
     pub key: String,
     pub number: u64,
@@ -120,6 +131,9 @@ impl Evidence {
         let commits = self.topics.commits.iter();
         let commits = commits.flat_map(|(place, all)| all.iter().map(move |it| (place, it)));
         save_lines(&folder.join("commits.jsonl"), commits)?;
+        let snapshots = self.topics.snapshots.iter();
+        let snapshots = snapshots.flat_map(|(place, all)| all.iter().map(move |it| (place, it)));
+        save_lines(&folder.join("snapshots.jsonl"), snapshots)?;
         save_lines(&folder.join("outputs.jsonl"), &self.topics.outputs)?;
         save_lines(&folder.join("orders.jsonl"), &self.fed.orders)?;
         save_lines(&folder.join("dispatches.jsonl"), &self.topics.dispatches)

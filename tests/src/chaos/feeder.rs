@@ -8,13 +8,15 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use fastrand::Rng;
-use rdkafka::producer::{BaseRecord, DeliveryResult, Producer, ProducerContext, ThreadedProducer};
+use rdkafka::producer::{
+    BaseRecord, DefaultProducerContext, DeliveryResult, Producer, ProducerContext, ThreadedProducer,
+};
 use rdkafka::{ClientContext, Message};
 
 use super::RECOVERY_DEADLINE;
 use super::evidence::{Fed, Order};
 use super::journal::{Time, now};
-use super::workload::{DISPATCHES, Place, Route};
+use super::workload::{DISPATCHES, Place, Route, fragile_key};
 use crate::client::client_config;
 
 const TICK: Duration = Duration::from_millis(400);
@@ -24,6 +26,7 @@ const PER_TICK: [(Route, usize); 4] = [
     (Route::Checkpointing, 10),
     (Route::Transactional, 10),
 ];
+const FRAGILE_PER_TICK: usize = 4;
 const KEYS: i32 = 32;
 /// The key chooses its partition.
 const INBOX: Place = Place(Route::Scheduled, -1);
@@ -43,9 +46,16 @@ impl Feeder {
             .set("socket.timeout.ms", "5000")
             .set("topic.metadata.refresh.interval.ms", "2000")
             .create_with_context(Receipts::default())?;
+        // An idempotent producer can fail for good when its log is cut.
+        let careless = client_config(address)
+            .set("message.timeout.ms", "3000")
+            .set("socket.timeout.ms", "3000")
+            .set("topic.metadata.refresh.interval.ms", "2000")
+            .create()?;
         let partitions = Route::NUMBERED.map(|route| (route, route.first_partitions())).into();
         let source = Source {
             producer,
+            careless,
             random: Rng::with_seed(seed),
             partitions,
             last: 0,
@@ -88,6 +98,8 @@ impl ProducerContext for Receipts {
 
 struct Source {
     producer: ThreadedProducer<Receipts>,
+    /// For the fragile routes, which are judged by what their logs hold.
+    careless: ThreadedProducer<DefaultProducerContext>,
     random: Rng,
     partitions: BTreeMap<Route, i32>,
     /// The last number given to a message or an order.
@@ -112,6 +124,10 @@ impl Source {
                     self.send(place, &format!("k{key}"), Some(self.last.to_string().as_bytes()))?;
                 }
             }
+            Route::FRAGILE
+                .repeat(FRAGILE_PER_TICK)
+                .into_iter()
+                .for_each(|it| self.send_fragile(it));
             if backlog(INBOX) < 3 {
                 self.order(self.last + 1, true)?;
                 let due: Vec<_> = self.later.extract_if(.., |(at, _)| *at <= now()).collect();
@@ -122,6 +138,7 @@ impl Source {
             }
         }
         self.producer.flush(RECOVERY_DEADLINE).context("the brokers do not take the input")?;
+        self.careless.flush(RECOVERY_DEADLINE).context("the fragile input is still on its way")?;
         let Receipts { numbers, orders, .. } = &**self.producer.context();
         let orders = orders.lock().unwrap().values().cloned().collect();
         Ok(Fed { receipts: numbers.lock().unwrap().clone(), orders })
@@ -152,6 +169,15 @@ impl Source {
                 known.into_iter().for_each(|it| *it = (*it).max(topic.partitions().len() as i32));
             }
         }
+    }
+
+    fn send_fragile(&mut self, route: Route) {
+        self.last += 1;
+        let (payload, partition) =
+            (self.last.to_string(), self.random.i32(0..route.first_partitions()));
+        let record = BaseRecord::to(route.topic()).key(fragile_key(self.last)).payload(&payload);
+        // The topic may be gone just now.
+        let _ = self.careless.send(record.partition(partition));
     }
 
     fn send(&self, place: Place, key: &str, payload: Option<&[u8]>) -> Result<()> {

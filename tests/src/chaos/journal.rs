@@ -9,7 +9,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::workload::Place;
+use super::workload::{Place, Route};
 
 /// Milliseconds since 1970, on the clock that the apps and the brokers share.
 pub type Time = i64;
@@ -39,10 +39,20 @@ pub enum Note {
     Began(Place, TenureId),
     /// A handler took up a message. If it keeps a sum, `sum` is that of the messages before.
     Started { tenure: TenureId, offset: i64, number: u64, sum: Option<u64> },
-    /// It is about to mark that message.
-    Finished { tenure: TenureId, offset: i64 },
+    /// It is about to mark that message. Builds without the fragile routes leave the number out.
+    Finished {
+        tenure: TenureId,
+        offset: i64,
+        #[serde(default)]
+        number: u64,
+    },
     /// It failed, panicked or was cancelled instead.
-    Dropped { tenure: TenureId, offset: i64 },
+    Dropped {
+        tenure: TenureId,
+        offset: i64,
+        #[serde(default)]
+        number: u64,
+    },
     /// The runtime warned that a drain of this consumer group ran out of time.
     Overdue { group: String },
     /// The runtime let go of a partition.
@@ -51,6 +61,8 @@ pub enum Note {
     Stopping,
     /// Multiplexing added or removed a connection.
     Scaled,
+    /// The runtime reported that a log of this route was cut or created anew.
+    Rewound(Route),
     /// Something that no fault of the run can explain, such as a panic in the runtime.
     Alarm(String),
 }

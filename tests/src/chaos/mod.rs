@@ -9,6 +9,7 @@ pub mod journal;
 mod observer;
 mod plan;
 mod report;
+mod rewrite;
 mod stage;
 mod stored_commit;
 pub mod workload;
@@ -48,12 +49,14 @@ pub struct Options {
     pub plants_early_commits: bool,
     /// The program that is the app if it finds [`workload::VARIANT_VARIABLE`].
     pub app: PathBuf,
+    /// The same program from another build, which one of the apps then runs.
+    pub other_build: Option<PathBuf>,
 }
 
 /// Runs it and judges it, with the evidence in `folder`. An error means that there is no verdict.
 pub fn run(options: &Options, folder: &Path) -> Result<Report> {
     let variant = Variant::of(options.seed, options.plants_early_commits);
-    let mut stage = Stage::set_up(&options.app, variant, folder)?;
+    let mut stage = Stage::set_up(options, variant, folder)?;
     let mut observer = Observer::new(&stage.address());
     let feeder = Feeder::start(&stage.address(), options.seed)?;
 
@@ -67,13 +70,17 @@ pub fn run(options: &Options, folder: &Path) -> Result<Report> {
 
     let fed = feeder.finish()?;
     if outcome.is_none() {
+        // A commit beyond the end is one that the apps have yet to take back, after a cut.
         let awaited = |observer: &Observer| {
-            Ok(checker::awaited_schedule(&fed.orders, &observer.dispatches()?))
+            let schedule = checker::awaited_schedule(&fed.orders, &observer.dispatches()?);
+            Ok(schedule.or(observer.astray(&observer.input_ends()?, i64::ne)?))
         };
         outcome = recover(&mut stage, &mut observer, awaited)?;
     }
     let (lives, strikes) = stage.stop_apps()?;
-    let evidence = Evidence { fed, lives, strikes, topics: observer.read_all()? };
+    let topics = observer.read_all(stage.take_snapshots())?;
+    let is_mixed = options.other_build.is_some();
+    let evidence = Evidence { fed, lives, strikes, topics, is_mixed };
 
     let mut verdict = checker::judge(&evidence);
     verdict.violations.splice(0..0, outcome.map(|what| Violation { breach: Breach::Stuck, what }));
@@ -109,7 +116,7 @@ fn recover(
         }
         let missing = match &ends {
             Some(ends) => observer
-                .lagging(ends)
+                .astray(ends, i64::lt)
                 .and_then(|it| it.map_or_else(|| awaited(observer), |it| Ok(Some(it)))),
             None => Ok(Some("the brokers do not tell where the topics end".to_owned())),
         };

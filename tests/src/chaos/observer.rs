@@ -8,7 +8,8 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::KafkaError;
 use rdkafka::{Message, Offset, TopicPartitionList};
 
-use super::evidence::{Dispatch, Input, Topics};
+use super::evidence::{Dispatch, Input, Snapshot, Topics};
+use super::journal::now;
 use super::stored_commit;
 use super::workload::{DISPATCHES, OUTPUTS, Place, Route};
 use crate::client::{bystander, bystander_config};
@@ -45,8 +46,12 @@ impl Observer {
         Ok(ends)
     }
 
-    /// Names the partitions whose commit has not reached these ends, if there are any.
-    pub fn lagging(&self, ends: &BTreeMap<Place, i64>) -> Result<Option<String>> {
+    /// Names the partitions whose commit is wrong for their end, if there are any.
+    pub fn astray(
+        &self,
+        ends: &BTreeMap<Place, i64>,
+        is_wrong: fn(&i64, &i64) -> bool,
+    ) -> Result<Option<String>> {
         let mut lagging = Vec::new();
         for (&group, bystander) in &self.bystanders {
             let (mut list, mut wanted) = (TopicPartitionList::new(), Vec::new());
@@ -59,7 +64,9 @@ impl Observer {
             for (place, end) in wanted {
                 let found = stored.find_partition(place.0.topic(), place.1);
                 let offset = found.and_then(|it| it.offset().to_raw()).unwrap_or(0).max(0);
-                lagging.extend((offset < end).then(|| format!("{place} is at {offset} of {end}")));
+                lagging.extend(
+                    is_wrong(&offset, &end).then(|| format!("{place} is at {offset} of {end}")),
+                );
             }
         }
         Ok((!lagging.is_empty()).then(|| lagging.join(", ")))
@@ -72,18 +79,36 @@ impl Observer {
         self.read(DISPATCHES)?.into_iter().map(dispatch).collect()
     }
 
-    /// For when the apps and the feeder have ended.
-    pub fn read_all(&self) -> Result<Topics> {
+    /// What each partition of a route holds now.
+    pub fn snapshots(&self, route: Route) -> Result<BTreeMap<Place, Snapshot>> {
+        let (at, mut all) = (now(), BTreeMap::new());
+        let empty = || Snapshot { at, log: Vec::new() };
+        if route.is_fragile() {
+            all.extend((0..route.first_partitions()).map(|it| (Place(route, it), empty())));
+        }
+        for (offset, record) in self.read(route.topic())? {
+            let place = Place(route, record.partition);
+            let log = &mut all.entry(place).or_insert_with(empty).log;
+            ensure!(offset == log.len() as i64, "{place} has a gap before offset {offset}");
+            let key = String::from_utf8(record.key.clone().unwrap_or_default())?;
+            log.push(Input { key, number: number(&record)? });
+        }
+        Ok(all)
+    }
+
+    /// For when the apps and the feeder have ended. It adds the last snapshots to these.
+    pub fn read_all(&self, snapshots: BTreeMap<Place, Vec<Snapshot>>) -> Result<Topics> {
         let read = |topic| eventually_within(DEADLINE * 2, topic, || self.read(topic));
         let dispatches = eventually_within(DEADLINE * 2, DISPATCHES, || self.dispatches());
-        let mut topics = Topics { dispatches, ..Topics::default() };
-        for route in Route::NUMBERED {
-            for (offset, record) in read(route.topic()) {
-                let place = Place(route, record.partition);
-                let log = topics.inputs.entry(place).or_default();
-                ensure!(offset == log.len() as i64, "{place} has a gap before offset {offset}");
-                let key = String::from_utf8(record.key.clone().unwrap_or_default())?;
-                log.push(Input { key, number: number(&record)? });
+        let mut topics = Topics { dispatches, snapshots, ..Topics::default() };
+        for route in Route::NUMBERED.into_iter().chain(Route::FRAGILE) {
+            for (place, last) in
+                eventually_within(DEADLINE * 2, route.topic(), || self.snapshots(route))
+            {
+                match route.is_fragile() {
+                    true => topics.snapshots.entry(place).or_default().push(last),
+                    false => _ = topics.inputs.insert(place, last.log),
+                }
             }
         }
         for (_, record) in read(OUTPUTS) {

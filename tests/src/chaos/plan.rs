@@ -8,6 +8,8 @@ use super::workload::Route;
 use crate::Cluster;
 
 pub(super) const APPS: usize = 3;
+/// The app that runs another build, if the run has one.
+pub(super) const OTHER_BUILD: usize = 0;
 /// How long a broker is taken to need before it is in step again.
 const CONVALESCENCE: Duration = Duration::from_secs(8);
 
@@ -22,6 +24,10 @@ pub(super) enum Fault {
         trouble: Trouble,
     },
     AddPartition(Route),
+    /// Cuts the logs of the fragile routes. It freezes two brokers, one after the other.
+    UncleanElection,
+    /// Deletes a fragile route's topic, and creates it again.
+    Recreate(Route),
 }
 
 /// What happens to a process.
@@ -54,7 +60,19 @@ impl Fault {
             Self::Link { trouble: Trouble::Delay(_), .. } => "link delayed",
             Self::Link { trouble: Trouble::Stall, .. } => "link stalled",
             Self::AddPartition(_) => "partition added",
+            Self::UncleanElection => "unclean election",
+            Self::Recreate(_) => "topic recreated",
         }
+    }
+
+    /// Whether it takes messages out of this route's logs.
+    pub fn rewrites(self, route: Route) -> bool {
+        self == Self::Recreate(route) || self == Self::UncleanElection && route.is_fragile()
+    }
+
+    /// Whether it needs all brokers, and ends when its steps are done.
+    pub fn is_rewrite(self) -> bool {
+        matches!(self, Self::UncleanElection | Self::Recreate(_))
     }
 
     /// Whether it can cost this app its partitions without the app's knowing.
@@ -63,8 +81,8 @@ impl Fault {
             // A delay is far shorter than a session.
             Self::Link { trouble: Trouble::Delay(_), .. } => false,
             Self::App(app, Blow::Freeze) | Self::Link { app, .. } => app == victim,
-            Self::Broker(..) => true,
-            Self::App(..) | Self::AddPartition(_) => false,
+            Self::Broker(..) | Self::UncleanElection => true,
+            Self::App(..) | Self::AddPartition(_) | Self::Recreate(_) => false,
         }
     }
 
@@ -72,7 +90,7 @@ impl Fault {
     pub fn can_hold_up_requests(self, sender: usize) -> bool {
         match self {
             Self::Link { app, trouble: Trouble::Stall, .. } => app == sender,
-            other => matches!(other, Self::Broker(_, Blow::Freeze)),
+            other => matches!(other, Self::Broker(_, Blow::Freeze) | Self::UncleanElection),
         }
     }
 
@@ -82,6 +100,9 @@ impl Fault {
             (Self::App(a, _), Self::App(b, _)) | (Self::Broker(a, _), Self::Broker(b, _)) => a == b,
             (Self::Link { app: a, trouble, .. }, Self::Link { app: b, .. }) => {
                 a == b && trouble != Trouble::Cut
+            }
+            (rewrite, other) | (other, rewrite) if rewrite.is_rewrite() => {
+                other.is_rewrite() || matches!(other, Self::Broker(..))
             }
             _ => false,
         }
@@ -99,7 +120,7 @@ pub(super) struct Planned {
 type Card = fn(&mut Rng) -> Fault;
 
 /// Faults are dealt from a deck, so that a minute has nearly every kind.
-const DECK: [(usize, Card); 10] = [
+const DECK: [(usize, Card); 12] = [
     (3, |random| Fault::App(random.usize(..APPS), Blow::Kill)),
     (2, |random| Fault::App(random.usize(..APPS), Blow::Stop)),
     (2, |random| Fault::App(random.usize(..APPS), Blow::Freeze)),
@@ -111,6 +132,8 @@ const DECK: [(usize, Card); 10] = [
     (2, |random| link(Trouble::Stall, random)),
     // Not for the scheduler, which would stop, as its manual says.
     (1, |random| Fault::AddPartition(Route::NUMBERED[random.usize(..Route::NUMBERED.len())])),
+    (1, |_| Fault::UncleanElection),
+    (1, |random| Fault::Recreate(Route::FRAGILE[random.usize(..Route::FRAGILE.len())])),
 ];
 
 fn link(trouble: Trouble, random: &mut Rng) -> Fault {
@@ -136,6 +159,9 @@ impl Planner {
             let fault = card(&mut self.random);
             let lasts = match fault {
                 Fault::Link { trouble: Trouble::Cut, .. } | Fault::AddPartition(_) => 0,
+                // About as long as their steps take.
+                Fault::UncleanElection => 20_000,
+                Fault::Recreate(_) => 3_000,
                 // On both sides of the timeouts of sessions and of requests.
                 _ => self.random.u64(500..14_000),
             };

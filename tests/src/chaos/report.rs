@@ -35,6 +35,9 @@ impl Report {
 
         let inputs =
             topics.inputs.iter().flat_map(|(place, log)| log.iter().map(|_| place.0.topic()));
+        let last = topics.snapshots.iter().filter_map(|(place, all)| Some((place, all.last()?)));
+        let inputs =
+            inputs.chain(last.flat_map(|(place, it)| it.log.iter().map(|_| place.0.topic())));
         let dispatches = topics.dispatches.iter().map(|_| Route::Scheduled.topic());
         let ends = lives.iter().map(|life| match life.end {
             End::Clean => "stopped cleanly",
@@ -48,11 +51,12 @@ impl Report {
             Note::Released { is_lost: true, .. } => Some("partitions lost"),
             Note::Overdue { .. } => Some("drains overdue"),
             Note::Scaled => Some("connections scaled"),
+            Note::Rewound(_) => Some("rewrites reported"),
             Note::Dropped { .. } => Some("handlers failed"),
             _ => None,
         });
         let tally = &verdict.tally;
-        let rows = vec![
+        let mut rows = vec![
             ("run", run),
             ("faults", counted(strikes.iter().map(|strike| strike.fault.kind()))),
             ("processes", counted(ends)),
@@ -67,6 +71,13 @@ impl Report {
                 format!(
                     "{} called off in time, {} too late to tell",
                     tally.called_off, tally.raced
+                ),
+            ),
+            (
+                "rewrites",
+                format!(
+                    "{} messages left their log, {} of them finished; {} came again near a rewrite",
+                    tally.vanished, tally.vanished_finished, tally.rewound
                 ),
             ),
             (
@@ -85,6 +96,13 @@ impl Report {
                 ),
             ),
         ];
+        if evidence.is_mixed {
+            let [to, from] = tally.handovers;
+            rows.push((
+                "builds",
+                format!("{to} clean handovers to the other build, {from} from it"),
+            ));
+        }
         Self { rows, verdict }
     }
 

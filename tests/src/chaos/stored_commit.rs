@@ -19,6 +19,10 @@ pub(super) fn parse(record: &RawRecord) -> Result<Option<(Place, StoredCommit)>>
     let Some(route) = Route::of(topic).filter(|route| route.group() == group) else {
         return Ok(None);
     };
+    // A topic's commits are deleted with it.
+    if route.is_fragile() && record.payload.is_none() {
+        return Ok(None);
+    }
     let mut value = Fields(record.payload.as_deref().context("a commit was deleted")?);
     let version = i16::from_be_bytes(value.fixed()?);
     let (offset, _leader_epoch) = (i64::from_be_bytes(value.fixed()?), value.fixed::<4>()?);

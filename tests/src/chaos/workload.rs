@@ -33,15 +33,28 @@ pub enum Route {
     Transactional,
     /// The scheduler, which has no journal.
     Scheduled,
+    /// Like the plain one, on a topic that faults cut and create anew.
+    Fragile,
+    /// The same, on virtual partitions.
+    FragileLaned,
 }
 
 impl Route {
     /// All of them.
-    pub const ALL: [Self; 5] =
-        [Self::Plain, Self::Laned, Self::Checkpointing, Self::Transactional, Self::Scheduled];
-    /// Those whose input is numbers.
+    pub const ALL: [Self; 7] = [
+        Self::Plain,
+        Self::Laned,
+        Self::Checkpointing,
+        Self::Transactional,
+        Self::Scheduled,
+        Self::Fragile,
+        Self::FragileLaned,
+    ];
+    /// Those whose input is numbers, and stays.
     pub const NUMBERED: [Self; 4] =
         [Self::Plain, Self::Laned, Self::Checkpointing, Self::Transactional];
+    /// Those whose input is numbers, of which faults take some away.
+    pub const FRAGILE: [Self; 2] = [Self::Fragile, Self::FragileLaned];
 
     /// The route of a topic.
     pub fn of(topic: &str) -> Option<Self> {
@@ -56,6 +69,8 @@ impl Route {
             Self::Checkpointing => "checkpointing",
             Self::Transactional => "transactional",
             Self::Scheduled => "scheduled",
+            Self::Fragile => "fragile",
+            Self::FragileLaned => "fragile-laned",
         }
     }
 
@@ -65,7 +80,13 @@ impl Route {
             Self::Plain | Self::Laned | Self::Checkpointing => "workers",
             Self::Transactional => "copiers",
             Self::Scheduled => "timers",
+            Self::Fragile | Self::FragileLaned => "survivors",
         }
+    }
+
+    /// Whether it is one of [`FRAGILE`](Self::FRAGILE).
+    pub fn is_fragile(self) -> bool {
+        Self::FRAGILE.contains(&self)
     }
 
     pub(super) fn first_partitions(self) -> i32 {
@@ -75,6 +96,11 @@ impl Route {
     pub(super) fn keeps_a_sum(self) -> bool {
         matches!(self, Self::Checkpointing | Self::Transactional)
     }
+}
+
+/// On a fragile route the number gives the key, so that is known of a message that no log has kept.
+pub(super) fn fragile_key(number: u64) -> &'static str {
+    ["a", "b", "c", "d", "e", "f", "g"][(number % 7) as usize]
 }
 
 /// A partition of a route's topic.

@@ -65,3 +65,4 @@ mod transaction_handovers;
 mod transaction_outcomes;
 mod transactional_routes;
 mod transactions;
+mod truncation;

@@ -33,6 +33,16 @@ mod table {
         type Transactional = crate::consumers::Adder;
     }
 
+    #[consumer_group("survivors")]
+    mod survivors {
+        #[topic("fragile")]
+        type Fragile = crate::consumers::Marker;
+
+        #[topic("fragile-laned")]
+        #[virtual_partitions(max = 8)]
+        type FragileLaned = crate::consumers::Marker;
+    }
+
     #[consumer_group("timers")]
     mod timers {
         #[scheduled_messages("scheduled")]

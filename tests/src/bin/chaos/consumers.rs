@@ -77,7 +77,7 @@ async fn tenure<M>(ctx: &Ctx<M>) -> karafka::Result<TenureId> {
 async fn work(tenure: TenureId, message: Message<'_, u64>, sum: Option<u64>) -> karafka::Result {
     let (offset, number) = (message.offset(), message.payload()?);
     note(Note::Started { tenure, offset, number, sum });
-    let mut outcome = Outcome(Note::Dropped { tenure, offset });
+    let mut outcome = Outcome(Note::Dropped { tenure, offset, number });
     // A slow message lets other lanes get ahead, so that commits have ranges.
     let longest = if fastrand::u8(..100) == 0 { 1200 } else { 10 };
     tokio::time::sleep(Duration::from_millis(fastrand::u64(..longest))).await;
@@ -85,7 +85,7 @@ async fn work(tenure: TenureId, message: Message<'_, u64>, sum: Option<u64>) -> 
         // Past the panic hook, which takes every panic for the runtime's.
         0 => std::panic::resume_unwind(Box::new("a planned panic")),
         1..5 => return Err("a planned failure".into()),
-        _ => outcome.0 = Note::Finished { tenure, offset },
+        _ => outcome.0 = Note::Finished { tenure, offset, number },
     }
     Ok(())
 }

@@ -6,10 +6,11 @@ mod witness;
 
 use std::env;
 use std::fs;
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::Parser;
 use karafka_tests::chaos::workload::VARIANT_VARIABLE;
 use karafka_tests::chaos::{self, Options};
@@ -28,6 +29,9 @@ struct Arguments {
     /// Makes the runtime commit one message too far, so that the run must fail.
     #[arg(long)]
     plant_early_commit: bool,
+    /// Runs one of the apps with this `chaos` program, from another build.
+    #[arg(long, value_name = "PATH")]
+    other_build: Option<PathBuf>,
     /// Keeps the evidence of a run that passes, too.
     #[arg(long)]
     keep: bool,
@@ -44,7 +48,10 @@ fn main() -> ExitCode {
 }
 
 fn run(arguments: &Arguments) -> Result<ExitCode> {
-    let &Arguments { seed, duration, plant_early_commit, keep } = arguments;
+    let &Arguments { seed, duration, plant_early_commit, keep, .. } = arguments;
+    // The apps start in folders of their own.
+    let other_build = arguments.other_build.as_ref().map(fs::canonicalize).transpose();
+    let other_build = other_build.context("cannot find the program of `--other-build`")?;
     let folder =
         tempfile::Builder::new().prefix(&format!("karafka-chaos-{seed}-")).tempdir()?.keep();
     println!("{:<10} {}", "evidence", folder.display());
@@ -54,7 +61,8 @@ fn run(arguments: &Arguments) -> Result<ExitCode> {
     fs::hard_link(env::current_exe()?, &app)
         .or_else(|_| fs::copy(env::current_exe()?, &app).map(drop))?;
 
-    let options = Options { seed, duration, plants_early_commits: plant_early_commit, app };
+    let options =
+        Options { seed, duration, plants_early_commits: plant_early_commit, app, other_build };
     let report = chaos::run(&options, &folder)?;
     println!("{report}");
     if report.has_passed() && !keep {

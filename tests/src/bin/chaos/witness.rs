@@ -17,8 +17,9 @@ use tracing_subscriber::layer::Context;
 use tracing_subscriber::prelude::*;
 use tracing_subscriber::{EnvFilter, Layer};
 
-/// The brokers keep three copies and delete nothing, so the runtime has no cause to say these.
-const ALARMS: [&str; 3] = ["is not in the log", "the broker removed", "deleted and created again"];
+/// No topic has a retention, so the runtime has no cause to say this.
+const ALARM: &str = "the broker removed";
+const REWOUND: [&str; 2] = ["is not in the log", "deleted and created again"];
 const OVERDUE: [&str; 2] = ["did not acknowledge the last commit", "cancelled at the deadline"];
 
 pub fn note(note: Note) {
@@ -81,7 +82,8 @@ impl Fields {
                 let group = self.0.get("group").or(self.0.get("listener"))?.split('#').next()?;
                 Note::Overdue { group: group.to_owned() }
             }
-            _ if has_any(&ALARMS) => Note::Alarm(message.clone()),
+            _ if has_any(&REWOUND) => Note::Rewound(Route::of(self.0.get("topic")?)?),
+            _ if message.contains(ALARM) => Note::Alarm(message.clone()),
             _ => return None,
         })
     }

@@ -42,15 +42,25 @@ pub(super) fn check(
             verdict.add(Breach::WrongCheckpoint, what);
         }
     }
+    covered
+}
+
+/// All below `passed` must have been finished, and the last commit must be at the log's end.
+pub(super) fn check_end(
+    place: Place,
+    commits: &[StoredCommit],
+    finishes: &[Vec<Finish>],
+    passed: usize,
+    verdict: &mut Verdict,
+) {
     let never_finished = |offset: &usize| finishes[*offset].is_empty();
-    for offset in (0..highest.min(finishes.len())).filter(never_finished) {
+    for offset in (0..passed.min(finishes.len())).filter(never_finished) {
         verdict.add(Breach::Lost, format!("{place}@{offset} was never finished"));
     }
     let last = commits.last().map_or(0, |commit| commit.offset as usize);
     if last < finishes.len() {
         verdict.add(Breach::Stuck, format!("{place} ended at {last} of {}", finishes.len()));
     }
-    covered
 }
 
 pub(super) fn covers(commit: &StoredCommit, offset: usize) -> bool {

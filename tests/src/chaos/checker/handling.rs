@@ -15,6 +15,8 @@ const TIME_TO_REPAIR: Time = 3_000;
 pub(super) struct History<'a> {
     pub place: Place,
     pub log: &'a [Input],
+    /// The first offset to be judged.
+    pub from: usize,
     pub sums: Vec<u64>,
     pub tenures: &'a [Tenure<'a>],
     pub finishes: Vec<Vec<Finish>>,
@@ -37,15 +39,16 @@ impl History<'_> {
         let mut last_of_strand = HashMap::new();
         let inputs = self.log.iter().enumerate();
         let predecessors: Vec<_> = inputs
-            .map(|(offset, it)| last_of_strand.insert(strand(self.place, it), offset))
+            .map(|(offset, it)| last_of_strand.insert(strand(self.place, &it.key), offset))
             .collect();
 
         for (tenure, Tenure { steps, .. }) in self.tenures.iter().enumerate() {
             let mut finished = HashSet::new();
             for &(at, step) in steps {
                 let (offset, sum) = match step {
-                    Step::Start { offset, sum } => (offset, sum),
-                    Step::Finish { offset } => {
+                    Step::Start { offset, .. } if offset < self.from => continue,
+                    Step::Start { offset, sum, .. } => (offset, sum),
+                    Step::Finish { offset, .. } => {
                         finished.insert(offset);
                         continue;
                     }
@@ -83,7 +86,9 @@ impl History<'_> {
         let is_repeat = is_own || others.peek().is_some();
         let assigned = self.tenures[tenure].assigned;
 
-        if is_own && !self.is_transactional() {
+        if is_repeat && self.was_rewound(start) {
+            verdict.tally.rewound += 1;
+        } else if is_own && !self.is_transactional() {
             self.blame(start, Breach::RepeatWithoutFault, "after finishing it", verdict);
         } else if let Some(committed) = self.covered[offset].filter(|&committed| committed < at) {
             if let Some(since_fault) = self.excuse(start, committed) {
@@ -103,6 +108,19 @@ impl History<'_> {
         } else {
             verdict.tally.uncommitted_repeats += usize::from(is_repeat);
         }
+    }
+
+    /// Whether a fault rewrote the log before any commit covered the message, and the
+    /// message was finished before the runtime had to know of that.
+    fn was_rewound(&self, start: Start) -> bool {
+        let mut rewrites = self.strikes.iter().filter(|it| it.fault.rewrites(self.place.0));
+        rewrites.any(|it| {
+            it.began <= start.at
+                && self.covered[start.offset].is_none_or(|at| it.began <= at)
+                && self.finishes[start.offset]
+                    .iter()
+                    .any(|&(at, _)| at <= it.healed + Strike::GRACE)
+        })
     }
 
     /// The runtime's word for a loss or an overdue drain counts only near a fault.

@@ -3,14 +3,17 @@
 mod commits;
 mod handling;
 mod outputs;
+mod rewrites;
 mod schedules;
 mod tenures;
 #[cfg(test)]
 mod tests;
 
 pub(super) use self::schedules::awaited_schedule;
+use self::tenures::{Release, Tenure};
 use super::evidence::{End, Evidence, Input, Life, Strike};
 use super::journal::{Note, Time};
+use super::plan::OTHER_BUILD;
 use super::workload::Route;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -57,6 +60,13 @@ pub(super) struct Tally {
     pub called_off: usize,
     /// Those for which that came later, and which may or may not be sent.
     pub raced: usize,
+    /// Messages that a fault took out of their log, and those of them that were finished.
+    pub vanished: usize,
+    pub vanished_finished: usize,
+    /// Messages that came again after such a fault, which had found them uncommitted.
+    pub rewound: usize,
+    /// Clean ones, to the other build and from it.
+    pub handovers: [usize; 2],
 }
 
 #[derive(Debug, Default)]
@@ -75,7 +85,7 @@ pub(super) fn judge(evidence: &Evidence) -> Verdict {
     let mut verdict = Verdict::default();
     check_activity(evidence, &mut verdict);
     check_processes(evidence, &mut verdict);
-    let Evidence { fed, topics, lives, strikes } = evidence;
+    let Evidence { fed, topics, lives, strikes, is_mixed } = evidence;
     for &(place, offset, number) in &fed.receipts {
         let input = topics.inputs.get(&place).and_then(|log| log.get(offset as usize));
         if input.is_none_or(|input| input.number != number) {
@@ -84,21 +94,50 @@ pub(super) fn judge(evidence: &Evidence) -> Verdict {
     }
     let mut tenures = tenures::from_journals(lives, &topics.inputs, &mut verdict);
     // Otherwise a change in the log's wording would excuse every repeat.
-    if !tenures.values().flatten().any(|it| it.ended(tenures::Release::Clean)) {
+    if !tenures.values().flatten().any(|it| it.ended(Release::Clean)) {
         verdict.add(Breach::NothingHappened, "no partition was handed over cleanly".to_owned());
+    }
+    if *is_mixed {
+        check_handovers(tenures.values(), &mut verdict);
+    }
+    let commits_of = |place| topics.commits.get(&place).map_or(&[][..], Vec::as_slice);
+    for (&place, snapshots) in &topics.snapshots {
+        let tenures = tenures.remove(&place).unwrap_or_default();
+        rewrites::check(place, snapshots, &tenures, commits_of(place), strikes, &mut verdict);
+    }
+    if verdict.tally.vanished == 0 && strikes.iter().any(|it| it.fault.is_rewrite()) {
+        verdict.add(Breach::NothingHappened, "no fault took a message out of a log".to_owned());
     }
     for (&place, log) in &topics.inputs {
         let tenures = tenures.remove(&place).unwrap_or_default();
         let (finishes, sums) = (tenures::finishes(&tenures, log.len()), sums(log));
-        let commits = topics.commits.get(&place).map_or(&[][..], Vec::as_slice);
+        let commits = commits_of(place);
         let covered = commits::check(place, commits, &finishes, &sums, &mut verdict);
-        let tenures = &tenures;
-        handling::History { place, log, sums, tenures, finishes, covered, commits, strikes }
+        let passed = commits.iter().map(|it| it.offset as usize).max().unwrap_or(0);
+        commits::check_end(place, commits, &finishes, passed, &mut verdict);
+        let (tenures, from) = (&tenures, 0);
+        handling::History { place, log, from, sums, tenures, finishes, covered, commits, strikes }
             .check(&mut verdict);
     }
     outputs::check(topics, &mut verdict);
     schedules::check(&fed.orders, &topics.dispatches, &mut verdict);
     verdict
+}
+
+/// A run of two builds shows nothing unless each took over a partition from the other.
+fn check_handovers<'a>(all: impl Iterator<Item = &'a Vec<Tenure<'a>>>, verdict: &mut Verdict) {
+    for tenures in all {
+        let mut tenures = Vec::from_iter(tenures);
+        tenures.sort_by_key(|it| it.assigned);
+        for pair in tenures.windows(2).filter(|pair| pair[0].ended(Release::Clean)) {
+            let [gives, takes] = [0, 1].map(|it| pair[it].life.app == OTHER_BUILD);
+            verdict.tally.handovers[usize::from(gives)] += usize::from(gives != takes);
+        }
+    }
+    if verdict.tally.handovers.contains(&0) {
+        let what = "the builds did not hand partitions over cleanly both ways";
+        verdict.add(Breach::NothingHappened, what.to_owned());
+    }
 }
 
 fn check_activity(evidence: &Evidence, verdict: &mut Verdict) {
@@ -108,6 +147,10 @@ fn check_activity(evidence: &Evidence, verdict: &mut Verdict) {
     for route in Route::ALL {
         let has_messages = match route {
             Route::Scheduled => !evidence.topics.dispatches.is_empty(),
+            Route::Fragile | Route::FragileLaned => {
+                let mut own = evidence.topics.snapshots.iter().filter(|(it, _)| it.0 == route);
+                own.any(|(_, all)| all.iter().any(|it| !it.log.is_empty()))
+            }
             _ => evidence.fed.receipts.iter().any(|(place, ..)| place.0 == route),
         };
         if !has_messages {
@@ -128,9 +171,15 @@ fn check_processes(evidence: &Evidence, verdict: &mut Verdict) {
             End::Clean | End::Forced | End::Killed => {}
         }
         for (at, note) in &life.lines {
-            if let Note::Alarm(text) = note {
-                verdict.add(Breach::Alarm, format!("{name} at {at}: {text}"));
-            }
+            let mut earlier = evidence.strikes.iter().filter(|it| it.began <= *at);
+            let text = match note {
+                Note::Alarm(text) => text.clone(),
+                Note::Rewound(route) if !earlier.any(|it| it.fault.rewrites(*route)) => {
+                    format!("no fault had cut or recreated {}", route.topic())
+                }
+                _ => continue,
+            };
+            verdict.add(Breach::Alarm, format!("{name} at {at}: {text}"));
         }
     }
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use super::{Breach, Verdict};
 use crate::chaos::evidence::{End, Input, Life};
 use crate::chaos::journal::{Connection, Note, TenureId, Time};
-use crate::chaos::workload::{Place, Route};
+use crate::chaos::workload::{Place, Route, fragile_key};
 
 /// One assignment of a partition to a process.
 pub(super) struct Tenure<'a> {
@@ -30,20 +30,29 @@ impl Tenure<'_> {
     pub fn ended(&self, how: Release) -> bool {
         self.released.is_some_and(|(_, release)| release == how)
     }
+
+    /// The same, with only the steps on messages that this log has.
+    pub fn within(&self, log: &[Input]) -> Self {
+        let steps = self.steps.iter().filter(|(_, step)| {
+            let (Step::Start { offset, number, .. } | Step::Finish { offset, number }) = *step;
+            log.get(offset).is_some_and(|it| it.number == number)
+        });
+        Self { steps: steps.copied().collect(), ..*self }
+    }
 }
 
 #[derive(Clone, Copy)]
 pub(super) enum Step {
-    Start { offset: usize, sum: Option<u64> },
-    Finish { offset: usize },
+    Start { offset: usize, number: u64, sum: Option<u64> },
+    Finish { offset: usize, number: u64 },
 }
 
 /// When a message was finished, and in which of its partition's tenures.
 pub(super) type Finish = (Time, usize);
 
 /// What must run in order and one at a time: a key on lanes, and else the whole partition.
-pub(super) fn strand(place: Place, input: &Input) -> &str {
-    if place.0 == Route::Laned { &input.key } else { "" }
+pub(super) fn strand(place: Place, key: &str) -> &str {
+    if matches!(place.0, Route::Laned | Route::FragileLaned) { key } else { "" }
 }
 
 /// For each offset.
@@ -51,7 +60,7 @@ pub(super) fn finishes(tenures: &[Tenure<'_>], offsets: usize) -> Vec<Vec<Finish
     let mut finishes = vec![Vec::new(); offsets];
     for (index, tenure) in tenures.iter().enumerate() {
         for &(at, step) in &tenure.steps {
-            if let Step::Finish { offset } = step {
+            if let Step::Finish { offset, .. } = step {
                 finishes[offset].push((at, index));
             }
         }
@@ -105,22 +114,24 @@ impl<'a> Reader<'a> {
             Note::Began(place, id) => self.begin(at, place, id),
             Note::Started { tenure, offset, number, sum } => {
                 let place = self.tenures[&tenure].0;
-                let Some(input) = self.input(place, offset).filter(|it| it.number == number) else {
+                let Some((_, key)) = self.input(place, offset, number).filter(|it| it.0 == number)
+                else {
                     let what = format!("{name} got {number} as {place}@{offset} at {at}");
                     return verdict.add(Breach::WrongMessage, what);
                 };
-                if let Some(other) = self.running.insert((place, strand(place, input)), offset) {
+                if let Some(other) = self.running.insert((place, strand(place, key)), offset) {
                     let what = format!("{name} ran {place}@{offset} beside {other} at {at}");
                     verdict.add(Breach::TwiceAtOnce, what);
                 }
-                self.push(tenure, at, Step::Start { offset: offset as usize, sum });
+                self.push(tenure, at, Step::Start { offset: offset as usize, number, sum });
             }
-            Note::Finished { tenure, offset } | Note::Dropped { tenure, offset } => {
+            Note::Finished { tenure, offset, number }
+            | Note::Dropped { tenure, offset, number } => {
                 let place = self.tenures[&tenure].0;
-                let Some(input) = self.input(place, offset) else { return };
-                self.running.remove(&(place, strand(place, input)));
+                let Some((number, key)) = self.input(place, offset, number) else { return };
+                self.running.remove(&(place, strand(place, key)));
                 if matches!(note, Note::Finished { .. }) {
-                    self.push(tenure, at, Step::Finish { offset: offset as usize });
+                    self.push(tenure, at, Step::Finish { offset: offset as usize, number });
                 }
             }
             // The warning names one partition of a drain. `push` takes this back for those that go on.
@@ -132,7 +143,7 @@ impl<'a> Reader<'a> {
                 self.release(at, place, connection, is_lost)
             }
             Note::Stopping => self.is_stopping = true,
-            Note::Up | Note::Scaled | Note::Alarm(_) => {}
+            Note::Up | Note::Scaled | Note::Rewound(_) | Note::Alarm(_) => {}
         }
     }
 
@@ -169,7 +180,12 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn input(&self, place: Place, offset: i64) -> Option<&'a Input> {
-        self.inputs.get(&place)?.get(usize::try_from(offset).ok()?)
+    /// A message's number and key. On a fragile route the journal is believed, and checked later.
+    fn input(&self, place: Place, offset: i64, claimed: u64) -> Option<(u64, &'a str)> {
+        if place.0.is_fragile() {
+            return Some((claimed, fragile_key(claimed)));
+        }
+        let input = self.inputs.get(&place)?.get(usize::try_from(offset).ok()?)?;
+        Some((input.number, &input.key))
     }
 }

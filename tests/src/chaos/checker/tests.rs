@@ -4,15 +4,18 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::{Breach, judge};
-use crate::chaos::evidence::{Dispatch, End, Evidence, Input, Life, Order, StoredCommit, Strike};
+use crate::chaos::evidence::{
+    Dispatch, End, Evidence, Input, Life, Order, Snapshot, StoredCommit, Strike,
+};
 use crate::chaos::journal::{Note, Time};
 use crate::chaos::plan::{Blow, Fault, Trouble};
-use crate::chaos::workload::{Output, Place, Route};
+use crate::chaos::workload::{Output, Place, Route, fragile_key};
 
 /// Each route has one partition with these keys. A message's number is its offset plus one.
 const KEYS: [&str; 3] = ["a", "b", "a"];
 const SUMS: [u64; 4] = [0, 1, 3, 6];
 const PLAIN: Place = Place(Route::Plain, 0);
+const FRAGILE: Place = Place(Route::Fragile, 0);
 const LANED: Place = Place(Route::Laned, 0);
 
 /// A process with one assignment.
@@ -35,11 +38,20 @@ impl Owner {
     }
 
     fn finishes(self, at: Time, offset: i64) -> Self {
-        self.notes(at, Note::Finished { tenure: 0, offset })
+        self.notes(at, Note::Finished { tenure: 0, offset, number: offset as u64 + 1 })
     }
 
     fn handles(self, at: Time, offsets: &[i64]) -> Self {
         offsets.iter().fold(self, |owner, &offset| owner.starts(at, offset).finishes(at, offset))
+    }
+
+    /// On a fragile route, where a message's number ends with its offset.
+    fn takes(self, at: Time, numbers: &[u64]) -> Self {
+        numbers.iter().fold(self, |owner, &number| {
+            let (tenure, offset) = (0, number as i64 % 10);
+            let owner = owner.notes(at, Note::Started { tenure, offset, number, sum: None });
+            owner.notes(at, Note::Finished { tenure, offset, number })
+        })
     }
 
     fn releases(self, at: Time, is_lost: bool) -> Self {
@@ -51,10 +63,14 @@ impl Owner {
 /// A sound run, but for one partition, which has these owners and commits.
 fn run_with(owners: Vec<Owner>, commits: &[(Time, i64, &str)]) -> Evidence {
     let (mut evidence, chosen) = (Evidence::default(), owners[0].0);
-    for place in Route::NUMBERED.map(|route| Place(route, 0)) {
-        let log = (1..).zip(KEYS).map(|(number, key)| Input { key: key.into(), number });
-        evidence.topics.inputs.insert(place, log.collect());
-        evidence.fed.receipts.push((place, 2, 3));
+    for place in Route::NUMBERED.into_iter().chain(Route::FRAGILE).map(|route| Place(route, 0)) {
+        let log = (1..).zip(KEYS).map(|(number, key)| Input { key: key.into(), number }).collect();
+        if place.0.is_fragile() {
+            evidence.topics.snapshots.insert(place, vec![Snapshot { at: Time::MAX, log }]);
+        } else {
+            evidence.topics.inputs.insert(place, log);
+            evidence.fed.receipts.push((place, 2, 3));
+        }
         let commits = if place == chosen { commits } else { &[(20, 3, "6")] };
         let commit =
             |&(at, offset, text): &(_, _, &str)| StoredCommit { at, offset, metadata: text.into() };
@@ -319,4 +335,106 @@ fn each_schedule_is_sent_once_on_time_unless_it_is_called_off() {
     assert_finds(&rescheduled, &[Breach::WrongDispatch]);
     sends(2)(&mut rescheduled);
     assert_finds(&rescheduled, &[]);
+}
+
+/// The numbers 10, 11 and 12 are in the log, until a fault from 100 to 200 leaves these in it.
+fn rewritten(new: &[u64], owners: Vec<Owner>, commits: &[(Time, i64, &str)]) -> Evidence {
+    let place = owners[0].0;
+    let fault = if new[0] == 10 { Fault::UncleanElection } else { Fault::Recreate(place.0) };
+    let snapshot = |at, numbers: &[u64]| {
+        let input = |&number| Input { key: fragile_key(number).into(), number };
+        Snapshot { at, log: numbers.iter().map(input).collect() }
+    };
+    let mut run = run_with(owners, commits);
+    run.topics
+        .snapshots
+        .insert(place, vec![snapshot(150, &[10, 11, 12]), snapshot(Time::MAX, new)]);
+    run.strikes.push(Strike { fault, began: 100, healed: 200 });
+    run
+}
+
+const CUT: [u64; 4] = [10, 21, 22, 23];
+const RECREATED: [u64; 4] = [20, 21, 22, 23];
+
+/// One owner, which had committed the old log before the fault.
+fn going_on_with(numbers: &[u64], place: Place, new: &[u64]) -> Evidence {
+    let owner = Owner::new(place, 0).takes(10, &[10, 11, 12]).takes(300, numbers);
+    rewritten(new, vec![owner], &[(20, 3, ""), (400, 4, "")])
+}
+
+#[test]
+fn a_message_at_an_offset_that_was_finished_in_the_old_log_may_not_be_skipped() {
+    let sound = going_on_with(&[21, 22, 23], FRAGILE, &CUT);
+    assert_finds(&sound, &[]);
+    assert_eq!(judge(&sound).tally.vanished_finished, 2);
+    assert_finds(&going_on_with(&RECREATED, FRAGILE, &RECREATED), &[]);
+    for new in [CUT, RECREATED] {
+        assert_finds(&going_on_with(&[23], FRAGILE, &new), &[Breach::Lost, Breach::OutOfOrder]);
+        assert_finds(&going_on_with(&[23], Place(Route::FragileLaned, 0), &new), &[Breach::Lost]);
+    }
+}
+
+#[test]
+fn a_skip_is_found_though_a_later_fault_took_the_message_away() {
+    let run = |place| {
+        let owner = Owner::new(place, 0).takes(10, &[10, 12]).takes(300, &RECREATED);
+        rewritten(&RECREATED, vec![owner], &[(20, 3, ""), (400, 4, "")])
+    };
+    assert_finds(&run(FRAGILE), &[Breach::EarlyCommit, Breach::OutOfOrder]);
+    assert_finds(&run(Place(Route::FragileLaned, 0)), &[Breach::EarlyCommit]);
+}
+
+#[test]
+fn a_commit_of_the_old_log_may_come_only_soon_after_the_fault() {
+    let run = |at| {
+        let owner = Owner::new(FRAGILE, 0).takes(10, &[10, 11, 12]).takes(50_000, &[21, 22, 23]);
+        rewritten(&CUT, vec![owner], &[(at, 3, ""), (60_000, 4, "")])
+    };
+    assert_finds(&run(300), &[]);
+    assert_finds(&run(300 + Strike::GRACE), &[Breach::EarlyCommit]);
+}
+
+#[test]
+fn a_rewrite_excuses_no_repeat_of_what_was_committed_before_it_or_finished_long_after() {
+    assert_finds(&going_on_with(&CUT, FRAGILE, &CUT), &[Breach::RepeatWithoutFault]);
+    let run = |at| {
+        let owner = Owner::new(FRAGILE, 0).takes(10, &[10]).takes(at, &[21, 21, 22, 23]);
+        rewritten(&CUT, vec![owner], &[(at + 10, 4, "")])
+    };
+    assert_finds(&run(300), &[]);
+    assert_finds(&run(300 + Strike::GRACE), &[Breach::RepeatWithoutFault]);
+}
+
+#[test]
+fn a_message_must_be_in_a_snapshot_or_have_come_after_one() {
+    assert_finds(&going_on_with(&[13, 21, 22, 23], FRAGILE, &CUT), &[]);
+    assert_finds(&going_on_with(&[31, 21, 22, 23], FRAGILE, &CUT), &[Breach::WrongMessage]);
+}
+
+#[test]
+fn only_a_log_that_a_fault_rewrote_may_be_reported_as_such() {
+    let reporting = |at, route| {
+        let mut run = going_on_with(&[21, 22, 23], FRAGILE, &CUT);
+        run.lives[0].lines.push((at, Note::Rewound(route)));
+        run
+    };
+    assert_finds(&reporting(300, Route::Fragile), &[]);
+    assert_finds(&reporting(50, Route::Fragile), &[Breach::Alarm]);
+    assert_finds(&reporting(300, Route::Plain), &[Breach::Alarm]);
+}
+
+#[test]
+fn two_builds_must_hand_over_both_ways() {
+    let run = |apps: [usize; 3]| {
+        let owners = (0..).zip(apps).map(|(turn, app)| {
+            let at = turn * 10;
+            let mut owner = Owner::new(PLAIN, at).handles(at + 1, &[turn]).releases(at + 3, false);
+            owner.1.app = app;
+            owner
+        });
+        let run = run_with(owners.collect(), &[(2, 1, ""), (12, 2, ""), (22, 3, "")]);
+        Evidence { is_mixed: true, ..run }
+    };
+    assert_finds(&run([0, 1, 0]), &[]);
+    assert_finds(&run([0, 1, 2]), &[Breach::NothingHappened]);
 }

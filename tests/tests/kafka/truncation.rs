@@ -1,0 +1,290 @@
+//! Leaders that change, cleanly or with a cut log, and reading from a follower.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Mutex;
+use std::thread;
+
+use karafka::routing::RouteOptions;
+use karafka::{Event, Record};
+use karafka_tests::{
+    Cluster, Election, Group, Proxy, RawRecord, Topic, eventually, eventually_eq, fresh_name,
+};
+
+use crate::support::{Gate, Journal, Member, Scene, TestApp};
+
+/// Both replicas have the records below the cut, and only the old leader those up to the old end.
+const CUT: i64 = 100;
+const OLD_END: i64 = 200;
+const NEW_END: i64 = 300;
+
+/// One test, since a cluster and an election are too dear to have one for each scenario.
+#[test]
+fn no_change_of_leader_or_follower_skips_a_message() {
+    let cluster = Mutex::new(Cluster::start().unwrap());
+    an_unclean_election_skips_nothing_and_is_reported(&cluster);
+
+    let mut cluster = cluster.into_inner().unwrap();
+    let (clean_change, follower) = (CleanChange::start(&cluster), FromFollower::start(&cluster));
+    cluster.shut_down(LEAVER);
+    clean_change.repeats_and_reports_nothing();
+    follower.goes_on_with_the_leader();
+}
+
+/// What the app does while its log is cut and grows back.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Doing {
+    Down,
+    CaughtUp,
+    /// A call waits at this offset, and the old records after it are buffered.
+    Behind(i64),
+    /// Down, after all lanes but one have finished. That one's offset is below the cut.
+    DownWithRanges,
+    DownTransactional,
+}
+
+fn an_unclean_election_skips_nothing_and_is_reported(cluster: &Mutex<Cluster>) {
+    use Doing::*;
+    let all = [Down, CaughtUp, Behind(50), Behind(150), DownWithRanges, DownTransactional];
+    let addresses = cluster.lock().unwrap().addresses();
+    let witness = addresses[Election::WITNESS].to_string();
+    let links = Proxy::start_for_each(&addresses).unwrap();
+    let names = all.map(|_| fresh_name());
+    for name in &names {
+        Election::topic(&witness, name, 1).write(records("kept", 0..CUT));
+    }
+
+    let election = Election::begin(cluster, &names.each_ref().map(String::as_str));
+    // No app sees the new log while it is shorter than the old one.
+    links[Election::HEIR].stall(true);
+    let cases = each(all.iter().zip(&names), |(&doing, name)| {
+        let scene = scene(Topic::existing(&witness, name, 1), &witness, &links[Election::WITNESS]);
+        scene.topic.write(records("lost", CUT..OLD_END));
+        Case::reach(doing, scene, &witness)
+    });
+
+    election.depose();
+    let cases = each(cases, |mut case| {
+        case.scene.topic = Topic::existing(&witness, case.scene.topic.name(), 1);
+        assert_eq!(case.scene.topic.end_offset(0), CUT, "the log should be cut");
+        case.scene.topic.write(records("new", CUT..NEW_END));
+        case
+    });
+    links[Election::HEIR].stall(false);
+    election.end();
+
+    each(cases, Case::check);
+}
+
+/// Does `step` for all at once, so that one failure hides no other.
+fn each<T: Send, U: Send>(
+    all: impl IntoIterator<Item = T>,
+    step: impl Fn(T) -> U + Sync,
+) -> Vec<U> {
+    thread::scope(|scope| {
+        let threads = Vec::from_iter(all.into_iter().map(|it| scope.spawn(|| step(it))));
+        threads.into_iter().map(|it| it.join().expect("a scenario failed")).collect()
+    })
+}
+
+/// Numbered records, whose keys tell apart those that come to have the same offset.
+fn records(kind: &str, offsets: Range<i64>) -> impl Iterator<Item = RawRecord> {
+    offsets.map(move |it| RawRecord::new(0, it.to_string()).with_key(format!("{kind}-{it}")))
+}
+
+/// The test goes to `address`, and the apps through `link`.
+fn scene(topic: Topic, address: &str, link: &Proxy) -> Scene {
+    let group = Group::new(address, &fresh_name());
+    Scene { address: link.address(), topic, group, journal: Journal::new() }
+}
+
+fn handled_keys(scene: &Scene) -> Vec<String> {
+    scene.journal.all_handled().into_iter().map(|it| text(it.key)).collect()
+}
+
+fn text(key: Option<Vec<u8>>) -> String {
+    String::from_utf8(key.unwrap()).unwrap()
+}
+
+fn reset(event: &Event) -> Option<(i64, i64)> {
+    match event {
+        Event::OffsetReset { from, to, .. } => Some((*from, *to)),
+        _ => None,
+    }
+}
+
+struct Case {
+    doing: Doing,
+    scene: Scene,
+    app: TestApp,
+    running: Option<Member>,
+    gate: Gate,
+    /// Where a transactional route writes each key.
+    copies: Option<Topic>,
+}
+
+impl Case {
+    /// Brings the app to where the election is to find it.
+    fn reach(doing: Doing, scene: Scene, address: &str) -> Self {
+        let (gate, mut copies) = (Gate::new(), None);
+        // The session outlasts the election, whichever node coordinates the group.
+        let app = scene.app().kafka("session.timeout.ms", 240_000);
+        let (app, committed) = match doing {
+            Doing::Down | Doing::CaughtUp => (app, OLD_END),
+            Doing::Behind(at) => {
+                let is_held: fn(i64) -> bool =
+                    if at < CUT { |it| it == 50 } else { |it| it == 150 };
+                (app.batches_of(10).holding(gate, is_held), at)
+            }
+            Doing::DownWithRanges => (app.lanes(4).holding(gate, |it| it == 50), 50),
+            Doing::DownTransactional => {
+                let nodes = [Election::WITNESS, Election::LEADER];
+                let topic = copies.insert(Cluster::topic_on(nodes, address, &fresh_name(), 1));
+                (copying(app, topic.name().to_owned()), OLD_END)
+            }
+        };
+        let member = app.start();
+        scene.group.wait_for_offsets(&scene.topic, &[committed]);
+        if doing == Doing::DownWithRanges {
+            scene.wait_for_ranges(committed, &format!("r1.{}", OLD_END - committed - 1));
+        }
+        let stays = matches!(doing, Doing::CaughtUp | Doing::Behind(_));
+        if !stays {
+            member.stop();
+        }
+        Self { doing, scene, app, running: stays.then_some(member), gate, copies }
+    }
+
+    fn check(mut self) {
+        let doing = self.doing;
+        self.gate.open();
+        let member = self.running.take().unwrap_or_else(|| self.app.start());
+        eventually_eq(&format!("the commit, {doing:?},"), NEW_END, || self.scene.commit().0);
+
+        let log = records("kept", 0..CUT).chain(records("new", CUT..NEW_END));
+        let log = Vec::from_iter(log.map(|record| text(record.key)));
+        let counts = eventually(&format!("the whole log, {doing:?}"), || {
+            let counts = self.counts();
+            let skipped = Vec::from_iter(log.iter().filter(|key| !counts.contains_key(*key)));
+            if skipped.is_empty() { Ok(counts) } else { Err(skipped) }
+        });
+        let repeated = Vec::from_iter(counts.iter().filter(|(_, count)| **count > 1));
+        assert!(repeated.is_empty(), "{doing:?} repeated {repeated:?}");
+        let resets = member.wait_for_events(&format!("the reset, {doing:?}"), 1, reset);
+        assert!(matches!(resets[..], [(_, CUT)]), "{doing:?} reported {resets:?}");
+        if matches!(doing, Doing::Down | Doing::CaughtUp | Doing::DownTransactional) {
+            assert_eq!(resets[0].0, OLD_END, "{doing:?}");
+        }
+    }
+
+    /// How often the work of each key took effect.
+    fn counts(&self) -> BTreeMap<String, usize> {
+        let keys = match &self.copies {
+            Some(copies) => copies.read_committed(0).into_iter().map(|it| text(it.key)).collect(),
+            None => handled_keys(&self.scene),
+        };
+        let mut counts = BTreeMap::new();
+        keys.into_iter().for_each(|key| *counts.entry(key).or_default() += 1);
+        counts
+    }
+}
+
+fn copying(app: TestApp, topic: String) -> TestApp {
+    app.route(RouteOptions::transactional).consume(move |call, batch| {
+        let copies = batch.iter().map(|it| Record::new(&topic).key(it.raw_key().unwrap()));
+        let copies = Vec::from_iter(copies);
+        Box::pin(async move {
+            call.ctx.producer().send_all(copies).await?;
+            Ok(())
+        })
+    })
+}
+
+/// The node that is shut down in the end, and the one that is left with its partitions.
+const LEAVER: usize = 2;
+const STAYER: usize = 0;
+
+/// A scene whose partition the first of these nodes leads, and the apps' links to all nodes.
+fn scene_on(nodes: [usize; 2], cluster: &Cluster) -> (Scene, Vec<Proxy>) {
+    let address = cluster.addresses()[STAYER].to_string();
+    let links = Proxy::start_for_each(&cluster.addresses()).unwrap();
+    let topic = Cluster::topic_on(nodes, &address, &fresh_name(), 1);
+    (scene(topic, &address, &links[STAYER]), links)
+}
+
+/// Writes once the leaver is out, so that no write is retried, and so doubled.
+fn produce_without_leaver(scene: &Scene, write: impl FnOnce(&Topic)) {
+    let name = scene.topic.name();
+    Cluster::wait_for_partitions(&scene.address, "the leaver to be out", |topic, it| {
+        topic != name || it.isr() == [STAYER as i32]
+    });
+    write(&scene.topic);
+}
+
+/// A running app, and one that is down, whose leader hands over in good order.
+struct CleanChange {
+    running: (Scene, Member),
+    down: Scene,
+}
+
+impl CleanChange {
+    fn start(cluster: &Cluster) -> Self {
+        let [running, (down, stopped)] = [(); 2].map(|()| {
+            let (scene, _) = scene_on([LEAVER, STAYER], cluster);
+            scene.topic.produce(0, 100);
+            let member = scene.app().start();
+            scene.group.wait_for_no_lag(&scene.topic);
+            (scene, member)
+        });
+        stopped.stop();
+        Self { running, down }
+    }
+
+    fn repeats_and_reports_nothing(self) {
+        let Self { running, down } = self;
+        for scene in [&running.0, &down] {
+            produce_without_leaver(scene, |topic| topic.produce(0, 100));
+        }
+        let restarted = down.app().start();
+        for (scene, member) in [running, (down, restarted)] {
+            scene.group.wait_for_offsets(&scene.topic, &[200]);
+            member.stop();
+            scene.journal.assert_handled_once_in_order(&scene.topic);
+            assert_eq!(member.events(reset), []);
+        }
+    }
+}
+
+/// An app in the rack of its partition's follower.
+struct FromFollower(Scene, Member);
+
+impl FromFollower {
+    /// Each link writes its node's number into the keys that pass it, which spoils the checksums.
+    fn start(cluster: &Cluster) -> Self {
+        let (scene, links) = scene_on([STAYER, LEAVER], cluster);
+        for (node, link) in links.iter().enumerate() {
+            link.rewrite(&[(b"through-?", format!("through-{node}").as_bytes())]);
+        }
+        scene.topic.write(records("through-?", 0..100));
+        let app = scene.app().kafka("client.rack", Cluster::rack(LEAVER));
+        let member = app.kafka("check.crcs", false).start();
+        Self::assert_read_from(LEAVER, &scene, 0..100);
+        scene.topic.write(records("through-?", 100..200));
+        Self::assert_read_from(LEAVER, &scene, 100..200);
+        Self(scene, member)
+    }
+
+    fn goes_on_with_the_leader(self) {
+        let Self(scene, member) = self;
+        produce_without_leaver(&scene, |topic| topic.write(records("through-?", 200..300)));
+        Self::assert_read_from(STAYER, &scene, 200..300);
+        assert_eq!(member.events(reset), []);
+    }
+
+    #[track_caller]
+    fn assert_read_from(node: usize, scene: &Scene, offsets: Range<i64>) {
+        scene.journal.wait_for_handled(0, 0..offsets.end);
+        let keys = handled_keys(scene).split_off(offsets.start as usize);
+        assert_eq!(keys, Vec::from_iter(offsets.map(|it| format!("through-{node}-{it}"))));
+    }
+}
