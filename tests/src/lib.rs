@@ -15,8 +15,8 @@ mod usage;
 mod wait;
 
 pub use broker::{
-    Broker, BrokerOptions, CODECS, Cluster, Door, SecuredBroker, StoredBatch, Tuning, Version,
-    kafka_class_path,
+    Broker, BrokerOptions, CODECS, Cluster, Door, Election, SecuredBroker, StoredBatch, Tuning,
+    Version, kafka_class_path,
 };
 pub use client::{
     Commit, Follower, Group, GroupMember, RawRecord, Right, Topic, Writer, fresh_name,

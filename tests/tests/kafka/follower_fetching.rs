@@ -17,7 +17,7 @@ fn records_come_from_the_replica_in_the_rack_and_from_the_leaders_once_it_is_gon
         group: Group::new(&cluster.address(), &fresh_name()),
         journal: Journal::new(),
     };
-    let _member = scene.app().kafka("client.rack", format!("rack-{NEAR}")).start();
+    let _member = scene.app().kafka("client.rack", Cluster::rack(NEAR)).start();
     // A repeated write would put a payload at another offset than its own.
     let writer = scene.topic.writer(&[("enable.idempotence", "true")]);
     let mut end = 0;

@@ -21,5 +21,6 @@ pub fn distant_broker() -> Result<Broker> {
         port: Some(address.port()),
         settings,
         tuning: Tuning::Throughput,
+        ..BrokerOptions::default()
     })
 }
