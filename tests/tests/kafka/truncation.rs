@@ -168,13 +168,18 @@ impl Case {
             let skipped = Vec::from_iter(log.iter().filter(|key| !counts.contains_key(*key)));
             if skipped.is_empty() { Ok(counts) } else { Err(skipped) }
         });
-        let repeated = Vec::from_iter(counts.iter().filter(|(_, count)| **count > 1));
-        assert!(repeated.is_empty(), "{doing:?} repeated {repeated:?}");
         let resets = member.wait_for_events(&format!("the reset, {doing:?}"), 1, reset);
-        assert!(matches!(resets[..], [(_, CUT)]), "{doing:?} reported {resets:?}");
-        if matches!(doing, Doing::Down | Doing::CaughtUp | Doing::DownTransactional) {
-            assert_eq!(resets[0].0, OLD_END, "{doing:?}");
+        let [(from, to)] = resets[..] else { panic!("{doing:?} reported {resets:?}") };
+        // Reading continues at the cut, or at an unfinished message below it.
+        match doing {
+            Doing::Behind(held) => assert!((held.min(CUT)..=CUT).contains(&to), "{doing:?}: {to}"),
+            Doing::DownWithRanges => assert_eq!(to, 50),
+            _ => assert_eq!((from, to), (OLD_END, CUT), "{doing:?}"),
         }
+        let may_repeat = &log[to as usize..CUT as usize];
+        let repeated =
+            counts.iter().filter(|(key, count)| **count > 1 && !may_repeat.contains(key));
+        assert_eq!(Vec::from_iter(repeated), [], "the repeats, {doing:?}");
     }
 
     /// How often the work of each key took effect.

@@ -19,7 +19,7 @@ use tracing_subscriber::{EnvFilter, Layer};
 
 /// No topic has a retention, so the runtime has no cause to say this.
 const ALARM: &str = "the broker removed";
-const REWOUND: [&str; 2] = ["is not in the log", "deleted and created again"];
+const REWOUND: [&str; 2] = ["was truncated or created anew", "deleted and created again"];
 const OVERDUE: [&str; 2] = ["did not acknowledge the last commit", "cancelled at the deadline"];
 
 pub fn note(note: Note) {

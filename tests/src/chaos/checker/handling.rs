@@ -110,16 +110,18 @@ impl History<'_> {
         }
     }
 
-    /// Whether a fault rewrote the log before any commit covered the message, and the
-    /// message was finished before the runtime had to know of that.
+    /// Whether a fault rewrote the log before the committed offset had passed the message, which was
+    /// finished before the runtime had to know of that. A rewrite voids finished ranges.
     fn was_rewound(&self, start: Start) -> bool {
+        let Some(finished) = self.finishes[start.offset].iter().map(|it| it.0).min() else {
+            return false;
+        };
+        let passes = |it: &&StoredCommit| finished <= it.at && start.offset < it.offset as usize;
         let mut rewrites = self.strikes.iter().filter(|it| it.fault.rewrites(self.place.0));
         rewrites.any(|it| {
             it.began <= start.at
-                && self.covered[start.offset].is_none_or(|at| it.began <= at)
-                && self.finishes[start.offset]
-                    .iter()
-                    .any(|&(at, _)| at <= it.healed + Strike::GRACE)
+                && finished <= it.healed + Strike::GRACE
+                && self.commits.iter().find(passes).is_none_or(|commit| it.began <= commit.at)
         })
     }
 

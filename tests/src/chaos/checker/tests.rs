@@ -406,6 +406,14 @@ fn a_rewrite_excuses_no_repeat_of_what_was_committed_before_it_or_finished_long_
 }
 
 #[test]
+fn a_rewrite_voids_finished_ranges() {
+    let new = [10, 11, 22, 23];
+    let owner = Owner::new(Place(Route::FragileLaned, 0), 0).takes(10, &[11, 12]).takes(300, &new);
+    let commits = [(20, 0, "karafka:1:00000000:0:r1.2:"), (400, 4, "")];
+    assert_finds(&rewritten(&new, vec![owner], &commits), &[]);
+}
+
+#[test]
 fn a_message_must_be_in_a_snapshot_or_have_come_after_one() {
     assert_finds(&going_on_with(&[13, 21, 22, 23], FRAGILE, &CUT), &[]);
     assert_finds(&going_on_with(&[31, 21, 22, 23], FRAGILE, &CUT), &[Breach::WrongMessage]);
