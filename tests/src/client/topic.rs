@@ -30,9 +30,21 @@ impl Topic {
     /// Creates it, and waits until it has leaders.
     #[track_caller]
     pub fn create(address: &str, name: &str, partitions: i32) -> Self {
+        Self::create_with(address, name, partitions, &[])
+    }
+
+    /// Like [`create`](Self::create), with settings that hold from its first record on.
+    #[track_caller]
+    pub fn create_with(
+        address: &str,
+        name: &str,
+        partitions: i32,
+        settings: &[(&str, &str)],
+    ) -> Self {
         let admin: AdminClient<_> = client_config(address).create().expect("valid settings");
         // The broker's default, which is all of its cluster's nodes.
         let new = NewTopic::new(name, partitions, TopicReplication::Fixed(-1));
+        let new = settings.iter().fold(new, |new, (name, value)| new.set(name, value));
         let results = block_on(admin.create_topics([&new], &admin_options()));
         results.expect("an answer").remove(0).expect("a new topic");
         Self::existing(address, name, partitions)

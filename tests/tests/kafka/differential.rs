@@ -53,8 +53,7 @@ struct Log {
 impl Log {
     fn new(broker: &'static Broker, settings: &[(&str, &str)]) -> Self {
         println!("a log with {settings:?}");
-        let topic = broker.topic(1);
-        topic.configure(settings);
+        let topic = Topic::create_with(&broker.address(), &fresh_name(), 1, settings);
         Self { broker, topic, generator: Generator::new(), end: 0 }
     }
 
@@ -339,15 +338,16 @@ fn compacted_logs_in_formats_0_and_1() {
 #[test]
 fn a_log_that_went_through_all_formats() {
     let mut log = Log::in_format(0, &[]);
-    for format in FORMATS {
+    for (magic, format) in (0..).zip(FORMATS) {
         log.topic.configure(&[("message.format.version", format)]);
+        // ZooKeeper has a setting before the log does.
+        eventually_eq("the format", Some(magic), || {
+            log.append_batch(&log.writer("none", &[]), 1);
+            log.batches().pop().map(|batch| batch.magic)
+        });
         for codec in OLD_CODECS {
             log.append_batch(&log.writer(codec, &[]), 20);
         }
     }
-    assert_eq!(
-        HashSet::from_iter(log.batches().iter().map(|it| it.magic)),
-        HashSet::from([0, 1, 2])
-    );
     log.assert_read_alike();
 }

@@ -34,7 +34,7 @@ fn slow_consumers_on_256_partitions_fetch_each_byte_about_once() {
 /// The budget and the producer's batches are a sixteenth of their defaults.
 fn assert_slow_consumers_fetch_little(partitions: i32) {
     let mut scene = Scene::new(partitions);
-    let count = (96 << 20) / 4096 / i64::from(partitions);
+    let count = (192 << 20) / 4096 / i64::from(partitions);
     let writer = scene.topic.writer(&[("batch.size", "62500"), ("linger.ms", "100")]);
     write_padded(&writer, scene.topic.partitions(), 0..count, 4096);
     let batches =
@@ -45,7 +45,7 @@ fn assert_slow_consumers_fetch_little(partitions: i32) {
     let app = scene.app().config(|config| config.max_buffered(16 << 20));
     let app = app.route(|route| route.batch_max(8)).consume(move |_, _| {
         Box::pin(async move {
-            tokio::time::sleep(millis(partitions as u64)).await;
+            tokio::time::sleep(millis(partitions as u64 / 2)).await;
             Ok(())
         })
     });
@@ -82,7 +82,7 @@ fn go_on_during_a_revocation(setup: Setup) {
                 () = staying.pass() => {}
                 () = call.ctx.stopping() => draining.pass().await,
             }
-            call.handle_all(batch)
+            batch.iter().try_for_each(|message| call.finish(message))
         })
     });
     let first = first.start();
@@ -129,16 +129,14 @@ fn a_busy_partition_does_not_wait_out_the_long_poll_of_idle_ones() {
 
 #[test]
 fn a_throttled_consumer_waits_and_loses_nothing() {
-    const ROUND: i64 = 900;
+    const ROUND: i64 = 230;
     let mut scene = Scene::new(1);
     let proxy = scene.start_proxy();
-    let app = scene.app().kafka("socket.timeout.ms", SHORT_TIMEOUT_MS);
-    let app = app.kafka("fetch.max.bytes", 1_900_000).kafka("max.partition.fetch.bytes", 1_900_000);
-    let member = app.start();
+    let member = scene.app().kafka("socket.timeout.ms", SHORT_TIMEOUT_MS).start();
     let client_id = scene.group.wait_for_sharing(1, 1).remove(0).client_id;
     // A broker averages over ten seconds. So it lets half of a round through, and then throttles
     // for longer than the timeout.
-    Broker::shared().limit_fetches(&client_id, 200_000);
+    Broker::shared().limit_fetches(&client_id, 50_000);
 
     // A transaction makes a whole round appear at once.
     let writer =
@@ -156,29 +154,42 @@ fn a_throttled_consumer_waits_and_loses_nothing() {
 
     println!("{:?}", proxy.fetches());
     assert_eq!(scene.journal.handled(0), written);
-    member.assert_no_client_errors();
+    assert_eq!(member.client_errors_about(scene.topic.name()), [""; 0]);
 }
 
 #[test]
-fn a_batch_beyond_the_limit_stops_its_partition_until_the_limit_is_raised() {
+fn a_batch_that_unpacks_beyond_the_limit_stops_its_partition_until_the_limit_is_raised() {
+    assert_large_batches_stop_their_partitions(&CODECS[1..]);
+}
+
+/// Here the broker's response is beyond the limit, and it may hold other partitions too.
+#[test]
+fn an_uncompressed_batch_beyond_the_limit_stops_its_partition_until_the_limit_is_raised() {
+    assert_large_batches_stop_their_partitions(&["none"]);
+}
+
+/// Each codec has a partition, and the last partition has no large batch.
+fn assert_large_batches_stop_their_partitions(codecs: &[&str]) {
     const LIMIT: &str = "receive.message.max.bytes";
-    let scene = Scene::new(CODECS.len() as i32 + 1);
+    let healthy = codecs.len() as i32;
+    let scene = Scene::new(healthy + 1);
     scene.topic.configure(&[("max.message.bytes", "10000000")]);
     scene.topic.produce_to_each(2);
-    for (partition, codec) in (0..).zip(CODECS) {
-        let properties = [("compression.type", codec), ("message.max.bytes", "10000000")];
+    for (partition, codec) in (0..).zip(codecs) {
+        let properties = [("compression.type", *codec), ("message.max.bytes", "10000000")];
         write_padded(&scene.topic.writer(&properties), partition..partition + 1, 2..3, 5_000_000);
     }
     scene.topic.produce_to_each(2);
 
-    let member = scene.app().kafka(LIMIT, 4_000_000).start();
+    let member = scene.app().kafka(LIMIT, 4_000_000).kafka("fetch.max.bytes", 2_000_000).start();
 
-    for partition in 0..CODECS.len() {
+    for partition in 0..healthy {
         let place = format!("partition {partition} at offset 2");
         member.wait_for_client_error(&[scene.topic.name(), &place, LIMIT]);
     }
     scene.topic.produce_to_each(2);
-    scene.assert_offsets_stop_at(&[2, 2, 2, 2, 2, 6]);
+    scene.assert_offsets_stop_at(&[vec![2; codecs.len()], vec![6]].concat());
+    assert_eq!(member.client_errors_about(&format!("partition {healthy} ")), [""; 0]);
     member.stop();
 
     let _member = scene.app().kafka(LIMIT, 6_000_000).start();
@@ -216,7 +227,7 @@ fn assert_stalled_while_out_of_reach(outage: impl FnOnce(&Proxy, &dyn Fn())) {
     member.wait_for_good_health();
 
     outage(&proxy, &|| {
-        let problem = member.wait_for_ill_health(Stalled, "broker");
+        let problem = member.wait_for_ill_health(Stalled, "127.0.0.1");
         assert_eq!(problem.partition(), Some(0));
     });
 

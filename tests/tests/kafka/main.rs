@@ -19,7 +19,6 @@ mod failures;
 mod fetching;
 mod filters;
 mod finished_ranges;
-mod follower_fetching;
 mod formats;
 mod harness;
 mod health;

@@ -10,8 +10,8 @@ use crate::support::{Process, Scene};
 
 const GIB: u64 = 1024 * MIB;
 const BUDGET: &str = "--max-buffered=64MiB";
-/// The budget, and what the process, its clients and their fetches in flight take besides.
-const LIMIT_MIB: u64 = 192;
+/// The budget, and what a debug build of the process and its clients take besides.
+const LIMIT_MIB: u64 = 64 + 48;
 const BULK_DEADLINE: Duration = Duration::from_secs(300);
 
 struct Backlog {
@@ -20,6 +20,7 @@ struct Backlog {
     message_bytes: usize,
     compression: &'static str,
     connections: usize,
+    limit_mib: u64,
 }
 
 const PLAIN: Backlog = Backlog {
@@ -28,11 +29,13 @@ const PLAIN: Backlog = Backlog {
     message_bytes: 4096,
     compression: "none",
     connections: 1,
+    limit_mib: LIMIT_MIB,
 };
 
 #[test]
 fn a_thousand_stuck_partitions_all_get_their_first_call_within_the_budget() {
-    hold_then_drain(&Backlog { partitions: 1000, message_bytes: 1024, ..PLAIN });
+    let limit_mib = LIMIT_MIB + 64;
+    hold_then_drain(&Backlog { partitions: 1000, message_bytes: 1024, limit_mib, ..PLAIN });
 }
 
 #[test]
@@ -42,7 +45,7 @@ fn a_gibibyte_behind_stuck_consumers_stays_within_the_budget() {
 
 #[test]
 fn four_connections_share_one_budget() {
-    hold_then_drain(&Backlog { connections: 4, ..PLAIN });
+    hold_then_drain(&Backlog { connections: 4, limit_mib: LIMIT_MIB + 24, ..PLAIN });
 }
 
 #[test]
@@ -133,7 +136,7 @@ fn hold_then_drain(backlog: &Backlog) {
     println!("levelled off at {} MiB, with a peak of {} MiB", level / MIB, peak / MIB);
     drop(process);
     topic.delete();
-    assert!(peak / MIB < LIMIT_MIB, "the peak was {} MiB", peak / MIB);
+    assert!(peak / MIB < backlog.limit_mib, "the peak was {} MiB", peak / MIB);
 }
 
 /// Writes the backlog in batches as large as a producer makes them, and gives each partition's count.

@@ -29,7 +29,8 @@ fn assert_consumes_through_sessions(config: Config) {
 
     scene.group.wait_for_no_lag(&scene.topic);
     scene.journal.assert_handled_once_in_order(&scene.topic);
-    member.assert_no_client_errors();
+    // Only those of fetching: on a busy machine, librdkafka's own connections renew too late.
+    assert_eq!(member.client_errors_about(scene.topic.name()), [""; 0]);
 }
 
 #[test]

@@ -73,10 +73,9 @@ impl Access {
 }
 
 impl Member {
-    #[track_caller]
-    pub fn assert_no_client_errors(&self) {
-        let errors = self.events(|it| matches!(it, Event::ClientError { .. }).then(|| it.clone()));
-        assert!(errors.is_empty(), "{errors:?}");
+    /// The reported problems of its clients that mention `text`.
+    pub fn client_errors_about(&self, text: &str) -> Vec<String> {
+        self.client_errors().into_iter().filter(|cause| cause.contains(text)).collect()
     }
 
     /// Waits for the report of a client's problem that has all these `parts`.
