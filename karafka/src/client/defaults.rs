@@ -54,6 +54,8 @@ impl Cluster {
 
         // A response is in memory twice for a moment, so it is kept to a small part of the budget.
         let response = (budget / 32).clamp(128 * KIB, 8192 * KIB);
+        let response = number("receive.message.max.bytes")
+            .map_or(response, |it| response.min(it / 2).max(1000));
         let response = number("fetch.max.bytes")
             .unwrap_or(response.max(number("message.max.bytes").unwrap_or(0)));
         properties.default("fetch.max.bytes", response);
@@ -212,6 +214,7 @@ mod tests {
             ("group.protocol", "consumer"),
             ("message.max.bytes", "90000000"),
             ("fetch.max.bytes", "2000"),
+            ("receive.message.max.bytes", "1000000"),
         ] {
             let user = Properties::from([(name.to_owned(), value.to_owned())]);
             let properties = cluster.consumer("billing", &user, 1 << 20);

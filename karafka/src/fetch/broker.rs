@@ -91,7 +91,9 @@ impl BrokerTask {
                 Plan::LogStarts(items) | Plan::Fetch(Fetch { items, .. }) => items,
             };
             let result = match is_ready {
-                true => self.send(&plan).await,
+                true => {
+                    self.send(&plan).await.or_else(|error| self.split_if_too_large(items, error))
+                }
                 // Connecting takes time, so the plan is made anew afterwards.
                 false => {
                     let connector = &shared.settings.connector;
@@ -186,15 +188,42 @@ impl BrokerTask {
         Ok(response.throttle_time_ms)
     }
 
+    /// Finds the partition whose batch makes responses too large, so that it stops no other.
+    fn split_if_too_large(
+        &mut self,
+        items: &[Item],
+        error: ClientError,
+    ) -> Result<Duration, ClientError> {
+        if error.code != Code::MESSAGE_TOO_LARGE {
+            return Err(error);
+        }
+        self.end_session();
+        self.shared.change(|state| {
+            for item in items {
+                let Some(partition) = state.partitions.asked_in(item) else { continue };
+                partition.fetch_alone();
+                match items.len() {
+                    1 => self.shared.fail(state, item.id, &error),
+                    _ => state.partitions.schedule(item.id, self.shared.limits()),
+                }
+            }
+        });
+        Ok(Duration::ZERO)
+    }
+
+    fn end_session(&mut self) {
+        if self.role == Role::Tail {
+            self.session.start_afresh();
+            self.shared.lock().partitions.set_polled(self.node, None);
+        }
+    }
+
     /// Returns how long to wait before connecting again.
     fn failed(&mut self, items: &[Item], error: &ClientError) -> Duration {
+        self.end_session();
         let shared = &*self.shared;
-        self.session.start_afresh();
         self.failures = self.failures.saturating_add(1);
         shared.change(|state| {
-            if self.role == Role::Tail {
-                state.partitions.set_polled(self.node, None);
-            }
             // Brokers close idle connections and restart, so it takes a second failure to be one.
             // A broker that has not answered in time is in trouble already.
             if self.failures > 1

@@ -68,6 +68,8 @@ pub(super) struct Partition {
     high_watermark: Option<i64>,
     failure: Option<FetchFailure>,
     retry_at: Option<Instant>,
+    /// A response with it was too large, which may have been the fault of any of its partitions.
+    is_fetched_alone: bool,
 }
 
 impl Partition {
@@ -85,6 +87,7 @@ impl Partition {
             high_watermark,
             failure,
             retry_at,
+            is_fetched_alone: false,
         }
     }
 
@@ -207,6 +210,14 @@ impl Partition {
         self.failure.replace(failure.clone()).is_none_or(|old| old.cause != failure.cause)
     }
 
+    pub fn is_fetched_alone(&self) -> bool {
+        self.is_fetched_alone
+    }
+
+    pub fn fetch_alone(&mut self) {
+        (self.stage, self.is_fetched_alone) = (Stage::Starting, true);
+    }
+
     /// Returns whether there is news for the listener. It fails if the next batch is bad.
     pub fn fetched(&mut self, records: Records, now: Instant) -> Result<bool, BadBatch> {
         let Records { scanned, high_watermark, readable_end, is_empty, is_first } = records;
@@ -232,6 +243,7 @@ impl Partition {
         self.validated_in = self.replicas.leader().epoch;
         self.buffer.push(scanned.batches, scanned.end, now);
         (self.stage, self.failure, self.retry_at) = (stage, None, None);
+        self.is_fetched_alone = false;
         self.version += u64::from(has_moved);
         Ok(has_news)
     }

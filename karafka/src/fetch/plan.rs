@@ -112,7 +112,10 @@ pub(super) fn plan(
                 max_bytes += if fits { item.max_bytes } else { 0 };
                 fits
             };
-            let count = 1 + items[1..].iter().take_while(fits).count();
+            let is_alone =
+                |item: &Item| partitions.get(item.id).is_some_and(Partition::is_fetched_alone);
+            let others = items[1..].iter().take_while(|it| !is_alone(&items[0]) && !is_alone(it));
+            let count = 1 + others.take_while(fits).count();
             // If all fit, the order still rotates, since only the first may exceed its size.
             let next_first = items.get(count).or(items.get(1)).map_or(first, |item| item.id);
             items.truncate(count);

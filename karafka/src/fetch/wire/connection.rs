@@ -121,7 +121,7 @@ impl Connection {
                  if the topic has such batches, or else check `security.protocol`",
                 self.size_limit
             );
-            return Err(ClientError::new(Code::FAILED, text));
+            return Err(ClientError::new(Code::MESSAGE_TOO_LARGE, text));
         }
         let (mut frame, mut rest) =
             (Vec::with_capacity(size), (&mut self.stream).take(size as u64));

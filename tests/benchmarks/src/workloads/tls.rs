@@ -23,7 +23,12 @@ pub fn broker() -> Result<(Broker, Entrance)> {
         format!("ssl.keystore.certificate.chain={}", certificate.escape_default()),
     ];
     let port = Some(plaintext.port());
-    let broker = Broker::start(BrokerOptions { port, settings, tuning: Tuning::Throughput })?;
+    let broker = Broker::start(BrokerOptions {
+        port,
+        settings,
+        tuning: Tuning::Throughput,
+        ..BrokerOptions::default()
+    })?;
     Ok((broker, Entrance { address: tls.to_string(), certificate: Some(certificate) }))
 }
 
