@@ -108,19 +108,16 @@ struct Cursor<'a> {
 }
 
 impl Cursor<'_> {
-    #[inline]
+    /// Nearly all of a record's numbers have one or two bytes, and a call would cost more than they.
+    #[inline(always)]
     fn varint(&mut self) -> Option<i64> {
-        let (mut zigzag, mut shift) = (0_u64, 0);
-        while shift < 64 {
-            let byte = *self.data.get(self.at)?;
-            self.at += 1;
-            zigzag |= u64::from(byte & 0x7f) << shift;
-            if byte < 0x80 {
-                return Some((zigzag >> 1).cast_signed() ^ -(zigzag & 1).cast_signed());
-            }
-            shift += 7;
-        }
-        None
+        let (zigzag, len) = match *self.data.get(self.at..)? {
+            [low @ ..0x80, ..] => (u64::from(low), 1),
+            [low, high @ ..0x80, ..] => (u64::from(low & 0x7f) | u64::from(high) << 7, 2),
+            ref longer => long_varint(longer)?,
+        };
+        self.at += len;
+        Some((zigzag >> 1).cast_signed() ^ -(zigzag & 1).cast_signed())
     }
 
     fn int32(&mut self) -> Option<i64> {
@@ -136,4 +133,10 @@ impl Cursor<'_> {
         self.at = start.checked_add(len.unwrap_or(0)).filter(|&end| end <= self.data.len())?;
         Some(Span::new(start, len))
     }
+}
+
+/// The number, still in zigzag form, and its length.
+fn long_varint(bytes: &[u8]) -> Option<(u64, usize)> {
+    let len = bytes.iter().take(10).position(|&byte| byte < 0x80)? + 1;
+    Some((bytes[..len].iter().rev().fold(0, |sum, byte| sum << 7 | u64::from(byte & 0x7f)), len))
 }
