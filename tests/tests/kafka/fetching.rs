@@ -168,28 +168,29 @@ fn an_uncompressed_batch_beyond_the_limit_stops_its_partition_until_the_limit_is
     assert_large_batches_stop_their_partitions(&["none"]);
 }
 
-/// Each codec has a partition, and the last partition has no large batch.
+/// Partition 0 has no large batch, and each codec has one of the others.
 fn assert_large_batches_stop_their_partitions(codecs: &[&str]) {
     const LIMIT: &str = "receive.message.max.bytes";
-    let healthy = codecs.len() as i32;
-    let scene = Scene::new(healthy + 1);
+    let scene = Scene::new(codecs.len() as i32 + 1);
     scene.topic.configure(&[("max.message.bytes", "10000000")]);
     scene.topic.produce_to_each(2);
-    for (partition, codec) in (0..).zip(codecs) {
+    let app = scene.app().config(probed).kafka("fetch.max.bytes", 2_000_000);
+    let member = app.kafka(LIMIT, 4_000_000).start();
+    scene.group.wait_for_no_lag(&scene.topic);
+
+    for (partition, codec) in (1..).zip(codecs) {
         let properties = [("compression.type", *codec), ("message.max.bytes", "10000000")];
         write_padded(&scene.topic.writer(&properties), partition..partition + 1, 2..3, 5_000_000);
+        let problem =
+            member.wait_for_ill_health(Stalled, &format!("partition {partition} at offset 2"));
+        assert!(problem.cause().contains(LIMIT), "{problem}");
     }
-    scene.topic.produce_to_each(2);
 
-    let member = scene.app().kafka(LIMIT, 4_000_000).kafka("fetch.max.bytes", 2_000_000).start();
-
-    for partition in 0..healthy {
-        let place = format!("partition {partition} at offset 2");
-        member.wait_for_client_error(&[scene.topic.name(), &place, LIMIT]);
-    }
+    // A problem is reported for only one partition of a topic at a time.
+    member.wait_for_client_error(&[scene.topic.name(), "partition 1 at offset 2", LIMIT]);
     scene.topic.produce_to_each(2);
-    scene.assert_offsets_stop_at(&[vec![2; codecs.len()], vec![6]].concat());
-    assert_eq!(member.client_errors_about(&format!("partition {healthy} ")), [""; 0]);
+    scene.assert_offsets_stop_at(&[vec![4], vec![2; codecs.len()]].concat());
+    assert_eq!(member.client_errors_about("partition 0 "), [""; 0]);
     member.stop();
 
     let _member = scene.app().kafka(LIMIT, 6_000_000).start();
