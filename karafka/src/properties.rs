@@ -19,7 +19,7 @@ pub(crate) struct Properties {
     /// Where OAUTHBEARER tokens come from.
     pub tokens: Option<Arc<Tokens>>,
     /// Whether a broker has ever served a client with these properties, or with a clone of them.
-    pub were_admitted: Arc<AtomicBool>,
+    pub have_worked: Arc<AtomicBool>,
 }
 
 /// Whether a property's value must never be shown. An unknown name may be a misspelt secret.

@@ -107,7 +107,7 @@ fn check_transactions(
 /// Flushes and closes the producers, and describes what was still unacknowledged at `deadline`.
 pub(super) fn close_all(links: &PerCluster<ClusterAccess>, deadline: Instant) -> Vec<String> {
     // Flush all at once, so that an unreachable cluster does not use up the others' time.
-    let _hurry: Vec<_> = links.values().map(|link| link.producer.skip_linger()).collect();
+    let _no_linger: Vec<_> = links.values().map(|link| link.producer.skip_linger()).collect();
     let complaints = links.iter().filter_map(|(name, link)| {
         let unanswered = link.producer.close(deadline);
         let of = name.as_ref().map_or_else(String::new, |name| format!(" of the cluster `{name}`"));

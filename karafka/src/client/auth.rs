@@ -13,7 +13,7 @@ use crate::properties::Properties;
 use crate::sync::lock;
 
 /// How often a waiting request checks whether its client has been refused.
-pub(super) const GLANCE: Duration = Duration::from_millis(100);
+pub(super) const AUTH_CHECK_INTERVAL: Duration = Duration::from_millis(100);
 
 /// How long other brokers get to serve a client that one has refused.
 const SECOND_OPINION: Duration = Duration::from_secs(2);
@@ -25,14 +25,14 @@ pub(super) struct AuthState {
     has_tls: bool,
     has_sasl: bool,
     /// The last one since a broker served this client.
-    refusal: Mutex<Option<Refusal>>,
+    refusal: Mutex<Option<RefusedLogin>>,
     /// OpenSSL's `X509_V_ERR_*` code for the last broker certificate that it rejected.
     verdict: AtomicI32,
     /// The topic that the current transaction may not write to, which librdkafka only logs.
     pub denial: Mutex<Option<String>>,
 }
 
-struct Refusal {
+struct RefusedLogin {
     error: ClientError,
     certainty: Certainty,
     first: Instant,
@@ -41,7 +41,7 @@ struct Refusal {
 
 impl AuthState {
     pub fn new(properties: &Properties) -> Arc<Self> {
-        let was_granted = properties.were_admitted.clone();
+        let was_granted = properties.have_worked.clone();
         let (refusal, verdict, denial) = Default::default();
         let (has_tls, has_sasl) = (properties.speaks("ssl"), properties.speaks("sasl"));
         Arc::new(Self { was_granted, has_tls, has_sasl, refusal, verdict, denial })
@@ -77,8 +77,8 @@ impl AuthState {
     }
 
     /// Classifies and records librdkafka's message about a failed connection.
-    pub fn hear(&self, text: &str) {
-        Limit::hear(text);
+    pub fn note_error(&self, text: &str) {
+        Limit::note_error(text);
         let guess = || Cause::of_hang_up(text, self.has_tls, self.has_sasl);
         let Some(cause) = Cause::of(text, self.verdict.load(SeqCst)).or_else(guess) else { return };
         let (mut refusal, now, certainty) = (self.refusal(), Instant::now(), cause.certainty);
@@ -89,7 +89,7 @@ impl AuthState {
         }
         let first =
             refusal.as_ref().filter(|it| it.certainty == certainty).map_or(now, |it| it.first);
-        *refusal = Some(Refusal { error: cause.error(text), certainty, first, last: now });
+        *refusal = Some(RefusedLogin { error: cause.error(text), certainty, first, last: now });
     }
 
     pub fn last_refusal(&self) -> Option<ClientError> {
@@ -112,7 +112,7 @@ impl AuthState {
         lasting.filter(|it| counts(it.certainty)).map(|it| it.error.clone())
     }
 
-    fn refusal(&self) -> MutexGuard<'_, Option<Refusal>> {
+    fn refusal(&self) -> MutexGuard<'_, Option<RefusedLogin>> {
         let mut refusal = lock(&self.refusal);
         refusal.take_if(|refusal| refusal.last.elapsed() > FORGOTTEN_AFTER);
         refusal

@@ -86,7 +86,7 @@ impl Bearer for Handle {
         };
     }
 
-    fn hear_failure(&self, reason: &str) {
+    fn set_failure(&self, reason: &str) {
         let reason = CString::new(reason).unwrap_or_default();
         // SAFETY: the handle is attached, and the text is copied.
         unsafe { ffi::rd_kafka_oauthbearer_set_token_failure(self.0, reason.as_ptr()) };

@@ -35,7 +35,7 @@ impl Limit {
     }
 
     /// Records the limit, if one is behind this error text from librdkafka.
-    pub fn hear(text: &str) {
+    pub fn note_error(text: &str) {
         // A DNS lookup also needs file descriptors, but its error does not say so.
         let probe = || Self::named_in(&File::open("/dev/null").err()?.to_string());
         if let Some(limit) = Self::named_in(text).or_else(probe) {

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use tokio::sync::oneshot;
 
-use super::auth::GLANCE;
+use super::auth::AUTH_CHECK_INTERVAL;
 use super::list::{List, entries_at};
 use super::native::Native;
 use super::{ClientError, Code, Entry, Queue, ffi};
@@ -124,7 +124,7 @@ impl OffsetsClient {
         thread.spawn(work).map_err(|error| failed(error.to_string()))?;
         let mut connection_error = None;
         let result = loop {
-            let result = tokio::time::timeout(GLANCE, &mut result).await;
+            let result = tokio::time::timeout(AUTH_CHECK_INTERVAL, &mut result).await;
             connection_error = self.0.connection_error().or(connection_error);
             match result {
                 Ok(result) => break result.map_err(|_| failed("the client stopped".into()))?,

@@ -222,10 +222,14 @@ impl Shared {
             let is_wanted = self.skip_linger.load(SeqCst) > 0
                 || self.dropped.load(SeqCst)
                 || self.must_abort.load(SeqCst);
-            let hurries = is_wanted && self.unanswered.load(SeqCst) > 0;
-            match self.events.poll(if hurries { Duration::ZERO } else { Duration::from_secs(1) }) {
+            let skips_linger = is_wanted && self.unanswered.load(SeqCst) > 0;
+            match self.events.poll(if skips_linger {
+                Duration::ZERO
+            } else {
+                Duration::from_secs(1)
+            }) {
                 // SAFETY: the handle is live. While this call lasts, nothing lingers.
-                None if hurries => _ = unsafe { ffi::rd_kafka_flush(self.native.ptr(), 2) },
+                None if skips_linger => _ = unsafe { ffi::rd_kafka_flush(self.native.ptr(), 2) },
                 Some(event) if event.kind() == ffi::RD_KAFKA_EVENT_DR => self.answer(event),
                 Some(event) => {
                     let error = self.native.explain(event.error());

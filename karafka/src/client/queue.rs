@@ -97,7 +97,7 @@ impl Queue {
                 // Ignored: `bearer.rs` sets each new token without being asked.
                 ffi::RD_KAFKA_EVENT_OAUTHBEARER_TOKEN_REFRESH => {}
                 ffi::RD_KAFKA_EVENT_ERROR => {
-                    self.client.auth.hear(&event.error().text);
+                    self.client.auth.note_error(&event.error().text);
                     return Some(event);
                 }
                 _ => return Some(event),
@@ -173,7 +173,7 @@ impl RawEvent<'_> {
         let text = without_secrets(text);
         // A broker that hangs up causes no error event.
         if facility == "FAIL" && level <= 6 {
-            client.auth.hear(&text);
+            client.auth.note_error(&text);
         } else if facility == "ADDPARTS" && text.ends_with("Topic authorization failed") {
             let denial = text.find("Failed to add").map(|start| text[start..].to_owned());
             *lock(&client.auth.denial) = denial;

@@ -35,8 +35,8 @@ pub(crate) trait Connector: Send + Sync {
 pub(crate) trait Connection: GroupMember + Fetcher + Send {
     fn transactions(&self) -> Arc<dyn Transactions>;
 
-    /// Frees the connection, and waits for that no longer than `patience`.
-    fn close(self: Box<Self>, patience: Duration);
+    /// Frees the connection, and waits for that no longer than `timeout`.
+    fn close(self: Box<Self>, timeout: Duration);
 
     #[cfg(feature = "fault-injection")]
     fn raise_fatal_error(&self) {}
@@ -60,7 +60,7 @@ pub(crate) trait Fetcher {
 
     fn read(&mut self, id: AssignmentId, credit: Credit, now: Instant) -> Read;
 
-    /// Ends a listener's turn. Gives the time by which it needs another, if it does.
+    /// Ends one pass of the listener's loop. Gives the time by which it needs another, if it does.
     fn flush(&mut self, now: Instant) -> Option<Instant>;
 
     /// As far as it is known.

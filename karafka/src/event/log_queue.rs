@@ -20,7 +20,7 @@ const SHORT: usize = 256 << 10;
 /// What a line is taken to need, besides its text.
 const OVERHEAD: usize = 256;
 /// A log counts as blocked once a line has taken this long. It is also the longest flush.
-const PATIENCE: Duration = Duration::from_secs(2);
+const BLOCKED_AFTER: Duration = Duration::from_secs(2);
 /// The thread ends after this long without a line, so that a stopped app leaves none behind.
 const IDLE: Duration = Duration::from_secs(2);
 
@@ -67,7 +67,7 @@ pub fn log_inline() {
 /// Waits until all lines are written, unless the log is blocked, and at most until `deadline`.
 pub(crate) fn flush_log(deadline: Option<Instant>) {
     for queue in [&SUBSCRIBER, &STDERR] {
-        let longest = Instant::now() + PATIENCE;
+        let longest = Instant::now() + BLOCKED_AFTER;
         queue.flush(deadline.map_or(longest, |deadline| deadline.min(longest)));
     }
 }
@@ -108,7 +108,7 @@ struct State {
 
 impl State {
     fn is_blocked(&self) -> bool {
-        self.writing_since.is_some_and(|since| since.elapsed() >= PATIENCE)
+        self.writing_since.is_some_and(|since| since.elapsed() >= BLOCKED_AFTER)
     }
 
     fn add(&mut self, size: usize, write: Write) {

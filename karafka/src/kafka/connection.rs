@@ -68,11 +68,11 @@ impl Connection for KafkaConnection {
         self.member.transactions()
     }
 
-    fn close(mut self: Box<Self>, patience: Duration) {
+    fn close(mut self: Box<Self>, timeout: Duration) {
         let (freed, is_freed) = mpsc::channel();
         self.client.1 = Some(freed);
         drop(self);
-        let _ = is_freed.recv_timeout(patience);
+        let _ = is_freed.recv_timeout(timeout);
     }
 
     #[cfg(feature = "fault-injection")]

@@ -46,11 +46,11 @@ impl Lookups {
         fetcher: &Arc<fetch::Shared>,
         responder: Responder,
     ) -> Result<Self, ClientError> {
-        let (requests, inbox) = mpsc::channel();
+        let (requests, receiver) = mpsc::channel();
         let topics = setup.named_topics().cloned().collect();
         let (setup, client, topic_ids) = (setup.clone(), client.clone(), topic_ids.clone());
         let (fetcher, pending) = (fetcher.clone(), VecDeque::new());
-        let runner = Runner { setup, client, topic_ids, fetcher, responder, inbox, pending };
+        let runner = Runner { setup, client, topic_ids, fetcher, responder, receiver, pending };
         spawn("karafka-lookup", || runner.run())?;
         let lookups = Self { requests, topics };
         lookups.check_topics();
@@ -97,7 +97,7 @@ struct Runner {
     topic_ids: Arc<Mutex<TopicIds>>,
     fetcher: Arc<fetch::Shared>,
     responder: Responder,
-    inbox: Receiver<Lookup>,
+    receiver: Receiver<Lookup>,
     pending: VecDeque<Planned>,
 }
 
@@ -108,7 +108,7 @@ impl Runner {
             let next = self.pending.iter().map(|planned| planned.at).min();
             let wait =
                 next.map_or(Duration::from_secs(3600), |at| at.saturating_duration_since(now));
-            match self.inbox.recv_timeout(wait) {
+            match self.receiver.recv_timeout(wait) {
                 Ok(lookup) => self.accept(lookup, now),
                 Err(RecvTimeoutError::Timeout) => self.run_one(),
                 Err(RecvTimeoutError::Disconnected) => return,

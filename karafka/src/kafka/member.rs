@@ -119,7 +119,7 @@ impl Member {
             self.check_login();
         }
         while let Some(notice) = self.client.poll() {
-            self.watch.hear(&notice);
+            self.watch.observe(&notice);
             if let Some(response) = self.translate(notice, now) {
                 return Some(response);
             }

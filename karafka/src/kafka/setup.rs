@@ -86,12 +86,12 @@ impl MemberSetup {
     }
 
     /// Whether this problem is due for a report. `subject` tells problems of one code apart.
-    pub(super) fn is_news(&self, code: Code, subject: &str) -> bool {
+    pub(super) fn is_report_due(&self, code: Code, subject: &str) -> bool {
         lock(&self.reported).admits((code, subject.to_owned()), Instant::now())
     }
 
     pub(super) fn report_missing(&self, topic: &str) {
-        if self.is_news(Code::UNKNOWN_TOPIC, topic) {
+        if self.is_report_due(Code::UNKNOWN_TOPIC, topic) {
             self.reporter
                 .report(Event::TopicMissing { listener: self.id.clone(), topic: topic.into() });
         }
@@ -102,12 +102,12 @@ impl MemberSetup {
         let message = if error.code.is_unreachable() {
             let usual = "check that it runs and that the `brokers` setting is right";
             let (fix, addresses) = (error.access_fix().unwrap_or(usual), &self.addresses);
-            self.is_news(Code::TRANSPORT, fix).then(|| {
+            self.is_report_due(Code::TRANSPORT, fix).then(|| {
                 format!("cannot reach a broker of `{addresses}`: {error}; {fix}. Trying again")
             })
         } else {
             let separator = if subject.is_empty() { "" } else { ": " };
-            self.is_news(error.code, subject)
+            self.is_report_due(error.code, subject)
                 .then(|| format!("{subject}{separator}{}", error.with_fix()))
         };
         if let Some(cause) = message {

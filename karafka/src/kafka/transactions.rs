@@ -59,7 +59,7 @@ impl KafkaTransactions {
     /// know. It sends TxnOffsetCommit in a transaction that it then aborts, because librdkafka's
     /// DescribeConsumerGroups can abort the process while brokers fail.
     async fn probe(&self, spec: &ProducerSpec, since: Instant) -> Result<(), ClientError> {
-        let _turn = self.probing.lock().await;
+        let _permit = self.probing.lock().await;
         if *lock(&self.confirmed_at) >= Some(since) {
             return Ok(());
         }

@@ -69,7 +69,7 @@ impl Watch {
         Ok(Self { setup: setup.clone(), error, hasten })
     }
 
-    pub fn hear(&self, notice: &Notice) {
+    pub fn observe(&self, notice: &Notice) {
         match notice {
             Notice::Assign(_) => self.setup.change_health(|health| {
                 health.rebalances += 1;

@@ -4,8 +4,8 @@ use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::figures::{ListenerFigures, PartitionFigures};
-use super::inbox::Inbox;
 use super::status::{Entry, ListenerStatus};
+use super::wakeups::Wakeups;
 use crate::cluster::SharedHealth;
 use crate::config::Limits;
 use crate::event::{ListenerId, ListenerState, PartitionId};
@@ -151,8 +151,8 @@ impl Control {
         AppState { goal, is_stopping, group_is_working: is_stopping && siblings.any(is_working) }
     }
 
-    pub(super) fn register(&self, id: ListenerId, inbox: Arc<Inbox>, health: SharedHealth) {
-        lock(&self.shared).entries.push(Entry::new(id, inbox, health));
+    pub(super) fn register(&self, id: ListenerId, wakeups: Arc<Wakeups>, health: SharedHealth) {
+        lock(&self.shared).entries.push(Entry::new(id, wakeups, health));
     }
 
     /// Claims the right to start a listener's thread, which a stop then waits for.
@@ -192,7 +192,7 @@ impl Control {
     fn change(&self, change: impl FnOnce(&mut Shared)) {
         let mut shared = lock(&self.shared);
         change(&mut shared);
-        shared.entries.iter().for_each(|entry| entry.inbox.wake());
+        shared.entries.iter().for_each(|entry| entry.wakeups.wake());
         self.changed.notify_all();
     }
 }

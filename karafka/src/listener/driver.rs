@@ -1,5 +1,5 @@
 //! Runs the listener's state machine on a connection. Production, the test kit and the simulation
-//! differ only in the [`Host`], and in who calls [`Driver::turn`].
+//! differ only in the [`Host`], and in who calls [`Driver::run_once`].
 
 use std::time::Instant;
 
@@ -17,7 +17,7 @@ pub(crate) trait Host {
     fn now(&self) -> Instant;
     fn app_state(&self) -> AppState;
     fn connect(&mut self) -> Result<Connected<Self::Partition>, ConnectionError>;
-    fn hear(&mut self, notice: Notice);
+    fn notify(&mut self, notice: Notice);
     /// Called twice a second, for health and metrics.
     fn publish_figures(
         &mut self,
@@ -49,7 +49,7 @@ impl<H: Host> Driver<H> {
 
     /// One iteration of the poll loop: feeds the listener these inputs and the connection's events,
     /// and runs its actions. Returns when to call it again, or `None` to wait for a wake-up.
-    pub fn turn(
+    pub fn run_once(
         &mut self,
         inputs: impl IntoIterator<Item = Input<H::Partition>>,
     ) -> Option<Instant> {
@@ -74,7 +74,7 @@ impl<H: Host> Driver<H> {
     fn carry_out(&mut self, now: Instant) {
         while let Some(action) = self.listener.poll_action() {
             match (action, &mut self.connection) {
-                (Action::Tell(notice), _) => self.host.hear(notice),
+                (Action::Tell(notice), _) => self.host.notify(notice),
                 (Action::Connect, _) => {
                     let connected = self.host.connect().map(|(connection, open)| {
                         self.connection = Some(connection);
@@ -82,8 +82,8 @@ impl<H: Host> Driver<H> {
                     });
                     self.listener.handle(Input::Connected(connected), self.host.now());
                 }
-                (Action::Disconnect(patience), connection) => {
-                    connection.take().into_iter().for_each(|it| it.close(patience));
+                (Action::Disconnect(timeout), connection) => {
+                    connection.take().into_iter().for_each(|it| it.close(timeout));
                 }
                 (Action::Group(request), Some(connection)) => connection.send(request, now),
                 (Action::Fetch(request), Some(connection)) => connection.control(request, now),

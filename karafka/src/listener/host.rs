@@ -32,8 +32,8 @@ impl Host for AppHost {
     }
 
     fn connect(&mut self) -> Result<Connected<Self::Partition>, ConnectionError> {
-        let (listener, inbox) = (self.0.clone(), self.0.inbox.clone());
-        let connection = listener.connector.connect(Arc::new(move || inbox.wake()))?;
+        let (listener, wakeups) = (self.0.clone(), self.0.wakeups.clone());
+        let connection = listener.connector.connect(Arc::new(move || wakeups.wake()))?;
         let recreated = listener.group.recreated.clone();
         let membership = Membership { transactions: connection.transactions(), recreated };
         let mut unrouted = Throttle::default();
@@ -52,14 +52,14 @@ impl Host for AppHost {
                 }
                 return None;
             };
-            let (services, inbox) = (listener.services.clone(), listener.inbox.clone());
-            let wake = move || inbox.wake_for(assignment);
+            let (services, wakeups) = (listener.services.clone(), listener.wakeups.clone());
+            let wake = move || wakeups.wake_for(assignment);
             Some(Partition::new(id.clone(), route, services, membership.clone(), wake))
         };
         Ok((connection, Box::new(open)))
     }
 
-    fn hear(&mut self, notice: Notice) {
+    fn notify(&mut self, notice: Notice) {
         let Listener { id, control, health, .. } = &*self.0;
         match notice {
             Notice::Event(Event::ListenerChanged { state, .. }) => self.0.enter(state),

@@ -5,8 +5,8 @@ mod control;
 mod driver;
 mod figures;
 mod host;
-mod inbox;
 mod status;
+mod wakeups;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex};
@@ -22,7 +22,7 @@ pub(crate) use figures::{ListenerFigures, PartitionFigures};
 pub(crate) use host::AppHost;
 pub use status::ListenerStatus;
 
-use self::inbox::Inbox;
+use self::wakeups::Wakeups;
 use crate::client::{ClientError, Code};
 use crate::cluster::{Connector, SharedHealth};
 use crate::event::{Event, ListenerId, ListenerState};
@@ -67,7 +67,7 @@ pub(crate) struct Listener {
     control: Arc<Control>,
     connector: Box<dyn Connector>,
     health: SharedHealth,
-    pub inbox: Arc<Inbox>,
+    pub wakeups: Arc<Wakeups>,
     #[cfg(feature = "fault-injection")]
     fault: Mutex<Option<Fault>>,
 }
@@ -79,9 +79,9 @@ impl Listener {
         connector: impl Connector + 'static,
         health: SharedHealth,
     ) -> Arc<Self> {
-        let (ListenerSetup { id, routes, group, services, control }, inbox) =
-            (setup, Arc::<Inbox>::default());
-        control.register(id.clone(), inbox.clone(), health.clone());
+        let (ListenerSetup { id, routes, group, services, control }, wakeups) =
+            (setup, Arc::<Wakeups>::default());
+        control.register(id.clone(), wakeups.clone(), health.clone());
         Arc::new(Self {
             id,
             routes,
@@ -90,7 +90,7 @@ impl Listener {
             control,
             connector: Box::new(connector),
             health,
-            inbox,
+            wakeups,
             #[cfg(feature = "fault-injection")]
             fault: Mutex::default(),
         })
@@ -102,9 +102,9 @@ impl Listener {
         let this = self.clone();
         let run = move || {
             while !driver.listener().has_stopped() {
-                let deadline = this.turn(&mut driver, None);
+                let deadline = this.run_once(&mut driver, None);
                 if !driver.listener().has_stopped() {
-                    this.inbox.wait(deadline);
+                    this.wakeups.wait(deadline);
                 }
             }
         };
@@ -115,7 +115,7 @@ impl Listener {
         }
     }
 
-    /// Returns a driver, which the caller must pass to [`turn`](Self::turn) until it has stopped.
+    /// Returns a driver, which the caller must pass to [`run_once`](Self::run_once) until it has stopped.
     pub fn activate(self: &Arc<Self>, sleeps_when_idle: bool) -> Option<Driver<AppHost>> {
         self.control.activate(&self.id).then_some(())?;
         self.connector.start_afresh();
@@ -133,19 +133,19 @@ impl Listener {
         Some(Driver::new(settings, AppHost(self.clone())))
     }
 
-    /// As [`Driver::turn`], with what is in the inbox. A panic costs only the connection.
-    pub fn turn(
+    /// As [`Driver::run_once`], with what is in the wake-ups. A panic costs only the connection.
+    pub fn run_once(
         &self,
         driver: &mut Driver<AppHost>,
         mut input: Option<Input<Arc<Partition>>>,
     ) -> Option<Instant> {
         loop {
             let inputs =
-                input.take().into_iter().chain(self.inbox.take().into_iter().map(Input::Woken));
+                input.take().into_iter().chain(self.wakeups.take().into_iter().map(Input::Woken));
             match catch_unwind(AssertUnwindSafe(|| {
                 #[cfg(feature = "fault-injection")]
                 self.suffer_fault(driver);
-                driver.turn(inputs)
+                driver.run_once(inputs)
             })) {
                 Ok(deadline) => return deadline,
                 Err(panic) => {
@@ -198,7 +198,7 @@ pub enum Fault {
 impl Listener {
     pub fn inject(&self, fault: Fault) {
         *lock(&self.fault) = Some(fault);
-        self.inbox.wake();
+        self.wakeups.wake();
     }
 
     fn suffer_fault(&self, driver: &Driver<AppHost>) {

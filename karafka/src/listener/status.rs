@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::figures::{ListenerFigures, PartitionFigures};
-use super::inbox::Inbox;
+use super::wakeups::Wakeups;
 use crate::cluster::{ConnectionHealth, SharedHealth};
 use crate::event::{ListenerId, ListenerState, PartitionId};
 use crate::machine::Connection;
@@ -15,7 +15,7 @@ use crate::sync::lock;
 /// One listener's entry in the app's control.
 pub(super) struct Entry {
     pub id: ListenerId,
-    pub inbox: Arc<Inbox>,
+    pub wakeups: Arc<Wakeups>,
     pub state: ListenerState,
     /// A thread has been started for it, and has not ended.
     pub is_active: bool,
@@ -30,12 +30,12 @@ pub(super) struct Entry {
 }
 
 impl Entry {
-    pub fn new(id: ListenerId, inbox: Arc<Inbox>, health: SharedHealth) -> Self {
+    pub fn new(id: ListenerId, wakeups: Arc<Wakeups>, health: SharedHealth) -> Self {
         let (is_active, goal, partitions, published) = Default::default();
         let (state, changed_at) = (ListenerState::Pending, Instant::now());
         // An app is not healthy before it has connected, but stays so while it adds connections.
         lock(&health).outage = (id.connection() == 0).then(|| "no broker has answered yet".into());
-        Self { id, inbox, state, is_active, goal, partitions, changed_at, published, health }
+        Self { id, wakeups, state, is_active, goal, partitions, changed_at, published, health }
     }
 
     pub fn enter(&mut self, state: ListenerState) {

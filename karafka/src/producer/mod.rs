@@ -242,7 +242,7 @@ impl Producer {
         let ended = std::mem::replace(&mut *lock(&self.0.shared.since_flush), next.clone());
         let _ = ended.ended.set((flush, next));
         drop(ended);
-        let _hurry = self.skip_linger();
+        let _no_linger = self.skip_linger();
         let _ = all_answered.await;
         self.caller().take_failure()
     }

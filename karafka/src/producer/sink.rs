@@ -139,7 +139,7 @@ impl RecordSink for KafkaSink {
         let Some(client) = lock(&self.client).take() else {
             return 0;
         };
-        let _hurry = client.clone().skip_linger();
+        let _no_linger = client.clone().skip_linger();
         while client.unanswered() > 0 && Instant::now() < deadline {
             std::thread::sleep(Duration::from_millis(2));
         }

@@ -55,7 +55,7 @@ pub(crate) struct KafkaTxnProducer {
     is_unusable: Arc<AtomicBool>,
     outlasts_refusals: bool,
     /// The time limit for sending an offset and ending its transaction.
-    patience: Duration,
+    timeout: Duration,
 }
 
 impl KafkaTxnProducer {
@@ -67,7 +67,8 @@ impl KafkaTxnProducer {
     ) -> Result<Self, ClientError> {
         let properties = client::transactional(producer, id);
         let client = Arc::new(ProducerClient::new(&properties)?);
-        let ((steps, inbox), is_unusable) = (mpsc::channel::<Step>(), Arc::<AtomicBool>::default());
+        let ((steps, receiver), is_unusable) =
+            (mpsc::channel::<Step>(), Arc::<AtomicBool>::default());
         // Below the request timeout, so that librdkafka never retries a request that timed out.
         let timeout = LONGEST_STEP.min(client::request_timeout(&properties).mul_f64(0.9));
         let mut txn_thread = TxnThread {
@@ -78,13 +79,13 @@ impl KafkaTxnProducer {
             is_unusable: is_unusable.clone(),
         };
         let work = move || {
-            inbox.iter().for_each(|step| step(&mut txn_thread));
+            receiver.iter().for_each(|step| step(&mut txn_thread));
             txn_thread.abort();
         };
         let thread = std::thread::Builder::new().name("karafka-transactions".into());
         thread.spawn(work).map_err(|error| ClientError::new(Code::FAILED, error.to_string()))?;
         let txn_producer =
-            Self { client, steps, is_unusable, outlasts_refusals: false, patience: timeout * 2 };
+            Self { client, steps, is_unusable, outlasts_refusals: false, timeout: timeout * 2 };
         let initialized =
             txn_producer.run(|txn_thread| txn_thread.client.init_transactions(LONGEST_STEP));
         initialized.await?.map_err(|error| error.about(&format!("transactional id `{id}`")))?;
@@ -104,7 +105,7 @@ impl KafkaTxnProducer {
             txn_thread.abort();
             offered
         });
-        within(self.patience, offered).await?
+        within(self.timeout, offered).await?
     }
 
     fn run<T: Send + 'static>(
@@ -140,7 +141,7 @@ impl TxnProducer for KafkaTxnProducer {
         let has_offset = offset.is_some();
         let mut committed = self.run(|txn_thread| txn_thread.commit(offset));
         if has_offset {
-            committed = Box::pin(within(self.patience, committed));
+            committed = Box::pin(within(self.timeout, committed));
         }
         Box::pin(async move {
             let result = committed.await.map_err(TransactionError::unknown)?;
@@ -161,9 +162,9 @@ impl TxnProducer for KafkaTxnProducer {
 }
 
 /// Adds a timeout: `send_offsets_to_transaction` ignores its own while it awaits the coordinator.
-async fn within<T>(patience: Duration, step: Reply<'static, T>) -> Result<T, ClientError> {
+async fn within<T>(timeout: Duration, step: Reply<'static, T>) -> Result<T, ClientError> {
     let silence = || ClientError::new(Code::TIMED_OUT, "its coordinators did not answer in time");
-    tokio::time::timeout(patience, step).await.map_err(|_| silence())?
+    tokio::time::timeout(timeout, step).await.map_err(|_| silence())?
 }
 
 struct UnusableOnDrop(Option<Arc<AtomicBool>>);

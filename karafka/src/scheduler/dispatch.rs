@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::HEARTBEAT;
-use super::refusal::{Refusal, Search, envelope};
+use super::refusal::{AbortCause, Search, envelope};
 use super::run::{SchedulerRun, TargetTopic};
 use super::store::Position;
 use crate::error::Result;
@@ -22,7 +22,7 @@ const KNOWN_FOR: Duration = Duration::from_secs(1);
 /// How long a target topic is skipped after it has failed a transaction, which is slow to detect.
 const SHUNNED_FOR: Duration = Duration::from_secs(10);
 /// How long a target may take to acknowledge.
-const PATIENCE: Duration = Duration::from_secs(5);
+const ACK_TIMEOUT: Duration = Duration::from_secs(5);
 
 impl SchedulerRun {
     pub async fn dispatch(&mut self, due: Vec<Schedule>) -> Result {
@@ -44,7 +44,7 @@ impl SchedulerRun {
                 continue;
             }
             let mut refusal = self.send(&group).await?;
-            if refusal.as_ref().is_some_and(Refusal::follows_from_an_earlier_one) {
+            if refusal.as_ref().is_some_and(AbortCause::follows_from_an_earlier_one) {
                 refusal = self.send(&group).await?;
             }
             if let Some(refusal) = refusal {
@@ -81,7 +81,7 @@ impl SchedulerRun {
     }
 
     /// Sends the records of `group` and their tombstones in the store, all in one transaction.
-    async fn send(&mut self, group: &[Schedule]) -> Result<Option<Refusal>> {
+    async fn send(&mut self, group: &[Schedule]) -> Result<Option<AbortCause>> {
         let scope = Scope::of(&self.txn_producer);
         scope.begin().await?;
         let floor = self.timetable.due_index().floor(group);
@@ -99,7 +99,7 @@ impl SchedulerRun {
         }
         let tombstones = group.iter().map(|schedule| self.store().record(&schedule.id, None));
         let records = records.into_iter().chain(tombstones).chain([position]).collect();
-        let results = scope.producer().send_each(records, Instant::now() + PATIENCE).await;
+        let results = scope.producer().send_each(records, Instant::now() + ACK_TIMEOUT).await;
         if !results.iter().all(|result| matches!(result, Some(Ok(_)))) {
             let cause = scope.abort().await;
             if !self.is_current() {
@@ -115,7 +115,7 @@ impl SchedulerRun {
             }
             let errors =
                 results.into_iter().take(group.len()).map(|result| result.map(Result::err));
-            return Ok(Some(Refusal::new(&errors.collect::<Vec<_>>(), cause)));
+            return Ok(Some(AbortCause::new(&errors.collect::<Vec<_>>(), cause)));
         }
         // A slow write may have reached a recreated store, where its position would hide the loss.
         self.check_layout(HEARTBEAT).await?;
@@ -143,7 +143,7 @@ impl SchedulerRun {
     fn split(
         &mut self,
         group: Vec<Schedule>,
-        refusal: &Refusal,
+        refusal: &AbortCause,
         search: &mut Search,
         groups: &mut VecDeque<Vec<Schedule>>,
     ) -> Vec<Schedule> {
@@ -166,7 +166,7 @@ impl SchedulerRun {
     fn split_topics(
         &mut self,
         mut by_topic: BTreeMap<String, Vec<Schedule>>,
-        refusal: &Refusal,
+        refusal: &AbortCause,
         search: &mut Search,
         groups: &mut VecDeque<Vec<Schedule>>,
     ) -> Vec<Schedule> {

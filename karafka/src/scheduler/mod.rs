@@ -124,7 +124,7 @@ impl Lane {
 
     async fn run(&mut self, job: &Job, requests: &mut Requests) -> Outcome {
         let partition = self.context.partition.clone();
-        let _turn = partition.turn_to_transact().await;
+        let _permit = partition.lock_transactions().await;
         let result = match &job.work {
             Work::StartOffset => return Outcome::StartAt(None),
             Work::Initialize => partition.unless_stopped(self.load(requests)).await,
@@ -156,7 +156,7 @@ impl Lane {
             false => self.begin_run().await?,
         }
         if let Some(run) = self.run.as_mut().filter(|run| !run.is_placed) {
-            if self.context.partition.take_move() {
+            if self.context.partition.take_commit_changed() {
                 Err("the group's commit changed while it was loading")?;
             }
             // The group's commit can expire or be reset, and the store's position cannot.

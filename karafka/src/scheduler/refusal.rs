@@ -31,7 +31,7 @@ impl Search {
 }
 
 /// Why a transaction was aborted.
-pub(super) struct Refusal {
+pub(super) struct AbortCause {
     /// For each schedule, whether it may be the cause.
     pub suspects: Vec<bool>,
     pub reason: String,
@@ -41,10 +41,10 @@ pub(super) struct Refusal {
 }
 
 pub(super) fn envelope(schedule: &Schedule) -> Envelope<'_> {
-    Envelope::open(&schedule.envelope).expect("only sound envelopes are put on a shelf")
+    Envelope::open(&schedule.envelope).expect("only sound envelopes are put in the due index")
 }
 
-impl Refusal {
+impl AbortCause {
     /// Per schedule, `errors` has `None` if no delivery report came, or else its error, if any.
     pub fn new(errors: &[Option<Option<SendError>>], cause: Option<ClientError>) -> Self {
         let own =

@@ -26,7 +26,7 @@ pub type Logs = Arc<Mutex<Vec<Arc<Log>>>>;
 
 /// What the listener's thread would be woken for.
 #[derive(Default)]
-struct Inbox {
+struct Wakeups {
     inputs: Vec<Input<Handle>>,
     is_woken: bool,
     goal: Goal,
@@ -37,7 +37,7 @@ pub struct Process {
     name: usize,
     random: Rng,
     driver: Driver<App>,
-    inbox: Arc<Mutex<Inbox>>,
+    wakeups: Arc<Mutex<Wakeups>>,
     link: Arc<Mutex<Link>>,
     next_turn: Option<Instant>,
     must_stop_by: Option<Instant>,
@@ -49,7 +49,7 @@ struct App {
     random: Rng,
     connector: MemoryConnector,
     logs: Logs,
-    inbox: Arc<Mutex<Inbox>>,
+    wakeups: Arc<Mutex<Wakeups>>,
     link: Arc<Mutex<Link>>,
 }
 
@@ -61,7 +61,7 @@ impl Process {
         logs: &Logs,
         mut random: Rng,
     ) -> Self {
-        let (inbox, link) = (Arc::<Mutex<Inbox>>::default(), Arc::<Mutex<Link>>::default());
+        let (wakeups, link) = (Arc::<Mutex<Wakeups>>::default(), Arc::<Mutex<Link>>::default());
         let (cluster, subscription) = (cluster.clone(), Arc::new(|_: &str| true));
         let app = App {
             env: env.clone(),
@@ -69,7 +69,7 @@ impl Process {
             random: random.fork(),
             connector: MemoryConnector { cluster, group: GROUP.into(), subscription },
             logs: logs.clone(),
-            inbox: inbox.clone(),
+            wakeups: wakeups.clone(),
             link: link.clone(),
         };
         let settings = Settings {
@@ -82,7 +82,16 @@ impl Process {
             recreated: Arc::default(),
         };
         let (driver, next_turn) = (Driver::new(settings, app), Some(env.now()));
-        Self { env: env.clone(), name, random, driver, inbox, link, next_turn, must_stop_by: None }
+        Self {
+            env: env.clone(),
+            name,
+            random,
+            driver,
+            wakeups,
+            link,
+            next_turn,
+            must_stop_by: None,
+        }
     }
 
     pub fn assignments(&self) -> Vec<Handle> {
@@ -98,7 +107,7 @@ impl Process {
     }
 
     pub fn is_running(&self) -> bool {
-        lock(&self.inbox).goal == Goal::Run
+        lock(&self.wakeups).goal == Goal::Run
     }
 
     pub fn quiet(&mut self) {
@@ -120,41 +129,41 @@ impl Process {
 
     /// A signal's handler wakes the listener at once, since the deadlines count from now.
     fn aim_at(&mut self, goal: Goal) {
-        let mut inbox = lock(&self.inbox);
-        (inbox.goal, self.next_turn) = (inbox.goal.and(goal), Some(self.env.now()));
+        let mut wakeups = lock(&self.wakeups);
+        (wakeups.goal, self.next_turn) = (wakeups.goal.and(goal), Some(self.env.now()));
     }
 
     pub fn break_connection(&mut self) {
         trace!(self, "BREAKS");
-        (lock(&self.link).breaks, lock(&self.inbox).is_woken) = (true, true);
+        (lock(&self.link).breaks, lock(&self.wakeups).is_woken) = (true, true);
     }
 
     pub fn panic(&mut self) {
         trace!(self, "PANICS");
         // It drains nothing, so it promises no more than a crash does.
         self.assignments().iter().for_each(|assignment| assignment.lock().is_overdue = true);
-        lock(&self.inbox).inputs.push(Input::Panicked(ConnectionError::other("it panicked")));
-        self.turn();
+        lock(&self.wakeups).inputs.push(Input::Panicked(ConnectionError::other("it panicked")));
+        self.run_once();
     }
 
     pub fn order(&mut self, partition: PartitionId, order: Order) {
-        let mut inbox = lock(&self.inbox);
-        inbox.inputs.push(Input::Order(partition, order));
-        inbox.is_woken = true;
+        let mut wakeups = lock(&self.wakeups);
+        wakeups.inputs.push(Input::Order(partition, order));
+        wakeups.is_woken = true;
     }
 
     /// A thread takes a while to wake up, so inputs pile up and answers go stale.
     pub fn next_turn(&mut self) -> Option<Instant> {
-        if std::mem::take(&mut lock(&self.inbox).is_woken) {
+        if std::mem::take(&mut lock(&self.wakeups).is_woken) {
             let at = self.env.now() + self.env.delay(Party::Listeners, &mut self.random) / 4;
             self.next_turn = Some(self.next_turn.map_or(at, |due| due.min(at)));
         }
         self.next_turn
     }
 
-    pub fn turn(&mut self) {
-        let inputs = std::mem::take(&mut lock(&self.inbox).inputs);
-        self.next_turn = self.driver.turn(inputs);
+    pub fn run_once(&mut self) {
+        let inputs = std::mem::take(&mut lock(&self.wakeups).inputs);
+        self.next_turn = self.driver.run_once(inputs);
         lock(&self.link).assignments.retain(|handle| {
             let assignment = handle.lock();
             if assignment.is_released() {
@@ -184,24 +193,26 @@ impl Host for App {
     }
 
     fn app_state(&self) -> AppState {
-        let goal = lock(&self.inbox).goal;
+        let goal = lock(&self.wakeups).goal;
         AppState { goal, is_stopping: goal.is_stop(), group_is_working: false }
     }
 
     fn connect(&mut self) -> Result<Connected<Handle>, ConnectionError> {
-        let inbox = self.inbox.clone();
-        let inner = self.connector.join(Arc::new(move || lock(&inbox).is_woken = true));
+        let wakeups = self.wakeups.clone();
+        let inner = self.connector.join(Arc::new(move || lock(&wakeups).is_woken = true));
         let (env, name, link) = (self.env.clone(), self.name, self.link.clone());
         let witness = Witness::new(env.clone(), name, self.random.fork(), inner, link.clone());
-        let (inbox, logs, mut random) = (self.inbox.clone(), self.logs.clone(), self.random.fork());
+        let (wakeups, logs, mut random) =
+            (self.wakeups.clone(), self.logs.clone(), self.random.fork());
         let budget = Budget::new(env.scenario.max_buffered);
         let open = move |id: AssignmentId, partition: &PartitionId| {
-            let (log, inbox) = (lock(&logs)[partition.partition() as usize].clone(), inbox.clone());
+            let (log, wakeups) =
+                (lock(&logs)[partition.partition() as usize].clone(), wakeups.clone());
             let reservation = budget.reserve(partition.clone(), env.scenario.policy.bookkeeping());
             let handle = Handle::new(&env, name, log, reservation, random.fork(), move || {
-                let mut inbox = lock(&inbox);
-                inbox.inputs.push(Input::Woken(id));
-                inbox.is_woken = true;
+                let mut wakeups = lock(&wakeups);
+                wakeups.inputs.push(Input::Woken(id));
+                wakeups.is_woken = true;
             });
             lock(&link).assignments.push(handle.clone());
             Some(handle)
@@ -209,7 +220,7 @@ impl Host for App {
         Ok((Box::new(witness), Box::new(open)))
     }
 
-    fn hear(&mut self, notice: Notice) {
+    fn notify(&mut self, notice: Notice) {
         trace!(self, "tells {notice:?}");
         match notice {
             Notice::Unclean(cause) if cause.contains("did not acknowledge") => {

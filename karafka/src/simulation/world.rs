@@ -20,7 +20,7 @@ const TOPIC: &str = "orders";
 const ROUND: Duration = Duration::from_millis(50);
 /// How long work may stand still once the faults have ended. It is long, since a consumer that
 /// buffers starts over after each failure.
-const PATIENCE: Duration = Duration::from_secs(1000);
+const STUCK_AFTER: Duration = Duration::from_secs(1000);
 const MOST_STEPS: u64 = 4_000_000;
 
 pub struct World {
@@ -71,7 +71,7 @@ impl World {
                 Step::Round => self.make_round(),
                 Step::Network => {}
                 Step::Listener(index) => {
-                    self.processes[index].as_mut().expect("it was up").turn();
+                    self.processes[index].as_mut().expect("it was up").run_once();
                     self.processes[index].take_if(|process| process.has_stopped());
                 }
                 Step::Worker(assignment) => assignment.lock().step(),
@@ -241,7 +241,7 @@ impl World {
         if !self.env.is_calm() || finished != self.progress.0 {
             self.progress = (finished, self.env.now());
         }
-        let is_stuck = self.env.now() - self.progress.1 > PATIENCE;
+        let is_stuck = self.env.now() - self.progress.1 > STUCK_AFTER;
         assert!(!is_stuck, "the faults have ended, but the commits stay at {:?}", self.commits());
     }
 }

@@ -62,7 +62,7 @@ use crate::worker::Services;
 use crate::{App, Routes};
 
 /// How long a partition may fail before [`TestApp::settle`] takes it to be stuck.
-const PATIENCE: Duration = Duration::from_secs(2 * 3600);
+const STUCK_AFTER: Duration = Duration::from_secs(2 * 3600);
 /// In real time. It ends a test whose consumers feed each other for ever.
 const LONGEST_SETTLING: Duration = Duration::from_secs(60);
 /// A paused clock moves only when every task waits, so even this sleep lets them all run.
@@ -137,14 +137,14 @@ impl TestApp {
     /// If the app is stopped; and with the cause, if a partition makes no progress for two hours of
     /// tokio's clock.
     pub async fn settle(&self) {
-        if let Err(stuck) = self.settle_within(PATIENCE).await {
+        if let Err(stuck) = self.settle_within(STUCK_AFTER).await {
             panic!("{stuck}");
         }
     }
 
     /// Like [`settle`](Self::settle), but gives an error once a partition has made no progress for
-    /// `patience`.
-    pub async fn settle_within(&self, patience: Duration) -> Result<(), Stuck> {
+    /// `timeout`.
+    pub async fn settle_within(&self, timeout: Duration) -> Result<(), Stuck> {
         let (began, really_began) = (Instant::now(), std::time::Instant::now());
         loop {
             let step = (began.elapsed() / 64).clamp(MOMENT, Duration::from_secs(60));
@@ -158,7 +158,7 @@ impl TestApp {
             if has_slept && !self.has_due_schedules() && process.commit_if_idle() {
                 return Ok(());
             }
-            if let Some(cause) = process.stuck_for(patience) {
+            if let Some(cause) = process.stuck_for(timeout) {
                 return Err(Stuck(cause));
             }
             if really_began.elapsed() > LONGEST_SETTLING {

@@ -84,27 +84,27 @@ impl Process {
         if !self.is_stable() || !self.listeners.iter().all(is_idle) {
             return false;
         }
-        self.listeners.iter().for_each(|running| _ = running.turn(Some(Input::CommitNow)));
+        self.listeners.iter().for_each(|running| _ = running.run_once(Some(Input::CommitNow)));
         // Takes the answers, which have come at once.
-        self.listeners.iter().for_each(|running| _ = running.turn(None));
+        self.listeners.iter().for_each(|running| _ = running.run_once(None));
         let mut partitions = self.listeners.iter().flat_map(Running::partitions);
         partitions.all(|partition| partition.inspect(|it| it.uncommitted().is_none()))
     }
 
     /// Describes a partition that has made no progress for this long.
-    pub fn stuck_for(&self, patience: Duration) -> Option<String> {
+    pub fn stuck_for(&self, timeout: Duration) -> Option<String> {
         self.listeners.iter().flat_map(Running::partitions).find_map(|partition| {
             let stall_after = self.control.limits.stall_after;
             let (id, offset, cause) = partition.update(|coordinator, now| {
                 let duration = coordinator.check_progress(None, stall_after, now);
-                (duration >= patience && !duration.is_zero()).then(|| {
+                (duration >= timeout && !duration.is_zero()).then(|| {
                     (partition.id(), coordinator.finished_below(), coordinator.stall_cause(None))
                 })
             })?;
             let offset = offset.map(|at| format!(" at offset {at}")).unwrap_or_default();
-            let (group, patience) = (id.group(), format_duration(patience));
+            let (group, timeout) = (id.group(), format_duration(timeout));
             Some(format!(
-                "{id} of the group `{group}` has been stuck{offset} for {patience}: {cause}"
+                "{id} of the group `{group}` has been stuck{offset} for {timeout}: {cause}"
             ))
         })
     }
@@ -118,22 +118,22 @@ impl Drop for Process {
 
 impl Running {
     async fn run(self) {
-        while let Some(deadline) = self.turn(None) {
+        while let Some(deadline) = self.run_once(None) {
             match deadline {
                 // A timer would move the paused clock on by a millisecond.
                 Some(at) if at <= now() => tokio::task::yield_now().await,
                 Some(at) => {
-                    _ = tokio::time::timeout_at(at.into(), self.listener.inbox.woken()).await
+                    _ = tokio::time::timeout_at(at.into(), self.listener.wakeups.woken()).await
                 }
-                None => self.listener.inbox.woken().await,
+                None => self.listener.wakeups.woken().await,
             }
         }
     }
 
     /// Gives the listener's next deadline, or `None` once it has stopped.
-    fn turn(&self, input: Option<Input<Arc<Partition>>>) -> Option<Option<std::time::Instant>> {
+    fn run_once(&self, input: Option<Input<Arc<Partition>>>) -> Option<Option<std::time::Instant>> {
         let mut driver = lock(&self.driver);
-        let deadline = self.listener.turn(driver.as_mut()?, input);
+        let deadline = self.listener.run_once(driver.as_mut()?, input);
         driver.as_ref().filter(|driver| !driver.listener().has_stopped()).map(|_| deadline)
     }
 

@@ -19,7 +19,7 @@ use crate::text::{Escaped, panic_message, shortened};
 use crate::time::{Throttle, after};
 
 /// How long one call of the provider may take.
-const PATIENCE: Duration = Duration::from_secs(10);
+const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 const SHORTEST_WAIT: Duration = Duration::from_millis(250);
 const LONGEST_RETRY_WAIT: Duration = Duration::from_secs(10);
 
@@ -29,7 +29,7 @@ type Provider = dyn Fn() -> BoxFuture<'static, crate::Result<Token>> + Send + Sy
 pub(crate) trait Bearer: Send + Sync {
     fn take(&self, token: &Token);
     /// Reports that the provider has failed. The client keeps the token that it has.
-    fn hear_failure(&self, reason: &str);
+    fn set_failure(&self, reason: &str);
 }
 
 /// One provider and its current token. The provider is asked only while there are clients.
@@ -68,7 +68,7 @@ impl Tokens {
             state.has_thread = true;
         }
         state.valid_token().inspect(|token| bearer.take(token));
-        state.failure.as_deref().inspect(|reason| bearer.hear_failure(reason));
+        state.failure.as_deref().inspect(|reason| bearer.set_failure(reason));
         state.bearers.push(bearer);
         Ok(())
     }
@@ -108,7 +108,7 @@ impl Tokens {
     async fn renew(&self) {
         while let Some(wait) = self.time_to_next_call() {
             if wait.is_zero() {
-                self.hand_out(ask(self.provider.clone(), PATIENCE).await);
+                self.hand_out(ask(self.provider.clone(), CALL_TIMEOUT).await);
             } else {
                 let _ = timeout(wait, self.deserted.notified()).await;
             }
@@ -134,7 +134,7 @@ impl Tokens {
                 state.retry_wait = Duration::ZERO;
             }
             Err(reason) => {
-                state.bearers.iter().for_each(|bearer| bearer.hear_failure(&reason));
+                state.bearers.iter().for_each(|bearer| bearer.set_failure(&reason));
                 state.retry_wait = (state.retry_wait * 2).clamp(SHORTEST_WAIT, LONGEST_RETRY_WAIT);
                 state.next_call = Some(now + state.retry_wait);
                 state.failure = Some(reason.clone());
@@ -154,20 +154,20 @@ impl State {
 }
 
 /// Calls the provider on a thread for that call, so that even one that blocks can be given up on.
-async fn ask(provider: Arc<Provider>, patience: Duration) -> Result<Token, String> {
+async fn ask(provider: Arc<Provider>, limit: Duration) -> Result<Token, String> {
     let call = tokio::task::spawn_blocking(move || {
-        let answer = Handle::current().block_on(async { timeout(patience, provider()).await });
+        let answer = Handle::current().block_on(async { timeout(limit, provider()).await });
         // An error's `Display` is the user's code too.
         answer.map(|answer| answer.map_err(|error| format!("it failed: {error}")))
     });
-    let answer = match timeout(patience, call).await {
+    let answer = match timeout(limit, call).await {
         Ok(Ok(Ok(answer))) => answer,
         Ok(Err(ended)) => {
             let panic = ended.try_into_panic().unwrap_or_else(|_| Box::new(()));
             Err(format!("it panicked: {}", panic_message(&*panic)))
         }
         Ok(Ok(Err(_))) | Err(_) => {
-            Err(format!("it did not answer within {}", format_duration(patience)))
+            Err(format!("it did not answer within {}", format_duration(limit)))
         }
     };
     let token = answer.map_err(|reason| shortened(reason.replace('\0', " "), 400))?;

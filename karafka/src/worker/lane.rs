@@ -29,7 +29,7 @@ pub(super) async fn work<C: Consumer>(
     };
     while let Some(job) = jobs.recv().await {
         let closes = matches!(job.work, Work::Close(_));
-        let transaction_turn = partition.turn_if_transactional().await;
+        let transaction_lock = partition.lock_if_transactional().await;
         // The job is dropped before `ended` is called, so that the memory budget is up to date.
         let ending = match filters::without_expired(&partition, index, job) {
             Some(job) => lane.attend(&job).await,
@@ -42,7 +42,7 @@ pub(super) async fn work<C: Consumer>(
         }
         partition.ended(Worker::Lane(index), ending);
         // Held until here, or a commit of the partition's position could undo the call's seek.
-        drop(transaction_turn);
+        drop(transaction_lock);
         if !jobs.is_empty() {
             // A consumer that never waits would otherwise keep its thread from other tasks.
             tokio::task::yield_now().await;
@@ -184,7 +184,7 @@ impl<M: 'static> Call<'_, M> {
         parts: &Arc<ConsumerParts<C>>,
         runs: &Arc<[Run]>,
     ) -> Outcome {
-        let Some(_turn) = self.partition.turn_to_consume(self.lane).await else {
+        let Some(_permit) = self.partition.acquire_in_flight_slot(self.lane).await else {
             return Outcome::Stopped;
         };
         let _timed = self.partition.meter.time_call();

@@ -61,13 +61,13 @@ struct Preparer<C: Consumer> {
 }
 
 /// Why a message was not passed.
-enum Refusal {
+enum NotPassed {
     Stop(Stop),
     Error(Error),
     Timeout(Failure),
 }
 
-impl From<Stop> for Refusal {
+impl From<Stop> for NotPassed {
     fn from(stop: Stop) -> Self {
         Self::Stop(stop)
     }
@@ -79,7 +79,7 @@ impl<C: Consumer> Preparer<C> {
         match &job.work {
             Work::DeadLetter(runs, reason) => match Transaction::of(&partition, job) {
                 Some(host) => {
-                    let _turn = partition.turn_to_transact().await;
+                    let _permit = partition.lock_transactions().await;
                     let write = async {
                         dead_letter::write(&partition, &*host, job, &runs[0], reason).await.into()
                     };
@@ -111,10 +111,10 @@ impl<C: Consumer> Preparer<C> {
         for message in &batch {
             let verdict = match self.prepare(job, message).await {
                 Ok(key) => Verdict::Pass(key),
-                Err(Refusal::Stop(Stop::Drop)) => Verdict::Drop,
-                Err(Refusal::Stop(Stop::Hold(wait))) => return Outcome::Held(wait),
-                Err(Refusal::Timeout(failure)) => return Outcome::Failed(failure),
-                Err(Refusal::Error(error)) => return Outcome::Failed(guard::blame(job, error)),
+                Err(NotPassed::Stop(Stop::Drop)) => Verdict::Drop,
+                Err(NotPassed::Stop(Stop::Hold(wait))) => return Outcome::Held(wait),
+                Err(NotPassed::Timeout(failure)) => return Outcome::Failed(failure),
+                Err(NotPassed::Error(error)) => return Outcome::Failed(guard::blame(job, error)),
             };
             (self.passed, self.last_decided) = (None, Some(message.position()));
             self.verdicts.push(verdict);
@@ -127,7 +127,7 @@ impl<C: Consumer> Preparer<C> {
         &mut self,
         job: &Job,
         message: Message<'_, C::Payload, C::Key>,
-    ) -> Result<KeyId, Refusal> {
+    ) -> Result<KeyId, NotPassed> {
         let options = &self.partition.policy().options;
         let (timeout, has_lanes) = (options.timeout, options.virtual_partitions.is_some());
         filters::by_age(options, || filters::age(message.timestamp(), message.arrived()))?;
@@ -140,14 +140,14 @@ impl<C: Consumer> Preparer<C> {
             };
             guard::within(timeout, job, both)
                 .await
-                .map_err(Refusal::Timeout)?
-                .map_err(Refusal::Error)?;
+                .map_err(NotPassed::Timeout)?
+                .map_err(NotPassed::Error)?;
         }
         self.hook = Hook::Filter;
         self.ask_filters(message)?;
         self.hook = Hook::By;
         let key =
-            has_lanes.then(|| (self.parts.by)(message)).transpose().map_err(Refusal::Error)?;
+            has_lanes.then(|| (self.parts.by)(message)).transpose().map_err(NotPassed::Error)?;
         if let Some(throttle) = &self.throttle {
             lock(throttle).admit(time::now())?;
         }
@@ -159,7 +159,7 @@ impl<C: Consumer> Preparer<C> {
         self.passed = None;
     }
 
-    fn ask_filters(&mut self, message: Message<'_, C::Payload, C::Key>) -> Result<(), Refusal> {
+    fn ask_filters(&mut self, message: Message<'_, C::Payload, C::Key>) -> Result<(), NotPassed> {
         if self.filters.len() < self.parts.filters.len() {
             self.filters = self.parts.filters.iter().map(|build| build()).collect();
         }
@@ -167,7 +167,7 @@ impl<C: Consumer> Preparer<C> {
         for (index, filter) in
             self.filters.iter_mut().enumerate().skip(passed.map_or(0, |(_, count)| count))
         {
-            match filter.decide(message).map_err(Refusal::Error)? {
+            match filter.decide(message).map_err(NotPassed::Error)? {
                 Decision::Pass => self.passed = Some((message.position(), index + 1)),
                 Decision::Drop => Err(Stop::Drop)?,
                 Decision::HoldUntil(until) => {

@@ -44,7 +44,7 @@ impl Transaction {
         })
     }
 
-    /// Commits if `work` succeeds, and aborts otherwise. The caller must hold `turn_to_transact`.
+    /// Commits if `work` succeeds, and aborts otherwise. The caller must hold `lock_transactions`.
     pub async fn around(&self, job: &Job, work: impl Future<Output = Ending>) -> Ending {
         match self.partition.unless_stopped(self.prepare(job)).await {
             Some(Ok(())) => {}
@@ -108,7 +108,8 @@ impl Transaction {
             self.partition.txn_producer().await.map_err(TransactionError::aborted)?;
         }
         // If the committed offset was not the expected one, the instance has the wrong checkpoint.
-        let has_moved = !matches!(job.work, Work::DeadLetter(..)) && self.partition.take_move();
+        let has_moved =
+            !matches!(job.work, Work::DeadLetter(..)) && self.partition.take_commit_changed();
         if has_moved && !matches!(job.work, Work::Initialize) {
             Err(transactions::moved())
         } else {

@@ -12,7 +12,7 @@ use crate::client::{ClientError, Code, Entry, ffi};
 /// coordinator is found, librdkafka frees it twice once that is found, and aborts the process.
 const NEVER: Duration = Duration::from_secs(3600);
 /// Our own timeout, used instead. The pending request is then destroyed with its client.
-const PATIENCE: Duration = Duration::from_secs(10);
+const OWN_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(crate) struct GroupMember {
     pub client_id: String,
@@ -27,7 +27,7 @@ impl AdminClient {
         group: &str,
         is_wanted: impl Fn() -> bool,
     ) -> Result<(Self, Option<Vec<GroupMember>>), ClientError> {
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + OWN_TIMEOUT;
         match self.describe(group, || is_wanted() && Instant::now() < deadline) {
             Ok(members) => Ok((self, members)),
             Err(_) if Instant::now() >= deadline => {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::sync::Notify;
 
-use crate::client::auth::GLANCE;
+use crate::client::auth::AUTH_CHECK_INTERVAL;
 use crate::client::ffi::{self, ErrorText};
 use crate::client::native::Native;
 use crate::client::queue::RawEvent;
@@ -56,7 +56,7 @@ impl Request {
     /// Blocks. Gives up once `is_wanted` is false.
     pub fn wait(&self, is_wanted: impl Fn() -> bool) -> Result<RawEvent<'_>, ClientError> {
         while is_wanted() {
-            if let Some(event) = self.results.poll(GLANCE) {
+            if let Some(event) = self.results.poll(AUTH_CHECK_INTERVAL) {
                 return self.successful(event);
             }
             self.results.check_auth()?;
@@ -69,7 +69,7 @@ impl Request {
             if let Some(event) = self.results.poll(Duration::ZERO) {
                 return self.successful(event);
             }
-            if tokio::time::timeout(GLANCE, self.arrived.notified()).await.is_err() {
+            if tokio::time::timeout(AUTH_CHECK_INTERVAL, self.arrived.notified()).await.is_err() {
                 self.results.check_auth()?;
             }
         }

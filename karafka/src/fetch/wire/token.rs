@@ -25,7 +25,7 @@ struct Attached;
 
 impl Bearer for Attached {
     fn take(&self, _: &Token) {}
-    fn hear_failure(&self, _: &str) {}
+    fn set_failure(&self, _: &str) {}
 }
 
 impl TokenSource {

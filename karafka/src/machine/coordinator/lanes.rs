@@ -29,7 +29,7 @@ pub(super) struct Lane {
     /// How many of its call's messages have been seen to be finished, and counted.
     counted: usize,
     /// Its call waits for a slot under the route's `max_in_flight`.
-    waits_for_turn: bool,
+    waits_for_slot: bool,
 }
 
 impl Lane {
@@ -37,12 +37,12 @@ impl Lane {
         self.job.as_ref()
     }
 
-    pub fn waits_for_turn(&self) -> bool {
-        self.waits_for_turn
+    pub fn waits_for_slot(&self) -> bool {
+        self.waits_for_slot
     }
 
-    pub fn set_waits_for_turn(&mut self, waits: bool) {
-        self.waits_for_turn = waits;
+    pub fn set_waits_for_slot(&mut self, waits: bool) {
+        self.waits_for_slot = waits;
     }
 
     /// Its call has handled `total` messages so far. Gives how many of them are new.
@@ -202,7 +202,7 @@ impl Lanes {
     pub fn end(&mut self, index: usize, instance: Instance) -> Option<Job> {
         let lane = &mut self.lanes[index];
         let job = lane.job.take()?;
-        (lane.instance, lane.waits_for_turn) = (instance, false);
+        (lane.instance, lane.waits_for_slot) = (instance, false);
         // Ticks that came due during a tick are skipped, or a slow one would starve the lane.
         lane.tick_due &= !matches!(job.work, Work::Tick);
         self.busy -= 1;

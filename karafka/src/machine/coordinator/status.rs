@@ -90,8 +90,8 @@ impl Coordinator {
     }
 
     /// Says whether `lane`'s call waits for a slot under `max_in_flight`.
-    pub fn set_waits_for_turn(&mut self, lane: usize, waits: bool) {
-        self.lanes[lane].set_waits_for_turn(waits);
+    pub fn set_waits_for_slot(&mut self, lane: usize, waits: bool) {
+        self.lanes[lane].set_waits_for_slot(waits);
     }
 
     pub fn marked_in_transaction(&mut self) {
@@ -166,7 +166,7 @@ impl Coordinator {
             }
             if unfinished.first().map(Run::first_offset) == self.position.commit_point() {
                 is_marking |= has_marked;
-                waits = self.lanes[lane].waits_for_turn();
+                waits = self.lanes[lane].waits_for_slot();
             }
         }
         (is_marking, waits)

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::context::{Context, Notice};
 use super::fetch::Fetch;
 use super::protocol::{AssignmentId, CommittedFor, Credit, Fetched, Query, QueryId};
-use super::queries::{Asker, Queries};
+use super::queries::{Queries, Waiter};
 use crate::event::Closed;
 use crate::machine::{Answer, Commit, Move, Partition, PartitionStats, Target};
 use crate::sync::lock;
@@ -61,10 +61,10 @@ impl<P: Partition> Assignment<P> {
         self.ask_for_commit(Vec::new())
     }
 
-    fn ask_for_commit(&mut self, askers: Vec<Answer<Option<Commit>>>) -> Query<CommittedFor> {
+    fn ask_for_commit(&mut self, waiters: Vec<Answer<Option<Commit>>>) -> Query<CommittedFor> {
         let is_transactional = self.partition.is_transactional();
-        let detail = CommittedFor { is_new: askers.is_empty(), is_transactional };
-        self.queries.ask(self.id, self.partition.id(), detail, Asker::Commit(askers))
+        let detail = CommittedFor { is_new: waiters.is_empty(), is_transactional };
+        self.queries.ask(self.id, self.partition.id(), detail, Waiter::Commit(waiters))
     }
 
     pub(super) fn quiet(&mut self) {
@@ -98,14 +98,14 @@ impl<P: Partition> Assignment<P> {
         if !requests.stored_commits.is_empty() {
             gathered.committed.push(self.ask_for_commit(requests.stored_commits));
         }
-        let mut list_offset = |target, asker| {
-            gathered.offsets.push(self.queries.ask(self.id, self.partition.id(), target, asker));
+        let mut list_offset = |target, waiter| {
+            gathered.offsets.push(self.queries.ask(self.id, self.partition.id(), target, waiter));
         };
-        requests.seeks.into_iter().for_each(|(target, to)| list_offset(target, Asker::Seek(to)));
+        requests.seeks.into_iter().for_each(|(target, to)| list_offset(target, Waiter::Seek(to)));
         match requests.movement {
             Some(Move::Fetch(fetch)) => self.fetch.begin(fetch),
             Some(Move::Locate(fetch_id, target)) => {
-                list_offset(target, Asker::Position(fetch_id));
+                list_offset(target, Waiter::Position(fetch_id));
                 self.fetch.end();
             }
             None => {}
@@ -115,24 +115,24 @@ impl<P: Partition> Assignment<P> {
 
     /// Handles an OffsetFetch result. If the topic was just recreated, it starts from offset 0.
     pub(super) fn take_commit(&mut self, query: QueryId, commit: Option<Commit>, cx: &Context) {
-        let Some(Asker::Commit(askers)) = self.queries.answered(query) else { return };
+        let Some(Waiter::Commit(waiters)) = self.queries.answered(query) else { return };
         let is_suspect = lock(&cx.settings.recreated).is_suspect(self.partition.id(), cx.now);
         let commit = if is_suspect { Some(Commit::default()) } else { commit };
         self.partition.load(commit.clone());
         if is_suspect {
             self.partition.update(|coordinator, _| coordinator.forget_stored());
         }
-        askers.into_iter().for_each(|answer| answer(commit.clone()));
+        waiters.into_iter().for_each(|answer| answer(commit.clone()));
     }
 
     pub(super) fn take_offset(&mut self, query: QueryId, offset: i64) {
         match self.queries.answered(query) {
-            Some(Asker::Position(fetch_id)) => {
+            Some(Waiter::Position(fetch_id)) => {
                 self.partition
                     .update(|coordinator, now| coordinator.located(fetch_id, offset, now));
             }
-            Some(Asker::Seek(answer)) => answer(offset),
-            Some(Asker::Commit(_)) | None => {}
+            Some(Waiter::Seek(answer)) => answer(offset),
+            Some(Waiter::Commit(_)) | None => {}
         }
     }
 

@@ -213,7 +213,7 @@ fn report_failure(
         coordinator.commit_ended(Err(cause.clone()), now);
         shrinks
     });
-    if shrinks && cx.is_news("ranges") {
+    if shrinks && cx.is_report_due("ranges") {
         cx.tell(Notice::Warning(
             "the broker takes too little metadata for all finished ranges, so finished messages \
              may be delivered again; set its `offset.metadata.max.bytes` to 4096"
@@ -222,7 +222,7 @@ fn report_failure(
     }
     let routine = shrinks || !is_own || kind == CommitFailureKind::Rebalancing;
     let (partition, offset) = (partition.id().clone(), commit.offset);
-    if routine || cx.is_news(format!("{partition}: {cause}")) {
+    if routine || cx.is_report_due(format!("{partition}: {cause}")) {
         cx.report(Event::CommitFailed { partition, offset, cause, routine });
     }
     routine

@@ -86,7 +86,7 @@ impl Context {
     }
 
     /// Whether a problem that repeats is due for another report.
-    pub fn is_news(&mut self, problem: impl Into<String>) -> bool {
+    pub fn is_report_due(&mut self, problem: impl Into<String>) -> bool {
         self.reported.admits(problem.into(), self.now)
     }
 

@@ -97,7 +97,9 @@ impl<P: Partition> Listener<P> {
             (Input::Connected(Err(error)) | Input::Panicked(error), _) => {
                 self.disconnect(Err(error))
             }
-            (Input::Group(response), Stage::Connected(session)) => session.hear(response, cx),
+            (Input::Group(response), Stage::Connected(session)) => {
+                session.handle_response(response, cx)
+            }
             (Input::Readable(id), Stage::Connected(session)) => {
                 session.held_mut().note_readable(id)
             }

@@ -8,7 +8,7 @@ use crate::event::PartitionId;
 use crate::machine::{Answer, Commit, FetchId};
 
 /// Who is waiting for a query's result.
-pub(super) enum Asker {
+pub(super) enum Waiter {
     /// The committed offset goes to the coordinator, and to these waiting calls.
     Commit(Vec<Answer<Option<Commit>>>),
     /// The coordinator wants the offset of a target.
@@ -20,7 +20,7 @@ pub(super) enum Asker {
 /// Dropping it withdraws the pending queries.
 #[derive(Default)]
 pub(super) struct Queries {
-    open: HashMap<u64, Asker>,
+    open: HashMap<u64, Waiter>,
     asked: u64,
     wanted: Arc<()>,
 }
@@ -31,16 +31,16 @@ impl Queries {
         assignment: AssignmentId,
         partition: &PartitionId,
         detail: T,
-        asker: Asker,
+        waiter: Waiter,
     ) -> Query<T> {
         self.asked += 1;
-        self.open.insert(self.asked, asker);
+        self.open.insert(self.asked, waiter);
         let (id, wanted) =
             (QueryId { assignment, number: self.asked }, Arc::downgrade(&self.wanted));
         Query { id, partition: partition.clone(), detail, wanted }
     }
 
-    pub fn answered(&mut self, id: QueryId) -> Option<Asker> {
+    pub fn answered(&mut self, id: QueryId) -> Option<Waiter> {
         self.open.remove(&id.number)
     }
 }

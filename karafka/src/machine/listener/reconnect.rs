@@ -40,7 +40,7 @@ impl Reconnect {
                      crashed",
                     STATIC_ID_HELD_FOR.as_secs()
                 );
-                (FIRST_WAIT, cx.is_news("static id").then_some(cause))
+                (FIRST_WAIT, cx.is_report_due("static id").then_some(cause))
             }
             StaticIdInUse(id) | StaticIdFenced(id) => {
                 cx.tell(Notice::Fatal(format!(

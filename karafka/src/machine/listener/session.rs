@@ -91,7 +91,7 @@ impl<P: Partition> Session<P> {
         }
     }
 
-    pub fn hear(&mut self, response: GroupResponse, cx: &mut Context) {
+    pub fn handle_response(&mut self, response: GroupResponse, cx: &mut Context) {
         match response {
             GroupResponse::Assigned(partitions) => {
                 self.commits.end_wait(cx.now);

@@ -116,9 +116,9 @@ impl Partition {
     }
 
     fn spawn(&self, worker: Worker) -> Task {
-        let (jobs, inbox) = mpsc::unbounded_channel();
+        let (jobs, receiver) = mpsc::unbounded_channel();
         let this = self.this.upgrade().expect("a partition lives only in an `Arc`");
-        let work = self.route.handler.clone().work(this, worker, inbox);
+        let work = self.route.handler.clone().work(this, worker, receiver);
         Task { jobs, abort: self.services.runtime.spawn(work).abort_handle() }
     }
 
@@ -170,7 +170,10 @@ impl Partition {
     }
 
     /// Waits for the route's `max_in_flight`. `None` if the stop signal comes first.
-    pub(super) async fn turn_to_consume(&self, lane: usize) -> Option<Option<SemaphorePermit<'_>>> {
+    pub(super) async fn acquire_in_flight_slot(
+        &self,
+        lane: usize,
+    ) -> Option<Option<SemaphorePermit<'_>>> {
         if self.stop.is_raised() {
             return None;
         }
@@ -178,9 +181,9 @@ impl Partition {
         if let Ok(permit) = permits.try_acquire() {
             return Some(Some(permit));
         }
-        self.finish(|coordinator| coordinator.set_waits_for_turn(lane, true));
+        self.finish(|coordinator| coordinator.set_waits_for_slot(lane, true));
         let permit = self.unless_stopped(permits.acquire()).await?;
-        self.finish(|coordinator| coordinator.set_waits_for_turn(lane, false));
+        self.finish(|coordinator| coordinator.set_waits_for_slot(lane, false));
         Some(permit.ok())
     }
 

@@ -41,7 +41,7 @@ pub(super) struct TxnState {
     /// One that is unusable stays until it has been replaced.
     txn_producer: tokio::sync::Mutex<Option<CurrentProducer>>,
     expects_large_records: AtomicBool,
-    /// Set when a new producer finds an unexpected committed offset, until `take_move` reads it.
+    /// Set when a new producer finds an unexpected committed offset, until `take_commit_changed` reads it.
     has_moved: AtomicBool,
     /// When the last transaction began.
     began: Mutex<Option<Instant>>,
@@ -73,12 +73,12 @@ impl Partition {
     }
 
     /// Waits until no other transaction of this partition can be open.
-    pub async fn turn_to_transact(&self) -> MutexGuard<'_, ()> {
+    pub async fn lock_transactions(&self) -> MutexGuard<'_, ()> {
         self.txn_state.turn.lock().await
     }
 
-    pub async fn turn_if_transactional(&self) -> Option<MutexGuard<'_, ()>> {
-        if self.is_transactional() { Some(self.turn_to_transact().await) } else { None }
+    pub async fn lock_if_transactional(&self) -> Option<MutexGuard<'_, ()>> {
+        if self.is_transactional() { Some(self.lock_transactions().await) } else { None }
     }
 
     /// For how long the last transaction has been open, and for how long it may be.
@@ -146,11 +146,11 @@ impl Partition {
     }
 
     /// Whether a new producer has found an unexpected committed offset since the last call.
-    pub fn take_move(&self) -> bool {
+    pub fn take_commit_changed(&self) -> bool {
         self.txn_state.has_moved.swap(false, SeqCst)
     }
 
-    /// A transaction that begins with its first record. The caller must hold `turn_to_transact`.
+    /// A transaction that begins with its first record. The caller must hold `lock_transactions`.
     pub fn scope(self: &Arc<Self>) -> Scope {
         *lock(&self.txn_state.began) = None;
         // The user may keep the scope's producer, which must not keep the assignment.
@@ -224,7 +224,7 @@ impl Partition {
     async fn commit_until_stored(self: Arc<Self>) {
         let mut wait = FIRST_RETRY_WAIT;
         loop {
-            let turn = self.turn_to_transact().await;
+            let turn = self.lock_transactions().await;
             let Some(commit) = self.inspect(|coordinator| coordinator.uncommitted()) else { break };
             let result = self.transact(&self.scope(), None).await;
             let Err(CommitError::Transaction(error)) = result else { break };

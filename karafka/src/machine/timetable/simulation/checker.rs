@@ -101,9 +101,12 @@ impl Checker {
         let mut live = Vec::from_iter(self.live.values().filter(|it| due(it).is_some()).copied());
         live.sort_by_key(due);
         let kept = Vec::from_iter(due_index.schedules().map(|schedule| Entry::from(&schedule)));
-        assert!(live.starts_with(&kept), "the shelf has {kept:?} of {live:?}");
+        assert!(live.starts_with(&kept), "the due index has {kept:?} of {live:?}");
         let first_left_out = live.get(kept.len()).and_then(due);
-        assert!(first_left_out.is_none_or(|due| due >= due_index.horizon()), "the shelf lacks one");
+        assert!(
+            first_left_out.is_none_or(|due| due >= due_index.horizon()),
+            "the due index lacks one"
+        );
 
         let held = (self.live.len() - live.len()) as u64;
         let mut counts = Counts { per_day: BTreeMap::new(), held, is_exact: true };

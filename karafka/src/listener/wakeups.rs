@@ -8,7 +8,7 @@ use crate::sync::lock;
 
 /// Its lock is taken under librdkafka's locks, so nothing else is ever done while holding it.
 #[derive(Default)]
-pub(crate) struct Inbox {
+pub(crate) struct Wakeups {
     mail: Mutex<Mail>,
     arrived: Condvar,
     /// For a listener that runs as a task.
@@ -24,7 +24,7 @@ struct Mail {
     sleeping: bool,
 }
 
-impl Inbox {
+impl Wakeups {
     pub fn wake(&self) {
         self.post(None);
     }
