@@ -20,6 +20,8 @@ const INTERVAL: Duration = Duration::from_secs(10);
 const FIRST_TIMEOUT: Duration = Duration::from_secs(2);
 /// Refreshes that follow each other within this time count as one series, which backs off.
 const SERIES: Duration = Duration::from_secs(3);
+/// After this many refreshes of a series, another broker is asked.
+const ASKED_IN_A_ROW: u32 = 4;
 /// Brokers gave wrong leader epochs before this version.
 const RELIABLE_EPOCHS: i16 = 9;
 
@@ -31,13 +33,15 @@ pub(super) struct MetadataTask {
     address: String,
     /// How many times in a row no broker has answered.
     failures: u32,
+    /// How long the last answer took, with its connection.
+    took: Duration,
 }
 
 impl MetadataTask {
     pub async fn run(shared: Arc<Shared>) {
         let _guard = PanicGuard(shared.clone());
-        let (brokers, connection, address, failures) = Default::default();
-        let mut task = Self { shared: shared.clone(), brokers, connection, address, failures };
+        let (brokers, connection, address, failures, took) = Default::default();
+        let mut task = Self { shared: shared.clone(), brokers, connection, address, failures, took };
         let (mut last, mut series) = (Instant::now(), 0_u32);
         loop {
             let refresh = shared.lock().refresh;
@@ -53,6 +57,8 @@ impl MetadataTask {
             {
                 let is_repeat = refresh == Refresh::AfterBackoff && last.elapsed() < SERIES;
                 series = if is_repeat { series.saturating_add(1) } else { 1 };
+                // A broker that is cut off from the controller goes on naming a dead leader.
+                task.connection.take_if(|_| series % ASKED_IN_A_ROW == 0);
                 task.refresh().await;
                 last = Instant::now();
             }
@@ -137,7 +143,8 @@ impl MetadataTask {
         request: &MetadataRequest,
     ) -> Result<(MetadataResponse, i16), ClientError> {
         let connector = &self.shared.settings.connector;
-        let timeout = (FIRST_TIMEOUT * (1 << self.failures.min(4))).min(connector.request_timeout);
+        let timeout = (FIRST_TIMEOUT * (1 << self.failures.min(4))).max(2 * self.took);
+        let (timeout, began) = (timeout.min(connector.request_timeout), Instant::now());
         let connection = connector.prepare(&mut self.connection, &self.address, timeout).await?;
         let answer = within(timeout, async {
             let version = connection.version_of::<MetadataRequest>(4..=12)?;
@@ -147,7 +154,7 @@ impl MetadataTask {
             true => Err(ClientError::new(Code::TRANSPORT, "it knows of no brokers yet")),
             false => Ok(answer),
         });
-        answer.map_err(|error| {
+        answer.inspect(|_| self.took = began.elapsed()).map_err(|error| {
             self.connection = None;
             error.about(&self.address)
         })

@@ -157,7 +157,7 @@ impl Fetcher for KafkaFetcher {
         let mut output = Output::new(buffer.source().clone(), credit);
         drop(state);
 
-        let mut result = Ok(());
+        let (mut result, began) = (Ok(()), Instant::now());
         while let Some(front) = batches.take_if(|_| result.is_ok() && output.wants_more()) {
             result = self.unpacker.unpack(&front.bytes, &mut next, &mut output);
             batches = shared.lock().partitions.get_mut(id).and_then(|it| it.delivered(next, now));
@@ -168,6 +168,9 @@ impl Fetcher for KafkaFetcher {
                 // Another replica may have it intact.
                 state.partitions.get_mut(id).into_iter().for_each(|partition| partition.evict());
                 shared.fail(state, id, &fault.into());
+                // Trying a huge batch again must not take much of this thread from other partitions.
+                let retry_at = began + began.elapsed() * 100;
+                state.partitions.get_mut(id).into_iter().for_each(|it| it.back_off_until(retry_at));
             }
             let Some(partition) = state.partitions.get_mut(id) else { return false };
             let has_more = partition.buffer().bytes() > 0;

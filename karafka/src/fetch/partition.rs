@@ -51,6 +51,7 @@ enum Stage {
     OutOfRange,
     /// These two wait until the listener has read all that came before.
     Removed(Range<i64>),
+    /// The log has lost these offsets, or any of them if no epoch tells where it was cut.
     Truncated(Range<i64>),
 }
 
@@ -171,6 +172,8 @@ impl Partition {
     /// Takes the end of what an earlier owner finished, and its leader epoch.
     pub fn resume(&mut self, end: i64, leader_epoch: i32) {
         if self.epochs.resume(end, leader_epoch) {
+            // A deposed leader that does not know it yet would call the offset out of range.
+            self.replicas.require_epoch(leader_epoch);
             (self.validated_in, self.version) = (None, self.version + 1);
         }
     }
@@ -183,6 +186,13 @@ impl Partition {
         let update = self.replicas.update(leader, now);
         if update == Update::Changed {
             (self.retry_at, self.version) = (None, self.version + 1);
+            if self.stage == Stage::OutOfRange {
+                self.stage = Stage::Starting;
+            }
+            // Epochs never fall, so what is known of them is about another log.
+            if leader.epoch.is_some() && leader.epoch < self.epochs.last() {
+                self.epochs = LeaderEpochs::default();
+            }
         }
         update
     }
@@ -208,6 +218,10 @@ impl Partition {
         }
         (self.retry_at, self.version) = (Some(now + backoff), self.version + 1);
         self.failure.replace(failure.clone()).is_none_or(|old| old.cause != failure.cause)
+    }
+
+    pub fn back_off_until(&mut self, time: Instant) {
+        self.retry_at = self.retry_at.max(Some(time));
     }
 
     pub fn is_fetched_alone(&self) -> bool {
@@ -309,5 +323,31 @@ impl Partition {
             Stage::Stopped | Stage::Starting | Stage::OutOfRange => {}
         }
         items.extend(self.failure.clone().map(Fetched::Failed));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const LIMITS: Limits = Limits { share: 1000, partition_max_bytes: 100 };
+
+    #[test]
+    fn a_leader_that_is_older_than_the_commit_is_not_asked() {
+        let (mut partition, now) = (Partition::new(Source::example()), Instant::now());
+        partition.set_topic_id(Some(Uuid::nil()));
+        partition.set_leader(Leader::new(1, 4), now);
+        partition.resume(1000, 5);
+        partition.start(1000);
+        assert_eq!(partition.set_leader(Leader::new(1, 4), now), Update::Stale);
+        assert_eq!(partition.replicas().to_fetch_from(), None);
+
+        partition.set_leader(Leader::new(2, 5), now);
+        partition.out_of_range(now, Duration::ZERO);
+        assert_eq!(partition.need(LIMITS), Some(Need::LogStart));
+        partition.set_leader(Leader::new(3, 6), now);
+        assert_eq!(partition.need(LIMITS), Some(Need::EpochEnd(5)));
+        partition.epoch_ends_at(5, 1000);
+        assert_eq!(partition.need(LIMITS), Some(Need::Backlog(100)));
     }
 }

@@ -64,6 +64,13 @@ impl Replicas {
         Update::Changed
     }
 
+    /// Forgets a leader that is older than this epoch, which has been seen elsewhere.
+    pub fn require_epoch(&mut self, epoch: i32) {
+        if self.leader.epoch < Some(epoch) {
+            (self.leader, self.follower) = (Leader { node: None, epoch: Some(epoch) }, None);
+        }
+    }
+
     pub fn prefer(&mut self, follower: NodeId, now: Instant) {
         self.follower = Some((follower, now + FOLLOWER_LEASE));
     }

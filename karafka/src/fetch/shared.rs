@@ -143,10 +143,14 @@ impl Shared {
 
     /// Takes the end of what a partition's commit has finished, and that commit's leader epoch.
     pub fn resume(&self, partition: &PartitionId, end: i64, leader_epoch: i32) {
-        let partitions = &mut self.lock().partitions;
-        let Some(id) = partitions.id_of(partition) else { return };
-        partitions.get_mut(id).into_iter().for_each(|it| it.resume(end, leader_epoch));
-        partitions.schedule(id, self.limits());
+        let state = &mut *self.lock();
+        let Some(id) = state.partitions.id_of(partition) else { return };
+        let Some(partition) = state.partitions.get_mut(id) else { return };
+        partition.resume(end, leader_epoch);
+        match partition.replicas().to_fetch_from() {
+            Some(_) => state.partitions.schedule(id, self.limits()),
+            None => self.ask_for_metadata(state, Refresh::Now),
+        }
     }
 
     /// The leader epoch for a commit that has finished offsets up to `end`.

@@ -1,7 +1,7 @@
 //! Runs OffsetFetch, ListOffsets and Metadata requests off the listener's thread, since librdkafka
 //! blocks on them.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -49,8 +49,8 @@ impl Lookups {
         let (requests, receiver) = mpsc::channel();
         let topics = setup.named_topics().cloned().collect();
         let (setup, client, topic_ids) = (setup.clone(), client.clone(), topic_ids.clone());
-        let (fetcher, pending) = (fetcher.clone(), VecDeque::new());
-        let runner = Runner { setup, client, topic_ids, fetcher, responder, receiver, pending };
+        let (fetcher, pending, recreated) = (fetcher.clone(), VecDeque::new(), HashSet::new());
+        let runner = Runner { setup, client, topic_ids, fetcher, responder, receiver, pending, recreated };
         spawn("karafka-lookup", || runner.run())?;
         let lookups = Self { requests, topics };
         lookups.check_topics();
@@ -99,6 +99,8 @@ struct Runner {
     responder: Responder,
     receiver: Receiver<Lookup>,
     pending: VecDeque<Planned>,
+    /// The topics that the listener has been told to start over. It then replaces this connection.
+    recreated: HashSet<Arc<str>>,
 }
 
 impl Runner {
@@ -162,7 +164,7 @@ impl Runner {
     }
 
     /// Ignores failures: the check is repeated, and other requests report what is wrong.
-    fn check_topic_ids(&self) {
+    fn check_topic_ids(&mut self) {
         if self.setup.latest_route.is_some() && lock(&self.topic_ids).sizes_at_start.is_none() {
             let sizes = self.client.topic_sizes(FIRST_TIMEOUT).ok();
             lock(&self.topic_ids).sizes_at_start = sizes;
@@ -172,8 +174,9 @@ impl Runner {
         let began_at = Instant::now();
         self.fetcher.check_topics(began_at, FIRST_TIMEOUT);
         let state = |topic: Arc<str>| Some((topic.clone(), self.fetcher.topic_state(&topic)?));
-        let recreated =
+        let mut recreated =
             lock(&self.topic_ids).update(topics.into_iter().filter_map(state).collect(), began_at);
+        recreated.retain(|topic| self.recreated.insert(topic.clone()));
         self.responder.send(GroupResponse::TopicsChecked { began_at, recreated });
     }
 

@@ -57,7 +57,10 @@ impl TopicIds {
             TopicState::Same(id) if !id.is_nil() => {
                 self.known.insert(topic.clone(), id).is_some_and(|known| known != id)
             }
-            TopicState::Recreated(id) => self.known.insert(topic.clone(), id) != Some(id),
+            TopicState::Recreated(id) => {
+                self.known.insert(topic.clone(), id);
+                true
+            }
             TopicState::Same(_) | TopicState::Deleted => false,
         };
         let changed = Vec::from_iter(current.into_iter().filter(has_changed).map(|it| it.0));

@@ -48,7 +48,7 @@ impl Scan {
         let (mut kept, mut aborting) = (Vec::new(), HashSet::new());
         self.aborted.sort_unstable_by_key(|&transaction| Reverse(transaction));
         loop {
-            let batch = match self.next_batch(&mut bytes) {
+            let batch = match self.next_batch(&mut bytes, scanned.end) {
                 Ok(Some(batch)) => batch,
                 ended => {
                     scanned.fault = ended.err();
@@ -82,13 +82,18 @@ impl Scan {
         scanned
     }
 
-    fn next_batch<'a>(&self, bytes: &mut &'a [u8]) -> Result<Option<Batch<'a>>, BadBatch> {
+    fn next_batch<'a>(&self, bytes: &mut &'a [u8], expected: i64) -> Result<Option<Batch<'a>>, BadBatch> {
         match Batch::split_off(bytes)? {
             Some(batch) if self.checks_crcs && !batch.has_right_checksum() => {
                 Err(Damaged("its CRC is wrong"))
             }
-            // The checksum does not cover the offset, and a wrong one would skip all up to it.
-            Some(batch) if (0..=batch.offset()).contains(&self.high_watermark) => {
+            // The checksum does not cover the offset, and a wrong one would skip all up to it. A batch
+            // that follows without a gap may only be newer than the watermark that came with it.
+            Some(batch)
+                if batch.format() == 2
+                    && batch.offset() > expected
+                    && (0..=batch.offset()).contains(&self.high_watermark) =>
+            {
                 Err(Damaged("its offset lies beyond the high watermark"))
             }
             batch => Ok(batch),

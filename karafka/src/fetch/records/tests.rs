@@ -236,6 +236,14 @@ fn a_damaged_base_offset_skips_nothing() {
     assert_eq!((end, fault.is_some()), (0, true));
 }
 
+/// A broker reads the watermark first, and the log a moment later.
+#[test]
+fn a_batch_that_is_newer_than_the_high_watermark_is_not_damaged() {
+    let log = batch(3..6, &plain(3..6), Codec::None, 0, -1);
+    let read = read_all(Scan { high_watermark: 3, ..scan_from(3) }, &log, 1 << 20);
+    assert_eq!(read, (plain(3..6), 6, None));
+}
+
 #[test]
 fn aborted_transactions_and_markers_are_stepped_over() {
     let data = |offset, producer| {

@@ -13,8 +13,9 @@ use openssl::x509::verify::X509VerifyFlags;
 use tokio::io::BufReader;
 
 use super::connection::Stream;
-use crate::client::{ClientError, Code};
+use crate::client::{AdminClient, ClientError, Code};
 use crate::properties::Properties;
+use crate::sync::Detached;
 
 /// OpenSSL reads each record's header and body apart, which would be two system calls for 16 KiB.
 const READ_BUFFER: usize = 128 << 10;
@@ -24,10 +25,16 @@ type Applied = Result<(), Box<dyn Error>>;
 pub(super) struct Tls {
     context: SslContext,
     verifies_host: bool,
+    /// A client that connects nowhere. librdkafka keeps `ssl.providers` loaded while it lives.
+    _providers: Option<Detached<AdminClient>>,
 }
 
 impl Tls {
     pub fn new(properties: &Properties) -> Result<Self, ClientError> {
+        let mut offline = properties.clone();
+        offline.remove("bootstrap.servers");
+        let providers = properties.contains_key("ssl.providers").then(|| AdminClient::new(&offline));
+        let _providers = providers.transpose()?.map(Detached::new);
         let mut builder = SslContext::builder(SslMethod::tls_client())?;
         let verifies = properties.switch("enable.ssl.certificate.verification", true);
         builder.set_verify(if verifies { SslVerifyMode::PEER } else { SslVerifyMode::NONE });
@@ -45,7 +52,10 @@ impl Tls {
             ("ssl.cipher.suites", &|it, list| Ok(it.set_cipher_list(list)?)),
             ("ssl.curves.list", &|it, list| Ok(it.set_groups_list(list)?)),
             ("ssl.sigalgs.list", &|it, list| Ok(it.set_sigalgs_list(list)?)),
-            ("ssl.ca.location", &trust),
+            ("ssl.ca.location", &|it, location| match location {
+                "probe" if properties.contains_key("ssl.ca.pem") => Ok(()),
+                _ => trust(it, location),
+            }),
             ("ssl.ca.pem", &|it, pem| {
                 let mut certificates = X509::stack_from_pem(pem.as_bytes())?.into_iter();
                 Ok(certificates.try_for_each(|each| it.cert_store_mut().add_cert(each))?)
@@ -71,7 +81,7 @@ impl Tls {
                 .map_err(|error| ClientError::new(Code::SSL, format!("{name} failed: {error}")))?;
         }
         let verifies_host = !properties.is("ssl.endpoint.identification.algorithm", "none");
-        Ok(Self { context: builder.build(), verifies_host })
+        Ok(Self { context: builder.build(), verifies_host, _providers })
     }
 
     pub async fn connect(

@@ -150,8 +150,8 @@ impl Coordinator {
     }
 
     /// The log has lost these offsets, and may have other messages there by now. Reading goes on
-    /// below them, and all that was finished out of order is forgotten. A seek under way is not
-    /// affected, as its target is looked up in the log as it is.
+    /// below them, and all that was finished out of order is forgotten. It does nothing while the
+    /// target of a seek is being looked up.
     pub fn truncated(&mut self, lost: Range<i64>, now: Instant) {
         if let Some(commit_point) = self.finished_below() {
             let (from, to) = (lost.end, lost.start.min(commit_point));
