@@ -45,8 +45,10 @@ impl Topic {
         // The broker's default, which is all of its cluster's nodes.
         let new = NewTopic::new(name, partitions, TopicReplication::Fixed(-1));
         let new = settings.iter().fold(new, |new, (name, value)| new.set(name, value));
-        let results = block_on(admin.create_topics([&new], &admin_options()));
-        results.expect("an answer").remove(0).expect("a new topic");
+        // With ZooKeeper, a deleted topic keeps its name for a moment.
+        eventually("a new topic", || {
+            block_on(admin.create_topics([&new], &admin_options())).expect("an answer").remove(0)
+        });
         Self::existing(address, name, partitions)
     }
 
