@@ -217,6 +217,12 @@ impl Topic {
     pub fn delete(self) {
         let results = block_on(self.admin.delete_topics(&[&self.name], &admin_options()));
         results.expect("an answer").remove(0).expect("a deleted topic");
+        // The controller answers first. Until the broker follows, it takes writes that were meant
+        // for a new topic of this name.
+        eventually_eq("the broker to list the topic", Some(false), || {
+            let metadata = self.admin.inner().fetch_metadata(None, REQUEST_TIMEOUT).ok()?;
+            Some(metadata.topics().iter().any(|topic| topic.name() == self.name))
+        });
     }
 
     pub(super) fn at(&self, partition: i32, offset: i64) -> TopicPartitionList {
