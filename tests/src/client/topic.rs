@@ -215,14 +215,26 @@ impl Topic {
     /// Deletes the topic.
     #[track_caller]
     pub fn delete(self) {
-        let results = block_on(self.admin.delete_topics(&[&self.name], &admin_options()));
-        results.expect("an answer").remove(0).expect("a deleted topic");
-        // The controller answers first. Until the broker follows, it takes writes that were meant
-        // for a new topic of this name.
+        self.ask_for_deletion();
+    }
+
+    /// Deletes it, and creates one of the same name and size.
+    #[track_caller]
+    pub fn recreate(self) -> Self {
+        self.ask_for_deletion();
+        // The controller answers first. Until the broker follows, it would take the new topic's
+        // records into the old one.
         eventually_eq("the broker to list the topic", Some(false), || {
             let metadata = self.admin.inner().fetch_metadata(None, REQUEST_TIMEOUT).ok()?;
             Some(metadata.topics().iter().any(|topic| topic.name() == self.name))
         });
+        Self::create(&self.address, &self.name, self.partitions)
+    }
+
+    #[track_caller]
+    fn ask_for_deletion(&self) {
+        let results = block_on(self.admin.delete_topics(&[&self.name], &admin_options()));
+        results.expect("an answer").remove(0).expect("a deleted topic");
     }
 
     pub(super) fn at(&self, partition: i32, offset: i64) -> TopicPartitionList {

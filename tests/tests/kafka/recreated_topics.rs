@@ -19,10 +19,8 @@ under_each_setup![
     an_old_offset_that_was_committed_for_a_lost_partition_skips_nothing,
 ];
 
-fn recreate(broker: &Broker, mut scene: Scene, records: i64) -> Scene {
-    let (name, partitions) = (scene.topic.name().to_owned(), scene.topic.partitions().end);
-    scene.topic.delete();
-    scene.topic = broker.named_topic(&name, partitions);
+fn recreate(mut scene: Scene, records: i64) -> Scene {
+    scene.topic = scene.topic.recreate();
     scene.topic.produce_to_each(records);
     scene
 }
@@ -44,7 +42,7 @@ fn a_recreated_topic_is_reported_and_read_from_its_start(setup: Setup) {
     scene.topic.produce_to_each(OLD_RECORDS as i64);
     scene.group.wait_for_no_lag(&scene.topic);
 
-    let scene = recreate(Broker::shared(), scene, 10);
+    let scene = recreate(scene, 10);
 
     let reported = member.wait_for_events("the report", 1, |event| match event {
         Event::TopicRecreated { topic, .. } => Some(topic.clone()),
@@ -58,11 +56,11 @@ fn a_recreated_topic_is_reported_and_read_from_its_start(setup: Setup) {
 }
 
 fn a_shorter_topic_that_was_swapped_in_unseen_is_read_from_its_start(setup: Setup) {
-    swap_unseen(Broker::shared(), Scene::new(1), setup, 10);
+    swap_unseen(Scene::new(1), setup, 10);
 }
 
 fn a_longer_topic_that_was_swapped_in_unseen_is_read_from_its_start(setup: Setup) {
-    swap_unseen(Broker::shared(), Scene::new(1), setup, 200);
+    swap_unseen(Scene::new(1), setup, 200);
 }
 
 /// The member cannot replace that commit, since the group has dropped it by the time it knows.
@@ -74,7 +72,7 @@ fn an_old_offset_that_was_committed_for_a_lost_partition_skips_nothing(setup: Se
 
     process.signal(libc::SIGSTOP);
     eventually_eq("the members", 0, || scene.group.member_count());
-    let scene = recreate(Broker::shared(), scene, 200);
+    let scene = recreate(scene, 200);
     scene.group.commit(&scene.topic, 0, OLD_RECORDS as i64, "");
     process.signal(libc::SIGCONT);
 
@@ -94,7 +92,7 @@ fn a_recreated_topic_is_read_from_its_start_though_the_old_leader_epoch_was_high
             let broker = &broker;
             scope.spawn(move || {
                 wait_for_raised_leader_epoch(broker, &scene);
-                swap_unseen(broker, scene, setup, records);
+                swap_unseen(scene, setup, records);
             });
         }
     });
@@ -108,7 +106,7 @@ fn a_stop_right_after_the_swap_leaves_the_new_topic_to_be_read_from_its_start() 
     scene.group.wait_for_no_lag(&scene.topic);
 
     first.signal(libc::SIGSTOP);
-    let scene = recreate(Broker::shared(), scene, 200);
+    let scene = recreate(scene, 200);
     first.signal(libc::SIGTERM);
     assert!(first.end_with(libc::SIGCONT).success());
 
@@ -152,7 +150,7 @@ fn kill_after_a_swap(scene: Scene, behaviour: Behaviour, handled: impl Fn(&[Proc
     let mut first = start();
     wait_for_commit_above(&scene, 0);
 
-    let scene = recreate(Broker::shared(), scene, 50_000);
+    let scene = recreate(scene, 50_000);
     std::thread::sleep(millis(2000));
     first.end_with(libc::SIGKILL);
     let left = scene.commit().0;
@@ -176,13 +174,13 @@ fn wait_for_raised_leader_epoch(broker: &Broker, scene: &Scene) {
 }
 
 /// The app is suspended from before the deletion until the new topic has its records.
-fn swap_unseen(broker: &Broker, scene: Scene, setup: Setup, records: i64) {
+fn swap_unseen(scene: Scene, setup: Setup, records: i64) {
     scene.topic.produce(0, OLD_RECORDS as i64);
     let mut process = Process::member(&scene, setup, Behaviour::Work);
     scene.group.wait_for_no_lag(&scene.topic);
 
     process.signal(libc::SIGSTOP);
-    let scene = recreate(broker, scene, records);
+    let scene = recreate(scene, records);
     process.signal(libc::SIGCONT);
 
     let line = process.wait_for_log_line(REPORT);
