@@ -45,8 +45,10 @@ impl Topic {
         // The broker's default, which is all of its cluster's nodes.
         let new = NewTopic::new(name, partitions, TopicReplication::Fixed(-1));
         let new = settings.iter().fold(new, |new, (name, value)| new.set(name, value));
-        let results = block_on(admin.create_topics([&new], &admin_options()));
-        results.expect("an answer").remove(0).expect("a new topic");
+        // With ZooKeeper, a deleted topic keeps its name for a moment.
+        eventually("a new topic", || {
+            block_on(admin.create_topics([&new], &admin_options())).expect("an answer").remove(0)
+        });
         Self::existing(address, name, partitions)
     }
 
@@ -213,6 +215,24 @@ impl Topic {
     /// Deletes the topic.
     #[track_caller]
     pub fn delete(self) {
+        self.ask_for_deletion();
+    }
+
+    /// Deletes it, and creates one of the same name and size.
+    #[track_caller]
+    pub fn recreate(self) -> Self {
+        self.ask_for_deletion();
+        // The controller answers first. Until the broker follows, it would take the new topic's
+        // records into the old one.
+        eventually_eq("the broker to list the topic", Some(false), || {
+            let metadata = self.admin.inner().fetch_metadata(None, REQUEST_TIMEOUT).ok()?;
+            Some(metadata.topics().iter().any(|topic| topic.name() == self.name))
+        });
+        Self::create(&self.address, &self.name, self.partitions)
+    }
+
+    #[track_caller]
+    fn ask_for_deletion(&self) {
         let results = block_on(self.admin.delete_topics(&[&self.name], &admin_options()));
         results.expect("an answer").remove(0).expect("a deleted topic");
     }
