@@ -70,29 +70,27 @@ impl Cluster {
         AdminOptions::new().request_timeout(Some(DEADLINE / 2))
     }
 
-    /// Waits until the node at `address` says of each partition, with its topic, what is wanted.
+    /// Waits until the node at `address` counts this many nodes as alive, and says of each
+    /// partition, with its topic, what is wanted.
     #[track_caller]
     pub fn wait_for_partitions(
         address: &str,
-        what: &str,
+        alive: usize,
         is_wanted: impl Fn(&str, &MetadataPartition) -> bool,
     ) {
-        eventually_within(DEADLINE * 3, what, || {
-            std::thread::sleep(Duration::from_millis(100));
+        eventually_within(DEADLINE * 3, &format!("the partitions, on {alive} nodes"), || {
+            thread::sleep(Duration::from_millis(100));
             // A client that has learnt of the other nodes may ask a frozen one.
             let metadata = bystander(address, "metadata").fetch_metadata(None, METADATA_TIMEOUT);
-            for topic in metadata.map_err(|error| error.to_string())?.topics() {
-                if let Some(it) = topic.partitions().iter().find(|it| !is_wanted(topic.name(), it))
-                {
-                    return Err(format!(
-                        "{} led by {} with {:?}",
-                        topic.name(),
-                        it.leader(),
-                        it.isr()
-                    ));
+            let metadata = metadata.map_err(|error| error.to_string())?;
+            for topic in metadata.topics() {
+                let name = topic.name();
+                if let Some(it) = topic.partitions().iter().find(|it| !is_wanted(name, it)) {
+                    return Err(format!("{name} led by {} with {:?}", it.leader(), it.isr()));
                 }
             }
-            Ok(())
+            let count = metadata.brokers().len();
+            if count == alive { Ok(()) } else { Err(format!("{count} nodes")) }
         });
     }
 
@@ -100,7 +98,7 @@ impl Cluster {
     #[track_caller]
     pub fn wait_until_in_sync(address: &str) {
         let is_whole = |_: &str, it: &MetadataPartition| it.isr().len() == it.replicas().len();
-        Self::wait_for_partitions(address, "all replicas in sync", is_whole);
+        Self::wait_for_partitions(address, Self::NODES, is_whole);
     }
 
     /// Where each node listens for clients.

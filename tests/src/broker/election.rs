@@ -64,7 +64,7 @@ impl<'a> Election<'a> {
     #[track_caller]
     fn wait_until_alone(&self, node: usize) {
         for address in [self.address(node), self.address(Self::WITNESS)] {
-            Cluster::wait_for_partitions(&address, &format!("only {node} in sync"), |topic, it| {
+            Cluster::wait_for_partitions(&address, Cluster::NODES - 1, |topic, it| {
                 let is_alone = it.leader() == node as i32 && it.isr() == [node as i32];
                 is_alone || !self.topics.iter().any(|ours| ours == topic)
             });

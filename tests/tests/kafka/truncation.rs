@@ -27,8 +27,11 @@ fn no_change_of_leader_or_follower_skips_a_message() {
     let mut cluster = cluster.into_inner().unwrap();
     let (clean_change, follower) = (CleanChange::start(&cluster), FromFollower::start(&cluster));
     cluster.shut_down(LEAVER);
-    clean_change.repeats_and_reports_nothing();
-    follower.goes_on_with_the_leader();
+    let stayer = cluster.node(STAYER).address();
+    let has_left = |nodes: &[i32]| !nodes.contains(&(LEAVER as i32));
+    Cluster::wait_for_partitions(&stayer, Cluster::NODES - 1, |_, it| has_left(it.isr()));
+    clean_change.repeats_and_reports_nothing(&stayer);
+    follower.goes_on_with_the_leader(&stayer);
 }
 
 /// What the app does while its log is cut and grows back.
@@ -54,18 +57,22 @@ fn an_unclean_election_skips_nothing_and_is_reported(cluster: &Mutex<Cluster>) {
         Election::topic(&witness, name, 1).write(records("kept", 0..CUT));
     }
 
+    // A frozen controller would hold up the creation of this topic, and of that for transactions.
+    let copies = Topic::create(&witness, &fresh_name(), 1);
+    copies.produce_aborted(0, 1);
+
     let election = Election::begin(cluster, &names.each_ref().map(String::as_str));
     // No app sees the new log while it is shorter than the old one.
     links[Election::HEIR].stall(true);
     let cases = each(all.iter().zip(&names), |(&doing, name)| {
         let scene = scene(Topic::existing(&witness, name, 1), &witness, &links[Election::WITNESS]);
         scene.topic.write(records("lost", CUT..OLD_END));
-        Case::reach(doing, scene, &witness)
+        Case::reach(doing, scene, &copies)
     });
 
     election.depose();
     let cases = each(cases, |mut case| {
-        case.scene.topic = Topic::existing(&witness, case.scene.topic.name(), 1);
+        reconnect(&mut case.scene, &witness);
         assert_eq!(case.scene.topic.end_offset(0), CUT, "the log should be cut");
         case.scene.topic.write(records("new", CUT..NEW_END));
         case
@@ -92,6 +99,11 @@ fn records(kind: &str, offsets: Range<i64>) -> impl Iterator<Item = RawRecord> {
     offsets.map(move |it| RawRecord::new(0, it.to_string()).with_key(format!("{kind}-{it}")))
 }
 
+/// The test's own clients would go on asking the former leader.
+fn reconnect(scene: &mut Scene, address: &str) {
+    scene.topic = Topic::existing(address, scene.topic.name(), 1);
+}
+
 /// The test goes to `address`, and the apps through `link`.
 fn scene(topic: Topic, address: &str, link: &Proxy) -> Scene {
     let group = Group::new(address, &fresh_name());
@@ -113,20 +125,20 @@ fn reset(event: &Event) -> Option<(i64, i64)> {
     }
 }
 
-struct Case {
+struct Case<'a> {
     doing: Doing,
     scene: Scene,
     app: TestApp,
     running: Option<Member>,
     gate: Gate,
     /// Where a transactional route writes each key.
-    copies: Option<Topic>,
+    copies: Option<&'a Topic>,
 }
 
-impl Case {
+impl<'a> Case<'a> {
     /// Brings the app to where the election is to find it.
-    fn reach(doing: Doing, scene: Scene, address: &str) -> Self {
-        let (gate, mut copies) = (Gate::new(), None);
+    fn reach(doing: Doing, scene: Scene, copies: &'a Topic) -> Self {
+        let gate = Gate::new();
         // The session outlasts the election, whichever node coordinates the group.
         let app = scene.app().kafka("session.timeout.ms", 240_000);
         let (app, committed) = match doing {
@@ -137,11 +149,7 @@ impl Case {
                 (app.batches_of(10).holding(gate, is_held), at)
             }
             Doing::DownWithRanges => (app.lanes(4).holding(gate, |it| it == 50), 50),
-            Doing::DownTransactional => {
-                let nodes = [Election::WITNESS, Election::LEADER];
-                let topic = copies.insert(Cluster::topic_on(nodes, address, &fresh_name(), 1));
-                (copying(app, topic.name().to_owned()), OLD_END)
-            }
+            Doing::DownTransactional => (copying(app, copies.name().to_owned()), OLD_END),
         };
         let member = app.start();
         scene.group.wait_for_offsets(&scene.topic, &[committed]);
@@ -152,6 +160,7 @@ impl Case {
         if !stays {
             member.stop();
         }
+        let copies = (doing == Doing::DownTransactional).then_some(copies);
         Self { doing, scene, app, running: stays.then_some(member), gate, copies }
     }
 
@@ -217,15 +226,6 @@ fn scene_on(nodes: [usize; 2], cluster: &Cluster) -> (Scene, Vec<Proxy>) {
     (scene(topic, &address, &links[STAYER]), links)
 }
 
-/// Writes once the leaver is out, so that no write is retried, and so doubled.
-fn produce_without_leaver(scene: &Scene, write: impl FnOnce(&Topic)) {
-    let name = scene.topic.name();
-    Cluster::wait_for_partitions(&scene.address, "the leaver to be out", |topic, it| {
-        topic != name || it.isr() == [STAYER as i32]
-    });
-    write(&scene.topic);
-}
-
 /// A running app, and one that is down, whose leader hands over in good order.
 struct CleanChange {
     running: (Scene, Member),
@@ -245,10 +245,11 @@ impl CleanChange {
         Self { running, down }
     }
 
-    fn repeats_and_reports_nothing(self) {
-        let Self { running, down } = self;
-        for scene in [&running.0, &down] {
-            produce_without_leaver(scene, |topic| topic.produce(0, 100));
+    fn repeats_and_reports_nothing(self, leader: &str) {
+        let Self { mut running, mut down } = self;
+        for scene in [&mut running.0, &mut down] {
+            reconnect(scene, leader);
+            scene.topic.produce(0, 100);
         }
         let restarted = down.app().start();
         for (scene, member) in [running, (down, restarted)] {
@@ -279,9 +280,10 @@ impl FromFollower {
         Self(scene, member)
     }
 
-    fn goes_on_with_the_leader(self) {
-        let Self(scene, member) = self;
-        produce_without_leaver(&scene, |topic| topic.write(records("through-?", 200..300)));
+    fn goes_on_with_the_leader(self, leader: &str) {
+        let Self(mut scene, member) = self;
+        reconnect(&mut scene, leader);
+        scene.topic.write(records("through-?", 200..300));
         Self::assert_read_from(STAYER, &scene, 200..300);
         assert_eq!(member.events(reset), []);
     }
