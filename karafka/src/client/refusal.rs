@@ -245,7 +245,7 @@ impl Cause {
 impl ClientError {
     /// Names the cause, if this is a refusal of TLS or SASL. `verdict` is OpenSSL's result for the
     /// broker's certificate, or 0.
-    pub fn as_refusal(self, verdict: c_int) -> Self {
+    pub fn explained(self, verdict: c_int) -> Self {
         Cause::of(&self.text, verdict).map_or(self.clone(), |cause| cause.error(&self.text))
     }
 

@@ -11,7 +11,7 @@ use tokio::time::{sleep, timeout_at};
 
 use super::lookups;
 use super::partitions::Signals;
-use super::plan::{Fetch, Plan, plan};
+use super::plan::{Fetch, Plan, Role, plan};
 use super::replicas::NodeId;
 use super::response;
 use super::session::{Item, Session, full_request};
@@ -24,14 +24,6 @@ use crate::machine::listener::protocol::AssignmentId;
 const LAST_VERSION_WITH_NAMES: i16 = 12;
 /// What later versions add is for followers.
 const LAST_VERSION: i16 = 16;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Role {
-    /// For requests that are answered at once, or soon.
-    Backlog,
-    /// For the long poll of the partitions that are caught up, in a fetch session.
-    Tail,
-}
 
 pub(super) struct BrokerTask {
     shared: Arc<Shared>,

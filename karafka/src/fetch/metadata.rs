@@ -8,7 +8,8 @@ use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
 use kafka_protocol::messages::{MetadataRequest, MetadataResponse, TopicName};
 use tokio::task::JoinSet;
 
-use super::broker::{BrokerTask, Role};
+use super::broker::BrokerTask;
+use super::plan::Role;
 use super::replicas::{Leader, NodeId, Update};
 use super::shared::{PanicGuard, Refresh, Shared, State};
 use super::topics::TopicState;
@@ -41,7 +42,8 @@ impl MetadataTask {
     pub async fn run(shared: Arc<Shared>) {
         let _guard = PanicGuard(shared.clone());
         let (brokers, connection, address, failures, took) = Default::default();
-        let mut task = Self { shared: shared.clone(), brokers, connection, address, failures, took };
+        let mut task =
+            Self { shared: shared.clone(), brokers, connection, address, failures, took };
         let (mut last, mut series) = (Instant::now(), 0_u32);
         loop {
             let refresh = shared.lock().refresh;

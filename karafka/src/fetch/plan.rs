@@ -2,13 +2,21 @@
 
 use std::time::{Duration, Instant};
 
-use super::broker::Role;
 use super::partition::{Need, Partition};
 use super::partitions::Partitions;
 use super::replicas::NodeId;
 use super::session::Item;
 use super::shared::Shared;
 use crate::machine::listener::protocol::AssignmentId;
+
+/// What a connection to a broker is used for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Role {
+    /// For requests that are answered at once, or soon.
+    Backlog,
+    /// For the long poll of the partitions that are caught up, in a fetch session.
+    Tail,
+}
 
 /// The wait for partitions that have missed the long poll. It delays any that get room meanwhile.
 const SHORT_WAIT: Duration = Duration::from_millis(10);

@@ -21,8 +21,10 @@ pub(crate) struct Hooks {
     /// A partition is readable, or the topics have been checked.
     pub wake: Box<dyn Fn() + Send + Sync>,
     /// A failure that is worth a report, with what it concerns. The fetcher keeps trying.
-    pub report: Box<dyn Fn(&str, &ClientError) + Send + Sync>,
+    pub report: Box<Report>,
 }
+
+type Report = dyn Fn(&str, &ClientError) + Send + Sync;
 
 #[derive(Default)]
 pub(super) struct State {

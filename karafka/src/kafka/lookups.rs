@@ -50,7 +50,8 @@ impl Lookups {
         let topics = setup.named_topics().cloned().collect();
         let (setup, client, topic_ids) = (setup.clone(), client.clone(), topic_ids.clone());
         let (fetcher, pending, recreated) = (fetcher.clone(), VecDeque::new(), HashSet::new());
-        let runner = Runner { setup, client, topic_ids, fetcher, responder, receiver, pending, recreated };
+        let runner =
+            Runner { setup, client, topic_ids, fetcher, responder, receiver, pending, recreated };
         spawn("karafka-lookup", || runner.run())?;
         let lookups = Self { requests, topics };
         lookups.check_topics();

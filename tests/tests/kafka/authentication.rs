@@ -5,9 +5,10 @@ use std::process::Command;
 use std::sync::Mutex;
 
 use karafka::{Producer, Record};
+use karafka_tests::app_script::Behaviour;
 use karafka_tests::{Door, Proxy, Sandbox, SecuredBroker, block_on, throughout};
 
-use crate::support::{Access, Scene, millis};
+use crate::support::{Access, Process, Scene, millis};
 
 fn assert_produces_and_consumes(access: &Access) {
     let scene = Scene::on(SecuredBroker::shared(), 1);
@@ -54,6 +55,17 @@ fn an_app_connects_to_an_untrusted_broker_if_it_is_told_not_to_verify() {
         .with("ssl.ca.location", SecuredBroker::shared().file("other-ca.pem"))
         .with("enable.ssl.certificate.verification", "false");
     assert_produces_and_consumes(&access);
+}
+
+/// In a process of its own, since OpenSSL's providers are global.
+#[test]
+fn an_app_connects_with_openssl_providers_of_its_choice() {
+    let access = Access::with_certificate().with("ssl.providers", "default,legacy");
+    let scene = Scene::on(SecuredBroker::shared(), 1);
+    scene.topic.produce(0, 3);
+    let script = scene.script(Behaviour::Work, None);
+    let _process = Process::start(&access.address, &script, &access.flags());
+    scene.group.wait_for_offsets(&scene.topic, &[3]);
 }
 
 #[test]

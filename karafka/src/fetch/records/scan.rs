@@ -82,7 +82,11 @@ impl Scan {
         scanned
     }
 
-    fn next_batch<'a>(&self, bytes: &mut &'a [u8], expected: i64) -> Result<Option<Batch<'a>>, BadBatch> {
+    fn next_batch<'a>(
+        &self,
+        bytes: &mut &'a [u8],
+        expected: i64,
+    ) -> Result<Option<Batch<'a>>, BadBatch> {
         match Batch::split_off(bytes)? {
             Some(batch) if self.checks_crcs && !batch.has_right_checksum() => {
                 Err(Damaged("its CRC is wrong"))

@@ -133,3 +133,9 @@ impl Connection {
         Ok(frame.into())
     }
 }
+
+/// A login that failed. It has librdkafka's wording, so that it gets the same explanation.
+pub(super) fn refusal(why: &str) -> ClientError {
+    let why = crate::text::shortened(why.to_owned(), 400);
+    ClientError::new(Code::AUTHENTICATION, format!("SASL authentication error: {why}")).explained(0)
+}

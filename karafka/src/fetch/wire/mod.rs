@@ -161,7 +161,7 @@ impl From<io::Error> for ClientError {
     fn from(error: io::Error) -> Self {
         match error.kind() {
             io::ErrorKind::UnexpectedEof => Self::new(Code::TRANSPORT, "the broker hung up"),
-            _ => Self::new(Code::TRANSPORT, error.to_string()).as_refusal(0),
+            _ => Self::new(Code::TRANSPORT, error.to_string()).explained(0),
         }
     }
 }

@@ -5,7 +5,7 @@ use std::time::Instant;
 use bytes::Bytes;
 use kafka_protocol::messages::{SaslAuthenticateRequest, SaslHandshakeRequest};
 
-use super::Connection;
+use super::connection::{Connection, refusal};
 use super::token::TokenSource;
 use crate::client::{ClientError, Code};
 use crate::properties::Properties;
@@ -77,7 +77,7 @@ impl<'a> Exchange<'a> {
         let (began, request) = (Instant::now(), SaslHandshakeRequest::default());
         let version = connection.version_of::<SaslHandshakeRequest>(1..=1)?;
         let response = connection.call(&request.with_mechanism(name.into()), version).await?;
-        Code::of_broker(response.error_code).result().map_err(|error| error.as_refusal(0))?;
+        Code::of_broker(response.error_code).result().map_err(|error| error.explained(0))?;
         Ok(Self { connection, began })
     }
 
@@ -91,11 +91,4 @@ impl<'a> Exchange<'a> {
         self.connection.logged_in(self.began, response.session_lifetime_ms);
         Ok(response.auth_bytes)
     }
-}
-
-/// It has librdkafka's wording, so that it gets the same explanation.
-pub(super) fn refusal(why: &str) -> ClientError {
-    let why = crate::text::shortened(why.to_owned(), 400);
-    ClientError::new(Code::AUTHENTICATION, format!("SASL authentication error: {why}"))
-        .as_refusal(0)
 }

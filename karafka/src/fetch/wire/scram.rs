@@ -6,7 +6,7 @@ use openssl::hash::{MessageDigest, hash};
 use openssl::pkey::PKey;
 use openssl::sign::Signer;
 
-use super::sasl::refusal;
+use super::connection::refusal;
 use crate::client::{ClientError, Code};
 
 /// More would let a broker block the fetcher's thread for seconds.

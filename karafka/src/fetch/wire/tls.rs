@@ -21,6 +21,8 @@ use crate::sync::Detached;
 const READ_BUFFER: usize = 128 << 10;
 
 type Applied = Result<(), Box<dyn Error>>;
+/// Applies the value of one property.
+type Step<'a> = &'a dyn Fn(&mut SslContextBuilder, &str) -> Applied;
 
 pub(super) struct Tls {
     context: SslContext,
@@ -33,7 +35,8 @@ impl Tls {
     pub fn new(properties: &Properties) -> Result<Self, ClientError> {
         let mut offline = properties.clone();
         offline.remove("bootstrap.servers");
-        let providers = properties.contains_key("ssl.providers").then(|| AdminClient::new(&offline));
+        let providers =
+            properties.contains_key("ssl.providers").then(|| AdminClient::new(&offline));
         let _providers = providers.transpose()?.map(Detached::new);
         let mut builder = SslContext::builder(SslMethod::tls_client())?;
         let verifies = properties.switch("enable.ssl.certificate.verification", true);
@@ -48,7 +51,7 @@ impl Tls {
         let password = |name| properties.text(name, "");
         let key_password = password("ssl.key.password");
         // A key must come after its certificate, and the keystore replaces both.
-        let steps: [(&str, &dyn Fn(&mut SslContextBuilder, &str) -> Applied); _] = [
+        let steps: [(&str, Step<'_>); _] = [
             ("ssl.cipher.suites", &|it, list| Ok(it.set_cipher_list(list)?)),
             ("ssl.curves.list", &|it, list| Ok(it.set_groups_list(list)?)),
             ("ssl.sigalgs.list", &|it, list| Ok(it.set_sigalgs_list(list)?)),
@@ -105,7 +108,7 @@ impl Tls {
         match Pin::new(&mut stream).connect().await {
             Ok(()) => Ok(Box::new(stream)),
             Err(error) => Err(ClientError::new(Code::TRANSPORT, format!("TLS failed: {error}"))
-                .as_refusal(stream.ssl().verify_result().as_raw())),
+                .explained(stream.ssl().verify_result().as_raw())),
         }
     }
 }
