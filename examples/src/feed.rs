@@ -4,10 +4,10 @@ use std::env;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, bail};
-use karafka::{Config, Producer, Record};
+use karafka::{Config, Producer};
 use tokio::time::timeout;
 
-use crate::shop::{ORDERS, Order};
+use crate::shop::{Order, Orders};
 
 const CUSTOMERS: [&str; 4] = ["ada", "bjarne", "grace", "linus"];
 const ITEMS: [(&str, u64); 3] = [("tea", 450), ("a teapot", 2900), ("biscuits", 325)];
@@ -40,7 +40,7 @@ pub async fn place_orders(producer: &Producer, first_id: u64) -> anyhow::Result<
         for customer in CUSTOMERS {
             let id = first_id + orders.len() as u64;
             let order = Order { id, item: item.into(), cents };
-            records.push(Record::new(ORDERS).key(customer).json(&order)?);
+            records.push(Orders::record(&order).key(customer));
             orders.push(order);
         }
     }

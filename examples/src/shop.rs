@@ -13,23 +13,31 @@ use crate::services::{Bank, Books, Mailer, Services};
 
 pub use table::routes;
 
-pub const ORDERS: &str = "orders";
-pub const RECEIPTS: &str = "receipts";
+/// What customers buy. The key is the customer, so each one's orders stay in order.
+#[karafka::contract("orders", payload = Order, key = String)]
+#[declare(partitions = 4)]
+pub struct Orders;
 
-// A mistake in this table, such as an illegal topic name or a misspelt option, does not compile.
+/// One for each order that was charged.
+#[karafka::contract("receipts", payload = Receipt, key = String)]
+#[declare(partitions = 4)]
+pub struct Receipts;
+
+// A mistake in this table, such as a consumer of the wrong type or a misspelt option, does not compile.
 #[karafka::routes(state = Services)]
 mod table {
     #[consumer_group("billing")]
     mod billing {
         use crate::shop::*;
 
-        #[topic(ORDERS)]
+        #[topic(contract = Orders)]
+        #[produces(Receipts)]
         #[retry(backoff = "500ms", max_backoff = "10s")]
         #[timeout("30s")]
-        type Orders = Charge;
+        type Charging = Charge;
 
-        #[topic(RECEIPTS)]
-        type Receipts = SendReceipt;
+        #[topic(contract = Receipts)]
+        type Mailing = SendReceipt;
     }
 
     // Each group gets every order, and keeps its own place.
@@ -37,13 +45,12 @@ mod table {
     mod reports {
         use crate::shop::*;
 
-        #[topic(ORDERS)]
+        #[topic(contract = Orders)]
         #[batch(max = 1000)]
-        type Orders = Revenue;
+        type Booking = Revenue;
     }
 }
 
-/// JSON on the wire. Its key is the customer, so each customer's orders stay in order.
 #[derive(Clone, Deserialize, Serialize)]
 pub struct Order {
     pub id: u64,
@@ -58,7 +65,7 @@ pub struct Receipt {
 }
 
 /// Charges each order, and produces its receipt.
-#[karafka::consumer(payload = Order, key = String)]
+#[karafka::consumer(contract = Orders)]
 pub struct Charge {
     #[state]
     bank: Bank,
@@ -78,8 +85,7 @@ impl Consumer for Charge {
             println!("billing  charged {customer}: {text} (attempt {})", ctx.attempt());
 
             let receipt = Receipt { order: order.id, text };
-            let record = Record::new(RECEIPTS).key(&customer).json(&receipt)?;
-            ctx.producer().send(record).await?;
+            ctx.producer().send(Receipts::record(&receipt).key(&customer)).await?;
 
             // If a later order of this batch fails, the retry begins behind this one.
             ctx.mark(message);
@@ -89,7 +95,7 @@ impl Consumer for Charge {
 }
 
 /// Mails each receipt. It marks nothing, since returning `Ok` finishes the whole batch.
-#[karafka::consumer(payload = Receipt, key = String)]
+#[karafka::consumer(contract = Receipts)]
 pub struct SendReceipt {
     #[state]
     mailer: Mailer,
@@ -170,7 +176,7 @@ mod tests {
         let app = TestApp::with_state(routes(), services.clone()).await;
         for id in 0..count {
             let order = Order { id, item: "tea".into(), cents: 450 };
-            app.send(Record::new(ORDERS).key("c-7").json(&order).unwrap());
+            app.send(Orders::record(&order).key("c-7"));
         }
         app.settle().await;
         (app, services)
@@ -182,7 +188,7 @@ mod tests {
         assert_eq!(app.failures()[0].to_string(), "the bank did not answer");
         assert_eq!(services.bank.charges.sorted().len(), 6);
         assert_eq!(services.mailer.sent.sorted(), [0, 1, 2, 3, 4, 5]);
-        assert_eq!(app.records(RECEIPTS)[0].json::<Receipt>().text, "tea for 4.50 EUR");
+        assert_eq!(app.records_of::<Receipts>()[0].payload().text, "tea for 4.50 EUR");
     }
 
     #[tokio::test(start_paused = true)]

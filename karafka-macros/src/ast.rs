@@ -5,7 +5,8 @@ use std::time::Duration;
 use karafka_rules::{MultiplexingKey, Setting, Value};
 use proc_macro2::TokenStream;
 use quote::ToTokens;
-use syn::{Expr, Ident, LitStr, Member, Type};
+use syn::spanned::Spanned;
+use syn::{Expr, Ident, LitStr, Member, Type, parse_quote_spanned};
 
 /// A module that holds a group or a route.
 ///
@@ -79,6 +80,9 @@ pub struct Route {
     pub kind: karafka_rules::RouteKind,
     /// Whether `topic` is the text of a pattern.
     pub is_pattern: bool,
+    /// With one, `topic` is that contract's.
+    pub contract: Option<Type>,
+    pub produces: Vec<Type>,
     pub init: Option<Expr>,
     pub options: Vec<RouteOption>,
     pub per_route: PerRoute,
@@ -91,6 +95,15 @@ pub enum Topic {
     Literal(LitStr),
     /// Only the compiler knows its value.
     Const(Box<Expr>),
+}
+
+impl Topic {
+    /// What the compiler finds wrong with it is shown on the contract's name.
+    pub fn of_contract(contract: &(impl ToTokens + Spanned)) -> Self {
+        let topic =
+            parse_quote_spanned!(contract.span()=> <#contract as ::karafka::Contract>::TOPIC);
+        Self::Const(Box::new(topic))
+    }
 }
 
 impl ToTokens for Topic {
@@ -195,6 +208,7 @@ pub struct Property {
 /// The arguments of `#[karafka::consumer]`.
 #[derive(Default)]
 pub struct Consumer {
+    pub contract: Option<Type>,
     pub payload: Decoded,
     pub key: Decoded,
     pub offset_metadata: Decoded,
@@ -207,6 +221,28 @@ pub struct Consumer {
 pub struct Decoded {
     pub ty: Option<Type>,
     pub format: Option<Type>,
+}
+
+/// A `#[karafka::contract]` and its struct.
+pub struct Contract {
+    pub ident: Ident,
+    pub description: String,
+    /// `None` after an error.
+    pub topic: Option<Topic>,
+    pub payload: ContractPart,
+    pub key: ContractPart,
+    pub declare: Option<(Vec<RouteOption>, Vec<Property>)>,
+}
+
+/// A contract's keys, or its payloads.
+pub struct ContractPart {
+    pub decoded: Decoded,
+    /// The path as it is written, with what was read there unless that failed.
+    pub schema: Option<(LitStr, Option<crate::schema::Schema>)>,
+    /// The value of `subject` as it is written, and its variant of `SubjectStrategy`.
+    pub strategy: Option<(TokenStream, &'static str)>,
+    /// Set if a mistake has been reported that may hide a schema.
+    pub is_garbled: bool,
 }
 
 /// A field of a consumer or a component.

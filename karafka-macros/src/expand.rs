@@ -29,6 +29,14 @@ pub fn consumer(arguments: TokenStream, item: TokenStream) -> TokenStream {
     })
 }
 
+pub fn contract(arguments: TokenStream, item: TokenStream) -> TokenStream {
+    expand(item, |mut item: Item, diagnostics| {
+        let contract = parse::contract(arguments, &mut item, diagnostics);
+        let generated = contract.map(|contract| codegen::contract(&contract));
+        quote::quote!(#item #generated)
+    })
+}
+
 pub fn component(arguments: TokenStream, item: TokenStream) -> TokenStream {
     expand(item, |mut item: Item, diagnostics| {
         parse::component(arguments, &mut item, diagnostics);

@@ -13,6 +13,7 @@ mod expand;
 mod fuzzing;
 mod parse;
 mod rename;
+mod schema;
 
 use proc_macro::TokenStream;
 
@@ -35,6 +36,8 @@ use crate::codegen::Constructor;
 /// |---|---|
 /// | `#[topic("orders")]`, `#[topic(ORDERS)]` | Makes it a route. |
 /// | `#[topic(pattern = "orders\\..+")]` | Makes it the route of each topic whose whole name matches. |
+/// | `#[topic(contract = Orders)]` | Makes it the route of a contract, whose types it must read. |
+/// | `#[produces(Invoices, Refunds)]` | The contracts that it sends to. |
 /// | `#[init(\|state\| ...)]` | Builds its instances. |
 ///
 /// | on a unit struct | |
@@ -67,6 +70,7 @@ pub fn routes(arguments: TokenStream, item: TokenStream) -> TokenStream {
 ///
 /// | argument | unless written | |
 /// |---|---|---|
+/// | `contract = C` | | Stands for the next four, which it takes from the contract. |
 /// | `payload = T`, `key = K` | only the raw bytes | What `message.payload()` and `message.key()` give. |
 /// | `format = F`, `key_format = F` | `Json`, `Text` | The `Deserializer` of each. |
 /// | `offset_metadata = M` | `String` | What `ctx.checkpoint` takes; the hooks get a `Ctx<M>`. |
@@ -79,6 +83,27 @@ pub fn routes(arguments: TokenStream, item: TokenStream) -> TokenStream {
 #[proc_macro_attribute]
 pub fn consumer(arguments: TokenStream, item: TokenStream) -> TokenStream {
     output(expand::consumer(arguments.into(), item.into()))
+}
+
+/// Says once what a topic carries, on a unit struct: `#[karafka::contract("orders", payload = Order)]`.
+///
+/// It implements `Contract`, and adds `record(&payload)` and `tombstone(&key)`. A `#[declare(..)]`
+/// below it declares the topic, as on a route.
+///
+/// | argument | unless written | |
+/// |---|---|---|
+/// | the topic | required | A name in quotes, or a `const`. |
+/// | `payload = T` | required | The type of its payloads. |
+/// | `key = K` | no typed key | The type of its keys. |
+/// | `format = F`, `key_format = F` | `Json`, `Text` | The format of each. |
+/// | `schema = "schemas/order.avsc"` | it cannot be written with a registry's format | An `.avsc`, `.proto` or `.json` file, from the crate's folder. It is parsed at build time. |
+/// | `references = ["schemas/money.avsc"]` | none | The Avro files that define the types which the schemas name. Protobuf's imports and JSON's `$ref`s are followed. |
+/// | `message = "shop.Order"` | the one named as the type, or the only one | The message of a `.proto` file. |
+/// | `subject = record` | `topic` | How the subject is named: `topic`, `record` or `topic_record`. |
+/// | `key_schema`, `key_message`, `key_subject` | as above | The same for keys. |
+#[proc_macro_attribute]
+pub fn contract(arguments: TokenStream, item: TokenStream) -> TokenStream {
+    output(expand::contract(arguments.into(), item.into()))
 }
 
 /// Lets a struct, such as a `Deserializer` of your own, be built from any app's state.

@@ -151,7 +151,6 @@ impl ChunkBuilder {
     }
 
     /// Copies a message if `admits` agrees, which is given the message's footprint.
-    #[cfg(any(test, feature = "testing"))]
     pub fn push(
         &mut self,
         message: Parts<'_>,
@@ -193,11 +192,16 @@ pub(crate) struct Chunk {
 
 impl Chunk {
     /// Copies `messages`, which must not be empty.
-    #[cfg(test)]
     pub fn copy(messages: &[Parts<'_>], arrived: Instant, source: &Arc<Source>) -> Run {
         let mut builder = ChunkBuilder::default();
         messages.iter().for_each(|message| builder.push(*message, source, |_| true));
-        builder.build(arrived, source).unwrap()
+        builder.build(arrived, source).expect("there is a message")
+    }
+
+    /// Copies a message that belongs to no assignment, so that a format can decode it.
+    pub fn of_one(topic: &str, partition: i32, message: Parts<'_>) -> Run {
+        let id = PartitionId::new("".into(), topic.into(), partition);
+        Self::copy(&[message], crate::time::now(), &Source::new(id, 0, Arc::default()))
     }
 
     #[inline]

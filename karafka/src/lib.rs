@@ -10,8 +10,11 @@
 //!
 //! | Feature | Default | Adds |
 //! |---|---|---|
+//! | `avro` | off | The `Avro` format, with the Schema Registry client |
 //! | `cli` | on | `App::cli`: flags, signals and log output |
 //! | `http` | on | The `http` setting: `/live`, `/health` and `/metrics` |
+//! | `protobuf` | off | The `Protobuf` format, with the Schema Registry client |
+//! | `schema-registry` | off | That client, and the `JsonSchema` format |
 //! | `testing` | off | The `testing` module, which runs routes without a broker |
 //! | `tls` | on | TLS and SCRAM, through the system's OpenSSL |
 
@@ -26,6 +29,7 @@ mod client;
 mod cluster;
 mod config;
 mod consumer;
+mod contract;
 mod error;
 mod event;
 mod fetch;
@@ -51,9 +55,11 @@ mod producer;
 mod promised;
 mod properties;
 mod record;
+mod registry;
 pub mod routing;
 mod schedule;
 mod scheduler;
+mod schema;
 #[cfg(all(test, feature = "testing"))]
 mod simulation;
 mod state;
@@ -62,6 +68,8 @@ mod sync;
 pub mod testing;
 mod text;
 mod time;
+#[cfg(feature = "tls")]
+mod tls;
 mod token;
 mod worker;
 
@@ -71,26 +79,42 @@ pub use consumer::{
     Batch, CommitError, Consumer, Ctx, Decision, Filter, Message, Messages, MetadataError,
     Middleware, Next, Position, Revoked, Shared, Stopping,
 };
+pub use contract::{Contract, Writable};
 pub use error::{Error, Result};
 pub use event::{
     Closed, Event, Failure, Hook, ListenerId, ListenerState, PartitionId, ScaleReason,
     SchedulerProblemKind, SchedulerState,
 };
-pub use format::{DecodeError, Deserializer, Json, MetadataFormat, Raw, Text};
+#[cfg(feature = "avro")]
+pub use format::framed::Avro;
+#[cfg(feature = "schema-registry")]
+pub use format::framed::JsonSchema;
+#[cfg(feature = "protobuf")]
+pub use format::framed::Protobuf;
+pub use format::{
+    BigEndian, DecodeError, Deserializer, Json, MetadataFormat, Raw, Serializer, Target, Text,
+};
 pub use header::{Header, Headers};
-pub use karafka_macros::{FromState, component, consumer, routes};
+pub use karafka_macros::{FromState, component, consumer, contract, routes};
 pub use listener::ListenerStatus;
 pub use monitor::{Health, HealthProblem, HealthProblemKind, Metric, MetricValue};
 pub use outcome::{StartError, StopError};
 pub use producer::{Delivery, Producer, SendError, Transaction, TransactionError};
-pub use record::{EncodeError, Record};
+pub use record::{EncodeError, Record, TypedRecord};
 pub use routing::Routes;
 pub use state::FromState;
 pub use token::Token;
 
 /// The names that nearly every app needs.
 pub mod prelude {
+    #[cfg(feature = "avro")]
+    pub use crate::Avro;
+    #[cfg(feature = "schema-registry")]
+    pub use crate::JsonSchema;
+    #[cfg(feature = "protobuf")]
+    pub use crate::Protobuf;
     pub use crate::{App, Batch, Closed, Consumer, Ctx, Error, Message, Record};
+    pub use crate::{BigEndian, Json, Text};
     // So that these attributes, outside a route table, can say where they belong.
     #[doc(hidden)]
     pub use karafka_macros::{consumer_group, scheduled_messages, topic};
@@ -100,17 +124,25 @@ pub mod prelude {
 #[doc(hidden)]
 pub mod __private {
     pub use crate::consumer::{Construct, Declared};
+    pub use crate::contract::{
+        As, AsKey, Declare, FormatProbe, Linked, NoAbility, PartSpec, Schemas, Spec,
+        SubjectStrategy, Unstated,
+    };
     #[cfg(feature = "fault-injection")]
     pub use crate::event::log_inline;
+    #[cfg(feature = "protobuf")]
+    pub use crate::format::framed::Optional;
     pub use crate::format::{DefaultMetadata, NoFormat};
-    pub use crate::routing::probe::{NoConsumer, Probe};
+    pub use crate::routing::probe::{ContractProbe, NoConsumer, Probe};
+    pub use crate::schema::{Schema, SchemaFile, SchemaKind};
     pub use crate::state::DefaultField;
     #[cfg(feature = "fault-injection")]
     pub use crate::{kafka::faults::plant_early_commits, listener::Fault};
+    pub use inventory;
     pub use karafka_macros::{ComponentConstructor, ConsumerConstructor};
     pub use karafka_rules::RouteKind;
     pub use karafka_rules::dead_letters::{Link, Visit};
-    pub use karafka_rules::topic::Routed;
+    pub use karafka_rules::topic::{Routed, illegal as illegal_topic};
 }
 
 /// Compiles the samples of the manual.
@@ -121,6 +153,14 @@ mod manual {
 
     #[doc = include_str!("../../docs/consumers.md")]
     mod consumers {}
+
+    #[cfg(feature = "testing")]
+    #[doc = include_str!("../../docs/contracts.md")]
+    mod contracts {}
+
+    #[cfg(all(feature = "avro", feature = "protobuf"))]
+    #[doc = include_str!("../../docs/schemas.md")]
+    mod schemas {}
 
     #[doc = include_str!("../../docs/virtual-partitions.md")]
     mod virtual_partitions {}

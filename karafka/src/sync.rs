@@ -77,3 +77,15 @@ impl Signal {
         }
     }
 }
+
+/// The output of a future, unless it has to wait.
+#[cfg(feature = "testing")]
+pub(crate) fn at_once<T>(future: impl Future<Output = T>) -> Option<T> {
+    use std::task::{Context, Poll, Waker};
+    // Without tokio's budget, which makes even a free lock wait once a task has done enough.
+    let future = std::pin::pin!(tokio::task::coop::unconstrained(future));
+    match future.poll(&mut Context::from_waker(Waker::noop())) {
+        Poll::Ready(output) => Some(output),
+        Poll::Pending => None,
+    }
+}

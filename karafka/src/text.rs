@@ -44,6 +44,13 @@ pub(crate) fn excerpt(bytes: &[u8]) -> String {
     shortened(String::from_utf8_lossy(&bytes[..bytes.len().min(256)]).into_owned(), 200)
 }
 
+/// `a::B<c::D>` as `B<D>`.
+#[cfg(feature = "cli")]
+pub(crate) fn without_paths(type_name: &str) -> String {
+    let paths = type_name.split_inclusive(|c: char| !c.is_alphanumeric() && !"_:".contains(c));
+    paths.filter_map(|path| path.rsplit("::").next()).collect()
+}
+
 /// The message of a caught panic.
 pub(crate) fn panic_message(panic: &(dyn Any + Send)) -> &str {
     let owned = || panic.downcast_ref::<String>().map(String::as_str);
@@ -66,6 +73,12 @@ mod tests {
         assert_eq!(escaped, r"\u{feff}a\u{a0}\u{200b}\u{ad}\u{3164}");
         let scripts = "e\u{301} हिन्दी ไทย 日本語 🙂 \"\\'";
         assert_eq!(Escaped(scripts).to_string(), scripts);
+    }
+
+    #[cfg(feature = "cli")]
+    #[test]
+    fn a_type_is_named_without_its_modules() {
+        assert_eq!(without_paths("shop::Charge<shop::a::Card, u8>"), "Charge<Card, u8>");
     }
 
     #[test]

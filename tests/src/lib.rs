@@ -10,6 +10,7 @@ mod client;
 pub mod http;
 mod port;
 mod proxy;
+mod registry;
 mod sandbox;
 mod usage;
 mod wait;
@@ -23,6 +24,7 @@ pub use client::{
 };
 pub use port::HeldPort;
 pub use proxy::{Fetches, Proxy, Request, Trap};
+pub use registry::{Gateway, Registry, Reply};
 pub use sandbox::{Sandbox, send_signal};
 pub use usage::{MIB, cpu_time, peak_resident_bytes, resident_bytes};
 pub use wait::{DEADLINE, block_on, eventually, eventually_eq, eventually_within, throughout};

@@ -16,16 +16,19 @@ use crate::ast::{Child, Module, Route, Topic};
 pub enum Role {
     Source,
     DeadLetters,
+    /// The contract at this index of its `#[produces]`.
+    Output(usize),
 }
 
 impl Role {
     /// The topic, and how many modules above the route's it is written.
-    fn topic(self, route: &Route) -> Option<(&Topic, usize)> {
+    fn topic(self, route: &Route) -> Option<(Topic, usize)> {
         match self {
-            Self::Source => Some((route.topic.as_ref()?, 0)),
+            Self::Source => Some((route.topic.clone()?, 0)),
             Self::DeadLetters => {
-                route.per_route.dead_letter_topic().map(|topic| (&topic.value, topic.levels_up))
+                route.per_route.dead_letter_topic().map(|it| (it.value.clone(), it.levels_up))
             }
+            Self::Output(index) => Some((Topic::of_contract(&route.produces[index]), 0)),
         }
     }
 
@@ -34,6 +37,7 @@ impl Role {
         match self {
             Self::Source => format_ident!("__KARAFKA_TOPIC_{}", route.number),
             Self::DeadLetters => format_ident!("__KARAFKA_DEAD_LETTERS_{}", route.number),
+            Self::Output(index) => format_ident!("__KARAFKA_OUTPUT_{}_{index}", route.number),
         }
     }
 }
@@ -88,12 +92,15 @@ pub fn definitions(module: &Module) -> TokenStream {
     let mut definitions = TokenStream::new();
     for Descendant { route, through, cfg: predicates, .. } in descendants(module) {
         let cfg = cfg(predicates);
-        for role in [Role::Source, Role::DeadLetters] {
+        for role in [Role::Source, Role::DeadLetters]
+            .into_iter()
+            .chain((0..route.produces.len()).map(Role::Output))
+        {
             let Some((Topic::Const(written), levels_up)) = role.topic(route) else { continue };
             let name = role.constant(route);
             let value = match through {
                 Some(child) => quote!(self::#child::#name),
-                None => scope::expression(written, levels_up),
+                None => scope::expression(&written, levels_up),
             };
             definitions
                 .extend(quote!(#cfg pub(super) const #name: &::core::primitive::str = #value;));
@@ -111,12 +118,21 @@ pub fn checks(root: &Module) -> TokenStream {
 }
 
 fn source_checks(root: &Module) -> TokenStream {
-    let (mut literals, mut consts, mut checks) = (Vec::new(), Vec::new(), Vec::new());
+    let [mut literals, mut consts, mut outputs, mut checks] = [const { Vec::new() }; 4];
     for Descendant { route, cfg: predicates, group, cluster, .. } in descendants(root) {
+        let cfg = cfg(predicates);
+        for (index, contract) in route.produces.iter().enumerate() {
+            // With a number and a group that no route has, it clashes only by its spelling.
+            let (number, name) =
+                (u32::MAX as usize - outputs.len(), value(route, Role::Output(index)));
+            outputs.push(quote!(#cfg (#number, __Routed::new(#number, #name).cluster(#cluster))));
+            let search = quote!(__Routed::first_problem(__TOPICS, #number));
+            checks.push(refusal(&cfg, &search, contract.span()));
+        }
         let (Some(topic), Some(group), false) = (&route.topic, group, route.is_pattern) else {
             continue;
         };
-        let (number, cfg, name) = (route.number, cfg(predicates), value(route, Role::Source));
+        let (number, name) = (route.number, value(route, Role::Source));
         let kind = kind(route);
         let routed = quote!(__Routed::new(#group, #name).kind(#kind));
         let entry = quote!(#cfg (#number, #routed.cluster(#cluster)));
@@ -137,7 +153,7 @@ fn source_checks(root: &Module) -> TokenStream {
         const _: () = {
             type __Routed = ::karafka::__private::Routed<'static>;
             const __TOPICS: &[(::core::primitive::usize, __Routed)] =
-                &[#(#literals,)* #(#consts,)*];
+                &[#(#literals,)* #(#consts,)* #(#outputs,)*];
             #(#checks)*
         };
     }
@@ -176,7 +192,7 @@ fn dead_letter_checks(root: &Module) -> TokenStream {
 }
 
 /// Fails the build, at `span`, if `search` finds a problem.
-fn refusal(cfg: &TokenStream, search: &TokenStream, span: Span) -> TokenStream {
+pub fn refusal(cfg: &TokenStream, search: &TokenStream, span: Span) -> TokenStream {
     let fail = quote_spanned!(span=> ::core::panic!("{}", __problem.as_str()));
     let problem = Ident::new("__problem", span);
     quote! {

@@ -20,8 +20,24 @@ pub fn consumer(item: Item, consumer: &Consumer) -> TokenStream {
 }
 
 fn declared(ident: &Ident, generics: &Generics, consumer: &Consumer) -> TokenStream {
-    let (payload, format) = types(&consumer.payload, "Json");
-    let (key, key_format) = types(&consumer.key, "Text");
+    let of_contract = |contract: &Type, names: [&str; 2]| {
+        let [ty, format] = names.map(|name| {
+            let name = Ident::new(name, contract.span());
+            quote_spanned!(contract.span()=> <#contract as ::karafka::Contract>::#name)
+        });
+        (ty, format)
+    };
+    let ((payload, format), (key, key_format)) = match &consumer.contract {
+        Some(it) => (of_contract(it, ["Payload", "Format"]), of_contract(it, ["Key", "KeyFormat"])),
+        None => (types(&consumer.payload, "Json"), types(&consumer.key, "Text")),
+    };
+    let stated =
+        |decoded: &Decoded, types| match decoded.ty.is_some() || consumer.contract.is_some() {
+            true => quote!(::karafka::__private::As<#types>),
+            false => quote!(::karafka::__private::Unstated),
+        };
+    let stated_payload = stated(&consumer.payload, quote!(#payload, #format));
+    let stated_key = stated(&consumer.key, quote!(#key, #key_format));
     let (metadata, metadata_format) = metadata_types(&consumer.offset_metadata);
     let manual_marking = consumer.manual_marking;
     let tick = match consumer.tick.map(duration) {
@@ -53,6 +69,8 @@ fn declared(ident: &Ident, generics: &Generics, consumer: &Consumer) -> TokenStr
             type Key = #key;
             type Format = #format;
             type KeyFormat = #key_format;
+            type StatedPayload = #stated_payload;
+            type StatedKey = #stated_key;
             type Metadata = #metadata;
             type MetadataFormat = #metadata_format;
             const MANUAL_MARKING: bool = #manual_marking;
@@ -62,7 +80,7 @@ fn declared(ident: &Ident, generics: &Generics, consumer: &Consumer) -> TokenStr
 }
 
 /// The decoded type and its format.
-fn types(decoded: &Decoded, default_format: &str) -> (TokenStream, TokenStream) {
+pub(super) fn types(decoded: &Decoded, default_format: &str) -> (TokenStream, TokenStream) {
     let Some(ty) = &decoded.ty else { return (quote!(()), quote!(::karafka::__private::NoFormat)) };
     (ty.to_token_stream(), format(decoded, ty, &[], default_format))
 }
@@ -75,7 +93,13 @@ fn metadata_types(metadata: &Decoded) -> (TokenStream, TokenStream) {
 /// The format that is written, or else a default that takes the place of the type in errors.
 fn format(decoded: &Decoded, ty: &Type, modules: &[&str], default: &str) -> TokenStream {
     if let Some(written) = &decoded.format {
-        return written.to_token_stream();
+        let is = |ty: &Type, name: &str| matches!(ty, Type::Path(it) if it.path.segments.last().is_some_and(|it| it.ident == name));
+        return match cfg!(feature = "protobuf") && is(written, "Protobuf") && is(ty, "Option") {
+            true => {
+                quote_spanned!(written.span()=> <#written as ::karafka::__private::Optional>::Format)
+            }
+            false => written.to_token_stream(),
+        };
     }
     let last = ty.to_token_stream().into_iter().last();
     let name = Ident::new(default, last.map_or_else(Span::call_site, |it| it.span()));

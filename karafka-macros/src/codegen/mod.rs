@@ -2,6 +2,7 @@
 
 mod const_topics;
 mod consumer;
+mod contract;
 mod route;
 mod routes;
 mod scope;
@@ -13,6 +14,7 @@ use proc_macro2::TokenStream;
 use quote::{ToTokens, quote};
 
 pub use consumer::consumer;
+pub use contract::contract;
 pub use routes::routes;
 pub use state::{Constructor, constructor, state_parts, with_constructor};
 

@@ -3,8 +3,8 @@
 use karafka_rules::{Problem, Value, dead_letters, transactions};
 use proc_macro2::{Literal, Span, TokenStream};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
-use syn::Ident;
 use syn::spanned::Spanned;
+use syn::{Ident, Type};
 
 use super::const_topics::{self, Role};
 use super::{duration, scope};
@@ -32,7 +32,8 @@ pub fn builder(route: &Route, state: &TokenStream) -> TokenStream {
         });
     }
     let stage = Ident::new("__route", Span::call_site());
-    let steps = typed_steps(&route.per_route, &stage);
+    let contract = route.contract.iter().map(|it| with_contract(&stage, "contract", it));
+    let steps = Vec::from_iter(contract.chain(typed_steps(&route.per_route, &stage)));
     let method = match (steps.is_empty(), &route.init) {
         (true, None) => "new",
         (true, Some(_)) => "with_init",
@@ -63,13 +64,22 @@ pub fn builder(route: &Route, state: &TokenStream) -> TokenStream {
         (route.per_route.transactional.as_ref())
             .map(|name| marking_check(consumer, name, transactions::with_manual_marking())),
     ];
+    let outputs = route.produces.iter().map(|it| with_contract(&stage, "produces", it));
     quote!({
         #[allow(unused_imports)]
         use ::karafka::__private::NoConsumer as _;
         #(#checks)*
         let #stage = #built;
+        #(let #stage = #outputs;)*
         #stage #pattern #options
     })
+}
+
+/// A call on the variable `stage`, which goes unchecked if its topic has shown it to be no contract.
+fn with_contract(stage: &Ident, method: &str, contract: &Type) -> TokenStream {
+    let method = Ident::new(method, contract.span());
+    let probe = quote!(::karafka::__private::ContractProbe::<#contract>);
+    quote_spanned!(contract.span()=> #probe::pass(#stage).#method::<#contract>())
 }
 
 /// The calls that need the consumer's type, each on the variable `stage`.

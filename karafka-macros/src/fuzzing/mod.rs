@@ -54,8 +54,15 @@ fn expand_item(mut item: Item, depth: usize, errors: &mut Vec<String>) {
 
 /// Takes the first attribute that is one of our macros off the item, and calls it.
 fn expand_attribute(item: &mut Item) -> Option<TokenStream> {
-    const MACROS: [&str; 6] =
-        ["routes", "consumer", "component", "topic", "consumer_group", "scheduled_messages"];
+    const MACROS: [&str; 7] = [
+        "routes",
+        "consumer",
+        "contract",
+        "component",
+        "topic",
+        "consumer_group",
+        "scheduled_messages",
+    ];
     let attributes = attributes_of(item)?;
     let index = attributes.iter().position(|it| MACROS.contains(&&*last_word(it.path())))?;
     let attribute = attributes.remove(index);
@@ -67,6 +74,7 @@ fn expand_attribute(item: &mut Item) -> Option<TokenStream> {
     Some(match &*name {
         "routes" => expand::routes(arguments, item),
         "consumer" => expand::consumer(arguments, item),
+        "contract" => expand::contract(arguments, item),
         "component" => expand::component(arguments, item),
         stray => expand::stray(stray, item),
     })

@@ -134,6 +134,10 @@ impl<V: Parse + ToTokens> Named<V> {
             .find_map(|tokens| syn::parse2(tokens).ok())
     }
 
+    pub fn has(&self, key: &str) -> bool {
+        self.found.iter().any(|(other, ..)| *other == key)
+    }
+
     pub fn take(&mut self, key: &str) -> Option<(Ident, V)> {
         let index = self.found.iter().position(|(other, ..)| *other == key)?;
         let (_, ident, value) = self.found.remove(index);

@@ -4,7 +4,7 @@ use karafka_rules::{
     Pattern, Problem, check_cluster_name, check_group_id, check_subscription_name, pattern,
 };
 use proc_macro2::TokenStream;
-use syn::{Attribute, Expr, Ident, LitStr, Meta};
+use syn::{Attribute, Expr, ExprPath, Ident, LitStr, Meta, Type, parse_quote};
 
 use super::arguments::{self, Named, Pair};
 use super::vocabulary::{self, Attr, ItemKind};
@@ -13,6 +13,7 @@ use crate::ast::{Multiplexing, PerRoute, Property, RouteOption, Scoped, Topic};
 use crate::diagnostics::Diagnostics;
 
 pub const PATTERN: &str = "pattern";
+pub const CONTRACT: &str = "contract";
 
 /// An attribute that is present. Its value is `None` after an error.
 pub struct Written<T> {
@@ -29,6 +30,8 @@ pub struct Attributes {
     pub topic: Option<Written<Topic>>,
     /// Whether `topic` is the text of a pattern.
     pub is_pattern: bool,
+    pub contract: Option<Type>,
+    pub produces: Vec<Type>,
     pub scheduled_messages: Option<Written<Topic>>,
     pub init: Option<Written<Expr>>,
     pub options: Vec<RouteOption>,
@@ -111,8 +114,8 @@ impl Attributes {
                 self.cluster = Some(Written { name, value });
             }
             Attr::Topic if let Some(tokens) = keyed_arguments(attribute) => {
-                self.is_pattern = true;
-                self.topic = Some(Written { name, value: pattern(tokens, diagnostics) });
+                let value = self.keyed_topic(tokens, diagnostics);
+                self.topic = Some(Written { name, value });
             }
             Attr::ScheduledMessages
                 if let Some(tokens) = keyed_arguments(attribute)
@@ -145,6 +148,10 @@ impl Attributes {
             Attr::Filter => {
                 self.per_route.filters = options::types(attr, "Filter", attribute, diagnostics);
             }
+            Attr::Produces => {
+                let types = options::types(attr, "Contract", attribute, diagnostics);
+                self.produces = types.into_iter().map(|ty| ty.value).collect();
+            }
             Attr::Middleware => {
                 let types = options::types(attr, "Middleware", attribute, diagnostics);
                 self.per_route.middleware = types;
@@ -152,6 +159,40 @@ impl Attributes {
             Attr::Options(_) => {
                 let options = options::read(attr, attribute, &mut self.per_route, diagnostics);
                 self.options.extend(options);
+            }
+        }
+    }
+
+    /// Reads `pattern = ..` or `contract = ..`.
+    fn keyed_topic(&mut self, tokens: TokenStream, diagnostics: &mut Diagnostics) -> Option<Topic> {
+        let keys = &[PATTERN, CONTRACT];
+        let mut named =
+            Named::<Expr>::parse(tokens, Attr::Topic.name(), keys, PATTERN_USAGE, diagnostics);
+        match (named.take(CONTRACT), named.take(PATTERN)) {
+            (Some(_), Some((key, _))) => {
+                let hint =
+                    "keep one; a pattern's consumer can have `#[karafka::consumer(contract = ..)]`";
+                diagnostics.error(key, "a contract names its topic, so it takes no pattern", hint);
+                None
+            }
+            (Some((_, value)), None) => {
+                let Expr::Path(ExprPath { qself: None, path, .. }) =
+                    arguments::ungroup(value.clone())
+                else {
+                    let hint = "write, for example, `#[topic(contract = Orders)]`";
+                    diagnostics.error(
+                        value,
+                        "`contract` takes the name of a contract's struct",
+                        hint,
+                    );
+                    return None;
+                };
+                self.contract = Some(parse_quote!(#path));
+                Some(Topic::of_contract(&path))
+            }
+            (None, value) => {
+                self.is_pattern = true;
+                pattern(arguments::ungroup(value?.1), diagnostics)
             }
         }
     }
@@ -169,6 +210,7 @@ fn repeated(attr: Attr) -> Problem {
             "give the other topic an alias: `#[topic(\"other\")] type Other = TheConsumer;`"
         }
         Attr::ScheduledMessages => "give the other topic a unit struct of its own",
+        Attr::Produces => "put all the contracts into one attribute",
         Attr::Kafka => "put all the properties into one attribute",
         Attr::Filter => "put all the filters into one attribute, in their order",
         Attr::Middleware => "put all the types into one attribute, outermost first",
@@ -215,16 +257,15 @@ fn keyed_arguments(attribute: &Attribute) -> Option<TokenStream> {
     (second.to_string() == "=").then(|| tokens.clone())
 }
 
-fn pattern(tokens: TokenStream, diagnostics: &mut Diagnostics) -> Option<Topic> {
-    let usage = r#"#[topic(pattern = "orders\\..+")]"#;
-    let mut named = Named::parse(tokens, Attr::Topic.name(), &[PATTERN], usage, diagnostics);
-    let value = arguments::ungroup(named.take(PATTERN)?.1);
+const PATTERN_USAGE: &str = r#"#[topic(pattern = "orders\\..+")]"#;
+
+fn pattern(value: Expr, diagnostics: &mut Diagnostics) -> Option<Topic> {
     let verdict = match (values::string(&value), &value) {
         (Some(text), _) => Pattern::new(&text.value()).map(|_| Topic::Literal(text.clone())),
         (None, Expr::Path(_) | Expr::Macro(_)) => Ok(Topic::Const(Box::new(value.clone()))),
         (None, _) => Err(Problem::new(
             "`pattern` takes an expression in quotes, or a `const` of type `&str`",
-            format!("write, for example, `{usage}`"),
+            format!("write, for example, `{PATTERN_USAGE}`"),
         )),
     };
     diagnostics.accept(value, verdict)

@@ -13,6 +13,7 @@ use crate::ast::{Consumer, Decoded};
 use crate::diagnostics::Diagnostics;
 
 pub const KEYS: &[&str] = &[
+    "contract",
     "payload",
     "key",
     "format",
@@ -24,8 +25,9 @@ pub const KEYS: &[&str] = &[
 ];
 
 /// The value of an argument, before its key says which it should be.
-enum Argument {
+pub(super) enum Argument {
     Literal(Lit),
+    List(syn::ExprArray),
     /// A single word reads as a type too.
     Type(Box<Type>),
 }
@@ -34,6 +36,8 @@ impl Parse for Argument {
     fn parse(input: ParseStream<'_>) -> syn::Result<Self> {
         if input.peek(Lit) {
             input.parse().map(Self::Literal)
+        } else if input.fork().parse::<Type>().is_err() && input.peek(syn::token::Bracket) {
+            input.parse().map(Self::List)
         } else {
             input.parse().map(Self::Type)
         }
@@ -44,6 +48,7 @@ impl ToTokens for Argument {
     fn to_tokens(&self, tokens: &mut TokenStream) {
         match self {
             Self::Literal(literal) => literal.to_tokens(tokens),
+            Self::List(list) => list.to_tokens(tokens),
             Self::Type(ty) => ty.to_tokens(tokens),
         }
     }
@@ -52,7 +57,19 @@ impl ToTokens for Argument {
 pub fn consumer_arguments(arguments: TokenStream, diagnostics: &mut Diagnostics) -> Consumer {
     let usage = "#[karafka::consumer(payload = Order, tick = \"5s\")]";
     let mut named = Named::parse(arguments, "consumer", KEYS, usage, diagnostics);
+    let contract = take_type(&mut named, "contract", diagnostics);
+    for key in ["payload", "key", "format", "key_format"].iter().filter(|_| contract.is_some()) {
+        if let Some((ident, _)) = named.take(key) {
+            let message = format!("`{key}` comes from the contract");
+            diagnostics.error(
+                ident,
+                message,
+                format!("remove `{key}`, or spell all types out in place of `contract`"),
+            );
+        }
+    }
     let mut consumer = Consumer {
+        contract: contract.and_then(|(_, ty)| ty),
         payload: decoded(&mut named, "payload", "format", diagnostics),
         key: decoded(&mut named, "key", "key_format", diagnostics),
         offset_metadata: Decoded {
@@ -68,7 +85,7 @@ pub fn consumer_arguments(arguments: TokenStream, diagnostics: &mut Diagnostics)
     if let Some((_, tick)) = named.take("tick") {
         let written = match &tick {
             Argument::Literal(literal) => parse_quote!(#literal),
-            Argument::Type(ty) => Expr::Verbatim(ty.to_token_stream()),
+            other => Expr::Verbatim(other.to_token_stream()),
         };
         let period = values::of_kind(ValueKind::PERIOD, "tick", "\"5s\"", &written);
         if let Some(Value::Duration(period)) = diagnostics.accept(&tick, period) {
@@ -78,7 +95,7 @@ pub fn consumer_arguments(arguments: TokenStream, diagnostics: &mut Diagnostics)
     consumer
 }
 
-fn decoded(
+pub(super) fn decoded(
     named: &mut Named<Argument>,
     type_key: &str,
     format_key: &str,
@@ -102,11 +119,11 @@ fn take_type(
     let (ident, value) = named.take(key)?;
     let ty = match value {
         Argument::Type(ty) => Some(*ty),
-        Argument::Literal(literal) => {
+        other => {
             let message = format!("`{key}` takes a type");
-            diagnostics.error(&literal, message, "write the type's name without quotes");
-            match literal {
-                Lit::Str(quoted) => quoted.parse().ok(),
+            diagnostics.error(&other, message, "write the type's name without quotes");
+            match other {
+                Argument::Literal(Lit::Str(quoted)) => quoted.parse().ok(),
                 _ => None,
             }
         }

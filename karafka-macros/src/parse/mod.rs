@@ -5,6 +5,7 @@
 mod arguments;
 mod attributes;
 mod consumer;
+mod contract;
 mod declare;
 mod fields;
 mod options;
@@ -16,6 +17,7 @@ mod values;
 mod vocabulary;
 
 pub use consumer::{component, consumer_arguments, require_struct};
+pub use contract::contract;
 pub use fields::{fields, state_parts};
 pub use routes::{routes, routes_arguments};
 pub use vocabulary::{stray_attributes, stray_item};

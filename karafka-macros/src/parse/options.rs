@@ -152,7 +152,7 @@ fn dead_letter_queue(
 }
 
 /// Splits off the topic, which comes first. It may have the key that it has in the settings.
-fn leading_value(input: ParseStream<'_>) -> syn::Result<(Expr, TokenStream)> {
+pub(super) fn leading_value(input: ParseStream<'_>) -> syn::Result<(Expr, TokenStream)> {
     let value = match arguments::ungroup(input.parse()?) {
         Expr::Assign(pair) if pair.left.to_token_stream().to_string() == "topic" => {
             arguments::ungroup(*pair.right)

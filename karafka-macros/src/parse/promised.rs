@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use karafka_rules::{MultiplexingKey, Setting, ValueKind};
 
 use super::vocabulary::{Attr, ItemKind};
-use super::{attributes, consumer, declare, fields, options, routes};
+use super::{attributes, consumer, contract, declare, fields, options, routes};
 
 fn takes(kind: ValueKind) -> String {
     match kind {
@@ -28,7 +28,9 @@ fn the_attributes_are_the_promised_ones() {
     lines.extend(Setting::ALL.map(|it| format!("{} = {}", it.name(), takes(it.kind()))));
     lines.extend(MultiplexingKey::ALL.map(|it| format!("{} = {}", it.name(), takes(it.kind()))));
     lines.extend(consumer::KEYS.iter().map(|key| format!("consumer.{key}")));
+    lines.extend(contract::KEYS.iter().map(|key| format!("contract.{key}")));
     lines.extend([
+        format!("topic.{}", attributes::CONTRACT),
         format!("routes.{}", routes::STATE),
         format!("{} on a field", fields::STATE),
         format!("from_state.{}", fields::SKIP),

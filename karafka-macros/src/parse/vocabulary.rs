@@ -17,6 +17,7 @@ pub enum Attr {
     Topic,
     ScheduledMessages,
     Init,
+    Produces,
     Filter,
     Middleware,
     Transactional,
@@ -43,6 +44,7 @@ impl Attr {
             Self::Topic,
             Self::ScheduledMessages,
             Self::Init,
+            Self::Produces,
             Self::Filter,
             Self::Middleware,
             Self::Transactional,
@@ -77,6 +79,7 @@ impl Attr {
             Self::ScheduledMessages => "scheduled_messages",
             Self::Transactional => "transactional",
             Self::Init => "init",
+            Self::Produces => "produces",
             Self::Filter => "filter",
             Self::Middleware => "middleware",
             Self::Options(name) => name,
@@ -99,6 +102,7 @@ impl Attr {
             Self::ScheduledMessages => "\"schedules\"".to_owned(),
             Self::Transactional => return "#[transactional]".to_owned(),
             Self::Init => "|state| Charge::new(state)".to_owned(),
+            Self::Produces => "Invoices, Refunds".to_owned(),
             Self::Filter => "SkipTests, Deduplicate".to_owned(),
             Self::Middleware => "Trace, Measure".to_owned(),
             Self::Options(_) => {
@@ -125,7 +129,9 @@ impl Attr {
             | Self::Cluster
             | Self::Kafka
             | Self::Multiplexing => host == ItemKind::Module,
-            Self::Topic | Self::ScheduledMessages | Self::Init => host == ItemKind::Type,
+            Self::Topic | Self::ScheduledMessages | Self::Init | Self::Produces => {
+                host == ItemKind::Type
+            }
             Self::Filter | Self::Middleware | Self::Transactional | Self::Options(_) => true,
         }
     }
@@ -139,7 +145,7 @@ impl Attr {
             Self::Cluster => "the module that has the `#[consumer_group]`",
             Self::Topic => "a consumer struct, or a type alias of one",
             Self::ScheduledMessages => "a unit struct, such as `struct Schedules;`",
-            Self::Init => "the struct or type alias that has the `#[topic]`",
+            Self::Init | Self::Produces => "the struct or type alias that has the `#[topic]`",
             Self::Filter | Self::Middleware | Self::Transactional | Self::Options(_) => {
                 "the struct or type alias that has the `#[topic]`, or to a module"
             }

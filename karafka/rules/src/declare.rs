@@ -31,7 +31,7 @@ pub fn with_pattern() -> Problem {
 
 impl Declaration {
     /// The first thing that the two say differently, in words.
-    pub(crate) fn difference(&self, other: &Self) -> Option<String> {
+    pub fn difference(&self, other: &Self) -> Option<String> {
         let number = |it: Option<i32>| it.map(|number| number.to_string());
         let mut pairs = vec![
             ("partitions", number(self.partitions), number(other.partitions)),

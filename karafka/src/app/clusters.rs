@@ -50,7 +50,7 @@ fn link(
     };
     let producer_properties = cluster.producer(&plan.producer);
     check_transactions(&cluster, &producer_properties, routes)?;
-    let producer = Producer::on_first_use(producer_properties.clone(), cluster.is_embedded)?;
+    let producer = Producer::on_first_use(producer_properties.clone(), plan)?;
     Ok(ClusterAccess { cluster, producer, producer_properties, _embedded })
 }
 

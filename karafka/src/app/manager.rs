@@ -44,6 +44,12 @@ pub(super) fn start(plan: Plan, handlers: Vec<EventHandler>) -> Result<AppHandle
         control: control.clone(),
     };
     let contexts = links.iter().map(|(name, link)| (name.clone(), context(link))).collect();
+    let registries = links.iter().filter_map(|(cluster, link)| {
+        let group = plan.subscriptions.iter().find(|it| it.cluster == *cluster);
+        let group = group.map(|it| it.group.clone()).unwrap_or_default();
+        Some((group, link.producer.contracts().registry.clone()?))
+    });
+    let registries = registries.collect();
     let groups = listeners::build(plan.subscriptions, &contexts)?;
     let mut producers: PerCluster<_> =
         links.iter().map(|(name, link)| (name.clone(), link.producer.clone())).collect();
@@ -51,7 +57,7 @@ pub(super) fn start(plan: Plan, handlers: Vec<EventHandler>) -> Result<AppHandle
     let multiplexes = groups.iter().flat_map(|group| &group.multiplexes);
     let listeners: Vec<_> = multiplexes.flat_map(|multiplex| multiplex.listeners.clone()).collect();
 
-    let monitor = Monitor::new(&control, &budget);
+    let monitor = Monitor::new(&control, &budget, registries);
     let server = monitor.serve()?;
 
     let (finished, result) = watch::channel(None);

@@ -10,7 +10,8 @@ use std::fmt;
 
 pub use handle::{AppHandle, Status};
 
-use crate::config::Config;
+use crate::config::{Config, ConfigError};
+use crate::contract::{Spec, Writable};
 use crate::event::{Event, EventHandler};
 use crate::outcome::StartError;
 use crate::plan::Plan;
@@ -25,6 +26,7 @@ pub struct App<S = ()> {
     state: S,
     pub(crate) config: Option<Config>,
     handlers: Vec<EventHandler>,
+    outputs: Vec<&'static Spec>,
 }
 
 impl App {
@@ -37,7 +39,7 @@ impl App {
 impl<S: Send + Sync + 'static> App<S> {
     /// An app whose consumers take their `#[state]` fields from `state`.
     pub fn with_state(routes: Routes<S>, state: S) -> Self {
-        Self { routes, state, config: None, handlers: Vec::new() }
+        Self { routes, state, config: None, handlers: Vec::new(), outputs: Vec::new() }
     }
 
     /// Sets the settings. Under `cli`, the file, the environment and flags override them.
@@ -54,6 +56,13 @@ impl<S: Send + Sync + 'static> App<S> {
         self
     }
 
+    /// Says that the app sends records of the contract `C` to its default cluster outside its
+    /// routes, so that the commands know of it. An app that only produces needs no routes.
+    pub fn produces<C: Writable>(mut self) -> Self {
+        self.outputs.push(C::spec());
+        self
+    }
+
     /// Checks routes and settings, and starts consuming on the current tokio runtime.
     ///
     /// It does not wait for the brokers. It reads no arguments, files or variables, and installs
@@ -67,31 +76,30 @@ impl<S: Send + Sync + 'static> App<S> {
         self,
         adjust: impl FnOnce(&mut Plan) -> Result<(), E>,
     ) -> Result<AppHandle, E> {
-        let plan = self.config.unwrap_or_default().plan(self.routes.bind(self.state));
-        let mut plan = plan.map_err(StartError::from)?;
+        let (mut plan, handlers) = self.plan_with(|config| config).map_err(StartError::from)?;
         adjust(&mut plan)?;
-        Ok(manager::start(plan, self.handlers)?)
+        Ok(manager::start(plan, handlers)?)
     }
 
     /// As [`plan`](Self::plan), but a cluster may lack brokers: its addresses are then empty.
     #[cfg(feature = "cli")]
-    pub(crate) fn outline(self) -> Result<Plan, crate::ConfigError> {
-        self.config.unwrap_or_default().without_need_of_brokers().plan(self.routes.bind(self.state))
-    }
-
-    /// What the test kit runs.
-    #[cfg(feature = "testing")]
-    pub(crate) fn plan_without_brokers(
-        self,
-    ) -> Result<(crate::plan::Plan, Vec<EventHandler>), crate::ConfigError> {
-        let plan = self.config.unwrap_or_default().embedded().plan(self.routes.bind(self.state))?;
-        Ok((plan, self.handlers))
+    pub(crate) fn outline(self) -> Result<Plan, ConfigError> {
+        Ok(self.plan_with(Config::without_need_of_brokers)?.0)
     }
 
     /// The plan that `start` would run, for the CLI commands that inspect it.
     #[cfg(feature = "cli")]
-    pub(crate) fn plan(self) -> Result<Plan, crate::ConfigError> {
-        self.config.unwrap_or_default().plan(self.routes.bind(self.state))
+    pub(crate) fn plan(self) -> Result<Plan, ConfigError> {
+        Ok(self.plan_with(Config::without_need_of_registries)?.0)
+    }
+
+    pub(crate) fn plan_with(
+        self,
+        adjust: fn(Config) -> Config,
+    ) -> Result<(Plan, Vec<EventHandler>), ConfigError> {
+        let mut config = adjust(self.config.unwrap_or_default());
+        config.outputs = self.outputs;
+        Ok((config.plan(self.routes.bind(self.state))?, self.handlers))
     }
 }
 

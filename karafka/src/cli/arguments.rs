@@ -10,11 +10,12 @@ use karafka_rules::{Problem, Property};
 
 use super::redaction::safe_to_show;
 use super::route_filter::RouteFilter;
-use super::{dead_letters, lag, offsets, routes, schedules, topics};
-use crate::config::{APP_SETTINGS, AppSetting, Config, Key, Level, Source};
+use super::{dead_letters, lag, offsets, routes, schedules, schemas, topics};
+use crate::config::{APP_SETTINGS, AppSetting, Config, Key, Level, Source, registry};
 
 const FILE: &str = "config";
 const PROPERTY: &str = "property";
+const REGISTRY: &str = "schema-registry";
 
 const AFTER_HELP: &str = "\
 Each setting can also be a variable (KARAFKA_COMMIT_INTERVAL, KARAFKA_KAFKA_SESSION_TIMEOUT_MS) or a
@@ -42,6 +43,9 @@ pub(super) enum Command {
     /// Bring the topics to their declared state
     #[command(subcommand, arg_required_else_help = false)]
     Topics(topics::TopicsCommand),
+    /// Check the contracts' schemas against the registry, and register them
+    #[command(subcommand, arg_required_else_help = false)]
+    Schemas(schemas::SchemasCommand),
     /// Show each partition's committed offset, lag and metadata
     Lag(lag::LagCommand),
     /// Change committed offsets
@@ -94,6 +98,10 @@ impl Invocation {
             for text in self.texts(matches, setting.name, &source) {
                 self.flags.set(source.clone(), Key::App(setting), text);
             }
+        }
+        let source = Source::Flag(format!("--{REGISTRY}"));
+        for text in self.texts(matches, REGISTRY, &source) {
+            self.flags.set(source.clone(), Key::Registry(None, registry::URL), text);
         }
         let source = Source::Flag("-X".into());
         for text in self.texts(matches, PROPERTY, &source) {
@@ -150,7 +158,9 @@ fn flags() -> Vec<Arg> {
         .help("Set a librdkafka property; may be repeated");
     let file = (flag(FILE).long(FILE).value_name("FILE"))
         .help("The settings file [default: karafka.toml, if it is there]");
-    settings.into_iter().chain([property, file]).collect()
+    let registry = (flag(REGISTRY).long(REGISTRY).value_name("URL"))
+        .help("The Schema Registry of the default cluster");
+    settings.into_iter().chain([registry, property, file]).collect()
 }
 
 #[cfg(test)]
@@ -220,7 +230,8 @@ mod tests {
     #[test]
     fn flags_count_on_both_sides_of_the_command_and_the_last_wins() {
         let line = "-X client.id=a=b -X linger.ms=1 --embedded server -Xqueue.buffering.max.ms=2";
-        let (brokers, properties) = parse(line).unwrap().flags.producer_plan().unwrap();
+        let plan = parse(line).unwrap().flags.producer_plan().unwrap();
+        let (brokers, properties) = (plan.brokers, plan.producer);
         assert!(matches!(brokers, Brokers::Embedded));
         let properties = Vec::from_iter(properties.iter().map(|(k, v)| format!("{k}={v}")));
         assert_eq!(properties, ["client.id=a=b", "queue.buffering.max.ms=2"]);
@@ -267,6 +278,8 @@ mod tests {
             "sasl.password=hunter2",
             "-X linger.ms=1 sasl.password=hunter2",
             "--brokers me:hunter2@a:1",
+            "--schema-registry me:hunter2@a:1",
+            "--schema-registry http://me:1/hunter2@a",
         ] {
             let complaint = complaint(line);
             assert!(!complaint.contains("hunter2"), "{line}: {complaint}");

@@ -18,6 +18,7 @@ mod redaction;
 mod route_filter;
 mod routes;
 mod schedules;
+mod schemas;
 mod server;
 mod signals;
 mod table;
@@ -93,6 +94,7 @@ async fn run<S: Send + Sync + 'static>(
         Command::Server(filter) => return Ok(server::run(app, &filter, log).await),
         Command::Routes(command) => command.run(&app.outline()?)?,
         Command::Topics(command) => command.run(&Context::new(&app.plan()?)?).await?,
+        Command::Schemas(command) => command.run(&app.outline()?).await?,
         Command::Lag(command) => command.run(&Context::new(&app.plan()?)?).await?,
         Command::Offsets(command) => command.run(&Context::new(&app.plan()?)?).await?,
         Command::DeadLetters(command) => command.run(&Context::new(&app.plan()?)?).await?,

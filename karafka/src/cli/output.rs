@@ -36,19 +36,23 @@ impl Output {
     }
 }
 
-/// serde escapes only what JSON requires, which leaves characters that drive a terminal or cannot be
-/// seen.
 fn json_line(value: &impl Serialize) -> String {
-    let mut line = String::new();
-    for c in serde_json::to_string(value).expect("a view's keys are strings").chars() {
-        match needs_escape(c) {
+    terminal_safe(&serde_json::to_string(value).expect("a view's keys are strings")) + "\n"
+}
+
+/// serde escapes only what JSON requires, which leaves characters that drive a terminal or cannot be
+/// seen. A line break in `json` is one between values.
+pub(super) fn terminal_safe(json: &str) -> String {
+    let mut safe = String::new();
+    for c in json.chars() {
+        match c != '\n' && needs_escape(c) {
             true => {
-                line.extend(c.encode_utf16(&mut [0; 2]).iter().map(|it| format!("\\u{it:04x}")))
+                safe.extend(c.encode_utf16(&mut [0; 2]).iter().map(|it| format!("\\u{it:04x}")))
             }
-            false => line.push(c),
+            false => safe.push(c),
         }
     }
-    line + "\n"
+    safe
 }
 
 /// Returns false if the reader has closed the pipe, as `head` does. That is not a failure.

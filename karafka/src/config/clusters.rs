@@ -6,7 +6,7 @@ use karafka_rules::{Problem, Property, Scope, Table, closest, quoted};
 
 use super::app::{self, AppValues};
 use super::overrides::Applied;
-use super::{Config, Entry, Key, Mistake, Source, brokers};
+use super::{Config, Entry, Key, Mistake, RegistryPlan, Source, brokers};
 use crate::properties::Properties;
 
 pub(crate) struct ClusterPlan {
@@ -16,6 +16,9 @@ pub(crate) struct ClusterPlan {
     /// The user's properties that apply to a consumer, without those of any group.
     #[cfg_attr(not(feature = "cli"), allow(dead_code))]
     pub consumer: Properties,
+    pub registry: RegistryPlan,
+    /// The names on the broker of the contracts' topics that the settings rename.
+    pub topic_names: BTreeMap<String, String>,
 }
 
 pub(crate) enum Brokers {
@@ -38,7 +41,7 @@ impl Config {
         let (values, app) = (self.app_values(), self.app_properties());
         let mut clusters = BTreeMap::new();
         let uses_default = table.groups.iter().any(|group| group.cluster.is_none());
-        if uses_default || values.embedded || values.brokers.is_some() {
+        if uses_default || !self.outputs.is_empty() || values.embedded || values.brokers.is_some() {
             clusters.insert(None, ClusterPlan::new(self.default_brokers(&values, mistakes), &app));
         }
 
@@ -143,6 +146,8 @@ impl ClusterPlan {
             producer: fitted(properties.for_client(Scope::Producer), &brokers),
             consumer: fitted(properties.for_client(Scope::Consumer), &brokers),
             brokers,
+            registry: RegistryPlan::default(),
+            topic_names: BTreeMap::new(),
         }
     }
 }

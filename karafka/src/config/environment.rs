@@ -10,8 +10,8 @@ use karafka_rules::{
 };
 
 use super::app::APP_SETTINGS;
-use super::key::{CLUSTERS, GROUPS, KAFKA, VARIABLE_PREFIX, variable_for};
-use super::{Config, Entry, Key, Level, Source, pasted};
+use super::key::{CLUSTERS, GROUPS, KAFKA, TOPICS, VARIABLE_PREFIX, variable_for};
+use super::{Config, Entry, Key, Level, Source, pasted, registry, topics};
 
 const FILE_VARIABLE: &str = "KARAFKA_CONFIG";
 
@@ -63,13 +63,18 @@ fn app_key(name: &str) -> Result<Option<Key>, Problem> {
     if is_about(GROUPS, name) || is_about(CLUSTERS, name) {
         return Ok(Some(Key::TableVariable(name.to_owned())));
     }
-    find(name, keys_of_app().collect(), || {
+    find(name, keys_of_app().chain(topics::keys()).collect(), || {
+        if is_about(TOPICS, name) {
+            return "write `KARAFKA_TOPICS_<TOPIC>_NAME`, with the topic that a contract names"
+                .into();
+        }
         if name.starts_with(&variable_for(&[KAFKA, ""])) {
             return "name a librdkafka property, as in `KARAFKA_KAFKA_SESSION_TIMEOUT_MS`".into();
         }
         let settings = APP_SETTINGS.map(|setting| variable_for(&[setting.name]));
         let mut names = Vec::from_iter(settings.iter().map(String::as_str));
         names.extend([FILE_VARIABLE, "KARAFKA_KAFKA_*", "KARAFKA_CLUSTERS_*", "KARAFKA_GROUPS_*"]);
+        names.extend(["KARAFKA_SCHEMA_REGISTRY_*", "KARAFKA_TOPICS_*"]);
         format!("unset it, or write {}", one_of(&names))
     })
 }
@@ -101,7 +106,10 @@ fn cluster_key<T>(name: &str, table: &Table<T>) -> Result<Option<Key>, Problem> 
         let prefixes = Vec::from_iter(clusters.iter().map(|it| variable_for(&[CLUSTERS, it, ""])));
         match Vec::from_iter(prefixes.iter().map(String::as_str)).as_slice() {
             [] => "unset it: no consumer group has a `#[cluster]`".to_owned(),
-            known => format!("write {}, and then `BROKERS` or `KAFKA_<PROPERTY>`", one_of(known)),
+            known => format!(
+                "write {}, and then `BROKERS`, `KAFKA_<PROPERTY>` or `SCHEMA_REGISTRY_<OPTION>`",
+                one_of(known)
+            ),
         }
     })
 }
@@ -130,11 +138,21 @@ fn properties(level: Level) -> impl Iterator<Item = Key> {
 }
 
 fn keys_of_app() -> impl Iterator<Item = Key> {
-    APP_SETTINGS.into_iter().map(Key::App).chain(properties(Level::App))
+    APP_SETTINGS
+        .into_iter()
+        .map(Key::App)
+        .chain(properties(Level::App))
+        .chain(keys_of_registry(None))
+}
+
+fn keys_of_registry(cluster: Option<&str>) -> impl Iterator<Item = Key> {
+    registry::OPTIONS.into_iter().map(move |option| Key::Registry(cluster.map(Into::into), option))
 }
 
 fn keys_of_cluster(name: &str) -> impl Iterator<Item = Key> {
-    properties(Level::Cluster(name.into())).chain([Key::ClusterBrokers(name.into())])
+    properties(Level::Cluster(name.into()))
+        .chain([Key::ClusterBrokers(name.into())])
+        .chain(keys_of_registry(Some(name)))
 }
 
 fn keys_of_group<T>(group: &ConsumerGroup<T>) -> Vec<Key> {
@@ -229,6 +247,10 @@ mod tests {
             _ => true,
         };
         let keys = keys_of_app().chain(keys_of_cluster("c")).chain(keys_of_group(&group));
+        let of_topic =
+            ["name", "declare.partitions", "declare.replication", "declare.config.retention.ms"];
+        let keys = keys
+            .chain(of_topic.map(|it| Key::Topic("t".into(), topics::TopicKey::named(it).unwrap())));
         let lines = keys.filter(is_ours).map(|key| format!("{key} {}", key.variable()));
         crate::promised::check("settings.txt", lines.chain([FILE_VARIABLE.to_owned()]));
     }

@@ -31,6 +31,11 @@ impl Mistake {
 }
 
 impl ConfigError {
+    /// Each problem comes with where to look for it.
+    pub(crate) fn unless_none(problems: Vec<(String, Problem)>) -> Result<(), Self> {
+        Self::unless_empty(problems.into_iter().map(|(at, it)| Mistake::at(at, it)).collect())
+    }
+
     pub(super) fn unless_empty(mistakes: Vec<Mistake>) -> Result<(), Self> {
         if mistakes.is_empty() { Ok(()) } else { Err(Self { mistakes }) }
     }

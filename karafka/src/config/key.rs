@@ -8,7 +8,8 @@ use karafka_rules::{
 };
 
 use super::app::{AppSetting, AppValues, BROKERS};
-use super::brokers;
+use super::topics::TopicKey;
+use super::{RegistryPlan, brokers, registry};
 use crate::text::Escaped;
 
 /// Something to set. Groups and topics go by their declared names, the group first.
@@ -18,6 +19,10 @@ pub(crate) enum Key {
     /// A librdkafka property, by the name or alias that was written.
     Property(Level, String),
     ClusterBrokers(String),
+    /// An option of the schema registry of a cluster, where `None` is the default one.
+    Registry(Option<String>, &'static str),
+    /// About the topic that contracts name so.
+    Topic(String, TopicKey),
     GroupName(String),
     /// Of a consumer group, or of the subscription group that is named.
     Multiplexing(String, Option<String>, MultiplexingKey),
@@ -45,6 +50,7 @@ pub(super) const CLUSTERS: &str = "clusters";
 pub(super) const GROUPS: &str = "groups";
 pub(super) const SUBSCRIPTION_GROUPS: &str = "subscription_groups";
 pub(super) const TOPICS: &str = "topics";
+pub(super) const SCHEMA_REGISTRY: &str = "schema_registry";
 pub(super) const NAME: &str = "name";
 
 pub(super) const VARIABLE_PREFIX: &str = "KARAFKA_";
@@ -67,6 +73,7 @@ impl Key {
     pub(super) fn cluster(&self) -> Option<&str> {
         match self {
             Self::ClusterBrokers(name) | Self::Property(Level::Cluster(name), _) => Some(name),
+            Self::Registry(name, _) => name.as_deref(),
             _ => None,
         }
     }
@@ -80,6 +87,8 @@ impl Key {
             }
             Self::Property(_, name) => Property::settable_on_group(name)?.check_value(name, text),
             Self::ClusterBrokers(_) => brokers::addresses(text).map(drop),
+            Self::Registry(_, option) => RegistryPlan::default().set(option, text),
+            Self::Topic(topic, key) => key.check(topic, text),
             Self::GroupName(_) => check_group_id(text),
             Self::Multiplexing(.., key) => key.parse(text).map(drop),
             // Whether the route takes a name or a pattern is checked with the routes.
@@ -99,6 +108,10 @@ impl Key {
             (Self::Property(level, name), Self::Property(other_level, other_name)) => {
                 level == other_level && Property::find(name) == Property::find(other_name)
             }
+            (Self::Registry(cluster, option), Self::Registry(other_cluster, other_option)) => {
+                let [ours, theirs] = [option, other_option].map(|it| it.trim_end_matches(".file"));
+                cluster == other_cluster && ours == theirs
+            }
             _ => self == other,
         }
     }
@@ -106,6 +119,7 @@ impl Key {
     pub(super) fn may_be_secret(&self) -> bool {
         match self {
             Self::Property(_, name) => crate::properties::is_secret(name),
+            Self::Registry(_, option) => *option == registry::URL || registry::is_secret(option),
             Self::TableVariable(_) => true,
             _ => false,
         }
@@ -130,6 +144,11 @@ impl Key {
             Self::Property(Level::Subscription(group, subscription), name) => {
                 vec![GROUPS, group, SUBSCRIPTION_GROUPS, subscription, KAFKA, name]
             }
+            Self::Registry(None, option) => vec![SCHEMA_REGISTRY, option],
+            Self::Registry(Some(cluster), option) => {
+                vec![CLUSTERS, cluster, SCHEMA_REGISTRY, option]
+            }
+            Self::Topic(topic, key) => [vec![TOPICS, topic], key.path()].concat(),
             Self::GroupName(group) => vec![GROUPS, group, NAME],
             Self::Multiplexing(group, None, key) => vec![GROUPS, group, key.name()],
             Self::Multiplexing(group, Some(subscription), key) => {

@@ -14,12 +14,14 @@ pub(crate) mod fuzzing;
 mod key;
 mod overrides;
 mod pasted;
+pub(crate) mod registry;
 mod resolve;
 mod secrets;
 mod setters;
 mod source;
 #[cfg(test)]
 mod tests;
+mod topics;
 mod values;
 mod variable;
 
@@ -34,8 +36,12 @@ pub(crate) use clusters::{Brokers, ClusterPlan};
 pub use error::ConfigError;
 use error::Mistake;
 pub(crate) use key::{Key, Level};
+pub(crate) use registry::RegistryPlan;
+#[cfg(feature = "schema-registry")]
+pub(crate) use registry::RegistryUrl;
 pub(crate) use resolve::{Limits, Resolved};
 pub(crate) use source::Source;
+pub(crate) use topics::TopicSettings;
 #[cfg(feature = "cli")]
 pub(crate) use {app::APP_SETTINGS, values::LogFormat};
 
@@ -62,7 +68,11 @@ pub struct Config {
     mistakes: Vec<Mistake>,
     /// Whether the plan is only inspected and not run, so that a cluster may lack brokers.
     is_offline: bool,
+    /// Whether nothing is going to be decoded or encoded, so that a cluster may lack its registry.
+    pub(crate) spares_registries: bool,
     secrets: secrets::Secrets,
+    /// The contracts that the app sends to outside its routes, on the default cluster.
+    pub(crate) outputs: Vec<&'static crate::contract::Spec>,
 }
 
 /// One setting as it was written. Its value has passed [`Key::check`].
@@ -114,7 +124,12 @@ impl Config {
 
     #[cfg(feature = "cli")]
     pub(crate) fn without_need_of_brokers(self) -> Self {
-        Self { is_offline: true, ..self }
+        Self { is_offline: true, ..self.without_need_of_registries() }
+    }
+
+    #[cfg(any(feature = "cli", feature = "testing"))]
+    pub(crate) fn without_need_of_registries(self) -> Self {
+        Self { spares_registries: true, ..self }
     }
 
     /// Adds an entry to this layer, or records why it cannot be added.

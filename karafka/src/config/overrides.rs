@@ -54,7 +54,7 @@ fn apply<T>(entry: &Entry, table: &mut Table<T>) -> Result<TableLevel, Problem> 
     let text = &entry.text;
     match &entry.key {
         Key::App(_) | Key::Property(Level::App, _) | Key::TableVariable(_) => Ok(TableLevel::App),
-        Key::ClusterBrokers(_) => Ok(TableLevel::App),
+        Key::ClusterBrokers(_) | Key::Registry(..) | Key::Topic(..) => Ok(TableLevel::App),
         Key::Property(Level::Cluster(cluster), name) => {
             let clusters = table.groups.iter_mut().filter_map(|group| group.cluster.as_mut());
             clusters.filter(|it| it.name == *cluster).for_each(|it| it.properties.set(name, text));
@@ -192,6 +192,9 @@ impl Applied {
                 Subject::Option(Setting::DeadLetterTopic),
                 Key::TopicName(..) | Key::RouteOption(.., Setting::DeadLetterTopic),
             ) => violation.problem.message.contains(&quoted(&entry.text)),
+            (Subject::Name | Subject::Option(Setting::DeadLetterTopic), Key::Topic(..)) => {
+                violation.problem.message.contains(&quoted(&entry.text))
+            }
             (Subject::Declare, Key::RouteOption(.., setting)) if !setting.declares() => false,
             (Subject::Name, Key::GroupName(_) | Key::TopicName(..))
             | (

@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use karafka_rules::{Connection, Problem, Table, format_duration, quoted};
+use karafka_rules::{
+    Connection, Problem, Subject, Table, TableLevel, Violation, format_duration, quoted,
+};
 
 use super::app::{self, AppValues, DEFAULT_DRAIN_TIMEOUT};
-use super::clusters::{Brokers, ClusterPlan, fitted};
-use super::{Config, ConfigError, Mistake};
+use super::clusters::{ClusterPlan, fitted};
+use super::{Config, ConfigError, Mistake, TopicSettings};
 use crate::properties::Properties;
 
 const POLL_INTERVAL: &str = "max.poll.interval.ms";
@@ -18,6 +20,7 @@ const DEFAULT_POLL_INTERVAL: Duration = Duration::from_secs(300);
 pub(crate) struct Resolved<'a, T> {
     pub clusters: BTreeMap<Option<String>, ClusterPlan>,
     pub limits: Limits,
+    pub topics: TopicSettings,
     /// Each with what its client is built from.
     pub connections: Vec<(Connection<'a, T>, Properties)>,
 }
@@ -42,12 +45,24 @@ impl Config {
     ) -> Result<Resolved<'a, T>, ConfigError> {
         let (values, properties) = (self.app_values(), self.app_properties());
         let mut mistakes = self.mistakes.clone();
+        // A route's own settings come later, and so win.
+        let topics = TopicSettings::of(&self.entries);
+        topics.apply(table);
         let applied = self.apply(table, &mut mistakes);
         let mut clusters = self.clusters(table, &applied, &mut mistakes);
-        let violations = table.check(&properties).into_iter();
+        // An app that only produces has no routes.
+        let is_excused = |it: &Violation| {
+            !self.outputs.is_empty() && (it.place, it.subject) == (TableLevel::App, Subject::Name)
+        };
+        let violations = table.check(&properties).into_iter().filter(|it| !is_excused(it));
         mistakes.extend(violations.map(|violation| applied.blame(violation)));
         let connections = table.connections(&properties);
         let limits = self.limits(&values, &connections, &mut mistakes);
+        for (name, cluster) in &mut clusters {
+            cluster.registry =
+                self.registry_plan(name.as_deref(), applied.entries(), &mut mistakes);
+            cluster.topic_names.clone_from(&topics.names);
+        }
         ConfigError::unless_empty(mistakes)?;
 
         for (name, cluster) in &mut clusters {
@@ -61,18 +76,20 @@ impl Config {
             (connection, properties)
         };
         let connections = connections.into_iter().map(with_properties).collect();
-        Ok(Resolved { clusters, limits, connections })
+        Ok(Resolved { clusters, limits, topics, connections })
     }
 
     /// What a producer without an app needs. Settings about groups do not concern it.
-    pub(crate) fn producer_plan(&self) -> Result<(Brokers, Properties), ConfigError> {
+    pub(crate) fn producer_plan(&self) -> Result<ClusterPlan, ConfigError> {
         let mut mistakes = self.mistakes.clone();
         let brokers = self.default_brokers(&self.app_values(), &mut mistakes);
         mistakes.extend(self.unread_secrets());
-        ConfigError::unless_empty(mistakes)?;
         let mut cluster = ClusterPlan::new(brokers, &self.app_properties());
+        cluster.registry = self.registry_plan(None, self.entries.iter(), &mut mistakes);
+        cluster.topic_names = TopicSettings::of(&self.entries).names;
+        ConfigError::unless_empty(mistakes)?;
         self.give_tokens(&None, &mut cluster.producer);
-        Ok((cluster.brokers, cluster.producer))
+        Ok(cluster)
     }
 
     fn limits<T>(

@@ -1,7 +1,7 @@
 //! Secrets that are not written in the settings: those read from files, and OAUTHBEARER tokens.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
 use karafka_rules::{Problem, Property};
@@ -11,7 +11,7 @@ use crate::properties::Properties;
 use crate::token::{Token, Tokens};
 
 /// After a secret property's name, it makes the value the path of a file that holds the secret.
-const SUFFIX: &str = ".file";
+pub(super) const SUFFIX: &str = ".file";
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Secrets {
@@ -99,6 +99,35 @@ impl Config {
         if client.tokens.is_some() && client.speaks("sasl") {
             client.entry("sasl.mechanisms".into()).or_insert_with(|| "OAUTHBEARER".into());
         }
+    }
+}
+
+/// A secret of karafka's own. One in a file is read each time that it is used, so it may be replaced.
+#[derive(Clone)]
+pub(crate) enum Secret {
+    Text(String),
+    /// With the name of its setting.
+    File(&'static str, PathBuf),
+}
+
+impl Secret {
+    pub(super) fn new(setting: &'static str, text: &str) -> Self {
+        match setting.strip_suffix(SUFFIX) {
+            Some(name) => Self::File(name, text.into()),
+            None => Self::Text(text.into()),
+        }
+    }
+
+    pub(super) fn check(&self) -> Result<String, Problem> {
+        match self {
+            Self::Text(text) => Ok(text.clone()),
+            Self::File(name, path) => read(name, path),
+        }
+    }
+
+    #[cfg_attr(not(feature = "schema-registry"), allow(dead_code))]
+    pub fn read(&self) -> Result<String, String> {
+        self.check().map_err(|problem| format!("{}; {}", problem.message, problem.hint))
     }
 }
 

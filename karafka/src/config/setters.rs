@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::time::Duration;
 
-use karafka_rules::{MultiplexingKey, Setting, format_duration};
+use karafka_rules::{MultiplexingKey, Problem, Setting, format_duration};
 
 use super::{AppSetting, Config, Key, Level, Source, app};
 
@@ -173,48 +173,46 @@ impl Config {
     /// An option of virtual partitions, dead letters, a throttle, a delay or an expiry is a
     /// mistake on a route that lacks that feature.
     pub fn route_option(
-        mut self,
+        self,
         group: impl AsRef<str>,
         topic: impl AsRef<str>,
         option: impl AsRef<str>,
         value: impl Display,
     ) -> Self {
-        const METHOD: &str = "route_option";
-        match Key::route_option(group.as_ref(), topic.as_ref(), option.as_ref()) {
-            Ok(key) => self.with(METHOD, key, value),
-            Err(problem) => {
-                self.refuse(&Source::Code(METHOD), problem);
-                self
-            }
-        }
+        let key = Key::route_option(group.as_ref(), topic.as_ref(), option.as_ref());
+        self.try_with("route_option", key, value)
     }
 
     fn with_multiplexing(
-        mut self,
+        self,
         method: &'static str,
         group: &str,
         subscription: Option<&str>,
         option: &str,
         value: impl Display,
     ) -> Self {
-        match MultiplexingKey::named(option) {
-            Ok(key) => {
-                let key = Key::Multiplexing(group.into(), subscription.map(Into::into), key);
-                self.with(method, key, value)
-            }
-            Err(problem) => {
-                self.refuse(&Source::Code(method), problem);
-                self
-            }
+        let key = |key| Key::Multiplexing(group.into(), subscription.map(Into::into), key);
+        self.try_with(method, MultiplexingKey::named(option).map(key), value)
+    }
+
+    pub(super) fn try_with(
+        mut self,
+        method: &'static str,
+        key: Result<Key, Problem>,
+        value: impl Display,
+    ) -> Self {
+        match key {
+            Ok(key) => self.set(Source::Code(method), key, &value.to_string()),
+            Err(problem) => self.refuse(&Source::Code(method), problem),
         }
+        self
     }
 
     fn with_app(self, setting: &'static AppSetting, value: impl Display) -> Self {
         self.with(setting.name, Key::App(setting), value)
     }
 
-    fn with(mut self, method: &'static str, key: Key, value: impl Display) -> Self {
-        self.set(Source::Code(method), key, &value.to_string());
-        self
+    pub(super) fn with(self, method: &'static str, key: Key, value: impl Display) -> Self {
+        self.try_with(method, Ok(key), value)
     }
 }

@@ -15,6 +15,18 @@ pub(crate) enum Source {
     Flag(String),
 }
 
+impl Source {
+    /// A source wins over those of a lower rank.
+    pub(super) fn rank(&self) -> u8 {
+        match self {
+            Self::Code(_) => 0,
+            Self::File(..) => 1,
+            Self::Variable(_) => 2,
+            Self::Flag(_) => 3,
+        }
+    }
+}
+
 impl fmt::Display for Source {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {

@@ -19,6 +19,10 @@ pub trait Declared: Sized + Send + 'static {
     type Format: Deserializer<Self::Payload>;
     /// Decodes keys.
     type KeyFormat: Deserializer<Self::Key>;
+    /// The payload's type and format as a contract is compared with them.
+    type StatedPayload;
+    /// The same for the key.
+    type StatedKey;
     /// What `ctx.checkpoint` takes.
     type Metadata: 'static;
     /// Stores checkpoints.

@@ -20,32 +20,41 @@ const SIGNATURES: [(&[u8], &str); 9] = [
     (b"\x03\x05", "AWS Glue Schema Registry framing"),
 ];
 
+/// The binary format that `bytes` begin like.
+pub(super) fn signed(bytes: &[u8]) -> Option<&'static str> {
+    SIGNATURES.iter().find_map(|(start, form)| bytes.starts_with(start).then_some(*form))
+}
+
 /// The cause and the fix, if `bytes` are in a known form other than UTF-8 text.
 #[cold]
 pub(super) fn binary(bytes: &[u8]) -> Option<String> {
-    let signed = SIGNATURES.iter().find(|(start, _)| bytes.starts_with(start));
     let is_binary =
         || !str::from_utf8(bytes).is_ok_and(|it| !it.contains(|c: char| c < '\t' || c == '\x7f'));
-    let form = match (signed, bytes) {
-        (Some((_, form)), _) => form,
+    const NUMBERS: &str = ", such as `BigEndian`";
+    let (form, such_as) = match (signed(bytes), bytes) {
+        (Some(form), _) => (form, ""),
         _ if is_utf16(bytes) => {
             return Some(format!(
                 "it looks like UTF-16; have the producer write UTF-8, or {OWN_FORMAT}"
             ));
         }
-        (_, [0, _, _, _, _, _, _, _]) => {
-            "a big-endian number, as from Java's LongSerializer, or Schema Registry framing"
-        }
-        (_, [0, _, _, _, _, ..]) => "Schema Registry framing (a zero byte and a schema's id)",
+        (_, [0, _, _, _, _, _, _, _]) => (
+            "a big-endian number, as from Java's LongSerializer, or Schema Registry framing",
+            NUMBERS,
+        ),
+        (_, [0, _, _, _, _, ..]) => (
+            "Schema Registry framing (a zero byte and a schema's id)",
+            ", such as `Avro`, `Protobuf` or `JsonSchema`",
+        ),
         (_, [_, _, _, _] | [_, _, _, _, _, _, _, _]) if is_binary() => {
-            "a big-endian number, as from Java's IntegerSerializer or LongSerializer"
+            ("a big-endian number, as from Java's IntegerSerializer or LongSerializer", NUMBERS)
         }
         _ if str::from_utf8(bytes).is_err() => {
             return Some(format!("it is not UTF-8; have the producer write that, or {OWN_FORMAT}"));
         }
         _ => return None,
     };
-    Some(format!("it looks like {form}; {OWN_FORMAT}"))
+    Some(format!("it looks like {form}; {OWN_FORMAT}{such_as}"))
 }
 
 /// Without a byte-order mark, it shows by the zero beside each of the first letters.

@@ -1,8 +1,12 @@
-//! How keys and payloads are decoded.
+//! How keys and payloads are decoded and encoded.
 
+mod big_endian;
 mod finite;
 mod foreign;
+#[cfg(feature = "schema-registry")]
+pub(crate) mod framed;
 mod metadata;
+mod serializer;
 mod text;
 
 use std::fmt;
@@ -10,15 +14,20 @@ use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 
+pub use big_endian::BigEndian;
 pub(crate) use finite::Finite;
 pub use metadata::{DefaultMetadata, MetadataFormat};
+pub use serializer::{Serializer, Target};
 pub use text::Text;
 
 use crate::chunk::Chunk;
 use crate::error::{Blame, BoxError, Error, Result};
 use crate::event::PartitionId;
 use crate::header::Headers;
+use crate::schema::{Registry, SchemaKind, WriterSchemas};
 use crate::state::FromState;
+
+const IS_NULL: &str = "it is null; declare an `Option` to accept that";
 
 /// Turns the bytes of a key or a payload into a `T`.
 ///
@@ -34,6 +43,16 @@ pub trait Deserializer<T>: Send + Sync + 'static {
     /// Lets the built-in formats skip the pass that calls `prepare`.
     #[doc(hidden)]
     const PREPARES: bool = true;
+
+    /// The kind of schema that it needs from the registry, if it does.
+    #[doc(hidden)]
+    const FRAMING: Option<SchemaKind> = None;
+
+    /// Where the runtime puts those schemas.
+    #[doc(hidden)]
+    fn writer_schemas(&self) -> Option<&WriterSchemas> {
+        None
+    }
 
     /// Decodes one key or payload. An error blames the message, unless it is transient.
     fn decode(&self, raw: &Raw) -> Result<T>;
@@ -53,6 +72,12 @@ pub trait Deserializer<T>: Send + Sync + 'static {
     }
 }
 
+/// A format that writes and reads Schema Registry framing.
+pub trait Framed {
+    /// The language of its schemas.
+    const KIND: SchemaKind;
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Part {
     Key,
@@ -64,6 +89,9 @@ pub struct Raw {
     chunk: Arc<Chunk>,
     index: usize,
     part: Part,
+    /// Only `prepare` is given one.
+    #[cfg_attr(not(feature = "schema-registry"), allow(dead_code))]
+    pub(crate) registry: Option<Arc<Registry>>,
 }
 
 /// A [`Raw`] with a lifetime. Users cannot name it.
@@ -77,7 +105,11 @@ pub struct BorrowedRaw<'a> {
 impl<'a> BorrowedRaw<'a> {
     #[inline]
     pub(crate) fn to_raw(self) -> Raw {
-        Raw { chunk: self.chunk.clone(), index: self.index, part: self.part }
+        Raw { chunk: self.chunk.clone(), index: self.index, part: self.part, registry: None }
+    }
+
+    pub(crate) fn for_prepare(self, registry: Option<&Arc<Registry>>) -> Raw {
+        Raw { registry: registry.cloned(), ..self.to_raw() }
     }
 
     #[inline]
@@ -181,7 +213,7 @@ impl std::error::Error for DecodeError {
     }
 }
 
-/// Decodes JSON with serde; the default format of payloads.
+/// JSON, through serde; the default format of payloads.
 ///
 /// A tombstone reads as `null`, so an `Option<T>` takes it. A byte-order mark is passed over.
 // Not `Clone`, which would make its `FromState` overlap with that of a whole state.

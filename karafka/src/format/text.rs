@@ -10,7 +10,7 @@ use super::{BorrowedRaw, Deserializer, Raw, explained, foreign, without_mark, wi
 use crate::error::Result;
 use crate::state::FromState;
 
-/// Decodes UTF-8 text; the default format of keys.
+/// UTF-8 text; the default format of keys.
 ///
 /// It gives a `String`, a number, a `bool`, an enum's unit variant, a newtype of one of those, or
 /// any type that serde reads from a string. An `Option` of one takes a missing key.
@@ -63,7 +63,7 @@ struct Scalar<'a>(Option<&'a str>);
 
 impl<'a> Scalar<'a> {
     fn text(&self) -> Result<&'a str, TextError> {
-        self.0.ok_or_else(|| TextError::custom("it is null; declare an `Option` to accept that"))
+        self.0.ok_or_else(|| TextError::custom(super::IS_NULL))
     }
 
     /// `parse` alone gives infinity for a number that is too large.

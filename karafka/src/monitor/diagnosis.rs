@@ -14,6 +14,10 @@ const HUNG_AFTER: (Duration, Duration) = (Duration::from_secs(5), Duration::from
 pub(super) fn of(survey: &Survey) -> Health {
     let mut problems = of_listeners(survey);
     problems.extend(of_topics(survey));
+    problems.extend(survey.registries.iter().filter_map(|(group, registry)| {
+        let (duration, cause) = registry.outage()?;
+        Some(HealthProblem::new(HealthProblemKind::RegistryDown, group, &cause).lasting(duration))
+    }));
     let partitions = survey.partitions().into_values();
     problems.extend(partitions.filter_map(|(partition, _)| of_partition(partition, survey)));
     Health::new(problems)

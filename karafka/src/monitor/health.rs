@@ -97,7 +97,7 @@ impl HealthProblem {
         &self.cause
     }
 
-    fn new(kind: HealthProblemKind, group: &str, cause: &str) -> Self {
+    pub(super) fn new(kind: HealthProblemKind, group: &str, cause: &str) -> Self {
         let (listener, topic, partition, offset, seconds) = Default::default();
         let (group, cause) = (group.to_owned(), Escaped(cause).to_string());
         Self { kind, group, listener, topic, partition, offset, seconds, cause }
@@ -145,16 +145,19 @@ pub enum HealthProblemKind {
     SchedulerBlocked,
     /// A listener has stopped polling.
     ListenerHung,
+    /// The latest request to a schema registry met an outage, or the registry seems the wrong one.
+    RegistryDown,
 }
 
 impl HealthProblemKind {
-    pub(super) const ALL: [Self; 6] = [
+    pub(super) const ALL: [Self; 7] = [
         Self::Stalled,
         Self::ConnectionDown,
         Self::TopicMissing,
         Self::TopicDenied,
         Self::SchedulerBlocked,
         Self::ListenerHung,
+        Self::RegistryDown,
     ];
 
     pub(super) fn name(self) -> &'static str {
@@ -165,6 +168,7 @@ impl HealthProblemKind {
             Self::TopicDenied => "topic_denied",
             Self::SchedulerBlocked => "scheduler_blocked",
             Self::ListenerHung => "listener_hung",
+            Self::RegistryDown => "registry_down",
         }
     }
 }

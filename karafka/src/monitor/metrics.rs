@@ -199,6 +199,7 @@ mod tests {
         let partitions = [partition("orders", None), partition("schedules", Some(schedules))];
         let status = ListenerStatus::holding(partitions.iter().map(|it| it.id.clone()).collect());
         let survey = Survey {
+            registries: Default::default(),
             listeners: vec![(
                 status,
                 ListenerFigures { partitions: partitions.into(), ..ListenerFigures::default() },

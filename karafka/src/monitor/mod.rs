@@ -20,6 +20,7 @@ use crate::event::{ListenerState, PartitionId};
 use crate::listener::{Control, ListenerFigures, ListenerStatus, PartitionFigures};
 use crate::machine::Budget;
 use crate::outcome::StartError;
+use crate::schema::Registry;
 
 /// A stub: without the `http` feature the setting is refused, so none is ever built.
 #[cfg(not(feature = "http"))]
@@ -32,11 +33,15 @@ pub(crate) struct Server {
 pub(crate) struct Monitor {
     control: Arc<Control>,
     budget: Arc<Budget>,
+    registries: Registries,
 }
 
+/// Each with the first consumer group on its cluster.
+type Registries = Arc<[(String, Arc<Registry>)]>;
+
 impl Monitor {
-    pub fn new(control: &Arc<Control>, budget: &Arc<Budget>) -> Self {
-        Self { control: control.clone(), budget: budget.clone() }
+    pub fn new(control: &Arc<Control>, budget: &Arc<Budget>, registries: Registries) -> Self {
+        Self { control: control.clone(), budget: budget.clone(), registries }
     }
 
     /// Starts the server of the `http` setting, if that is set.
@@ -60,6 +65,7 @@ impl Monitor {
         let limits = self.control.limits;
         Survey {
             listeners: self.control.figures(),
+            registries: self.registries.clone(),
             buffered_bytes: self.budget.used(),
             max_buffered: limits.max_buffered,
             stall_after: limits.stall_after,
@@ -71,6 +77,7 @@ impl Monitor {
 /// An app at one moment.
 struct Survey {
     listeners: Vec<(ListenerStatus, ListenerFigures)>,
+    registries: Registries,
     buffered_bytes: usize,
     max_buffered: usize,
     stall_after: Duration,

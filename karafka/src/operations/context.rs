@@ -11,6 +11,7 @@ use crate::config::{Brokers, ClusterPlan};
 use crate::fetch::PartitionReader;
 use crate::kafka::KafkaStorage;
 use crate::plan::{Plan, Subscription};
+use crate::producer::Producer;
 use crate::properties::Properties;
 use crate::sync::Detached;
 
@@ -29,6 +30,12 @@ impl<'a> Context<'a> {
     pub fn producer_properties(&self, subscription: &Subscription) -> Result<Properties> {
         let (cluster, plan) = self.cluster(&subscription.cluster)?;
         Ok(cluster.producer(&plan.producer))
+    }
+
+    /// Sends to the subscription group's cluster.
+    pub fn producer(&self, subscription: &Subscription) -> Result<Producer> {
+        let plan = &self.plan.clusters[&subscription.cluster];
+        Ok(Producer::on_first_use(self.producer_properties(subscription)?, plan)?)
     }
 
     /// Connects to the subscription group's cluster, with that group's properties.

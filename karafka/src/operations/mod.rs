@@ -4,6 +4,7 @@
 //! `docs/commands.md`. One that changes something returns a plan, whose `apply` carries it out.
 //! Nothing here prints, reads arguments, handles signals or joins a consumer group.
 
+pub mod asyncapi;
 mod context;
 pub mod dead_letters;
 mod deadline;
@@ -15,6 +16,7 @@ mod position;
 mod retry;
 pub mod routes;
 pub mod schedules;
+pub mod schemas;
 mod selection;
 pub mod topics;
 

@@ -8,7 +8,8 @@ use serde::{Serialize, Serializer};
 use serde_json::json;
 
 use crate::config::Brokers;
-use crate::plan::{Plan, Route, Subscription};
+use crate::contract::Spec;
+use crate::plan::{Output, Plan, Route, Subscription};
 use crate::properties::Properties;
 
 #[derive(Serialize)]
@@ -23,7 +24,11 @@ pub struct ClusterDescription<'a> {
     pub brokers: Option<&'a str>,
     pub embedded: bool,
     pub producer: Values,
+    /// Its URLs without their credentials, or "embedded".
+    pub schema_registry: Option<String>,
     pub groups: Vec<GroupDescription<'a>>,
+    /// What the app sends outside its routes.
+    pub produces: Vec<ContractDescription<'a>>,
 }
 
 #[derive(Serialize)]
@@ -45,12 +50,24 @@ pub struct RouteDescription<'a> {
     pub topic: &'a str,
     pub pattern: bool,
     pub consumer: &'a str,
+    pub contract: Option<ContractDescription<'a>>,
+    pub produces: Vec<ContractDescription<'a>>,
     pub transactional: bool,
     pub options: Values,
     pub declare: Option<Declared<'a>>,
     pub scheduler: Option<Values>,
     #[serde(skip)]
     pub dead_letters: Option<&'a str>,
+}
+
+#[derive(Serialize)]
+pub struct ContractDescription<'a> {
+    pub name: &'a str,
+    pub topic: &'a str,
+    pub payload: &'a str,
+    pub format: &'a str,
+    pub key: Option<&'a str>,
+    pub key_format: Option<&'a str>,
 }
 
 #[derive(Serialize)]
@@ -95,7 +112,14 @@ impl<'a> AppDescription<'a> {
             },
             embedded: matches!(cluster.brokers, Brokers::Embedded),
             producer: without_secrets(&cluster.producer),
+            schema_registry: match &cluster.registry {
+                registry if registry.is_in_memory => Some("embedded".into()),
+                registry => {
+                    registry.urls.iter().map(ToString::to_string).reduce(|a, b| a + "," + &b)
+                }
+            },
             groups: groups(plan.subscriptions.iter().filter(|it| it.cluster == *name)),
+            produces: outputs(if name.is_none() { &plan.outputs } else { &[] }),
         });
         Self { settings, clusters: clusters.collect() }
     }
@@ -146,6 +170,8 @@ fn route(route: &Route) -> RouteDescription<'_> {
         topic: &route.topic,
         pattern: options.pattern,
         consumer: route.consumer,
+        contract: route.contract.map(|spec| contract(spec, &route.topic)),
+        produces: outputs(&route.outputs),
         transactional: options.transactional,
         options: Setting::ALL.into_iter().filter(applies).filter_map(named).collect(),
         declare: options.declare.as_ref().map(|it| Declared {
@@ -155,6 +181,21 @@ fn route(route: &Route) -> RouteDescription<'_> {
         }),
         scheduler,
         dead_letters: options.dead_letter_queue.as_ref().map(|dlq| dlq.topic.as_str()),
+    }
+}
+
+fn outputs(outputs: &[Output]) -> Vec<ContractDescription<'_>> {
+    outputs.iter().map(|output| contract(output.spec, &output.topic)).collect()
+}
+
+fn contract<'a>(spec: &'a Spec, topic: &'a str) -> ContractDescription<'a> {
+    ContractDescription {
+        name: spec.name,
+        topic,
+        payload: spec.payload.type_name,
+        format: spec.payload.format_name,
+        key: spec.key.as_ref().map(|key| key.type_name),
+        key_format: spec.key.as_ref().map(|key| key.format_name),
     }
 }
 

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use tokio::sync::Notify;
 
 use super::SendError;
+use crate::contract::Spec;
 use crate::event::log_line;
 use crate::sync::lock;
 
@@ -25,9 +26,35 @@ struct DroppedSends {
     failure: Mutex<Option<SendError>>,
     /// Stays set when the failure is reported.
     has_failed: AtomicBool,
+    /// The `#[produces]` of the call's route.
+    #[cfg_attr(not(feature = "testing"), allow(dead_code))]
+    outputs: Option<Arc<Outputs>>,
+}
+
+/// The contracts that a route says it sends to.
+pub(crate) struct Outputs {
+    /// The name of its consumer's type.
+    #[cfg_attr(not(feature = "testing"), allow(dead_code))]
+    pub consumer: &'static str,
+    pub contracts: Vec<&'static Spec>,
 }
 
 impl Caller {
+    pub fn of_route(outputs: Option<Arc<Outputs>>) -> Self {
+        Self(Arc::new(DroppedSends { outputs, ..DroppedSends::default() }))
+    }
+
+    /// The mistake, if its route lists its outputs and `spec` is none of them.
+    #[cfg(feature = "testing")]
+    pub(super) fn unless_listed(&self, spec: &Spec) -> Option<String> {
+        let outputs =
+            self.0.outputs.as_ref().filter(|it| !it.contracts.iter().any(|it| it.is(spec)))?;
+        Some(format!(
+            "`{}` sent a record of the contract `{}`; add that to its route's `#[produces]`",
+            outputs.consumer, spec.name
+        ))
+    }
+
     /// What `work` sends is this caller's, through whichever producer.
     pub fn scope<F: Future>(self, work: F) -> impl Future<Output = F::Output> {
         CURRENT.scope(self, work)

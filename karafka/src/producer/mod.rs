@@ -1,6 +1,7 @@
 //! Sends records.
 
 mod caller;
+mod contracts;
 mod error;
 mod schedule;
 mod scope;
@@ -9,13 +10,14 @@ mod transaction;
 mod txn_producer;
 
 use std::fmt;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Arc, LazyLock, Mutex, OnceLock};
 use std::time::Instant;
 
 use tokio::sync::{Notify, oneshot};
 use tokio::time::timeout_at;
 
-pub(crate) use caller::Caller;
+pub(crate) use caller::{Caller, Outputs};
+pub(crate) use contracts::Contracts;
 pub use error::{SendError, TransactionError};
 pub(crate) use scope::Scope;
 pub(crate) use sink::RecordSink;
@@ -24,7 +26,7 @@ pub(crate) use txn_producer::{GroupMetadataSource, KafkaTxnProducer, TxnProducer
 
 use self::sink::{KafkaSink, NoCluster};
 use crate::client::{Acknowledged, ClientError, Cluster, Code, NoLinger, ProducerClient};
-use crate::config::{Brokers, Config};
+use crate::config::{Brokers, ClusterPlan, Config};
 use crate::outcome::StartError;
 use crate::properties::Properties;
 use crate::record::Record;
@@ -42,6 +44,7 @@ struct Handle {
     shared: Arc<Shared>,
     /// Stands for the sender outside a consumer's call, as in a task that a call has spawned.
     caller: Caller,
+    contracts: Arc<Contracts>,
 }
 
 struct Shared {
@@ -98,11 +101,12 @@ impl Producer {
     /// A producer of its own, for code that runs outside an app. Inside one, use
     /// [`Ctx::producer`](crate::Ctx::producer) or [`AppHandle::producer`](crate::AppHandle::producer).
     pub fn new(config: &Config) -> Result<Self, StartError> {
-        match config.producer_plan()? {
-            (Brokers::Addresses(addresses), properties) => {
-                Self::on_first_use(Cluster::at(addresses).producer(&properties), false)
+        let plan = config.producer_plan()?;
+        match &plan.brokers {
+            Brokers::Addresses(addresses) => {
+                Self::on_first_use(Cluster::at(addresses.clone()).producer(&plan.producer), &plan)
             }
-            (Brokers::Embedded, _) => Err(StartError::failed(
+            Brokers::Embedded => Err(StartError::failed(
                 "the embedded broker belongs to its app; write to it with `AppHandle::producer`",
             )),
         }
@@ -111,10 +115,13 @@ impl Producer {
     /// An app that never sends opens no connection, and needs no right to write.
     pub(crate) fn on_first_use(
         properties: Properties,
-        is_embedded: bool,
+        plan: &ClusterPlan,
     ) -> Result<Self, StartError> {
         ProducerClient::check(&properties).map_err(StartError::refused)?;
-        Ok(Self::through(Arc::new(KafkaSink::new(properties, is_embedded))))
+        let registry = crate::registry::connect(&plan.registry).map_err(StartError::failed)?;
+        let contracts = Arc::new(Contracts::new(plan.topic_names.clone(), registry));
+        let sink = KafkaSink::new(properties, matches!(plan.brokers, Brokers::Embedded));
+        Ok(Self::through(Arc::new(sink)).knowing(&contracts))
     }
 
     /// Stands for the default cluster of an app that has none, and refuses every record.
@@ -123,13 +130,25 @@ impl Producer {
     }
 
     pub(crate) fn through(sink: Arc<dyn RecordSink>) -> Self {
+        static NONE: LazyLock<Arc<Contracts>> = LazyLock::new(Arc::default);
         let (since_flush, room, caller) = Default::default();
-        Self(Handle { shared: Arc::new(Shared { sink, since_flush, room }), caller })
+        let shared = Arc::new(Shared { sink, since_flush, room });
+        Self(Handle { shared, caller, contracts: NONE.clone() })
+    }
+
+    /// Makes it send contracts' records with these names and this registry.
+    pub(crate) fn knowing(mut self, contracts: &Arc<Contracts>) -> Self {
+        self.0.contracts = contracts.clone();
+        self
+    }
+
+    pub(crate) fn contracts(&self) -> &Arc<Contracts> {
+        &self.0.contracts
     }
 
     /// A clone that attributes its records to the current caller, even from other tasks.
     pub(crate) fn for_caller(&self) -> Self {
-        Self(Handle { shared: self.0.shared.clone(), caller: self.caller() })
+        Self(Handle { caller: self.caller(), ..self.0.clone() })
     }
 
     fn caller(&self) -> Caller {
@@ -156,8 +175,26 @@ impl Producer {
     ///
     /// A record that was queued is sent even if this future is dropped. A consumer's later marks and
     /// its `Ok` then wait for that record, and the call fails if the record does.
-    pub async fn send(&self, record: Record) -> Result<Delivery, SendError> {
-        self.enqueue(&record).await?.read().await
+    pub fn send<R: Into<Record>>(
+        &self,
+        record: R,
+    ) -> impl Future<Output = Result<Delivery, SendError>> + Send + use<'_, R> {
+        let mut record = record.into();
+        async move {
+            self.bind(&mut record).await?;
+            self.enqueue(&record).await?.read().await
+        }
+    }
+
+    /// Makes a plain record of a contract's.
+    async fn bind(&self, record: &mut Record) -> Result<(), SendError> {
+        let Some(_unbound) = &record.unbound else { return Ok(()) };
+        #[cfg(feature = "testing")]
+        if let Some(unlisted) = &self.0.contracts.unlisted {
+            lock(unlisted).extend(self.caller().unless_listed(_unbound.spec));
+        }
+        let bound = self.0.contracts.bind(record, false).await;
+        bound.map_err(|error| self.refuse(&record.topic, error))
     }
 
     /// Sends records in order without waiting in between, and returns when the broker has them all.
@@ -165,15 +202,18 @@ impl Producer {
     /// The error is that of the first record that was refused for itself, or else of the first that
     /// failed. Records on either side of it may have been written. If a broker refuses a whole batch,
     /// the records from there on are sent again one by one.
-    pub fn send_all<I: IntoIterator<Item = Record>>(
+    pub fn send_all<I: IntoIterator<Item: Into<Record>>>(
         &self,
         records: I,
     ) -> impl Future<Output = Result<Vec<Delivery>, SendError>> + Send + use<'_, I> {
         // Collected first: rustc cannot prove a future `Send` that holds a closure over messages.
-        self.send_in_order(records.into_iter().collect())
+        self.send_in_order(records.into_iter().map(Into::into).collect())
     }
 
-    async fn send_in_order(&self, records: Vec<Record>) -> Result<Vec<Delivery>, SendError> {
+    async fn send_in_order(&self, mut records: Vec<Record>) -> Result<Vec<Delivery>, SendError> {
+        for record in records.iter_mut().filter(|record| record.unbound.is_some()) {
+            self.bind(record).await?;
+        }
         let mut receipts = Vec::new();
         let mut refusal = None;
         for record in &records {
@@ -260,9 +300,11 @@ impl Producer {
 
     /// Only for a sink that reports delivery synchronously.
     #[cfg(feature = "testing")]
-    pub(crate) fn send_now(&self, record: &Record) -> Result<Delivery, SendError> {
-        let mut receipt =
-            self.try_enqueue(record).map_err(|error| self.refuse(&record.topic, error))?;
+    pub(crate) fn send_now(&self, mut record: Record) -> Result<Delivery, SendError> {
+        let bound = crate::sync::at_once(self.0.contracts.bind(&mut record, true));
+        let queued =
+            bound.expect("the registry is in memory").and_then(|()| self.try_enqueue(&record));
+        let mut receipt = queued.map_err(|error| self.refuse(&record.topic, error))?;
         receipt.result.try_recv().expect("the sink answers at once")
     }
 

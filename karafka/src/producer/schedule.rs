@@ -13,17 +13,21 @@ impl Producer {
     ///
     /// It returns when the broker has the schedule. The id must not be empty, and the time must lie
     /// before the year 10000.
-    pub fn schedule<T: AsRef<str>, I: AsRef<str>>(
+    pub fn schedule<T: AsRef<str>, I: AsRef<str>, R: Into<Record>>(
         &self,
         schedules_topic: T,
         id: I,
         at: SystemTime,
-        record: Record,
-    ) -> impl Future<Output = Result<Delivery, SendError>> + Send + use<'_, T, I> {
-        let envelope = super::check(&record)
-            .map_err(|why| format!("the record to be scheduled is wrong: {why}"))
-            .and_then(|timestamp| Envelope::seal(at, &record, timestamp));
-        self.write_schedule(Record::new(schedules_topic).key(id.as_ref()), envelope.map(Some))
+        record: R,
+    ) -> impl Future<Output = Result<Delivery, SendError>> + Send + use<'_, T, I, R> {
+        let (keyed, mut record) = (Record::new(schedules_topic).key(id.as_ref()), record.into());
+        async move {
+            self.bind(&mut record).await?;
+            let envelope = super::check(&record)
+                .map_err(|why| format!("the record to be scheduled is wrong: {why}"))
+                .and_then(|timestamp| Envelope::seal(at, &record, timestamp));
+            self.write_schedule(keyed, envelope.map(Some)).await
+        }
     }
 
     /// Removes the schedule with this id, if there is one. A cancellation that returns before the

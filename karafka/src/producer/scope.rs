@@ -47,6 +47,12 @@ impl Scope {
         Self::new(move || Box::pin(std::future::ready(Ok(txn_producer.clone()))))
     }
 
+    /// Lets it send contracts' records as `other` does.
+    pub fn like(mut self, other: &Producer) -> Self {
+        self.producer.0.contracts = other.contracts().clone();
+        self
+    }
+
     pub fn producer(&self) -> &Producer {
         &self.producer
     }

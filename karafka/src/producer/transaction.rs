@@ -35,8 +35,11 @@ impl Producer {
     pub async fn transaction(&self) -> Result<Transaction, TransactionError> {
         let txn_producer =
             self.0.shared.sink.lend_txn_producer().await.map_err(TransactionError::aborted)?;
-        let transaction =
-            Transaction { scope: Scope::of(&txn_producer), txn_producer, lender: self.clone() };
+        let transaction = Transaction {
+            scope: Scope::of(&txn_producer).like(self),
+            txn_producer,
+            lender: self.clone(),
+        };
         transaction.scope.begin().await?;
         Ok(transaction)
     }

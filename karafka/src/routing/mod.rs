@@ -44,6 +44,7 @@ pub use route::Route;
 pub use route::{LaneKey, TypedRoute};
 
 use self::route::Unbound;
+use crate::contract::Spec;
 use crate::worker::Handler;
 
 /// A table whose consumers have their state. It has not been checked.
@@ -54,6 +55,14 @@ pub(crate) struct Bound {
     /// The name of its type.
     pub name: &'static str,
     pub handler: Arc<dyn Handler>,
+    pub contracts: RouteContracts,
+}
+
+/// What a route says it reads and writes.
+#[derive(Clone, Default)]
+pub(crate) struct RouteContracts {
+    pub input: Option<&'static Spec>,
+    pub outputs: Vec<&'static Spec>,
 }
 
 /// The consumer groups of an app, whose consumers are built from a state of type `S`.

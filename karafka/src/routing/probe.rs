@@ -6,6 +6,7 @@
 use std::marker::PhantomData;
 
 use crate::consumer::Consumer;
+use crate::contract::Contract;
 
 /// What is known about `C`.
 #[derive(Debug)]
@@ -33,3 +34,16 @@ pub trait NoConsumer {
 }
 
 impl<C> NoConsumer for Probe<C> {}
+
+/// As [`Probe`], for what a route names as a contract.
+#[derive(Debug)]
+pub struct ContractProbe<C>(PhantomData<C>);
+
+impl<C: Contract> ContractProbe<C> {
+    /// The route as it is.
+    pub fn pass<R>(route: R) -> R {
+        route
+    }
+}
+
+impl<C> NoConsumer for ContractProbe<C> {}

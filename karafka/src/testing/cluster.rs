@@ -6,14 +6,18 @@ use std::time::UNIX_EPOCH;
 
 use karafka_rules::SchedulerTopics;
 
+use super::Typed;
+use crate::config::ClusterPlan;
+use crate::contract::Contract;
 use crate::event::PartitionId;
 use crate::machine::timetable::DueIndex;
 use crate::machine::{Commit, envelope};
 use crate::memory::{MemoryCluster, MemorySink, Scheduled, Topics, Written};
-use crate::producer::{Delivery, Producer};
+use crate::producer::{Contracts, Delivery, Producer};
 use crate::record::Record;
 use crate::schedule::Envelope;
 use crate::scheduler::store::{self, Stored};
+use crate::schema::Registry;
 use crate::time::{from_millis, to_millis};
 
 /// Topics and committed offsets, in memory.
@@ -26,15 +30,21 @@ pub struct TestCluster {
 }
 
 impl TestCluster {
-    pub(super) fn new() -> Self {
+    pub(super) fn new(plan: &ClusterPlan) -> Self {
         let memory = MemoryCluster::perfect(crate::time::now());
-        Self { producer: Producer::through(Arc::new(MemorySink(memory.clone()))), memory }
+        let registry = Arc::new(Registry::in_memory(plan.registry.writing));
+        let mut contracts = Contracts::new(plan.topic_names.clone(), Some(registry));
+        contracts.unlisted = Some(Default::default());
+        let producer = Producer::through(Arc::new(MemorySink(memory.clone())));
+        Self { producer: producer.knowing(&Arc::new(contracts)), memory }
     }
 
     /// Writes a record. The app gets it once the test awaits something.
+    ///
+    /// Here alone a contract needs no `schema`, so that a test can write what the app only reads.
     #[track_caller]
-    pub fn send(&self, record: Record) -> Delivery {
-        match self.producer.send_now(&record) {
+    pub fn send(&self, record: impl Into<Record>) -> Delivery {
+        match self.producer.send_now(record.into()) {
             Ok(delivery) => delivery,
             Err(error) => panic!("{error}"),
         }
@@ -60,6 +70,17 @@ impl TestCluster {
     /// All of a topic, by partition and offset.
     pub fn records(&self, topic: impl AsRef<str>) -> Vec<Written> {
         self.memory.lock().topics.records(topic.as_ref()).cloned().collect()
+    }
+
+    /// All of a contract's topic, by partition and offset.
+    pub fn records_of<C: Contract>(&self) -> Vec<Typed<C>> {
+        let records = self.records(self.producer.contracts().topic(C::spec()));
+        records.iter().map(|record| self.typed(record)).collect()
+    }
+
+    /// Reads any record by the contract `C`: a dead letter, for instance, or a scheduled one.
+    pub fn typed<C: Contract>(&self, record: &Written) -> Typed<C> {
+        Typed::new(record.clone(), self.producer.contracts().registry.clone())
     }
 
     /// The pending schedules of a schedules topic, the earliest first. If the app has its scheduler,

@@ -36,6 +36,7 @@ mod cluster;
 mod process;
 #[cfg(test)]
 mod tests;
+mod typed;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -49,6 +50,7 @@ use tokio::time::{Instant, sleep};
 
 pub use crate::memory::{Scheduled, Written};
 pub use cluster::TestCluster;
+pub use typed::Typed;
 
 use self::process::{Process, Subscription};
 use crate::config::Limits;
@@ -98,7 +100,8 @@ impl TestApp {
     /// Starts an app with its settings and event handlers. Brokers need not be set, and are ignored.
     pub async fn start<S: Send + Sync + 'static>(app: App<S>) -> Self {
         let clock = SimulatedClock::start();
-        let (plan, handlers) = app.plan_without_brokers().unwrap_or_else(|error| panic!("{error}"));
+        let planned = app.plan_with(|config| config.embedded().without_need_of_registries());
+        let (plan, handlers) = planned.unwrap_or_else(|error| panic!("{error}"));
         let events = Arc::<Mutex<Vec<Event>>>::default();
         let fed = Arc::<Notify>::default();
         let (seen, feeds) = (events.clone(), fed.clone());
@@ -109,8 +112,12 @@ impl TestApp {
             }
             handlers.iter().for_each(|handler| handler(event));
         }));
-        let names = plan.subscriptions.iter().map(|subscription| subscription.cluster.clone());
-        let clusters = BTreeMap::from_iter(names.chain([None]).map(|it| (it, TestCluster::new())));
+        let clusters = plan.clusters.iter().map(|(name, it)| (name.clone(), TestCluster::new(it)));
+        let clusters = BTreeMap::from_iter(clusters);
+        for (cluster, output) in plan.all_outputs() {
+            let declared = output.declare.as_ref().and_then(|declared| declared.partitions);
+            clusters[cluster].create_topic(&output.topic, declared.unwrap_or(1));
+        }
         let budget = Budget::new(plan.limits.max_buffered);
         let subscribe =
             |it: plan::Subscription| subscribe(&clusters[&it.cluster], it, &reporter, &budget);
@@ -153,6 +160,7 @@ impl TestApp {
                 () = sleep(step) => true,
                 () = self.fed.notified() => false,
             };
+            self.check_outputs();
             let process = lock(&self.process);
             let process = process.as_ref().expect("the app is stopped; call `resume` first");
             if has_slept && !self.has_due_schedules() && process.commit_if_idle() {
@@ -175,6 +183,7 @@ impl TestApp {
     pub async fn advance(&self, time: Duration) {
         sleep(time).await;
         sleep(Duration::ZERO).await;
+        self.check_outputs();
     }
 
     /// The wall clock, which moves with tokio's. [`Ctx::now`](crate::Ctx::now) gives the same.
@@ -239,6 +248,14 @@ impl TestApp {
         self.clusters.values().flat_map(of_cluster).collect()
     }
 
+    /// Panics if a route has sent to a contract that its `#[produces]` leaves out.
+    fn check_outputs(&self) {
+        let lists = self.clusters.values().flat_map(|it| &it.producer().contracts().unlisted);
+        if let Some(mistake) = lists.flat_map(|list| std::mem::take(&mut *lock(list))).next() {
+            panic!("{mistake}");
+        }
+    }
+
     fn has_due_schedules(&self) -> bool {
         self.subscriptions.iter().any(|Subscription { cluster, routes, .. }| {
             let schedulers =
@@ -293,6 +310,9 @@ fn subscribe(
 impl Drop for TestApp {
     fn drop(&mut self) {
         *lock(&self.process) = None;
+        if !std::thread::panicking() {
+            self.check_outputs();
+        }
     }
 }
 

@@ -8,11 +8,17 @@ use super::{ConsumerParts, Jobs, Partition, lane, prepare};
 use crate::consumer::Consumer;
 use crate::format::Deserializer;
 use crate::machine::{Policy, Worker};
+use crate::schema::SchemaKind;
 use crate::sync::BoxFuture;
 
 /// A route's consumer, with its types erased.
 pub(crate) trait Handler: Send + Sync {
     fn policy(&self, options: Effective) -> Policy;
+
+    /// The kind of schema that it needs from the registry, if it does.
+    fn framing(&self) -> Option<SchemaKind> {
+        None
+    }
 
     /// The task of one worker, which does its jobs until there are no more.
     fn work(
@@ -36,6 +42,10 @@ impl<C: Consumer> Handler for ConsumerParts<C> {
             options,
             ..Policy::default()
         }
+    }
+
+    fn framing(&self) -> Option<SchemaKind> {
+        Self::FRAMING
     }
 
     fn work(

@@ -6,7 +6,7 @@ use super::transaction::Transaction;
 use super::{ConsumerParts, Jobs, Partition, dead_letter, filters, guard};
 use crate::chunk::Run;
 use crate::consumer::{Batch, Consumer, Ctx, Host, Layer, Next};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::event::{Cause, Failure};
 use crate::machine::{Ending, Job, Outcome, Work, Worker};
 use crate::producer::Caller;
@@ -17,7 +17,8 @@ pub(super) async fn work<C: Consumer>(
     index: usize,
     mut jobs: Jobs,
 ) {
-    let (instance, middleware, is_in_call, caller) = Default::default();
+    let (instance, middleware, is_in_call) = Default::default();
+    let caller = partition.new_caller();
     let mut lane = Lane {
         index,
         instance,
@@ -38,7 +39,7 @@ pub(super) async fn work<C: Consumer>(
         if closes || partition.policy().discards_instance(&ending) {
             guard::discard(lane.instance.take());
             lane.middleware.drain(..).for_each(guard::discard);
-            lane.caller = Caller::default();
+            lane.caller = partition.new_caller();
         }
         partition.ended(Worker::Lane(index), ending);
         // Held until here, or a commit of the partition's position could undo the call's seek.
@@ -73,7 +74,7 @@ impl<C: Consumer> Lane<C> {
         let finishes_on_ok =
             matches!(job.work, Work::Consume(_)) && !partition.policy().manual_marking;
         if finishes_on_ok {
-            self.caller = Caller::default();
+            self.caller = partition.new_caller();
         }
         let format = self.parts.metadata_format.clone();
         let ctx = Ctx::new(host.clone(), format, self.index, job, self.caller.clone());
@@ -100,6 +101,11 @@ impl<C: Consumer> Lane<C> {
         {
             return Outcome::Stopped;
         }
+        let has_schemas =
+            ConsumerParts::<C>::FRAMING.is_some() || matches!(job.work, Work::Initialize);
+        if has_schemas && let Err(outcome) = fetch_schemas(parts, partition, job).await {
+            return outcome;
+        }
         let instance = instance.get_or_insert_with(|| {
             *middleware = parts.middleware.iter().map(|build| build()).collect();
             (parts.build)()
@@ -119,6 +125,44 @@ impl<C: Consumer> Lane<C> {
             Work::Close(reason) => call.hook(instance.closed(ctx, *reason)).await,
             Work::Prepare(_) => unreachable!("only the preparer prepares"),
         }
+    }
+}
+
+impl Partition {
+    fn new_caller(&self) -> Caller {
+        Caller::of_route(self.route.outputs.clone())
+    }
+}
+
+/// Gets what a job needs from the registry. It comes before the user's code, so that an outage
+/// interrupts no call halfway, and outside the route's timeout, which would count against a message.
+pub(super) async fn fetch_schemas<C: Consumer>(
+    parts: &ConsumerParts<C>,
+    partition: &Partition,
+    job: &Job,
+) -> Result<(), Outcome> {
+    let producer = &partition.services.producer;
+    let fetch = async {
+        match &job.work {
+            Work::Consume(runs) | Work::Prepare(runs) => {
+                parts.resolve_schemas(producer, runs).await
+            }
+            Work::Initialize => {
+                for spec in partition.route.outputs.iter().flat_map(|outputs| &outputs.contracts) {
+                    producer.contracts().prepare(spec).await.map_err(Error::transient)?;
+                }
+                Ok(())
+            }
+            _ => Ok(()),
+        }
+    };
+    // The fetch goes first, so that one with nothing to wait for never sees the stop signal.
+    tokio::select! {
+        biased;
+        fetched = fetch => {
+            fetched.map_err(|error| Outcome::Failed(guard::failure(job, Cause::Error, error)))
+        }
+        () = partition.stop_signal().raised() => Err(Outcome::Stopped),
     }
 }
 

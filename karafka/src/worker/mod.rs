@@ -28,7 +28,7 @@ pub(crate) use parts::ConsumerParts;
 use crate::cluster::Storage;
 use crate::event::Reporter;
 use crate::machine::{Budget, Job, Policy};
-use crate::producer::Producer;
+use crate::producer::{Outputs, Producer};
 
 pub(crate) type Jobs = UnboundedReceiver<Job>;
 
@@ -52,6 +52,8 @@ pub(crate) struct Route {
     timings: meter::TopicTimings,
     throttles: filters::Throttles,
     pub storage: Arc<dyn Storage>,
+    /// `None` if it has no `#[produces]`.
+    pub outputs: Option<Arc<Outputs>>,
 }
 
 impl Route {
@@ -74,6 +76,7 @@ impl Route {
             timings: meter::TopicTimings::default(),
             throttles: filters::Throttles::default(),
             storage,
+            outputs: None,
         }
     }
 

@@ -3,10 +3,14 @@
 use std::hash::{BuildHasher, Hash, RandomState};
 use std::sync::Arc;
 
+use crate::chunk::Run;
 use crate::consumer::{Codec, Consumer, Filter, Layer, Message};
+use crate::contract::Spec;
 use crate::error::Result;
 use crate::format::{BorrowedRaw, Deserializer, MetadataFormat};
 use crate::machine::KeyId;
+use crate::producer::Producer;
+use crate::schema::SchemaKind;
 
 type By<T, K> = Box<dyn Fn(Message<'_, T, K>) -> Result<KeyId> + Send + Sync>;
 pub(super) type BoxFilter<T, K> = Box<dyn Filter<T, K>>;
@@ -25,6 +29,12 @@ pub(crate) struct ConsumerParts<C: Consumer> {
 }
 
 impl<C: Consumer> ConsumerParts<C> {
+    /// The kind of schema that one of the formats needs from the registry.
+    pub(super) const FRAMING: Option<SchemaKind> = match C::Format::FRAMING {
+        None => C::KeyFormat::FRAMING,
+        some => some,
+    };
+
     /// Lanes, if the route has any, go by the raw key.
     pub fn new(
         build: impl Fn() -> C + Send + Sync + 'static,
@@ -41,6 +51,30 @@ impl<C: Consumer> ConsumerParts<C> {
             (Box::new(build), Box::new(by), Arc::new(metadata_format));
         let (filters, middleware) = Default::default();
         Self { build, format, key_format, metadata_format, by, filters, middleware }
+    }
+
+    /// Tells the formats which Protobuf messages to expect.
+    pub fn of_contract(self, spec: &'static Spec) -> Self {
+        let formats = [self.format.writer_schemas(), self.key_format.writer_schemas()];
+        for (schemas, part) in formats.into_iter().zip(spec.parts()) {
+            if let Some((schemas, schema)) = schemas.zip(part.schema) {
+                schemas.message.get_or_init(|| schema.name);
+            }
+        }
+        self
+    }
+
+    /// Fetches the schemas that these messages were written with, if the formats need any.
+    pub(super) async fn resolve_schemas(&self, producer: &Producer, runs: &[Run]) -> Result {
+        let Some(registry) = &producer.contracts().registry else { return Ok(()) };
+        let key = C::KeyFormat::FRAMING.zip(self.key_format.writer_schemas());
+        let payload = C::Format::FRAMING.zip(self.format.writer_schemas());
+        for (format, is_key) in [(key, true), (payload, false)] {
+            if let Some((kind, schemas)) = format {
+                schemas.resolve(registry, kind, runs, is_key).await?;
+            }
+        }
+        Ok(())
     }
 
     pub fn by<H: Hash + Eq>(

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use super::filters::{self, Stop, Window};
 use super::parts::BoxFilter;
 use super::transaction::Transaction;
-use super::{ConsumerParts, Jobs, Partition, dead_letter, guard};
+use super::{ConsumerParts, Jobs, Partition, dead_letter, guard, lane};
 use crate::chunk::Run;
 use crate::consumer::{Batch, Consumer, Decision, Host, Message, Position};
 use crate::error::{Error, Result};
@@ -107,6 +107,10 @@ impl<C: Consumer> Preparer<C> {
         {
             self.drop_filters();
         }
+        self.hook = Hook::Prepare;
+        if let Err(outcome) = lane::fetch_schemas(&self.parts, &self.partition, job).await {
+            return outcome;
+        }
         self.verdicts.reserve(batch.len());
         for message in &batch {
             let verdict = match self.prepare(job, message).await {
@@ -134,9 +138,10 @@ impl<C: Consumer> Preparer<C> {
         if C::Format::PREPARES || C::KeyFormat::PREPARES {
             self.hook = Hook::Prepare;
             let ConsumerParts { format, key_format, .. } = &*self.parts;
+            let registry = self.partition.services.producer.contracts().registry.as_ref();
             let both = async {
-                key_format.prepare(&message.raw(Part::Key).to_raw()).await?;
-                format.prepare(&message.raw(Part::Payload).to_raw()).await
+                key_format.prepare(&message.raw(Part::Key).for_prepare(registry)).await?;
+                format.prepare(&message.raw(Part::Payload).for_prepare(registry)).await
             };
             guard::within(timeout, job, both)
                 .await

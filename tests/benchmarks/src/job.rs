@@ -23,6 +23,8 @@ pub struct Job {
     pub brokers: String,
     /// The broker's, as PEM, if it is reached over TLS.
     pub certificate: Option<String>,
+    /// The URL of the schema registry, if the workload has one.
+    pub registry: Option<String>,
     pub topic: String,
     pub group: String,
     pub messages: u64,
@@ -78,11 +80,12 @@ pub struct Entrance {
     pub address: String,
     /// As in [`Job`].
     pub certificate: Option<String>,
+    pub registry: Option<String>,
 }
 
 impl Entrance {
     pub fn plaintext(address: String) -> Self {
-        Self { address, certificate: None }
+        Self { address, certificate: None, registry: None }
     }
 }
 
@@ -119,6 +122,7 @@ impl<'a> Run<'a> {
         let job = Job {
             brokers: entrance.address,
             certificate: entrance.certificate,
+            registry: entrance.registry,
             topic: topic.name().to_owned(),
             group: group.id().to_owned(),
             messages,

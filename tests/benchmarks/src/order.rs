@@ -12,15 +12,21 @@ const SEED: u64 = 0x6b61_666b;
 const SPREAD: u64 = 0x9e37_79b9_7f4a_7c15;
 
 /// About 100 bytes as JSON. The customer is the key.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, prost::Message)]
 pub struct Order {
     /// Rises from 1 in the order of writing.
+    #[prost(uint64, tag = "1")]
     pub id: u64,
+    #[prost(string)]
     pub customer: String,
+    #[prost(string)]
     pub sku: String,
+    #[prost(uint32)]
     pub quantity: u32,
+    #[prost(uint64)]
     pub cents: u64,
     /// When it was sent, or 0 if its latency is not measured.
+    #[prost(uint64)]
     pub sent_micros: u64,
 }
 
@@ -69,6 +75,19 @@ impl Orders {
 
     /// The next order, of this customer. Consecutive customers are on consecutive partitions.
     pub fn next_of(&mut self, customer: usize, sent_micros: u64) -> RawRecord {
+        let order = self.order_of(customer, sent_micros);
+        let json = serde_json::to_vec(&order).expect("an order is plain data");
+        self.raw_checksum = self.raw_checksum.wrapping_add(raw_checksum(&json));
+        RawRecord::new(customer as i32 % self.partitions, json).with_key(order.customer)
+    }
+
+    /// As [`next`](Self::next), but not encoded, and with its partition.
+    pub fn next_order(&mut self) -> (i32, Order) {
+        let customer = self.random.usize(..CUSTOMERS);
+        (customer as i32 % self.partitions, self.order_of(customer, 0))
+    }
+
+    fn order_of(&mut self, customer: usize, sent_micros: u64) -> Order {
         self.count += 1;
         let order = Order {
             id: self.count,
@@ -79,9 +98,7 @@ impl Orders {
             sent_micros,
         };
         self.checksum = self.checksum.wrapping_add(order.checksum());
-        let json = serde_json::to_vec(&order).expect("an order is plain data");
-        self.raw_checksum = self.raw_checksum.wrapping_add(raw_checksum(&json));
-        RawRecord::new(customer as i32 % self.partitions, json).with_key(order.customer)
+        order
     }
 }
 

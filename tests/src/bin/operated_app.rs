@@ -23,6 +23,59 @@ mod table {
     }
 }
 
+#[path = "../../schemas/contracts.rs"]
+mod contracts;
+
+/// The table of `OPERATED_TABLE=contracts`.
+#[karafka::routes]
+#[consumer_group("sales")]
+mod with_contracts {
+    use karafka::prelude::*;
+
+    use crate::contracts::*;
+
+    #[topic(contract = Orders)]
+    #[produces(Customers, Parcels, Refunds)]
+    #[dead_letter_queue("orders.dlq")]
+    #[karafka::consumer]
+    struct Ship;
+
+    impl Consumer for Ship {
+        async fn consume(&mut self, _: &Batch, _: &Ctx) -> karafka::Result {
+            Ok(())
+        }
+    }
+}
+
+/// An app that only produces, with a type for each format that does not fit its schema.
+fn with_misfits() -> App {
+    #[derive(serde::Deserialize, serde::Serialize)]
+    struct Person {
+        name: std::net::Ipv4Addr,
+        #[serde(default)]
+        order: Option<u8>,
+    }
+
+    #[derive(prost::Message)]
+    struct Label {
+        #[prost(uint32, tag = "1")]
+        code: u32,
+        #[prost(string, tag = "9")]
+        extra: String,
+    }
+
+    #[karafka::contract("a", payload = Person, format = Avro, schema = "schemas/customer.avsc")]
+    struct A;
+
+    #[karafka::contract("b", payload = Label, format = Protobuf, schema = "schemas/shipping.proto")]
+    struct B;
+
+    #[karafka::contract("c", payload = Person, format = JsonSchema, schema = "schemas/refund.json")]
+    struct C;
+
+    App::new(karafka::Routes::new()).produces::<A>().produces::<B>().produces::<C>()
+}
+
 /// The table of `OPERATED_TABLE=patterns`.
 #[karafka::routes]
 #[consumer_group("audit")]
@@ -118,6 +171,8 @@ async fn main() -> ExitCode {
     let routes = match std::env::var("OPERATED_TABLE").as_deref() {
         Ok("patterns") => patterns::routes(),
         Ok("estate") => estate::routes(),
+        Ok("contracts") => with_contracts::routes(),
+        Ok("misfits") => return with_misfits().cli().await,
         _ => table::routes(),
     };
     App::new(routes).cli().await

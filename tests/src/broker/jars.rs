@@ -20,8 +20,14 @@ pub fn class_path() -> Result<Vec<PathBuf>> {
 }
 
 pub(super) fn class_path_of(version: Version) -> Result<Vec<PathBuf>> {
+    files(version.pinned_jars())
+}
+
+/// Each line of `list` is `group:artifact:version sha256`, with the end of the file's name behind
+/// that unless it is `.jar`.
+pub(crate) fn files(list: &str) -> Result<Vec<PathBuf>> {
     let repository = env::var(MIRROR_VARIABLE).unwrap_or_else(|_| MAVEN_CENTRAL.to_owned());
-    fetch(&parse(version.pinned_jars()), &repository, &cache_folder()?)
+    fetch(&parse(list), &repository, &cache_folder()?)
 }
 
 struct Jar<'a> {
@@ -29,11 +35,12 @@ struct Jar<'a> {
     artifact: &'a str,
     version: &'a str,
     sha256: &'a str,
+    ending: &'a str,
 }
 
 impl Jar<'_> {
     fn file_name(&self) -> String {
-        format!("{}-{}.jar", self.artifact, self.version)
+        format!("{}-{}{}", self.artifact, self.version, self.ending)
     }
 
     fn url(&self, repository: &str) -> String {
@@ -47,7 +54,9 @@ fn parse(list: &str) -> Vec<Jar<'_>> {
     list.lines()
         .filter(|line| !line.starts_with('#'))
         .map(|line| match line.split([':', ' ']).collect::<Vec<_>>()[..] {
-            [group, artifact, version, sha256] => Jar { group, artifact, version, sha256 },
+            [group, artifact, version, sha256, ref ending @ ..] => {
+                Jar { group, artifact, version, sha256, ending: ending.first().unwrap_or(&".jar") }
+            }
             _ => panic!("expected `group:artifact:version sha256`, found `{line}`"),
         })
         .collect()
@@ -73,7 +82,7 @@ fn fetch(jars: &[Jar], repository: &str, cache: &Path) -> Result<Vec<PathBuf>> {
     let path = |jar: &Jar| cache.join(jar.file_name());
     let missing: Vec<&Jar> = jars.iter().filter(|jar| !path(jar).exists()).collect();
     if !missing.is_empty() {
-        eprintln!("Downloading {} jars of Apache Kafka to {}", missing.len(), cache.display());
+        eprintln!("Downloading {} files from Maven Central to {}", missing.len(), cache.display());
     }
     for jar in missing {
         // Named by process, since the curl of a killed run may still be writing its own.

@@ -14,6 +14,13 @@ const HOW_TO_INSTALL: &str = "Install one (`apt install default-jre-headless`, \
     `dnf install java-latest-openjdk-headless` or `brew install openjdk`), and put it on PATH \
     or name its folder in JAVA_HOME.";
 
+pub(crate) fn program() -> PathBuf {
+    match env::var_os("JAVA_HOME").filter(|home| !home.is_empty()) {
+        Some(home) => PathBuf::from(home).join("bin/java"),
+        None => PathBuf::from("java"),
+    }
+}
+
 /// A Java runtime with the broker's jars.
 #[derive(Debug)]
 pub(super) struct Java {
@@ -23,10 +30,7 @@ pub(super) struct Java {
 
 impl Java {
     pub(super) fn find(kafka: Version) -> Result<Self> {
-        let program = match env::var_os("JAVA_HOME").filter(|home| !home.is_empty()) {
-            Some(home) => PathBuf::from(home).join("bin/java"),
-            None => PathBuf::from("java"),
-        };
+        let program = program();
         let found = match Command::new(&program).arg("-version").output() {
             Ok(output) => String::from_utf8_lossy(&output.stderr).trim().to_owned(),
             Err(error) => error.to_string(),

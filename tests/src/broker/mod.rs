@@ -2,8 +2,8 @@
 
 mod cluster;
 mod election;
-mod jars;
-mod java;
+pub(crate) mod jars;
+pub(crate) mod java;
 mod secured;
 mod segments;
 mod version;

@@ -61,7 +61,12 @@ fn an_unclean_election_skips_nothing_and_is_reported(cluster: &Mutex<Cluster>) {
     let copies = Topic::create(&witness, &fresh_name(), 1);
     copies.produce_aborted(0, 1);
 
-    let election = Election::begin(cluster, &names.each_ref().map(String::as_str));
+    let decoy = Election::topic(&witness, &fresh_name(), 1);
+    let topics = Vec::from_iter(names.iter().map(String::as_str).chain([decoy.name()]));
+    let election = Election::begin(cluster, &topics);
+    // The leader may still hold a fetch that the heir sent before it froze. This answers it, or the
+    // records that are to be lost would wait for the heir in its socket.
+    Topic::existing(&witness, decoy.name(), 1).produce(0, 1);
     // No app sees the new log while it is shorter than the old one.
     links[Election::HEIR].stall(true);
     let cases = each(all.iter().zip(&names), |(&doing, name)| {

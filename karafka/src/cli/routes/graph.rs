@@ -1,8 +1,10 @@
 //! The routes as a Mermaid flowchart. Nodes have numbers for ids, so users' text is only in labels.
 
 use crate::operations::RouteIndex;
-use crate::operations::routes::{AppDescription, ClusterDescription, RouteDescription};
-use crate::text::Escaped;
+use crate::operations::routes::{
+    AppDescription, ClusterDescription, ContractDescription, RouteDescription,
+};
+use crate::text::{Escaped, without_paths};
 
 #[derive(Default)]
 struct Graph<'a> {
@@ -15,7 +17,8 @@ struct Graph<'a> {
 
 pub fn mermaid(app: &AppDescription<'_>, index: &RouteIndex<'_>) -> String {
     let mut graph = Graph::default();
-    for cluster in app.clusters.iter().filter(|cluster| !cluster.groups.is_empty()) {
+    for cluster in app.clusters.iter().filter(|it| !it.groups.is_empty() || !it.produces.is_empty())
+    {
         let (id, first) = (graph.id('k'), graph.nodes.len());
         graph.cluster(cluster, index);
         if let Some(name) = cluster.name {
@@ -39,6 +42,11 @@ impl<'a> Graph<'a> {
             self.enclose(first, &id, &format!("group {}", label(group.id)));
         }
         consumers.iter().for_each(|(node, route, _)| self.connect(node, route));
+        if !cluster.produces.is_empty() {
+            let app = self.id('a');
+            self.nodes.push(format!("{app}[\"the app\"]"));
+            self.connect_outputs(&app, &cluster.produces);
+        }
         // A pattern may also take a topic that another group's route names.
         for (node, route, group) in consumers.iter().filter(|(_, route, _)| route.pattern) {
             let matches =
@@ -56,11 +64,19 @@ impl<'a> Graph<'a> {
     fn connect(&mut self, consumer: &str, route: &'a RouteDescription<'_>) {
         let source = self.topic(route.topic, route.pattern);
         self.edges.push(format!("{source} --> {consumer}"));
+        self.connect_outputs(consumer, &route.produces);
         let own = route.scheduler.iter().flat_map(|topics| &topics.0);
         let own = own.filter_map(|(role, topic)| Some((role.as_str(), topic.as_str()?)));
         for (role, name) in own.chain(route.dead_letters.map(|name| ("dead letters", name))) {
             let target = self.topic(name, false);
             self.edges.push(format!("{consumer} -.->|{role}| {target}"));
+        }
+    }
+
+    fn connect_outputs(&mut self, sender: &str, outputs: &'a [ContractDescription<'_>]) {
+        for output in outputs {
+            let target = self.topic(output.topic, false);
+            self.edges.push(format!("{sender} --> {target}"));
         }
     }
 
@@ -102,12 +118,6 @@ fn label(text: &str) -> String {
     chars.iter().enumerate().map(spell).collect()
 }
 
-/// `a::B<c::D>` as `B<D>`.
-fn without_paths(type_name: &str) -> String {
-    let paths = type_name.split_inclusive(|c: char| !c.is_alphanumeric() && !"_:".contains(c));
-    paths.filter_map(|path| path.rsplit("::").next()).collect()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -118,10 +128,5 @@ mod tests {
         assert_eq!(label("_a_"), "#95;a#95;");
         assert_eq!(label("\"] <b>#;"), "#34;#93;#32;#60;b#62;#35;#59;");
         assert_eq!(label("é\n"), "#233;#92;n");
-    }
-
-    #[test]
-    fn a_consumer_is_named_without_its_modules() {
-        assert_eq!(without_paths("shop::Charge<shop::a::Card, u8>"), "Charge<Card, u8>");
     }
 }

@@ -2,8 +2,8 @@
 
 use crate::cli::output::View;
 use crate::operations::routes::{
-    AppDescription, ClusterDescription, Declared, GroupDescription, RouteDescription,
-    SubscriptionDescription, Values,
+    AppDescription, ClusterDescription, ContractDescription, Declared, GroupDescription,
+    RouteDescription, SubscriptionDescription, Values,
 };
 use crate::text::Escaped;
 
@@ -43,9 +43,12 @@ impl Node {
 fn cluster(cluster: &ClusterDescription<'_>) -> Node {
     let name = cluster.name.map_or("default cluster".into(), |name| format!("cluster {name}"));
     let brokers = if cluster.embedded { "embedded" } else { "no brokers are set" };
+    let mut details = each("producer", &cluster.producer);
+    details.extend(cluster.schema_registry.iter().map(|urls| format!("schema registry: {urls}")));
+    details.extend(cluster.produces.iter().map(output));
     Node {
         title: format!("{name} ({})", cluster.brokers.unwrap_or(brokers)),
-        details: each("producer", &cluster.producer),
+        details,
         children: cluster.groups.iter().map(group).collect(),
     }
 }
@@ -68,7 +71,9 @@ fn route(route: &RouteDescription<'_>) -> Node {
     fn attribute(name: &str) -> &str {
         name.split_once('.').map_or(name, |(attribute, _)| attribute)
     }
-    let mut details = Vec::new();
+    let mut details =
+        Vec::from_iter(route.contract.iter().map(|it| format!("contract: {}", contract(it))));
+    details.extend(route.produces.iter().map(output));
     for options in route.options.0.chunk_by(|a, b| attribute(&a.0) == attribute(&b.0)) {
         let values = options.iter().map(|(name, value)| match name.split_once('.') {
             Some((_, key)) => format!("{key}={}", bare(value)),
@@ -86,6 +91,16 @@ fn route(route: &RouteDescription<'_>) -> Node {
     let kind = if route.pattern { "pattern" } else { "topic" };
     let title = format!("{kind} {} -> {}", route.topic, route.consumer);
     Node { title, details, children: Vec::new() }
+}
+
+fn output(output: &ContractDescription<'_>) -> String {
+    format!("produces {}: {}", output.topic, contract(output))
+}
+
+fn contract(contract: &ContractDescription<'_>) -> String {
+    let ContractDescription { name, payload, format, key, key_format, .. } = contract;
+    let key = key.zip(*key_format).map(|(key, format)| format!(", key {key} as {format}"));
+    format!("{name} ({payload} as {format}{})", key.unwrap_or_default())
 }
 
 fn declared(declared: &Declared<'_>) -> String {

@@ -10,9 +10,10 @@ use toml::de::{DeTable, DeValue};
 use super::Lines;
 use crate::config::app::{self, APP_SETTINGS};
 use crate::config::key::{
-    CLUSTERS, GROUPS, KAFKA, MULTIPLEXING, NAME, SUBSCRIPTION_GROUPS, TOPICS,
+    CLUSTERS, GROUPS, KAFKA, MULTIPLEXING, NAME, SCHEMA_REGISTRY, SUBSCRIPTION_GROUPS, TOPICS,
 };
-use crate::config::{AppSetting, Config, Key, Level};
+use crate::config::topics::TopicKey;
+use crate::config::{AppSetting, Config, Key, Level, registry};
 
 const VERSION_KEY: &str = "version";
 const VERSION: u64 = 1;
@@ -86,11 +87,13 @@ impl Reader {
             KAFKA => self.properties(item, &Level::App),
             CLUSTERS => self.table(item).iter().for_each(|cluster| self.cluster(cluster)),
             GROUPS => self.table(item).iter().for_each(|group| self.group(group)),
+            SCHEMA_REGISTRY => self.registry(item, None),
+            TOPICS => self.table(item).iter().for_each(|topic| self.contract_topic(topic)),
             name => match AppSetting::named(name) {
                 Some(setting) => self.set(item, Key::App(setting)),
                 None => {
                     let mut known = Vec::from(APP_SETTINGS.map(|setting| setting.name));
-                    known.extend([VERSION_KEY, KAFKA, CLUSTERS, GROUPS]);
+                    known.extend([VERSION_KEY, KAFKA, CLUSTERS, GROUPS, SCHEMA_REGISTRY, TOPICS]);
                     self.unknown(item, &known, None);
                 }
             },
@@ -103,7 +106,40 @@ impl Reader {
             match item.name.as_str() {
                 KAFKA => self.properties(item, &Level::Cluster(name())),
                 key if key == app::BROKERS.name => self.set(item, Key::ClusterBrokers(name())),
-                _ => self.unknown(item, &[app::BROKERS.name, KAFKA], Some(cluster)),
+                SCHEMA_REGISTRY => self.registry(item, Some(&cluster.name)),
+                _ => {
+                    self.unknown(item, &[app::BROKERS.name, KAFKA, SCHEMA_REGISTRY], Some(cluster))
+                }
+            }
+        }
+    }
+
+    fn registry(&mut self, table: &Item<'_>, cluster: Option<&str>) {
+        if !table.value.is_table() {
+            let message = format!("{} is not a table", quoted(SCHEMA_REGISTRY));
+            return self
+                .refuse(table, Problem::new(message, "write `schema_registry.url = \"..\"`"));
+        }
+        self.leaves_by(table, |name| registry::key(cluster, name));
+    }
+
+    fn contract_topic(&mut self, topic: &Item<'_>) {
+        let is_dotted = |item: &Item<'_>| item.value.is_table() && item.name != "declare";
+        match topic.value.as_table().into_iter().flat_map(items).find(is_dotted) {
+            Some(item) => self.unknown(&item, &[NAME, "declare"], Some(topic)),
+            None => self.leaves_by(topic, |name| {
+                TopicKey::named(name).map(|key| Key::Topic(topic.name.clone(), key))
+            }),
+        }
+    }
+
+    /// Sets each value below a table, by the key of its dotted name.
+    fn leaves_by(&mut self, table: &Item<'_>, key: impl Fn(&str) -> Result<Key, Problem>) {
+        for leaf in self.table(table).iter().flat_map(leaves) {
+            match key(&leaf.name) {
+                Ok(key) => self.set(&leaf, key),
+                Err(_) if is_top_level(&leaf.name) => self.unknown(&leaf, &[], Some(table)),
+                Err(problem) => self.refuse(&leaf, problem),
             }
         }
     }
@@ -277,9 +313,11 @@ fn is_top_level(name: &str) -> bool {
 fn text(key: &Key, value: &DeValue<'_>) -> Result<String, &'static str> {
     let takes_list =
         matches!(key, Key::Property(..) | Key::ClusterBrokers(_) | Key::TopicConfig(..))
+            || matches!(key, Key::Registry(_, registry::URL) | Key::Topic(_, TopicKey::Config(_)))
             || *key == Key::App(&app::BROKERS);
     // TOML would read the password `1_000` as 1000.
-    let is_secret = matches!(key, Key::Property(_, name) if Property::find(name).is_some_and(Property::is_secret));
+    let is_secret = matches!(key, Key::Property(_, name) if Property::find(name).is_some_and(Property::is_secret))
+        || matches!(key, Key::Registry(_, option) if registry::is_secret(option));
     match value {
         DeValue::String(text) => Ok(text.to_string()),
         _ if is_secret => Err("write it in double quotes"),

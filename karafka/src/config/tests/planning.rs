@@ -81,7 +81,7 @@ fn a_property_goes_only_to_the_clients_that_take_it() {
     let config = (Config::new().brokers("a:1").kafka("client.id", "shop"))
         .kafka("acks", "all")
         .kafka("check.crcs", true);
-    let (_, alone) = config.producer_plan().unwrap();
+    let alone = config.producer_plan().unwrap().producer;
     let plan = plan(config);
     assert_eq!(Vec::from_iter(alone.keys()), ["client.id", "request.required.acks"]);
     assert_eq!(plan.clusters[&None].producer, alone);

@@ -5,8 +5,6 @@ mod frame;
 mod sasl;
 #[cfg(feature = "tls")]
 mod scram;
-#[cfg(feature = "tls")]
-mod tls;
 mod token;
 
 use std::io;
@@ -29,7 +27,7 @@ use crate::properties::Properties;
 pub(super) struct Connector {
     identity: Identity,
     #[cfg(feature = "tls")]
-    tls: Option<tls::Tls>,
+    tls: Option<crate::tls::Tls>,
     mechanism: Option<Mechanism>,
     /// `Some(true)` for IPv4 alone, and `Some(false)` for IPv6 alone.
     wants_ipv4: Option<bool>,
@@ -62,7 +60,7 @@ impl Connector {
                 timeout: properties.duration("api.version.request.timeout.ms", 10_000),
             },
             #[cfg(feature = "tls")]
-            tls: properties.speaks("ssl").then(|| tls::Tls::new(properties)).transpose()?,
+            tls: properties.speaks("ssl").then(|| crate::tls::Tls::new(properties)).transpose()?,
             mechanism: properties.speaks("sasl").then(|| Mechanism::new(properties)).transpose()?,
             wants_ipv4: family.contains(&true).then_some(family[0]),
             keepalive: properties.switch("socket.keepalive.enable", false),
@@ -120,7 +118,11 @@ impl Connector {
         let stream: Box<dyn Stream> = Box::new(socket?);
         #[cfg(feature = "tls")]
         let stream = match &self.tls {
-            Some(tls) => tls.connect(host, stream).await?,
+            Some(tls) => {
+                Box::new(tls.connect(host, stream).await?.map_err(|(text, verdict)| {
+                    ClientError::new(Code::TRANSPORT, text).explained(verdict.as_raw())
+                })?)
+            }
             None => stream,
         };
         Connection::open(stream, &self.identity, self.size_limit).await

@@ -7,10 +7,10 @@ use serde::Serialize;
 
 use super::id::ScheduleId;
 use super::reader::{ScanEnd, SchedulerReader, target};
+use crate::Record;
 use crate::chunk::Parts;
 use crate::machine::timetable::Change;
 use crate::operations::{Context, Deadline, OperationError, Result};
-use crate::{Producer, Record};
 
 use crate::schedule::{Envelope, Flaw};
 use crate::time::{rfc3339, wall_millis};
@@ -114,7 +114,7 @@ async fn find(
 impl CancelPlan {
     pub async fn apply(&self, context: &Context<'_>, deadline: Deadline) -> Result {
         let subscription = &context.plan.subscriptions[self.subscription];
-        let producer = Producer::on_first_use(context.producer_properties(subscription)?, false)?;
+        let producer = context.producer(subscription)?;
         let record = |it: &CancelledSchedule| {
             Record::new(&self.topic).partition(it.partition).key(&self.key[..])
         };

@@ -26,7 +26,7 @@ pub struct DeadLetterSource {
 
 type ClusterAndTopic = (Option<String>, String);
 
-/// The routes' topics and their dead-letter topics, each once for its cluster.
+/// The routes' topics, their outputs and their dead-letter topics, each once for its cluster.
 pub fn all(plan: &Plan) -> Vec<DesiredTopic> {
     fn entry(
         all: &mut BTreeMap<ClusterAndTopic, DesiredTopic>,
@@ -35,15 +35,16 @@ pub fn all(plan: &Plan) -> Vec<DesiredTopic> {
         let (cluster, topic) = key.clone();
         all.entry(key).or_insert_with(|| DesiredTopic { cluster, topic, ..DesiredTopic::default() })
     }
-    let routes = || {
-        (plan.subscriptions.iter())
-            .flat_map(|it| it.routes.iter().map(|route| (it.cluster.clone(), route)))
-    };
+    let routes = || plan.routes().map(|(it, route)| (it.cluster.clone(), route));
     let mut all = BTreeMap::new();
     for (cluster, route) in routes().filter(|(_, route)| !route.options.pattern) {
         let desired = entry(&mut all, (cluster, route.topic.clone()));
         // The route table was checked, so all declarations of a topic are the same.
         desired.declared = route.options.declare.clone().or(desired.declared.take());
+    }
+    for (cluster, output) in plan.all_outputs() {
+        let desired = entry(&mut all, (cluster.clone(), output.topic.clone()));
+        desired.declared = desired.declared.take().or(output.declare.clone());
     }
     for (cluster, route) in routes() {
         if let Some(dlq) = &route.options.dead_letter_queue {

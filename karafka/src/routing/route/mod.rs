@@ -7,8 +7,9 @@ use std::sync::Arc;
 
 pub use typed::{LaneKey, TypedRoute};
 
-use super::{Bound, RouteOptions};
+use super::{Bound, RouteContracts, RouteOptions};
 use crate::consumer::{BuildLayer, Construct, Consumer};
+use crate::contract::Writable;
 use crate::scheduler;
 use crate::state::FromState;
 use crate::worker::{ConsumerParts, Handler};
@@ -46,7 +47,8 @@ impl<S: Send + Sync + 'static> Route<S> {
         Self::typed_with_init(topic, init).build()
     }
 
-    /// As [`new`](Self::new), for a route that is to get a `by`, filters or middleware.
+    /// As [`new`](Self::new), for a route that is to get a contract, a `by`, filters or
+    /// middleware.
     pub fn typed<C>(topic: impl AsRef<str>) -> TypedRoute<C, S>
     where
         C: Consumer,
@@ -100,6 +102,17 @@ impl<S: Send + Sync + 'static> Route<S> {
         self
     }
 
+    /// Says that its consumer sends records of the contract `C`, which puts that in the graph of
+    /// `routes`, and into `topics apply` and `schemas apply`.
+    ///
+    /// The route then gets no message before the registry has the contract's schemas.
+    pub fn produces<C: Writable>(mut self) -> Self {
+        let outputs = &mut self.0.consumer.contracts.outputs;
+        outputs.retain(|other| !other.is(C::spec()));
+        outputs.push(C::spec());
+        self
+    }
+
     /// Sets options, in place of the defaults of its groups.
     pub fn options(mut self, options: RouteOptions) -> Self {
         options.lay_over(&mut self.0.options);
@@ -129,6 +142,7 @@ pub(super) struct Unbound<S> {
     /// That of its groups, outermost first.
     middleware: Vec<BuildLayer<S>>,
     bind: Bind<S>,
+    contracts: RouteContracts,
 }
 
 type Bind<S> = Box<dyn FnOnce(Arc<S>, Vec<BuildLayer<S>>) -> Arc<dyn Handler> + Send + Sync>;
@@ -145,18 +159,21 @@ impl<S: Send + Sync + 'static> Unbound<S> {
         consumer: &'static str,
         bind: impl FnOnce(Arc<S>, Vec<BuildLayer<S>>) -> Arc<dyn Handler> + Send + Sync + 'static,
     ) -> Self {
-        Self { consumer, middleware: Vec::new(), bind: Box::new(bind) }
+        let (middleware, contracts) = Default::default();
+        Self { consumer, middleware, bind: Box::new(bind), contracts }
     }
 
     pub(super) fn bind(self, state: Arc<S>) -> Bound {
-        Bound { name: self.consumer, handler: (self.bind)(state, self.middleware) }
+        let handler = (self.bind)(state, self.middleware);
+        Bound { name: self.consumer, handler, contracts: self.contracts }
     }
 
     /// Still builds nothing until the app starts, since a format may need the runtime.
     pub(super) fn with_state<T>(self, state: Arc<S>) -> Unbound<T> {
-        let consumer = self.consumer;
+        let (consumer, contracts) = (self.consumer, self.contracts.clone());
         Unbound {
             consumer,
+            contracts,
             middleware: Vec::new(),
             bind: Box::new(|_, _| self.bind(state).handler),
         }

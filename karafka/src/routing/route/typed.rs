@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use super::{Route, Unbound};
 use crate::consumer::{BuildLayer, Consumer, build_layer};
+use crate::contract::{Contract, Fits, KeyFits, Spec};
 use crate::state::FromState;
 use crate::worker::ConsumerParts;
 use crate::{Filter, Message, Middleware, Result};
@@ -40,6 +41,7 @@ use crate::{Filter, Message, Middleware, Result};
 pub struct TypedRoute<C: Consumer, S = ()> {
     topic: String,
     has_lanes: bool,
+    contract: Option<&'static Spec>,
     parts: Assemble<C, S>,
     /// Apart from `parts`, since that of its groups comes first.
     middleware: Vec<BuildLayer<S>>,
@@ -61,7 +63,20 @@ impl<T: Hash + Eq> LaneKey for T {}
 
 impl<C: Consumer, S: Send + Sync + 'static> TypedRoute<C, S> {
     pub(super) fn new(topic: &str, parts: Assemble<C, S>) -> Self {
-        Self { topic: topic.to_owned(), has_lanes: false, parts, middleware: Vec::new() }
+        let (has_lanes, contract, middleware) = Default::default();
+        Self { topic: topic.to_owned(), has_lanes, contract, parts, middleware }
+    }
+
+    /// Makes it the route of the contract `K`, with that contract's topic and its `#[declare]`. The
+    /// consumer must read the contract's types in its formats, or only raw bytes.
+    pub fn contract<K: Contract>(self) -> Self
+    where
+        C::StatedPayload: Fits<K::Payload, K::Format>,
+        C::StatedKey: KeyFits<K::Key, K::KeyFormat>,
+    {
+        let parts = self.parts;
+        let parts = Box::new(|state| parts(state).of_contract(K::spec()));
+        Self { topic: K::TOPIC.to_owned(), contract: Some(K::spec()), parts, ..self }
     }
 
     /// Turns [virtual partitions](crate::routing::RouteOptions::virtual_partitions) on, with this in place
@@ -104,6 +119,8 @@ impl<C: Consumer, S: Send + Sync + 'static> TypedRoute<C, S> {
         });
         let mut route = karafka_rules::Route::new(&self.topic, unbound);
         route.manual_marking = C::MANUAL_MARKING;
+        route.options = self.contract.map(Spec::options).unwrap_or_default();
+        route.consumer.contracts.input = self.contract;
         if self.has_lanes {
             route.options.enable_lanes();
         }

@@ -164,6 +164,7 @@ impl Partition {
                 Ok(txn_producer)
             })
         })
+        .like(&self.services.producer)
     }
 
     /// The offset that a seek to `target` leads to. `None` while the start offset is undecided,

@@ -1,5 +1,6 @@
 //! Typed routes, as a user writes them.
 
+use std::marker::PhantomData;
 use std::net::SocketAddr;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -9,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use karafka::prelude::*;
 use karafka::routing::{ConsumerGroup, Multiplexing, Route, RouteOptions};
-use karafka::{Config, Routes};
+use karafka::{Config, Deserializer, FromState, Routes};
 use karafka_tests::http::request;
 use tokio::sync::SetOnce;
 
@@ -26,20 +27,26 @@ pub struct Progress {
     tallies: Mutex<Vec<Tally>>,
 }
 
-#[karafka::consumer(payload = Order)]
-struct Count {
-    #[state]
+#[karafka::consumer(payload = Order, format = F)]
+struct CountIn<F> {
     progress: Arc<Progress>,
     tally: Tally,
+    format: PhantomData<F>,
 }
 
-impl Count {
+type Count = CountIn<Json>;
+
+impl<F> CountIn<F> {
     fn new(progress: &Arc<Progress>) -> Self {
-        Self { progress: progress.clone(), tally: progress.first_tally.sibling() }
+        Self {
+            progress: progress.clone(),
+            tally: progress.first_tally.sibling(),
+            format: PhantomData,
+        }
     }
 }
 
-impl Consumer for Count {
+impl<F: Deserializer<Order>> Consumer for CountIn<F> {
     async fn consume(&mut self, batch: &Batch<Order>, ctx: &Ctx) -> karafka::Result {
         if self.progress.work == Work::Sleep {
             for message in batch {
@@ -113,6 +120,11 @@ fn route() -> Route<Arc<Progress>> {
     Route::with_init("orders", Count::new)
 }
 
+pub fn in_format<F: Deserializer<Order> + FromState<Arc<Progress>>>() -> Routes<Arc<Progress>> {
+    let route = Route::with_init("orders", CountIn::<F>::new);
+    Routes::new().consumer_group(ConsumerGroup::new("benchmark").route(route))
+}
+
 pub fn multiplexed(connections: usize) -> Routes<Arc<Progress>> {
     let group = ConsumerGroup::new("benchmark").multiplexing(Multiplexing::new(connections));
     Routes::new().consumer_group(group.route(route()))
@@ -163,6 +175,7 @@ async fn run_with(
         Some(pem) => config.kafka("security.protocol", "ssl").kafka("ssl.ca.pem", pem),
         None => config,
     };
+    let config = job.registry.iter().fold(config, Config::schema_registry);
     let app = App::with_state(routes, progress.clone()).config(config).start().await?;
     let (scraping, done) = mpsc::channel();
     let scraper = app.http_address().map(|server| thread::spawn(move || scrape(server, &done)));

@@ -7,6 +7,7 @@ mod rdkafka_loop;
 #[cfg(feature = "ruststream")]
 mod ruststream_service;
 mod scheduler;
+pub mod sender;
 
 use std::process::Command;
 
@@ -37,6 +38,18 @@ pub enum Contestant {
     Java,
     /// A typed route with default settings
     Karafka,
+    /// The route, reading Avro
+    Avro,
+    /// The route, reading Protobuf
+    Protobuf,
+    /// A producer that sends `Record::json`
+    UntypedSend,
+    /// The same with a contract
+    TypedSend,
+    /// The same with a contract in Avro
+    AvroSend,
+    /// The same with a contract in Protobuf
+    ProtobufSend,
     /// The route with `http` on, and a scrape of `/metrics` each second
     Scraped,
     /// The route with 16 lanes and `keys_per_call = 500`
@@ -73,6 +86,12 @@ impl Contestant {
             Self::LargeFetchFranzGo => "franz-go, tuned, fetches of 1 MiB",
             Self::Java => "Java client, tuned",
             Self::Karafka => "karafka route, defaults",
+            Self::Avro => "karafka route, Avro",
+            Self::Protobuf => "karafka route, Protobuf",
+            Self::UntypedSend => "karafka producer, `Record::json`",
+            Self::TypedSend => "karafka producer, a contract in JSON",
+            Self::AvroSend => "karafka producer, a contract in Avro",
+            Self::ProtobufSend => "karafka producer, a contract in Protobuf",
             Self::Scraped => "karafka route, scraped each second",
             Self::BulkLanes => "karafka route, 16 lanes of 500 keys",
             Self::HashedTasks => "rdkafka, keys hashed to 100 tasks",
@@ -120,6 +139,15 @@ impl Contestant {
             Self::TunedLoop => rdkafka_loop::tuned(job).await,
             Self::Karafka | Self::Copy => {
                 karafka_route::run(karafka_route::plain::routes(), job).await
+            }
+            Self::Avro => {
+                karafka_route::run(karafka_route::in_format::<karafka::Avro>(), job).await
+            }
+            Self::Protobuf => {
+                karafka_route::run(karafka_route::in_format::<karafka::Protobuf>(), job).await
+            }
+            Self::UntypedSend | Self::TypedSend | Self::AvroSend | Self::ProtobufSend => {
+                sender::run(self, karafka::Config::new(), job).await
             }
             Self::Scraped => karafka_route::run_scraped(karafka_route::plain::routes(), job).await,
             Self::BulkLanes => karafka_route::run(karafka_route::bulk_lanes::routes(), job).await,

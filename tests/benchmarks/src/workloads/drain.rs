@@ -3,7 +3,7 @@
 use anyhow::Result;
 use karafka_tests::{Broker, Topic};
 
-use super::{Workload, with_costs};
+use super::{Workload, with_rate};
 use crate::contestants::Contestant;
 use crate::job::{Entrance, Outcome, Run, Work};
 use crate::order::{Orders, PARTITIONS};
@@ -60,9 +60,7 @@ impl<'a> Drain<'a> {
     }
 
     pub fn run_with(&self, contestant: Contestant, work: Work) -> Result<Vec<Figure>> {
-        let outcome = self.outcome(contestant, work)?;
-        let value = outcome.thousands_a_second();
-        Ok(with_costs([Figure { unit: "thousand msg/s", decimals: 0, value }], &outcome))
+        Ok(with_rate(&self.outcome(contestant, work)?))
     }
 }
 

@@ -3,6 +3,7 @@
 mod check;
 mod connections;
 mod drain;
+mod formats;
 mod idle;
 mod keyed;
 mod latency;
@@ -49,6 +50,10 @@ pub enum Name {
     DrainZstd,
     /// Drain, without decoding
     DrainRaw,
+    /// Drain, of JSON, Avro and Protobuf
+    Formats,
+    /// Messages a second from a producer, with and without a contract
+    Sends,
     /// Bytes fetched for each byte of the log, by slow consumers on 64 partitions and on 256
     Slow,
     /// From the send to the start of the call, at 1,000 messages a second
@@ -94,6 +99,8 @@ impl Name {
             Self::DrainTls | Self::DrainZstd | Self::DrainRaw => {
                 &[TunedFranzGo, LargeFetchFranzGo, FranzGo, Karafka]
             }
+            Self::Formats => &[Karafka, Avro, Protobuf],
+            Self::Sends => &[UntypedSend, TypedSend, AvroSend, ProtobufSend],
             Self::Latency => &[TunedLoop, Loop, Karafka],
             Self::KeyedUniform | Self::KeyedSkewed | Self::KeyedHot => {
                 &[HashedTasks, RuststreamWorkers, Lanes]
@@ -139,6 +146,10 @@ impl Name {
             Self::DrainRaw => {
                 Box::new(Drain::new("drain of raw bytes", broker, messages).doing(Work::Raw))
             }
+            Self::Formats => {
+                Box::new(formats::Formats::new(broker, messages.unwrap_or(Drain::MESSAGES))?)
+            }
+            Self::Sends => Box::new(formats::Sends::new(broker, messages.unwrap_or(1_000_000))),
             Self::Slow => Box::new(slow::Slow::new(broker, messages)?),
             Self::Latency => Box::new(latency::Latency::new(broker, messages.unwrap_or(10_000))),
             Self::KeyedUniform => Box::new(keyed::Keyed::new(broker, &keyed::UNIFORM, messages)),
@@ -155,6 +166,11 @@ impl Name {
             Self::Schedules => Box::new(schedules::Schedules::new(broker, messages)),
         })
     }
+}
+
+fn with_rate(outcome: &Outcome) -> Vec<Figure> {
+    let value = outcome.thousands_a_second();
+    with_costs([Figure { unit: "thousand msg/s", decimals: 0, value }], outcome)
 }
 
 /// A workload's own figures, followed by what the run cost.

@@ -29,7 +29,10 @@ pub fn broker() -> Result<(Broker, Entrance)> {
         tuning: Tuning::Throughput,
         ..BrokerOptions::default()
     })?;
-    Ok((broker, Entrance { address: tls.to_string(), certificate: Some(certificate) }))
+    Ok((
+        broker,
+        Entrance { certificate: Some(certificate), ..Entrance::plaintext(tls.to_string()) },
+    ))
 }
 
 /// A key and its certificate, as PEM.

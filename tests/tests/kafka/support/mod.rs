@@ -5,6 +5,8 @@
 //! runtime of its own, so the tests themselves are plain blocking code.
 
 mod access;
+#[path = "../../../schemas/contracts.rs"]
+pub mod contracts;
 mod copying;
 mod gate;
 mod generated;
@@ -15,6 +17,7 @@ mod notes;
 mod operator;
 mod probes;
 mod process;
+mod reading;
 mod scene;
 pub mod scheduling;
 mod scripted;
@@ -39,6 +42,7 @@ pub use self::notes::Notes;
 pub use self::operator::{Operator, column};
 pub use self::probes::probed;
 pub use self::process::Process;
+pub use self::reading::Reading;
 pub use self::scene::{Scene, quick_config};
 pub use self::scripted::{Automatic, Call, Cast, Manual, Number, Numbers, raw_copy};
 pub use self::setup::Setup;

@@ -70,6 +70,17 @@ impl Operator {
         Self { table: "patterns", ..operator }
     }
 
+    /// For the table `contracts` or `misfits`. It renames the topics of the former.
+    pub fn of_contracts(table: &'static str, brokers: &str, registry: &str) -> Self {
+        let operator = Self::new(brokers);
+        let mut file = format!("brokers = \"{brokers}\"\nschema_registry.url = [\"{registry}\"]\n");
+        for topic in ["orders", "customers", "parcels", "refunds"] {
+            file += &format!("[topics.{topic}]\nname = \"{}\"\n", operator.name(topic));
+        }
+        fs::write(operator.sandbox.folder().join("karafka.toml"), file).unwrap();
+        Self { table, ..operator }
+    }
+
     /// Gives threads that outlive `main` the time to stumble over what the exit has freed.
     pub fn exiting_slowly(self) -> Self {
         self.with_variable("OPERATED_SLOW_EXIT", "1")

@@ -1,13 +1,21 @@
 //! What the runtime runs: the route table after settings and checks, as plain data.
 
+mod contracts;
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use karafka_rules::{Effective, Multiplexing, Pattern};
 
+pub(crate) use contracts::Output;
+#[cfg(feature = "cli")]
+pub(crate) use contracts::registry_hint;
+
 use crate::cluster::Storage;
 use crate::config::{ClusterPlan, Config, ConfigError, Limits, Resolved};
+use crate::contract::Spec;
 use crate::event::Reporter;
+use crate::producer::Outputs;
 use crate::properties::Properties;
 use crate::routing::Table;
 use crate::worker::{self, Handler};
@@ -18,6 +26,8 @@ pub(crate) struct Plan {
     pub clusters: BTreeMap<Option<String>, ClusterPlan>,
     pub limits: Limits,
     pub subscriptions: Vec<Subscription>,
+    /// What the app sends to its default cluster outside its routes.
+    pub outputs: Vec<Output>,
 }
 
 /// A subscription group: the topics that share a connection.
@@ -40,16 +50,19 @@ pub(crate) struct Route {
     /// It leaves out the topics that the runtime writes to on its cluster, for any route.
     pub pattern: Option<Pattern>,
     /// The name of the consumer's type.
-    #[cfg_attr(not(feature = "cli"), allow(dead_code))]
     pub consumer: &'static str,
     pub options: Effective,
     pub handler: Arc<dyn Handler>,
+    pub contract: Option<&'static Spec>,
+    pub outputs: Vec<Output>,
 }
 
 impl Config {
     /// Applies these settings to the routes, and checks the two together.
     pub(crate) fn plan(&self, mut table: Table) -> Result<Plan, ConfigError> {
-        let Resolved { clusters, limits, connections } = self.resolve(&mut table)?;
+        let Resolved { clusters, limits, topics, connections } = self.resolve(&mut table)?;
+        let outputs =
+            |specs: &[&'static Spec]| specs.iter().map(|it| Output::new(it, &topics)).collect();
         let mut subscriptions: Vec<_> = (connections.into_iter())
             .map(|(connection, properties)| Subscription {
                 cluster: connection.cluster.map(str::to_owned),
@@ -64,6 +77,8 @@ impl Config {
                         options,
                         consumer: route.consumer.name,
                         handler: Arc::clone(&route.consumer.handler),
+                        contract: route.consumer.contracts.input,
+                        outputs: outputs(&route.consumer.contracts.outputs),
                     })
                     .collect(),
             })
@@ -81,21 +96,21 @@ impl Config {
                 route.pattern = Some(pattern.leaving_out(written[cluster].iter().cloned()));
             }
         }
-        Ok(Plan { clusters, limits, subscriptions })
+        let plan = Plan { clusters, limits, subscriptions, outputs: outputs(&self.outputs) };
+        let mut problems = plan.output_problems();
+        problems.extend(plan.missing_registries().into_iter().filter(|_| !self.spares_registries));
+        ConfigError::unless_none(problems).map(|()| plan)
     }
 }
 
 impl Route {
     /// What the workers of all its partitions share.
     pub fn for_workers(self, reporter: &Reporter, storage: Arc<dyn Storage>) -> Arc<worker::Route> {
-        Arc::new(worker::Route::new(
-            &self.topic,
-            self.pattern,
-            self.options,
-            self.handler,
-            reporter,
-            storage,
-        ))
+        let Self { topic, pattern, consumer, options, handler, outputs, .. } = self;
+        let mut route = worker::Route::new(&topic, pattern, options, handler, reporter, storage);
+        let contracts = Vec::from_iter(outputs.iter().map(|output| output.spec));
+        route.outputs = (!contracts.is_empty()).then(|| Arc::new(Outputs { consumer, contracts }));
+        Arc::new(route)
     }
 
     /// Its own, unless it has a pattern, and those that the runtime writes to for it.

@@ -1,9 +1,14 @@
 //! A message on its way to a topic.
 
+mod typed;
+
 use std::fmt;
 use std::time::SystemTime;
 
 use serde::Serialize;
+
+pub use typed::TypedRecord;
+pub(crate) use typed::Unbound;
 
 use crate::format::Finite;
 
@@ -28,6 +33,8 @@ pub struct Record {
     pub(crate) timestamp: Option<SystemTime>,
     /// It must meet the records that other producers write with its key.
     pub(crate) needs_java_partitioner: bool,
+    /// Set on a contract's record, until a producer has given it its topic and its schemas' ids.
+    pub(crate) unbound: Option<Unbound>,
 }
 
 impl Record {
@@ -41,22 +48,23 @@ impl Record {
             partition: None,
             timestamp: None,
             needs_java_partitioner: false,
+            unbound: None,
         }
     }
 
     /// Sets the key, which chooses the partition as it does in the Java client.
     pub fn key(self, key: impl AsRef<[u8]>) -> Self {
-        Self { key: Some(key.as_ref().to_vec()), ..self }
+        self.with_key(key.as_ref().to_vec())
     }
 
     /// Sets the payload.
     pub fn payload(self, payload: impl AsRef<[u8]>) -> Self {
-        Self { payload: Some(payload.as_ref().to_vec()), ..self }
+        self.with_payload(payload.as_ref().to_vec())
     }
 
     /// Sets the payload to `value` as JSON.
     pub fn json(self, value: &(impl Serialize + ?Sized)) -> Result<Self, EncodeError> {
-        Ok(Self { payload: Some(serde_json::to_vec(&Finite(value)).map_err(EncodeError)?), ..self })
+        Ok(self.with_payload(serde_json::to_vec(&Finite(value)).map_err(EncodeError)?))
     }
 
     /// Adds a header. Names may repeat.
@@ -73,6 +81,16 @@ impl Record {
     /// Sets the timestamp, which is otherwise the time of sending. Kafka keeps milliseconds.
     pub fn timestamp(self, timestamp: SystemTime) -> Self {
         Self { timestamp: Some(timestamp), ..self }
+    }
+
+    fn with_key(mut self, bytes: Vec<u8>) -> Self {
+        self.unbound.iter_mut().for_each(|unbound| unbound.has_typed_key = false);
+        Self { key: Some(bytes), ..self }
+    }
+
+    fn with_payload(mut self, bytes: Vec<u8>) -> Self {
+        self.unbound.iter_mut().for_each(|unbound| unbound.has_typed_payload = false);
+        Self { payload: Some(bytes), ..self }
     }
 }
 

@@ -5,14 +5,15 @@ use std::net::IpAddr;
 use std::path::Path;
 use std::pin::Pin;
 
+use openssl::error::ErrorStack;
 use openssl::pkcs12::Pkcs12;
 use openssl::pkey::PKey;
 use openssl::ssl::{Ssl, SslContext, SslContextBuilder, SslMethod, SslVerifyMode};
-use openssl::x509::X509;
 use openssl::x509::verify::X509VerifyFlags;
-use tokio::io::BufReader;
+use openssl::x509::{X509, X509VerifyResult};
+use tokio::io::{AsyncRead, AsyncWrite, BufReader};
+use tokio_openssl::SslStream;
 
-use super::connection::Stream;
 use crate::client::{AdminClient, ClientError, Code};
 use crate::properties::Properties;
 use crate::sync::Detached;
@@ -24,7 +25,7 @@ type Applied = Result<(), Box<dyn Error>>;
 /// Applies the value of one property.
 type Step<'a> = &'a dyn Fn(&mut SslContextBuilder, &str) -> Applied;
 
-pub(super) struct Tls {
+pub(crate) struct Tls {
     context: SslContext,
     verifies_host: bool,
     /// A client that connects nowhere. librdkafka keeps `ssl.providers` loaded while it lives.
@@ -87,11 +88,12 @@ impl Tls {
         Ok(Self { context: builder.build(), verifies_host, _providers })
     }
 
-    pub async fn connect(
+    /// The inner error is a failed handshake, with OpenSSL's verdict on the server's certificate.
+    pub async fn connect<S: AsyncRead + AsyncWrite + Unpin>(
         &self,
         host: &str,
-        socket: Box<dyn Stream>,
-    ) -> Result<Box<dyn Stream>, ClientError> {
+        socket: S,
+    ) -> Result<Result<SslStream<BufReader<S>>, (String, X509VerifyResult)>, ErrorStack> {
         // A certificate names no root of the DNS, and no zone of an IPv6 address.
         let host = host.split('%').next().unwrap_or(host).trim_end_matches('.');
         let (mut ssl, ip) = (Ssl::new(&self.context)?, host.parse::<IpAddr>());
@@ -104,12 +106,11 @@ impl Tls {
             Err(_) => ssl.param_mut().set_host(host)?,
         }
         let socket = BufReader::with_capacity(READ_BUFFER, socket);
-        let mut stream = tokio_openssl::SslStream::new(ssl, socket)?;
-        match Pin::new(&mut stream).connect().await {
-            Ok(()) => Ok(Box::new(stream)),
-            Err(error) => Err(ClientError::new(Code::TRANSPORT, format!("TLS failed: {error}"))
-                .explained(stream.ssl().verify_result().as_raw())),
-        }
+        let mut stream = SslStream::new(ssl, socket)?;
+        Ok(match Pin::new(&mut stream).connect().await {
+            Ok(()) => Ok(stream),
+            Err(error) => Err((format!("TLS failed: {error}"), stream.ssl().verify_result())),
+        })
     }
 }
 

@@ -1,0 +1,78 @@
+//! The `Avro` format.
+
+use std::io::BufRead;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_avro_fast::Schema;
+use serde_avro_fast::de::read::SliceRead;
+use serde_avro_fast::de::{DeserializerConfig, DeserializerState};
+use serde_avro_fast::ser::{SerializerConfig, SerializerState};
+
+use super::lenient::Lenient;
+use super::{at_field, fetches_schemas, frame, framed, null, prefix};
+use crate::error::Result;
+use crate::format::serializer::append_json;
+use crate::format::{BorrowedRaw, Deserializer, Raw, Serializer, Target, from_json};
+use crate::schema::{SchemaKind, WriterSchemas};
+
+/// Avro in Schema Registry framing, for any serde type. It needs the cargo feature `avro`.
+///
+/// A message is read by the schema that it was written with, and its fields go into the type by
+/// name. So a field that the type lacks is passed over, and one that the message lacks needs an
+/// `Option` or `#[serde(default)]`. An `Option` takes a tombstone.
+#[derive(Default)]
+pub struct Avro(WriterSchemas);
+
+framed!(Avro, Avro);
+
+impl<T: DeserializeOwned> Deserializer<T> for Avro {
+    fetches_schemas!(T);
+
+    #[inline]
+    fn decode_borrowed(&self, raw: BorrowedRaw<'_>) -> Result<T> {
+        let Some(frame) = frame(raw)? else { return null() };
+        let writer = self.0.get(frame.id, SchemaKind::Avro)?;
+        let Some(schema) = &writer.avro else { return from_json(frame.body) };
+        let mut state = reader(frame.body, schema);
+        match T::deserialize(Lenient(state.deserializer())) {
+            Ok(value) if state.fill_buf().is_ok_and(<[u8]>::is_empty) => Ok(value),
+            Ok(_) => Err(format!("it is longer than a value of its schema {}", frame.id).into()),
+            Err(error) => {
+                let mut state = reader(frame.body, schema);
+                let again = serde_path_to_error::deserialize::<_, T>(Lenient(state.deserializer()));
+                Err(again
+                    .map_or_else(|it| at_field(it, &writer.source), |_| error.to_string().into()))
+            }
+        }
+    }
+}
+
+#[inline]
+fn reader<'a, 's>(body: &'a [u8], schema: &'s Schema) -> DeserializerState<'s, SliceRead<'a>> {
+    let mut config = DeserializerConfig::new(schema);
+    // Only nulls and empty records take no bytes, so a few bytes could claim a billion of those.
+    config.max_seq_size = body.len().max(1000);
+    DeserializerState::with_config(SliceRead::new(body), config)
+}
+
+impl<T: Serialize> Serializer<T> for Avro {
+    fn encode(&self, value: &T, target: &Target) -> Result<Option<Vec<u8>>> {
+        let mut bytes = prefix(target, SchemaKind::Avro)?;
+        let parsed = target.schema.map(|schema| schema.parsed()).transpose()?;
+        let Some((schema, parsed)) = parsed.and_then(|it| Some((it.avro.as_ref()?, it))) else {
+            return append_json(value, bytes);
+        };
+        let mut config = SerializerConfig::new(schema);
+        config.allow_slow_sequence_to_bytes();
+        if serde_avro_fast::to_datum(value, &mut bytes, &mut config).is_ok() {
+            return Ok(Some(bytes));
+        }
+        if serde_json::to_value(value).is_ok_and(|value| value.is_null()) {
+            return Ok(None);
+        }
+        let mut state = SerializerState::from_writer(std::io::sink(), &mut config);
+        let again = serde_path_to_error::serialize(value, state.serializer());
+        Err(again.map_or_else(|it| at_field(it, &parsed.source), |()| "it does not fit".into()))
+    }
+}
