@@ -125,7 +125,7 @@ pub mod prelude {
 pub mod __private {
     pub use crate::consumer::{Construct, Declared};
     pub use crate::contract::{
-        As, AsKey, Declare, FormatProbe, Linked, NoAbility, PartSpec, Schemas, Spec,
+        As, AsKey, Checked, Declare, FormatProbe, Linked, NoAbility, PartSpec, Pass, Schemas, Spec,
         SubjectStrategy, Unstated,
     };
     #[cfg(feature = "fault-injection")]

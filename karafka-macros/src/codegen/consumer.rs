@@ -6,7 +6,7 @@ use syn::spanned::Spanned;
 use syn::{Generics, Ident, Item, Type, parse_quote};
 
 use super::{Constructor, duration, enclosed, with_constructor};
-use crate::ast::{Consumer, Decoded};
+use crate::ast::{Consumer, Decoded, Topic};
 
 pub fn consumer(item: Item, consumer: &Consumer) -> TokenStream {
     let declared = match &item {
@@ -20,10 +20,19 @@ pub fn consumer(item: Item, consumer: &Consumer) -> TokenStream {
 }
 
 fn declared(ident: &Ident, generics: &Generics, consumer: &Consumer) -> TokenStream {
-    let of_contract = |contract: &Type, names: [&str; 2]| {
+    let check = consumer.contract.as_ref().filter(|_| generics.params.is_empty()).map(|contract| {
+        let topic = Topic::of_contract(contract);
+        quote!(const __IS_CONTRACT: bool = { let _ = #topic; true };)
+    });
+    let of_contract = |written: &Type, names: [&str; 2]| {
+        // Behind a constant that has failed, the compiler reports no further errors of a type.
+        let checked = quote_spanned! {written.span()=>
+            <::karafka::__private::Checked<__IS_CONTRACT> as ::karafka::__private::Pass<#written>>::It
+        };
+        let contract = if check.is_some() { checked } else { written.to_token_stream() };
         let [ty, format] = names.map(|name| {
-            let name = Ident::new(name, contract.span());
-            quote_spanned!(contract.span()=> <#contract as ::karafka::Contract>::#name)
+            let name = Ident::new(name, written.span());
+            quote_spanned!(written.span()=> <#contract as ::karafka::Contract>::#name)
         });
         (ty, format)
     };
@@ -62,7 +71,7 @@ fn declared(ident: &Ident, generics: &Generics, consumer: &Consumer) -> TokenStr
         }
     }
     let (parameters, arguments, bounds) = generics.split_for_impl();
-    quote! {
+    let declared = quote! {
         #[automatically_derived]
         impl #parameters ::karafka::__private::Declared for #ident #arguments #bounds {
             type Payload = #payload;
@@ -76,7 +85,8 @@ fn declared(ident: &Ident, generics: &Generics, consumer: &Consumer) -> TokenStr
             const MANUAL_MARKING: bool = #manual_marking;
             const TICK: ::core::option::Option<::core::time::Duration> = #tick;
         }
-    }
+    };
+    check.map_or(declared.clone(), |check| quote!(const _: () = { #check #declared };))
 }
 
 /// The decoded type and its format.

@@ -77,9 +77,12 @@ pub fn builder(route: &Route, state: &TokenStream) -> TokenStream {
 
 /// A call on the variable `stage`, which goes unchecked if its topic has shown it to be no contract.
 fn with_contract(stage: &Ident, method: &str, contract: &Type) -> TokenStream {
-    let method = Ident::new(method, contract.span());
-    let probe = quote!(::karafka::__private::ContractProbe::<#contract>);
-    quote_spanned!(contract.span()=> #probe::pass(#stage).#method::<#contract>())
+    let (method, mut stage) = (Ident::new(method, contract.span()), stage.clone());
+    // The compiler may blame the receiver, which must then lie on the user's token too.
+    stage.set_span(stage.span().located_at(contract.span()));
+    quote_spanned! {contract.span()=>
+        ::karafka::__private::ContractProbe::<#contract>::pass(#stage).#method::<#contract>()
+    }
 }
 
 /// The calls that need the consumer's type, each on the variable `stage`.

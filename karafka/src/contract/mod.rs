@@ -5,7 +5,9 @@ mod sample;
 mod shape;
 mod spec;
 
-pub use probe::{As, AsKey, Fits, FormatProbe, KeyFits, NoAbility, Schemas, Unstated, Writable};
+pub use probe::{
+    As, AsKey, Checked, Fits, FormatProbe, KeyFits, NoAbility, Pass, Schemas, Unstated, Writable,
+};
 pub(crate) use sample::Sample;
 pub use spec::{Declare, Linked, PartSpec, Spec, SubjectStrategy};
 

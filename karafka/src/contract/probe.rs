@@ -49,6 +49,20 @@ pub trait NoAbility {
 
 impl<F, T> NoAbility for FormatProbe<F, T> {}
 
+/// Leads back to a contract `C` through [`Pass`], once a constant has shown that it is one.
+#[derive(Debug)]
+pub struct Checked<const IS_CONTRACT: bool>;
+
+/// See [`Checked`].
+pub trait Pass<C> {
+    /// `C` itself.
+    type It: Contract;
+}
+
+impl<C: Contract> Pass<C> for Checked<true> {
+    type It = C;
+}
+
 /// Whether a contract has all the schemas that writing needs.
 #[derive(Debug)]
 pub struct Schemas<const ARE_GIVEN: bool>;

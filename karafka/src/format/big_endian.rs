@@ -25,6 +25,7 @@ fn exactly<const N: usize>(bytes: &[u8], number: &str) -> Result<[u8; N]> {
 
 macro_rules! numbers {
     ($($number:ident)*) => {$(
+        #[diagnostic::do_not_recommend]
         impl Deserializer<Option<$number>> for BigEndian {
             const PREPARES: bool = false;
 
@@ -38,6 +39,7 @@ macro_rules! numbers {
             }
         }
 
+        #[diagnostic::do_not_recommend]
         impl Deserializer<$number> for BigEndian {
             const PREPARES: bool = false;
 
@@ -51,12 +53,14 @@ macro_rules! numbers {
             }
         }
 
+        #[diagnostic::do_not_recommend]
         impl Serializer<Option<$number>> for BigEndian {
             fn encode(&self, value: &Option<$number>, _: &Target) -> Result<Option<Vec<u8>>> {
                 Ok(value.map(|number| number.to_be_bytes().into()))
             }
         }
 
+        #[diagnostic::do_not_recommend]
         impl Serializer<$number> for BigEndian {
             fn encode(&self, value: &$number, target: &Target) -> Result<Option<Vec<u8>>> {
                 self.encode(&Some(*value), target)

@@ -65,7 +65,9 @@ impl Registry {
         ensure!(ended.is_none(), "it ended:\n{}", fs::read_to_string(log)?);
         let this = Self { port, _process: process, _sandbox: sandbox };
         // A JVM's first request of each kind takes longer than a client waits, on a busy machine.
-        for (kind, schema) in [("AVRO", "\"long\""), ("PROTOBUF", "message A {}"), ("JSON", Self::ANY_JSON)] {
+        for (kind, schema) in
+            [("AVRO", "\"long\""), ("PROTOBUF", "message A {}"), ("JSON", Self::ANY_JSON)]
+        {
             this.register(&format!("warm-up-{kind}"), kind, schema);
         }
         Ok(this)

@@ -156,7 +156,7 @@ fn a_mistake_names_its_cause_and_its_fix() {
         ("stall_after = 12:00:00", ["wrong type: datetime", "write one number"]),
         ("max-buffered = '1GiB'", ["unknown key", "did you mean `max_buffered`?"]),
         ("dashboard = 1", ["unknown key \"dashboard\"", "write `brokers`, "]),
-        ("[servers.other]", ["unknown key \"servers\"", "or `groups`"]),
+        ("[servers.other]", ["unknown key \"servers\"", "or `topics`"]),
         ("[clusters.other]\nbroker = 'a:1'", [":2: unknown key", "did you mean `brokers`?"]),
         ("clusters.other.brokers = 'a:1'", ["no consumer group is on cluster", "#[cluster("]),
         ("linger.ms = 5", ["unknown key \"linger.ms\"", "into a `kafka` table"]),
