@@ -44,6 +44,10 @@ use crate::codegen::Constructor;
 /// |---|---|
 /// | `#[scheduled_messages("schedules")]` | Routes the topic to the built-in scheduler, which takes only `#[retry]` and `#[declare]`. |
 ///
+/// | on a route | |
+/// |---|---|
+/// | `#[retry_later("10s", "1m")]` | Parks a failed message and the later ones of its key, and hands it out again after each wait. |
+///
 /// | on a route, or on a module as a default | unless written |
 /// |---|---|
 /// | `#[initial_offset(latest)]` | `earliest` |

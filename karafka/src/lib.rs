@@ -137,7 +137,9 @@ pub mod __private {
     pub use crate::schema::{Schema, SchemaFile, SchemaKind};
     pub use crate::state::DefaultField;
     #[cfg(feature = "fault-injection")]
-    pub use crate::{kafka::faults::plant_early_commits, listener::Fault};
+    pub use crate::{
+        kafka::faults::plant_early_commits, listener::Fault, machine::planted::plant_overtaking,
+    };
     pub use inventory;
     pub use karafka_macros::{ComponentConstructor, ConsumerConstructor};
     pub use karafka_rules::RouteKind;
@@ -170,6 +172,10 @@ mod manual {
 
     #[doc = include_str!("../../docs/dead-letters.md")]
     mod dead_letters {}
+
+    #[cfg(feature = "testing")]
+    #[doc = include_str!("../../docs/retry-later.md")]
+    mod retry_later {}
 
     #[doc = include_str!("../../docs/filters.md")]
     mod filters {}

@@ -29,6 +29,12 @@ fn only_the_two_faulty_messages_are_dead_lettered() {
 }
 
 #[test]
+fn only_the_busy_customer_waits_and_stays_in_order() {
+    let paid = ["200 for bob", "400 for bob", "100 for ann", "300 for ann"];
+    assert_eq!(lines_of("retry-later", "paid "), paid);
+}
+
+#[test]
 fn filters_drop_the_stale_and_the_test_reminder() {
     let reminded = lines_of("filters", "reminded ");
     assert_eq!(reminded.iter().map(|line| &line[..3]).collect::<Vec<_>>(), ["c-2", "c-3", "c-4"]);

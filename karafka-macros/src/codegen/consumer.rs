@@ -49,6 +49,7 @@ fn declared(ident: &Ident, generics: &Generics, consumer: &Consumer) -> TokenStr
     let stated_key = stated(&consumer.key, quote!(#key, #key_format));
     let (metadata, metadata_format) = metadata_types(&consumer.offset_metadata);
     let manual_marking = consumer.manual_marking;
+    let checkpoints = consumer.offset_metadata.ty.is_some();
     let tick = match consumer.tick.map(duration) {
         Some(period) => quote!(::core::option::Option::Some(#period)),
         None => quote!(::core::option::Option::None),
@@ -83,6 +84,7 @@ fn declared(ident: &Ident, generics: &Generics, consumer: &Consumer) -> TokenStr
             type Metadata = #metadata;
             type MetadataFormat = #metadata_format;
             const MANUAL_MARKING: bool = #manual_marking;
+            const CHECKPOINTS: bool = #checkpoints;
             const TICK: ::core::option::Option<::core::time::Duration> = #tick;
         }
     };

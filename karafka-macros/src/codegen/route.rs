@@ -1,6 +1,6 @@
 //! The builder calls of one route.
 
-use karafka_rules::{Problem, Value, dead_letters, transactions};
+use karafka_rules::{Problem, Setting, Value, dead_letters, retry_later, transactions};
 use proc_macro2::{Literal, Span, TokenStream};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::spanned::Spanned;
@@ -63,6 +63,10 @@ pub fn builder(route: &Route, state: &TokenStream) -> TokenStream {
             .map(|topic| marking_check(consumer, topic, dead_letters::with_manual_marking())),
         (route.per_route.transactional.as_ref())
             .map(|name| marking_check(consumer, name, transactions::with_manual_marking())),
+        (route.options.iter().find(|option| option.setting == Setting::RetryLater)).map(|option| {
+            let (at, problem) = (option.tokens.span(), retry_later::with_checkpoints());
+            consumer_check(consumer, quote!(CHECKPOINTS), at, problem)
+        }),
     ];
     let outputs = route.produces.iter().map(|it| with_contract(&stage, "produces", it));
     quote!({
@@ -102,12 +106,17 @@ fn typed_steps(per_route: &PerRoute, stage: &Ident) -> Vec<TokenStream> {
 
 /// Only the compiler can see how the consumer behind an alias marks.
 fn marking_check(consumer: &Ident, cause: &Scoped<impl Spanned>, problem: Problem) -> TokenStream {
-    let problem = problem.to_string();
     // The route is blamed, since a module's attribute may be right for its other routes.
     let at = cause.own().map_or(consumer.span(), Spanned::span);
+    consumer_check(consumer, quote!(MARKS_MANUALLY), at, problem)
+}
+
+/// Fails the build if the constant `fact` of the consumer's probe is true.
+fn consumer_check(consumer: &Ident, fact: TokenStream, at: Span, problem: Problem) -> TokenStream {
+    let problem = problem.to_string();
     let fail = quote_spanned!(at=> ::core::panic!(#problem));
     quote! {
-        const _: () = if ::karafka::__private::Probe::<#consumer>::MARKS_MANUALLY {
+        const _: () = if ::karafka::__private::Probe::<#consumer>::#fact {
             #fail
         };
     }
@@ -136,6 +145,10 @@ pub fn value(value: &Value) -> TokenStream {
     match value {
         Value::Count(count) => Literal::u64_unsuffixed(*count).into_token_stream(),
         Value::Duration(length) => duration(*length),
+        Value::Waits(waits) => {
+            let waits = waits.iter().copied().map(duration);
+            quote!([#(#waits),*])
+        }
         Value::Topic(name) => name.to_token_stream(),
         Value::Switch(switch) => switch.to_token_stream(),
         Value::InitialOffset(offset) => variant(quote!(InitialOffset), offset),

@@ -1,6 +1,6 @@
 //! Reads the attributes that set a route's options, or a group's multiplexing.
 
-use karafka_rules::{MultiplexingKey, Problem, Setting};
+use karafka_rules::{MultiplexingKey, Problem, Setting, Value, ValueKind};
 use proc_macro2::TokenStream;
 use quote::ToTokens;
 use syn::parse::{ParseStream, Parser};
@@ -26,6 +26,9 @@ pub fn read(
     }
     if attr == Attr::of(Setting::DeadLetterTopic) {
         return dead_letter_queue(attr, attribute, per_route, diagnostics);
+    }
+    if attr == Attr::of(Setting::RetryLater) {
+        return vec![retry_later(attr, attribute, diagnostics)];
     }
     if attr == Attr::of(Setting::Partitions) {
         per_route.declare = attribute.path().get_ident().cloned().map(Scoped::here);
@@ -98,6 +101,27 @@ fn virtual_partitions(
     let KeyValues { options, extra: by, .. } = keyed(attr, tokens, Some(BY), diagnostics);
     per_route.by = by.map(|by| diagnostics.accept(&by, lane_key(by.clone())).flatten());
     options
+}
+
+fn retry_later(attr: Attr, attribute: &Attribute, diagnostics: &mut Diagnostics) -> RouteOption {
+    let (setting, usage) = (Setting::RetryLater, attr.usage());
+    let tokens = arguments::of(attribute, &usage, diagnostics);
+    let value = tokens.as_ref().and_then(|tokens| {
+        let list = Punctuated::<Expr, Token![,]>::parse_terminated.parse2(tokens.clone());
+        let list = list.map_err(|_| {
+            let message = "`retry_later` takes durations in quotes, with commas between";
+            Problem::new(message, format!("write, for example, `{usage}`"))
+        });
+        let mut waits = Vec::new();
+        for written in diagnostics.accept(tokens, list)? {
+            let wait = values::of_kind(ValueKind::AGE, setting.name(), "\"10s\"", &written);
+            let Value::Duration(wait) = diagnostics.accept(&written, wait)? else { return None };
+            waits.push(wait);
+        }
+        let value = Value::Waits(waits);
+        diagnostics.accept(tokens, setting.check(&value)).map(|()| value)
+    });
+    RouteOption { setting, value, tokens: tokens.unwrap_or_default() }
 }
 
 fn optional_arguments(

@@ -14,6 +14,7 @@ fn takes(kind: ValueKind) -> String {
         ValueKind::OneOf(values) => {
             Vec::from_iter(values.iter().map(|it| it.to_string())).join(" or ")
         }
+        ValueKind::Waits => kind.to_string(),
         ValueKind::Topic => "a topic".to_owned(),
     }
 }

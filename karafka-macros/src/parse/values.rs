@@ -47,6 +47,7 @@ pub fn of_kind(kind: ValueKind, name: &str, example: &str, value: &Expr) -> Resu
         ValueKind::Duration(..) => {
             (string(value).map(LitStr::value), "a duration in quotes".into())
         }
+        ValueKind::Waits => (None, "durations in quotes, with commas between".into()),
         ValueKind::Topic => (string(value).map(LitStr::value), "a name in quotes".into()),
         ValueKind::OneOf(_) => (word(value), format!("{kind}, without quotes")),
     };

@@ -132,6 +132,8 @@ impl Attr {
             Self::Topic | Self::ScheduledMessages | Self::Init | Self::Produces => {
                 host == ItemKind::Type
             }
+            // What it cannot go with is checked route by route.
+            _ if self == Self::of(Setting::RetryLater) => host == ItemKind::Type,
             Self::Filter | Self::Middleware | Self::Transactional | Self::Options(_) => true,
         }
     }
@@ -145,10 +147,10 @@ impl Attr {
             Self::Cluster => "the module that has the `#[consumer_group]`",
             Self::Topic => "a consumer struct, or a type alias of one",
             Self::ScheduledMessages => "a unit struct, such as `struct Schedules;`",
-            Self::Init | Self::Produces => "the struct or type alias that has the `#[topic]`",
-            Self::Filter | Self::Middleware | Self::Transactional | Self::Options(_) => {
+            _ if self.fits(ItemKind::Module) => {
                 "the struct or type alias that has the `#[topic]`, or to a module"
             }
+            _ => "the struct or type alias that has the `#[topic]`",
         };
         let message = format!("`#[{}]` cannot stand here", self.name());
         Problem::new(message, format!("move it to {home}"))

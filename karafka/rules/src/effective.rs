@@ -125,6 +125,8 @@ pub struct Effective {
     pub backoff: Duration,
     /// The longest wait before a retry.
     pub max_backoff: Duration,
+    /// The waits of a parked message, if messages that fail are parked.
+    pub retry_later: Option<Vec<Duration>>,
     /// How long one call may run.
     pub timeout: Option<Duration>,
     /// Calls at once over all partitions of the route.
@@ -160,6 +162,7 @@ impl Default for Effective {
             batch_wait: Duration::ZERO,
             backoff: Duration::from_secs(1),
             max_backoff: Duration::from_secs(30),
+            retry_later: None,
             timeout: None,
             max_in_flight: None,
             virtual_partitions: None,

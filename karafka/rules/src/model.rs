@@ -60,6 +60,8 @@ pub struct Route<T> {
     pub options: Options,
     /// Whether its consumer has `marking = manual`.
     pub manual_marking: bool,
+    /// Whether its consumer has `offset_metadata = ..`.
+    pub checkpoints: bool,
     /// What handles its messages.
     pub kind: RouteKind,
     /// Whether `topic` is the text of a [`Pattern`](crate::Pattern).
@@ -290,8 +292,17 @@ impl<T> Route<T> {
     /// A route that sets no option.
     pub fn new(topic: &str, consumer: T) -> Self {
         let (topic, declared_topic) = (topic.to_owned(), topic.to_owned());
-        let (options, manual_marking, kind, is_pattern) = Default::default();
-        Self { topic, declared_topic, options, manual_marking, kind, is_pattern, consumer }
+        let (options, manual_marking, checkpoints, kind, is_pattern) = Default::default();
+        Self {
+            topic,
+            declared_topic,
+            options,
+            manual_marking,
+            checkpoints,
+            kind,
+            is_pattern,
+            consumer,
+        }
     }
 
     /// The topic in the code, by which the settings address the route.
@@ -310,7 +321,16 @@ impl<T> Route<T> {
 
     fn map<U>(self, convert: &mut impl FnMut(T) -> U) -> Route<U> {
         let Self { topic, declared_topic, options, manual_marking, kind, is_pattern, .. } = self;
-        let consumer = convert(self.consumer);
-        Route { topic, declared_topic, options, manual_marking, kind, is_pattern, consumer }
+        let (checkpoints, consumer) = (self.checkpoints, convert(self.consumer));
+        Route {
+            topic,
+            declared_topic,
+            options,
+            manual_marking,
+            checkpoints,
+            kind,
+            is_pattern,
+            consumer,
+        }
     }
 }

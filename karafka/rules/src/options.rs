@@ -114,6 +114,7 @@ impl Options {
                 (Setting::BatchWait, Value::Duration(wait)) => options.batch_wait = wait,
                 (Setting::Backoff, Value::Duration(wait)) => options.backoff = wait,
                 (Setting::MaxBackoff, Value::Duration(wait)) => options.max_backoff = wait,
+                (Setting::RetryLater, Value::Waits(waits)) => options.retry_later = Some(waits),
                 (Setting::Timeout, Value::Duration(limit)) => options.timeout = Some(limit),
                 (Setting::MaxInFlight, Value::Count(count)) => {
                     options.max_in_flight = Some(size(count));
@@ -196,6 +197,7 @@ mod tests {
             (Setting::BatchMax, ["1", "1000000"], ["0", "1000001"]),
             (Setting::BatchWait, ["0ms", "24h"], ["-1ms", "25h"]),
             (Setting::Timeout, ["1ms", "24h"], ["0s", "24h 1ms"]),
+            (Setting::RetryLater, ["1ms", r#"["10s", "366d"]"#], ["", "10s, 0s"]),
             (Setting::MaxLanes, ["1", "16384"], ["0", "16385"]),
             (Setting::MaxRetries, ["0", "1000000"], ["-1", "1000001"]),
             (Setting::Partitions, ["1", "1000000"], ["0", "1000001"]),

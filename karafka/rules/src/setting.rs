@@ -19,6 +19,8 @@ pub enum Setting {
     Backoff,
     /// `#[retry(max_backoff = ..)]`
     MaxBackoff,
+    /// `#[retry_later(..)]`
+    RetryLater,
     /// `#[timeout(..)]`
     Timeout,
     /// `#[max_in_flight(..)]`
@@ -59,13 +61,14 @@ struct Spec {
 
 impl Setting {
     /// Every setting.
-    pub const ALL: [Self; 21] = [
+    pub const ALL: [Self; 22] = [
         Self::InitialOffset,
         Self::BatchMax,
         Self::BatchMin,
         Self::BatchWait,
         Self::Backoff,
         Self::MaxBackoff,
+        Self::RetryLater,
         Self::Timeout,
         Self::MaxInFlight,
         Self::MaxLanes,
@@ -93,6 +96,7 @@ impl Setting {
             Self::BatchWait => ("batch.wait", Kind::WAIT, "\"250ms\""),
             Self::Backoff => ("retry.backoff", Kind::PERIOD, "\"1s\""),
             Self::MaxBackoff => ("retry.max_backoff", Kind::PERIOD, "\"30s\""),
+            Self::RetryLater => ("retry_later", Kind::Waits, "\"10s\", \"1m\", \"10m\""),
             Self::Timeout => ("timeout", Kind::PERIOD, "\"30s\""),
             Self::MaxInFlight => ("max_in_flight", Kind::COUNT, "200"),
             Self::MaxLanes => ("virtual_partitions.max", Kind::LANES, "16"),
@@ -176,6 +180,7 @@ impl Setting {
             Self::BatchWait => Value::Duration(options.batch_wait),
             Self::Backoff => Value::Duration(options.backoff),
             Self::MaxBackoff => Value::Duration(options.max_backoff),
+            Self::RetryLater => Value::Waits(options.retry_later.clone()?),
             Self::Timeout => Value::Duration(options.timeout?),
             Self::MaxInFlight => count(options.max_in_flight?),
             Self::MaxLanes => count(lanes?.max),
@@ -208,7 +213,7 @@ impl Setting {
             }
             Self::DeadLetterTopic | Self::MaxRetries => Some(Self::DeadLetterTopic),
             Self::ThrottleLimit | Self::ThrottlePer => Some(Self::ThrottleLimit),
-            Self::Delay | Self::Expire => Some(self),
+            Self::RetryLater | Self::Delay | Self::Expire => Some(self),
             _ => None,
         }
     }

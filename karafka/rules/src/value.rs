@@ -11,6 +11,7 @@ use crate::{
 const MILLION: u64 = 1_000_000;
 const MILLISECOND: Duration = Duration::from_millis(1);
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
+const MOST_WAITS: usize = 100;
 
 /// What a [`Setting`](crate::Setting) takes. Ranges include both ends.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,6 +20,8 @@ pub enum ValueKind {
     Count(u64, u64),
     /// A duration from the first to the second.
     Duration(Duration, Duration),
+    /// A list of durations, with commas between.
+    Waits,
     /// One of these, written as it displays.
     OneOf(&'static [Value]),
     /// The name of a topic.
@@ -32,6 +35,8 @@ pub enum Value {
     Count(u64),
     /// For [`ValueKind::Duration`].
     Duration(Duration),
+    /// For [`ValueKind::Waits`].
+    Waits(Vec<Duration>),
     /// For [`ValueKind::Topic`].
     Topic(String),
     /// `true` or `false`.
@@ -49,7 +54,7 @@ impl ValueKind {
     pub const PERIOD: Self = Self::Duration(MILLISECOND, DAY);
     pub(crate) const WAIT: Self = Self::Duration(Duration::ZERO, DAY);
     /// Up to a year, leap or not.
-    pub(crate) const AGE: Self = Self::Duration(MILLISECOND, DAY.saturating_mul(366));
+    pub const AGE: Self = Self::Duration(MILLISECOND, DAY.saturating_mul(366));
     pub(crate) const COUNT: Self = Self::Count(1, MILLION);
     pub(crate) const RETRIES: Self = Self::Count(0, MILLION);
     pub(crate) const LANES: Self = Self::Count(1, 16_384);
@@ -75,6 +80,13 @@ impl ValueKind {
         let value = match self {
             Self::Count(..) => Value::Count(trimmed.parse().map_err(|_| refuse())?),
             Self::Duration(..) => Value::Duration(parse_duration(trimmed)?),
+            Self::Waits => {
+                // A variable's value is often pasted from an attribute or a TOML array.
+                let is_wrapping = |c: char| c.is_whitespace() || "[]\"'".contains(c);
+                let waits = text.split(',').map(|wait| wait.trim_matches(is_wrapping));
+                let waits = waits.filter(|wait| !wait.is_empty()).map(parse_duration);
+                Value::Waits(waits.collect::<Result<_, _>>()?)
+            }
             Self::Topic => Value::Topic(text.to_owned()),
             Self::OneOf(choices) => {
                 let chosen = choices.iter().find(|choice| choice.to_string() == trimmed);
@@ -91,6 +103,13 @@ impl ValueKind {
         let fits = match (self, value) {
             (Self::Count(least, most), Value::Count(count)) => (least..=most).contains(count),
             (Self::Duration(least, most), Value::Duration(time)) => (least..=most).contains(time),
+            (Self::Waits, Value::Waits(waits)) if waits.is_empty() => {
+                return Err(self.refuse(name, "empty"));
+            }
+            (Self::Waits, Value::Waits(waits)) => {
+                let fits = |wait: &Duration| Self::AGE.check(name, &Value::Duration(*wait)).is_ok();
+                waits.len() <= MOST_WAITS && waits.iter().all(fits)
+            }
             (Self::OneOf(choices), _) => choices.contains(value),
             (Self::Topic, Value::Topic(topic)) => return check_topic(topic),
             _ => false,
@@ -117,6 +136,7 @@ impl fmt::Display for ValueKind {
                 let (least, most) = (format_duration(least), format_duration(most));
                 write!(f, "a duration from \"{least}\" to \"{most}\"")
             }
+            Self::Waits => write!(f, "1 to {MOST_WAITS} waits, each {}", Self::AGE),
             Self::OneOf(choices) => f.write_str(&with_words(choices, one_of)),
             Self::Topic => f.write_str("a topic's name"),
         }
@@ -138,6 +158,9 @@ impl fmt::Display for Value {
         match self {
             Self::Count(count) => count.fmt(f),
             Self::Duration(duration) => f.write_str(&format_duration(*duration)),
+            Self::Waits(waits) => {
+                f.write_str(&Vec::from_iter(waits.iter().copied().map(format_duration)).join(", "))
+            }
             Self::Topic(topic) => f.write_str(topic),
             Self::Switch(switch) => switch.fmt(f),
             Self::InitialOffset(InitialOffset::Earliest) => f.write_str("earliest"),

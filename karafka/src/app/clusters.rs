@@ -85,11 +85,11 @@ fn check_transactions(
     producer: &Properties,
     routes: &[&Route],
 ) -> Result<(), StartError> {
-    let routes: Vec<_> = routes.iter().filter(|route| route.options.transactional).collect();
-    if routes.is_empty() {
+    if !routes.iter().any(|route| route.options.transactional || route.parked_in.is_some()) {
         return Ok(());
     }
-    for Route { topic, options, .. } in routes.iter().filter(|_| cluster.is_embedded) {
+    let is_affected = |route: &&&Route| cluster.is_embedded && route.options.transactional;
+    for Route { topic, options, .. } in routes.iter().filter(is_affected) {
         let what = match options.kind {
             RouteKind::Scheduler => "dispatch each schedule",
             RouteKind::Consumer => "commit each call",

@@ -90,7 +90,11 @@ impl View for GroupLag {
                     (cell(ranges(it)), cell(it.metadata.clone().unwrap_or_default()));
                 let lag = or(it.lag, "?");
                 table.row([topic, &it.partition, &committed, &end, &lag, &finished, &value]);
-                if let Some(note) = note(it) {
+                let parked = it.parked.filter(|count| *count > 0).map(|count| match count {
+                    1 => "1 message is parked".to_owned(),
+                    _ => format!("{count} messages are parked"),
+                });
+                for note in note(it).into_iter().chain(parked) {
                     notes += &format!("{}/{}: {note}.\n", Escaped(topic), it.partition);
                 }
             }

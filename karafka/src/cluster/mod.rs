@@ -2,6 +2,7 @@
 //! the test kit and the simulation.
 
 mod health;
+pub(crate) mod own_topics;
 mod storage;
 
 use std::sync::Arc;
@@ -91,6 +92,8 @@ pub(crate) struct ProducerSpec {
     /// Whose offsets it commits.
     pub partition: PartitionId,
     pub kind: RouteKind,
+    /// It copies records into a topic of the runtime's own.
+    pub is_for_store: bool,
     /// It is to write a dead letter that was too large for the usual one.
     pub is_for_large_records: bool,
     /// The broker takes a member's offsets for any partition, so ownership is checked with this.

@@ -1,4 +1,4 @@
-//! The topic operations that the scheduler needs for its store.
+//! The operations on the topics that the runtime keeps for itself.
 
 use crate::chunk::Parts;
 use crate::client::{ClientError, Reply, TopicSettings, TopicShape};
@@ -15,6 +15,8 @@ pub(crate) trait Storage: Send + Sync {
         shape: TopicShape,
         settings: &'a TopicSettings,
     ) -> Reply<'a, ()>;
+    /// Adds partitions, up to this many in all.
+    fn grow<'a>(&'a self, topic: &'a str, partitions: i32) -> Reply<'a, ()>;
     /// The high watermark, which lies beyond transactions that are still open.
     fn end_offset<'a>(&'a self, topic: &'a str, partition: i32) -> Reply<'a, i64>;
     fn reader(&self, topic: &str, partition: i32) -> Result<Box<dyn Reader>, ClientError>;
@@ -28,4 +30,16 @@ pub(crate) trait Reader: Send {
         end: i64,
         visit: &'a mut (dyn FnMut(Parts<'_>) + Send),
     ) -> Reply<'a, ()>;
+
+    /// As `read_to`, but stops at an open transaction. Returns whether it reached `end`.
+    fn read_towards<'a>(
+        &'a mut self,
+        end: i64,
+        visit: &'a mut (dyn FnMut(Parts<'_>) + Send),
+    ) -> Reply<'a, bool>;
+
+    /// The offset that it reads next.
+    fn position(&self) -> i64;
+
+    fn seek(&mut self, offset: i64);
 }

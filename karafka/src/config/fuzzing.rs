@@ -88,8 +88,12 @@ pub(crate) fn plan(config: Config) -> Result<Plan, super::ConfigError> {
         .throttle_limit(10)
         .delay(Duration::from_secs(1))
         .expire(Duration::from_secs(3600));
+    let parks =
+        RouteOptions::new().retry_later([Duration::from_secs(1)]).dead_letter_queue("refunds.dlq");
     let billing = (ConsumerGroup::new("billing").route(route("orders").options(features)))
-        .subscription_group(SubscriptionGroup::new("slow").route(route("refunds.eu")));
+        .subscription_group(
+            SubscriptionGroup::new("slow").route(route("refunds.eu").options(parks)),
+        );
     let reports = (ConsumerGroup::new("reports").cluster("analytics").route(route("orders")))
         .route(route("logs-.+").pattern());
     let routes = Routes::new().consumer_group(billing).consumer_group(reports);

@@ -30,6 +30,8 @@ pub trait Declared: Sized + Send + 'static {
 
     /// Whether returning `Ok` finishes nothing.
     const MANUAL_MARKING: bool;
+    /// Whether it names the type of its checkpoints.
+    const CHECKPOINTS: bool;
     /// How often `tick` is called.
     const TICK: Option<Duration>;
 }

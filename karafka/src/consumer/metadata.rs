@@ -41,6 +41,12 @@ pub enum MetadataError {
         /// Why not.
         source: Box<dyn std::error::Error + Send + Sync>,
     },
+    /// The route has `#[retry_later]`.
+    #[error(
+        "a route with `#[retry_later]` takes no checkpoints, since a parked message is handled \
+         after later ones; use `mark` in place of `checkpoint`"
+    )]
+    WithRetryLater,
     /// The partition is no longer this process's.
     #[error(transparent)]
     Revoked(#[from] Revoked),
@@ -53,6 +59,9 @@ impl<M: 'static> Ctx<M> {
     /// Its text may have 4,096 bytes, or 1,024 with virtual partitions. If it is refused, nothing
     /// is marked.
     pub fn checkpoint(&self, message: impl Into<Position>, value: &M) -> Result<(), MetadataError> {
+        if self.host.policy().parks() {
+            return Err(MetadataError::WithRetryLater);
+        }
         let unencodable = |source| MetadataError::Unencodable { source };
         let text = self.format.encode(value).map_err(|error| unencodable(error.into_inner()))?;
         let (size, limit) = (text.len(), self.host.policy().checkpoint_limit());

@@ -2,11 +2,12 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::runtime::Handle;
 
 use super::Hook;
-use crate::error::Error;
+use crate::error::{Blame, Error};
 use crate::text::{Escaped, shortened};
 
 /// The most bytes of an error's text that are kept.
@@ -60,6 +61,11 @@ impl Failure {
     /// Says which message caused this.
     pub(crate) fn naming(self, offset: i64) -> Self {
         Self { offset: Some(offset), names_message: true, ..self }
+    }
+
+    /// The wait that the error asks for.
+    pub(crate) fn retry_after(&self) -> Option<Duration> {
+        if let Blame::Transient { retry_after } = self.error().blame() { retry_after } else { None }
     }
 
     /// The hook that failed.

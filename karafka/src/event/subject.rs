@@ -172,6 +172,8 @@ pub enum Hook {
     Closed,
     /// The work of a `#[scheduled_messages]` route.
     Scheduler,
+    /// Reading or writing the topic in which `#[retry_later]` parks messages.
+    Parking,
 }
 
 impl fmt::Display for Hook {
@@ -188,6 +190,7 @@ impl fmt::Display for Hook {
             Self::Eofed => "eofed",
             Self::Closed => "closed",
             Self::Scheduler => "the scheduler",
+            Self::Parking => "parking",
         })
     }
 }

@@ -19,7 +19,7 @@ use crate::sync::lock;
 const TIMEOUT: Duration = Duration::from_secs(15);
 /// A quarter of it is for fetched batches.
 const BUDGET: usize = 8 << 20;
-const CREDIT: Credit = Credit { bytes: usize::MAX, admits_any_first: true };
+const CREDIT: Credit = Credit { bytes: 1 << 20, admits_any_first: true };
 const ID: AssignmentId = AssignmentId(0);
 
 pub(crate) struct PartitionReader {
@@ -66,7 +66,6 @@ impl PartitionReader {
     }
 
     /// As `read_to`, but stops at the partition's end. Returns whether it reached `end`.
-    #[cfg(feature = "cli")]
     pub async fn read_towards(
         &mut self,
         end: i64,
@@ -76,9 +75,13 @@ impl PartitionReader {
     }
 
     /// Everything below it has been read.
-    #[cfg(feature = "cli")]
     pub fn position(&self) -> i64 {
         self.position
+    }
+
+    pub fn seek(&mut self, offset: i64) {
+        (self.position, self.has_met_end) = (offset, false);
+        self.fetcher.control(FetchRequest::Start(ID, offset), Instant::now());
     }
 
     async fn read_until(

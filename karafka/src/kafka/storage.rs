@@ -1,4 +1,4 @@
-//! A scheduler's store on a real cluster.
+//! The runtime's own topics on a real cluster.
 
 use std::sync::OnceLock;
 
@@ -63,6 +63,10 @@ impl Storage for KafkaStorage {
         })
     }
 
+    fn grow<'a>(&'a self, topic: &'a str, partitions: i32) -> Reply<'a, ()> {
+        Box::pin(async move { self.admin()?.grow_topic(topic, partitions).await })
+    }
+
     fn end_offset<'a>(&'a self, topic: &'a str, partition: i32) -> Reply<'a, i64> {
         Box::pin(async move { self.admin()?.end_offset(topic, partition).await })
     }
@@ -79,5 +83,21 @@ impl Reader for PartitionReader {
         visit: &'a mut (dyn FnMut(Parts<'_>) + Send),
     ) -> Reply<'a, ()> {
         Box::pin(PartitionReader::read_to(self, end, visit))
+    }
+
+    fn read_towards<'a>(
+        &'a mut self,
+        end: i64,
+        visit: &'a mut (dyn FnMut(Parts<'_>) + Send),
+    ) -> Reply<'a, bool> {
+        Box::pin(PartitionReader::read_towards(self, end, visit))
+    }
+
+    fn position(&self) -> i64 {
+        PartitionReader::position(self)
+    }
+
+    fn seek(&mut self, offset: i64) {
+        PartitionReader::seek(self, offset);
     }
 }

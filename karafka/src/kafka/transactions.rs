@@ -91,9 +91,8 @@ impl Transactions for KafkaTransactions {
             if spec.is_for_large_records {
                 properties = client::for_large_records(&properties);
             }
-            let is_store = spec.kind == RouteKind::Scheduler;
-            if is_store {
-                // Any record that the schedules topic accepted must fit. Broker limits still apply.
+            if spec.is_for_store {
+                // Any record that the route's topic accepted must fit. Broker limits still apply.
                 properties.insert("message.max.bytes".into(), "1000000000".into());
                 // A record may have fitted only compressed, and every client can read gzip.
                 properties.entry("compression.codec".into()).or_insert_with(|| "gzip".into());
@@ -102,7 +101,8 @@ impl Transactions for KafkaTransactions {
             let txn_producer =
                 KafkaTxnProducer::connect(&properties, &id, Some(self.member(&spec))).await?;
             // A scheduler would have to load its store again for a new producer.
-            Ok(Arc::new(txn_producer.outlasting_refusals(is_store)) as Arc<dyn TxnProducer>)
+            let is_scheduler = spec.kind == RouteKind::Scheduler;
+            Ok(Arc::new(txn_producer.outlasting_refusals(is_scheduler)) as Arc<dyn TxnProducer>)
         })
     }
 

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use karafka_rules::Effective;
 
-use crate::error::Blame;
 use crate::event::Failure;
 
 /// Exponential backoff with jitter.
@@ -22,7 +21,7 @@ impl Backoff {
 
     /// The backoff with this number, unless `failure` names its own wait.
     pub(super) fn after(&mut self, failure: &Failure, number: u32) -> Wait {
-        if let Blame::Transient { retry_after: Some(wait) } = failure.error().blame() {
+        if let Some(wait) = failure.retry_after() {
             // A `Retry-After: 0` must not become a busy loop.
             return wait.max(self.first.min(Duration::from_millis(100))).into();
         }

@@ -18,12 +18,14 @@ pub(crate) struct Budget {
     shortages: AtomicU64,
     partitions: AtomicUsize,
     allowances: AtomicUsize,
+    /// What the indexes of parked messages take.
+    indexed: AtomicUsize,
 }
 
 impl Budget {
     pub fn new(limit: usize) -> Arc<Self> {
-        let (usage, requested, shortages, partitions, allowances) = Default::default();
-        Arc::new(Self { limit, usage, requested, shortages, partitions, allowances })
+        let (usage, requested, shortages, partitions, allowances, indexed) = Default::default();
+        Arc::new(Self { limit, usage, requested, shortages, partitions, allowances, indexed })
     }
 
     pub fn used(&self) -> usize {
@@ -39,6 +41,10 @@ impl Budget {
     pub fn allow(self: &Arc<Self>) -> SchedulerReservation {
         self.allowances.fetch_add(1, Relaxed);
         SchedulerReservation { budget: self.clone(), held: 0 }
+    }
+
+    pub fn reserve_index(self: &Arc<Self>) -> IndexReservation {
+        IndexReservation { budget: self.clone(), held: 0 }
     }
 
     /// How many bytes of fetched batches each partition may keep, whatever the others do.
@@ -167,6 +173,37 @@ impl Drop for SchedulerReservation {
     fn drop(&mut self) {
         self.hold(0);
         self.budget.allowances.fetch_sub(1, Relaxed);
+    }
+}
+
+/// The memory of one partition's index of parked messages. All of them share a quarter of the
+/// budget, which comes out of the pool.
+#[derive(Debug)]
+pub(crate) struct IndexReservation {
+    budget: Arc<Budget>,
+    held: usize,
+}
+
+impl IndexReservation {
+    pub fn has_room(&self) -> bool {
+        self.budget.indexed.load(Relaxed) < self.budget.limit / 4
+    }
+
+    /// How many bytes of parked messages a partition may read back at once.
+    pub fn read_limit(&self) -> usize {
+        (self.budget.fetch_share() / 2).min(1 << 20)
+    }
+
+    pub fn hold(&mut self, bytes: usize) {
+        let growth = bytes.wrapping_sub(std::mem::replace(&mut self.held, bytes));
+        self.budget.usage.unpacked.fetch_add(growth, Relaxed);
+        self.budget.indexed.fetch_add(growth, Relaxed);
+    }
+}
+
+impl Drop for IndexReservation {
+    fn drop(&mut self) {
+        self.hold(0);
     }
 }
 

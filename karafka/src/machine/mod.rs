@@ -6,9 +6,12 @@ mod backoff;
 mod budget;
 mod coordinator;
 pub(crate) mod envelope;
+mod key;
 pub(crate) mod listener;
 mod outage;
+pub(crate) mod parked;
 mod partition;
+pub(crate) mod planted;
 mod protocol;
 mod scaling;
 #[cfg(test)]
@@ -16,11 +19,12 @@ pub(crate) mod seeds;
 pub(crate) mod timetable;
 
 pub(crate) use backoff::Backoff;
-pub(crate) use budget::{Budget, Reservation, SchedulerReservation};
+pub(crate) use budget::{Budget, IndexReservation, Reservation, SchedulerReservation};
 pub(crate) use coordinator::{Coordinator, PartitionStats};
+pub(crate) use key::KeyId;
 pub(crate) use partition::{Answer, ListenerRequests, Move, Partition, PartitionState};
 pub(crate) use protocol::{
-    Action, Commit, Ending, Epoch, Fetch, FetchId, Job, KeyId, Order, Outcome, Policy, Requests,
+    Action, Commit, Ending, Epoch, Fetch, FetchId, Job, Order, Outcome, Policy, Requests,
     StaleEpoch, Target, TxnOffsets, Verdict, Work, Worker,
 };
 pub(crate) use scaling::{Change, Connection, GroupDescription, Member, Scaler};

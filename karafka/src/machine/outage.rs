@@ -1,8 +1,8 @@
 //! Tells an outage from bad messages, by whether anything on the route succeeds.
 
 use std::ops::RangeInclusive;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use crate::event::Failure;
@@ -12,6 +12,11 @@ use crate::time::after;
 /// Without a success in between, the wait from one dead letter to the next doubles within these.
 const FIRST_WAIT: Duration = Duration::from_secs(60);
 const LONGEST_WAIT: Duration = Duration::from_secs(16 * 60);
+/// Without a success in between, a route parks so many messages that failed, and then one in each
+/// `FIRST_WAIT`.
+const MOST_PARKED: u64 = 100;
+/// The same for the messages that only wait behind those. It does not grow with time.
+const MOST_PARKED_BEHIND: u64 = 10_000;
 
 /// Shared by all of a route's partitions in this process.
 ///
@@ -34,6 +39,24 @@ struct SinceSuccess {
     next_dead_letter: Option<(Instant, Duration)>,
     /// The failure of the last message that was out of retries and had to wait.
     withheld: Option<String>,
+    parked: u64,
+    parked_behind: u64,
+    /// The partition and the offset of the first parked message that failed.
+    first_parked: Option<(i32, i64)>,
+    /// Another one has failed too.
+    has_second_parked: bool,
+}
+
+impl SinceSuccess {
+    fn failing_for(&self, now: Instant) -> Duration {
+        self.failures
+            .as_ref()
+            .map_or(Duration::ZERO, |at| now.saturating_duration_since(*at.start()))
+    }
+
+    fn withhold(&mut self, failure: &Failure) {
+        self.withheld = Some(format!("{} keeps failing: {failure}", failure.hook()));
+    }
 }
 
 impl Outages {
@@ -65,11 +88,10 @@ impl Outages {
     /// Whether a message that is out of retries with this unclassified failure may be
     /// dead-lettered now. If so, the next one has to wait.
     pub fn admits_dead_letter(&self, failure: &Failure, now: Instant) -> bool {
-        let mut state = lock(&self.since_success);
-        self.has_failed.store(true, Relaxed);
+        let mut state = self.since_failure();
         let wait = match state.next_dead_letter {
             Some((at, _)) if now < at => {
-                state.withheld = Some(format!("{} keeps failing: {failure}", failure.hook()));
+                state.withhold(failure);
                 return false;
             }
             Some((_, wait)) => (wait * 2).min(LONGEST_WAIT),
@@ -79,7 +101,54 @@ impl Outages {
         true
     }
 
-    /// What fails, if a dead letter has had to wait and nothing has succeeded since.
+    /// Whether a message that has failed on its own may be parked now. If so, it is counted.
+    pub fn admits_parking(&self, failure: &Failure, now: Instant) -> bool {
+        let mut state = self.since_failure();
+        let most = MOST_PARKED + state.failing_for(now).as_secs() / FIRST_WAIT.as_secs();
+        let is_admitted = state.parked < most;
+        if is_admitted {
+            state.parked += 1
+        } else {
+            state.withhold(failure)
+        }
+        is_admitted
+    }
+
+    /// The same for a message whose key is parked.
+    pub fn admits_parking_behind(&self) -> bool {
+        let mut state = self.since_failure();
+        if state.parked_behind < MOST_PARKED_BEHIND {
+            state.parked_behind += 1;
+            return true;
+        }
+        state.withheld.get_or_insert_with(|| "every message waits behind a parked one".into());
+        false
+    }
+
+    pub fn parked_message_failed(&self, partition: i32, offset: i64) {
+        let mut state = self.since_failure();
+        let first = *state.first_parked.get_or_insert((partition, offset));
+        state.has_second_parked |= first != (partition, offset);
+    }
+
+    /// Whether a parked message that has failed after its last wait may be dead-lettered. If others
+    /// fail too and none succeeds, that is an outage, until it has lasted very long.
+    pub fn admits_parked_dead_letter(&self, failure: &Failure, now: Instant) -> bool {
+        let state = self.since_failure();
+        let (is_outage, is_long) =
+            (state.has_second_parked, state.failing_for(now) >= LONGEST_WAIT);
+        drop(state);
+        !is_outage || is_long && self.admits_dead_letter(failure, now)
+    }
+
+    /// The state, for a change that the next success must undo.
+    fn since_failure(&self) -> MutexGuard<'_, SinceSuccess> {
+        let state = lock(&self.since_success);
+        self.has_failed.store(true, Relaxed);
+        state
+    }
+
+    /// What fails, if a dead letter or a parking has had to wait and nothing has succeeded since.
     pub fn withheld(&self) -> Option<String> {
         self.has_failed.load(Relaxed).then(|| lock(&self.since_success).withheld.clone()).flatten()
     }

@@ -1,13 +1,15 @@
 //! The inputs and the actions of a coordinator.
 
+use std::hash::{BuildHasher, RandomState};
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
 use karafka_rules::Effective;
 
+use super::key::KeyId;
 use super::outage::Outages;
-use crate::chunk::Run;
+use crate::chunk::{Parts, Run};
 use crate::event::{Cause, Closed, Event, Failure, Hook};
 
 /// Everything about a route that decides what runs when.
@@ -23,11 +25,33 @@ pub(crate) struct Policy {
     pub reports_batches: bool,
     /// Clones share it, so that the route's partitions learn from each other.
     pub outages: Arc<Outages>,
+    pub key_hasher: RandomState,
 }
 
 impl Policy {
     pub fn lanes(&self) -> usize {
         self.options.virtual_partitions.map_or(1, |lanes| lanes.max)
+    }
+
+    /// Whether the route has `#[retry_later]`.
+    pub fn parks(&self) -> bool {
+        self.options.retry_later.is_some()
+    }
+
+    /// How long a parked message waits after so many failures. The last wait repeats.
+    pub fn parked_wait(&self, failures: u32, retry_after: Option<Duration>) -> Duration {
+        let waits = self.options.retry_later.iter().flatten();
+        waits.take(failures as usize).last().copied().max(retry_after).unwrap_or_default()
+    }
+
+    /// Whether a parked message with so many failures has failed after its last wait.
+    pub fn is_out_of_waits(&self, failures: u32) -> bool {
+        self.options.retry_later.as_ref().is_some_and(|waits| failures as usize > waits.len())
+    }
+
+    /// A message without a key needs no ordering, so its offset serves as its key.
+    pub fn raw_key_id(&self, message: Parts<'_>) -> KeyId {
+        KeyId(self.key_hasher.hash_one(message.key.ok_or(message.offset)))
     }
 
     /// The most bytes of a checkpoint's value.
@@ -65,6 +89,19 @@ pub(crate) struct Epoch {
     pub seeks: u64,
 }
 
+impl Epoch {
+    const PARKED: u64 = 1 << 63;
+
+    /// For the calls with parked messages, whose marks must not count for the log's offsets.
+    pub fn for_parked(self) -> Self {
+        Self { seeks: self.seeks | Self::PARKED, ..self }
+    }
+
+    pub fn is_for_parked(self) -> bool {
+        self.seeks & Self::PARKED != 0
+    }
+}
+
 /// Ties fetched messages and looked-up offsets to the request that they answer.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct FetchId(pub u64);
@@ -76,6 +113,8 @@ pub(crate) enum Worker {
     Preparer,
     /// Owns a consumer instance.
     Lane(usize),
+    /// Reads and writes the parked messages. Its jobs are answered by `store_ended`.
+    Store,
 }
 
 #[derive(Clone)]
@@ -90,6 +129,7 @@ pub(crate) enum Work {
     Tick,
     Eof,
     Close(Closed),
+    Store(super::parked::Request),
 }
 
 impl Work {
@@ -103,6 +143,7 @@ impl Work {
             Self::Tick => Hook::Tick,
             Self::Eof => Hook::Eofed,
             Self::Close(_) => Hook::Closed,
+            Self::Store(_) => Hook::Parking,
         }
     }
 
@@ -135,11 +176,6 @@ pub(crate) enum Outcome {
     Held(Duration),
     Failed(Failure),
 }
-
-/// Stands for the key that orders a message: a hash of it, with a random seed. Two keys with one
-/// hash would only wait for each other.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct KeyId(pub u64);
 
 /// What the preparer made of one message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -188,7 +224,7 @@ pub(crate) enum Order {
     /// Finishes the message at this offset without a call.
     Skip(i64),
     Seek(Target),
-    /// Ends all backoffs.
+    /// Ends all backoffs, and the waits of parked messages.
     RetryNow,
 }
 

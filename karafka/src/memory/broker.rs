@@ -133,6 +133,12 @@ impl Broker {
         self.change_groups(Group::rotate);
     }
 
+    /// Whether the group still takes this member for the partition's owner.
+    #[cfg(test)]
+    pub fn is_owner(&self, id: MemberId, partition: &PartitionId) -> bool {
+        self.groups.get(partition.group()).is_some_and(|group| group.has_given(id, partition))
+    }
+
     /// The member hears of it after `unaware_for`, and goes on until then.
     #[cfg(test)]
     pub fn evict(&mut self, id: MemberId, unaware_for: Duration) {

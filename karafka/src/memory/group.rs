@@ -125,6 +125,11 @@ impl Group {
         (epoch != member.epoch || waits_for_others).then_some(CommitFailureKind::Rebalancing)
     }
 
+    #[cfg(test)]
+    pub fn has_given(&self, id: MemberId, partition: &PartitionId) -> bool {
+        self.members.get(&id).is_some_and(|it| !it.is_evicted && it.owned.contains(partition))
+    }
+
     pub fn is_stable(&self) -> bool {
         self.members.values().all(|member| member.unanswered == 0 && !member.awaits_assignment)
     }

@@ -39,16 +39,16 @@ impl RecordSink for MemorySink {
 struct MemoryTxnProducer {
     cluster: MemoryCluster,
     /// Whose offsets it commits.
-    partition: Option<PartitionId>,
+    group: Option<Arc<str>>,
     open: Mutex<Vec<Written>>,
 }
 
 impl MemoryTxnProducer {
     fn connect(
         cluster: &MemoryCluster,
-        partition: Option<PartitionId>,
+        group: Option<Arc<str>>,
     ) -> Reply<'static, Arc<dyn TxnProducer>> {
-        let txn_producer = Self { cluster: cluster.clone(), partition, open: Mutex::default() };
+        let txn_producer = Self { cluster: cluster.clone(), group, open: Mutex::default() };
         Box::pin(ready(Ok(Arc::new(txn_producer) as Arc<dyn TxnProducer>)))
     }
 }
@@ -89,8 +89,11 @@ impl TxnProducer for MemoryTxnProducer {
                 )));
             }
             records.into_iter().for_each(|record| _ = broker.topics.append(record));
-            let commit = offset.map(|Entry { offset, metadata, .. }| Commit { offset, metadata });
-            broker.commits.extend(self.partition.clone().zip(commit));
+            if let Some((group, entry)) = self.group.clone().zip(offset) {
+                let Entry { topic, partition, offset, metadata, .. } = entry;
+                let id = PartitionId::new(group, topic, partition);
+                broker.commits.insert(id, Commit { offset, metadata });
+            }
             Ok(())
         })))
     }
@@ -109,7 +112,7 @@ pub(super) struct MemoryTransactions(pub MemoryCluster);
 
 impl Transactions for MemoryTransactions {
     fn producer(&self, spec: ProducerSpec, _: Instant) -> Reply<'_, Arc<dyn TxnProducer>> {
-        MemoryTxnProducer::connect(&self.0, Some(spec.partition))
+        MemoryTxnProducer::connect(&self.0, Some(spec.partition.group().into()))
     }
 
     fn timeout(&self) -> Option<Duration> {

@@ -1,4 +1,4 @@
-//! The scheduler's topics, on a cluster in memory.
+//! The runtime's own topics, on a cluster in memory.
 
 use std::future::ready;
 
@@ -27,6 +27,11 @@ impl Storage for MemoryStorage {
         _: &'a TopicSettings,
     ) -> Reply<'a, ()> {
         self.0.write(|broker| broker.topics.provide(topic, shape.partitions));
+        Box::pin(ready(Ok(())))
+    }
+
+    fn grow<'a>(&'a self, topic: &'a str, partitions: i32) -> Reply<'a, ()> {
+        self.0.write(|broker| broker.topics.provide(topic, partitions));
         Box::pin(ready(Ok(())))
     }
 
@@ -62,5 +67,21 @@ impl Reader for MemoryReader {
         let new = log.from(std::mem::replace(&mut self.position, log.end));
         new.iter().for_each(|record| visit(record.parts()));
         Box::pin(ready(Ok(())))
+    }
+
+    fn read_towards<'a>(
+        &'a mut self,
+        end: i64,
+        visit: &'a mut (dyn FnMut(Parts<'_>) + Send),
+    ) -> Reply<'a, bool> {
+        Box::pin(async move { self.read_to(end, visit).await.map(|()| self.position >= end) })
+    }
+
+    fn position(&self) -> i64 {
+        self.position
+    }
+
+    fn seek(&mut self, offset: i64) {
+        self.position = offset;
     }
 }

@@ -85,7 +85,10 @@ fn of_partition(partition: &PartitionFigures, survey: &Survey) -> Option<HealthP
             return None;
         }
     }
-    let (duration, cause) = figures.stall.as_ref()?;
+    let Some((duration, cause)) = &figures.stall else {
+        let (offset, cause) = figures.parked.as_ref()?.problem.as_ref()?;
+        return Some(HealthProblem::of_partition(HealthProblemKind::Parked, id, cause).at(*offset));
+    };
     let problem = HealthProblem::of_partition(HealthProblemKind::Stalled, id, cause);
     Some(problem.at(figures.offset).lasting(*duration))
 }

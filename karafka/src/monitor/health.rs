@@ -147,10 +147,13 @@ pub enum HealthProblemKind {
     ListenerHung,
     /// The latest request to a schema registry met an outage, or the registry seems the wrong one.
     RegistryDown,
+    /// A parked message still fails after its last wait, or the topic of parked messages has not
+    /// been usable for `stall_after`.
+    Parked,
 }
 
 impl HealthProblemKind {
-    pub(super) const ALL: [Self; 7] = [
+    pub(super) const ALL: [Self; 8] = [
         Self::Stalled,
         Self::ConnectionDown,
         Self::TopicMissing,
@@ -158,6 +161,7 @@ impl HealthProblemKind {
         Self::SchedulerBlocked,
         Self::ListenerHung,
         Self::RegistryDown,
+        Self::Parked,
     ];
 
     pub(super) fn name(self) -> &'static str {
@@ -169,6 +173,7 @@ impl HealthProblemKind {
             Self::SchedulerBlocked => "scheduler_blocked",
             Self::ListenerHung => "listener_hung",
             Self::RegistryDown => "registry_down",
+            Self::Parked => "parked",
         }
     }
 }

@@ -17,7 +17,7 @@ impl MetricValue {
 type Labels = Vec<(&'static str, String)>;
 type Reading = fn(&PartitionFigures, &ListenerFigures) -> Option<MetricValue>;
 
-const OF_PARTITIONS: [(&str, &str, Reading); 13] = [
+const OF_PARTITIONS: [(&str, &str, Reading); 15] = [
     ("karafka_consumed_messages_total", "Messages that consumers have handled.", |it, _| {
         Some(Counter(it.figures.totals.consumed))
     }),
@@ -45,6 +45,12 @@ const OF_PARTITIONS: [(&str, &str, Reading); 13] = [
     }),
     ("karafka_partition_buffered_bytes", "The memory of a partition's messages.", |it, _| {
         Some(Gauge(it.buffered_bytes as u64))
+    }),
+    ("karafka_parked_messages", "Messages that are parked for a later retry.", |it, _| {
+        Some(Gauge(it.figures.parked.as_ref()?.messages as u64))
+    }),
+    ("karafka_parked_keys", "Keys that have parked messages.", |it, _| {
+        Some(Gauge(it.figures.parked.as_ref()?.keys as u64))
     }),
     ("karafka_schedules_pending", "Schedules that wait for their dispatch.", |it, _| {
         Some(Gauge(it.schedules.as_ref()?.pending?))
@@ -170,7 +176,14 @@ mod tests {
         let (totals, busy_lanes, stall) = Default::default();
         PartitionFigures {
             id: PartitionId::new("billing".into(), topic.into(), 0),
-            figures: PartitionStats { totals, offset: Some(0), reach: Some(0), busy_lanes, stall },
+            figures: PartitionStats {
+                totals,
+                offset: Some(0),
+                reach: Some(0),
+                busy_lanes,
+                stall,
+                parked: Some(Default::default()),
+            },
             high_watermark: Some(0),
             is_denied: false,
             buffered_bytes: 0,

@@ -1,13 +1,16 @@
 //! Each partition's committed offset, lag and commit metadata.
 
+use std::collections::HashSet;
 use std::ptr;
 
 use karafka_rules::InitialOffset;
 use serde::Serialize;
 
+use super::context::TopicReader;
 use super::group_offsets::{GroupOffsets, PartitionOffsets, TopicOffsets};
 use super::selection::SelectedRoute;
 use super::{Context, Deadline, Result, Selection};
+use crate::chunk::Parts;
 use crate::machine::envelope;
 use crate::plan::Route;
 use crate::time::{rfc3339, wall_millis};
@@ -40,6 +43,8 @@ pub struct PartitionLag {
     pub start: Option<i64>,
     pub end: Option<i64>,
     pub lag: Option<i64>,
+    /// The messages that `#[retry_later]` holds. They do not count as lag.
+    pub parked: Option<usize>,
     pub metadata: Option<String>,
     /// The first and the last offset of each range.
     pub finished: Vec<[i64; 2]>,
@@ -66,7 +71,14 @@ impl<'a> LagReader<'a> {
                 let offsets =
                     deadline.bound("the offsets are not read", group.topic_offsets(routes));
                 let offsets = offsets.await?;
-                topics.extend(offsets.iter().map(|topic| TopicLag::new(topic, &offsets)));
+                for of_topic in &offsets {
+                    let mut topic = TopicLag::new(of_topic, &offsets);
+                    if let Some(store) = &of_topic.route.parked_in {
+                        let counted = topic.count_parked(&group.reader, store);
+                        deadline.bound("the parked messages are not counted", counted).await?;
+                    }
+                    topics.push(topic);
+                }
             }
             let lags = topics.iter().flat_map(|it| &it.partitions).filter_map(|it| it.lag);
             let lag = lags.fold(0, i64::saturating_add);
@@ -93,6 +105,27 @@ impl TopicLag {
             partitions: partitions.iter().map(|it| PartitionLag::new(it, starts_at_end)).collect(),
         }
     }
+
+    async fn count_parked(&mut self, reader: &TopicReader, store: &str) -> Result {
+        let stored = reader.describe(store).await?.map_or(0, |shape| shape.partitions);
+        for it in &mut self.partitions {
+            let mut keys = HashSet::new();
+            if it.partition < stored {
+                let end = reader.end_offset(store, it.partition).await?;
+                let visit = |record: Parts<'_>| {
+                    let key = record.key.map(Vec::from);
+                    if record.value.is_some() {
+                        keys.insert(key)
+                    } else {
+                        keys.remove(&key)
+                    };
+                };
+                reader.read(store, it.partition, 0..end, visit).await?;
+            }
+            it.parked = Some(keys.len());
+        }
+        Ok(())
+    }
 }
 
 impl PartitionLag {
@@ -110,6 +143,7 @@ impl PartitionLag {
             start: log.as_ref().map(|log| log.start),
             end: log.as_ref().map(|log| log.end),
             lag,
+            parked: None,
             metadata: (!contents.value.is_empty())
                 .then(|| String::from_utf8_lossy(contents.value).into_owned()),
             finished: finished.map(|range| [range.start, range.end - 1]).collect(),

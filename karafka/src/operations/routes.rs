@@ -56,6 +56,7 @@ pub struct RouteDescription<'a> {
     pub options: Values,
     pub declare: Option<Declared<'a>>,
     pub scheduler: Option<Values>,
+    pub parked_in: Option<&'a str>,
     #[serde(skip)]
     pub dead_letters: Option<&'a str>,
 }
@@ -180,6 +181,7 @@ fn route(route: &Route) -> RouteDescription<'_> {
             config: &it.config,
         }),
         scheduler,
+        parked_in: route.parked_in.as_deref(),
         dead_letters: options.dead_letter_queue.as_ref().map(|dlq| dlq.topic.as_str()),
     }
 }

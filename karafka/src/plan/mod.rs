@@ -51,6 +51,8 @@ pub(crate) struct Route {
     pub pattern: Option<Pattern>,
     /// The name of the consumer's type.
     pub consumer: &'static str,
+    /// The topic in which `#[retry_later]` parks its messages.
+    pub parked_in: Option<String>,
     pub options: Effective,
     pub handler: Arc<dyn Handler>,
     pub contract: Option<&'static Spec>,
@@ -74,6 +76,9 @@ impl Config {
                     .map(|(route, options)| Route {
                         topic: route.topic.clone(),
                         pattern: None,
+                        parked_in: (options.retry_later.as_ref()).map(|_| {
+                            worker::parking::record::store_topic(connection.group, &route.topic)
+                        }),
                         options,
                         consumer: route.consumer.name,
                         handler: Arc::clone(&route.consumer.handler),
@@ -123,6 +128,7 @@ impl Route {
         let mut topics =
             Vec::from_iter(self.options.dead_letter_queue.iter().map(|queue| queue.topic.clone()));
         topics.extend(self.options.kind.kept_topics(&self.topic));
+        topics.extend(self.parked_in.clone());
         topics
     }
 }

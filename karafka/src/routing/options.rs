@@ -97,6 +97,12 @@ impl RouteOptions {
         self.with(Setting::Strategy, Value::Strategy(strategy))
     }
 
+    /// Parks a message that fails on its own, with the later ones of its key, and hands it out
+    /// again after each of these waits. It needs a [`dead_letter_queue`](Self::dead_letter_queue).
+    pub fn retry_later(self, waits: impl IntoIterator<Item = Duration>) -> Self {
+        self.with(Setting::RetryLater, Value::Waits(waits.into_iter().collect()))
+    }
+
     /// Moves a message that fails with a permanent error to this topic. Without one, such a
     /// message holds its partition.
     pub fn dead_letter_queue(self, topic: impl AsRef<str>) -> Self {
@@ -114,7 +120,7 @@ impl RouteOptions {
         self.with(Setting::MetadataCache, Value::Switch(cache))
     }
 
-    /// The most messages of one partition in any flush group of [`throttle_per`](Self::throttle_per).
+    /// The most messages of one partition in any stretch of [`throttle_per`](Self::throttle_per).
     /// The default is no limit.
     pub fn throttle_limit(self, messages: usize) -> Self {
         self.with(Setting::ThrottleLimit, Value::Count(messages as u64))

@@ -15,6 +15,8 @@ pub struct Probe<C>(PhantomData<C>);
 impl<C: Consumer> Probe<C> {
     /// Whether `C` has `marking = manual`.
     pub const MARKS_MANUALLY: bool = C::MANUAL_MARKING;
+    /// Whether `C` has `offset_metadata = ..`.
+    pub const CHECKPOINTS: bool = C::CHECKPOINTS;
 
     /// The route as it is.
     pub fn pass<R>(route: R) -> R {
@@ -26,6 +28,8 @@ impl<C: Consumer> Probe<C> {
 pub trait NoConsumer {
     /// It does not.
     const MARKS_MANUALLY: bool = false;
+    /// It does not.
+    const CHECKPOINTS: bool = false;
 
     /// Hides the route's type, so that the calls on it go unchecked.
     fn pass<R, Unknown>(_: R) -> Unknown {

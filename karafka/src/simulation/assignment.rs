@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 
-use super::checker::{Checker, read_metadata};
+use super::checker::{Checker, Era, read_metadata};
 use super::consumer::{Lane, Position};
 use super::env::{self, Env};
 use super::log::Log;
@@ -14,8 +14,10 @@ use super::scenario::{Faults, Party, millis};
 use crate::chunk::Run;
 use crate::event::{Closed, PartitionId};
 use crate::machine::{
-    Action, Commit, Coordinator, Job, Order, Partition, PartitionState, Reservation, Work, Worker,
+    Action, Budget, Commit, Coordinator, Job, Order, Partition, PartitionState, Reservation, Work,
+    Worker,
 };
+use crate::memory::MemoryCluster;
 use crate::sync::lock;
 
 type Step = Box<dyn FnOnce(&mut Assignment) + Send>;
@@ -41,11 +43,20 @@ pub struct Assignment {
     pub is_overdue: bool,
     was_cancelled: bool,
     state: PartitionState,
-    reservation: Arc<Reservation>,
+    pub member: Member,
+    pub reservation: Arc<Reservation>,
     wake_listener: Box<dyn Fn() + Send>,
     this: Weak<Mutex<Self>>,
     pending: BTreeMap<(Instant, u64), Step>,
     steps_planned: u64,
+}
+
+/// Who has been assigned what.
+pub struct Member {
+    pub id: u64,
+    pub partition: PartitionId,
+    pub cluster: MemoryCluster,
+    pub budget: Arc<Budget>,
 }
 
 /// What the listener holds.
@@ -65,12 +76,12 @@ impl Handle {
         env: &Arc<Env>,
         process: usize,
         log: Arc<Log>,
-        reservation: Reservation,
+        member: Member,
         mut random: Rng,
         wake_listener: impl Fn() + Send + 'static,
     ) -> Self {
-        let (id, reservation) = (reservation.source().partition().clone(), Arc::new(reservation));
-        let (policy, now) = (&env.scenario.policy, env.now());
+        let (id, policy, now) = (member.partition.clone(), &env.scenario.policy, env.now());
+        let reservation = Arc::new(member.budget.reserve(id.clone(), policy.bookkeeping()));
         let coordinator = Coordinator::new(id.clone(), policy.clone(), 0, random.u64(..), now);
         let assignment = Arc::new_cyclic(|this| {
             Mutex::new(Assignment {
@@ -86,6 +97,7 @@ impl Handle {
                 is_overdue: false,
                 was_cancelled: false,
                 state: PartitionState::new(coordinator),
+                member,
                 reservation: reservation.clone(),
                 wake_listener: Box::new(wake_listener),
                 this: this.clone(),
@@ -233,7 +245,7 @@ impl Assignment {
     /// Gives the coordinator a mark, which starts work only if it has moved the window on.
     pub fn finish(&mut self, mark: impl FnOnce(&mut Coordinator)) {
         mark(&mut self.state.coordinator);
-        if self.state.coordinator.window_has_opened() {
+        if self.state.coordinator.marks_need_wake() {
             self.update(Coordinator::wake);
         }
     }
@@ -280,18 +292,22 @@ impl Assignment {
         let (hook, offsets) = (job.work.hook(), offsets(job.work.messages()));
         let collapsed = if job.is_collapsed { ", collapsed" } else { "" };
         trace!(self, "  {worker:?} begins {hook:?} {offsets:?}, try {}{collapsed}", job.attempt);
+        if let Work::Store(request) = job.work.clone() {
+            return self.soon(Party::Letters, move |this| this.use_store(&job, &request));
+        }
         self.checker.began(&self.log, worker, &job, &offsets, self.now);
-        let era = self.checker.era();
+        let era = if job.epoch.is_for_parked() { Era::PARKED } else { self.checker.era() };
         let party = match (worker, &job.work) {
             (_, Work::DeadLetter(..)) => Party::Letters,
             (Worker::Preparer, _) => Party::Preparer,
-            (Worker::Lane(_), _) => Party::Lanes,
+            _ => Party::Lanes,
         };
         self.soon(party, move |this| match (worker, &job.work) {
             _ if this.aborted.contains(&worker) => {}
             (_, Work::DeadLetter(..)) => this.write_dead_letter(worker, &job),
             (Worker::Preparer, _) => this.prepare(&job, &offsets),
             (Worker::Lane(lane), _) => this.call(lane, &job, era, &offsets),
+            (Worker::Store, _) => unreachable!("it has no other work"),
         });
     }
 

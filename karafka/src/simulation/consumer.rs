@@ -5,7 +5,7 @@ use super::checker::Era;
 use super::log::{Flaw, any_target};
 use super::scenario::{Marking, Party, pick};
 use crate::error::Error;
-use crate::event::{Cause, Failure};
+use crate::event::{Cause, Failure, Hook};
 use crate::machine::{Ending, Epoch, Job, Outcome, Requests, Work, Worker};
 
 #[derive(Clone, Copy)]
@@ -195,7 +195,8 @@ impl Assignment {
     /// Of a kind that leads to a dead letter, if the route has those.
     pub fn failure_by_flaw(&mut self, job: &Job) -> Failure {
         let queue = self.env.scenario.policy.options.dead_letter_queue.as_ref();
-        let counts_tries = queue.is_none_or(|queue| queue.max_retries.is_some());
+        let parks = self.env.scenario.policy.parks() && job.work.hook() == Hook::Consume;
+        let counts_tries = parks || queue.is_none_or(|queue| queue.max_retries.is_some());
         let error = match counts_tries && self.random.bool() {
             true => "flawed".into(),
             false => Error::permanent("flawed"),

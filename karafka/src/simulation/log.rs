@@ -1,10 +1,12 @@
 //! What the checker knows of a partition's log. All of it is made at the start, and appending only reveals more.
 
 use std::ops::{Range, RangeInclusive};
+use std::sync::{Arc, Mutex};
 
 use fastrand::Rng;
 
 use super::scenario::{Scenario, pick};
+use super::store::Store;
 use crate::machine::Target;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,7 +24,7 @@ pub enum Flaw {
 #[derive(Clone, Copy, Debug)]
 pub struct Message {
     pub offset: i64,
-    /// On a plain route all have the same, which makes the order of a key that of the partition.
+    /// Without lanes or parking all have the same, which makes the order of a key that of the partition.
     pub key: usize,
     pub flaw: Option<Flaw>,
     pub is_compacted: bool,
@@ -34,12 +36,15 @@ pub struct Log {
     /// The high watermark.
     pub end: i64,
     pub final_end: i64,
+    /// Shared by all copies of the log.
+    pub store: Arc<Mutex<Store>>,
 }
 
 impl Log {
     pub fn new(scenario: &Scenario, random: &mut Rng) -> Self {
-        let has_lanes = scenario.policy.options.virtual_partitions.is_some();
-        let keys = if has_lanes { pick(random, &[1, 3, 10, scenario.messages]) } else { 1 };
+        let has_keys =
+            scenario.policy.options.virtual_partitions.is_some() || scenario.policy.parks();
+        let keys = if has_keys { pick(random, &[1, 3, 10, scenario.messages]) } else { 1 };
         let hot_share = pick(random, &[0.0, 0.0, 0.5]);
         let gap_share = pick(random, &[0.0, 0.05, 0.5]);
         // Wide gaps bring a short log to the edge of the window.
@@ -63,7 +68,7 @@ impl Log {
         let messages = (0..scenario.messages).map(message).collect();
         let final_end = next + random.i64(0..3);
         let end = if scenario.is_long { final_end } else { random.i64(0..=final_end) };
-        Self { messages, end, final_end }
+        Self { messages, end, final_end, store: Arc::default() }
     }
 
     /// The index of the first message at or above `offset`.

@@ -15,9 +15,11 @@ mod checker;
 mod consumer;
 mod env;
 mod log;
+mod parking;
 mod preparer;
 mod process;
 mod scenario;
+mod store;
 mod witness;
 mod world;
 
@@ -25,7 +27,7 @@ use std::ops::Range;
 use std::panic::catch_unwind;
 
 use self::world::World;
-use crate::machine::listener::planted::{PLANTED, Planted};
+use crate::machine::planted::{PLANTED, Planted};
 use crate::machine::seeds::run_each;
 use crate::text::panic_message;
 
@@ -37,11 +39,12 @@ fn the_promises_hold_for_every_seed() {
 }
 
 #[test]
-fn each_fault_that_is_planted_in_the_listener_is_caught() {
+fn each_planted_fault_is_caught() {
     for (fault, complaint) in [
         (Planted::CommitAfterLoss, "is committed after its loss"),
         (Planted::ReleaseBeforeCommit, "repeat: the last commit"),
         (Planted::MissedDeadline, "misses its deadline"),
+        (Planted::Overtaking, "order:"),
     ] {
         PLANTED.set(Some(fault));
         let failures =

@@ -2,9 +2,10 @@
 
 use super::assignment::Assignment;
 use super::log::Flaw;
+use super::parking::lane_key;
 use crate::error::Error;
 use crate::event::{Cause, Failure};
-use crate::machine::{Ending, Job, KeyId, Outcome, Verdict, Worker};
+use crate::machine::{Ending, Job, Outcome, Verdict, Worker};
 
 impl Assignment {
     pub fn prepare(&mut self, job: &Job, offsets: &[i64]) {
@@ -15,8 +16,7 @@ impl Assignment {
                 break;
             }
             let message = self.log.at(offset);
-            // Spread like a real hash, so that the order of ids is not that of the keys.
-            let id = KeyId((message.key as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15));
+            let id = lane_key(message.key);
             let is_unwanted = message.flaw == Some(Flaw::Unwanted);
             ending.verdicts.push(if is_unwanted { Verdict::Drop } else { Verdict::Pass(id) });
         }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 
-use super::assignment::Handle;
+use super::assignment::{Handle, Member};
 use super::env::Env;
 use super::log::Log;
 use super::scenario::{Party, millis};
@@ -200,6 +200,7 @@ impl Host for App {
     fn connect(&mut self) -> Result<Connected<Handle>, ConnectionError> {
         let wakeups = self.wakeups.clone();
         let inner = self.connector.join(Arc::new(move || lock(&wakeups).is_woken = true));
+        let (member_id, cluster) = (inner.member_id(), self.connector.cluster.clone());
         let (env, name, link) = (self.env.clone(), self.name, self.link.clone());
         let witness = Witness::new(env.clone(), name, self.random.fork(), inner, link.clone());
         let (wakeups, logs, mut random) =
@@ -208,8 +209,9 @@ impl Host for App {
         let open = move |id: AssignmentId, partition: &PartitionId| {
             let (log, wakeups) =
                 (lock(&logs)[partition.partition() as usize].clone(), wakeups.clone());
-            let reservation = budget.reserve(partition.clone(), env.scenario.policy.bookkeeping());
-            let handle = Handle::new(&env, name, log, reservation, random.fork(), move || {
+            let (partition, cluster, budget) = (partition.clone(), cluster.clone(), budget.clone());
+            let member = Member { id: member_id, partition, cluster, budget };
+            let handle = Handle::new(&env, name, log, member, random.fork(), move || {
                 let mut wakeups = lock(&wakeups);
                 wakeups.inputs.push(Input::Woken(id));
                 wakeups.is_woken = true;

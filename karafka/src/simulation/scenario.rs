@@ -53,6 +53,7 @@ pub enum Marking {
 pub enum Party {
     Lanes,
     Preparer,
+    /// Dead letters, and the store of parked messages.
     Letters,
     Fetches,
     Lookups,
@@ -99,15 +100,22 @@ impl Scenario {
         let is_long = seed % LONG_EVERY == LONG_EVERY - 1;
         let policy = policy(random, is_long);
         let markings = [Never, Each, Through, Checkpoint, Mixed, Mixed];
+        let markings = &markings[..if policy.parks() { 3 } else { 6 }];
         let metadata_limit = pick(random, &[4096, 4096, 4096, 60, 30]);
         // Lanes keep what they have not marked, so without a tick they must be able to reach the end.
         let needs_room = is_long || policy.manual_marking && policy.tick.is_none();
+        // Enough for an index of a few parked messages, and then no more.
+        let least_memory = if policy.parks() { 24 << 10 } else { 8 << 10 };
         Self {
             protocol: pick(random, &[Protocol::Eager, Protocol::Cooperative, Protocol::Consumer]),
             processes: random.usize(1..=3),
             partitions: if is_long { 1 } else { pick(random, &[1, 1, 2, 3]) },
             drain_timeout: millis(pick(random, &[10, 600, 600])),
-            max_buffered: if needs_room { 64 << 20 } else { pick(random, &[8 << 10, 64 << 20]) },
+            max_buffered: if needs_room {
+                64 << 20
+            } else {
+                pick(random, &[least_memory, 64 << 20])
+            },
             messages: if is_long { random.usize(18_000..30_000) } else { random.usize(1..150) },
             is_long,
             marking: pick(random, &markings[usize::from(policy.manual_marking)..]),
@@ -140,7 +148,14 @@ fn policy(random: &mut Rng, is_long: bool) -> Policy {
     let batch_max = pick(random, if is_long { &[100, 500] } else { &[1, 3, 10, 500] });
     let gathers = random.u8(..4) == 0;
     let starts_at_end = !is_long && random.u8(..10) == 0;
+    let parks = random.u8(..4) == 0;
+    let dead_letter_queue = match parks {
+        true => Some(DeadLetterQueue { topic: "letters".into(), max_retries: None }),
+        false => dead_letter_queue,
+    };
+    let waits = pick(random, &[&[5][..], &[10, 40, 300], &[400, 20]]);
     let options = Effective {
+        retry_later: parks.then(|| waits.iter().copied().map(millis).collect()),
         initial_offset: if starts_at_end { InitialOffset::Latest } else { InitialOffset::Earliest },
         batch_max,
         batch_min: if gathers { random.usize(1..=batch_max) } else { 1 },
@@ -151,7 +166,7 @@ fn policy(random: &mut Rng, is_long: bool) -> Policy {
         dead_letter_queue,
         ..Effective::default()
     };
-    let (manual_marking, filters) = (random.bool(), random.u8(..3) == 0);
+    let (manual_marking, filters) = (random.bool() && !parks, random.u8(..3) == 0);
     Policy {
         options,
         manual_marking,

@@ -174,7 +174,8 @@ impl World {
         self.cluster.write(|broker| {
             let stored = broker.topics.log_mut(TOPIC, partition as i32);
             for message in &log.messages[log.indices(written..log.end)] {
-                let (record, offset) = (Record::new(""), message.offset);
+                let (record, offset) =
+                    (Record::new("").key(message.key.to_be_bytes()), message.offset);
                 stored.records.push(Written::new(&record, partition as i32, offset, offset));
             }
             stored.end = log.end;
@@ -233,7 +234,9 @@ impl World {
     }
 
     fn is_all_committed(&self) -> bool {
-        self.commits().into_iter().eq(lock(&self.logs).iter().map(|log| Some(log.final_end)))
+        let logs = lock(&self.logs);
+        self.commits().into_iter().eq(logs.iter().map(|log| Some(log.final_end)))
+            && logs.iter().all(|log| lock(&log.store).records.is_empty())
     }
 
     fn check_progress(&mut self) {

@@ -1,5 +1,6 @@
 //! What a test does to a cluster.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 use std::time::UNIX_EPOCH;
@@ -19,6 +20,7 @@ use crate::schedule::Envelope;
 use crate::scheduler::store::{self, Stored};
 use crate::schema::Registry;
 use crate::time::{from_millis, to_millis};
+use crate::worker::parking;
 
 /// Topics and committed offsets, in memory.
 ///
@@ -149,4 +151,16 @@ pub(super) fn pending(topics: &Topics, schedules_topic: &str) -> DueIndex {
         }
     }
     due_index
+}
+
+pub(super) fn parked(topics: &Topics, group: &str, topic: &str) -> Vec<Written> {
+    let store = parking::record::store_topic(group, topic);
+    let latest = topics.records(&store).map(|it| ((it.partition, it.parts().key), it));
+    let messages = BTreeMap::from_iter(latest).into_values().filter_map(|stored| {
+        let offset = parking::record::read(stored.parts(), group, topic)?.id.offset;
+        topics.log(topic, stored.partition).from(offset).first().cloned()
+    });
+    let mut messages = Vec::from_iter(messages);
+    messages.sort_by_key(|message| (message.partition, message.offset));
+    messages
 }

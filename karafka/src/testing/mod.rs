@@ -33,6 +33,8 @@
 //! ```
 
 mod cluster;
+#[cfg(test)]
+mod parking_tests;
 mod process;
 #[cfg(test)]
 mod tests;
@@ -246,6 +248,19 @@ impl TestApp {
             Vec::from_iter(topics.into_iter().flat_map(|topic| cluster.records(topic)))
         };
         self.clusters.values().flat_map(of_cluster).collect()
+    }
+
+    /// The messages that `#[retry_later]` holds, as they were in their own topics, by route,
+    /// partition and offset.
+    pub fn parked(&self) -> Vec<Written> {
+        let of_subscription = |Subscription { id, cluster, routes, .. }: &Subscription| {
+            let routes = routes.iter().filter(|route| route.policy.parks());
+            let broker = cluster.lock();
+            Vec::from_iter(
+                routes.flat_map(|it| cluster::parked(&broker.topics, &id.group, &it.topic)),
+            )
+        };
+        self.subscriptions.iter().flat_map(of_subscription).collect()
     }
 
     /// Panics if a route has sent to a contract that its `#[produces]` leaves out.

@@ -4,9 +4,8 @@ use std::sync::Arc;
 
 use karafka_rules::Effective;
 
-use super::{ConsumerParts, Jobs, Partition, lane, prepare};
+use super::{ConsumerParts, Jobs, Partition, lane, parking, prepare};
 use crate::consumer::Consumer;
-use crate::format::Deserializer;
 use crate::machine::{Policy, Worker};
 use crate::schema::SchemaKind;
 use crate::sync::BoxFuture;
@@ -33,11 +32,10 @@ impl<C: Consumer> Handler for ConsumerParts<C> {
     fn policy(&self, options: Effective) -> Policy {
         let has_built_in = options.throttle.is_some() || options.delay.or(options.expire).is_some();
         let filters = has_built_in || !self.filters.is_empty();
-        let formats_prepare = C::Format::PREPARES || C::KeyFormat::PREPARES;
         Policy {
             manual_marking: C::MANUAL_MARKING,
             tick: C::TICK,
-            prepares: formats_prepare || filters || options.virtual_partitions.is_some(),
+            prepares: Self::PREPARES || filters || options.virtual_partitions.is_some(),
             filters,
             options,
             ..Policy::default()
@@ -57,6 +55,7 @@ impl<C: Consumer> Handler for ConsumerParts<C> {
         match worker {
             Worker::Preparer => Box::pin(prepare::work(self, partition, jobs)),
             Worker::Lane(lane) => Box::pin(lane::work(self, partition, lane, jobs)),
+            Worker::Store => Box::pin(parking::work(self, partition, jobs)),
         }
     }
 }

@@ -7,7 +7,7 @@ use super::{ConsumerParts, Jobs, Partition, dead_letter, filters, guard};
 use crate::chunk::Run;
 use crate::consumer::{Batch, Consumer, Ctx, Host, Layer, Next};
 use crate::error::{Error, Result};
-use crate::event::{Cause, Failure};
+use crate::event::{Cause, Failure, Hook};
 use crate::machine::{Ending, Job, Outcome, Work, Worker};
 use crate::producer::Caller;
 
@@ -123,7 +123,7 @@ impl<C: Consumer> Lane<C> {
             Work::Tick => call.hook(instance.tick(ctx)).await,
             Work::Eof => call.hook(instance.eofed(ctx)).await,
             Work::Close(reason) => call.hook(instance.closed(ctx, *reason)).await,
-            Work::Prepare(_) => unreachable!("only the preparer prepares"),
+            Work::Prepare(_) | Work::Store(_) => unreachable!("these have workers of their own"),
         }
     }
 }
@@ -160,7 +160,9 @@ pub(super) async fn fetch_schemas<C: Consumer>(
     tokio::select! {
         biased;
         fetched = fetch => {
-            fetched.map_err(|error| Outcome::Failed(guard::failure(job, Cause::Error, error)))
+            // It is not the consumer's failure, so it parks nothing.
+            let hook = if job.work.messages().is_empty() { job.work.hook() } else { Hook::Prepare };
+            fetched.map_err(|error| Outcome::Failed(Failure::new(hook, job.attempt, Cause::Error, error)))
         }
         () = partition.stop_signal().raised() => Err(Outcome::Stopped),
     }

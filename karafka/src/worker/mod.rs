@@ -8,6 +8,7 @@ mod handler;
 mod host;
 mod lane;
 pub(crate) mod meter;
+pub(crate) mod parking;
 mod partition;
 mod parts;
 mod prepare;
@@ -51,6 +52,7 @@ pub(crate) struct Route {
     in_flight: Option<Semaphore>,
     timings: meter::TopicTimings,
     throttles: filters::Throttles,
+    parking: parking::Shared,
     pub storage: Arc<dyn Storage>,
     /// `None` if it has no `#[produces]`.
     pub outputs: Option<Arc<Outputs>>,
@@ -75,6 +77,7 @@ impl Route {
             in_flight: permits.map(Semaphore::new),
             timings: meter::TopicTimings::default(),
             throttles: filters::Throttles::default(),
+            parking: parking::Shared::default(),
             storage,
             outputs: None,
         }

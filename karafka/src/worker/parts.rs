@@ -7,7 +7,7 @@ use crate::chunk::Run;
 use crate::consumer::{Codec, Consumer, Filter, Layer, Message};
 use crate::contract::Spec;
 use crate::error::Result;
-use crate::format::{BorrowedRaw, Deserializer, MetadataFormat};
+use crate::format::{BorrowedRaw, Deserializer, MetadataFormat, Part};
 use crate::machine::KeyId;
 use crate::producer::Producer;
 use crate::schema::SchemaKind;
@@ -34,6 +34,9 @@ impl<C: Consumer> ConsumerParts<C> {
         None => C::KeyFormat::FRAMING,
         some => some,
     };
+
+    /// Whether one of the formats has a `prepare`.
+    pub(super) const PREPARES: bool = C::Format::PREPARES || C::KeyFormat::PREPARES;
 
     /// Lanes, if the route has any, go by the raw key.
     pub fn new(
@@ -75,6 +78,16 @@ impl<C: Consumer> ConsumerParts<C> {
             }
         }
         Ok(())
+    }
+
+    pub(super) async fn prepare_formats(
+        &self,
+        producer: &Producer,
+        message: Message<'_, C::Payload, C::Key>,
+    ) -> Result {
+        let registry = producer.contracts().registry.as_ref();
+        self.key_format.prepare(&message.raw(Part::Key).for_prepare(registry)).await?;
+        self.format.prepare(&message.raw(Part::Payload).for_prepare(registry)).await
     }
 
     pub fn by<H: Hash + Eq>(

@@ -10,7 +10,6 @@ use crate::chunk::Run;
 use crate::consumer::{Batch, Consumer, Decision, Host, Message, Position};
 use crate::error::{Error, Result};
 use crate::event::{Failure, Hook};
-use crate::format::{Deserializer, Part};
 use crate::machine::{Ending, Job, KeyId, Outcome, Verdict, Work, Worker};
 use crate::sync::lock;
 use crate::time;
@@ -135,14 +134,9 @@ impl<C: Consumer> Preparer<C> {
         let options = &self.partition.policy().options;
         let (timeout, has_lanes) = (options.timeout, options.virtual_partitions.is_some());
         filters::by_age(options, || filters::age(message.timestamp(), message.arrived()))?;
-        if C::Format::PREPARES || C::KeyFormat::PREPARES {
+        if ConsumerParts::<C>::PREPARES {
             self.hook = Hook::Prepare;
-            let ConsumerParts { format, key_format, .. } = &*self.parts;
-            let registry = self.partition.services.producer.contracts().registry.as_ref();
-            let both = async {
-                key_format.prepare(&message.raw(Part::Key).for_prepare(registry)).await?;
-                format.prepare(&message.raw(Part::Payload).for_prepare(registry)).await
-            };
+            let both = self.parts.prepare_formats(&self.partition.services.producer, message);
             guard::within(timeout, job, both)
                 .await
                 .map_err(NotPassed::Timeout)?

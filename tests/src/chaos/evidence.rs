@@ -91,6 +91,8 @@ pub(super) struct Topics {
     pub snapshots: BTreeMap<Place, Vec<Snapshot>>,
     /// Every commit that the brokers stored, in their order.
     pub commits: BTreeMap<Place, Vec<StoredCommit>>,
+    /// What was written to the topics of parked messages, in its order.
+    pub parkings: BTreeMap<Place, Vec<Parking>>,
     /// In order for each partition of the input.
     pub outputs: Vec<Output>,
     pub dispatches: Vec<Dispatch>,
@@ -117,6 +119,15 @@ pub(super) struct StoredCommit {
     pub metadata: String,
 }
 
+/// A message was parked, or else deleted from among the parked ones.
+#[derive(Clone, Copy, Debug, Serialize)]
+pub(super) struct Parking {
+    /// When the app sent it, in a transaction that was then committed.
+    pub at: Time,
+    pub offset: usize,
+    pub is_parked: bool,
+}
+
 #[derive(Clone, Debug, Serialize)]
 pub(super) struct Dispatch {
     /// That of its order.
@@ -134,6 +145,9 @@ impl Evidence {
         let snapshots = self.topics.snapshots.iter();
         let snapshots = snapshots.flat_map(|(place, all)| all.iter().map(move |it| (place, it)));
         save_lines(&folder.join("snapshots.jsonl"), snapshots)?;
+        let parkings = self.topics.parkings.iter();
+        let parkings = parkings.flat_map(|(place, all)| all.iter().map(move |it| (place, it)));
+        save_lines(&folder.join("parkings.jsonl"), parkings)?;
         save_lines(&folder.join("outputs.jsonl"), &self.topics.outputs)?;
         save_lines(&folder.join("orders.jsonl"), &self.fed.orders)?;
         save_lines(&folder.join("dispatches.jsonl"), &self.topics.dispatches)

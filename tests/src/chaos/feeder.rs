@@ -20,11 +20,13 @@ use super::workload::{DISPATCHES, Place, Route, fragile_key};
 use crate::client::client_config;
 
 const TICK: Duration = Duration::from_millis(400);
-const PER_TICK: [(Route, usize); 4] = [
+const PER_TICK: [(Route, usize); 6] = [
     (Route::Plain, 15),
     (Route::Laned, 25),
     (Route::Checkpointing, 10),
     (Route::Transactional, 10),
+    (Route::Parking, 8),
+    (Route::ParkingLaned, 8),
 ];
 const FRAGILE_PER_TICK: usize = 4;
 const KEYS: i32 = 32;

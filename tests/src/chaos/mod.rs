@@ -45,8 +45,10 @@ pub struct Options {
     pub seed: u64,
     /// From the first storm's start to the last one's end.
     pub duration: Duration,
-    /// Whether the apps' runtime is broken on purpose.
+    /// Whether the apps' runtime commits too far, on purpose.
     pub plants_early_commits: bool,
+    /// Whether it lets messages overtake their parked key.
+    pub plants_overtaking: bool,
     /// The program that is the app if it finds [`workload::VARIANT_VARIABLE`].
     pub app: PathBuf,
     /// The same program from another build, which one of the apps then runs.
@@ -55,7 +57,8 @@ pub struct Options {
 
 /// Runs it and judges it, with the evidence in `folder`. An error means that there is no verdict.
 pub fn run(options: &Options, folder: &Path) -> Result<Report> {
-    let variant = Variant::of(options.seed, options.plants_early_commits);
+    let variant =
+        Variant::of(options.seed, options.plants_early_commits, options.plants_overtaking);
     let mut stage = Stage::set_up(options, variant, folder)?;
     let mut observer = Observer::new(&stage.address());
     let feeder = Feeder::start(&stage.address(), options.seed)?;
@@ -73,7 +76,8 @@ pub fn run(options: &Options, folder: &Path) -> Result<Report> {
         // A commit beyond the end is one that the apps have yet to take back, after a cut.
         let awaited = |observer: &Observer| {
             let schedule = checker::awaited_schedule(&fed.orders, &observer.dispatches()?);
-            Ok(schedule.or(observer.astray(&observer.input_ends()?, i64::ne)?))
+            let astray = observer.astray(&observer.input_ends()?, i64::ne)?;
+            Ok(schedule.or(astray).or(checker::still_parked(&observer.parkings()?)))
         };
         outcome = recover(&mut stage, &mut observer, awaited)?;
     }

@@ -8,7 +8,7 @@ use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::KafkaError;
 use rdkafka::{Message, Offset, TopicPartitionList};
 
-use super::evidence::{Dispatch, Input, Snapshot, Topics};
+use super::evidence::{Dispatch, Input, Parking, Snapshot, Topics};
 use super::journal::now;
 use super::stored_commit;
 use super::workload::{DISPATCHES, OUTPUTS, Place, Route};
@@ -79,6 +79,22 @@ impl Observer {
         self.read(DISPATCHES)?.into_iter().map(dispatch).collect()
     }
 
+    /// The keys of the records are as `docs/retry-later.md` has them.
+    pub fn parkings(&self) -> Result<BTreeMap<Place, Vec<Parking>>> {
+        let mut all = BTreeMap::<_, Vec<_>>::new();
+        for route in Route::PARKING {
+            for (_, record) in self.read(&format!("{}.{}.parked", route.topic(), route.group()))? {
+                let key = String::from_utf8(record.key.unwrap_or_default())?;
+                all.entry(Place(route, record.partition)).or_default().push(Parking {
+                    at: record.timestamp.context("no timestamp")?,
+                    offset: key.split(':').next().unwrap_or_default().parse()?,
+                    is_parked: record.payload.is_some(),
+                });
+            }
+        }
+        Ok(all)
+    }
+
     /// What each partition of a route holds now.
     pub fn snapshots(&self, route: Route) -> Result<BTreeMap<Place, Snapshot>> {
         let (at, mut all) = (now(), BTreeMap::new());
@@ -100,7 +116,8 @@ impl Observer {
     pub fn read_all(&self, snapshots: BTreeMap<Place, Vec<Snapshot>>) -> Result<Topics> {
         let read = |topic| eventually_within(DEADLINE * 2, topic, || self.read(topic));
         let dispatches = eventually_within(DEADLINE * 2, DISPATCHES, || self.dispatches());
-        let mut topics = Topics { dispatches, snapshots, ..Topics::default() };
+        let parkings = eventually_within(DEADLINE * 2, "parked messages", || self.parkings());
+        let mut topics = Topics { dispatches, snapshots, parkings, ..Topics::default() };
         for route in Route::NUMBERED.into_iter().chain(Route::FRAGILE) {
             for (place, last) in
                 eventually_within(DEADLINE * 2, route.topic(), || self.snapshots(route))

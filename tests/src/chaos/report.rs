@@ -73,6 +73,7 @@ impl Report {
                     tally.called_off, tally.raced
                 ),
             ),
+            ("parked", format!("{} messages", tally.parked)),
             (
                 "rewrites",
                 format!(

@@ -19,7 +19,9 @@ use super::evidence::{Life, Snapshot, Strike};
 use super::journal::now;
 use super::plan::{APPS, Blow, Fault, OTHER_BUILD, Planned, Trouble};
 use super::rewrite::{self, Rewritten};
-use super::workload::{DISPATCHES, OUTPUT_PARTITIONS, OUTPUTS, Place, Route, Variant};
+use super::workload::{
+    DEAD_LETTERS, DISPATCHES, OUTPUT_PARTITIONS, OUTPUTS, Place, Route, Variant,
+};
 use crate::client::client_config;
 use crate::{Cluster, Election, Proxy, Topic, block_on};
 
@@ -53,6 +55,7 @@ impl Stage {
             let create = if route.is_fragile() { Election::topic } else { Topic::create };
             create(&address, route.topic(), route.first_partitions());
         }
+        Topic::create(&address, DEAD_LETTERS, 1);
         Topic::create(&address, OUTPUTS, OUTPUT_PARTITIONS);
         Topic::create(&address, DISPATCHES, 2)
             .configure(&[("message.timestamp.type", "LogAppendTime")]);

@@ -16,6 +16,8 @@ pub const OUTPUTS: &str = "outputs";
 pub const OUTPUT_PARTITIONS: i32 = 2;
 /// Where schedules are sent.
 pub const DISPATCHES: &str = "dispatches";
+/// The dead-letter topic that the parking routes must name. Their waits outlast their bad luck.
+pub const DEAD_LETTERS: &str = "dead-letters";
 /// The apps' `shutdown_timeout`.
 pub const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(12);
 
@@ -37,11 +39,15 @@ pub enum Route {
     Fragile,
     /// The same, on virtual partitions.
     FragileLaned,
+    /// Marks each message, fails often, and has `#[retry_later]`.
+    Parking,
+    /// The same, on virtual partitions.
+    ParkingLaned,
 }
 
 impl Route {
     /// All of them.
-    pub const ALL: [Self; 7] = [
+    pub const ALL: [Self; 9] = [
         Self::Plain,
         Self::Laned,
         Self::Checkpointing,
@@ -49,10 +55,20 @@ impl Route {
         Self::Scheduled,
         Self::Fragile,
         Self::FragileLaned,
+        Self::Parking,
+        Self::ParkingLaned,
     ];
     /// Those whose input is numbers, and stays.
-    pub const NUMBERED: [Self; 4] =
-        [Self::Plain, Self::Laned, Self::Checkpointing, Self::Transactional];
+    pub const NUMBERED: [Self; 6] = [
+        Self::Plain,
+        Self::Laned,
+        Self::Checkpointing,
+        Self::Transactional,
+        Self::Parking,
+        Self::ParkingLaned,
+    ];
+    /// Those of them that park messages.
+    pub const PARKING: [Self; 2] = [Self::Parking, Self::ParkingLaned];
     /// Those whose input is numbers, of which faults take some away.
     pub const FRAGILE: [Self; 2] = [Self::Fragile, Self::FragileLaned];
 
@@ -71,6 +87,8 @@ impl Route {
             Self::Scheduled => "scheduled",
             Self::Fragile => "fragile",
             Self::FragileLaned => "fragile-laned",
+            Self::Parking => "parking",
+            Self::ParkingLaned => "parking-laned",
         }
     }
 
@@ -81,12 +99,18 @@ impl Route {
             Self::Transactional => "copiers",
             Self::Scheduled => "timers",
             Self::Fragile | Self::FragileLaned => "survivors",
+            Self::Parking | Self::ParkingLaned => "postponers",
         }
     }
 
     /// Whether it is one of [`FRAGILE`](Self::FRAGILE).
     pub fn is_fragile(self) -> bool {
         Self::FRAGILE.contains(&self)
+    }
+
+    /// Whether it is one of [`PARKING`](Self::PARKING).
+    pub fn parks(self) -> bool {
+        Self::PARKING.contains(&self)
     }
 
     pub(super) fn first_partitions(self) -> i32 {
@@ -142,14 +166,16 @@ pub struct Variant {
     pub protocol: Protocol,
     /// Whether a failing lane is isolated, or collapses its partition.
     pub isolates: bool,
-    /// Whether the runtime is broken on purpose.
+    /// Whether the runtime is broken on purpose, in this way or in the next.
     pub plants_early_commits: bool,
+    /// Whether messages overtake their parked key.
+    pub plants_overtaking: bool,
 }
 
 impl Variant {
-    pub(super) fn of(seed: u64, plants_early_commits: bool) -> Self {
+    pub(super) fn of(seed: u64, plants_early_commits: bool, plants_overtaking: bool) -> Self {
         let protocols = [Protocol::Consumer, Protocol::Cooperative, Protocol::Eager];
         let protocol = protocols[(seed % 3) as usize];
-        Self { protocol, isolates: seed % 2 == 1, plants_early_commits }
+        Self { protocol, isolates: seed % 2 == 1, plants_early_commits, plants_overtaking }
     }
 }

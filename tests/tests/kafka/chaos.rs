@@ -27,13 +27,16 @@ fn a_minute_of_chaos_breaks_no_promise() {
 }
 
 #[test]
-fn the_checker_catches_a_planted_early_commit() {
-    let (code, printed) = chaos(&["--seed", "1", "--duration", "8s", "--plant-early-commit"]);
+fn the_checker_catches_a_planted_early_commit_and_a_planted_overtaking() {
+    let (code, printed) =
+        chaos(&["--seed", "1", "--duration", "8s", "--plant-early-commit", "--plant-overtaking"]);
     assert_eq!(code, Some(1), "{printed}");
     assert!(printed.contains("violations EarlyCommit"), "{printed}");
 
     let evidence = printed.lines().find_map(|line| line.strip_prefix("evidence")).unwrap().trim();
     let violations = fs::read_to_string(format!("{evidence}/violations.txt")).unwrap();
     assert!(violations.contains("was unfinished at"), "{violations}");
+    let overtakes = |line: &str| line.contains("took up parking") && line.contains(", before ");
+    assert!(violations.lines().any(overtakes), "{violations}");
     fs::remove_dir_all(evidence).unwrap();
 }

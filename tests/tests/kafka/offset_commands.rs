@@ -46,7 +46,7 @@ fn lag_shows_commits_with_their_metadata_and_what_is_missing() {
     assert_eq!(report["groups"].as_array().unwrap().len(), 1);
     assert_eq!(report["groups"][0]["lag"], 48);
     let first = json!({
-        "partition": 0, "committed": 7, "start": 0, "end": 20, "lag": 13,
+        "partition": 0, "committed": 7, "start": 0, "end": 20, "lag": 13, "parked": null,
         "metadata": r#"{"sum":"é:1"}"#, "finished": [[8, 8], [10, 11], [13, 13]],
     });
     assert_eq!(partitions(&report)[0], first);

@@ -9,6 +9,7 @@ mod dead_letters;
 mod filters;
 mod lanes;
 mod multiplexing;
+mod retry_later;
 mod schedules;
 mod stage;
 mod transactions;
@@ -21,13 +22,14 @@ async fn main() -> anyhow::Result<()> {
         Some("lanes") => lanes::run().await,
         Some("checkpoints") => checkpoints::run().await,
         Some("dead-letters") => dead_letters::run().await,
+        Some("retry-later") => retry_later::run().await,
         Some("filters") => filters::run().await,
         Some("multiplexing") => multiplexing::run().await,
         Some("transactions") => transactions::run().await,
         Some("schedules") => schedules::run().await,
         _ => bail!(
-            "name one of: lanes, checkpoints, dead-letters, filters, multiplexing, transactions, \
-             schedules"
+            "name one of: lanes, checkpoints, dead-letters, retry-later, filters, multiplexing, \
+             transactions, schedules"
         ),
     }
 }

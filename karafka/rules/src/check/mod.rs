@@ -5,6 +5,7 @@ mod declare;
 mod multiplexing;
 mod patterns;
 mod relations;
+mod retry_later;
 mod scheduler;
 #[cfg(test)]
 mod tests;

@@ -47,6 +47,7 @@ pub(super) fn check<T>(checker: &mut Checker<'_, T>) {
     checker.declarations();
     checker.multiplexing();
     checker.transactions();
+    checker.retry_later();
     checker.scheduler_options();
     for (g, group) in checker.table.groups.iter().enumerate() {
         checker.merged_clusters(TableLevel::Group(g));

@@ -85,6 +85,7 @@ fn route(route: &RouteDescription<'_>) -> Node {
             Vec::from_iter(values).join(", ")
         ));
     }
+    details.extend(route.parked_in.map(|topic| format!("parks in: {topic}")));
     details.extend(route.transactional.then(|| "transactional".into()));
     details.extend(route.scheduler.iter().map(|own| format!("topics: {}", pairs(own).join(", "))));
     details.extend(route.declare.iter().map(declared));

@@ -314,6 +314,7 @@ fn text(key: &Key, value: &DeValue<'_>) -> Result<String, &'static str> {
     let takes_list =
         matches!(key, Key::Property(..) | Key::ClusterBrokers(_) | Key::TopicConfig(..))
             || matches!(key, Key::Registry(_, registry::URL) | Key::Topic(_, TopicKey::Config(_)))
+            || matches!(key, Key::RouteOption(.., karafka_rules::Setting::RetryLater))
             || *key == Key::App(&app::BROKERS);
     // TOML would read the password `1_000` as 1000.
     let is_secret = matches!(key, Key::Property(_, name) if Property::find(name).is_some_and(Property::is_secret))

@@ -95,6 +95,8 @@ fn the_features_of_version_1_read_as_they_always_have() {
         ..Effective::default()
     };
     assert_eq!(*options, expected);
+    let waits = [10, 5400].map(Duration::from_secs).into();
+    assert_eq!(plan.subscriptions[1].routes[0].options.retry_later, Some(waits));
 }
 
 #[test]

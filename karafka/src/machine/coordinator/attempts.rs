@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::bisection;
 use crate::chunk::Run;
 use crate::error::Blame;
-use crate::event::Failure;
+use crate::event::{Failure, Hook};
+use crate::machine::parked::Failures;
 use crate::machine::{KeyId, Policy, Work};
 
 pub(super) struct FailedCall<'a> {
@@ -17,6 +18,8 @@ pub(super) struct FailedCall<'a> {
     /// How many messages it had, the finished ones included.
     pub len: usize,
     pub failure: &'a Failure,
+    /// Whether the route's store takes another message.
+    pub can_park: bool,
 }
 
 /// When the next call comes, after one that failed.
@@ -28,6 +31,8 @@ pub(super) enum Retry {
     AtOnce,
     /// After the backoff with this number, from 1.
     AfterBackoff(u32),
+    /// The message is parked for this long, and nothing else waits.
+    Parked(Duration),
 }
 
 #[derive(Debug, Default)]
@@ -47,6 +52,8 @@ struct History {
     was_reset: bool,
     /// Why it is to be dead-lettered, and how often writing the dead letter has failed.
     dead_letter: Option<(Failure, u32)>,
+    /// Why it is to be parked.
+    parking: Option<Failures>,
 }
 
 impl History {
@@ -85,11 +92,15 @@ impl Attempts {
 
     /// Records a failure, and decides which of the call's messages go together next time.
     pub fn record(&mut self, call: &FailedCall<'_>, policy: &Policy, now: Instant) -> Retry {
-        let FailedCall { unfinished, len, failure } = *call;
+        let FailedCall { unfinished, len, failure, can_park } = *call;
         let offsets = Vec::from_iter(unfinished.iter().map(|&(_, offset)| offset));
         let Some(first) = offsets.first() else { return Retry::AfterBackoff(failure.attempt) };
         let is_first_failure = !self.0.contains_key(first);
-        let retries = retries_allowed(failure, policy);
+        // Before `consume`, a message has no key yet, or the failure is not the consumer's.
+        let parks = policy.parks()
+            && failure.hook == Hook::Consume
+            && failure.error().blame() != Blame::Message;
+        let retries = if parks { Some(0) } else { retries_allowed(failure, policy) };
         let is_named = |offset| failure.names_message && failure.offset == Some(offset);
         let at_fault = offsets.iter().copied().find(|&offset| len == 1 || is_named(offset));
 
@@ -104,7 +115,12 @@ impl Attempts {
             }),
         };
         // The first failure gets a backoff before any bisection, since it is most often transient.
-        let is_bisecting = halves.is_some() && !is_first_failure && !failure.error().is_transient();
+        // A route that parks must not wait, unless it is told to or has found an outage.
+        let is_bisecting = halves.is_some()
+            && match parks {
+                true => failure.retry_after().is_none() && policy.outages.withheld().is_none(),
+                false => !is_first_failure && !failure.error().is_transient(),
+            };
         let mut backoffs = 0;
         for together in halves.unwrap_or([offsets, Vec::new()]) {
             for &offset in &together {
@@ -119,7 +135,11 @@ impl Attempts {
         if let (Some(offset), Some(retries)) = (at_fault, retries) {
             let history = self.0.entry(offset).or_default();
             history.is_alone = true;
-            if history.is_given_up(retries, failure, policy, now) {
+            if parks && can_park && policy.outages.admits_parking(failure, now) {
+                history.parking = Some(Failures { count: 1, last: failure.clone(), last_at: now });
+                return Retry::Parked(policy.parked_wait(1, failure.retry_after()));
+            }
+            if !parks && history.is_given_up(retries, failure, policy, now) {
                 let mut failure = failure.clone().naming(offset);
                 failure.attempt = history.tries;
                 history.dead_letter = Some((failure, 0));
@@ -127,6 +147,11 @@ impl Attempts {
             }
         }
         if is_bisecting { Retry::AtOnce } else { Retry::AfterBackoff(backoffs) }
+    }
+
+    /// Why this message is to be parked, if it is.
+    pub fn parking(&self, offset: i64) -> Option<Failures> {
+        self.0.get(&offset)?.parking.clone()
     }
 
     pub fn is_dead_letter(&self, offset: i64) -> bool {

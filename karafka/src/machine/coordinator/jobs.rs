@@ -28,6 +28,7 @@ impl Coordinator {
         self.follow_outages();
         self.timers.expire(now);
         self.ready.keyed().into_iter().for_each(|keyed| keyed.wake(now));
+        self.wake_parked(now);
         match self.phase {
             Phase::Active if self.position.awaits_start_offset() => self.set_up(),
             Phase::Active => {
@@ -45,6 +46,7 @@ impl Coordinator {
                 }
             }
         }
+        self.use_store();
     }
 
     /// Builds the first instance and asks it where to start. Builds more while keys wait for a lane.
@@ -59,7 +61,8 @@ impl Coordinator {
             return;
         }
         let fans_out = self.may_hand_out() && !self.recovery.collapse().is_on();
-        let waiting = if fans_out { self.ready.calls_for_any_lane() } else { 0 };
+        let calls = || self.ready.calls_for_any_lane() + self.parked.ready_keys();
+        let waiting = if fans_out { calls() } else { 0 };
         let wanted = waiting.max((self.lanes.busy() == 0).into());
         while self.lanes.initializing() < wanted
             && let Some(lane) = self.lanes.vacant()
@@ -79,41 +82,55 @@ impl Coordinator {
         }
     }
 
-    /// Whether a lane that is free may be given messages.
-    fn may_hand_out(&self) -> bool {
+    /// Whether a lane that is free may be given messages, parked or not.
+    pub(super) fn may_call(&self) -> bool {
         let is_one_at_a_time = self.recovery.collapse().is_on() || self.lanes.has_stale_calls();
-        let is_waiting = self.timers.is_on(Timer::Retry) || self.timers.is_on(Timer::Pause);
-        let is_held = is_waiting || self.is_paused || self.commits.needs_first();
-        !(is_held || is_one_at_a_time && self.lanes.calls() > 0)
+        let is_held =
+            self.timers.is_on(Timer::Pause) || self.is_paused || self.commits.needs_first();
+        !(is_held || is_one_at_a_time && self.lanes.calls() > 0) && self.store.keeps_up()
     }
 
+    /// Whether it may be given the log's next messages.
+    fn may_hand_out(&self) -> bool {
+        self.may_call() && !self.timers.is_on(Timer::Retry)
+    }
+
+    /// Parked messages and the log's take turns, so that neither starves the other.
     fn consume(&mut self, now: Instant) {
-        while self.may_hand_out()
-            && let Some((lane, runs)) = self.next_call(now)
-        {
-            self.outbox.track(Step::Handed, &runs);
-            let (work, attempt) = self.recovery.attempts().work(runs, Work::Consume);
-            self.run(Worker::Lane(lane), work, attempt);
-        }
+        while self.parked.has_turn() && self.call_with_parked()
+            || self.call(now)
+            || self.call_with_parked()
+        {}
+    }
+
+    fn call(&mut self, now: Instant) -> bool {
+        let Some((lane, runs)) = self.next_call(now) else { return false };
+        self.outbox.track(Step::Handed, &runs);
+        let (work, attempt) = self.recovery.attempts().work(runs, Work::Consume);
+        self.run(Worker::Lane(lane), work, attempt);
+        self.parked.give_turn();
+        true
     }
 
     fn next_call(&mut self, now: Instant) -> Option<(usize, Arc<[Run]>)> {
-        loop {
+        while self.may_hand_out() {
             let Self { ready, lanes, recovery, policy, timers, position, .. } = self;
-            let (lane, taken) = ready.take_call(lanes, recovery, policy, timers, now)?;
+            let (lane, mut runs) = ready.take_call(lanes, recovery, policy, timers, now)?;
             let offsets = position.offsets()?;
-            if offsets.has_all_unfinished(&taken) {
-                return Some((lane, taken.into()));
-            }
             // A message can be marked while it waits for its retry.
-            let runs = position.unfinished(&taken);
-            self.outbox.track(Step::Skipped, &Run::without(&taken, &runs));
-            ready.keyed().into_iter().for_each(|keyed| keyed.release_finished_now(lane, offsets));
+            if !offsets.has_all_unfinished(&runs) {
+                let unfinished = position.unfinished(&runs);
+                self.outbox.track(Step::Skipped, &Run::without(&runs, &unfinished));
+                ready.keyed().into_iter().for_each(|it| it.release_finished_now(lane, offsets));
+                runs = unfinished;
+            }
+            let runs = self.without_parked(lane, runs, now)?;
             if !runs.is_empty() {
                 return Some((lane, runs.into()));
             }
             self.end_recovery();
         }
+        None
     }
 
     fn prepare(&mut self) {
@@ -152,10 +169,14 @@ impl Coordinator {
     }
 
     fn run(&mut self, worker: Worker, work: Work, attempt: u32) {
-        let job = self.recovery.job(work, self.position.epoch(), attempt);
+        self.begin(worker, self.recovery.job(work, self.position.epoch(), attempt));
+    }
+
+    pub(super) fn begin(&mut self, worker: Worker, job: Job) {
         match worker {
             Worker::Lane(lane) => self.lanes.begin(lane, job.clone()),
             Worker::Preparer => self.preparer.begin(job.clone()),
+            Worker::Store => {}
         }
         self.outbox.push(Action::Run(worker, job));
     }
@@ -166,10 +187,11 @@ impl Coordinator {
         let job = match worker {
             Worker::Preparer => self.preparer.end(),
             Worker::Lane(lane) => self.end_lane_job(lane, &outcome, is_discarded),
+            Worker::Store => None,
         };
         // A job that was cancelled can block its thread, and so end much later.
         let Some(job) = job else { return };
-        let is_current = job.epoch == self.position.epoch();
+        let is_current = job.epoch.for_parked() == self.position.epoch().for_parked();
         // A seek gives up what is unfinished, which a call that was cut short cannot have meant.
         let may_seek = is_current && !matches!(outcome, Outcome::Stopped) && !is_discarded;
         if !job.work.messages().is_empty() {
@@ -180,7 +202,10 @@ impl Coordinator {
         }
         match worker {
             Worker::Preparer if is_current => self.preparer_ended(&job, &verdicts, outcome, now),
-            Worker::Preparer => {}
+            Worker::Preparer | Worker::Store => {}
+            Worker::Lane(lane) if job.epoch.is_for_parked() => {
+                self.parked_call_ended(lane, &job, outcome, now)
+            }
             Worker::Lane(lane) => self.lane_job_ended(lane, &job, outcome, now),
         }
         if let Some(duration) = requests.pause {
@@ -244,9 +269,12 @@ impl Coordinator {
     /// Finishes the messages of a lane's call that have expired since they passed the filters, and
     /// that the consumer will therefore not see.
     pub fn expired(&mut self, lane: usize, epoch: Epoch, runs: &[Run]) {
-        if epoch == self.position.epoch() {
+        if epoch == self.position.epoch() || epoch.is_for_parked() {
             let count = count_messages(runs);
-            self.finish(runs);
+            match epoch.is_for_parked() {
+                true => runs.iter().for_each(|run| self.mark(epoch, run.first_offset())),
+                false => self.finish(runs),
+            }
             self.lanes[lane].count_expired(count);
             self.outbox.report(|partition| Event::Filtered { partition, count });
         }
@@ -327,8 +355,9 @@ impl Coordinator {
             }
             (_, Outcome::Failed(failure)) => {
                 self.lanes[lane].take_back(runs);
-                let call =
-                    FailedCall { unfinished: &self.ready.keys_of(lane, &again), len, failure };
+                let (unfinished, can_park) =
+                    (&self.ready.keys_of(lane, &again), self.parked.has_room());
+                let call = FailedCall { unfinished, len, failure, can_park };
                 retry = Some(self.recovery.attempts_mut().record(&call, &self.policy, now));
             }
             // After the stop signal nothing is handed out again, so the lane keeps its messages
@@ -347,7 +376,7 @@ impl Coordinator {
         new > 0
     }
 
-    fn finish(&mut self, runs: &[Run]) {
+    pub(super) fn finish(&mut self, runs: &[Run]) {
         if let Some(offsets) = self.position.offsets_in(self.position.epoch()) {
             offsets.finish_all(runs);
         }
@@ -385,14 +414,20 @@ impl Coordinator {
     }
 
     /// Reports a failure, and gives the wait before the retry, if one is wanted and will come.
-    fn report_failure(&mut self, failure: Failure, retry: Retry, now: Instant) -> Option<Wait> {
+    pub(super) fn report_failure(
+        &mut self,
+        failure: Failure,
+        retry: Retry,
+        now: Instant,
+    ) -> Option<Wait> {
         if failure.hook != Hook::DeadLetter {
             self.policy.outages.failed(now);
         }
         let retry = if self.phase == Phase::Active { retry } else { Retry::Never };
         let wait = self.recovery.wait_for(retry, &failure);
         self.progress.failed(&failure);
-        let retry_in = wait.map(|wait| wait.whole);
+        let retry_in =
+            if let Retry::Parked(wait) = retry { Some(wait) } else { wait.map(|it| it.whole) };
         self.outbox.report(|partition| Event::Failed { partition, failure, retry_in });
         wait
     }

@@ -227,6 +227,15 @@ impl KeyQueues {
         }
     }
 
+    /// Stops or resumes handing out a key, with no time set.
+    pub fn set_waits(&mut self, id: KeyId, waits: bool) {
+        self.change(id, |key| key.waits = waits);
+    }
+
+    pub fn is_in_call(&self, id: KeyId) -> bool {
+        self.keys.get(&id.0).is_some_and(|key| key.owner.is_some())
+    }
+
     pub fn cut_waits_short(&mut self) {
         self.waiting = self.waiting.iter().map(|&(_, id, least)| (least, id, least)).collect();
     }

@@ -193,7 +193,9 @@ impl Lanes {
         let lane = &mut self.lanes[index];
         if let Work::Consume(runs) = &job.work {
             lane.awaits_eof = true;
-            lane.held.extend(runs.iter().flat_map(Run::offset_ranges));
+            if !job.epoch.is_for_parked() {
+                lane.held.extend(runs.iter().flat_map(Run::offset_ranges));
+            }
         }
         (lane.job, lane.counted) = (Some(job), 0);
     }

@@ -1,7 +1,8 @@
 //! One assigned partition: what runs next, what is finished, and what may be committed.
 //!
 //! [`Coordinator`] only connects its parts, each of which keeps its fields private. This file has
-//! its inputs, `jobs` begins and ends the users' calls, and `status` answers questions about it.
+//! its inputs, `jobs` begins and ends the users' calls, `parking` does what `#[retry_later]` adds,
+//! and `status` answers questions about it.
 
 mod attempts;
 mod bisection;
@@ -12,6 +13,8 @@ mod keyed;
 mod lanes;
 mod offsets;
 mod outbox;
+mod parked;
+mod parking;
 mod position;
 mod preparer;
 mod progress;
@@ -20,6 +23,7 @@ mod ranges;
 mod ready;
 mod recovery;
 mod status;
+mod store;
 #[cfg(test)]
 mod tests;
 mod timers;
@@ -33,17 +37,19 @@ use self::commits::Commits;
 use self::lanes::{Instance, Lanes};
 use self::offsets::OffsetTracker;
 use self::outbox::Outbox;
+use self::parked::Parked;
 use self::position::Position;
 use self::preparer::Preparer;
 use self::progress::Progress;
 use self::ready::Ready;
 use self::recovery::Recovery;
+use self::store::Store;
 use self::timers::{Timer, Timers};
 use super::{
     Action, Commit, Epoch, FetchId, KeyId, Order, Policy, StaleEpoch, Target, TxnOffsets, Worker,
 };
 use crate::chunk::Run;
-use crate::event::{Closed, Event, PartitionId};
+use crate::event::{Closed, Event, Hook, PartitionId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Phase {
@@ -70,6 +76,8 @@ pub(crate) struct Coordinator {
     ready: Ready,
     lanes: Lanes,
     recovery: Recovery,
+    parked: Parked,
+    store: Store,
     timers: Timers,
     progress: Progress,
     outbox: Outbox,
@@ -90,6 +98,8 @@ impl Coordinator {
             ready: Ready::new(&policy, now),
             lanes: Lanes::up_to(policy.lanes()),
             recovery: Recovery::new(&policy, seed),
+            parked: Parked::default(),
+            store: Store::new(&policy),
             timers,
             progress: Progress::new(now),
             outbox: Outbox::new(id, policy.reports_batches),
@@ -103,7 +113,8 @@ impl Coordinator {
 
     pub fn next_wake(&self) -> Option<Instant> {
         let wakes = self.timers.next().into_iter().chain(self.ready.next_wake());
-        wakes.min().filter(|_| self.phase == Phase::Active)
+        let wakes = wakes.chain(self.parked.next_wake()).filter(|_| self.phase == Phase::Active);
+        wakes.chain(self.store.next_wake()).min()
     }
 
     /// Takes the group's commit at the time of the assignment.
@@ -196,6 +207,7 @@ impl Coordinator {
         self.ready.clear(&self.policy);
         self.lanes.end_epoch();
         self.recovery.end_epoch();
+        self.parked.drop_payloads();
         self.outbox.abandon_batches();
         self.timers.stop(&[Timer::Prepare, Timer::Filter]);
         if let Some(commit_point) = self.position.commit_point() {
@@ -204,6 +216,7 @@ impl Coordinator {
     }
 
     pub fn mark(&mut self, epoch: Epoch, offset: i64) {
+        self.mark_parked(epoch, offset, false);
         if let Some(offsets) = self.position.offsets_in(epoch) {
             offsets.finish(offset..offset + 1);
             self.lanes.marked(offset);
@@ -211,6 +224,7 @@ impl Coordinator {
     }
 
     pub fn mark_through(&mut self, lane: usize, epoch: Epoch, offset: i64) {
+        self.mark_parked(epoch, offset, true);
         if let Some(offsets) = self.position.offsets_in(epoch) {
             self.lanes[lane].release_through(offset).for_each(|range| offsets.finish(range));
         }
@@ -330,6 +344,7 @@ impl Coordinator {
             Order::RetryNow => {
                 self.timers.stop(&[Timer::Setup, Timer::Prepare, Timer::Retry]);
                 self.ready.keyed().into_iter().for_each(|keyed| keyed.end_waits());
+                self.parked.end_waits();
             }
         }
         self.wake(now);
@@ -347,6 +362,9 @@ impl Coordinator {
     pub fn close(&mut self, reason: Closed, now: Instant) {
         if self.closing().is_none() || reason == Closed::Lost {
             self.phase = Phase::Closing(reason);
+            if reason == Closed::Lost {
+                self.store.give_up();
+            }
             self.preparer.stop_waiting_for_window();
         }
         self.wake(now);
@@ -358,9 +376,11 @@ impl Coordinator {
         let had_jobs = self.has_jobs();
         let lanes = (0..self.lanes.len())
             .filter_map(|lane| Some((Worker::Lane(lane), self.lanes.end(lane, Instance::Closed)?)));
-        for (worker, job) in lanes.chain(self.preparer.end().map(|job| (Worker::Preparer, job))) {
+        let jobs = lanes.chain(self.preparer.end().map(|job| (Worker::Preparer, job)));
+        let store = self.store.cancel().then_some((Worker::Store, Hook::Parking));
+        for (worker, hook) in jobs.map(|(worker, job)| (worker, job.work.hook())).chain(store) {
             self.outbox.push(Action::Cancel(worker));
-            self.outbox.report(|partition| Event::Cancelled { partition, hook: job.work.hook() });
+            self.outbox.report(|partition| Event::Cancelled { partition, hook });
         }
         self.outbox.abandon_batches();
         had_jobs
@@ -376,7 +396,7 @@ impl Coordinator {
     }
 
     pub fn has_jobs(&self) -> bool {
-        self.lanes.busy() > 0 || self.preparer.job().is_some()
+        self.lanes.busy() > 0 || self.preparer.job().is_some() || self.store.has_work()
     }
 
     fn queued(&self) -> usize {

@@ -118,6 +118,16 @@ impl Position {
         (self.is_at_end, self.is_end_announced) = (true, false);
     }
 
+    /// The offset below which no message can still come to a lane, before a seek. At the end of a
+    /// log that is all finished there is none, which matters where the log has become shorter.
+    pub fn handled_below(&self) -> i64 {
+        match self.offsets().filter(|_| self.is_reading()) {
+            Some(offsets) if self.is_at_end && !offsets.has_unfinished() => i64::MAX,
+            Some(offsets) => offsets.commit_point(),
+            None => 0,
+        }
+    }
+
     #[cfg(feature = "testing")]
     pub fn is_at_end(&self) -> bool {
         self.is_at_end

@@ -119,7 +119,8 @@ impl Preparer {
             return Retry::AfterBackoff(failure.attempt);
         }
         failure.attempt = self.attempts.attempt(&[message]);
-        let call = FailedCall { unfinished: &[(KeyId::default(), offset)], len: 1, failure };
+        let unfinished = &[(KeyId::default(), offset)];
+        let call = FailedCall { unfinished, len: 1, failure, can_park: false };
         self.attempts.record(&call, policy, now)
     }
 

@@ -67,7 +67,7 @@ impl Recovery {
 
     pub fn wait_for(&mut self, retry: Retry, failure: &Failure) -> Option<Wait> {
         match retry {
-            Retry::Never => None,
+            Retry::Never | Retry::Parked(_) => None,
             Retry::AtOnce => Some(Duration::ZERO.into()),
             Retry::AfterBackoff(number) => Some(self.backoff.after(failure, number)),
         }

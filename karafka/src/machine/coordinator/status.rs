@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use super::lanes::Lane;
 use super::offsets::OffsetTracker;
 use super::outbox::Totals;
+use super::parking::ParkedStats;
 use super::queue::count_messages;
 use super::timers::Timer;
 use super::{Coordinator, Phase};
@@ -24,6 +25,8 @@ pub(crate) struct PartitionStats {
     /// For how long and why, once it has had work and no progress for `stall_after`, or waits out
     /// an outage.
     pub stall: Option<(Duration, String)>,
+    /// Only on a route with `#[retry_later]`.
+    pub parked: Option<ParkedStats>,
 }
 
 impl Coordinator {
@@ -45,11 +48,12 @@ impl Coordinator {
         }
     }
 
-    /// Whether marks have moved the window on, so that [`wake`](Self::wake) is due. Marks are too
-    /// frequent to begin jobs by themselves.
-    pub fn window_has_opened(&self) -> bool {
+    /// Whether marks have moved the window on or finished a parked message, so that
+    /// [`wake`](Self::wake) is due. Marks are too frequent to begin jobs by themselves.
+    pub fn marks_need_wake(&self) -> bool {
         let is_inside = |run: &Run| run.first_offset() < self.position.window_end(&self.policy);
         self.preparer.waits_for_window() && self.preparer.queue().front().is_some_and(is_inside)
+            || self.store.can_write()
     }
 
     /// Whether the log is known to reach `offset`.
@@ -116,7 +120,9 @@ impl Coordinator {
         let activity = self.progress.take_activity(offset, self.outbox.totals().consumed);
         // Other lanes count only while the first unfinished message waits for one of them, or they
         // would hide a key that is stuck.
+        let has_unfinished = self.position.offsets().is_some_and(OffsetTracker::has_unfinished);
         let is_working = is_marking
+            || self.parked.take_progress(has_unfinished)
             || activity.has_marked_in_transaction
             || activity.has_moved_commit_point
             || waits_for_lane && self.policy.lanes() > 1 && activity.has_consumed;
@@ -128,7 +134,6 @@ impl Coordinator {
             self.wake(now);
         }
         // Filling a buffer is progress, unless emptying it fails or leaves a message behind.
-        let has_unfinished = self.position.offsets().is_some_and(OffsetTracker::has_unfinished);
         let is_stuck =
             self.has_skipped_a_mark() || has_unfinished && self.progress.last_failure().is_some();
         let cannot_fetch = !self.position.is_reading() || fetch_problem.is_some();
@@ -175,7 +180,7 @@ impl Coordinator {
     /// What fails, if this partition has failed messages while the route withholds dead letters.
     fn outage(&self) -> Option<String> {
         let has_failed = !self.recovery.attempts().is_empty() || self.preparer.has_failures();
-        has_failed.then(|| self.policy.outages.withheld()).flatten()
+        (has_failed || self.is_parking_refused()).then(|| self.policy.outages.withheld()).flatten()
     }
 
     /// Several lanes mark out of order anyway. There, a skipped mark shows as a full window.
@@ -192,11 +197,23 @@ impl Coordinator {
         if let Some(problem) = self.commits.problem() {
             return format!("its commit keeps failing: {problem}");
         }
+        if let Some((_, problem)) = self.store.problem() {
+            return format!("parking keeps failing: {problem}");
+        }
         if let Some(failing) = self.outage() {
+            let (since, what) = match self.policy.parks() {
+                true => ("many messages were parked", "parking waits"),
+                false => ("the last dead letter", "dead letters wait"),
+            };
             return format!(
-                "nothing has succeeded since the last dead letter, so this is taken for an outage, \
-                 and further dead letters wait; {failing}"
+                "nothing has succeeded since {since}, so this is taken for an outage, and further \
+                 {what}; {failing}"
             );
+        }
+        if !self.parked.has_room() {
+            return "the index of parked messages has filled its quarter of `max_buffered`; mend \
+                    what they fail for, or raise that setting"
+                .into();
         }
         let running = self.lanes.iter().filter_map(Lane::job).chain(self.preparer.job());
         let first_offset =
@@ -222,6 +239,7 @@ impl Coordinator {
                  flush their buffers on `tick`"
                     .to_owned()
             }
+            _ if self.store.has_work() => "the parked messages are being read or written".into(),
             _ if self.commits.needs_first() => "the broker has not taken the first commit".into(),
             (.., Some(problem)) => problem.to_owned(),
             _ => "the broker has not said which offset to read".to_owned(),
@@ -243,6 +261,7 @@ impl Coordinator {
             busy_lanes: self.lanes.busy(),
             stall: (waited >= stall_after || self.outage().is_some())
                 .then(|| (waited, self.stall_cause(problem))),
+            parked: self.policy.parks().then(|| self.parked_stats(stall_after, now)),
         }
     }
 }

@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 use super::assignments::Assignments;
 use super::commits::Commits;
 use super::context::{Action, Context, Notice};
-use super::planted::{self, Planted};
 use super::protocol::{AssignmentId, GroupRequest};
 use super::stop::Deadlines;
 use crate::machine::Partition;
+use crate::machine::planted::{self, Planted};
 
 /// How long a drain waits for the check of the topics' ids.
 const LONGEST_CHECK: Duration = Duration::from_secs(2);

@@ -10,7 +10,6 @@ mod commits;
 mod context;
 mod drain;
 mod fetch;
-pub(crate) mod planted;
 pub(crate) mod protocol;
 mod queries;
 mod reconnect;

@@ -8,12 +8,12 @@ use super::assignments::Assignments;
 use super::commits::Commits;
 use super::context::{Action, Context, Notice};
 use super::drain::Drain;
-use super::planted::{self, Planted};
 use super::protocol::{
     AssignmentId, CommitFailureKind, ConnectionError, GroupRequest, GroupResponse,
 };
 use super::stop::{Deadlines, Goal};
 use crate::event::{Closed, Event, ListenerState, PartitionId};
+use crate::machine::planted::{self, Planted};
 use crate::machine::{Order, Partition};
 use crate::sync::lock;
 

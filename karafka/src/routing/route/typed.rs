@@ -118,7 +118,7 @@ impl<C: Consumer, S: Send + Sync + 'static> TypedRoute<C, S> {
             Arc::new(parts)
         });
         let mut route = karafka_rules::Route::new(&self.topic, unbound);
-        route.manual_marking = C::MANUAL_MARKING;
+        (route.manual_marking, route.checkpoints) = (C::MANUAL_MARKING, C::CHECKPOINTS);
         route.options = self.contract.map(Spec::options).unwrap_or_default();
         route.consumer.contracts.input = self.contract;
         if self.has_lanes {

@@ -90,6 +90,9 @@ impl Checker {
     pub fn drained(&self, log: &Log, stored: Option<&Commit>, was_overdue: bool) {
         let is_closed = self.lanes.iter().all(|lane| !lane.has_instance);
         assert!(is_closed || was_overdue || self.closing.is_none(), "an instance was not closed");
+        if !was_overdue {
+            self.parked.assert_finished_are_deleted();
+        }
         if self.destination.is_some() {
             return;
         }

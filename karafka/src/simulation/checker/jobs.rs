@@ -27,6 +27,7 @@ pub struct Running {
     /// Sorted, and each only once.
     keys: Vec<usize>,
     is_collapsed: bool,
+    is_parked: bool,
 }
 
 /// The failures that were certainly one message's own.
@@ -46,8 +47,9 @@ impl Checker {
         let mut keys: Vec<_> = indices.iter().map(|&index| log.messages[index].key).collect();
         keys.sort_unstable();
         keys.dedup();
-        let job = Running { hook, era: self.era, indices, keys, is_collapsed: job.is_collapsed };
-        if hook == Hook::DeadLetter {
+        let (is_collapsed, is_parked) = (job.is_collapsed, job.epoch.is_for_parked());
+        let job = Running { hook, era: self.era, indices, keys, is_collapsed, is_parked };
+        if hook == Hook::DeadLetter && !is_parked {
             self.check_dead_letter(log, offsets);
         }
         let Worker::Lane(lane) = worker else {
@@ -56,13 +58,19 @@ impl Checker {
         let Lane { has_instance, running, is_cancelled, .. } = &self.lanes[lane];
         assert!(running.is_none() && !is_cancelled, "lane {lane} is not free for {hook}");
         assert_eq!(*has_instance, hook != Hook::Initialized, "{hook} has the wrong instance");
-        if !offsets.is_empty() {
+        if is_parked {
             self.check_call(log, &job, offsets, now);
+            self.began_with_parked(log, lane, hook, offsets, now);
+        } else if !offsets.is_empty() {
+            self.check_call(log, &job, offsets, now);
+            if self.policy.parks() {
+                self.check_not_parked(log, offsets);
+            }
             for &index in &job.indices {
-                self.messages.hand(log, index, lane, job.is_collapsed);
+                self.messages.hand(log, index, lane, is_collapsed && !self.policy.parks());
             }
         }
-        if hook == Hook::Consume {
+        if hook == Hook::Consume && !is_parked {
             self.lanes[lane].held.extend(&job.indices);
         }
         self.lanes[lane].running = Some(job);
@@ -100,6 +108,7 @@ impl Checker {
     pub fn cancelled(&mut self, worker: Worker) {
         match worker {
             Worker::Preparer => self.preparing = None,
+            Worker::Store => {}
             Worker::Lane(lane) => {
                 let Lane { has_instance, running, is_cancelled, .. } = &mut self.lanes[lane];
                 (*has_instance, *running, *is_cancelled) = (false, None, true);
@@ -110,10 +119,15 @@ impl Checker {
     pub fn marked(&mut self, log: &Log, era: Era, offset: i64) {
         if era == self.era {
             self.messages.finish(log.index(offset));
+        } else if era == Era::PARKED {
+            self.parked.marked(offset, false);
         }
     }
 
     pub fn marked_through(&mut self, log: &Log, lane: usize, era: Era, offset: i64) {
+        if era == Era::PARKED {
+            return self.parked.marked(offset, true);
+        }
         self.marked(log, era, offset);
         let (held, marked) = (&mut self.lanes[lane].held, log.index(offset));
         if let Some(place) = held.iter().position(|&index| index == marked && era == self.era) {
@@ -125,11 +139,14 @@ impl Checker {
         let job = match worker {
             Worker::Preparer => self.preparing.take(),
             Worker::Lane(lane) => self.lanes[lane].running.take(),
+            Worker::Store => None,
         };
         let Some(job) = job else { return };
         let drops_instance = matches!(&ending.outcome, Outcome::Failed(failure)
             if self.policy.manual_marking || failure.is_panic() || failure.is_timeout());
-        if job.era == self.era {
+        if let (Worker::Lane(lane), true) = (worker, job.is_parked) {
+            self.parked.ended(lane, &ending.outcome);
+        } else if job.era == self.era {
             self.settle(log, worker, &job, ending, now);
         }
         if let Worker::Lane(lane) = worker {
@@ -154,7 +171,7 @@ impl Checker {
     fn settle(&mut self, log: &Log, worker: Worker, job: &Running, ending: &Ending, now: Instant) {
         for (&index, verdict) in job.indices.iter().zip(&ending.verdicts) {
             if *verdict == Verdict::Drop {
-                self.messages.drop_by_filter(index);
+                self.messages.excuse(index);
             }
         }
         let is_seeking = matches!(self.destination, Some(Destination::Seek(..)));
@@ -170,7 +187,7 @@ impl Checker {
             (Outcome::Failed(failure), _) => {
                 self.note_evidence(log, job, failure, ending.verdicts.len());
                 if let Worker::Lane(lane) = worker {
-                    if failure.error().is_transient() {
+                    if failure.error().is_transient() && !self.policy.parks() {
                         let at = now + self.policy.options.backoff;
                         self.retry_at.extend(job.indices.iter().map(|&index| (index, at)));
                     }

@@ -8,8 +8,8 @@ use crate::simulation::log::{Flaw, Log};
 pub enum State {
     Waiting,
     HeldBy(usize),
-    /// It may be committed, but asking the filter again would be no repeat.
-    Dropped,
+    /// A filter has dropped it, or it is parked. It may be committed, but need not be.
+    Excused,
     Finished,
 }
 
@@ -87,7 +87,11 @@ impl Messages {
     pub fn hand(&mut self, log: &Log, index: usize, lane: usize, in_offset_order: bool) {
         let (offset, key) = (log.messages[index].offset, self.key_of[index]);
         let state = self.states[index];
-        assert!(state == State::Waiting, "repeat: {offset} is handed out, but is {state:?}");
+        // After a seek, one that was parked comes from the log again.
+        assert!(
+            matches!(state, State::Waiting | State::Excused),
+            "repeat: {offset} is handed out, but is {state:?}"
+        );
         assert!(log.messages[index].flaw != Some(Flaw::Unwanted), "{offset} evaded the filter");
         while self.keys[key].first_due < index {
             let earlier = self.keys[key].first_due;
@@ -109,7 +113,7 @@ impl Messages {
             "order: lane {lane} gets {offset}, whose key lane {holder} holds"
         );
         (*holder, *held) = (lane, *held + 1);
-        self.states[index] = State::HeldBy(lane);
+        (self.states[index], self.first_owed) = (State::HeldBy(lane), self.first_owed.min(index));
     }
 
     pub fn take_back(&mut self, index: usize, lane: usize) {
@@ -125,8 +129,8 @@ impl Messages {
         self.set(index, State::Finished);
     }
 
-    pub fn drop_by_filter(&mut self, index: usize) {
-        self.set(index, State::Dropped);
+    pub fn excuse(&mut self, index: usize) {
+        self.set(index, State::Excused);
     }
 
     fn set(&mut self, index: usize, state: State) {

@@ -8,6 +8,7 @@ mod commits;
 mod jobs;
 mod messages;
 mod metadata;
+mod parked;
 
 use std::collections::HashMap;
 use std::time::Instant;
@@ -19,6 +20,7 @@ use self::commits::Values;
 use self::jobs::{Evidence, Lane, Running};
 use self::messages::Messages;
 pub use self::metadata::read_metadata;
+use self::parked::Parked;
 use super::log::Log;
 use crate::event::{Closed, Event};
 use crate::machine::{Commit, Order, Policy, Target};
@@ -26,6 +28,11 @@ use crate::machine::{Commit, Order, Policy, Target};
 /// Counts seeks. What a call of an earlier one does is void.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Era(u32);
+
+impl Era {
+    /// Of the calls with parked messages, which no seek concerns.
+    pub const PARKED: Self = Self(u32::MAX);
+}
 
 pub struct Checker {
     policy: Policy,
@@ -36,6 +43,7 @@ pub struct Checker {
     evidence: HashMap<i64, Evidence>,
     /// When the last transient failure of a message's call lets it be tried again, by its index.
     retry_at: HashMap<usize, Instant>,
+    parked: Parked,
     values: Values,
     batches: BatchEvents,
     /// Where the next fetch must begin, if the position is not the coordinator's to choose.
@@ -72,6 +80,7 @@ impl Checker {
             preparing: None,
             evidence: HashMap::new(),
             retry_at: HashMap::new(),
+            parked: Parked::default(),
             values: Values::new(policy, String::new()),
             batches: BatchEvents::default(),
             destination: Some(Destination::Unknown),
@@ -103,6 +112,7 @@ impl Checker {
         self.messages = Messages::starting_at(log, stored.map_or(0, |commit| commit.offset));
         let finished = metadata.finished.into_iter().flat_map(|offsets| log.indices(offsets));
         finished.for_each(|index| self.messages.finish(index));
+        self.excuse_parked(log);
         self.values = Values::new(&self.policy, metadata.value);
         true
     }
@@ -112,7 +122,7 @@ impl Checker {
     }
 
     pub fn finished_count(&self) -> usize {
-        self.messages.finished_count()
+        self.messages.finished_count() + self.parked.finished_count()
     }
 
     pub fn seek(&mut self, log: &Log, target: Target) {
@@ -139,6 +149,7 @@ impl Checker {
                     "reading starts at {offset}, not in {allowed:?}"
                 );
                 self.messages = Messages::starting_at(log, offset);
+                self.excuse_parked(log);
             }
             Some(Destination::Unknown) => panic!("reading starts before the commit is known"),
             None => {}
@@ -157,7 +168,10 @@ impl Checker {
             Order::Pause | Order::Resume => self.is_paused_by_order = order == Order::Pause,
             Order::Skip(offset) => self.marked(log, self.era, offset),
             Order::Seek(target) => self.seek(log, target),
-            Order::RetryNow => self.retry_at.clear(),
+            Order::RetryNow => {
+                self.retry_at.clear();
+                self.parked.end_waits();
+            }
         }
     }
 

@@ -14,6 +14,7 @@ use self::transactions::TxnState;
 use super::assignment_guard::AssignmentGuard;
 use super::meter::Meter;
 use super::{Membership, Route, Services};
+use crate::chunk::Source;
 use crate::consumer::SharedValues;
 use crate::event::{Closed, PartitionId};
 use crate::machine::{
@@ -40,7 +41,7 @@ pub(crate) struct Partition {
     reservation: Reservation,
     pub(super) stop: Signal,
     assignment_guard: AssignmentGuard,
-    /// Unused unless the route is transactional.
+    /// Unused unless the route is transactional, or parks messages.
     txn_state: TxnState,
     wake_listener: Box<dyn Fn() + Send + Sync>,
     state: Mutex<(PartitionState, HashMap<Worker, Task>)>,
@@ -122,6 +123,11 @@ impl Partition {
         Task { jobs, abort: self.services.runtime.spawn(work).abort_handle() }
     }
 
+    /// What its chunks are counted against.
+    pub(super) fn source(&self) -> &Arc<Source> {
+        self.reservation.source()
+    }
+
     pub fn is_owned(&self) -> bool {
         self.if_owned(|_| ()).is_some()
     }
@@ -138,7 +144,7 @@ impl Partition {
     pub(super) fn finish(&self, mark: impl FnOnce(&mut Coordinator)) {
         let mut state = lock(&self.state);
         mark(&mut state.0.coordinator);
-        if state.0.coordinator.window_has_opened() {
+        if state.0.coordinator.marks_need_wake() {
             drop(state);
             self.update(Coordinator::wake);
         }

@@ -103,17 +103,22 @@ impl Partition {
             None => now.checked_sub(TRUSTED_FOR).unwrap_or(now),
         };
         let this = Arc::downgrade(self);
+        let (kind, parks) = (self.route.policy.options.kind, self.route.policy.parks());
         let spec = ProducerSpec {
             partition: self.id.clone(),
-            kind: self.route.policy.options.kind,
+            kind,
+            is_for_store: parks || kind == RouteKind::Scheduler,
             is_for_large_records,
             is_owned: Arc::new(move || this.upgrade().is_some_and(|this| this.is_owned())),
         };
         let txn_producer =
             self.txn_state.membership.transactions.producer(spec, confirmed_since).await?;
-        let commit = self.group_commit().await?;
-        if self.update(|coordinator, now| coordinator.reconcile(commit, now)) {
-            self.txn_state.has_moved.store(true, SeqCst);
+        // The transactions that park messages leave the partition's own offset to the listener.
+        if !parks {
+            let commit = self.group_commit().await?;
+            if self.update(|coordinator, now| coordinator.reconcile(commit, now)) {
+                self.txn_state.has_moved.store(true, SeqCst);
+            }
         }
         *current = Some(CurrentProducer {
             txn_producer: txn_producer.clone(),
@@ -255,8 +260,8 @@ impl Partition {
     pub fn close_idle_producer(&self) {
         let TxnState { turn, txn_producer, membership, .. } = &self.txn_state;
         // A scheduler keeps its producer, since a new one would mean loading the store again.
-        let may_close =
-            self.is_transactional() && self.route.policy.options.kind == RouteKind::Consumer;
+        let may_close = self.route.policy.parks()
+            || self.is_transactional() && self.route.policy.options.kind == RouteKind::Consumer;
         let Some(time) = may_close.then(|| membership.transactions.idle_limit()).flatten() else {
             return;
         };

@@ -116,6 +116,16 @@ pub mod bulk_lanes {
     type Orders = super::Count;
 }
 
+#[karafka::routes(state = Arc<Progress>)]
+#[consumer_group("benchmark")]
+pub mod parking {
+    #[topic("orders")]
+    #[retry_later("10s", "1m", "10m")]
+    #[dead_letter_queue("dead-letters")]
+    #[init(super::Count::new)]
+    type Orders = super::Count;
+}
+
 fn route() -> Route<Arc<Progress>> {
     Route::with_init("orders", Count::new)
 }

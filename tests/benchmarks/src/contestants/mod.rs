@@ -2,6 +2,7 @@
 
 mod hashed_tasks;
 mod karafka_route;
+pub mod parking;
 pub mod program;
 mod rdkafka_loop;
 #[cfg(feature = "ruststream")]
@@ -62,6 +63,10 @@ pub enum Contestant {
     TwoConnections,
     /// The route with four connections
     FourConnections,
+    /// The route with `#[retry_later]`
+    RetryLater,
+    /// Such a route whose consumer fails for half of the messages
+    Parking,
     /// The route, sending each message on
     Copy,
     /// The same in transactions
@@ -98,6 +103,8 @@ impl Contestant {
             Self::Lanes => "karafka route, 100 lanes",
             Self::TwoConnections => "karafka route, 2 connections",
             Self::FourConnections => "karafka route, 4 connections",
+            Self::RetryLater => "karafka route, `#[retry_later]`",
+            Self::Parking => "karafka route, parking",
             Self::Copy => "karafka route, no transactions",
             Self::TransactionalCopy => "karafka route, transactional",
             Self::LargeTransactions => "karafka route, transactional, batches of 10,000",
@@ -153,6 +160,8 @@ impl Contestant {
             Self::BulkLanes => karafka_route::run(karafka_route::bulk_lanes::routes(), job).await,
             Self::TwoConnections => karafka_route::run(karafka_route::multiplexed(2), job).await,
             Self::FourConnections => karafka_route::run(karafka_route::multiplexed(4), job).await,
+            Self::RetryLater => karafka_route::run(karafka_route::parking::routes(), job).await,
+            Self::Parking => parking::run(job).await,
             Self::TransactionalCopy => {
                 karafka_route::run(karafka_route::transactional(RouteOptions::new()), job).await
             }

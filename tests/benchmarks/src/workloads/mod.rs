@@ -7,6 +7,7 @@ mod formats;
 mod idle;
 mod keyed;
 mod latency;
+mod parked;
 mod scale;
 mod schedules;
 mod slow;
@@ -74,6 +75,10 @@ pub enum Name {
     Check,
     /// Drain, through a proxy that adds 20 ms, with 1, 2 and 4 connections
     Connections,
+    /// Drain, with and without `#[retry_later]`
+    RetryLater,
+    /// Parking 100,000 messages, a new owner's start, and their return
+    Parked,
     /// Drain's input, copied to another topic
     Transactions,
     /// Lateness and time to load, with a million pending and 1,000 due each second
@@ -111,6 +116,8 @@ impl Name {
             Self::Connections => {
                 &[TunedFranzGo, LargeFetchFranzGo, Karafka, TwoConnections, FourConnections]
             }
+            Self::RetryLater => &[Karafka, RetryLater],
+            Self::Parked => &[Parking],
             Self::Transactions => &[Copy, TransactionalCopy, LargeTransactions],
             Self::Schedules => &[Scheduler, SchedulerOf16],
         }
@@ -160,6 +167,10 @@ impl Name {
             Self::Idle => Box::new(idle::Idle::new(broker)),
             Self::Check => Box::new(check::Check::new()?),
             Self::Connections => Box::new(Drain::new("connections", broker, messages)),
+            Self::RetryLater => Box::new(Drain::new("retry later", broker, messages)),
+            Self::Parked => {
+                Box::new(parked::Parked { broker, parked: messages.unwrap_or(100_000) })
+            }
             Self::Transactions => {
                 Box::new(transactions::Transactions(Drain::new("transactions", broker, messages)))
             }

@@ -43,6 +43,19 @@ mod table {
         type FragileLaned = crate::consumers::Marker;
     }
 
+    #[consumer_group("postponers")]
+    #[dead_letter_queue(karafka_tests::chaos::workload::DEAD_LETTERS)]
+    mod postponers {
+        #[topic("parking")]
+        #[retry_later("200ms", "3s", "1s", "1s", "1s", "1s", "1s", "1s")]
+        type Parking = crate::consumers::Marker;
+
+        #[topic("parking-laned")]
+        #[virtual_partitions(max = 4)]
+        #[retry_later("2s", "500ms", "500ms", "500ms", "500ms", "500ms", "500ms", "500ms")]
+        type ParkingLaned = crate::consumers::Marker;
+    }
+
     #[consumer_group("timers")]
     mod timers {
         #[scheduled_messages("scheduled")]
@@ -81,6 +94,9 @@ pub async fn serve(variant: Variant) -> ExitCode {
     crate::witness::install();
     if variant.plants_early_commits {
         karafka::__private::plant_early_commits();
+    }
+    if variant.plants_overtaking {
+        karafka::__private::plant_overtaking();
     }
     App::new(table::routes()).config(config(variant)).cli().await
 }

@@ -81,10 +81,12 @@ async fn work(tenure: TenureId, message: Message<'_, u64>, sum: Option<u64>) -> 
     // A slow message lets other lanes get ahead, so that commits have ranges.
     let longest = if fastrand::u8(..100) == 0 { 1200 } else { 10 };
     tokio::time::sleep(Duration::from_millis(fastrand::u64(..longest))).await;
+    let parks = Route::of(message.topic()).is_some_and(Route::parks);
     match fastrand::u16(..1000) {
         // Past the panic hook, which takes every panic for the runtime's.
         0 => std::panic::resume_unwind(Box::new("a planned panic")),
         1..5 => return Err("a planned failure".into()),
+        5..60 if parks => return Err(Error::transient("a planned refusal")),
         _ => outcome.0 = Note::Finished { tenure, offset, number },
     }
     Ok(())

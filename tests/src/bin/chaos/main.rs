@@ -29,6 +29,9 @@ struct Arguments {
     /// Makes the runtime commit one message too far, so that the run must fail.
     #[arg(long)]
     plant_early_commit: bool,
+    /// Makes the runtime hand out messages whose key is parked, so that the run must fail.
+    #[arg(long)]
+    plant_overtaking: bool,
     /// Runs one of the apps with this `chaos` program, from another build.
     #[arg(long, value_name = "PATH")]
     other_build: Option<PathBuf>,
@@ -48,7 +51,7 @@ fn main() -> ExitCode {
 }
 
 fn run(arguments: &Arguments) -> Result<ExitCode> {
-    let &Arguments { seed, duration, plant_early_commit, keep, .. } = arguments;
+    let &Arguments { seed, duration, plant_early_commit, plant_overtaking, keep, .. } = arguments;
     // The apps start in folders of their own.
     let other_build = arguments.other_build.as_ref().map(fs::canonicalize).transpose();
     let other_build = other_build.context("cannot find the program of `--other-build`")?;
@@ -61,8 +64,14 @@ fn run(arguments: &Arguments) -> Result<ExitCode> {
     fs::hard_link(env::current_exe()?, &app)
         .or_else(|_| fs::copy(env::current_exe()?, &app).map(drop))?;
 
-    let options =
-        Options { seed, duration, plants_early_commits: plant_early_commit, app, other_build };
+    let options = Options {
+        seed,
+        duration,
+        plants_early_commits: plant_early_commit,
+        plants_overtaking: plant_overtaking,
+        app,
+        other_build,
+    };
     let report = chaos::run(&options, &folder)?;
     println!("{report}");
     if report.has_passed() && !keep {

@@ -3,12 +3,14 @@
 mod commits;
 mod handling;
 mod outputs;
+mod parking;
 mod rewrites;
 mod schedules;
 mod tenures;
 #[cfg(test)]
 mod tests;
 
+pub(super) use self::parking::still_parked;
 pub(super) use self::schedules::awaited_schedule;
 use self::tenures::{Release, Tenure};
 use super::evidence::{End, Evidence, Input, Life, Strike};
@@ -65,6 +67,8 @@ pub(super) struct Tally {
     pub vanished_finished: usize,
     /// Messages that came again after such a fault, which had found them uncommitted.
     pub rewound: usize,
+    /// Messages that were parked.
+    pub parked: usize,
     /// Clean ones, to the other build and from it.
     pub handovers: [usize; 2],
 }
@@ -112,7 +116,10 @@ pub(super) fn judge(evidence: &Evidence) -> Verdict {
         let tenures = tenures.remove(&place).unwrap_or_default();
         let (finishes, sums) = (tenures::finishes(&tenures, log.len()), sums(log));
         let commits = commits_of(place);
-        let covered = commits::check(place, commits, &finishes, &sums, &mut verdict);
+        let parkings = topics.parkings.get(&place).map_or(&[][..], Vec::as_slice);
+        let coverable = parking::finished_or_parked(&finishes, parkings);
+        let mut covered = commits::check(place, commits, &coverable, &sums, &mut verdict);
+        parking::check(place, parkings, &finishes, &mut covered, &mut verdict);
         let passed = commits.iter().map(|it| it.offset as usize).max().unwrap_or(0);
         commits::check_end(place, commits, &finishes, passed, &mut verdict);
         let (tenures, from) = (&tenures, 0);
@@ -143,6 +150,9 @@ fn check_handovers<'a>(all: impl Iterator<Item = &'a Vec<Tenure<'a>>>, verdict: 
 fn check_activity(evidence: &Evidence, verdict: &mut Verdict) {
     if evidence.strikes.is_empty() {
         verdict.add(Breach::NothingHappened, "no fault hit".to_owned());
+    }
+    if evidence.topics.parkings.is_empty() {
+        verdict.add(Breach::NothingHappened, "no message was parked".to_owned());
     }
     for route in Route::ALL {
         let has_messages = match route {

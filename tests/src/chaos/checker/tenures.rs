@@ -50,9 +50,9 @@ pub(super) enum Step {
 /// When a message was finished, and in which of its partition's tenures.
 pub(super) type Finish = (Time, usize);
 
-/// What must run in order and one at a time: a key on lanes, and else the whole partition.
+/// What must run in order and one at a time: a key on lanes or with parking, and else the whole partition.
 pub(super) fn strand(place: Place, key: &str) -> &str {
-    if matches!(place.0, Route::Laned | Route::FragileLaned) { key } else { "" }
+    if matches!(place.0, Route::Laned | Route::FragileLaned) || place.0.parks() { key } else { "" }
 }
 
 /// For each offset.

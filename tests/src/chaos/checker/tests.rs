@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::{Breach, judge};
 use crate::chaos::evidence::{
-    Dispatch, End, Evidence, Input, Life, Order, Snapshot, StoredCommit, Strike,
+    Dispatch, End, Evidence, Input, Life, Order, Parking, Snapshot, StoredCommit, Strike,
 };
 use crate::chaos::journal::{Note, Time};
 use crate::chaos::plan::{Blow, Fault, Trouble};
@@ -79,6 +79,7 @@ fn run_with(owners: Vec<Owner>, commits: &[(Time, i64, &str)]) -> Evidence {
             evidence.lives.push(Owner::new(place, 0).handles(10, &[0, 1, 2]).releases(25, false).1);
         }
     }
+    evidence.topics.parkings.insert(Place(Route::ParkingLaned, 0), parked(0, 5, 15));
     evidence.lives.extend(owners.into_iter().map(|owner| owner.1));
     let output = |offset| Output { partition: 0, offset, sum: SUMS[offset as usize + 1] };
     evidence.topics.outputs = (0..3).map(output).collect();
@@ -86,6 +87,10 @@ fn run_with(owners: Vec<Owner>, commits: &[(Time, i64, &str)]) -> Evidence {
     evidence.topics.dispatches.push(Dispatch { number: 1, at: 50 });
     evidence.strikes.push(Strike { fault: Fault::App(0, Blow::Freeze), began: 12, healed: 90 });
     evidence
+}
+
+fn parked(offset: usize, from: Time, until: Time) -> Vec<Parking> {
+    [(from, true), (until, false)].map(|(at, is_parked)| Parking { at, offset, is_parked }).into()
 }
 
 fn changed(change: impl FnOnce(&mut Evidence)) -> Evidence {
@@ -109,6 +114,28 @@ fn a_sound_run_passes_and_an_idle_one_does_not() {
     let forget_releases = |life: &mut Life| life.lines.retain(|(at, _)| *at != 25);
     let unheard = changed(|it| it.lives.iter_mut().for_each(forget_releases));
     assert_finds(&unheard, &[Breach::NothingHappened]);
+}
+
+#[test]
+fn a_commit_may_pass_a_parked_message_but_its_key_may_not() {
+    let place = Place(Route::Parking, 0);
+    let run = |owners, parkings| {
+        let mut evidence = run_with(owners, &[(20, 3, "")]);
+        evidence.topics.parkings.insert(place, parkings);
+        evidence
+    };
+    let both = |until| [parked(0, 11, until), parked(2, 11, until)].concat();
+    let (first, next) = (|| Owner::new(place, 0).handles(10, &[1]), || Owner::new(place, 30));
+    assert_finds(&run(vec![first(), next().handles(40, &[0, 2])], both(41)), &[]);
+    assert_finds(&run(vec![first(), next().handles(40, &[2, 0])], both(41)), &[Breach::OutOfOrder]);
+    assert_finds(
+        &run(vec![first(), next().handles(40, &[0, 2])], parked(0, 11, 41)),
+        &[Breach::EarlyCommit, Breach::RepeatOfCommitted],
+    );
+    assert_finds(
+        &run(vec![first(), next().handles(40, &[0, 2])], both(39)),
+        &[Breach::Lost, Breach::RepeatOfCommitted],
+    );
 }
 
 #[test]
