@@ -60,15 +60,7 @@ impl<'a> Headers<'a> {
     }
 
     fn varint(&mut self) -> Option<i64> {
-        let mut zigzag = 0_u64;
-        for shift in (0..64).step_by(7) {
-            let byte = *self.wire.split_off_first()?;
-            zigzag |= u64::from(byte & 0x7f) << shift;
-            if byte & 0x80 == 0 {
-                return Some((zigzag >> 1).cast_signed() ^ -(zigzag & 1).cast_signed());
-            }
-        }
-        None
+        read_varint(&mut self.wire)
     }
 
     fn nullable_bytes(&mut self) -> Option<Option<&'a [u8]>> {
@@ -113,6 +105,19 @@ pub(crate) fn encode(headers: &[(&[u8], Option<&[u8]>)]) -> Vec<u8> {
         wire.extend_from_slice(bytes.unwrap_or_default());
     }
     wire
+}
+
+#[inline]
+pub(crate) fn read_varint(wire: &mut &[u8]) -> Option<i64> {
+    let mut zigzag = 0_u64;
+    for shift in (0..64).step_by(7) {
+        let byte = *wire.split_off_first()?;
+        zigzag |= u64::from(byte & 0x7f) << shift;
+        if byte & 0x80 == 0 {
+            return Some((zigzag >> 1).cast_signed() ^ -(zigzag & 1).cast_signed());
+        }
+    }
+    None
 }
 
 pub(crate) fn write_varint(wire: &mut Vec<u8>, value: i64) {

@@ -1,6 +1,7 @@
 //! Reads an Avro schema, and finds out which of its references needs which.
 
 use karafka_rules::Problem;
+use karafka_rules::avro::normalized;
 use serde_avro_fast::schema::SchemaMut;
 use syn::LitStr;
 
@@ -30,7 +31,10 @@ pub fn read(written: &LitStr, wish: &Wish<'_>) -> Result<Schema, Failure> {
 }
 
 fn parse<'a>(file: &File, others: impl IntoIterator<Item = &'a File>) -> Result<SchemaMut, String> {
-    let schema = SchemaMut::from_schemata(&file.text, others.into_iter().map(|it| &it.text));
+    let schema = SchemaMut::from_schemata(
+        &normalized(&file.text),
+        others.into_iter().map(|it| normalized(&it.text)),
+    );
     schema.and_then(|it| it.clone().freeze().map(|_| it)).map_err(|error| error.to_string())
 }
 

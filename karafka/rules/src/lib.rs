@@ -38,6 +38,7 @@
 //! # }
 //! ```
 
+pub mod avro;
 mod check;
 mod clashes;
 mod cluster;

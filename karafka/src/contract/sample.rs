@@ -16,7 +16,7 @@ pub struct Sample<'a> {
 }
 
 impl Sample<'_> {
-    pub(super) fn decode<F: Deserializer<T> + FromState<()>, T>(&self) -> Result<T> {
+    pub(crate) fn decode<F: Deserializer<T> + FromState<()>, T>(&self) -> Result<T> {
         const ID: SchemaId = SchemaId::Number(1);
         let format = F::from_state(&());
         format.writer_schemas().inspect(|schemas| schemas.pin(ID, self.writer));

@@ -74,7 +74,7 @@ impl Contracts {
             let stand_in = self.stand_in(part, may_stand_in).await;
             let schema = match (&stand_in, binding.schemas[usize::from(part.is_key)].value()) {
                 (Some(schema), _) | (_, Some(schema)) => schema,
-                _ => Box::pin(self.schema(&binding, spec, part)).await?,
+                _ => &Box::pin(self.schema(&binding, spec, part)).await?,
             };
             if self.registry.as_ref().is_some_and(|registry| registry.writing.id_in_header) {
                 let path = part.schema.map_or(&[][..], |schema| schema.message_path);
@@ -105,12 +105,16 @@ impl Contracts {
     }
 
     /// No failure here is the record's own, so a consumer that meets one tries again.
-    async fn schema<'a>(
+    async fn schema(
         &self,
-        binding: &'a Binding,
+        binding: &Arc<Binding>,
         spec: &Spec,
         part: &PartSpec,
-    ) -> Result<&'a Registered, ClientError> {
+    ) -> Result<Registered, ClientError> {
+        let index = usize::from(part.is_key);
+        if let Some(known) = binding.schemas[index].value() {
+            return Ok(known.clone());
+        }
         let failed = |text: String| ClientError::new(Code::FAILED, text);
         let (name, role) = (spec.name, part.role());
         let (schema, subject) = part.schema.zip(part.subject(&binding.topic)).ok_or_else(|| {
@@ -122,8 +126,14 @@ impl Contracts {
                 "the contract `{name}` needs a schema registry; set `schema_registry.url`"
             ))
         })?;
-        let located = registry.locate(&subject, schema, registry.writing.auto_register);
-        binding.schemas[usize::from(part.is_key)].get(located).await.map_err(|error| {
+        let lookup = {
+            let (registry, binding, subject) = (registry.clone(), binding.clone(), subject.clone());
+            async move {
+                let located = registry.locate(&subject, schema, registry.writing.auto_register);
+                binding.schemas[index].get(located).await.cloned()
+            }
+        };
+        registry.detached(lookup).await.map_err(|error| {
             failed(match error {
                 RegistryError::Missing => format!(
                     "the subject `{subject}` lacks the {role} schema of the contract `{name}`; run \

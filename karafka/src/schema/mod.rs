@@ -3,8 +3,15 @@
 #![cfg_attr(not(all(feature = "avro", feature = "protobuf", feature = "cli")), allow(dead_code))]
 
 mod answer;
+#[cfg(feature = "avro")]
+pub(crate) mod avro;
 mod cache;
+#[cfg(feature = "avro")]
+pub(crate) mod decimal;
+#[cfg(feature = "protobuf")]
+mod editions;
 pub(crate) mod frame;
+pub(crate) mod lookup;
 mod memo;
 mod memory;
 mod parsed;

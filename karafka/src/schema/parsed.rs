@@ -14,7 +14,7 @@ pub(crate) struct SchemaSource {
 pub(crate) struct ParsedSchema {
     pub source: SchemaSource,
     #[cfg(feature = "avro")]
-    pub avro: Option<serde_avro_fast::Schema>,
+    pub avro: Option<super::avro::AvroSchema>,
     #[cfg(feature = "protobuf")]
     pub messages: Vec<super::protobuf::MessageType>,
 }
@@ -25,7 +25,7 @@ impl SchemaSource {
         Ok(ParsedSchema {
             #[cfg(feature = "avro")]
             avro: (self.kind == Some(SchemaKind::Avro))
-                .then(|| self.avro()?.freeze().map_err(|error| error.to_string()))
+                .then(|| super::avro::AvroSchema::parse(&self))
                 .transpose()?,
             #[cfg(feature = "protobuf")]
             messages: match self.kind {
@@ -34,13 +34,6 @@ impl SchemaSource {
             },
             source: self,
         })
-    }
-
-    #[cfg(feature = "avro")]
-    pub fn avro(&self) -> Result<serde_avro_fast::schema::SchemaMut, String> {
-        let references = self.references.iter().map(|(_, text)| text);
-        serde_avro_fast::schema::SchemaMut::from_schemata(&self.text, references)
-            .map_err(|error| error.to_string())
     }
 
     /// Whether the schema has this word in quotes, as it has the names of its fields.

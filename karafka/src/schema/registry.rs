@@ -101,12 +101,19 @@ impl Registry {
     }
 
     /// Makes sure that the cache has the schema, or knows that the registry lacks it.
-    pub(super) async fn fetch(&self, id: SchemaId) -> Result<Entry> {
+    pub(super) async fn fetch(self: &Arc<Self>, id: SchemaId) -> Result<Entry> {
         let entry = lock(&self.cache).get_or_add(id);
-        match entry.get(async { self.note(self.fetch_and_parse(id).await) }).await {
-            Ok(_) | Err(RegistryError::Missing) => Ok(entry),
-            Err(error) => Err(error),
+        if entry.value().is_some() {
+            return Ok(entry);
         }
+        let this = self.clone();
+        self.detached(async move {
+            match entry.get(async { this.note(this.fetch_and_parse(id).await) }).await {
+                Ok(_) | Err(RegistryError::Missing) => Ok(entry),
+                Err(error) => Err(error),
+            }
+        })
+        .await
     }
 
     async fn fetch_and_parse(&self, id: SchemaId) -> Result<Arc<ParsedSchema>> {

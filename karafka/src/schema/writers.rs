@@ -3,8 +3,7 @@
 //! They are fetched before a batch reaches its consumer, so that decoding never waits.
 
 use std::borrow::Cow;
-use std::collections::HashSet;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
@@ -16,8 +15,10 @@ use crate::sync::lock;
 
 /// How long a registry must lack an id before the message is blamed. One of its replicas may lag.
 const PATIENCE: Duration = Duration::from_secs(10);
-/// So many messages in a row with unusable ids point at the registry, and not at the messages.
-const MANY: usize = 10;
+/// Registries count their ids up from 1 or from 100,001, so other numbers suggest a damaged message.
+const LIKELY_IDS: std::ops::Range<u32> = 1..1 << 24;
+/// How many unusable ids a route remembers.
+const MOST_BLAMED: usize = 10_000;
 
 /// What a format that reads Schema Registry framing knows, for the keys or payloads of one route.
 #[derive(Default)]
@@ -25,9 +26,8 @@ pub struct WriterSchemas {
     registry: OnceLock<Arc<Registry>>,
     /// The first ones, which are read without a lock. Any others are in the registry's cache.
     pinned: [OnceLock<(SchemaId, Arc<ParsedSchema>)>; 8],
-    /// The partitions and offsets of the messages with unusable ids since the last usable one.
-    blamed: Mutex<HashSet<(i32, i64)>>,
-    has_blamed: AtomicBool,
+    /// For each unusable id, the topic, the partition and the offset of the first message with it.
+    blamed: Mutex<HashMap<SchemaId, (String, i32, i64)>>,
     /// The Protobuf message that the route's contract names.
     pub(crate) message: OnceLock<&'static str>,
 }
@@ -93,61 +93,70 @@ impl WriterSchemas {
         is_key: bool,
     ) -> Result {
         let side = Side { runs, is_key };
-        if !self.has_blamed.load(Relaxed) && side.ids().all(|(_, id)| self.pinned(id).is_some()) {
+        if side.ids().all(|(_, id)| self.pinned(id).is_some()) {
             return Ok(());
         }
         self.registry.get_or_init(|| registry.clone());
         Box::pin(self.fetch(registry, kind, side)).await
     }
 
-    async fn fetch(&self, registry: &Registry, kind: SchemaKind, side: Side<'_>) -> Result {
+    async fn fetch(&self, registry: &Arc<Registry>, kind: SchemaKind, side: Side<'_>) -> Result {
         let partition = side.runs[0].chunk.partition();
-        let mut blamed = lock(&self.blamed).clone();
-        let (mut unusable, mut is_early) = (None, false);
-        for (offset, id) in Vec::from_iter(side.ids()) {
-            if self.pinned(id).is_none() {
-                let entry = registry.fetch(id).await.map_err(Error::transient)?;
-                is_early |= entry.missing_for().is_some_and(|duration| duration < PATIENCE);
-            }
+        let (topic, number) = (partition.topic(), partition.partition());
+        let suspect = |offset: i64, why: &Error, more: &str| {
+            let text = format!(
+                "offset {offset} of {topic}/{number} cannot be read: {why}{more}; check that \
+                 `schema_registry.url` is the producers' registry, that it has lost no schemas, \
+                 and that the route has their format"
+            );
+            registry.note(Err(RegistryError::outage(text))).map_err(Error::transient)
+        };
+        let (mut bad, mut is_early) = (None, false);
+        for (offset, id) in Vec::from_iter(side.ids().filter(|it| self.pinned(it.1).is_none())) {
+            let missing_for = registry.fetch(id).await.map_err(Error::transient)?.missing_for();
             match self.get(id, kind) {
-                Ok(schema) => {
-                    self.pin(id, &schema);
-                    blamed.clear();
-                }
+                Ok(schema) => self.pin(id, &schema),
                 Err(_) if registry.is_in_memory => {}
+                Err(why) if why.is_transient() => return Err(why),
+                Err(why) if missing_for.is_some() && is_likely(id) => {
+                    return suspect(offset, &why, "");
+                }
+                Err(why) if !self.is_only_one(id, (topic.into(), number, offset)) => {
+                    return suspect(offset, &why, ", and several messages have that id");
+                }
                 Err(why) => {
-                    blamed.insert((partition.partition(), offset));
-                    if blamed.len() >= MANY {
-                        return suspect(registry, &format!("{MANY} messages in a row"), &why);
-                    }
-                    unusable = Some(why);
+                    is_early |= missing_for.is_some_and(|duration| duration < PATIENCE);
+                    bad = Some((offset, why));
                 }
             }
         }
-        if let Some(why) = unusable {
-            let subject =
-                format!("{}-{}", partition.topic(), if side.is_key { "key" } else { "value" });
-            let has_worked = self.pinned[0].get().is_some();
-            if !has_worked
-                && registry.versions(&subject).await.map_err(Error::transient)?.is_empty()
-            {
-                return suspect(registry, "all messages so far", &why);
-            }
-            if is_early {
-                let text = format!("{why}; it is asked again, since it may lag");
-                return Err(Error::retry_after(PATIENCE / 4, text));
-            }
+        let Some((offset, why)) = bad else { return Ok(()) };
+        let subject = format!("{topic}-{}", if side.is_key { "key" } else { "value" });
+        let has_worked = self.pinned[0].get().is_some();
+        if !has_worked && registry.versions(&subject).await.map_err(Error::transient)?.is_empty() {
+            return suspect(offset, &why, ", and the topic has no subject");
         }
-        self.has_blamed.store(!blamed.is_empty(), Relaxed);
-        *lock(&self.blamed) = blamed;
+        if is_early {
+            let text = format!("{why}; it is asked again, since it may lag");
+            return Err(Error::retry_after(PATIENCE / 4, text));
+        }
         Ok(())
+    }
+
+    /// Whether no other message is known to have this unusable id.
+    fn is_only_one(&self, id: SchemaId, message: (String, i32, i64)) -> bool {
+        let mut blamed = lock(&self.blamed);
+        if blamed.len() >= MOST_BLAMED {
+            blamed.clear();
+        }
+        *blamed.entry(id).or_insert_with(|| message.clone()) == message
     }
 }
 
-fn suspect(registry: &Registry, which: &str, why: &Error) -> Result {
-    let text = format!(
-        "the schema ids of {which} are of no use ({why}); check that `schema_registry.url` is the \
-         producers' registry, and that the route has their format"
-    );
-    registry.note(Err(RegistryError::outage(text))).map_err(Error::transient)
+/// Whether some registry may well have given it out.
+fn is_likely(id: SchemaId) -> bool {
+    match id {
+        SchemaId::Number(number) => LIKELY_IDS.contains(&number),
+        SchemaId::Guid(_) => true,
+    }
 }

@@ -16,6 +16,7 @@ use crate::event::{Cause, Failure, PartitionId};
 use crate::format::Undecodable;
 use crate::machine::{Job, Outcome};
 use crate::producer::TransactionError;
+use crate::schema::lookup;
 use crate::text::panic_message;
 
 /// Runs `call` in its span, and makes a failure of a panic.
@@ -43,9 +44,16 @@ pub(super) async fn within<T>(
     let Some(limit) = timeout else {
         return Ok(call.await);
     };
-    tokio::time::timeout(limit, call).await.map_err(|_| {
-        let error = format!("timed out after {}", karafka_rules::format_duration(limit));
-        failure(job, Cause::Timeout, error.into())
+    let call = std::pin::pin!(tokio::time::timeout(limit, call));
+    let (result, has_waited) = lookup::watching(call).await;
+    result.map_err(|_| {
+        let text = format!("timed out after {}", karafka_rules::format_duration(limit));
+        // The registry's time must not count against a message.
+        let error = match has_waited {
+            true => Error::transient(format!("{text}, having waited for the schema registry")),
+            false => text.into(),
+        };
+        failure(job, Cause::Timeout, error)
     })
 }
 

@@ -38,13 +38,21 @@ mod with_contracts {
     #[produces(Customers, Parcels, Refunds)]
     #[dead_letter_queue("orders.dlq")]
     #[karafka::consumer]
-    struct Ship;
+    pub struct Ship;
 
     impl Consumer for Ship {
         async fn consume(&mut self, _: &Batch, _: &Ctx) -> karafka::Result {
             Ok(())
         }
     }
+}
+
+/// The table of `OPERATED_TABLE=labels`.
+#[karafka::routes]
+#[consumer_group("sales")]
+mod with_labels {
+    #[topic(contract = crate::contracts::Parcels)]
+    type Ship = crate::with_contracts::Ship;
 }
 
 /// An app that only produces, with a type for each format that does not fit its schema.
@@ -172,6 +180,7 @@ async fn main() -> ExitCode {
         Ok("patterns") => patterns::routes(),
         Ok("estate") => estate::routes(),
         Ok("contracts") => with_contracts::routes(),
+        Ok("labels") => with_labels::routes(),
         Ok("misfits") => return with_misfits().cli().await,
         _ => table::routes(),
     };

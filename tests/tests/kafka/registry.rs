@@ -89,12 +89,75 @@ fn an_emptied_registry_dead_letters_nothing() {
 }
 
 #[test]
-fn many_unknown_ids_in_a_row_are_an_outage() {
-    let reading = customers(&Registry::shared().url(), 1);
-    reading.scene.topic.write(vec![framed(2_000_000_001, b"\x02a"); 10]);
-    let member = reading.start();
-    member.wait_for_ill_health(RegistryDown, "10 messages in a row");
-    throughout(A_WHILE, || assert_eq!(reading.errors(), [""; 0]));
+fn a_restored_registry_that_lacks_an_id_dead_letters_nothing() {
+    let customer_schema =
+        serde_json::json!({ "schema": include_str!("../../schemas/customer.avsc") });
+    for (id, count, cause) in [
+        (9_000_000, 1, "has no schema 9000000"),
+        (2_000_000_001, 2, "several messages have that id"),
+    ] {
+        let gateway = Gateway::start();
+        let reading = customers(&gateway.url(), 1);
+        let known = reading.scene.topic.read(0).remove(0);
+        reading.scene.topic.write((0..count).flat_map(|_| [framed(id, b"\x02a"), known.clone()]));
+        let member = reading.start();
+        member.wait_for_ill_health(RegistryDown, cause);
+        throughout(A_WHILE, || assert_eq!(reading.errors(), [""; 0]));
+
+        let answer = customer_schema.to_string();
+        gateway.set_rule(move |_, _| Reply::With(200, answer.clone()));
+
+        reading.wait_for(one(1 + 2 * count));
+        member.wait_for_good_health();
+        assert_eq!(reading.errors(), [""; 0]);
+    }
+}
+
+#[karafka::routes]
+#[consumer_group("billing")]
+mod forwarding {
+    use super::*;
+
+    #[topic("orders")]
+    #[timeout("1s")]
+    #[retry(backoff = "100ms", max_backoff = "200ms")]
+    #[dead_letter_queue("customers", max_retries = 1)]
+    #[karafka::consumer]
+    struct Forward;
+
+    impl Consumer for Forward {
+        async fn consume(&mut self, _: &Batch, ctx: &Ctx) -> karafka::Result {
+            ctx.producer().send(Customers::record(&customer("a"))).await?;
+            Ok(())
+        }
+    }
+}
+
+#[test]
+fn a_send_that_waits_for_the_registry_past_the_routes_timeout_dead_letters_nothing() {
+    let (gateway, input) = (Gateway::start(), crate::support::Scene::new(1));
+    gateway.set_rule(|_, _| Reply::Silence);
+    // Its topic gets the dead letters too, and it holds one customer already.
+    let output = customers(&Registry::shared().url(), 1);
+    let config = input.config().rename_contract("customers", output.scene.topic.name());
+    let config = config.schema_registry(gateway.url()).schema_registry_option("timeout", "4s");
+    input.topic.produce(0, 1);
+    let app = Member::start(App::new(forwarding::routes()).config(config));
+
+    app.wait_for_ill_health(RegistryDown, "no answer within 4s");
+    let failures = app.wait_for_failures(2);
+    assert!(failures.iter().all(|it| it.error().is_transient()), "{failures:?}");
+    assert!(failures.iter().all(|it| it.to_string().contains("schema registry")), "{failures:?}");
+
+    // An answer that takes longer than the route's timeout is kept for the next attempt.
+    gateway.set_rule(|_, _| {
+        std::thread::sleep(millis(1500));
+        Reply::Forward
+    });
+    input.wait_for_no_lag_on(0);
+    let records = output.scene.topic.read(0);
+    let is_customer = |it: &RawRecord| it.payload == records[0].payload;
+    assert!(records.len() > 1 && records.iter().all(is_customer), "{records:?}");
 }
 
 #[test]

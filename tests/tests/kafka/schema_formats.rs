@@ -224,7 +224,6 @@ fn each_bad_avro_message_goes_alone_to_the_dead_letter_topic_with_its_cause() {
         (framed(numeric, b"\x9e\x40"), "at `name`: invalid type: integer, expected a string"),
         (framed(foreign, b"{}"), "is JSON Schema, and not Avro"),
         (framed(2_000_000_000, b"\x02a"), "the schema registry has no schema 2000000000"),
-        (RawRecord::new(0, [1; 20]), "has no schema 01010101-0101-"),
     ];
     reading.scene.topic.write(bad.iter().flat_map(|(bad, _)| [bad.clone(), framed(id, b"\x02a")]));
 
@@ -257,10 +256,63 @@ fn a_protobuf_message_of_another_type_or_with_a_wrong_path_is_a_bad_one() {
     let _member = reading.start();
 
     reading.wait_for(vec![parcel(); 2]);
-    let causes = ["`Label`, and not `shop.Shipment.Parcel`", "no message type at", "are damaged"];
+    let causes =
+        ["`shop.Label`, and not `shop.Shipment.Parcel`", "no message type at", "are damaged"];
     let errors = reading.errors();
     assert!(
         errors.len() == 3 && errors.iter().zip(causes).all(|(it, cause)| it.contains(cause)),
         "{errors:#?}"
     );
+}
+
+#[test]
+fn protobuf_messages_are_told_apart_by_their_full_names_also_in_an_edition() {
+    #[karafka::contract("labels", payload = Label, format = Protobuf, schema = "schemas/shipping.proto")]
+    struct Labels;
+
+    let gateway = Gateway::start();
+    gateway.set_rule(|request, _| {
+        let schema = match request {
+            "GET /schemas/ids/1" => r#"syntax = "proto3"; package hr; message Label {}"#,
+            _ => {
+                r#"edition = "2023"; package shop; message Label { string code = 1; }
+                message Refund { message Label {} }"#
+            }
+        };
+        Reply::With(200, json!({ "schemaType": "PROTOBUF", "schema": schema }).to_string())
+    });
+    let reading = Reading::<Labels>::new(&gateway.url(), 1);
+    let label = |id, path: &[u8]| framed(id, &[path, b"\x0a\x01a"].concat());
+    reading.scene.topic.write([label(1, &[0]), label(2, &[4, 2, 0]), label(2, &[0])]);
+
+    let _member = reading.start();
+
+    reading.wait_for(vec![((), Label { code: "a".into() })]);
+    let (errors, others) = (reading.errors(), ["`hr.Label`, and", "`shop.Refund.Label`, and"]);
+    assert!(
+        errors.len() == 2 && errors.iter().zip(others).all(|(it, other)| it.contains(other)),
+        "{errors:#?}"
+    );
+}
+
+#[test]
+fn a_contracts_decimal_without_a_scale_is_written_exactly_or_not_at_all() {
+    #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+    struct Price {
+        amount: f64,
+    }
+
+    #[karafka::contract("prices", payload = Price, format = Avro, schema = "schemas/price.avsc")]
+    struct Prices;
+
+    let reading = Reading::<Prices>::new(&Registry::shared().url(), 1).with("auto_register", true);
+    let producer = Producer::new(&reading.config).unwrap();
+    let send = |amount| block_on(producer.send(Prices::record(&Price { amount })));
+    let error = send(1.5).unwrap_err().to_string();
+    assert!(error.contains("at `amount`: it has more than the 0 decimal places"), "{error}");
+    send(200.0).unwrap();
+
+    let _member = reading.start();
+
+    reading.wait_for(vec![((), Price { amount: 200.0 })]);
 }

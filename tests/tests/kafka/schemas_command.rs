@@ -1,6 +1,6 @@
 //! `schemas plan` and `apply`, and contracts in the other commands.
 
-use karafka_tests::{Broker, HeldPort, Registry};
+use karafka_tests::{Broker, Gateway, HeldPort, Registry, Reply};
 use serde_json::{Value, json};
 
 use crate::support::{Operator, column};
@@ -75,6 +75,34 @@ fn an_incompatible_change_and_an_unreadable_version_are_refused() {
     );
     let plan = operator.json(&["schemas", "plan", "--topic", &operator.name("refunds")]);
     assert_eq!(column(&plan["subjects"], "/state"), json!(["new"]));
+}
+
+#[test]
+fn a_version_that_does_not_parse_is_refused() {
+    let gateway = Gateway::start();
+    gateway.set_rule(|request, _| match request.split_once("orders-value") {
+        Some((_, "/versions")) => Reply::With(200, "[1]".into()),
+        Some((_, "/versions/1")) => {
+            Reply::With(200, json!({ "schema": "\"Nothing\"" }).to_string())
+        }
+        _ => Reply::Forward,
+    });
+    let operator = Operator::of_contracts("contracts", &Broker::shared().address(), &gateway.url());
+    assert_refuses(&operator, &["cannot read version 1: it does not parse: ", "\n1 problem."]);
+}
+
+#[test]
+fn a_protobuf_version_needs_the_contracts_message_by_its_full_name() {
+    let (operator, registry) = (operator("labels"), Registry::shared());
+    let label = "message Label { string code = 1; }";
+    let other = "message Other { message Label { double code = 1; } }";
+    for text in [format!("package shop; {other} {label}"), format!("package hr; {label}")] {
+        let text = format!("syntax = \"proto3\"; {text}");
+        registry.register(&operator.name("parcels-key"), "PROTOBUF", &text);
+    }
+    let problems =
+        ["`Label` cannot read version 2: it has no message `shop.Label`", "\n1 problem."];
+    assert_refuses(&operator, &problems);
 }
 
 #[test]

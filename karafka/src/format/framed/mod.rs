@@ -3,8 +3,6 @@
 #[cfg(feature = "avro")]
 mod avro;
 mod json_schema;
-#[cfg(feature = "avro")]
-mod lenient;
 #[cfg(feature = "protobuf")]
 mod protobuf;
 

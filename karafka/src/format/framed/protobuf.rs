@@ -5,6 +5,7 @@ use prost::Message;
 use super::{fetches_schemas, frame, framed, prefix};
 use crate::error::Result;
 use crate::format::{BorrowedRaw, Deserializer, IS_NULL, Raw, Serializer, Target};
+use crate::schema::protobuf::MessageType;
 use crate::schema::{ParsedSchema, SchemaKind, WriterSchemas};
 
 /// Protocol Buffers in Schema Registry framing, for `prost` types. It needs the cargo feature
@@ -69,17 +70,19 @@ fn decode<T: Message + Default>(
 #[inline]
 fn check_type(writer: &ParsedSchema, path: &[u8], named: Option<&str>, rust: &str) -> Result {
     let expected = named.unwrap_or(rust);
-    let is_expected = |name: &str| {
-        expected
-            .strip_suffix(name)
-            .is_some_and(|rest| rest.is_empty() || rest.ends_with(['.', ':']))
+    let is_expected = |it: &MessageType| match named {
+        Some(full_name) => it.full_name == full_name,
+        None => {
+            (rust.strip_suffix(&it.name)).is_some_and(|rest| rest.is_empty() || rest.ends_with(':'))
+        }
     };
-    let selected = || writer.messages.iter().filter(|it| it.path == path).map(|it| &it.name);
-    if selected().any(|name| is_expected(name)) {
+    let selected = || writer.messages.iter().filter(|it| it.path == path);
+    if selected().any(is_expected) {
         return Ok(());
     }
-    let other = selected().next().ok_or("its schema has no message type at its indexes")?;
-    match named.is_some() || writer.messages.iter().any(|it| is_expected(&it.name)) {
+    let other =
+        &selected().next().ok_or("its schema has no message type at its indexes")?.full_name;
+    match named.is_some() || writer.messages.iter().any(is_expected) {
         true => Err(format!("it is a message of the type `{other}`, and not `{expected}`").into()),
         false => Ok(()),
     }

@@ -4,6 +4,7 @@ use serde_avro_fast::schema::{LogicalType, RegularType, SchemaKey, SchemaMut};
 
 use super::{Choices, Place, TEXTS};
 use crate::header::write_varint;
+use crate::schema::avro::is_invalid_decimal;
 
 pub(super) fn sample(schema: &SchemaMut, choices: &mut Choices) -> Vec<u8> {
     let mut writer = Writer { schema, choices, bytes: Vec::new() };
@@ -29,9 +30,15 @@ impl<'a> Writer<'a> {
             (RegularType::Float, _) => self.bytes.extend(1_f32.to_le_bytes()),
             (RegularType::Double, _) => self.bytes.extend(1_f64.to_le_bytes()),
             (RegularType::Bytes, Some(LogicalType::BigDecimal)) => self.sized(&[2, 1, 0]),
+            // A `String` refuses this, which it should: it would get the bytes, and not the number.
+            (RegularType::Bytes, _) if is_invalid_decimal(&schema[key]) => self.sized(&[0xff]),
             (RegularType::Bytes, _) => self.sized(&[1]),
             (RegularType::String, Some(LogicalType::Uuid)) => self.sized(TEXTS[1].as_bytes()),
             (RegularType::String, _) => self.sized(self.choices.text(place.field).as_bytes()),
+            // Its last place is not zero, so that an integer type refuses a fraction.
+            (RegularType::Fixed(fixed), Some(LogicalType::Decimal(_))) => {
+                self.bytes.extend((0..fixed.size.min(1 << 20)).rev().map(|it| u8::from(it == 0)));
+            }
             (RegularType::Fixed(fixed), _) => self.bytes.extend(vec![0; fixed.size.min(1 << 20)]),
             (RegularType::Enum(it), _) => {
                 let symbol = self.choices.pick(it.symbols.len(), place.within);

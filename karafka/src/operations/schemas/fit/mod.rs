@@ -119,20 +119,23 @@ pub fn own(part: &PartSpec, target: &Target, schema: &Schema, is_written: bool) 
 type Attempt<'a> = &'a dyn Fn(&Sample<'_>) -> crate::Result<Option<Vec<u8>>>;
 
 fn try_samples(part: &PartSpec, writer: SchemaSource, attempt: Attempt<'_>) -> Vec<Finding> {
-    let checked = writer.parse().map(Arc::new).and_then(|writer| match writer.source.kind {
+    let writer = match writer.parse() {
+        Ok(writer) => Arc::new(writer),
+        // A partition would wait at the first message that was written with it.
+        Err(why) => return vec![Finding::Misfit(format!("it does not parse: {why}"))],
+    };
+    let checked = match writer.source.kind {
         #[cfg(feature = "avro")]
-        Some(SchemaKind::Avro) => {
-            let schema = writer.source.avro()?;
-            Ok(in_rounds(part, &writer, attempt, |it| avro::sample(&schema, it), |_| None))
+        _ if let Some(schema) = &writer.avro => {
+            Ok(in_rounds(part, &writer, attempt, |it| avro::sample(&schema.tree, it), |_| None))
         }
         #[cfg(feature = "protobuf")]
         Some(SchemaKind::Protobuf) => protobuf::check(part, &writer, attempt),
-        Some(SchemaKind::Json) => {
-            let schema = json::JsonSchema::of(&writer.source)?;
-            Ok(in_rounds(part, &writer, attempt, |it| schema.sample(it), |it| schema.misfit(it)))
-        }
+        Some(SchemaKind::Json) => json::JsonSchema::of(&writer.source).map(|schema| {
+            in_rounds(part, &writer, attempt, |it| schema.sample(it), |it| schema.misfit(it))
+        }),
         _ => Ok(Vec::new()),
-    });
+    };
     checked.unwrap_or_else(|why| vec![Finding::Doubt(format!("a schema is not checked: {why}"))])
 }
 

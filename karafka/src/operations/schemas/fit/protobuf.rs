@@ -34,9 +34,18 @@ pub(super) fn check(
     writer: &Arc<ParsedSchema>,
     attempt: Attempt<'_>,
 ) -> Result<Vec<Finding>, String> {
+    let is_in_file = |name: &&str| writer.messages.iter().any(|it| it.full_name == *name);
+    if let Some(name) = part.schema.map(|schema| schema.name).filter(|it| !is_in_file(it)) {
+        return Ok(vec![Finding::Misfit(format!("it has no message `{name}`"))]);
+    }
+    let references = writer.source.references.iter().map(|(_, text)| text);
+    if references.chain([&writer.source.text]).any(|text| protobuf::has_edition(text)) {
+        return Err("the fields of a Protobuf edition are not compared with the type".into());
+    }
     let message = message(part, writer)?;
     let mut types = writer.messages.iter();
-    let path = &types.find(|it| it.name == message.name()).ok_or("it has no messages")?.path;
+    let path =
+        &types.find(|it| it.full_name == message.full_name()).ok_or("it has no messages")?.path;
     let written_path = part.schema.map_or(0, |schema| schema.message_path.len());
     let rewrite = |body: &[u8]| -> crate::Result<_> {
         let written = attempt(&Sample { bytes: &[path, body].concat(), writer })?;
@@ -81,10 +90,13 @@ fn message(part: &PartSpec, writer: &ParsedSchema) -> Result<MessageDescriptor, 
     let mut compiler = protox::Compiler::with_file_resolver(files);
     compiler.open_file(OWN_NAME).map_err(|error| format!("{error:?}"))?;
     let pool = compiler.descriptor_pool();
-    let wanted = part.schema.map_or(part.type_name.trim_end_matches('>'), |schema| schema.name);
-    let wanted = wanted.rsplit(['.', ':', '<']).next().unwrap_or(wanted);
+    let rust = part.type_name.trim_end_matches('>').rsplit([':', '<']).next();
+    let is_wanted = |it: &MessageDescriptor| match part.schema {
+        Some(schema) => it.full_name() == schema.name,
+        None => Some(it.name()) == rust,
+    };
     let own = || pool.all_messages().filter(|it| it.parent_file().name() == OWN_NAME);
-    own().find(|it| it.name() == wanted).or_else(|| own().next()).ok_or("it has no messages".into())
+    own().find(is_wanted).or_else(|| own().next()).ok_or("it has no messages".into())
 }
 
 /// A value that is not the field's default, which would not be written.
