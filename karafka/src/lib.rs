@@ -12,7 +12,7 @@
 //! |---|---|---|
 //! | `avro` | off | The `Avro` format, with the Schema Registry client |
 //! | `cli` | on | `App::cli`: flags, signals and log output |
-//! | `http` | on | The `http` setting: `/live`, `/health` and `/metrics` |
+//! | `http` | on | The `http` setting: `/live`, `/health` and `/metrics`; `AppHandle::prometheus` |
 //! | `protobuf` | off | The `Protobuf` format, with the Schema Registry client |
 //! | `schema-registry` | off | That client, and the `JsonSchema` format |
 //! | `testing` | off | The `testing` module, which runs routes without a broker |
@@ -195,6 +195,10 @@ mod manual {
     #[cfg(feature = "testing")]
     #[doc = include_str!("../../docs/testing.md")]
     mod testing {}
+
+    #[cfg(all(feature = "cli", feature = "http"))]
+    #[doc = include_str!("../../docs/services.md")]
+    mod services {}
 
     #[doc = include_str!("../../docs/security.md")]
     mod security {}

@@ -1,6 +1,7 @@
 //! The shop example from the outside, and with it the command line that every app has.
 
 mod process;
+mod service;
 mod tour;
 
 use std::time::{Duration, Instant};

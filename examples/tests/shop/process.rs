@@ -13,7 +13,12 @@ pub struct Shop {
 
 impl Shop {
     pub fn with_arguments(line: &str) -> Self {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_shop"));
+        Self::of_program(env!("CARGO_BIN_EXE_shop"), line)
+    }
+
+    /// Another example's binary.
+    pub fn of_program(program: &str, line: &str) -> Self {
+        let mut command = Command::new(program);
         command.args(line.split_whitespace());
         for (name, _) in std::env::vars_os() {
             if name == "RUST_LOG" || name.as_encoded_bytes().starts_with(b"KARAFKA_") {

@@ -45,6 +45,13 @@ impl AppHandle {
         self.monitor.metrics()
     }
 
+    /// The text of `/metrics`, for a server of your own. It needs the cargo feature `http`, but
+    /// not the setting. Serve it as `text/plain`.
+    #[cfg(feature = "http")]
+    pub fn prometheus(&self) -> String {
+        self.monitor.prometheus()
+    }
+
     /// Where the server of the `http` setting listens, if that is set.
     pub fn http_address(&self) -> Option<SocketAddr> {
         self.http_address

@@ -24,6 +24,7 @@ mod signals;
 mod table;
 mod topics;
 
+use std::ffi::OsString;
 use std::process::ExitCode;
 
 use arguments::{Command, Invocation};
@@ -64,8 +65,31 @@ impl<S: Send + Sync + 'static> App<S> {
     /// ends the process instead of returning, and after a failed one `main` has five seconds to
     /// return. A signal that arrives once this has returned ends the process too. To keep all of
     /// that in your own hands, use [`App::start`].
-    pub async fn cli(mut self) -> ExitCode {
-        let exit = match Invocation::parse(std::env::args_os().collect()) {
+    pub async fn cli(self) -> ExitCode {
+        let arguments = Vec::from_iter(std::env::args_os());
+        self.run_command(arguments).await
+    }
+
+    /// As [`cli`](Self::cli), with these arguments in place of the process's. It puts the commands
+    /// under a subcommand of your own command line.
+    ///
+    /// The first argument is the name that the help shows.
+    ///
+    /// ```no_run
+    /// # async fn run(app: karafka::App) -> std::process::ExitCode {
+    /// app.cli_from(["shop kafka", "lag", "--json"]).await
+    /// # }
+    /// ```
+    pub fn cli_from<I: IntoIterator<Item: Into<OsString>>>(
+        self,
+        arguments: I,
+    ) -> impl Future<Output = ExitCode> + Send + use<S, I> {
+        // Collected first, since an iterator such as `env::args()` is not `Send`.
+        self.run_command(arguments.into_iter().map(Into::into).collect())
+    }
+
+    async fn run_command(mut self, arguments: Vec<OsString>) -> ExitCode {
+        let exit = match Invocation::parse(arguments) {
             Ok(invocation) => {
                 let config = (self.config.take().unwrap_or_default())
                     .overlaid(Config::read(invocation.file, std::env::vars_os()))

@@ -61,6 +61,11 @@ impl Monitor {
         metrics::of(&self.survey())
     }
 
+    #[cfg(feature = "http")]
+    pub fn prometheus(&self) -> String {
+        http::exposition::text(self.metrics())
+    }
+
     fn survey(&self) -> Survey {
         let limits = self.control.limits;
         Survey {

@@ -10,7 +10,7 @@ use prometheus_client::registry::Registry;
 
 use crate::monitor::{Metric, MetricValue};
 
-pub(super) fn text(metrics: Vec<Metric>) -> String {
+pub(in crate::monitor) fn text(metrics: Vec<Metric>) -> String {
     let (mut registry, mut text) = (Registry::default(), String::new());
     registry.register_collector(Box::new(Scrape(metrics)));
     prometheus_text::encode(&mut text, &registry).expect("a string takes all that is written");

@@ -3,7 +3,7 @@
 //! It has a thread and a runtime of its own, since consumers may block all of the app's.
 
 mod connection_limit;
-mod exposition;
+pub(super) mod exposition;
 
 use std::io;
 use std::net::{SocketAddr, TcpListener};
@@ -112,7 +112,7 @@ async fn health(State(monitor): State<Monitor>) -> Response {
 }
 
 async fn metrics(State(monitor): State<Monitor>) -> Response {
-    answer(StatusCode::OK, exposition::CONTENT_TYPE, exposition::text(monitor.metrics()))
+    answer(StatusCode::OK, exposition::CONTENT_TYPE, monitor.prometheus())
 }
 
 fn status(is_well: bool) -> StatusCode {
