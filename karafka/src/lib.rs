@@ -30,6 +30,7 @@ mod cluster;
 mod config;
 mod consumer;
 mod contract;
+mod credentials;
 mod error;
 mod event;
 mod fetch;

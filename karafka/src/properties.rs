@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use karafka_rules::Property;
 
+use crate::credentials::Credentials;
 use crate::token::Tokens;
 
 /// librdkafka properties by name, and what goes with them that is no text. Derive one client's from
@@ -18,6 +19,8 @@ pub(crate) struct Properties {
     values: BTreeMap<String, String>,
     /// Where OAUTHBEARER tokens come from.
     pub tokens: Option<Arc<Tokens>>,
+    /// Its secrets and certificates that are in files.
+    pub credentials: Option<Arc<Credentials>>,
     /// Whether a broker has ever served a client with these properties, or with a clone of them.
     pub have_worked: Arc<AtomicBool>,
 }
@@ -28,6 +31,19 @@ pub(crate) fn is_secret(name: &str) -> bool {
 }
 
 impl Properties {
+    /// The same, with the secrets that their files hold now.
+    pub fn refreshed(&self) -> Self {
+        let mut fresh = self.clone();
+        fresh.extend(self.credentials.iter().flat_map(|it| it.secrets()));
+        fresh
+    }
+
+    /// The user name and the password for a login that begins now.
+    pub fn login(&self) -> [String; 2] {
+        let fresh = self.refreshed();
+        ["sasl.username", "sasl.password"].map(|name| fresh.text(name, "").to_owned())
+    }
+
     /// Whether `security.protocol` has this layer: `"sasl"` or `"ssl"`.
     pub fn speaks(&self, layer: &str) -> bool {
         self.get("security.protocol").is_some_and(|name| name.to_ascii_lowercase().contains(layer))

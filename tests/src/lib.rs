@@ -11,6 +11,7 @@ pub mod http;
 mod port;
 mod proxy;
 mod registry;
+mod relay;
 mod sandbox;
 mod usage;
 mod wait;
@@ -25,6 +26,7 @@ pub use client::{
 pub use port::HeldPort;
 pub use proxy::{Fetches, Proxy, Request, Trap};
 pub use registry::{Gateway, Registry, Reply};
+pub use relay::Relay;
 pub use sandbox::{Sandbox, send_signal};
 pub use usage::{MIB, cpu_time, peak_resident_bytes, resident_bytes};
 pub use wait::{DEADLINE, block_on, eventually, eventually_eq, eventually_within, throughout};

@@ -7,10 +7,12 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use super::auth::AuthState;
 use super::ffi::{self, rd_kafka_resp_err_t as Known};
 use super::heartbeat::Heartbeats;
+use super::login::Login;
 
 const NAME: &CStr = c"karafka";
 /// SaslHandshake, ApiVersions and SaslAuthenticate, which a broker answers for anyone.
 const GREETINGS: [i16; 3] = [17, 18, 36];
+const SASL_HANDSHAKE: i16 = 17;
 const END_TXN: i16 = 26;
 const TXN_OFFSET_COMMIT: i16 = 28;
 const CONSUMER_GROUP_HEARTBEAT: i16 = 68;
@@ -19,12 +21,13 @@ pub(super) struct Interceptor {
     auth: Arc<AuthState>,
     is_in_doubt: AtomicBool,
     heartbeats: Heartbeats,
+    login: Option<Login>,
 }
 
 impl Interceptor {
-    pub fn new(auth: &Arc<AuthState>) -> Arc<Self> {
+    pub fn new(auth: &Arc<AuthState>, login: Option<Login>) -> Arc<Self> {
         let (is_in_doubt, heartbeats) = Default::default();
-        Arc::new(Self { auth: auth.clone(), is_in_doubt, heartbeats })
+        Arc::new(Self { auth: auth.clone(), is_in_doubt, heartbeats, login })
     }
 
     /// # Safety
@@ -95,7 +98,7 @@ unsafe extern "C" fn on_sent(
 
 /// Runs before librdkafka parses the response or retries, so `result` is never a broker's code.
 unsafe extern "C" fn on_end(
-    _client: *mut ffi::rd_kafka_t,
+    client: *mut ffi::rd_kafka_t,
     _socket: c_int,
     _broker_name: *const c_char,
     _broker_id: i32,
@@ -110,5 +113,11 @@ unsafe extern "C" fn on_end(
     // SAFETY: this is the pointer from `install`, which outlives the handle.
     let interceptor = unsafe { &*interceptor.cast::<Interceptor>() };
     interceptor.see(api, result);
+    if let Some(login) = &interceptor.login
+        && (api, result) == (SASL_HANDSHAKE, Known::RD_KAFKA_RESP_ERR_NO_ERROR)
+    {
+        // SAFETY: librdkafka gives a live handle, and holds no lock while it takes a response.
+        unsafe { login.renew(client) };
+    }
     Known::RD_KAFKA_RESP_ERR_NO_ERROR
 }

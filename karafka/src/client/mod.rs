@@ -17,12 +17,15 @@ mod exit;
 mod ffi;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzzing;
+#[cfg(feature = "tls")]
+mod handshake;
 mod heartbeat;
 mod interceptor;
 mod leave;
 mod leave_state;
 mod limits;
 mod list;
+mod login;
 mod native;
 #[cfg(feature = "cli")]
 mod offsets;

@@ -13,7 +13,9 @@ use super::defaults::CONNECTION;
 use super::ffi::{self, ErrorText};
 use super::interceptor::Interceptor;
 use super::limits::Limit;
+use super::login::Login;
 use super::{ClientError, Code};
+use crate::credentials::Credentials;
 use crate::properties::Properties;
 
 /// Owns an `rd_kafka_t`. Its queues hold an `Arc` of it, as they must be freed first.
@@ -22,6 +24,8 @@ pub(super) struct Native {
     interceptor: Arc<Interceptor>,
     pub auth: Arc<AuthState>,
     tokens: Option<Subscription>,
+    /// OpenSSL has a pointer to it.
+    _credentials: Option<Arc<Credentials>>,
     /// It is a consumer without a `group.id`, so its events may be discarded.
     pub reads_offsets_only: bool,
     /// Whether the user has asked for librdkafka's debug lines.
@@ -54,11 +58,27 @@ impl Native {
         properties: &Properties,
         events: c_int,
     ) -> Result<Arc<Self>, ClientError> {
+        let properties = properties.refreshed();
+        let built = Self::build(kind, &properties, events);
+        #[cfg(feature = "tls")]
+        if built.is_err()
+            && let Some(bare) = super::handshake::without_files(&properties)
+        {
+            return Self::build(kind, &bare, events).or(built);
+        }
+        built
+    }
+
+    fn build(
+        kind: ffi::rd_kafka_type_t,
+        properties: &Properties,
+        events: c_int,
+    ) -> Result<Arc<Self>, ClientError> {
         super::check_version()?;
         super::exit::flush_log_at_exit();
         let provider = bearer::provider_for(properties)?;
         let auth = AuthState::new(properties);
-        let interceptor = Interceptor::new(&auth);
+        let interceptor = Interceptor::new(&auth, Login::new(properties));
         #[cfg(feature = "tls")]
         super::openssl::keep_at_exit();
         let conf = Conf::new();
@@ -79,12 +99,15 @@ impl Native {
         let events = events | ffi::RD_KAFKA_EVENT_LOG | ffi::RD_KAFKA_EVENT_ERROR;
         let mut error = ErrorText::new();
         // SAFETY: `conf` is live, and the buffer has the size that is given.
-        let handle = unsafe {
+        let create = || unsafe {
             ffi::rd_kafka_conf_set_events(conf.0, events);
             ffi::rd_kafka_new(kind, conf.0, error.as_mut_ptr(), ErrorText::SIZE)
         };
-        let handle =
-            NonNull::new(handle).ok_or_else(|| ClientError::new(Code::FAILED, error.text()))?;
+        #[cfg(feature = "tls")]
+        // SAFETY: the credentials are dropped after the handle.
+        let create = || unsafe { super::handshake::following(properties, create) };
+        let handle = NonNull::new({ create }())
+            .ok_or_else(|| ClientError::new(Code::FAILED, error.text()))?;
         // The handle owns it now.
         std::mem::forget(conf);
         // SAFETY: the handle is live; null stands for its main queue.
@@ -96,6 +119,7 @@ impl Native {
             interceptor,
             auth,
             tokens: None,
+            _credentials: properties.credentials.clone(),
             reads_offsets_only,
             logs_debug: properties.contains_key("debug"),
             topic_recreated_at: OnceLock::new(),

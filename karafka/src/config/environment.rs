@@ -86,7 +86,7 @@ fn is_about(table: &str, name: &str) -> bool {
 /// Reads the variables about groups and clusters among `entries`, now that the routes are known.
 pub(super) fn about_routes<T>(entries: &[Entry], table: &Table<T>) -> Config {
     let mut config = Config::new();
-    for Entry { source, key, text } in entries {
+    for Entry { source, key, text, .. } in entries {
         if let Key::TableVariable(name) = key {
             let read = if is_about(CLUSTERS, name) { cluster_key } else { group_key };
             match read(name, table) {

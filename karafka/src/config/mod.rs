@@ -16,6 +16,7 @@ mod overrides;
 mod pasted;
 pub(crate) mod registry;
 mod resolve;
+mod rotation;
 mod secrets;
 mod setters;
 mod source;
@@ -81,6 +82,8 @@ struct Entry {
     source: Source,
     key: Key,
     text: String,
+    /// Where a secret was read from, if it can be read there again.
+    file: Option<PathBuf>,
 }
 
 impl Config {
@@ -142,7 +145,7 @@ impl Config {
             Key::Property(_, name) if let Some(it) = Property::find(name) => it.normalized(text),
             _ => text.to_owned(),
         };
-        let entry = Entry { source, key, text };
+        let entry = Entry { source, key, text, file: None };
         match (entry.key.check(&entry.text)).and_then(|()| self.admits(&entry)) {
             Ok(()) => self.entries.push(entry),
             Err(problem) => self.refuse(&entry.source, problem),

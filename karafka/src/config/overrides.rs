@@ -179,6 +179,10 @@ impl Applied {
         self.0.iter().map(|(_, entry)| entry)
     }
 
+    pub fn entries_at(&self, place: TableLevel) -> impl Iterator<Item = &Entry> {
+        self.0.iter().filter(move |(at, _)| *at == place).map(|(_, entry)| entry)
+    }
+
     /// Turns a broken rule into a mistake that names both its route and the settings involved.
     pub fn blame(&self, violation: Violation) -> Mistake {
         let mentions = |name: &str| violation.problem.message.contains(&format!("`{name}"));

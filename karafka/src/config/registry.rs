@@ -100,7 +100,7 @@ impl Config {
     ) -> RegistryPlan {
         let mut plan = RegistryPlan { timeout: Duration::from_secs(10), ..RegistryPlan::default() };
         let mut sources = BTreeMap::new();
-        for Entry { source, key, text } in entries {
+        for Entry { source, key, text, .. } in entries {
             if let Key::Registry(of, option) = key
                 && of.as_deref() == cluster
             {

@@ -9,6 +9,7 @@ use karafka_rules::{
 
 use super::app::{self, AppValues, DEFAULT_DRAIN_TIMEOUT};
 use super::clusters::{ClusterPlan, fitted};
+use super::rotation::{give_files, of_cluster, of_connection};
 use super::{Config, ConfigError, Mistake, TopicSettings};
 use crate::properties::Properties;
 
@@ -56,6 +57,7 @@ impl Config {
         };
         let violations = table.check(&properties).into_iter().filter(|it| !is_excused(it));
         mistakes.extend(violations.map(|violation| applied.blame(violation)));
+        let table = &*table;
         let connections = table.connections(&properties);
         let limits = self.limits(&values, &connections, &mut mistakes);
         for (name, cluster) in &mut clusters {
@@ -68,11 +70,15 @@ impl Config {
         for (name, cluster) in &mut clusters {
             self.give_tokens(name, &mut cluster.producer);
             self.give_tokens(name, &mut cluster.consumer);
+            for client in [&mut cluster.producer, &mut cluster.consumer] {
+                give_files(of_cluster(applied.entries(), name.as_deref()), client);
+            }
         }
         let with_properties = |connection: Connection<'a, T>| {
             let cluster = connection.cluster.map(str::to_owned);
             let mut properties = fitted(connection.properties.clone(), &clusters[&cluster].brokers);
             self.give_tokens(&cluster, &mut properties);
+            give_files(of_connection(&applied, table, &connection), &mut properties);
             (connection, properties)
         };
         let connections = connections.into_iter().map(with_properties).collect();
@@ -89,6 +95,7 @@ impl Config {
         cluster.topic_names = TopicSettings::of(&self.entries).names;
         ConfigError::unless_empty(mistakes)?;
         self.give_tokens(&None, &mut cluster.producer);
+        give_files(of_cluster(&self.entries, None), &mut cluster.producer);
         Ok(cluster)
     }
 

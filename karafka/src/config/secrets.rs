@@ -77,7 +77,13 @@ impl Config {
             return true;
         }
         match read(name, Path::new(path)) {
-            Ok(secret) => self.set(source.clone(), key, &secret),
+            Ok(secret) => {
+                let index = self.entries.len();
+                self.set(source.clone(), key, &secret);
+                // A pipe gives its secret only once.
+                let file = std::path::absolute(path).ok().filter(|it| it.is_file());
+                self.entries.get_mut(index).into_iter().for_each(|it| it.file.clone_from(&file));
+            }
             Err(problem) => self.secrets.unread.push((key, Mistake::at(source, problem))),
         }
         true
@@ -159,7 +165,7 @@ pub(super) fn file_names() -> impl Iterator<Item = &'static str> {
     NAMES.iter().map(String::as_str)
 }
 
-fn read(name: &str, path: &Path) -> Result<String, Problem> {
+pub(super) fn read(name: &str, path: &Path) -> Result<String, Problem> {
     let refuse = |fault: &str, hint: &str| {
         Problem::new(format!("the file {path:?} for `{name}` {fault}"), hint)
     };

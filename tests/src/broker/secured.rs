@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use anyhow::{Context, Result, ensure};
 
 use super::{Broker, BrokerOptions, started};
-use crate::{HeldPort, client};
+use crate::{HeldPort, Relay, client};
 
 const MODULES: &str = "org.apache.kafka.common.security";
 
@@ -61,18 +61,49 @@ impl SecuredBroker {
         self.folder().join(name).display().to_string()
     }
 
+    /// One for a single test, which may replace its passwords and certificates. Its `SaslTls` door
+    /// also asks for a client certificate, and is reached through the relay.
+    #[track_caller]
+    pub fn private() -> (Self, Relay) {
+        let this = started(Self::unstarted());
+        let [tls, mutual, sasl_tls, sasl, short] = this.doors.each_ref().map(HeldPort::address);
+        let relay = started(Relay::start(sasl_tls));
+        let settings = format!(
+            "advertised.listeners=PLAINTEXT://{},TLS://{tls},MUTUAL://{mutual},SASLTLS://{},\
+               SASL://{sasl},SHORT://{short}
+             listener.name.sasltls.ssl.client.auth=required",
+            this.address(),
+            relay.address()
+        );
+        (started(this.launch_with(settings)), relay)
+    }
+
+    /// Makes a new `ca.pem`, and new certificates from it, in the files that the old ones had. The
+    /// running broker does not notice.
+    #[track_caller]
+    pub fn renew_certificates(&self) {
+        started(self.make_certificates());
+    }
+
     fn start() -> Result<Self> {
+        Self::unstarted()?.launch_with(String::new())
+    }
+
+    fn unstarted() -> Result<Self> {
         let port = || HeldPort::new().map(HeldPort::for_server);
         let broker = Broker::unformatted(&BrokerOptions::default())?;
-        let mut this = Self { broker, doors: [port()?, port()?, port()?, port()?, port()?] };
-        this.make_certificates()?;
+        Ok(Self { broker, doors: [port()?, port()?, port()?, port()?, port()?] })
+    }
+
+    fn launch_with(mut self, settings: String) -> Result<Self> {
+        self.make_certificates()?;
         let (user, password) = (Self::USER, Self::PASSWORD);
         let users = ["256", "512"]
             .map(|bits| format!("--add-scram=SCRAM-SHA-{bits}=[name={user},password={password}]"));
-        this.broker.format_storage(&[this.settings()], &users)?;
-        this.broker.launch()?;
-        this.warm_up()?;
-        Ok(this)
+        self.broker.format_storage(&[self.settings(), settings], &users)?;
+        self.broker.launch()?;
+        self.warm_up()?;
+        Ok(self)
     }
 
     /// A JVM's first TLS and SASL handshakes take longer than a command waits, on a busy machine.

@@ -1,6 +1,7 @@
 //! Topics, groups and records through plain rdkafka clients.
 
 mod acl;
+mod credentials;
 mod follower;
 mod group;
 mod quota;

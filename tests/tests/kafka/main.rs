@@ -49,6 +49,7 @@ mod rebalancing;
 mod recovery;
 mod recreated_topics;
 mod registry;
+mod rotation;
 mod routes_command;
 mod routing;
 mod schedule_faults;

@@ -82,3 +82,34 @@ fn a_named_cluster_has_its_own_token_provider_or_none() {
     assert_eq!(named("eu"), Ok([false, true, true, true]));
     assert!(named("us").unwrap_err().contains("no consumer group is on cluster"));
 }
+
+#[test]
+fn a_client_follows_the_file_that_its_own_secret_came_from() {
+    let ((_app, of_app), (_group, of_group)) = (file("same"), file("same"));
+    let from_app = || Config::new().kafka("sasl.password.file", &of_app);
+    let plans = [
+        from_app(),
+        from_app().kafka("sasl.password", "same"),
+        from_app().group_kafka("billing", "sasl.password", "same"),
+        Config::new()
+            .group_kafka("billing", "sasl.password.file", &of_group)
+            .kafka("sasl.password.file", &of_app),
+        from_variables(&[("KARAFKA_GROUPS_BILLING_KAFKA_SASL_PASSWORD_FILE", &of_group)]),
+    ]
+    .map(plan);
+    let passwords = || {
+        plans.each_ref().map(|plan| {
+            let clients = [&plan.clusters[&None].producer, &plan.subscriptions[0].properties];
+            clients.map(|client| client.login()[1].clone())
+        })
+    };
+    std::fs::write(&of_app, "app\n").unwrap();
+    std::fs::write(&of_group, "group\n").unwrap();
+    let rotated =
+        [["app", "app"], ["same", "same"], ["app", "same"], ["app", "group"], ["", "group"]];
+    assert_eq!(passwords(), rotated);
+
+    std::fs::write(&of_app, "").unwrap();
+    std::fs::remove_file(&of_group).unwrap();
+    assert_eq!(passwords(), rotated);
+}

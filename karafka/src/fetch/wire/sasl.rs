@@ -10,25 +10,23 @@ use super::token::TokenSource;
 use crate::client::{ClientError, Code};
 use crate::properties::Properties;
 
+/// A password is looked up for each login, since its file may have changed.
 pub(super) enum Mechanism {
-    /// With the whole message to send.
-    Plain(String),
+    Plain(Properties),
     #[cfg(feature = "tls")]
-    Scram(super::scram::Scram),
+    Scram(super::scram::Scram, Properties),
     OAuthBearer(TokenSource),
 }
 
 impl Mechanism {
     pub fn new(properties: &Properties) -> Result<Self, ClientError> {
-        let [username, password] =
-            ["sasl.username", "sasl.password"].map(|it| properties.text(it, ""));
         let name = properties.text("sasl.mechanisms", "GSSAPI").to_ascii_uppercase();
         #[cfg(feature = "tls")]
-        if let Some(scram) = super::scram::Scram::new(&name, username, password) {
-            return Ok(Self::Scram(scram));
+        if let Some(scram) = super::scram::Scram::new(&name) {
+            return Ok(Self::Scram(scram, properties.clone()));
         }
         match &*name {
-            "PLAIN" => Ok(Self::Plain(format!("\0{username}\0{password}"))),
+            "PLAIN" => Ok(Self::Plain(properties.clone())),
             "OAUTHBEARER" => TokenSource::new(properties).map(Self::OAuthBearer),
             _ => Err(ClientError::invalid(format!("the SASL mechanism {name} is not built in"))),
         }
@@ -36,11 +34,15 @@ impl Mechanism {
 
     pub async fn log_in(&self, connection: &mut Connection) -> Result<(), ClientError> {
         match self {
-            Self::Plain(message) => {
-                Exchange::begin(connection, "PLAIN").await?.send(message).await.map(drop)
+            Self::Plain(properties) => {
+                let [username, password] = properties.login();
+                let message = format!("\0{username}\0{password}");
+                Exchange::begin(connection, "PLAIN").await?.send(&message).await.map(drop)
             }
             #[cfg(feature = "tls")]
-            Self::Scram(scram) => {
+            Self::Scram(scram, properties) => {
+                let [username, password] = properties.login();
+                let scram = scram.of_user(&username, &password);
                 let mut exchange = Exchange::begin(connection, scram.name()).await?;
                 let first = scram.first()?;
                 let last = scram.last(&first, &exchange.send(&first.message()).await?)?;

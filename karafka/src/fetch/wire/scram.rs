@@ -30,15 +30,19 @@ pub(super) struct Last {
 }
 
 impl Scram {
-    /// `None` if `name` is another mechanism.
-    pub fn new(name: &str, username: &str, password: &str) -> Option<Self> {
+    /// `None` if `name` is another mechanism. It has no user yet.
+    pub fn new(name: &str) -> Option<Self> {
         let known = [
             ("SCRAM-SHA-256", MessageDigest::sha256()),
             ("SCRAM-SHA-512", MessageDigest::sha512()),
         ];
         let (name, digest) = known.into_iter().find(|(known, _)| *known == name)?;
+        Some(Self { name, digest, username: String::new(), password: String::new() })
+    }
+
+    pub fn of_user(&self, username: &str, password: &str) -> Self {
         let username = username.replace('=', "=3D").replace(',', "=2C");
-        Some(Self { name, digest, username, password: password.to_owned() })
+        Self { username, password: password.to_owned(), ..*self }
     }
 
     pub fn name(&self) -> &'static str {
@@ -126,7 +130,7 @@ mod tests {
         "r=rOprNGfwEbeRWgbNEkqO%hvYDpWUa2RaTCAfuxFIlj)hNlF$k0,s=W22ZaJ0SNY7soEsUEjb6gQ==,i=4096";
 
     fn answer(challenge: &str) -> Result<Last, ClientError> {
-        let scram = Scram::new("SCRAM-SHA-256", "user", "pencil").unwrap();
+        let scram = Scram::new("SCRAM-SHA-256").unwrap().of_user("user", "pencil");
         scram.last(&scram.first_with(NONCE.into()), challenge.as_bytes())
     }
 
