@@ -13,6 +13,7 @@
 //! | `avro` | off | The `Avro` format, with the Schema Registry client |
 //! | `cli` | on | `App::cli`: flags, signals and log output |
 //! | `http` | on | The `http` setting: `/live`, `/health` and `/metrics`; `AppHandle::prometheus` |
+//! | `opentelemetry` | off | `send` and `process` spans, joined by W3C headers |
 //! | `protobuf` | off | The `Protobuf` format, with the Schema Registry client |
 //! | `schema-registry` | off | That client, and the `JsonSchema` format |
 //! | `testing` | off | The `testing` module, which runs routes without a broker |
@@ -72,6 +73,7 @@ mod time;
 #[cfg(feature = "tls")]
 mod tls;
 mod token;
+mod trace;
 mod worker;
 
 pub use app::{App, AppHandle, Status};
@@ -200,6 +202,10 @@ mod manual {
     #[cfg(all(feature = "cli", feature = "http"))]
     #[doc = include_str!("../../docs/services.md")]
     mod services {}
+
+    #[cfg(all(feature = "cli", feature = "opentelemetry"))]
+    #[doc = include_str!("../../docs/tracing.md")]
+    mod tracing {}
 
     #[doc = include_str!("../../docs/security.md")]
     mod security {}

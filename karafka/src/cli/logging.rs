@@ -34,6 +34,8 @@ pub(super) fn install(format: LogFormat) -> Log {
     if installed.is_ok() {
         // This subscriber never makes the runtime wait, and so its lines keep their place among the app's.
         log_inline();
+        #[cfg(feature = "opentelemetry")]
+        crate::trace::expect_no_layer();
     }
     match format {
         LogFormat::Json if installed.is_ok() => panic::set_hook(Box::new(log_panic)),

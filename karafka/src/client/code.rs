@@ -73,6 +73,14 @@ impl Code {
         Self(code.max(-1).into())
     }
 
+    /// Such as `MSG_SIZE_TOO_LARGE`.
+    #[cfg(feature = "opentelemetry")]
+    pub fn name(self) -> String {
+        // SAFETY: `err2name` gives a static or thread-local string for any integer.
+        let name = unsafe { ffi::string_at(ffi::rd_kafka_err2name(self)) };
+        name.trim_start_matches('_').to_owned()
+    }
+
     /// Whether a fetch that failed like this only met a change of leader, or a topic's creation or
     /// deletion.
     pub fn needs_new_metadata(self) -> bool {

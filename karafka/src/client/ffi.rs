@@ -17,6 +17,8 @@ type Client = *mut rd_kafka_t;
 type List = *mut rd_kafka_topic_partition_list_t;
 
 unsafe extern "C" {
+    #[cfg(feature = "opentelemetry")]
+    pub safe fn rd_kafka_err2name(code: Code) -> *const c_char;
     pub safe fn rd_kafka_err2str(code: Code) -> *const c_char;
     pub fn rd_kafka_error_code(error: *const rd_kafka_error_t) -> Code;
     pub fn rd_kafka_event_error(event: *mut rd_kafka_event_t) -> Code;

@@ -6,6 +6,7 @@ mod error;
 mod schedule;
 mod scope;
 mod sink;
+mod spans;
 mod transaction;
 mod txn_producer;
 
@@ -45,6 +46,8 @@ struct Handle {
     /// Stands for the sender outside a consumer's call, as in a task that a call has spawned.
     caller: Caller,
     contracts: Arc<Contracts>,
+    /// False for the producers of the framework's own records, which belong to no trace.
+    is_traced: bool,
 }
 
 struct Shared {
@@ -133,12 +136,14 @@ impl Producer {
         static NONE: LazyLock<Arc<Contracts>> = LazyLock::new(Arc::default);
         let (since_flush, room, caller) = Default::default();
         let shared = Arc::new(Shared { sink, since_flush, room });
-        Self(Handle { shared, caller, contracts: NONE.clone() })
+        Self(Handle { shared, caller, contracts: NONE.clone(), is_traced: false })
     }
 
-    /// Makes it send contracts' records with these names and this registry.
+    /// Makes it one for users: it sends contracts' records with these names and this registry, and
+    /// its sends have spans.
     pub(crate) fn knowing(mut self, contracts: &Arc<Contracts>) -> Self {
         self.0.contracts = contracts.clone();
+        self.0.is_traced = true;
         self
     }
 
@@ -163,12 +168,16 @@ impl Producer {
     /// As [`send`](Self::send), for a record that a broker has taken before and that must get
     /// through. If it is too large, it is sent again compressed, in a batch of its own.
     pub(crate) async fn resend(&self, record: impl Fn() -> Record) -> Result<Delivery, SendError> {
-        let result = self.send(record()).await;
+        let first = record();
+        let span = self.span_of_copy(&first);
+        let result = self.send_as_it_is(&first).await;
+        drop(first);
         let may_fit = result.as_ref().is_err_and(SendError::may_fit_alone);
-        match may_fit.then(|| self.0.shared.sink.for_large_records()).flatten() {
-            Some(sink) => Self::through(sink).send(record()).await,
+        let result = match may_fit.then(|| self.0.shared.sink.for_large_records()).flatten() {
+            Some(sink) => Self::through(sink).send_as_it_is(&record()).await,
             None => result,
-        }
+        };
+        spans::end(span, result)
     }
 
     /// Sends a record, and returns when the broker has it. It waits while the queue is full.
@@ -182,8 +191,14 @@ impl Producer {
         let mut record = record.into();
         async move {
             self.bind(&mut record).await?;
-            self.enqueue(&record).await?.read().await
+            let span = self.span(std::slice::from_mut(&mut record));
+            spans::end(span, self.send_as_it_is(&record).await)
         }
+    }
+
+    /// Sends a plain record, without a span.
+    pub(crate) async fn send_as_it_is(&self, record: &Record) -> Result<Delivery, SendError> {
+        self.enqueue(record).await?.read().await
     }
 
     /// Makes a plain record of a contract's.
@@ -207,13 +222,18 @@ impl Producer {
         records: I,
     ) -> impl Future<Output = Result<Vec<Delivery>, SendError>> + Send + use<'_, I> {
         // Collected first: rustc cannot prove a future `Send` that holds a closure over messages.
-        self.send_in_order(records.into_iter().map(Into::into).collect())
+        self.send_batch(records.into_iter().map(Into::into).collect())
     }
 
-    async fn send_in_order(&self, mut records: Vec<Record>) -> Result<Vec<Delivery>, SendError> {
+    async fn send_batch(&self, mut records: Vec<Record>) -> Result<Vec<Delivery>, SendError> {
         for record in records.iter_mut().filter(|record| record.unbound.is_some()) {
             self.bind(record).await?;
         }
+        let span = self.span(&mut records);
+        self.send_in_order(records).await.inspect_err(|error| span.failed(error.code()))
+    }
+
+    async fn send_in_order(&self, records: Vec<Record>) -> Result<Vec<Delivery>, SendError> {
         let mut receipts = Vec::new();
         let mut refusal = None;
         for record in &records {
@@ -245,7 +265,7 @@ impl Producer {
         // again too, as a retry of the call would, so that the last copies are in order.
         let mut deliveries = results.into_iter().take(cause).collect::<Result<Vec<_>, _>>()?;
         for record in records.into_iter().skip(cause) {
-            deliveries.push(self.send(record).await?);
+            deliveries.push(self.send_as_it_is(&record).await?);
         }
         Ok(deliveries)
     }

@@ -2,7 +2,7 @@
 
 use std::time::SystemTime;
 
-use super::{Delivery, Producer, SendError};
+use super::{Delivery, Producer, SendError, spans};
 use crate::client::ClientError;
 use crate::record::Record;
 use crate::schedule::Envelope;
@@ -20,13 +20,17 @@ impl Producer {
         at: SystemTime,
         record: R,
     ) -> impl Future<Output = Result<Delivery, SendError>> + Send + use<'_, T, I, R> {
-        let (keyed, mut record) = (Record::new(schedules_topic).key(id.as_ref()), record.into());
+        // The payload comes later. Without one, the span would call this a tombstone.
+        let mut keyed = Record::new(schedules_topic).key(id.as_ref()).payload([]);
+        let mut record = record.into();
         async move {
             self.bind(&mut record).await?;
+            let span = self.span(std::slice::from_mut(&mut keyed));
+            span.stamp(&mut record);
             let envelope = super::check(&record)
                 .map_err(|why| format!("the record to be scheduled is wrong: {why}"))
                 .and_then(|timestamp| Envelope::seal(at, &record, timestamp));
-            self.write_schedule(keyed, envelope.map(Some)).await
+            spans::end(span, self.write_schedule(keyed, envelope.map(Some)).await)
         }
     }
 
@@ -37,7 +41,11 @@ impl Producer {
         schedules_topic: T,
         id: I,
     ) -> impl Future<Output = Result<Delivery, SendError>> + Send + use<'_, T, I> {
-        self.write_schedule(Record::new(schedules_topic).key(id.as_ref()), Ok(None))
+        let mut keyed = Record::new(schedules_topic).key(id.as_ref());
+        async move {
+            let span = self.span(std::slice::from_mut(&mut keyed));
+            spans::end(span, self.write_schedule(keyed, Ok(None)).await)
+        }
     }
 
     async fn write_schedule(
@@ -50,6 +58,6 @@ impl Producer {
             return Err(refusal("a schedule's id is empty; give it one that you can cancel it by"));
         }
         let payload = payload.map_err(|why| refusal(&why))?;
-        self.send(Record { payload, needs_java_partitioner: true, ..keyed }).await
+        self.send_as_it_is(&Record { payload, needs_java_partitioner: true, ..keyed }).await
     }
 }

@@ -47,9 +47,10 @@ impl Scope {
         Self::new(move || Box::pin(std::future::ready(Ok(txn_producer.clone()))))
     }
 
-    /// Lets it send contracts' records as `other` does.
+    /// Lets it send contracts' records, and trace its sends, as `other` does.
     pub fn like(mut self, other: &Producer) -> Self {
         self.producer.0.contracts = other.contracts().clone();
+        self.producer.0.is_traced = other.0.is_traced;
         self
     }
 

@@ -116,7 +116,7 @@ impl Reports {
             while let Some(report) = reports.recv().await {
                 let json = serde_json::to_vec(&report).expect("its keys are strings");
                 let record = Record::new(&topic).partition(0).key(report.partition.to_string());
-                if let Err(error) = producer.send(record.payload(json)).await
+                if let Err(error) = producer.send_as_it_is(&record.payload(json)).await
                     && problems.admits((), Instant::now().into_std())
                 {
                     log_line!(warn, "the scheduler cannot report its state: {error}");

@@ -6,6 +6,7 @@ use std::pin::pin;
 use std::task::Poll;
 use std::time::Duration;
 
+use tracing::field::Empty;
 use tracing::{Instrument, Span};
 
 use crate::chunk::Run;
@@ -17,6 +18,7 @@ use crate::format::Undecodable;
 use crate::machine::{Job, Outcome};
 use crate::producer::TransactionError;
 use crate::text::panic_message;
+use crate::trace::CallSpan;
 
 /// Runs `call` in its span, and makes a failure of a panic.
 pub(crate) async fn catching(
@@ -24,14 +26,18 @@ pub(crate) async fn catching(
     job: &Job,
     call: impl Future<Output = Outcome>,
 ) -> Outcome {
-    let mut call = pin!(call.instrument(span(partition, job)));
-    poll_fn(|context| {
+    let span = span(partition, job);
+    let traced = CallSpan::begin(&span, partition, &job.work);
+    let mut call = pin!(call.instrument(span));
+    let outcome = poll_fn(|context| {
         catch_unwind(AssertUnwindSafe(|| call.as_mut().poll(context))).unwrap_or_else(|panic| {
             let error = format!("panicked: {}", panic_message(&*panic));
             Poll::Ready(Outcome::Failed(failure(job, Cause::Panic, error.into())))
         })
     })
-    .await
+    .await;
+    traced.end(&outcome);
+    outcome
 }
 
 /// Cancels `call` at the route's timeout, if it has one.
@@ -92,5 +98,7 @@ fn span(partition: &PartitionId, job: &Job) -> Span {
         partition = partition.partition(),
         first_offset = messages.first().map(Run::first_offset),
         last_offset = messages.last().map(Run::last_offset),
+        otel.name = Empty,
+        otel.kind = Empty,
     )
 }

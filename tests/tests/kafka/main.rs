@@ -69,6 +69,7 @@ mod test_kit;
 mod tokens;
 mod topic_changes;
 mod topics_command;
+mod traces;
 mod transaction_handovers;
 mod transaction_outcomes;
 mod transactional_routes;

@@ -8,6 +8,8 @@ mod rdkafka_loop;
 mod ruststream_service;
 mod scheduler;
 pub mod sender;
+#[cfg(feature = "opentelemetry")]
+mod traced;
 
 use std::process::Command;
 
@@ -52,6 +54,12 @@ pub enum Contestant {
     ProtobufSend,
     /// The route with `http` on, and a scrape of `/metrics` each second
     Scraped,
+    /// The route with the `opentelemetry` feature, and no subscriber
+    Untraced,
+    /// The same with a layer that samples nothing
+    Unsampled,
+    /// The same with a layer that samples everything
+    Sampled,
     /// The route with 16 lanes and `keys_per_call = 500`
     BulkLanes,
     /// The tuned loop, with keys hashed to 100 tasks
@@ -93,6 +101,9 @@ impl Contestant {
             Self::AvroSend => "karafka producer, a contract in Avro",
             Self::ProtobufSend => "karafka producer, a contract in Protobuf",
             Self::Scraped => "karafka route, scraped each second",
+            Self::Untraced => "karafka route, `opentelemetry` without a layer",
+            Self::Unsampled => "karafka route, traced, nothing sampled",
+            Self::Sampled => "karafka route, traced, all sampled",
             Self::BulkLanes => "karafka route, 16 lanes of 500 keys",
             Self::HashedTasks => "rdkafka, keys hashed to 100 tasks",
             Self::Lanes => "karafka route, 100 lanes",
@@ -120,6 +131,7 @@ impl Contestant {
             Self::Ruststream | Self::RuststreamWorkers => Program::With("ruststream"),
             Self::FranzGo | Self::TunedFranzGo | Self::LargeFetchFranzGo => Program::Go,
             Self::Java => Program::Java,
+            Self::Untraced | Self::Unsampled | Self::Sampled => Program::With("opentelemetry"),
             _ => Program::This,
         }
     }
@@ -167,6 +179,10 @@ impl Contestant {
             Self::Lanes => karafka_route::run(karafka_route::lanes::routes(), job).await,
             #[cfg(feature = "ruststream")]
             Self::Ruststream | Self::RuststreamWorkers => ruststream_service::run(job).await,
+            #[cfg(feature = "opentelemetry")]
+            Self::Untraced => karafka_route::run(karafka_route::plain::routes(), job).await,
+            #[cfg(feature = "opentelemetry")]
+            Self::Unsampled | Self::Sampled => traced::run(job, self == Self::Sampled).await,
             other => bail!("`{}` runs in another program", other.label()),
         }
     }

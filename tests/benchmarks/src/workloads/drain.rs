@@ -1,7 +1,7 @@
 //! How fast a backlog is read and decoded.
 
 use anyhow::Result;
-use karafka_tests::{Broker, Topic};
+use karafka_tests::{Broker, RawRecord, Topic};
 
 use super::{Workload, with_rate};
 use crate::contestants::Contestant;
@@ -30,6 +30,18 @@ impl<'a> Drain<'a> {
         Self { name: "drain with zstd", ..Self::compressed("zstd", PARTITIONS, broker, messages) }
     }
 
+    /// Each message belongs to a trace of its own.
+    pub fn traced(broker: &'a Broker, messages: Option<u64>) -> Self {
+        let mut random = fastrand::Rng::with_seed(1);
+        let stamp = |mut record: RawRecord| {
+            let parent = format!("00-{:032x}-{:016x}-01", random.u128(1..), random.u64(1..));
+            record.headers.push(("traceparent".into(), Some(parent.into())));
+            record
+        };
+        let messages = messages.unwrap_or(Self::MESSAGES);
+        Self { name: "traces", ..Self::written_as(stamp, "lz4", PARTITIONS, broker, messages) }
+    }
+
     pub fn at(self, entrance: Entrance) -> Self {
         Self { entrance, ..self }
     }
@@ -43,10 +55,20 @@ impl<'a> Drain<'a> {
     }
 
     pub fn compressed(codec: &str, partitions: i32, broker: &'a Broker, messages: u64) -> Self {
+        Self::written_as(|record| record, codec, partitions, broker, messages)
+    }
+
+    fn written_as(
+        mut change: impl FnMut(RawRecord) -> RawRecord,
+        codec: &str,
+        partitions: i32,
+        broker: &'a Broker,
+        messages: u64,
+    ) -> Self {
         let topic = broker.topic(partitions);
         let writer = topic.writer(&[&super::BACKLOG[..], &[("compression.type", codec)]].concat());
         let mut written = Orders::over(partitions);
-        (0..messages).for_each(|_| writer.write(&written.next(0)));
+        (0..messages).for_each(|_| writer.write(&change(written.next(0))));
         writer.flush();
         let entrance = Entrance::plaintext(broker.address());
         Self { name: "drain", broker, entrance, work: Work::Nothing, topic, written }

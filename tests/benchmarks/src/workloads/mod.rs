@@ -50,6 +50,8 @@ pub enum Name {
     DrainZstd,
     /// Drain, without decoding
     DrainRaw,
+    /// Drain, of messages with a trace context, with and without OpenTelemetry
+    Traces,
     /// Drain, of JSON, Avro and Protobuf
     Formats,
     /// Messages a second from a producer, with and without a contract
@@ -99,6 +101,7 @@ impl Name {
             Self::DrainTls | Self::DrainZstd | Self::DrainRaw => {
                 &[TunedFranzGo, LargeFetchFranzGo, FranzGo, Karafka]
             }
+            Self::Traces => &[Karafka, Untraced, Unsampled, Sampled],
             Self::Formats => &[Karafka, Avro, Protobuf],
             Self::Sends => &[UntypedSend, TypedSend, AvroSend, ProtobufSend],
             Self::Latency => &[TunedLoop, Loop, Karafka],
@@ -143,6 +146,7 @@ impl Name {
             Self::Drain => Box::new(Drain::new("drain", broker, messages)),
             Self::DrainTls => Box::new(Drain::new("drain over TLS", broker, messages).at(entrance)),
             Self::DrainZstd => Box::new(Drain::zstd(broker, messages)),
+            Self::Traces => Box::new(Drain::traced(broker, messages)),
             Self::DrainRaw => {
                 Box::new(Drain::new("drain of raw bytes", broker, messages).doing(Work::Raw))
             }
