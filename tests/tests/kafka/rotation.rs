@@ -163,6 +163,8 @@ fn a_password_and_all_certificates_are_replaced_under_load() {
     assert!(booked.is_sorted_by(|a, b| a < b), "{booked:?}");
     assert!(committed.into_inner().unwrap().is_subset(&BTreeSet::from_iter(booked)));
     assert_eq!(member.revocations(), []);
+    // Only the consumer that joined can leave, so it too has got in with the new credentials.
     member.stop();
+    assert_eq!(scene.group.member_count(), 0);
     scheduler.stop();
 }
