@@ -12,7 +12,8 @@
 //! |---|---|---|
 //! | `avro` | off | The `Avro` format, with the Schema Registry client |
 //! | `cli` | on | `App::cli`: flags, signals and log output |
-//! | `http` | on | The `http` setting: `/live`, `/health` and `/metrics` |
+//! | `http` | on | The `http` setting: `/live`, `/health` and `/metrics`; `AppHandle::prometheus` |
+//! | `opentelemetry` | off | `send` and `process` spans, joined by W3C headers |
 //! | `protobuf` | off | The `Protobuf` format, with the Schema Registry client |
 //! | `schema-registry` | off | That client, and the `JsonSchema` format |
 //! | `testing` | off | The `testing` module, which runs routes without a broker |
@@ -30,6 +31,7 @@ mod cluster;
 mod config;
 mod consumer;
 mod contract;
+mod credentials;
 mod error;
 mod event;
 mod fetch;
@@ -71,6 +73,7 @@ mod time;
 #[cfg(feature = "tls")]
 mod tls;
 mod token;
+mod trace;
 mod worker;
 
 pub use app::{App, AppHandle, Status};
@@ -201,6 +204,14 @@ mod manual {
     #[cfg(feature = "testing")]
     #[doc = include_str!("../../docs/testing.md")]
     mod testing {}
+
+    #[cfg(all(feature = "cli", feature = "http"))]
+    #[doc = include_str!("../../docs/services.md")]
+    mod services {}
+
+    #[cfg(all(feature = "cli", feature = "opentelemetry"))]
+    #[doc = include_str!("../../docs/tracing.md")]
+    mod tracing {}
 
     #[doc = include_str!("../../docs/security.md")]
     mod security {}

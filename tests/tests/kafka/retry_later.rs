@@ -239,7 +239,7 @@ fn a_store_that_would_lose_messages_or_has_a_foreign_record_holds_the_partition(
     store.write([RawRecord::new(0, "what is this").with_key("odd")]);
     store.configure(&[("cleanup.policy", "compact")]);
     member.wait_for_ill_health(HealthProblemKind::Stalled, "write a tombstone for its key");
-    assert_eq!(it.scene.journal.handled(0), []);
+    assert!(it.scene.journal.handled(0).is_empty());
 
     store.write([RawRecord { payload: None, ..RawRecord::new(0, "").with_key("odd") }]);
     it.scene.journal.wait_for_handled(0, [0, 2]);
