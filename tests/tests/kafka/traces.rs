@@ -91,7 +91,7 @@ fn assert_describes(span: &ExportedSpan, kind: i64, attributes: &[(&str, &str)])
 }
 
 #[test]
-fn one_trace_goes_from_a_request_through_a_retry_a_replay_and_a_schedule() {
+fn one_trace_goes_from_a_request_through_a_parked_retry_a_replay_and_a_schedule() {
     let broker = Broker::shared();
     let (operator, config) = (Operator::new(&broker.address()), quick_config(&broker.address()));
     let [orders, letters] =
@@ -119,10 +119,10 @@ fn one_trace_goes_from_a_request_through_a_retry_a_replay_and_a_schedule() {
         timers: timers.name().into(),
         reminders: reminders.name().into(),
     };
-    let options = RouteOptions::new().retry_backoff(millis(20)).dead_letter_queue(letters.name());
+    let options = RouteOptions::new().retry_later([millis(20)]).dead_letter_queue(letters.name());
     let route = Route::with_init(orders.name(), move |_: &()| charge.clone());
     let group =
-        ConsumerGroup::new(&billing).route(route.options(options.dead_letter_queue_max_retries(1)));
+        ConsumerGroup::new(&billing).route(route.options(options));
     let scheduler =
         ConsumerGroup::new(broker.group().id()).route(Route::scheduled_messages(timers.name()));
     let _billing =
@@ -167,7 +167,7 @@ fn one_trace_goes_from_a_request_through_a_retry_a_replay_and_a_schedule() {
         |span: &ExportedSpan| (span.attribute("error.type"), span.json["status"]["code"] == 2);
     assert_eq!([&retried, &replayed].map(outcome), [(Some("error".into()), true), (None, false)]);
     assert!(!collector.bodies().concat().contains("hunter2"));
-    // The scheduler's own records have none.
+    // The scheduler's own records and parked messages have none.
     assert_eq!(
         collector.spans().iter().filter(|it| it.text("name").starts_with("send")).count(),
         3

@@ -21,6 +21,7 @@ use crate::error::{Error, Result};
 use crate::event::Cause;
 use crate::machine::parked::{Change, Request, Response};
 use crate::machine::{Job, Outcome, Work};
+use crate::producer::Scope;
 use crate::time;
 
 /// The most readers of one route's store, since each has a thread, connections and buffers.
@@ -154,7 +155,7 @@ impl<C: Consumer> Store<C> {
             Change::Delete(message) => record::tombstone(topic, id, *message),
         }));
         let _turn = self.partition.lock_transactions().await;
-        let scope = self.partition.scope();
+        let scope = Scope::of(&self.partition.txn_producer().await?);
         let deliveries = scope.producer().send_all(records).await?;
         let offsets = Vec::from_iter(deliveries.iter().map(|delivery| delivery.offset()));
         // Past the transaction's marker, so that tools which watch the group see no lag here.
