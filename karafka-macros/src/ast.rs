@@ -249,5 +249,12 @@ pub struct ContractPart {
 pub struct Field<'a> {
     pub member: Member,
     pub ty: &'a Type,
-    pub is_from_state: bool,
+    pub source: FieldSource,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum FieldSource {
+    Default,
+    State,
+    Lookup,
 }

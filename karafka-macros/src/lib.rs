@@ -44,6 +44,10 @@ use crate::codegen::Constructor;
 /// |---|---|
 /// | `#[scheduled_messages("schedules")]` | Routes the topic to the built-in scheduler, which takes only `#[retry]` and `#[declare]`. |
 ///
+/// | on a component that is a `Task`, or an alias of one | |
+/// |---|---|
+/// | `#[recurring("nightly-report", cron = "0 3 * * *", zone = "Europe/Warsaw")]` | One process of the group runs it at those times, in UTC unless `zone` is written. It takes `#[retry]`, `#[timeout]`, `#[transactional]`, `#[produces]` and `#[init]`. |
+///
 /// | on a route, or on a module as a default | unless written |
 /// |---|---|
 /// | `#[initial_offset(latest)]` | `earliest` |
@@ -79,7 +83,8 @@ pub fn routes(arguments: TokenStream, item: TokenStream) -> TokenStream {
 /// | `tick = "5s"` | never | How often `tick` is called. |
 ///
 /// A field with `#[state]` comes from the app's state through `FromState`, and the others start
-/// as `Default`. A route with `#[init(..)]` needs neither.
+/// as `Default`. A route with `#[init(..)]` needs neither. A `Table<C>` with `#[lookup]` holds the
+/// topic of the contract `C`.
 #[proc_macro_attribute]
 pub fn consumer(arguments: TokenStream, item: TokenStream) -> TokenStream {
     output(expand::consumer(arguments.into(), item.into()))
@@ -109,7 +114,7 @@ pub fn contract(arguments: TokenStream, item: TokenStream) -> TokenStream {
 /// Lets a struct, such as a `Deserializer` of your own, be built from any app's state.
 ///
 /// It implements `FromState`: a field with `#[state]` comes from the state, and the others start
-/// as `Default`. The struct cannot be `Clone`, since a `Clone` type is `FromState` already, as a
+/// as `Default`, but for a `Table<C>` with `#[lookup]`. The struct cannot be `Clone`, since a `Clone` type is `FromState` already, as a
 /// copy of a state of its own type.
 #[proc_macro_attribute]
 pub fn component(arguments: TokenStream, item: TokenStream) -> TokenStream {
@@ -127,14 +132,14 @@ pub fn from_state(item: TokenStream) -> TokenStream {
 /// The constructor of a `#[karafka::consumer]`. A derive, unlike an attribute, sees the fields
 /// after `#[cfg]` has been applied to them.
 #[doc(hidden)]
-#[proc_macro_derive(ConsumerConstructor, attributes(state))]
+#[proc_macro_derive(ConsumerConstructor, attributes(state, lookup))]
 pub fn consumer_constructor(item: TokenStream) -> TokenStream {
     output(expand::constructor(item.into(), Constructor::Consumer))
 }
 
 /// The constructor of a `#[karafka::component]`.
 #[doc(hidden)]
-#[proc_macro_derive(ComponentConstructor, attributes(state))]
+#[proc_macro_derive(ComponentConstructor, attributes(state, lookup))]
 pub fn component_constructor(item: TokenStream) -> TokenStream {
     output(expand::constructor(item.into(), Constructor::Component))
 }
@@ -158,6 +163,13 @@ pub fn consumer_group(_: TokenStream, item: TokenStream) -> TokenStream {
 #[proc_macro_attribute]
 pub fn scheduled_messages(_: TokenStream, item: TokenStream) -> TokenStream {
     output(expand::stray("scheduled_messages", item.into()))
+}
+
+/// Runs only where `#[karafka::routes]` has not taken the attribute, to say so.
+#[doc(hidden)]
+#[proc_macro_attribute]
+pub fn recurring(_: TokenStream, item: TokenStream) -> TokenStream {
+    output(expand::stray("recurring", item.into()))
 }
 
 fn output(tokens: proc_macro2::TokenStream) -> TokenStream {

@@ -42,6 +42,7 @@ mod kafka;
 #[cfg(test)]
 mod layers;
 mod listener;
+mod lookup;
 mod machine;
 #[cfg(feature = "testing")]
 mod memory;
@@ -55,6 +56,7 @@ mod producer;
 mod promised;
 mod properties;
 mod record;
+mod recurring;
 mod registry;
 pub mod routing;
 mod schedule;
@@ -97,10 +99,12 @@ pub use format::{
 pub use header::{Header, Headers};
 pub use karafka_macros::{FromState, component, consumer, contract, routes};
 pub use listener::ListenerStatus;
+pub use lookup::{Lookup, Table};
 pub use monitor::{Health, HealthProblem, HealthProblemKind, Metric, MetricValue};
 pub use outcome::{StartError, StopError};
 pub use producer::{Delivery, Producer, SendError, Transaction, TransactionError};
 pub use record::{EncodeError, Record, TypedRecord};
+pub use recurring::Task;
 pub use routing::Routes;
 pub use state::FromState;
 pub use token::Token;
@@ -113,11 +117,11 @@ pub mod prelude {
     pub use crate::JsonSchema;
     #[cfg(feature = "protobuf")]
     pub use crate::Protobuf;
-    pub use crate::{App, Batch, Closed, Consumer, Ctx, Error, Message, Record};
+    pub use crate::{App, Batch, Closed, Consumer, Ctx, Error, Message, Record, Table, Task};
     pub use crate::{BigEndian, Json, Text};
     // So that these attributes, outside a route table, can say where they belong.
     #[doc(hidden)]
-    pub use karafka_macros::{consumer_group, scheduled_messages, topic};
+    pub use karafka_macros::{consumer_group, recurring, scheduled_messages, topic};
 }
 
 /// For the macros' output only. Nothing in here is stable.
@@ -133,9 +137,10 @@ pub mod __private {
     #[cfg(feature = "protobuf")]
     pub use crate::format::framed::Optional;
     pub use crate::format::{DefaultMetadata, NoFormat};
+    pub use crate::lookup::{LookupField, LookupFields, Wanted};
     pub use crate::routing::probe::{ContractProbe, NoConsumer, Probe};
     pub use crate::schema::{Schema, SchemaFile, SchemaKind};
-    pub use crate::state::DefaultField;
+    pub use crate::state::{DefaultField, Dependencies};
     #[cfg(feature = "fault-injection")]
     pub use crate::{kafka::faults::plant_early_commits, listener::Fault};
     pub use inventory;
@@ -188,6 +193,14 @@ mod manual {
 
     #[doc = include_str!("../../docs/scheduled-messages.md")]
     mod scheduled_messages {}
+
+    #[cfg(feature = "testing")]
+    #[doc = include_str!("../../docs/lookup-tables.md")]
+    mod lookup_tables {}
+
+    #[cfg(feature = "testing")]
+    #[doc = include_str!("../../docs/recurring-tasks.md")]
+    mod recurring_tasks {}
 
     #[doc = include_str!("../../docs/operations.md")]
     mod operations {}

@@ -1,5 +1,7 @@
 //! Dependencies that come from the app's state.
 
+use std::any::Any;
+
 /// A value that can be taken from the app's state `S`: a `#[state]` field, a format, a filter or
 /// a middleware.
 ///
@@ -30,6 +32,24 @@
 pub trait FromState<S> {
     /// Takes the value from `state`.
     fn from_state(state: &S) -> Self;
+
+    /// Lists the tables of its `#[lookup]` fields.
+    #[doc(hidden)]
+    fn dependencies(_: &mut Dependencies) {}
+}
+
+/// What the parts of a route need from the runtime, beside the app's state.
+#[derive(Debug, Default)]
+pub struct Dependencies(Vec<Box<dyn Any + Send + Sync>>);
+
+impl Dependencies {
+    pub(crate) fn add(&mut self, dependency: impl Any + Send + Sync) {
+        self.0.push(Box::new(dependency));
+    }
+
+    pub(crate) fn of_type<T: Any>(&self) -> impl Iterator<Item = &T> {
+        self.0.iter().filter_map(|dependency| dependency.downcast_ref())
+    }
 }
 
 #[diagnostic::do_not_recommend]

@@ -9,6 +9,9 @@ pub const JOURNAL_FILE: &str = "journal";
 /// In the app's working folder: once it exists, held calls go on.
 pub const RELEASE_FILE: &str = "release";
 
+/// The name of the app's recurring task.
+pub const TASK: &str = "report";
+
 /// Where the copies of a topic's messages go, each to the partition of its original.
 pub fn copy_topic(topic: &str) -> String {
     format!("{topic}.copies")
@@ -57,6 +60,11 @@ pub enum Behaviour {
         /// The call with this offset waits for the release, with its records sent.
         hold_at: i64,
     },
+    /// Is a task of every second, which sends its due time to the topic and then takes a while.
+    Recur {
+        /// Whether its route is.
+        transactional: bool,
+    },
     /// Like `Work`, but stops at the release, takes no flags, and then notes its CPU load.
     WorkThenIdle,
 }
@@ -68,6 +76,10 @@ pub enum Note {
     Held(i32),
     /// These offsets of this partition were handled.
     Handled(i32, std::ops::Range<i64>),
+    /// The run of this due time has sent its output. Times are in milliseconds since 1970.
+    Began(u64),
+    /// The run of this due time has ended, and lasted from and to these times.
+    Ran(u64, std::ops::Range<u64>),
     /// This partition's consumer was closed as lost.
     Lost(i32),
     /// Asking for the offset metadata after that gave this error.

@@ -50,3 +50,14 @@ fn the_replaced_and_the_cancelled_reminder_are_not_sent() {
     reminded.sort();
     assert_eq!(reminded, ["c-1 after 4 s", "c-3 after 3 s"]);
 }
+
+#[test]
+fn an_order_finds_the_latest_row_and_not_a_deleted_one() {
+    assert_eq!(lines_of("tables", "shipped to "), ["c-1, who is gold", "c-2, who is unknown"]);
+}
+
+#[test]
+fn the_failed_report_is_tried_again_and_the_next_follows() {
+    let reports = lines_of("recurring", "report on attempt ");
+    assert_eq!([&reports[0][..1], &reports[1][..1]], ["2", "1"]);
+}

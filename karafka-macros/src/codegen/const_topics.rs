@@ -164,7 +164,8 @@ fn dead_letter_checks(root: &Module) -> TokenStream {
     for Descendant { route, cfg: predicates, cluster, .. } in descendants(root) {
         let Some(source) = value(route, Role::Source) else { continue };
         // The compiler cannot match a pattern, so where one leads is checked at start-up.
-        let source = if route.is_pattern { quote!("") } else { source };
+        let is_task = route.kind == karafka_rules::RouteKind::Recurring;
+        let source = if route.is_pattern || is_task { quote!("") } else { source };
         let (number, cfg) = (route.number, cfg(predicates));
         let target = match value(route, Role::DeadLetters) {
             Some(name) => quote!(::core::option::Option::Some(#name)),

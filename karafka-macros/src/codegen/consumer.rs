@@ -57,7 +57,10 @@ fn declared(ident: &Ident, generics: &Generics, consumer: &Consumer) -> TokenStr
     // The struct need not repeat these bounds. Without parameters they are checked right here.
     if !generics.params.is_empty() {
         let bounds = [
-            (&quote!(Self), quote!(::core::marker::Send + 'static)),
+            (
+                &quote!(Self),
+                quote!(::core::marker::Send + ::karafka::__private::LookupFields + 'static),
+            ),
             (&payload, quote!('static)),
             (&key, quote!('static)),
             (&format, quote!(::karafka::Deserializer<#payload>)),
@@ -84,6 +87,10 @@ fn declared(ident: &Ident, generics: &Generics, consumer: &Consumer) -> TokenStr
             type MetadataFormat = #metadata_format;
             const MANUAL_MARKING: bool = #manual_marking;
             const TICK: ::core::option::Option<::core::time::Duration> = #tick;
+
+            fn own_dependencies(__found: &mut ::karafka::__private::Dependencies) {
+                <Self as ::karafka::__private::LookupFields>::dependencies(__found);
+            }
         }
     };
     check.map_or(declared.clone(), |check| quote!(const _: () = { #check #declared };))

@@ -1,6 +1,6 @@
 //! The builder calls of one route.
 
-use karafka_rules::{Problem, Value, dead_letters, transactions};
+use karafka_rules::{Problem, Setting, Value, dead_letters, transactions};
 use proc_macro2::{Literal, Span, TokenStream};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::spanned::Spanned;
@@ -39,6 +39,15 @@ pub fn builder(route: &Route, state: &TokenStream) -> TokenStream {
         (true, Some(_)) => "with_init",
         (false, None) => "typed",
         (false, Some(_)) => "typed_with_init",
+    };
+    let (method, topic) = match route.kind {
+        karafka_rules::RouteKind::Recurring => {
+            let cron = route.options.iter().find(|option| option.setting == Setting::Cron);
+            let cron = cron.and_then(|it| it.value.as_ref()).map_or(quote!(""), value);
+            let method = if route.init.is_some() { "recurring_with_init" } else { "recurring" };
+            (method, quote!(#topic, #cron))
+        }
+        _ => (method, topic),
     };
     let (method, init) = (Ident::new(method, consumer.span()), route.init.iter());
     let mut built =
@@ -119,7 +128,8 @@ pub fn options(calls: &[TokenStream]) -> Option<TokenStream> {
 }
 
 pub fn option_calls(options: &[RouteOption]) -> Vec<TokenStream> {
-    let calls = options.iter().filter_map(|option| {
+    // A task's constructor takes its cron expression.
+    let calls = options.iter().filter(|it| it.setting != Setting::Cron).filter_map(|option| {
         let method = Ident::new(&option.setting.method(), Span::call_site());
         let value = value(option.value.as_ref()?);
         Some(quote!(.#method(#value)))
@@ -136,7 +146,7 @@ pub fn value(value: &Value) -> TokenStream {
     match value {
         Value::Count(count) => Literal::u64_unsuffixed(*count).into_token_stream(),
         Value::Duration(length) => duration(*length),
-        Value::Topic(name) => name.to_token_stream(),
+        Value::Topic(name) | Value::Text(name) => name.to_token_stream(),
         Value::Switch(switch) => switch.to_token_stream(),
         Value::InitialOffset(offset) => variant(quote!(InitialOffset), offset),
         Value::OnFailure(then) => variant(quote!(OnFailure), then),

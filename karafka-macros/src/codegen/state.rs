@@ -6,7 +6,7 @@ use syn::spanned::Spanned;
 use syn::{DeriveInput, Item, Member, Type, parse_quote, parse_quote_spanned};
 
 use super::enclosed;
-use crate::ast::Field;
+use crate::ast::{Field, FieldSource};
 
 #[derive(Clone, Copy)]
 pub enum Constructor {
@@ -39,14 +39,21 @@ pub fn constructor(
 ) -> TokenStream {
     let mut generics = item.generics.clone();
     generics.params.push(parse_quote!(__State));
-    let mut values = Vec::new();
-    for Field { member, ty, is_from_state } in fields.unwrap_or_default() {
-        let (source, value) = if *is_from_state {
-            (quote!(::karafka::FromState<__State>), quote!(from_state(__state)))
-        } else {
-            (quote!(::karafka::__private::DefaultField<__State>), quote!(default_field()))
+    let (mut values, mut dependencies) = (Vec::new(), Vec::new());
+    for Field { member, ty, source: kind } in fields.unwrap_or_default() {
+        let (source, value) = match kind {
+            FieldSource::State => {
+                (quote!(::karafka::FromState<__State>), quote!(from_state(__state)))
+            }
+            FieldSource::Lookup => (lookup_field(ty), quote!(of_route())),
+            FieldSource::Default => {
+                (quote!(::karafka::__private::DefaultField<__State>), quote!(default_field()))
+            }
         };
         let subject = enclosed(ty);
+        if *kind != FieldSource::Default {
+            dependencies.push(quote!(<#subject as #source>));
+        }
         let bound = parse_quote_spanned!(ty.span()=> #subject: #source);
         generics.make_where_clause().predicates.push(bound);
         values.push(quote!(#member: <#subject as #source>::#value));
@@ -69,14 +76,65 @@ pub fn constructor(
     };
     let (parameters, _, bounds) = generics.split_for_impl();
     let (_, arguments, _) = item.generics.split_for_impl();
+    let dependencies = list_dependencies(&dependencies);
+    let lookups = lookups(item, fields.unwrap_or_default(), constructor);
     quote! {
         #[automatically_derived]
         impl #parameters #implemented for #ident #arguments #bounds {
             fn #method(__state: &__State) -> Self {
                 #body
             }
+
+            #dependencies
+        }
+
+        #lookups
+    }
+}
+
+fn lookup_field(ty: &Type) -> TokenStream {
+    quote_spanned!(ty.span()=> ::karafka::__private::LookupField)
+}
+
+/// The method that lists what these fields need, unless there are none.
+fn list_dependencies(fields: &[TokenStream]) -> Option<TokenStream> {
+    (!fields.is_empty()).then(|| {
+        quote! {
+            fn dependencies(__found: &mut ::karafka::__private::Dependencies) {
+                #(#fields::dependencies(__found);)*
+            }
+        }
+    })
+}
+
+/// Checks the `#[lookup]` fields, and lists those of a consumer for the routes that have `#[init]`.
+fn lookups(item: &DeriveInput, fields: &[Field<'_>], constructor: Constructor) -> TokenStream {
+    let (mut generics, mut tables, mut tokens) = (item.generics.clone(), Vec::new(), quote!());
+    for Field { ty, .. } in fields.iter().filter(|field| field.source == FieldSource::Lookup) {
+        let (subject, source) = (enclosed(ty), lookup_field(ty));
+        generics
+            .make_where_clause()
+            .predicates
+            .push(parse_quote_spanned!(ty.span()=> #subject: #source));
+        tables.push(quote!(<#subject as #source>));
+        if item.generics.params.is_empty() {
+            let problem =
+                "a table's contract needs a key\nhelp: add `key = YourType` to the contract";
+            let fail = quote_spanned!(ty.span()=> ::core::panic!(#problem));
+            tokens.extend(quote!(const _: () = if !<#subject as #source>::HAS_KEY { #fail };));
         }
     }
+    if let Constructor::Consumer = constructor {
+        let ((parameters, arguments, bounds), ident) = (generics.split_for_impl(), &item.ident);
+        let dependencies = list_dependencies(&tables);
+        tokens.extend(quote! {
+            #[automatically_derived]
+            impl #parameters ::karafka::__private::LookupFields for #ident #arguments #bounds {
+                #dependencies
+            }
+        });
+    }
+    tokens
 }
 
 pub fn state_parts(state: &DeriveInput, parts: &[(Member, &Type)]) -> TokenStream {

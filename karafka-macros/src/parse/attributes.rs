@@ -8,7 +8,7 @@ use syn::{Attribute, Expr, ExprPath, Ident, LitStr, Meta, Type, parse_quote};
 
 use super::arguments::{self, Named, Pair};
 use super::vocabulary::{self, Attr, ItemKind};
-use super::{options, values};
+use super::{options, recurring, values};
 use crate::ast::{Multiplexing, PerRoute, Property, RouteOption, Scoped, Topic};
 use crate::diagnostics::Diagnostics;
 
@@ -33,6 +33,8 @@ pub struct Attributes {
     pub contract: Option<Type>,
     pub produces: Vec<Type>,
     pub scheduled_messages: Option<Written<Topic>>,
+    /// With the task's name.
+    pub recurring: Option<Written<Topic>>,
     pub init: Option<Written<Expr>>,
     pub options: Vec<RouteOption>,
     pub per_route: PerRoute,
@@ -132,6 +134,11 @@ impl Attributes {
                 let value = topic(attr, "schedules", attribute, diagnostics);
                 self.scheduled_messages = Some(Written { name, value });
             }
+            Attr::Recurring => {
+                let (value, options) = recurring::read(attribute, diagnostics);
+                self.recurring = Some(Written { name, value });
+                self.options.extend(options);
+            }
             Attr::Transactional => {
                 arguments::none(attribute, &attr.usage(), diagnostics);
                 self.per_route.transactional = Some(Scoped::here(name));
@@ -210,6 +217,9 @@ fn repeated(attr: Attr) -> Problem {
             "give the other topic an alias: `#[topic(\"other\")] type Other = TheConsumer;`"
         }
         Attr::ScheduledMessages => "give the other topic a unit struct of its own",
+        Attr::Recurring => {
+            "give the other times an alias: `#[recurring(..)] type Other = TheTask;`"
+        }
         Attr::Produces => "put all the contracts into one attribute",
         Attr::Kafka => "put all the properties into one attribute",
         Attr::Filter => "put all the filters into one attribute, in their order",

@@ -3,10 +3,11 @@
 use quote::ToTokens;
 use syn::{Attribute, Data, DeriveInput, Ident, Member, Meta, Type};
 
-use crate::ast::Field;
+use crate::ast::{Field, FieldSource};
 use crate::diagnostics::Diagnostics;
 
 pub const STATE: &str = "state";
+pub const LOOKUP: &str = "lookup";
 pub const SKIP: &str = "skip";
 
 /// The fields of a consumer or a component, or `None` if it is no struct.
@@ -14,6 +15,10 @@ pub fn fields<'a>(item: &'a DeriveInput, diagnostics: &mut Diagnostics) -> Optio
     for attribute in named(&item.attrs, STATE) {
         let hint = "move it to the field that comes from the app's state";
         diagnostics.error(attribute.path(), "`#[state]` cannot stand here", hint);
+    }
+    for attribute in named(&item.attrs, LOOKUP) {
+        let hint = "move it to a field of the type `Table<YourContract>`";
+        diagnostics.error(attribute.path(), "`#[lookup]` cannot stand here", hint);
     }
     let Data::Struct(data) = &item.data else { return None };
     let fields = data.fields.iter().zip(data.fields.members()).map(|(field, member)| {
@@ -31,7 +36,23 @@ pub fn fields<'a>(item: &'a DeriveInput, diagnostics: &mut Diagnostics) -> Optio
             }
             is_from_state = true;
         }
-        Field { member, ty: &field.ty, is_from_state }
+        let mut source = if is_from_state { FieldSource::State } else { FieldSource::Default };
+        for attribute in named(&field.attrs, LOOKUP) {
+            let message = match source {
+                FieldSource::State => Some("a field has `#[state]` or `#[lookup]`, and not both"),
+                FieldSource::Lookup => Some("`#[lookup]` is written twice"),
+                FieldSource::Default => None,
+            };
+            if let Some(message) = message {
+                diagnostics.error(attribute.path(), message, "keep one of them");
+            } else if !matches!(attribute.meta, Meta::Path(_)) {
+                let hint =
+                    "write `#[lookup]`; the field's type, `Table<YourContract>`, names the topic";
+                diagnostics.error(&attribute.meta, "`lookup` takes no arguments", hint);
+            }
+            source = FieldSource::Lookup;
+        }
+        Field { member, ty: &field.ty, source }
     });
     Some(fields.collect())
 }

@@ -11,6 +11,7 @@ mod fields;
 mod options;
 #[cfg(test)]
 mod promised;
+mod recurring;
 mod routes;
 mod scheduler;
 mod values;

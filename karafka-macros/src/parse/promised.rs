@@ -15,6 +15,7 @@ fn takes(kind: ValueKind) -> String {
             Vec::from_iter(values.iter().map(|it| it.to_string())).join(" or ")
         }
         ValueKind::Topic => "a topic".to_owned(),
+        ValueKind::Cron | ValueKind::Zone => kind.to_string(),
     }
 }
 
@@ -33,6 +34,7 @@ fn the_attributes_are_the_promised_ones() {
         format!("topic.{}", attributes::CONTRACT),
         format!("routes.{}", routes::STATE),
         format!("{} on a field", fields::STATE),
+        format!("{} on a field", fields::LOOKUP),
         format!("from_state.{}", fields::SKIP),
         format!("topic.{}", attributes::PATTERN),
         format!("virtual_partitions.{}", options::BY),

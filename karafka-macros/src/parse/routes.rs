@@ -9,8 +9,8 @@ use syn::{Ident, Item, ItemMod, ItemStruct, ItemType, LitStr, Type, parse_quote}
 
 use super::arguments::Named;
 use super::attributes::{Attributes, Written};
-use super::scheduler;
 use super::vocabulary::{self, Attr, ItemKind};
+use super::{recurring, scheduler};
 use crate::ast::{
     Child, Group, Module, Multiplexing, PerRoute, Property, Route, RouteOption, Scoped,
 };
@@ -201,9 +201,13 @@ impl Reader<'_> {
         };
         let (consumer, parameters) = (ident.clone(), generics.params.clone());
         let mut own = Attributes::take(attrs, ItemKind::Type, self.diagnostics);
-        let kind =
-            own.scheduled_messages.as_ref().map_or(RouteKind::Consumer, |_| RouteKind::Scheduler);
-        let Some(topic) = own.scheduled_messages.take().or(own.topic.take()) else {
+        let kind = match (&own.recurring, &own.scheduled_messages) {
+            (Some(_), _) => RouteKind::Recurring,
+            (None, Some(_)) => RouteKind::Scheduler,
+            (None, None) => RouteKind::Consumer,
+        };
+        let topic = own.recurring.take().or(own.scheduled_messages.take()).or(own.topic.take());
+        let Some(topic) = topic else {
             if !own.lost_its_topic() {
                 let (_, name) = own.names.first()?;
                 let message = format!("`#[{name}]` is for routes, and `{consumer}` has no topic");
@@ -237,6 +241,13 @@ impl Reader<'_> {
                 self.diagnostics.report(name, declare::with_pattern());
             }
         }
+        let mut may_be_task = true;
+        if kind == RouteKind::Recurring {
+            options.options.retain(|option| kind.takes(option.setting));
+            let transactional = options.per_route.transactional;
+            options.per_route = PerRoute { transactional, ..PerRoute::default() };
+            may_be_task = recurring::check(item, &own.names, self.diagnostics);
+        }
         let is_sound = if kind == RouteKind::Scheduler {
             options.options.retain(|option| takes(option.setting));
             let PerRoute { declare, topic_config, .. } = options.per_route;
@@ -249,11 +260,13 @@ impl Reader<'_> {
                     &parameters,
                     format!("`{consumer}` is generic, and a route needs one type"),
                     format!(
-                        "move `#[topic]` to an alias: `#[topic(..)] type Orders = {consumer}<Order>;`"
+                        "move `#[{0}]` to an alias: `#[{0}(..)] type Orders = {consumer}<Order>;`",
+                        if kind == RouteKind::Recurring { "recurring" } else { "topic" }
                     ),
                 );
             }
             parameters.is_empty()
+                && may_be_task
                 && !own.refused.contains(&Attr::Init)
                 && own.init.as_ref().is_none_or(|init| init.value.is_some())
         };
@@ -266,7 +279,7 @@ impl Reader<'_> {
             kind,
             is_pattern,
             contract: own.contract.filter(|_| kind == RouteKind::Consumer),
-            produces: if kind == RouteKind::Consumer { own.produces } else { Vec::new() },
+            produces: if kind == RouteKind::Scheduler { Vec::new() } else { own.produces },
             init: own.init.and_then(|init| init.value),
             options: options.options,
             per_route: options.per_route,

@@ -47,7 +47,10 @@ pub fn of_kind(kind: ValueKind, name: &str, example: &str, value: &Expr) -> Resu
         ValueKind::Duration(..) => {
             (string(value).map(LitStr::value), "a duration in quotes".into())
         }
-        ValueKind::Topic => (string(value).map(LitStr::value), "a name in quotes".into()),
+        ValueKind::Topic | ValueKind::Zone => {
+            (string(value).map(LitStr::value), "a name in quotes".into())
+        }
+        ValueKind::Cron => (string(value).map(LitStr::value), "an expression in quotes".into()),
         ValueKind::OneOf(_) => (word(value), format!("{kind}, without quotes")),
     };
     if let Some(text) = text {
@@ -56,7 +59,7 @@ pub fn of_kind(kind: ValueKind, name: &str, example: &str, value: &Expr) -> Resu
     // Often only the quotes are wrong.
     let meant = string(value).map_or_else(|| value.to_token_stream().to_string(), LitStr::value);
     let hint = match kind.parse(name, &meant) {
-        Ok(meant @ Value::Duration(_)) => format!("write `\"{meant}\"`"),
+        Ok(meant @ (Value::Duration(_) | Value::Text(_))) => format!("write `\"{meant}\"`"),
         Ok(meant) => format!("write `{meant}`"),
         Err(_) => format!("write, for example, `{example}`"),
     };

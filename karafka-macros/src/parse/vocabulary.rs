@@ -16,6 +16,7 @@ pub enum Attr {
     Multiplexing,
     Topic,
     ScheduledMessages,
+    Recurring,
     Init,
     Produces,
     Filter,
@@ -54,7 +55,7 @@ impl Attr {
     }
 
     pub fn of(setting: Setting) -> Self {
-        Self::Options(setting.attribute())
+        if setting.recurs() { Self::Recurring } else { Self::Options(setting.attribute()) }
     }
 
     pub fn exact(ident: &Ident) -> Option<Self> {
@@ -77,6 +78,7 @@ impl Attr {
             Self::Multiplexing => "multiplexing",
             Self::Topic => "topic",
             Self::ScheduledMessages => "scheduled_messages",
+            Self::Recurring => "recurring",
             Self::Transactional => "transactional",
             Self::Init => "init",
             Self::Produces => "produces",
@@ -100,6 +102,9 @@ impl Attr {
             Self::Multiplexing => "max = 4, min = 1".to_owned(),
             Self::Topic => "\"orders\"".to_owned(),
             Self::ScheduledMessages => "\"schedules\"".to_owned(),
+            Self::Recurring => {
+                r#""nightly-report", cron = "0 3 * * *", zone = "Europe/Warsaw""#.to_owned()
+            }
             Self::Transactional => return "#[transactional]".to_owned(),
             Self::Init => "|state| Charge::new(state)".to_owned(),
             Self::Produces => "Invoices, Refunds".to_owned(),
@@ -119,7 +124,7 @@ impl Attr {
     }
 
     pub fn makes_a_route(self) -> bool {
-        matches!(self, Self::Topic | Self::ScheduledMessages)
+        matches!(self, Self::Topic | Self::ScheduledMessages | Self::Recurring)
     }
 
     pub fn fits(self, host: ItemKind) -> bool {
@@ -129,9 +134,11 @@ impl Attr {
             | Self::Cluster
             | Self::Kafka
             | Self::Multiplexing => host == ItemKind::Module,
-            Self::Topic | Self::ScheduledMessages | Self::Init | Self::Produces => {
-                host == ItemKind::Type
-            }
+            Self::Topic
+            | Self::ScheduledMessages
+            | Self::Recurring
+            | Self::Init
+            | Self::Produces => host == ItemKind::Type,
             Self::Filter | Self::Middleware | Self::Transactional | Self::Options(_) => true,
         }
     }
@@ -145,6 +152,7 @@ impl Attr {
             Self::Cluster => "the module that has the `#[consumer_group]`",
             Self::Topic => "a consumer struct, or a type alias of one",
             Self::ScheduledMessages => "a unit struct, such as `struct Schedules;`",
+            Self::Recurring => "a task's struct, or a type alias of one",
             Self::Init | Self::Produces => "the struct or type alias that has the `#[topic]`",
             Self::Filter | Self::Middleware | Self::Transactional | Self::Options(_) => {
                 "the struct or type alias that has the `#[topic]`, or to a module"
@@ -211,7 +219,7 @@ pub fn misplaced_attributes(item: &mut Item, diagnostics: &mut Diagnostics) -> b
 fn outside_table(name: &str) -> Problem {
     let hint = if name == Attr::ConsumerGroup.name() {
         "write `#[karafka::routes]` above it, or on an inline module around it"
-    } else if name == Attr::ScheduledMessages.name() {
+    } else if name == Attr::ScheduledMessages.name() || name == Attr::Recurring.name() {
         "move the struct into that module"
     } else {
         "move the item into that module, or route it from there: \

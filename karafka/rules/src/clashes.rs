@@ -1,13 +1,27 @@
 //! The rules for two routes whose topics cannot be in one table, as `const fn`s.
 
-use crate::scheduler;
 use crate::topic::{ConstProblem, Routed, illegal};
+use crate::{RouteKind, scheduler};
 
 impl Routed<'_> {
     /// Why this route cannot stand in one table with `other`, if it cannot.
     pub const fn clash(&self, other: &Routed<'_>) -> Option<ConstProblem> {
         if !self.shares_cluster(other) {
             return None;
+        }
+        // A task's name is no topic's, but the settings address the routes of a group by either.
+        if matches!(self.kind, RouteKind::Recurring) || matches!(other.kind, RouteKind::Recurring) {
+            if self.group != other.group || !matches!(self.compare(other), Some(true)) {
+                return None;
+            }
+            return Some(
+                ConstProblem::new("the name ")
+                    .quote(self.name)
+                    .text(
+                        " is that of a task, and of another task or a topic of its consumer group",
+                    )
+                    .hint("give the task a name of its own"),
+            );
         }
         let Some(identical) = self.compare(other) else {
             return match scheduler::uses_own_topic(self, other) {

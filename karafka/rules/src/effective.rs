@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use crate::RouteKind;
+use crate::recurring::Recurrence;
 
 /// Where a group without a committed offset starts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -145,6 +146,8 @@ pub struct Effective {
     pub transactional: bool,
     /// What handles the route's messages.
     pub kind: RouteKind,
+    /// The name and the times of a recurring task.
+    pub recurring: Option<Recurrence>,
     /// Whether the route's topic is the text of a [`Pattern`](crate::Pattern).
     pub pattern: bool,
     /// What the `topics` command makes of the topic.
@@ -170,6 +173,7 @@ impl Default for Effective {
             expire: None,
             transactional: false,
             kind: RouteKind::Consumer,
+            recurring: None,
             pattern: false,
             declare: None,
         }

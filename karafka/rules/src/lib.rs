@@ -53,6 +53,7 @@ mod options;
 pub mod pattern;
 mod problem;
 mod properties;
+pub mod recurring;
 pub mod scheduler;
 mod setting;
 pub mod topic;

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::mem;
 
+use crate::recurring::Recurrence;
 use crate::{
     Cluster, Effective, Multiplexing, MultiplexingLevel, Options, Problem, Properties, RouteKind,
     Scope, did_you_mean, quoted,
@@ -226,7 +227,16 @@ impl<T> ConsumerGroup<T> {
         options.inherit(&self.defaults);
         let options = route.applicable(&options).effective();
         let transactional = options.transactional || route.kind.is_always_transactional();
-        Effective { transactional, kind: route.kind, pattern: route.is_pattern, ..options }
+        let recurring = (options.recurring.clone())
+            .filter(|_| route.kind == RouteKind::Recurring)
+            .map(|it| Recurrence { name: route.topic.clone(), ..it });
+        Effective {
+            transactional,
+            recurring,
+            kind: route.kind,
+            pattern: route.is_pattern,
+            ..options
+        }
     }
 
     fn absorb(&mut self, mut other: Self) {
@@ -303,8 +313,9 @@ impl<T> Route<T> {
     pub(crate) fn applicable(&self, options: &Options) -> Options {
         match self.kind {
             RouteKind::Scheduler => options.for_scheduler(),
-            RouteKind::Consumer if self.is_pattern => options.for_pattern(),
-            RouteKind::Consumer => options.clone(),
+            RouteKind::Recurring => options.for_task(),
+            RouteKind::Consumer if self.is_pattern => options.for_pattern().for_consumer(),
+            RouteKind::Consumer => options.clone().for_consumer(),
         }
     }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use crate::recurring::{self, Recurrence};
 use crate::{
     DeadLetterQueue, Declaration, Effective, Setting, Throttle, Value, VirtualPartitions, scheduler,
 };
@@ -67,6 +68,19 @@ impl Options {
         Self { values, has_lanes: false, is_transactional: false, ..self.clone() }
     }
 
+    /// The part of these options that applies to a recurring task.
+    pub(crate) fn for_task(&self) -> Self {
+        let mut values = self.values.clone();
+        values.retain(|setting, _| recurring::takes(*setting));
+        Self { values, is_transactional: self.is_transactional, ..Self::default() }
+    }
+
+    /// The part of these options that applies to a consumer.
+    pub(crate) fn for_consumer(mut self) -> Self {
+        self.values.retain(|setting, _| !setting.recurs());
+        self
+    }
+
     /// The part of these options that applies to a pattern.
     pub(crate) fn for_pattern(&self) -> Self {
         let mut values = self.values.clone();
@@ -103,6 +117,7 @@ impl Options {
         let mut lanes = VirtualPartitions::default();
         let (mut topic, mut max_retries) = (None, None);
         let (mut limit, mut per) = (None, DEFAULT_THROTTLE_PER);
+        let (mut cron, mut zone) = (None, recurring::DEFAULT_ZONE.to_owned());
         let mut declared = Declaration { config: self.topic_config.clone(), ..Default::default() };
         let number = |count| Some(i32::try_from(count).unwrap_or(i32::MAX));
         let size = |count| usize::try_from(count).unwrap_or(usize::MAX);
@@ -131,6 +146,8 @@ impl Options {
                 (Setting::Expire, Value::Duration(age)) => options.expire = Some(age),
                 (Setting::Partitions, Value::Count(count)) => declared.partitions = number(count),
                 (Setting::Replication, Value::Count(count)) => declared.replication = number(count),
+                (Setting::Cron, Value::Text(text)) => cron = Some(text),
+                (Setting::Zone, Value::Text(text)) => zone = text,
                 // A value of the wrong kind, which the check reports.
                 _ => {}
             }
@@ -140,6 +157,7 @@ impl Options {
             dead_letter_queue: topic.map(|topic| DeadLetterQueue { topic, max_retries }),
             throttle: limit.map(|limit| Throttle { limit, per }),
             transactional: self.is_transactional,
+            recurring: cron.map(|cron| Recurrence { name: String::new(), cron, zone }),
             declare: self.declares.then_some(declared),
             ..options
         }
@@ -164,10 +182,11 @@ mod tests {
             (Setting::MaxLanes, "2"),
             (Setting::DeadLetterTopic, "dead"),
             (Setting::ThrottleLimit, "2"),
+            (Setting::Cron, "* * * * *"),
         ]);
         for setting in Setting::ALL {
             assert!(setting.parse(setting.example().trim_matches('"')).is_ok());
-            let texts = ["7", "7s", setting.example()];
+            let texts = ["7", "7s", setting.example().trim_matches('"')];
             let value = texts.iter().find_map(|text| setting.parse(text).ok());
             assert_ne!(value, setting.get(&features.effective()));
             let mut options = features.clone();

@@ -49,6 +49,10 @@ pub enum Setting {
     Partitions,
     /// `#[declare(replication = ..)]`
     Replication,
+    /// `#[recurring(cron = ..)]`
+    Cron,
+    /// `#[recurring(zone = ..)]`
+    Zone,
 }
 
 struct Spec {
@@ -59,7 +63,7 @@ struct Spec {
 
 impl Setting {
     /// Every setting.
-    pub const ALL: [Self; 21] = [
+    pub const ALL: [Self; 23] = [
         Self::InitialOffset,
         Self::BatchMax,
         Self::BatchMin,
@@ -81,6 +85,8 @@ impl Setting {
         Self::Expire,
         Self::Partitions,
         Self::Replication,
+        Self::Cron,
+        Self::Zone,
     ];
 
     #[rustfmt::skip]
@@ -108,6 +114,8 @@ impl Setting {
             Self::Expire => ("expire", Kind::AGE, "\"1h\""),
             Self::Partitions => ("declare.partitions", Kind::COUNT, "12"),
             Self::Replication => ("declare.replication", Kind::REPLICAS, "3"),
+            Self::Cron => ("recurring.cron", Kind::Cron, "\"0 3 * * *\""),
+            Self::Zone => ("recurring.zone", Kind::Zone, "\"Europe/Warsaw\""),
         };
         Spec { name, kind, example }
     }
@@ -191,12 +199,19 @@ impl Setting {
             Self::Expire => Value::Duration(options.expire?),
             Self::Partitions => count(options.declare.as_ref()?.partitions?.try_into().ok()?),
             Self::Replication => count(options.declare.as_ref()?.replication?.try_into().ok()?),
+            Self::Cron => Value::Text(options.recurring.as_ref()?.cron.clone()),
+            Self::Zone => Value::Text(options.recurring.as_ref()?.zone.clone()),
         })
     }
 
     /// Whether it is an option of `#[declare]`.
     pub fn declares(self) -> bool {
         matches!(self, Self::Partitions | Self::Replication)
+    }
+
+    /// Whether it is an option of `#[recurring]`.
+    pub fn recurs(self) -> bool {
+        matches!(self, Self::Cron | Self::Zone)
     }
 
     /// For an option of a feature that a route may lack, the setting that has a value exactly
@@ -209,6 +224,7 @@ impl Setting {
             Self::DeadLetterTopic | Self::MaxRetries => Some(Self::DeadLetterTopic),
             Self::ThrottleLimit | Self::ThrottlePer => Some(Self::ThrottleLimit),
             Self::Delay | Self::Expire => Some(self),
+            Self::Cron | Self::Zone => Some(Self::Cron),
             _ => None,
         }
     }

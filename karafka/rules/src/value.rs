@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::{
     InitialOffset, OffsetMetadataStrategy, OnFailure, Problem, check_topic, did_you_mean,
-    format_duration, one_of, parse_duration, quoted,
+    format_duration, one_of, parse_duration, quoted, recurring,
 };
 
 const MILLION: u64 = 1_000_000;
@@ -23,6 +23,10 @@ pub enum ValueKind {
     OneOf(&'static [Value]),
     /// The name of a topic.
     Topic,
+    /// A cron expression.
+    Cron,
+    /// The name of a time zone.
+    Zone,
 }
 
 /// The value of a [`Setting`](crate::Setting).
@@ -34,6 +38,8 @@ pub enum Value {
     Duration(Duration),
     /// For [`ValueKind::Topic`].
     Topic(String),
+    /// For [`ValueKind::Cron`] and [`ValueKind::Zone`].
+    Text(String),
     /// `true` or `false`.
     Switch(bool),
     /// `earliest` or `latest`.
@@ -76,6 +82,7 @@ impl ValueKind {
             Self::Count(..) => Value::Count(trimmed.parse().map_err(|_| refuse())?),
             Self::Duration(..) => Value::Duration(parse_duration(trimmed)?),
             Self::Topic => Value::Topic(text.to_owned()),
+            Self::Cron | Self::Zone => Value::Text(trimmed.to_owned()),
             Self::OneOf(choices) => {
                 let chosen = choices.iter().find(|choice| choice.to_string() == trimmed);
                 chosen.cloned().ok_or_else(|| {
@@ -93,6 +100,8 @@ impl ValueKind {
             (Self::Duration(least, most), Value::Duration(time)) => (least..=most).contains(time),
             (Self::OneOf(choices), _) => choices.contains(value),
             (Self::Topic, Value::Topic(topic)) => return check_topic(topic),
+            (Self::Cron, Value::Text(cron)) => return recurring::pattern(cron).map(drop),
+            (Self::Zone, Value::Text(zone)) => return recurring::time_zone(zone).map(drop),
             _ => false,
         };
         if fits { Ok(()) } else { Err(self.refuse(name, value)) }
@@ -119,6 +128,8 @@ impl fmt::Display for ValueKind {
             }
             Self::OneOf(choices) => f.write_str(&with_words(choices, one_of)),
             Self::Topic => f.write_str("a topic's name"),
+            Self::Cron => f.write_str("a cron expression"),
+            Self::Zone => f.write_str("a time zone's name"),
         }
     }
 }
@@ -138,7 +149,7 @@ impl fmt::Display for Value {
         match self {
             Self::Count(count) => count.fmt(f),
             Self::Duration(duration) => f.write_str(&format_duration(*duration)),
-            Self::Topic(topic) => f.write_str(topic),
+            Self::Topic(text) | Self::Text(text) => f.write_str(text),
             Self::Switch(switch) => switch.fmt(f),
             Self::InitialOffset(InitialOffset::Earliest) => f.write_str("earliest"),
             Self::InitialOffset(InitialOffset::Latest) => f.write_str("latest"),

@@ -1,12 +1,17 @@
 //! Prepares what an app needs for each of its clusters.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Instant;
 
 use karafka_rules::RouteKind;
 
 use crate::client::{Cluster, EmbeddedBroker, ProducerClient, transactional};
 use crate::config::{Brokers, ClusterPlan};
+use crate::event::Reporter;
+use crate::fetch::TopicFollower;
+use crate::kafka::KafkaStorage;
+use crate::lookup::TableSource;
 use crate::outcome::StartError;
 use crate::plan::{Plan, Route};
 use crate::producer::Producer;
@@ -93,6 +98,7 @@ fn check_transactions(
         let what = match options.kind {
             RouteKind::Scheduler => "dispatch each schedule",
             RouteKind::Consumer => "commit each call",
+            RouteKind::Recurring => "commit each run",
         };
         crate::event::log_line!(
             warn,
@@ -102,6 +108,21 @@ fn check_transactions(
         );
     }
     ProducerClient::check(&transactional(producer, "karafka")).map_err(StartError::refused)
+}
+
+/// What the cluster's tables are read through. It connects on first use.
+pub(super) fn table_source(
+    link: &ClusterAccess,
+    plan: &ClusterPlan,
+    reporter: &Reporter,
+) -> TableSource {
+    let properties = link.cluster.consumer("", &plan.consumer, TopicFollower::BUDGET);
+    TableSource {
+        storage: Arc::new(KafkaStorage::new(properties, link.cluster.is_embedded)),
+        contracts: link.producer.contracts().clone(),
+        sizes: plan.table_sizes.clone(),
+        reporter: reporter.clone(),
+    }
 }
 
 /// Flushes and closes the producers, and describes what was still unacknowledged at `deadline`.

@@ -8,6 +8,7 @@ use tokio::sync::watch;
 
 use super::clusters::PerCluster;
 use crate::listener::{Control, ListenerStatus};
+use crate::lookup::{Lookup, Table, Tables};
 use crate::machine::Budget;
 use crate::monitor::{Health, Metric, Monitor};
 use crate::outcome::StopError;
@@ -23,6 +24,7 @@ pub struct AppHandle {
     /// It has one for the default cluster, even if there is no such cluster.
     pub(super) producers: PerCluster<Producer>,
     pub(super) monitor: Monitor,
+    pub(super) tables: Arc<Tables>,
     pub(super) http_address: Option<SocketAddr>,
     pub(super) result: watch::Receiver<Option<Result<(), StopError>>>,
     #[cfg(feature = "fault-injection")]
@@ -60,6 +62,14 @@ impl AppHandle {
     /// Like [`producer`](Self::producer), for the cluster of this name, if the app has it.
     pub fn cluster_producer(&self, cluster: impl AsRef<str>) -> Option<&Producer> {
         self.producers.get(&Some(cluster.as_ref().to_owned()))
+    }
+
+    /// The lookup table of the contract `C`, which is empty until it is [loaded](Table::loaded).
+    ///
+    /// It is the one that the routes use. If none does, this call begins to load it from the default
+    /// cluster.
+    pub fn table<C: Lookup>(&self) -> Table<C> {
+        self.tables.get()
     }
 
     /// Stops handing out messages for good, but keeps the partitions. Running calls get the stop

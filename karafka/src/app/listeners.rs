@@ -121,5 +121,6 @@ fn multiplex(
         };
         Listener::new(setup, connector, health)
     };
-    Ok(Multiplex { limits, listeners: (0..limits.max).map(listener).collect(), properties })
+    let listeners = (0..limits.max).map(listener).collect();
+    Ok(Multiplex { limits, listeners, properties, routes })
 }

@@ -3,15 +3,17 @@
 use std::sync::Arc;
 
 use tokio::runtime::Handle;
-use tokio::sync::watch;
+use tokio::sync::{oneshot, watch};
+use tokio::task::JoinSet;
 
-use super::AppHandle;
 use super::clusters::{self, ClusterAccess, PerCluster};
 use super::listeners::{self, ClusterContext, GroupListeners};
 use super::scaling::{GroupScaling, Multiplex, pace};
+use super::{AppHandle, joining};
 use crate::client::{ClientError, Code, check_version};
 use crate::event::{EventHandler, Reporter};
 use crate::listener::{Control, Listener};
+use crate::lookup::Tables;
 use crate::machine::Budget;
 use crate::monitor::Monitor;
 use crate::outcome::{StartError, StopError};
@@ -50,6 +52,13 @@ pub(super) fn start(plan: Plan, handlers: Vec<EventHandler>) -> Result<AppHandle
         Some((group, link.producer.contracts().registry.clone()?))
     });
     let registries = registries.collect();
+    let sources = links.iter().map(|(name, link)| {
+        (name.clone(), clusters::table_source(link, &plan.clusters[name], &reporter))
+    });
+    let tables = Tables::new(runtime.clone(), sources.collect());
+    for (it, route) in plan.routes() {
+        route.tables.iter().for_each(|(_, table)| tables.start(&it.cluster, &it.group, table));
+    }
     let groups = listeners::build(plan.subscriptions, &contexts)?;
     let mut producers: PerCluster<_> =
         links.iter().map(|(name, link)| (name.clone(), link.producer.clone())).collect();
@@ -57,7 +66,7 @@ pub(super) fn start(plan: Plan, handlers: Vec<EventHandler>) -> Result<AppHandle
     let multiplexes = groups.iter().flat_map(|group| &group.multiplexes);
     let listeners: Vec<_> = multiplexes.flat_map(|multiplex| multiplex.listeners.clone()).collect();
 
-    let monitor = Monitor::new(&control, &budget, registries);
+    let monitor = Monitor::new(&control, &budget, registries, &tables);
     let server = monitor.serve()?;
 
     let (finished, result) = watch::channel(None);
@@ -66,6 +75,7 @@ pub(super) fn start(plan: Plan, handlers: Vec<EventHandler>) -> Result<AppHandle
         budget,
         producers,
         monitor,
+        tables: tables.clone(),
         http_address: server.as_ref().map(|server| server.address),
         result,
         #[cfg(feature = "fault-injection")]
@@ -79,30 +89,54 @@ pub(super) fn start(plan: Plan, handlers: Vec<EventHandler>) -> Result<AppHandle
     // A thread, so that a stop keeps its deadline while every tokio thread is blocked.
     spawn("karafka-manager", move || {
         let result = see_stop_through(&control, &links, &reporter, &listeners);
+        tables.stop();
         drop((links, reporter, listeners, server));
         finished.send_replace(Some(result));
         sentinel.abort();
     })?;
-    groups.into_iter().try_for_each(start_group)?;
+    groups.into_iter().try_for_each(|group| start_group(group, &handle))?;
     Ok(handle)
 }
 
 fn start_group(
     GroupListeners { context, multiplexes, .. }: GroupListeners<'_>,
+    handle: &AppHandle,
 ) -> Result<(), StartError> {
-    for Multiplex { limits, listeners, .. } in &multiplexes {
-        listeners.iter().take(limits.boot).for_each(Listener::start);
+    let (mut preparations, mut joins) = (JoinSet::new(), Vec::new());
+    for Multiplex { limits, listeners, routes, .. } in &multiplexes {
+        let first = Vec::from_iter(listeners.iter().take(limits.boot).cloned());
+        let (joining, joined) = oneshot::channel::<()>();
+        let join = move || {
+            first.iter().for_each(Listener::start);
+            drop(joining);
+        };
+        if joining::has_to_wait(routes) {
+            preparations.spawn(joining::prepare(routes.clone(), join));
+            joins.push(joined);
+        } else {
+            join();
+        }
     }
-    let Some(pace) = pace(multiplexes.iter().map(|multiplex| multiplex.limits)) else {
-        return Ok(());
-    };
+    let pace = pace(multiplexes.iter().map(|multiplex| multiplex.limits));
     let scaling = GroupScaling {
         process: context.process.clone(),
         multiplexes,
         control: context.control.clone(),
         describes_group: !context.cluster.is_embedded,
     };
-    spawn("karafka-scaling", move || scaling.run(pace))
+    if !preparations.is_empty() {
+        let mut result = handle.result.clone();
+        context.services.runtime.spawn(async move {
+            let _end_with_the_app = preparations;
+            let _ = result.wait_for(Option::is_some).await;
+        });
+    }
+    let Some(pace) = pace else { return Ok(()) };
+    spawn("karafka-scaling", move || {
+        // It would take a subscription group that has yet to join for one that lacks connections.
+        joins.into_iter().for_each(|joined| _ = joined.blocking_recv());
+        scaling.run(pace);
+    })
 }
 
 fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<(), StartError> {

@@ -2,6 +2,7 @@
 
 mod clusters;
 mod handle;
+mod joining;
 mod listeners;
 mod manager;
 mod scaling;

@@ -13,6 +13,7 @@ use crate::machine::{Change, Connection, GroupDescription, Member, Scaler};
 use crate::properties::Properties;
 use crate::text::Escaped;
 use crate::time::Throttle;
+use crate::worker::Route;
 
 /// A subscription group's listeners, by number: `max` of them, running or not.
 pub(super) struct Multiplex {
@@ -20,6 +21,7 @@ pub(super) struct Multiplex {
     pub listeners: Vec<Arc<Listener>>,
     /// What their clients are built with.
     pub properties: Properties,
+    pub routes: Vec<Arc<Route>>,
 }
 
 /// The interval between a group's scaling checks. `None` if all its connection counts are fixed.

@@ -83,7 +83,9 @@ fn names(plan: &Plan) -> Vec<RouteName> {
     let mut names = Vec::new();
     for (id, Subscription { group, name, .. }, route) in routes(plan) {
         names.push(RouteName { kind: "group", text: group.clone(), id });
-        for (kind, text) in [("subscription_group", name.as_ref()), ("topic", Some(&route.topic))] {
+        let task = route.options.recurring.as_ref().map(|it| &it.name);
+        let subscription = ("subscription_group", name.as_ref());
+        for (kind, text) in [subscription, ("topic", Some(&route.topic)), ("task", task)] {
             let texts = text.into_iter().flat_map(|text| [text.clone(), format!("{group}/{text}")]);
             names.extend(texts.map(|text| RouteName { kind, text, id }));
         }

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use karafka_rules::RouteKind;
 
 pub(crate) use health::{ConnectionHealth, SharedHealth, TopicFault};
-pub(crate) use storage::{Reader, Storage};
+pub(crate) use storage::{Followed, Follower, Reader, Storage};
 
 use crate::client::Reply;
 use crate::event::PartitionId;

@@ -1,7 +1,8 @@
-//! The topic operations that the scheduler needs for its store.
+//! The topic operations that schedulers, tasks and tables need outside a group.
 
 use crate::chunk::Parts;
 use crate::client::{ClientError, Reply, TopicSettings, TopicShape};
+use crate::machine::listener::protocol::Fetched;
 
 pub(crate) trait Storage: Send + Sync {
     /// `None` if the topic does not exist.
@@ -18,6 +19,7 @@ pub(crate) trait Storage: Send + Sync {
     /// The high watermark, which lies beyond transactions that are still open.
     fn end_offset<'a>(&'a self, topic: &'a str, partition: i32) -> Reply<'a, i64>;
     fn reader(&self, topic: &str, partition: i32) -> Result<Box<dyn Reader>, ClientError>;
+    fn follower(&self, topic: &str) -> Result<Box<dyn Follower>, ClientError>;
 }
 
 /// Reads a partition's committed messages, from its start.
@@ -28,4 +30,17 @@ pub(crate) trait Reader: Send {
         end: i64,
         visit: &'a mut (dyn FnMut(Parts<'_>) + Send),
     ) -> Reply<'a, ()>;
+}
+
+/// Reads the committed messages of all partitions of a topic, from their starts and without end.
+pub(crate) trait Follower: Send {
+    /// Waits for news of a partition, of which there are at least `partitions`. Dropping the future
+    /// loses nothing. After an error, what it has given may not be in the log any more.
+    fn read(&mut self, partitions: i32) -> Reply<'_, Followed>;
+}
+
+pub(crate) struct Followed {
+    pub partition: i32,
+    pub high_watermark: Option<i64>,
+    pub items: Vec<Fetched>,
 }

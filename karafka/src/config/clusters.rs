@@ -6,7 +6,7 @@ use karafka_rules::{Problem, Property, Scope, Table, closest, quoted};
 
 use super::app::{self, AppValues};
 use super::overrides::Applied;
-use super::{Config, Entry, Key, Mistake, RegistryPlan, Source, brokers};
+use super::{Config, Entry, Key, Mistake, RegistryPlan, Source, TableSizes, brokers};
 use crate::properties::Properties;
 
 pub(crate) struct ClusterPlan {
@@ -14,11 +14,11 @@ pub(crate) struct ClusterPlan {
     /// The user's properties that apply to a producer.
     pub producer: Properties,
     /// The user's properties that apply to a consumer, without those of any group.
-    #[cfg_attr(not(feature = "cli"), allow(dead_code))]
     pub consumer: Properties,
     pub registry: RegistryPlan,
     /// The names on the broker of the contracts' topics that the settings rename.
     pub topic_names: BTreeMap<String, String>,
+    pub table_sizes: TableSizes,
 }
 
 pub(crate) enum Brokers {
@@ -148,6 +148,7 @@ impl ClusterPlan {
             brokers,
             registry: RegistryPlan::default(),
             topic_names: BTreeMap::new(),
+            table_sizes: TableSizes::default(),
         }
     }
 }

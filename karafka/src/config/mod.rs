@@ -41,7 +41,7 @@ pub(crate) use registry::RegistryPlan;
 pub(crate) use registry::RegistryUrl;
 pub(crate) use resolve::{Limits, Resolved};
 pub(crate) use source::Source;
-pub(crate) use topics::TopicSettings;
+pub(crate) use topics::{TableSizes, TopicSettings};
 #[cfg(feature = "cli")]
 pub(crate) use {app::APP_SETTINGS, values::LogFormat};
 

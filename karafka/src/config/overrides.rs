@@ -118,8 +118,8 @@ fn require_feature<T>(
     let group = &table.groups[g];
     let (subscription, attribute) = (&group.subscriptions[s], setting.attribute());
     let route = &subscription.routes[r];
-    // The check refuses it for a scheduler, with a better hint.
-    if route.kind == RouteKind::Scheduler
+    // The check refuses it for a scheduler or a task, with a better hint.
+    if route.kind != RouteKind::Consumer
         || feature.get(&group.effective(subscription, route)).is_some()
     {
         return Ok(());

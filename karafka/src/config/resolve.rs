@@ -62,6 +62,7 @@ impl Config {
             cluster.registry =
                 self.registry_plan(name.as_deref(), applied.entries(), &mut mistakes);
             cluster.topic_names.clone_from(&topics.names);
+            cluster.table_sizes = topics.sizes.clone();
         }
         ConfigError::unless_empty(mistakes)?;
 

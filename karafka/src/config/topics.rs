@@ -5,17 +5,21 @@ use std::fmt::Display;
 
 use karafka_rules::declare::{CONFIG_PREFIX, check_config};
 use karafka_rules::{
-    Options, Problem, Setting, Table, Value, check_topic, closest, did_you_mean, quoted,
+    Options, Problem, RouteKind, Setting, Table, Value, check_topic, closest, did_you_mean, quoted,
 };
 
 use super::key::NAME;
-use super::{Config, Entry, Key};
+use super::{Config, Entry, Key, values};
 use crate::contract::Spec;
+
+const MAX_SIZE: &str = "max_size";
+const DEFAULT_MAX_SIZE: usize = 1 << 30;
 
 /// A key below `[topics.<name>]`.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum TopicKey {
     Name,
+    MaxSize,
     Declare(Setting),
     /// One of the declared topic's own settings.
     Config(String),
@@ -25,7 +29,18 @@ pub(crate) enum TopicKey {
 #[derive(Default)]
 pub(crate) struct TopicSettings {
     pub names: BTreeMap<String, String>,
+    pub sizes: TableSizes,
     declarations: BTreeMap<String, Options>,
+}
+
+/// The `max_size` of lookup tables, by their topics' names in the code.
+#[derive(Clone, Default)]
+pub(crate) struct TableSizes(BTreeMap<String, usize>);
+
+impl TableSizes {
+    pub fn of(&self, spec: &Spec) -> usize {
+        self.0.get(spec.topic).copied().unwrap_or(DEFAULT_MAX_SIZE)
+    }
 }
 
 impl Config {
@@ -50,8 +65,12 @@ impl Config {
 }
 
 impl TopicKey {
-    const FIXED: [Self; 3] =
-        [Self::Name, Self::Declare(Setting::Partitions), Self::Declare(Setting::Replication)];
+    const FIXED: [Self; 4] = [
+        Self::Name,
+        Self::MaxSize,
+        Self::Declare(Setting::Partitions),
+        Self::Declare(Setting::Replication),
+    ];
 
     pub(super) fn named(name: &str) -> Result<Self, Problem> {
         if let Some(name) = name.strip_prefix(CONFIG_PREFIX) {
@@ -72,6 +91,7 @@ impl TopicKey {
     pub(super) fn path(&self) -> Vec<&str> {
         match self {
             Self::Name => vec![NAME],
+            Self::MaxSize => vec![MAX_SIZE],
             Self::Declare(setting) => vec![setting.name()],
             Self::Config(name) => vec![CONFIG_PREFIX.trim_end_matches('.'), name],
         }
@@ -90,6 +110,7 @@ impl TopicKey {
         }
         match self {
             Self::Name => check_topic(text),
+            Self::MaxSize => values::memory(MAX_SIZE, text).map(drop),
             Self::Declare(setting) => setting.parse(text).map(drop),
             Self::Config(name) => check_config(name, text),
         }
@@ -118,6 +139,10 @@ impl TopicSettings {
             let options = settings.declarations.entry(topic.clone()).or_default();
             match key {
                 TopicKey::Name => _ = settings.names.insert(topic.clone(), text.clone()),
+                TopicKey::MaxSize => {
+                    let size = values::memory(MAX_SIZE, text);
+                    settings.sizes.0.extend(size.map(|size| (topic.clone(), size)));
+                }
                 TopicKey::Declare(setting) => {
                     setting.parse(text).into_iter().for_each(|value| options.set(*setting, value));
                 }
@@ -151,7 +176,7 @@ impl TopicSettings {
                 if let Some(name) = queue.and_then(|queue| self.names.get(&queue.topic)) {
                     route.options.set(Setting::DeadLetterTopic, Value::Topic(name.clone()));
                 }
-                if !route.is_pattern {
+                if !route.is_pattern && route.kind != RouteKind::Recurring {
                     route.options = self.over(&route.topic, &route.options);
                     route.topic = self.name(&route.topic).to_owned();
                 }

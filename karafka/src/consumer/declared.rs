@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use crate::format::{Deserializer, MetadataFormat};
+use crate::state::Dependencies;
 
 /// What a consumer's code relies on, as its attribute states it.
 #[diagnostic::on_unimplemented(
@@ -32,10 +33,16 @@ pub trait Declared: Sized + Send + 'static {
     const MANUAL_MARKING: bool;
     /// How often `tick` is called.
     const TICK: Option<Duration>;
+
+    /// Lists the tables of its `#[lookup]` fields.
+    fn own_dependencies(found: &mut Dependencies);
 }
 
 /// Builds a consumer from the app's state `S`.
 pub trait Construct<S> {
     /// Builds one instance.
     fn construct(state: &S) -> Self;
+
+    /// Lists the tables of its fields, and of theirs.
+    fn dependencies(_: &mut Dependencies) {}
 }

@@ -177,6 +177,17 @@ fn write(event: &Event) {
         Event::SchedulerProblem { partition, kind, cause } => {
             about!(warn, partition, ?kind, "{}", Escaped(cause));
         }
+        Event::TableLoaded { topic, rows, duration } => {
+            let duration_ms = duration.as_millis() as u64;
+            info!(target: "karafka", topic, rows, duration_ms, "table loaded");
+        }
+        Event::TableProblem { topic, cause } => {
+            warn!(target: "karafka", topic, "{}", Escaped(cause))
+        }
+        Event::TaskRan { partition, task, due } => {
+            let due = crate::time::rfc3339(crate::time::to_millis(*due).unwrap_or(0));
+            about!(info, partition, task, due, "task ran");
+        }
         Event::EventsDropped { count } => {
             warn!(target: "karafka", count, "the `on_event` handlers are too slow, and missed events");
         }

@@ -7,7 +7,7 @@ mod reporter;
 mod subject;
 
 use std::ops::RangeInclusive;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 pub(crate) use failure::Cause;
 pub use failure::Failure;
@@ -252,6 +252,35 @@ pub enum Event {
         kind: SchedulerProblemKind,
         /// The cause, and what may fix it.
         cause: String,
+    },
+    /// A lookup table holds its whole topic, and follows it from now on.
+    #[non_exhaustive]
+    TableLoaded {
+        /// The topic's name.
+        topic: String,
+        /// How many rows it has.
+        rows: usize,
+        /// How long the load took.
+        duration: Duration,
+    },
+    /// A lookup table cannot be read, lacks a row that does not decode, has outgrown its
+    /// `max_size`, or has a topic that is not compacted.
+    #[non_exhaustive]
+    TableProblem {
+        /// The topic's name.
+        topic: String,
+        /// The cause, and what may fix it.
+        cause: String,
+    },
+    /// A recurring task has run, and the broker has the record of that.
+    #[non_exhaustive]
+    TaskRan {
+        /// The partition of the task's topic.
+        partition: PartitionId,
+        /// The task's name.
+        task: String,
+        /// The time that it ran for.
+        due: SystemTime,
     },
     /// The event handlers fell too far behind, and missed events. The log has them all.
     #[non_exhaustive]

@@ -172,6 +172,8 @@ pub enum Hook {
     Closed,
     /// The work of a `#[scheduled_messages]` route.
     Scheduler,
+    /// A recurring task's `run`, or the runtime's work for it.
+    Task,
 }
 
 impl fmt::Display for Hook {
@@ -188,6 +190,7 @@ impl fmt::Display for Hook {
             Self::Eofed => "eofed",
             Self::Closed => "closed",
             Self::Scheduler => "the scheduler",
+            Self::Task => "the task",
         })
     }
 }

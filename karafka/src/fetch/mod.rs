@@ -7,6 +7,7 @@
 mod broker;
 mod buffer;
 mod epochs;
+mod follower;
 mod lookups;
 mod metadata;
 mod partition;
@@ -27,6 +28,7 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::oneshot;
 
+pub(crate) use follower::TopicFollower;
 pub(crate) use reader::PartitionReader;
 #[cfg(any(test, fuzzing))]
 pub(crate) use records::fuzzing;

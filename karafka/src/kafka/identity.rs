@@ -53,7 +53,7 @@ pub(super) fn transactional_id(partition: &PartitionId, kind: RouteKind) -> Stri
     match kind {
         // Without the group, so that a store has only one writer even across groups.
         RouteKind::Scheduler => format!("karafka-scheduler:{topic}:{number}"),
-        RouteKind::Consumer => format!("karafka:{group}:{topic}:{number}"),
+        RouteKind::Consumer | RouteKind::Recurring => format!("karafka:{group}:{topic}:{number}"),
     }
 }
 

@@ -1,11 +1,11 @@
-//! A scheduler's store on a real cluster.
+//! Topics outside any group, on a real cluster.
 
 use std::sync::OnceLock;
 
 use crate::chunk::Parts;
 use crate::client::{AdminClient, ClientError, EmbeddedBroker, Reply, TopicSettings, TopicShape};
-use crate::cluster::{Reader, Storage};
-use crate::fetch::PartitionReader;
+use crate::cluster::{Follower, Reader, Storage};
+use crate::fetch::{PartitionReader, TopicFollower};
 use crate::properties::Properties;
 use crate::sync::Detached;
 
@@ -69,6 +69,10 @@ impl Storage for KafkaStorage {
 
     fn reader(&self, topic: &str, partition: i32) -> Result<Box<dyn Reader>, ClientError> {
         Ok(Box::new(PartitionReader::new(&self.consumer, topic, partition, 0)?))
+    }
+
+    fn follower(&self, topic: &str) -> Result<Box<dyn Follower>, ClientError> {
+        Ok(Box::new(TopicFollower::new(&self.consumer, topic)?))
     }
 }
 

@@ -9,7 +9,7 @@ use std::time::Instant;
 use crate::cluster::ConnectionHealth;
 use crate::event::PartitionId;
 use crate::machine::PartitionStats;
-use crate::worker::meter::{Schedules, Timings};
+use crate::worker::meter::{Schedules, TaskFigures, Timings};
 
 #[derive(Clone, Default)]
 pub(crate) struct ListenerFigures {
@@ -29,4 +29,5 @@ pub(crate) struct PartitionFigures {
     pub timings: Arc<Timings>,
     /// Only for a scheduler.
     pub schedules: Option<Schedules>,
+    pub task: Option<TaskFigures>,
 }

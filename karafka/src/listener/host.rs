@@ -99,6 +99,7 @@ impl Host for AppHost {
                 timings: partition.meter.timings.clone(),
                 schedules: (partition.route.policy.options.kind == RouteKind::Scheduler)
                     .then(|| partition.meter.schedules().clone()),
+                task: partition.meter.task().clone(),
             }
         };
         control.publish(&self.0.id, listener.assignments().map(figures).collect(), now);

@@ -1,8 +1,10 @@
 //! The cluster's state, and the requests and responses that are on their way.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::time::{Duration, Instant};
+
+use tokio::sync::Notify;
 
 use super::group::{Group, MemberId, Protocol, Subscription};
 use super::network::{CommitFate, Network, Perfect, Traffic};
@@ -31,6 +33,7 @@ impl MemoryCluster {
             topics: Topics::default(),
             commits: HashMap::new(),
             aborts: 0,
+            followers: Vec::new(),
             network,
             protocol,
             groups: BTreeMap::new(),
@@ -58,6 +61,8 @@ impl MemoryCluster {
         if partitions(&broker) != before {
             broker.change_groups(|_| ());
         }
+        // Tables come first, so that they have a row before a consumer gets a later message.
+        broker.followers.retain(|it| it.upgrade().inspect(|it| it.notify_one()).is_some());
         broker.clients.values().for_each(|client| (client.wake)());
         result
     }
@@ -68,6 +73,8 @@ pub(crate) struct Broker {
     pub commits: HashMap<PartitionId, Commit>,
     /// How many of the next transactions are to be aborted.
     pub aborts: usize,
+    /// Told of each write.
+    pub(super) followers: Vec<Weak<Notify>>,
     pub(super) network: Box<dyn Network>,
     protocol: Protocol,
     groups: BTreeMap<Arc<str>, Group>,

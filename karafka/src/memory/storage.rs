@@ -1,11 +1,16 @@
-//! The scheduler's topics, on a cluster in memory.
+//! Topics outside any group, on a cluster in memory.
 
 use std::future::ready;
+use std::sync::Arc;
+
+use tokio::sync::Notify;
 
 use super::broker::MemoryCluster;
-use crate::chunk::Parts;
+use crate::chunk::{Chunk, Parts, Source};
 use crate::client::{ClientError, Reply, TopicSettings, TopicShape};
-use crate::cluster::{Reader, Storage};
+use crate::cluster::{Followed, Follower, Reader, Storage};
+use crate::event::PartitionId;
+use crate::machine::listener::protocol::Fetched;
 
 pub(crate) struct MemoryStorage(pub MemoryCluster);
 
@@ -42,6 +47,17 @@ impl Storage for MemoryStorage {
             position: 0,
         }))
     }
+
+    fn follower(&self, topic: &str) -> Result<Box<dyn Follower>, ClientError> {
+        let (cluster, written) = (self.0.clone(), Arc::<Notify>::default());
+        cluster.lock().followers.push(Arc::downgrade(&written));
+        Ok(Box::new(MemoryFollower {
+            cluster,
+            topic: topic.into(),
+            positions: Vec::new(),
+            written,
+        }))
+    }
 }
 
 struct MemoryReader {
@@ -62,5 +78,45 @@ impl Reader for MemoryReader {
         let new = log.from(std::mem::replace(&mut self.position, log.end));
         new.iter().for_each(|record| visit(record.parts()));
         Box::pin(ready(Ok(())))
+    }
+}
+
+struct MemoryFollower {
+    cluster: MemoryCluster,
+    topic: Arc<str>,
+    positions: Vec<i64>,
+    written: Arc<Notify>,
+}
+
+impl MemoryFollower {
+    fn read_now(&mut self) -> Option<Followed> {
+        let topics = &self.cluster.lock().topics;
+        let (_, count) = topics.sizes().find(|(topic, _)| **topic == *self.topic)?;
+        self.positions.resize(count as usize, 0);
+        (0..).zip(&mut self.positions).find_map(|(partition, position)| {
+            let log = topics.log(&self.topic, partition);
+            let new = log.from(std::mem::replace(position, log.end));
+            let new = Vec::from_iter(new.iter().map(|record| record.parts()));
+            (!new.is_empty()).then(|| {
+                let id = PartitionId::new("".into(), self.topic.clone(), partition);
+                let run =
+                    Chunk::copy(&new, crate::time::now(), &Source::new(id, 0, Arc::default()));
+                let items = vec![Fetched::Messages(run), Fetched::End(log.end)];
+                Followed { partition, high_watermark: Some(log.end), items }
+            })
+        })
+    }
+}
+
+impl Follower for MemoryFollower {
+    fn read(&mut self, _: i32) -> Reply<'_, Followed> {
+        Box::pin(async {
+            loop {
+                match self.read_now() {
+                    Some(read) => return Ok(read),
+                    None => self.written.notified().await,
+                }
+            }
+        })
     }
 }

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::{Health, HealthProblem, HealthProblemKind, Survey};
+use super::{Health, HealthProblem, HealthProblemKind, Survey, tables};
 use crate::cluster::TopicFault;
 use crate::event::ListenerState;
 use crate::listener::PartitionFigures;
+use crate::worker::meter::TaskFigures;
 
 /// Listeners publish twice a second. One is hung after `stall_after`, clamped to these bounds.
 const HUNG_AFTER: (Duration, Duration) = (Duration::from_secs(5), Duration::from_secs(30));
@@ -14,6 +15,7 @@ const HUNG_AFTER: (Duration, Duration) = (Duration::from_secs(5), Duration::from
 pub(super) fn of(survey: &Survey) -> Health {
     let mut problems = of_listeners(survey);
     problems.extend(of_topics(survey));
+    problems.extend(tables::problems(survey));
     problems.extend(survey.registries.iter().filter_map(|(group, registry)| {
         let (duration, cause) = registry.outage()?;
         Some(HealthProblem::new(HealthProblemKind::RegistryDown, group, &cause).lasting(duration))
@@ -29,6 +31,17 @@ fn of_listeners(survey: &Survey) -> Vec<HealthProblem> {
     if survey.listeners.iter().all(|(status, _)| status.state() == ListenerState::Stopped) {
         let stopped = |id| HealthProblem::of_listener(ConnectionDown, id, "the app has stopped");
         problems.extend(survey.listeners.iter().map(|(status, _)| stopped(status.id())));
+    }
+    // A first connection is pending while it waits for tables, or for the topics of its tasks.
+    if tables::problems(survey).next().is_none() {
+        let pending = survey.listeners.iter().filter(|it| it.0.state() == ListenerState::Pending);
+        problems.extend(pending.filter_map(|(status, listener)| {
+            Some(HealthProblem::of_listener(
+                ConnectionDown,
+                status.id(),
+                listener.connection.down()?,
+            ))
+        }));
     }
     for (status, listener) in survey.active() {
         let still_for = listener.turned_at.map(|at| survey.now.saturating_duration_since(at));
@@ -74,6 +87,9 @@ fn of_topics(survey: &Survey) -> impl Iterator<Item = HealthProblem> {
 
 fn of_partition(partition: &PartitionFigures, survey: &Survey) -> Option<HealthProblem> {
     let PartitionFigures { id, figures, schedules, .. } = partition;
+    if let Some(task) = &partition.task {
+        return of_task(task, partition, survey);
+    }
     if let Some(schedules) = schedules {
         let trouble = schedules.trouble(survey.now);
         if let Some((duration, why)) = trouble.filter(|(time, _)| *time >= survey.stall_after) {
@@ -88,4 +104,28 @@ fn of_partition(partition: &PartitionFigures, survey: &Survey) -> Option<HealthP
     let (duration, cause) = figures.stall.as_ref()?;
     let problem = HealthProblem::of_partition(HealthProblemKind::Stalled, id, cause);
     Some(problem.at(figures.offset).lasting(*duration))
+}
+
+fn of_task(
+    task: &TaskFigures,
+    partition: &PartitionFigures,
+    survey: &Survey,
+) -> Option<HealthProblem> {
+    let blocked = task.blocked.as_ref();
+    let blocked = blocked.map(|(since, why)| (survey.now.saturating_duration_since(*since), why));
+    let (duration, cause) = match blocked.filter(|(duration, _)| *duration >= survey.stall_after) {
+        Some((duration, why)) => (duration, format!("cannot keep time: {why}")),
+        None => {
+            let (duration, why) = partition.figures.stall.as_ref()?;
+            let cause = match &task.failure {
+                Some(failure) => format!("keeps failing: {failure}"),
+                None if why.starts_with("consume") => "is still running, and due again".into(),
+                None => format!("is held up: {why}"),
+            };
+            (*duration, cause)
+        }
+    };
+    let (kind, cause) =
+        (HealthProblemKind::TaskOverdue, format!("the task `{}` {cause}", task.name));
+    Some(HealthProblem::of_partition(kind, &partition.id, &cause).lasting(duration))
 }

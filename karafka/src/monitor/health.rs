@@ -147,10 +147,19 @@ pub enum HealthProblemKind {
     ListenerHung,
     /// The latest request to a schema registry met an outage, or the registry seems the wrong one.
     RegistryDown,
+    /// A lookup table does not hold its whole topic yet. The cause says how far it has come.
+    TableLoading,
+    /// A lookup table has been unable to follow its topic for `stall_after`.
+    TableStale,
+    /// A lookup table has outgrown its `max_size`, so its routes get no messages.
+    TableTooLarge,
+    /// A recurring task has kept failing for `stall_after`, or its run has lasted until that long
+    /// after the next due time.
+    TaskOverdue,
 }
 
 impl HealthProblemKind {
-    pub(super) const ALL: [Self; 7] = [
+    pub(super) const ALL: [Self; 11] = [
         Self::Stalled,
         Self::ConnectionDown,
         Self::TopicMissing,
@@ -158,6 +167,10 @@ impl HealthProblemKind {
         Self::SchedulerBlocked,
         Self::ListenerHung,
         Self::RegistryDown,
+        Self::TableLoading,
+        Self::TableStale,
+        Self::TableTooLarge,
+        Self::TaskOverdue,
     ];
 
     pub(super) fn name(self) -> &'static str {
@@ -169,6 +182,10 @@ impl HealthProblemKind {
             Self::SchedulerBlocked => "scheduler_blocked",
             Self::ListenerHung => "listener_hung",
             Self::RegistryDown => "registry_down",
+            Self::TableLoading => "table_loading",
+            Self::TableStale => "table_stale",
+            Self::TableTooLarge => "table_too_large",
+            Self::TaskOverdue => "task_overdue",
         }
     }
 }

@@ -17,7 +17,7 @@ impl MetricValue {
 type Labels = Vec<(&'static str, String)>;
 type Reading = fn(&PartitionFigures, &ListenerFigures) -> Option<MetricValue>;
 
-const OF_PARTITIONS: [(&str, &str, Reading); 13] = [
+const OF_PARTITIONS: [(&str, &str, Reading); 16] = [
     ("karafka_consumed_messages_total", "Messages that consumers have handled.", |it, _| {
         Some(Counter(it.figures.totals.consumed))
     }),
@@ -54,6 +54,15 @@ const OF_PARTITIONS: [(&str, &str, Reading); 13] = [
     }),
     ("karafka_schedules_refused_total", "Tries at a schedule that its target refused.", |it, _| {
         Some(Counter(it.schedules.as_ref()?.refusals))
+    }),
+    ("karafka_task_runs_total", "Runs of a recurring task that succeeded.", |it, _| {
+        Some(Counter(it.task.as_ref()?.runs))
+    }),
+    ("karafka_task_last_run_timestamp_seconds", "When its last run succeeded.", |it, _| {
+        Some(Gauge((it.task.as_ref()?.finished_at? / 1000).try_into().ok()?))
+    }),
+    ("karafka_task_next_due_timestamp_seconds", "The time that it is to run for next.", |it, _| {
+        Some(Gauge((it.task.as_ref()?.next_due? / 1000).try_into().ok()?))
     }),
 ];
 
@@ -106,6 +115,7 @@ pub(super) fn of(survey: &Survey) -> Vec<Metric> {
     }
     let (help, dropped) = ("Lines that a blocked log did not take.", crate::event::dropped_lines());
     add("karafka_dropped_log_lines_total", help, Vec::new(), Counter(dropped));
+    metrics.extend(super::tables::metrics(survey));
     metrics
 }
 
@@ -164,7 +174,7 @@ mod tests {
     use crate::event::PartitionId;
     use crate::listener::ListenerStatus;
     use crate::machine::PartitionStats;
-    use crate::worker::meter::Schedules;
+    use crate::worker::meter::{Schedules, TaskFigures};
 
     fn partition(topic: &str, schedules: Option<Schedules>) -> PartitionFigures {
         let (totals, busy_lanes, stall) = Default::default();
@@ -176,6 +186,11 @@ mod tests {
             buffered_bytes: 0,
             timings: Default::default(),
             schedules,
+            task: Some(TaskFigures {
+                finished_at: Some(0),
+                next_due: Some(0),
+                ..Default::default()
+            }),
         }
     }
 
@@ -200,6 +215,15 @@ mod tests {
         let status = ListenerStatus::holding(partitions.iter().map(|it| it.id.clone()).collect());
         let survey = Survey {
             registries: Default::default(),
+            tables: vec![(
+                crate::lookup::TableInfo {
+                    cluster: None,
+                    group: "billing".into(),
+                    topic: "customers".into(),
+                    max_size: 0,
+                },
+                Default::default(),
+            )],
             listeners: vec![(
                 status,
                 ListenerFigures { partitions: partitions.into(), ..ListenerFigures::default() },

@@ -6,6 +6,7 @@ mod health;
 mod http;
 mod metric;
 mod metrics;
+mod tables;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -18,6 +19,7 @@ pub use metric::{Metric, MetricValue};
 
 use crate::event::{ListenerState, PartitionId};
 use crate::listener::{Control, ListenerFigures, ListenerStatus, PartitionFigures};
+use crate::lookup::{self, TableInfo, Tables};
 use crate::machine::Budget;
 use crate::outcome::StartError;
 use crate::schema::Registry;
@@ -34,14 +36,25 @@ pub(crate) struct Monitor {
     control: Arc<Control>,
     budget: Arc<Budget>,
     registries: Registries,
+    tables: Arc<Tables>,
 }
 
 /// Each with the first consumer group on its cluster.
 type Registries = Arc<[(String, Arc<Registry>)]>;
 
 impl Monitor {
-    pub fn new(control: &Arc<Control>, budget: &Arc<Budget>, registries: Registries) -> Self {
-        Self { control: control.clone(), budget: budget.clone(), registries }
+    pub fn new(
+        control: &Arc<Control>,
+        budget: &Arc<Budget>,
+        registries: Registries,
+        tables: &Arc<Tables>,
+    ) -> Self {
+        Self {
+            control: control.clone(),
+            budget: budget.clone(),
+            registries,
+            tables: tables.clone(),
+        }
     }
 
     /// Starts the server of the `http` setting, if that is set.
@@ -66,6 +79,7 @@ impl Monitor {
         Survey {
             listeners: self.control.figures(),
             registries: self.registries.clone(),
+            tables: self.tables.statuses(),
             buffered_bytes: self.budget.used(),
             max_buffered: limits.max_buffered,
             stall_after: limits.stall_after,
@@ -78,6 +92,7 @@ impl Monitor {
 struct Survey {
     listeners: Vec<(ListenerStatus, ListenerFigures)>,
     registries: Registries,
+    tables: Vec<(TableInfo, lookup::Status)>,
     buffered_bytes: usize,
     max_buffered: usize,
     stall_after: Duration,

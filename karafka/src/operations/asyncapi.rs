@@ -37,6 +37,11 @@ pub fn document(plan: &Plan, title: &str) -> Value {
         operation["bindings"] =
             json!({ "kafka": { "groupId": group, "bindingVersion": BINDING_VERSION } });
         route.outputs.iter().for_each(|output| document.output(cluster, &consumer, output));
+        for (table, _) in &route.tables {
+            let channel = document.channel(cluster, &table.topic, table.declare.as_ref());
+            let operation = document.operation("receive", &consumer, &channel, Some(table.spec));
+            operation["summary"] = "A lookup table, which each process reads whole.".into();
+        }
         if let Some(queue) = &route.options.dead_letter_queue {
             let channel = document.channel(cluster, &queue.topic, None);
             let operation = document.operation("send", &consumer, &channel, None);

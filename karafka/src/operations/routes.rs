@@ -7,7 +7,7 @@ use karafka_rules::{RouteKind, SchedulerTopics, Setting, Value, format_duration}
 use serde::{Serialize, Serializer};
 use serde_json::json;
 
-use crate::config::Brokers;
+use crate::config::{Brokers, TableSizes};
 use crate::contract::Spec;
 use crate::plan::{Output, Plan, Route, Subscription};
 use crate::properties::Properties;
@@ -56,6 +56,9 @@ pub struct RouteDescription<'a> {
     pub options: Values,
     pub declare: Option<Declared<'a>>,
     pub scheduler: Option<Values>,
+    /// The name of its recurring task.
+    pub task: Option<&'a str>,
+    pub lookups: Vec<TableDescription<'a>>,
     #[serde(skip)]
     pub dead_letters: Option<&'a str>,
 }
@@ -68,6 +71,13 @@ pub struct ContractDescription<'a> {
     pub format: &'a str,
     pub key: Option<&'a str>,
     pub key_format: Option<&'a str>,
+}
+
+#[derive(Serialize)]
+pub struct TableDescription<'a> {
+    #[serde(flatten)]
+    pub contract: ContractDescription<'a>,
+    pub max_size: usize,
 }
 
 #[derive(Serialize)]
@@ -118,14 +128,20 @@ impl<'a> AppDescription<'a> {
                     registry.urls.iter().map(ToString::to_string).reduce(|a, b| a + "," + &b)
                 }
             },
-            groups: groups(plan.subscriptions.iter().filter(|it| it.cluster == *name)),
+            groups: groups(
+                plan.subscriptions.iter().filter(|it| it.cluster == *name),
+                &cluster.table_sizes,
+            ),
             produces: outputs(if name.is_none() { &plan.outputs } else { &[] }),
         });
         Self { settings, clusters: clusters.collect() }
     }
 }
 
-fn groups<'a>(subscriptions: impl Iterator<Item = &'a Subscription>) -> Vec<GroupDescription<'a>> {
+fn groups<'a>(
+    subscriptions: impl Iterator<Item = &'a Subscription>,
+    sizes: &TableSizes,
+) -> Vec<GroupDescription<'a>> {
     let mut groups = Vec::<GroupDescription<'a>>::new();
     for it in subscriptions {
         let subscription = SubscriptionDescription {
@@ -137,7 +153,7 @@ fn groups<'a>(subscriptions: impl Iterator<Item = &'a Subscription>) -> Vec<Grou
                 ("scale_delay", duration(it.multiplexing.scale_delay)),
             ]),
             kafka: without_secrets(&it.properties),
-            routes: it.routes.iter().map(route).collect(),
+            routes: it.routes.iter().map(|it| route(it, sizes)).collect(),
         };
         match groups.iter_mut().find(|group| group.id == it.group) {
             Some(group) => group.subscription_groups.push(subscription),
@@ -148,16 +164,14 @@ fn groups<'a>(subscriptions: impl Iterator<Item = &'a Subscription>) -> Vec<Grou
     groups
 }
 
-fn route(route: &Route) -> RouteDescription<'_> {
+fn route<'a>(route: &'a Route, sizes: &TableSizes) -> RouteDescription<'a> {
     let options = &route.options;
     let scheduler = (options.kind == RouteKind::Scheduler).then(|| {
         let SchedulerTopics { store, states, invalid } = SchedulerTopics::of(&route.topic);
         let topics = [("store", store), ("states", states), ("invalid", invalid)];
         topics.into_iter().map(|(role, topic)| (role, json!(topic))).collect()
     });
-    let applies = |it: &Setting| {
-        !it.declares() && (scheduler.is_none() || karafka_rules::scheduler::takes(*it))
-    };
+    let applies = |it: &Setting| !it.declares() && options.kind.takes(*it);
     let named = |setting: Setting| {
         let value = match setting.get(options)? {
             Value::Count(count) => json!(count),
@@ -180,6 +194,13 @@ fn route(route: &Route) -> RouteDescription<'_> {
             config: &it.config,
         }),
         scheduler,
+        task: options.recurring.as_ref().map(|it| it.name.as_str()),
+        lookups: (route.tables.iter())
+            .map(|(it, _)| TableDescription {
+                contract: contract(it.spec, &it.topic),
+                max_size: sizes.of(it.spec),
+            })
+            .collect(),
         dead_letters: options.dead_letter_queue.as_ref().map(|dlq| dlq.topic.as_str()),
     }
 }

@@ -7,7 +7,7 @@ use super::{Plan, Route, Subscription};
 use crate::config::TopicSettings;
 use crate::contract::Spec;
 
-/// A contract that is sent to, after settings.
+/// A contract that is sent to, or read as a table, after settings.
 pub(crate) struct Output {
     pub spec: &'static Spec,
     /// The name on the broker.
@@ -33,6 +33,12 @@ impl Plan {
         let of_routes =
             self.routes().flat_map(|(it, route)| route.outputs.iter().map(|o| (&it.cluster, o)));
         of_routes.chain(self.outputs.iter().map(|output| (&None, output)))
+    }
+
+    /// The topic of each route's tables, with the name of its cluster.
+    pub fn all_tables(&self) -> impl Iterator<Item = (&Option<String>, &Output)> {
+        self.routes()
+            .flat_map(|(it, route)| route.tables.iter().map(|table| (&it.cluster, &table.0)))
     }
 
     /// Holds the outputs to the rules that the routes' topics have passed among themselves.
@@ -80,7 +86,8 @@ impl Plan {
         let problems = lacking.filter_map(|(cluster, _)| {
             let near = self.routes().filter(|(it, _)| it.cluster == *cluster);
             let read = near.filter_map(|(_, route)| Some((&route.topic, route.handler.framing()?)));
-            let outputs = self.all_outputs().filter(|it| it.0 == cluster).map(|it| it.1);
+            let outputs = self.all_outputs().chain(self.all_tables());
+            let outputs = outputs.filter(|it| it.0 == cluster).map(|it| it.1);
             let written = outputs
                 .filter_map(|it| Some((&it.topic, it.spec.parts().find_map(|it| it.framing)?)));
             let (topic, kind) = read.chain(written).next()?;

@@ -1,6 +1,7 @@
 //! What the runtime runs: the route table after settings and checks, as plain data.
 
 mod contracts;
+mod tasks;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -15,6 +16,7 @@ use crate::cluster::Storage;
 use crate::config::{ClusterPlan, Config, ConfigError, Limits, Resolved};
 use crate::contract::Spec;
 use crate::event::Reporter;
+use crate::lookup::SharedTable;
 use crate::producer::Outputs;
 use crate::properties::Properties;
 use crate::routing::Table;
@@ -55,6 +57,8 @@ pub(crate) struct Route {
     pub handler: Arc<dyn Handler>,
     pub contract: Option<&'static Spec>,
     pub outputs: Vec<Output>,
+    /// Its lookup tables, each with its contract's topic.
+    pub tables: Vec<(Output, Arc<SharedTable>)>,
 }
 
 impl Config {
@@ -79,10 +83,14 @@ impl Config {
                         handler: Arc::clone(&route.consumer.handler),
                         contract: route.consumer.contracts.input,
                         outputs: outputs(&route.consumer.contracts.outputs),
+                        tables: (route.consumer.tables.iter())
+                            .map(|table| (Output::new(table.spec, &topics), table.clone()))
+                            .collect(),
                     })
                     .collect(),
             })
             .collect();
+        let mut problems = tasks::name_topics(&mut subscriptions);
         let mut written = BTreeMap::<_, Vec<_>>::new();
         for Subscription { cluster, routes, .. } in &subscriptions {
             written
@@ -97,7 +105,7 @@ impl Config {
             }
         }
         let plan = Plan { clusters, limits, subscriptions, outputs: outputs(&self.outputs) };
-        let mut problems = plan.output_problems();
+        problems.extend(plan.output_problems());
         problems.extend(plan.missing_registries().into_iter().filter(|_| !self.spares_registries));
         ConfigError::unless_none(problems).map(|()| plan)
     }
@@ -106,23 +114,26 @@ impl Config {
 impl Route {
     /// What the workers of all its partitions share.
     pub fn for_workers(self, reporter: &Reporter, storage: Arc<dyn Storage>) -> Arc<worker::Route> {
-        let Self { topic, pattern, consumer, options, handler, outputs, .. } = self;
+        let Self { topic, pattern, consumer, options, handler, outputs, tables, .. } = self;
         let mut route = worker::Route::new(&topic, pattern, options, handler, reporter, storage);
         let contracts = Vec::from_iter(outputs.iter().map(|output| output.spec));
         route.outputs = (!contracts.is_empty()).then(|| Arc::new(Outputs { consumer, contracts }));
+        route.tables = tables.into_iter().map(|(_, table)| table).collect();
         Arc::new(route)
     }
 
-    /// Its own, unless it has a pattern, and those that the runtime writes to for it.
+    /// Its own, unless it has a pattern, those that the runtime writes to for it, and its tables'.
     pub fn topics(&self) -> Vec<String> {
         let own = (!self.options.pattern).then(|| self.topic.clone());
-        own.into_iter().chain(self.written_topics()).collect()
+        let tables = self.tables.iter().map(|(contract, _)| contract.topic.clone());
+        own.into_iter().chain(self.written_topics()).chain(tables).collect()
     }
 
     fn written_topics(&self) -> Vec<String> {
         let mut topics =
             Vec::from_iter(self.options.dead_letter_queue.iter().map(|queue| queue.topic.clone()));
         topics.extend(self.options.kind.kept_topics(&self.topic));
+        topics.extend(self.options.recurring.as_ref().map(|_| self.topic.clone()));
         topics
     }
 }

@@ -2,14 +2,13 @@
 
 use std::fmt;
 
-use super::route::Unbound;
+use super::route::{GroupMiddleware, Unbound};
 use super::{Multiplexing, Route, RouteOptions};
-use crate::consumer::{BuildLayer, build_layer};
 use crate::{FromState, Middleware};
 
 /// Routes that share a Kafka group id, and with it their committed offsets.
 #[must_use]
-pub struct ConsumerGroup<S = ()>(karafka_rules::ConsumerGroup<Unbound<S>>, Vec<BuildLayer<S>>);
+pub struct ConsumerGroup<S = ()>(karafka_rules::ConsumerGroup<Unbound<S>>, Vec<GroupMiddleware<S>>);
 
 impl<S> ConsumerGroup<S> {
     /// A group with this id on the broker.
@@ -43,12 +42,12 @@ impl<S> ConsumerGroup<S> {
         self
     }
 
-    /// Adds a middleware to all of its routes but schedulers, whenever they are added: inside those
+    /// Adds a middleware to all of its consumers' routes, whenever they are added: inside those
     /// added so far, and around that of its subscription groups and routes.
     ///
     /// Since the routes' types are not known here, its context has offset metadata as a `String`.
     pub fn middleware<M: Middleware + FromState<S>>(mut self) -> Self {
-        self.1.push(build_layer::<M, S>);
+        self.1.push(GroupMiddleware::of::<M>());
         self
     }
 
@@ -61,7 +60,7 @@ impl<S> ConsumerGroup<S> {
     /// Adds routes with a connection of their own.
     pub fn subscription_group(mut self, group: SubscriptionGroup<S>) -> Self {
         let SubscriptionGroup(mut group, middleware) = group;
-        group.routes.iter_mut().for_each(|route| route.consumer.wrap(&middleware));
+        group.routes.iter_mut().for_each(|route| GroupMiddleware::wrap(&middleware, route));
         self.0.subscriptions.push(group);
         self
     }
@@ -69,7 +68,7 @@ impl<S> ConsumerGroup<S> {
     /// The group, with its middleware handed to its routes.
     pub(super) fn finish(self) -> karafka_rules::ConsumerGroup<Unbound<S>> {
         let Self(mut group, middleware) = self;
-        group.routes_mut().for_each(|route| route.consumer.wrap(&middleware));
+        group.routes_mut().for_each(|route| GroupMiddleware::wrap(&middleware, route));
         group
     }
 }
@@ -78,7 +77,7 @@ impl<S> ConsumerGroup<S> {
 #[must_use]
 pub struct SubscriptionGroup<S = ()>(
     karafka_rules::SubscriptionGroup<Unbound<S>>,
-    Vec<BuildLayer<S>>,
+    Vec<GroupMiddleware<S>>,
 );
 
 impl<S> SubscriptionGroup<S> {
@@ -108,7 +107,7 @@ impl<S> SubscriptionGroup<S> {
 
     /// As [`ConsumerGroup::middleware`], and inside that of its consumer group.
     pub fn middleware<M: Middleware + FromState<S>>(mut self) -> Self {
-        self.1.push(build_layer::<M, S>);
+        self.1.push(GroupMiddleware::of::<M>());
         self
     }
 

@@ -33,6 +33,7 @@ mod route;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
@@ -45,6 +46,7 @@ pub use route::{LaneKey, TypedRoute};
 
 use self::route::Unbound;
 use crate::contract::Spec;
+use crate::lookup::SharedTable;
 use crate::worker::Handler;
 
 /// A table whose consumers have their state. It has not been checked.
@@ -56,6 +58,7 @@ pub(crate) struct Bound {
     pub name: &'static str,
     pub handler: Arc<dyn Handler>,
     pub contracts: RouteContracts,
+    pub tables: Vec<Arc<SharedTable>>,
 }
 
 /// What a route says it reads and writes.
@@ -106,7 +109,12 @@ impl<S: Send + Sync + 'static> Routes<S> {
     }
 
     /// Builds each route's formats, and keeps the state for building its consumers.
-    pub(crate) fn bind(self, state: S) -> Table {
+    pub(crate) fn bind(mut self, state: S) -> Table {
+        let mut clusters = BTreeMap::new();
+        for group in &mut self.table.groups {
+            let tables = clusters.entry(group.cluster_name().map(str::to_owned)).or_default();
+            group.routes_mut().for_each(|route| route.consumer.share_tables(tables));
+        }
         let state = Arc::new(state);
         self.table.map(|unbound| unbound.bind(Arc::clone(&state)))
     }

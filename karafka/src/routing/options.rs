@@ -143,6 +143,12 @@ impl RouteOptions {
         self
     }
 
+    /// The time zone of a [recurring task](super::Route::recurring)'s cron expression, by its IANA
+    /// name, such as `Europe/Warsaw`. The default is UTC.
+    pub fn recurring_zone(self, zone: impl AsRef<str>) -> Self {
+        self.with(Setting::Zone, Value::Text(zone.as_ref().to_owned()))
+    }
+
     /// Declares the topic, for the `topics` command to create, with the broker's defaults.
     ///
     /// Setting any of its options does this too. As a default it passes over patterns.

@@ -55,6 +55,7 @@ pub use typed::Typed;
 use self::process::{Process, Subscription};
 use crate::config::Limits;
 use crate::event::{Event, Failure, ListenerId, Reporter};
+use crate::lookup::{Lookup, Phase, Table, TableSource, Tables};
 use crate::machine::Budget;
 use crate::memory::MemoryStorage;
 use crate::plan;
@@ -80,6 +81,7 @@ pub struct TestApp {
     subscriptions: Vec<Subscription>,
     limits: Limits,
     clusters: BTreeMap<Option<String>, TestCluster>,
+    tables: Arc<Tables>,
     events: Arc<Mutex<Vec<Event>>>,
     /// Told whenever messages are handed to a partition.
     fed: Arc<Notify>,
@@ -114,16 +116,31 @@ impl TestApp {
         }));
         let clusters = plan.clusters.iter().map(|(name, it)| (name.clone(), TestCluster::new(it)));
         let clusters = BTreeMap::from_iter(clusters);
-        for (cluster, output) in plan.all_outputs() {
+        for (cluster, output) in plan.all_outputs().chain(plan.all_tables()) {
             let declared = output.declare.as_ref().and_then(|declared| declared.partitions);
             clusters[cluster].create_topic(&output.topic, declared.unwrap_or(1));
+        }
+        let source = |(name, cluster): (&Option<String>, &TestCluster)| {
+            let source = TableSource {
+                storage: Arc::new(MemoryStorage(cluster.memory.clone())),
+                contracts: cluster.producer().contracts().clone(),
+                sizes: plan.clusters[name].table_sizes.clone(),
+                reporter: reporter.clone(),
+            };
+            (name.clone(), source)
+        };
+        let tables =
+            Tables::new(tokio::runtime::Handle::current(), clusters.iter().map(source).collect());
+        for (it, route) in plan.routes() {
+            route.tables.iter().for_each(|(_, table)| tables.start(&it.cluster, &it.group, table));
         }
         let budget = Budget::new(plan.limits.max_buffered);
         let subscribe =
             |it: plan::Subscription| subscribe(&clusters[&it.cluster], it, &reporter, &budget);
         let subscriptions = plan.subscriptions.into_iter().map(subscribe).collect();
         let (process, limits) = (Mutex::default(), plan.limits);
-        let app = Self { process, subscriptions, limits, clusters, events, fed, _clock: clock };
+        let app =
+            Self { process, subscriptions, limits, clusters, tables, events, fed, _clock: clock };
         app.resume().await;
         app
     }
@@ -136,8 +153,14 @@ impl TestApp {
         cluster.unwrap_or_else(|| panic!("no consumer group has `#[cluster({name:?})]`"))
     }
 
+    /// As [`AppHandle::table`](crate::AppHandle::table). It has what was sent before the last
+    /// [`settle`](Self::settle).
+    pub fn table<C: Lookup>(&self) -> Table<C> {
+        self.tables.get()
+    }
+
     /// Waits until nothing is left to do, and commits. It waits out backoffs, pauses and filters,
-    /// but not for the next `tick` or for schedules that are not yet due.
+    /// but not for the next `tick` or for schedules and tasks that are not yet due.
     ///
     /// # Panics
     ///
@@ -163,7 +186,15 @@ impl TestApp {
             self.check_outputs();
             let process = lock(&self.process);
             let process = process.as_ref().expect("the app is stopped; call `resume` first");
-            if has_slept && !self.has_due_schedules() && process.commit_if_idle() {
+            let mut tables = self.tables.statuses().into_iter();
+            let held = tables.find_map(|(info, it)| Some((info.topic, it.phase, it.trouble?)));
+            if let Some((topic, phase, trouble)) = &held
+                && (*phase == Phase::TooLarge || trouble.since + timeout <= crate::time::now())
+            {
+                return Err(Stuck(format!("`{topic}`: {}", trouble.cause)));
+            }
+            if has_slept && held.is_none() && !self.has_due_schedules() && process.commit_if_idle()
+            {
                 return Ok(());
             }
             if let Some(cause) = process.stuck_for(timeout) {
@@ -310,6 +341,7 @@ fn subscribe(
 impl Drop for TestApp {
     fn drop(&mut self) {
         *lock(&self.process) = None;
+        self.tables.stop();
         if !std::thread::panicking() {
             self.check_outputs();
         }

@@ -35,7 +35,7 @@ pub(crate) async fn catching(
 }
 
 /// Cancels `call` at the route's timeout, if it has one.
-pub(super) async fn within<T>(
+pub(crate) async fn within<T>(
     timeout: Option<Duration>,
     job: &Job,
     call: impl Future<Output = T>,
@@ -76,7 +76,7 @@ pub(super) fn blame(job: &Job, error: Error) -> Failure {
 }
 
 /// Drops what may panic in its `Drop`.
-pub(super) fn discard<T>(value: T) {
+pub(crate) fn discard<T>(value: T) {
     // The panic hook has shown it, and there is no call left to fail.
     let _ = catch_unwind(AssertUnwindSafe(|| drop(value)));
 }

@@ -101,6 +101,9 @@ impl<C: Consumer> Lane<C> {
         {
             return Outcome::Stopped;
         }
+        if !matches!(job.work, Work::Close(_)) && partition.await_tables().await.is_none() {
+            return Outcome::Stopped;
+        }
         let has_schemas =
             ConsumerParts::<C>::FRAMING.is_some() || matches!(job.work, Work::Initialize);
         if has_schemas && let Err(outcome) = fetch_schemas(parts, partition, job).await {

@@ -59,23 +59,29 @@ impl TopicTimings {
             topics.insert(topic.to_owned(), Arc::downgrade(&timings));
             timings
         });
-        Meter { timings, schedules: Mutex::default() }
+        Meter { timings, schedules: Mutex::default(), task: Mutex::default() }
     }
 }
 
 pub(crate) struct Meter {
     pub timings: Arc<Timings>,
     schedules: Mutex<Schedules>,
+    task: Mutex<Option<TaskFigures>>,
 }
 
 impl Meter {
     /// The call ends when the result is dropped, so a panic or a cancellation counts too.
-    pub(super) fn time_call(&self) -> TimedCall<'_> {
+    pub fn time_call(&self) -> TimedCall<'_> {
         TimedCall(&self.timings.calls, Instant::now())
     }
 
     pub fn schedules(&self) -> MutexGuard<'_, Schedules> {
         lock(&self.schedules)
+    }
+
+    /// `None` unless this is the partition that runs a recurring task.
+    pub fn task(&self) -> MutexGuard<'_, Option<TaskFigures>> {
+        lock(&self.task)
     }
 
     pub fn dispatched(&self, count: usize, lateness: Duration) {
@@ -86,12 +92,27 @@ impl Meter {
     }
 }
 
-pub(super) struct TimedCall<'a>(&'a Histogram, Instant);
+pub(crate) struct TimedCall<'a>(&'a Histogram, Instant);
 
 impl Drop for TimedCall<'_> {
     fn drop(&mut self) {
         self.0.observe(self.1.elapsed());
     }
+}
+
+/// The metrics and health of a recurring task. Times of day are in milliseconds since 1970.
+#[derive(Clone, Default)]
+pub(crate) struct TaskFigures {
+    pub name: String,
+    pub runs: u64,
+    /// When the last run ended, in any process.
+    pub finished_at: Option<i64>,
+    /// It lies in the past until that run has succeeded.
+    pub next_due: Option<i64>,
+    /// Since when, and why, the task's topic cannot be read or written.
+    pub blocked: Option<(Instant, String)>,
+    /// Why its last run failed, unless one has succeeded since.
+    pub failure: Option<String>,
 }
 
 /// The metrics and health of a partition's scheduler.

@@ -11,7 +11,7 @@ pub(crate) mod meter;
 mod partition;
 mod parts;
 mod prepare;
-mod transaction;
+pub(crate) mod transaction;
 
 use std::sync::Arc;
 
@@ -27,6 +27,7 @@ pub(crate) use parts::ConsumerParts;
 
 use crate::cluster::Storage;
 use crate::event::Reporter;
+use crate::lookup::SharedTable;
 use crate::machine::{Budget, Job, Policy};
 use crate::producer::{Outputs, Producer};
 
@@ -54,6 +55,8 @@ pub(crate) struct Route {
     pub storage: Arc<dyn Storage>,
     /// `None` if it has no `#[produces]`.
     pub outputs: Option<Arc<Outputs>>,
+    /// Its users' code runs only while these are loaded.
+    pub tables: Vec<Arc<SharedTable>>,
 }
 
 impl Route {
@@ -77,6 +80,7 @@ impl Route {
             throttles: filters::Throttles::default(),
             storage,
             outputs: None,
+            tables: Vec::new(),
         }
     }
 

@@ -32,7 +32,10 @@ pub(super) async fn work<C: Consumer>(
         partition: partition.clone(),
     };
     while let Some(job) = jobs.recv().await {
-        let mut outcome = guard::catching(partition.id(), &job, preparer.run(&job)).await;
+        let mut outcome = match partition.await_tables().await {
+            Some(()) => guard::catching(partition.id(), &job, preparer.run(&job)).await,
+            None => Outcome::Stopped,
+        };
         if let (Outcome::Failed(failure), Work::Prepare(_)) = (&mut outcome, &job.work) {
             failure.hook = preparer.hook;
             if failure.is_panic() && failure.hook == Hook::Filter {

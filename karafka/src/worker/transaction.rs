@@ -14,7 +14,7 @@ use crate::producer::{Producer, Scope, TransactionError};
 use crate::sync::{BoxFuture, Signal, lock};
 
 /// The job's `Host` in place of the partition. It holds marks back until they are committed.
-pub(super) struct Transaction {
+pub(crate) struct Transaction {
     partition: Arc<Partition>,
     scope: Scope,
     epoch: Epoch,

@@ -64,8 +64,17 @@ pub struct Outcome {
     /// CPU time over elapsed time, while nothing arrived.
     #[serde(default)]
     pub idle_cores: f64,
+    #[serde(default)]
+    pub table: Option<TableOutcome>,
     pub cpu_seconds: f64,
     pub peak_resident_bytes: u64,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct TableOutcome {
+    /// By how much the load has grown the resident set.
+    pub bytes: u64,
+    pub lookup_nanos: f64,
 }
 
 impl Outcome {

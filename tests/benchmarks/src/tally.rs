@@ -128,6 +128,7 @@ pub fn outcome(tallies: &[Tally], last_finished: Instant) -> Outcome {
         slept_seconds: slept.iter().sum(),
         busiest_key_seconds: slept.into_iter().fold(0.0, f64::max),
         idle_cores: 0.0,
+        table: None,
         cpu_seconds: cpu_time().as_secs_f64(),
         peak_resident_bytes: peak_resident_bytes(),
     }

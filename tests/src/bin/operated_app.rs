@@ -130,6 +130,30 @@ mod estate {
     }
 }
 
+#[karafka::contract("rates", payload = f64, key = String)]
+#[declare(partitions = 2, config("cleanup.policy" = "compact"))]
+struct Rates;
+
+#[karafka::routes]
+#[consumer_group("reports")]
+mod jobs {
+    use karafka::prelude::*;
+
+    #[recurring("nightly", cron = "0 3 * * *", zone = "Europe/Warsaw")]
+    #[karafka::component]
+    struct Nightly {
+        #[lookup]
+        rates: Table<super::Rates>,
+    }
+
+    impl Task for Nightly {
+        async fn run(&mut self, _: std::time::SystemTime, _: &Ctx) -> karafka::Result {
+            println!("{} rates", self.rates.len());
+            Ok(())
+        }
+    }
+}
+
 /// Fails at a payload that is no number.
 #[karafka::consumer(payload = u64)]
 struct Charge;
@@ -172,6 +196,7 @@ async fn main() -> ExitCode {
         Ok("patterns") => patterns::routes(),
         Ok("estate") => estate::routes(),
         Ok("contracts") => with_contracts::routes(),
+        Ok("jobs") => jobs::routes(),
         Ok("misfits") => return with_misfits().cli().await,
         _ => table::routes(),
     };

@@ -6,14 +6,15 @@ use std::ops::Range;
 use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use karafka::prelude::*;
 use karafka::routing::{
     ConsumerGroup, Multiplexing, OffsetMetadataStrategy, OnFailure, Route, RouteOptions, Routes,
 };
 use karafka_tests::app_script::{
-    AppScript, Behaviour, JOURNAL_FILE, Note, RELEASE_FILE, SCRIPT_VARIABLE, copy_of, copy_topic,
+    AppScript, Behaviour, JOURNAL_FILE, Note, RELEASE_FILE, SCRIPT_VARIABLE, TASK, copy_of,
+    copy_topic,
 };
 use karafka_tests::{cpu_time, peak_resident_bytes, resident_bytes};
 use tokio::sync::watch;
@@ -111,7 +112,9 @@ impl Consumer for Scripted {
                     return Err("refused downstream".into());
                 }
             }
-            Behaviour::Schedule => unreachable!("that route has no consumer"),
+            Behaviour::Schedule | Behaviour::Recur { .. } => {
+                unreachable!("that route has no consumer")
+            }
             Behaviour::Count | Behaviour::Copy { .. } => unreachable!("another consumer's part"),
             Behaviour::Hold => {
                 self.stage.hold(ctx.partition()).await?;
@@ -188,6 +191,23 @@ impl Consumer for Copier {
     }
 }
 
+struct Report {
+    stage: Stage,
+    topic: String,
+}
+
+impl Task for Report {
+    async fn run(&mut self, due: SystemTime, ctx: &Ctx) -> karafka::Result {
+        let millis = |time: SystemTime| time.duration_since(UNIX_EPOCH).unwrap().as_millis() as u64;
+        let (due, start) = (millis(due), millis(ctx.now()));
+        ctx.producer().send(Record::new(&self.topic).json(&due)?).await?;
+        self.stage.note(&Note::Began(due));
+        sleep(Duration::from_millis(500)).await;
+        self.stage.note(&Note::Ran(due, start..millis(ctx.now())));
+        Ok(())
+    }
+}
+
 fn route(script: &AppScript) -> Route<Stage> {
     let has_siblings = script.lanes.is_some();
     let route = match script.behaviour {
@@ -196,6 +216,12 @@ fn route(script: &AppScript) -> Route<Stage> {
                 .options(RouteOptions::new().retry_backoff(Duration::from_millis(5)))
         }
         Behaviour::Schedule => Route::scheduled_messages(&script.topic),
+        Behaviour::Recur { transactional } => {
+            let topic = script.topic.clone();
+            let build = move |stage: &Stage| Report { stage: stage.clone(), topic: topic.clone() };
+            let route = Route::recurring_with_init(TASK, "* * * * * *", build);
+            if transactional { route.options(RouteOptions::new().transactional()) } else { route }
+        }
         Behaviour::Copy { hold_at } => {
             let build = move |stage: &Stage| Copier { stage: stage.clone(), hold_at, count: 0 };
             let options = RouteOptions::new().batch_max(5).retry_backoff(Duration::from_millis(5));

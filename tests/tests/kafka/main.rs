@@ -30,6 +30,8 @@ mod lanes;
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 mod leaks;
 mod listener_states;
+mod lookup_tables;
+mod lookup_tables_kit;
 mod lost_heartbeats;
 mod lost_output;
 mod marks;
@@ -48,6 +50,8 @@ mod reauthentication;
 mod rebalancing;
 mod recovery;
 mod recreated_topics;
+mod recurring;
+mod recurring_kit;
 mod registry;
 mod routes_command;
 mod routing;

@@ -9,8 +9,10 @@ mod dead_letters;
 mod filters;
 mod lanes;
 mod multiplexing;
+mod recurring;
 mod schedules;
 mod stage;
+mod tables;
 mod transactions;
 
 use anyhow::bail;
@@ -25,9 +27,11 @@ async fn main() -> anyhow::Result<()> {
         Some("multiplexing") => multiplexing::run().await,
         Some("transactions") => transactions::run().await,
         Some("schedules") => schedules::run().await,
+        Some("tables") => tables::run().await,
+        Some("recurring") => recurring::run().await,
         _ => bail!(
             "name one of: lanes, checkpoints, dead-letters, filters, multiplexing, transactions, \
-             schedules"
+             schedules, tables, recurring"
         ),
     }
 }

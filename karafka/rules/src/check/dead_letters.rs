@@ -20,7 +20,8 @@ impl<T> Checker<'_, T> {
         }
         let links: Vec<_> = (routes.iter().enumerate())
             .map(|(number, (place, route, target))| {
-                let topic = if route.is_pattern { "" } else { &route.topic };
+                let is_task = route.kind == crate::RouteKind::Recurring;
+                let topic = if route.is_pattern || is_task { "" } else { &route.topic };
                 let link = Link::new(number, topic, target.as_deref());
                 link.kind(route.kind).cluster(self.cluster_of(*place))
             })

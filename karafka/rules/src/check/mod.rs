@@ -4,6 +4,7 @@ mod dead_letters;
 mod declare;
 mod multiplexing;
 mod patterns;
+mod recurring;
 mod relations;
 mod scheduler;
 #[cfg(test)]
@@ -14,7 +15,8 @@ mod values;
 use std::fmt;
 
 use crate::{
-    ConsumerGroup, Effective, MultiplexingKey, Problem, Properties, Route, Setting, Table, quoted,
+    ConsumerGroup, Effective, MultiplexingKey, Problem, Properties, Route, RouteKind, Setting,
+    Table, quoted,
 };
 
 /// A level of a [`Table`], by the indexes that lead to it.
@@ -183,7 +185,11 @@ impl<'a, T> Checker<'a, T> {
             ("consumer group", group.map(|group| &group.id)),
             ("subscription group", subscription.and_then(|each| each.name.as_ref())),
             (
-                if route.is_some_and(|it| it.is_pattern) { "pattern" } else { "topic" },
+                match route {
+                    Some(route) if route.kind == RouteKind::Recurring => "task",
+                    Some(route) if route.is_pattern => "pattern",
+                    _ => "topic",
+                },
                 route.map(|route| &route.topic),
             ),
         ];

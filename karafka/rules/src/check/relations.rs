@@ -48,6 +48,7 @@ pub(super) fn check<T>(checker: &mut Checker<'_, T>) {
     checker.multiplexing();
     checker.transactions();
     checker.scheduler_options();
+    checker.task_options();
     for (g, group) in checker.table.groups.iter().enumerate() {
         checker.merged_clusters(TableLevel::Group(g));
         checker.repeated_properties(TableLevel::Group(g), &group.properties);

@@ -2,8 +2,8 @@
 
 use super::{Checker, Subject, TableLevel};
 use crate::{
-    MultiplexingLevel, Options, Pattern, Problem, Properties, Property, check_cluster_name,
-    check_group_id, check_subscription_name, check_topic, declare,
+    MultiplexingLevel, Options, Pattern, Problem, Properties, Property, RouteKind,
+    check_cluster_name, check_group_id, check_subscription_name, check_topic, declare, recurring,
 };
 
 pub(super) fn check<T>(checker: &mut Checker<'_, T>) {
@@ -29,6 +29,9 @@ pub(super) fn check<T>(checker: &mut Checker<'_, T>) {
                 let place = TableLevel::Route(g, s, r);
                 let verdict = match route.is_pattern {
                     true => Pattern::new(&route.topic).map(drop),
+                    false if route.kind == RouteKind::Recurring => {
+                        recurring::check_name(&route.topic)
+                    }
                     false => check_topic(&route.topic),
                 };
                 checker.name(place, verdict);

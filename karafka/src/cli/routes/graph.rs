@@ -65,6 +65,10 @@ impl<'a> Graph<'a> {
         let source = self.topic(route.topic, route.pattern);
         self.edges.push(format!("{source} --> {consumer}"));
         self.connect_outputs(consumer, &route.produces);
+        for table in &route.lookups {
+            let source = self.topic(table.contract.topic, false);
+            self.edges.push(format!("{source} -.->|lookup| {consumer}"));
+        }
         let own = route.scheduler.iter().flat_map(|topics| &topics.0);
         let own = own.filter_map(|(role, topic)| Some((role.as_str(), topic.as_str()?)));
         for (role, name) in own.chain(route.dead_letters.map(|name| ("dead letters", name))) {

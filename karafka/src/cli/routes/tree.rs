@@ -73,7 +73,12 @@ fn route(route: &RouteDescription<'_>) -> Node {
     }
     let mut details =
         Vec::from_iter(route.contract.iter().map(|it| format!("contract: {}", contract(it))));
+    details.extend(route.task.map(|_| format!("topic: {}", route.topic)));
     details.extend(route.produces.iter().map(output));
+    details.extend(route.lookups.iter().map(|it| {
+        let (topic, size) = (it.contract.topic, size(it.max_size as u64));
+        format!("looks up {topic}: {}, max_size={size}", contract(&it.contract))
+    }));
     for options in route.options.0.chunk_by(|a, b| attribute(&a.0) == attribute(&b.0)) {
         let values = options.iter().map(|(name, value)| match name.split_once('.') {
             Some((_, key)) => format!("{key}={}", bare(value)),
@@ -89,7 +94,8 @@ fn route(route: &RouteDescription<'_>) -> Node {
     details.extend(route.scheduler.iter().map(|own| format!("topics: {}", pairs(own).join(", "))));
     details.extend(route.declare.iter().map(declared));
     let kind = if route.pattern { "pattern" } else { "topic" };
-    let title = format!("{kind} {} -> {}", route.topic, route.consumer);
+    let (kind, name) = route.task.map_or((kind, route.topic), |name| ("task", name));
+    let title = format!("{kind} {name} -> {}", route.consumer);
     Node { title, details, children: Vec::new() }
 }
 

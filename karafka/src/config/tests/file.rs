@@ -12,6 +12,7 @@ use crate::config::app::APP_SETTINGS;
 use crate::config::values::LogFormat;
 
 const VERSION_1: &str = include_str!("version_1.toml");
+const TASKS: &str = include_str!("version_1_tasks.toml");
 const FEATURES: &str = include_str!("version_1_features.toml");
 
 #[test]
@@ -98,8 +99,32 @@ fn the_features_of_version_1_read_as_they_always_have() {
 }
 
 #[test]
+fn the_tasks_and_tables_of_version_1_read_as_they_always_have() {
+    #[karafka::contract("rates", payload = f64, key = String)]
+    struct Rates;
+
+    #[karafka::component]
+    struct Nightly;
+
+    impl crate::Task for Nightly {
+        async fn run(&mut self, _: std::time::SystemTime, _: &crate::Ctx) -> crate::Result {
+            Ok(())
+        }
+    }
+
+    let route = crate::routing::Route::recurring::<Nightly>("nightly", "0 3 * * *");
+    let group = crate::routing::ConsumerGroup::new("reports").route(route);
+    let plan =
+        from_file(TASKS).embedded().plan(crate::Routes::new().consumer_group(group).bind(()));
+    let plan = plan.unwrap();
+    let task = plan.subscriptions[0].routes[0].options.recurring.as_ref().unwrap();
+    assert_eq!([&*task.name, &task.cron, &task.zone], ["nightly", "15 4 * * *", "Asia/Tokyo"]);
+    assert_eq!(plan.clusters[&None].table_sizes.of(<Rates as crate::Contract>::spec()), 2 << 30);
+}
+
+#[test]
 fn every_setting_is_in_a_sample_of_version_1() {
-    let entries = [VERSION_1, FEATURES].map(|text| from_file(text).entries).concat();
+    let entries = [VERSION_1, FEATURES, TASKS].map(|text| from_file(text).entries).concat();
     let keys = Vec::from_iter(entries.iter().map(|entry| format!(".{}", entry.key)));
     let names = (APP_SETTINGS.map(|it| it.name).into_iter())
         .chain(Setting::ALL.map(Setting::name))

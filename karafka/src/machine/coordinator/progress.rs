@@ -25,13 +25,32 @@ pub(super) struct Progress {
     /// The commit point and the time of the last progress.
     last: (Option<i64>, Instant),
     reported_at: Instant,
+    /// Until then, the running call is expected to show no progress.
+    long_call_until: Option<Instant>,
 }
 
 impl Progress {
     pub fn new(now: Instant) -> Self {
         let (activity, last_failure, was_buffering, was_in_outage, consumed) = Default::default();
         let (last, reported_at) = ((None, now), now);
-        Self { activity, last_failure, was_buffering, was_in_outage, consumed, last, reported_at }
+        Self {
+            activity,
+            last_failure,
+            was_buffering,
+            was_in_outage,
+            consumed,
+            last,
+            reported_at,
+            long_call_until: None,
+        }
+    }
+
+    pub fn expect_long_call(&mut self, until: Option<Instant>) {
+        self.long_call_until = until;
+    }
+
+    pub fn is_in_long_call(&self, now: Instant) -> bool {
+        Some(now) < self.long_call_until
     }
 
     pub fn buffered(&mut self) {

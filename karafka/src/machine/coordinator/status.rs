@@ -94,6 +94,11 @@ impl Coordinator {
         self.lanes[lane].set_waits_for_slot(waits);
     }
 
+    /// The running call does not count as a stall before `until`. `None` ends that.
+    pub fn expect_long_call(&mut self, until: Option<Instant>) {
+        self.progress.expect_long_call(until);
+    }
+
     pub fn marked_in_transaction(&mut self) {
         // A retry marks the same messages again, and may do so for ever.
         if self.lanes.iter().filter_map(Lane::job).any(|job| job.attempt == 1) {
@@ -118,6 +123,7 @@ impl Coordinator {
         // would hide a key that is stuck.
         let is_working = is_marking
             || activity.has_marked_in_transaction
+            || self.progress.is_in_long_call(now)
             || activity.has_moved_commit_point
             || waits_for_lane && self.policy.lanes() > 1 && activity.has_consumed;
         // A `tick` often marks a buffer, and only the commit point shows that success.

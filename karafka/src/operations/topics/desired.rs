@@ -26,7 +26,7 @@ pub struct DeadLetterSource {
 
 type ClusterAndTopic = (Option<String>, String);
 
-/// The routes' topics, their outputs and their dead-letter topics, each once for its cluster.
+/// The routes' topics, their outputs, their tables and their dead-letter topics, each once for its cluster.
 pub fn all(plan: &Plan) -> Vec<DesiredTopic> {
     fn entry(
         all: &mut BTreeMap<ClusterAndTopic, DesiredTopic>,
@@ -42,7 +42,7 @@ pub fn all(plan: &Plan) -> Vec<DesiredTopic> {
         // The route table was checked, so all declarations of a topic are the same.
         desired.declared = route.options.declare.clone().or(desired.declared.take());
     }
-    for (cluster, output) in plan.all_outputs() {
+    for (cluster, output) in plan.all_outputs().chain(plan.all_tables()) {
         let desired = entry(&mut all, (cluster.clone(), output.topic.clone()));
         desired.declared = desired.declared.take().or(output.declare.clone());
     }

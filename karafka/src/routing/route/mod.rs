@@ -1,18 +1,22 @@
 //! The builder of one route.
 
+mod recurring;
 mod typed;
+mod unbound;
 
 use std::fmt;
 use std::sync::Arc;
 
 pub use typed::{LaneKey, TypedRoute};
+pub(super) use unbound::{GroupMiddleware, Unbound};
 
-use super::{Bound, RouteContracts, RouteOptions};
-use crate::consumer::{BuildLayer, Construct, Consumer};
+use super::RouteOptions;
+use crate::consumer::{Construct, Consumer};
 use crate::contract::Writable;
+use crate::lookup::{Lookup, scoped};
 use crate::scheduler;
 use crate::state::FromState;
-use crate::worker::{ConsumerParts, Handler};
+use crate::worker::ConsumerParts;
 
 /// A topic and its consumer.
 #[must_use]
@@ -29,7 +33,7 @@ impl<S: Send + Sync + 'static> Route<S> {
         C::KeyFormat: FromState<S>,
         C::MetadataFormat: FromState<S>,
     {
-        Self::with_init(topic, C::construct)
+        Self::typed::<C>(topic).build()
     }
 
     /// Routes a topic to the consumers that `init` builds. It is called for each new instance:
@@ -57,7 +61,7 @@ impl<S: Send + Sync + 'static> Route<S> {
         C::KeyFormat: FromState<S>,
         C::MetadataFormat: FromState<S>,
     {
-        Self::typed_with_init(topic, C::construct)
+        Self::typed_with_init(topic, C::construct).needing(<C as Construct<S>>::dependencies)
     }
 
     /// As [`with_init`](Self::with_init), for a route that is to get a `by`, filters or middleware.
@@ -75,9 +79,13 @@ impl<S: Send + Sync + 'static> Route<S> {
             let format = C::Format::from_state(&state);
             let key_format = C::KeyFormat::from_state(&state);
             let metadata_format = C::MetadataFormat::from_state(&state);
-            ConsumerParts::new(move || init(&state), format, key_format, metadata_format)
+            ConsumerParts::new(scoped(move || init(&state)), format, key_format, metadata_format)
         };
         TypedRoute::new(topic.as_ref(), Box::new(parts))
+            .needing(C::own_dependencies)
+            .needing(<C::Format as FromState<S>>::dependencies)
+            .needing(<C::KeyFormat as FromState<S>>::dependencies)
+            .needing(<C::MetadataFormat as FromState<S>>::dependencies)
     }
 
     /// Routes a schedules topic to the built-in scheduler.
@@ -113,6 +121,13 @@ impl<S: Send + Sync + 'static> Route<S> {
         self
     }
 
+    /// Gives it the [table](crate::Table) of the contract `C`, which a function of yours can then
+    /// take with [`Table::of_route`](crate::Table::of_route). `#[lookup]` fields need no such call.
+    pub fn lookup<C: Lookup>(mut self) -> Self {
+        self.0.consumer.dependencies.add(C::wanted());
+        self
+    }
+
     /// Sets options, in place of the defaults of its groups.
     pub fn options(mut self, options: RouteOptions) -> Self {
         options.lay_over(&mut self.0.options);
@@ -134,54 +149,4 @@ pub trait Then<T> {
 
 impl<Known, T> Then<T> for Known {
     type Same = T;
-}
-
-/// A route's consumer, waiting for a state.
-pub(super) struct Unbound<S> {
-    consumer: &'static str,
-    /// That of its groups, outermost first.
-    middleware: Vec<BuildLayer<S>>,
-    bind: Bind<S>,
-    contracts: RouteContracts,
-}
-
-type Bind<S> = Box<dyn FnOnce(Arc<S>, Vec<BuildLayer<S>>) -> Arc<dyn Handler> + Send + Sync>;
-
-impl<S> Unbound<S> {
-    /// Puts a group's middleware around what the route has so far.
-    pub(super) fn wrap(&mut self, outer: &[BuildLayer<S>]) {
-        self.middleware.splice(..0, outer.iter().copied());
-    }
-}
-
-impl<S: Send + Sync + 'static> Unbound<S> {
-    pub(super) fn new(
-        consumer: &'static str,
-        bind: impl FnOnce(Arc<S>, Vec<BuildLayer<S>>) -> Arc<dyn Handler> + Send + Sync + 'static,
-    ) -> Self {
-        let (middleware, contracts) = Default::default();
-        Self { consumer, middleware, bind: Box::new(bind), contracts }
-    }
-
-    pub(super) fn bind(self, state: Arc<S>) -> Bound {
-        let handler = (self.bind)(state, self.middleware);
-        Bound { name: self.consumer, handler, contracts: self.contracts }
-    }
-
-    /// Still builds nothing until the app starts, since a format may need the runtime.
-    pub(super) fn with_state<T>(self, state: Arc<S>) -> Unbound<T> {
-        let (consumer, contracts) = (self.consumer, self.contracts.clone());
-        Unbound {
-            consumer,
-            contracts,
-            middleware: Vec::new(),
-            bind: Box::new(|_, _| self.bind(state).handler),
-        }
-    }
-}
-
-impl<S> fmt::Debug for Unbound<S> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.consumer)
-    }
 }

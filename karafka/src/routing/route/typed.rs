@@ -8,7 +8,8 @@ use std::sync::Arc;
 use super::{Route, Unbound};
 use crate::consumer::{BuildLayer, Consumer, build_layer};
 use crate::contract::{Contract, Fits, KeyFits, Spec};
-use crate::state::FromState;
+use crate::lookup::scoped;
+use crate::state::{Dependencies, FromState};
 use crate::worker::ConsumerParts;
 use crate::{Filter, Message, Middleware, Result};
 
@@ -45,6 +46,7 @@ pub struct TypedRoute<C: Consumer, S = ()> {
     parts: Assemble<C, S>,
     /// Apart from `parts`, since that of its groups comes first.
     middleware: Vec<BuildLayer<S>>,
+    dependencies: Dependencies,
 }
 
 type Assemble<C, S> = Box<dyn FnOnce(Arc<S>) -> ConsumerParts<C> + Send + Sync>;
@@ -63,8 +65,13 @@ impl<T: Hash + Eq> LaneKey for T {}
 
 impl<C: Consumer, S: Send + Sync + 'static> TypedRoute<C, S> {
     pub(super) fn new(topic: &str, parts: Assemble<C, S>) -> Self {
-        let (has_lanes, contract, middleware) = Default::default();
-        Self { topic: topic.to_owned(), has_lanes, contract, parts, middleware }
+        let (has_lanes, contract, middleware, dependencies) = Default::default();
+        Self { topic: topic.to_owned(), has_lanes, contract, parts, middleware, dependencies }
+    }
+
+    pub(super) fn needing(mut self, list: fn(&mut Dependencies)) -> Self {
+        list(&mut self.dependencies);
+        self
     }
 
     /// Makes it the route of the contract `K`, with that contract's topic and its `#[declare]`. The
@@ -95,15 +102,16 @@ impl<C: Consumer, S: Send + Sync + 'static> TypedRoute<C, S> {
         F: Filter<C::Payload, C::Key> + FromState<S>,
     {
         let parts = self.parts;
-        let parts = |state: Arc<S>| parts(Arc::clone(&state)).filter(move || F::from_state(&state));
-        Self { parts: Box::new(parts), ..self }
+        let parts =
+            |state: Arc<S>| parts(Arc::clone(&state)).filter(scoped(move || F::from_state(&state)));
+        Self { parts: Box::new(parts), ..self }.needing(<F as FromState<S>>::dependencies)
     }
 
     /// Adds a middleware inside those added so far, and inside that of the route's groups. Each
     /// consumer instance gets its own, built from the state.
     pub fn middleware<M: Middleware + FromState<S>>(mut self) -> Self {
         self.middleware.push(build_layer::<M, S>);
-        self
+        self.needing(<M as FromState<S>>::dependencies)
     }
 
     /// The route, to give options to or to add to a group.
@@ -113,7 +121,7 @@ impl<C: Consumer, S: Send + Sync + 'static> TypedRoute<C, S> {
             let mut parts = assemble(Arc::clone(&state));
             for build in of_groups.into_iter().chain(own) {
                 let state = Arc::clone(&state);
-                parts = parts.middleware(move || build(&state));
+                parts = parts.middleware(scoped(move || build(&state)));
             }
             Arc::new(parts)
         });
@@ -121,6 +129,7 @@ impl<C: Consumer, S: Send + Sync + 'static> TypedRoute<C, S> {
         route.manual_marking = C::MANUAL_MARKING;
         route.options = self.contract.map(Spec::options).unwrap_or_default();
         route.consumer.contracts.input = self.contract;
+        route.consumer.dependencies = self.dependencies;
         if self.has_lanes {
             route.options.enable_lanes();
         }

@@ -16,6 +16,7 @@ use super::meter::Meter;
 use super::{Membership, Route, Services};
 use crate::consumer::SharedValues;
 use crate::event::{Closed, PartitionId};
+use crate::lookup::Phase;
 use crate::machine::{
     self, Action, Answer, Commit, Coordinator, Ending, Job, ListenerRequests, PartitionState,
     Reservation, Worker,
@@ -165,7 +166,15 @@ impl Partition {
         self.update(|coordinator, now| coordinator.ended(worker, ending, now));
     }
 
-    pub(super) async fn await_earlier_assignments(&self) {
+    /// Waits until the route's tables are loaded. `None` if the stop signal comes first.
+    pub async fn await_tables(&self) -> Option<()> {
+        while let Some(table) = self.route.tables.iter().find(|table| !table.is_loaded()) {
+            self.unless_stopped(table.wait_for(|status| status.phase == Phase::Loaded)).await?;
+        }
+        Some(())
+    }
+
+    pub async fn await_earlier_assignments(&self) {
         self.assignment_guard.begin(&self.id).await;
     }
 

@@ -256,7 +256,7 @@ impl Partition {
         let TxnState { turn, txn_producer, membership, .. } = &self.txn_state;
         // A scheduler keeps its producer, since a new one would mean loading the store again.
         let may_close =
-            self.is_transactional() && self.route.policy.options.kind == RouteKind::Consumer;
+            self.is_transactional() && self.route.policy.options.kind != RouteKind::Scheduler;
         let Some(time) = may_close.then(|| membership.transactions.idle_limit()).flatten() else {
             return;
         };

@@ -8,6 +8,7 @@ mod rdkafka_loop;
 mod ruststream_service;
 mod scheduler;
 pub mod sender;
+mod table;
 
 use std::process::Command;
 
@@ -72,6 +73,8 @@ pub enum Contestant {
     Scheduler,
     /// The same on 16
     SchedulerOf16,
+    /// A lookup table
+    Table,
 }
 
 impl Contestant {
@@ -103,6 +106,7 @@ impl Contestant {
             Self::LargeTransactions => "karafka route, transactional, batches of 10,000",
             Self::Scheduler => "karafka scheduler, 1 partition",
             Self::SchedulerOf16 => "karafka scheduler, 16 partitions",
+            Self::Table => "karafka table",
         }
     }
 
@@ -163,6 +167,7 @@ impl Contestant {
             Self::Scheduler | Self::SchedulerOf16 => {
                 scheduler::run(job, self.schedule_partitions()).await
             }
+            Self::Table => table::run(job).await,
             Self::HashedTasks => hashed_tasks::run(job).await,
             Self::Lanes => karafka_route::run(karafka_route::lanes::routes(), job).await,
             #[cfg(feature = "ruststream")]

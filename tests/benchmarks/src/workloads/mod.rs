@@ -10,6 +10,7 @@ mod latency;
 mod scale;
 mod schedules;
 mod slow;
+mod tables;
 mod tls;
 mod transactions;
 
@@ -78,6 +79,8 @@ pub enum Name {
     Transactions,
     /// Lateness and time to load, with a million pending and 1,000 due each second
     Schedules,
+    /// Load time, memory and lookup time of a table, with a million rows and with ten million
+    Tables,
 }
 
 impl Name {
@@ -113,6 +116,7 @@ impl Name {
             }
             Self::Transactions => &[Copy, TransactionalCopy, LargeTransactions],
             Self::Schedules => &[Scheduler, SchedulerOf16],
+            Self::Tables => &[Table],
         }
     }
 
@@ -164,6 +168,7 @@ impl Name {
                 Box::new(transactions::Transactions(Drain::new("transactions", broker, messages)))
             }
             Self::Schedules => Box::new(schedules::Schedules::new(broker, messages)),
+            Self::Tables => Box::new(tables::Tables::new(broker, messages)),
         })
     }
 }

@@ -81,6 +81,18 @@ impl Operator {
         Self { table, ..operator }
     }
 
+    /// For the table with a recurring task and a lookup table.
+    pub fn of_jobs(brokers: &str) -> Self {
+        let operator = Self::new(brokers);
+        let [group, rates] = ["reports", "rates"].map(|name| operator.name(name));
+        let file = format!(
+            "brokers = '{brokers}'\ntopics.rates = {{ name = '{rates}', max_size = '64MiB' }}\n\
+             [groups.reports]\nname = '{group}'\ntopics.nightly.recurring.cron = '15 4 * * *'\n"
+        );
+        fs::write(operator.sandbox.folder().join("karafka.toml"), file).unwrap();
+        Self { table: "jobs", ..operator }
+    }
+
     /// Gives threads that outlive `main` the time to stumble over what the exit has freed.
     pub fn exiting_slowly(self) -> Self {
         self.with_variable("OPERATED_SLOW_EXIT", "1")
