@@ -55,7 +55,10 @@ pub fn constructor(
             dependencies.push(quote!(<#subject as #source>));
         }
         let bound = parse_quote_spanned!(ty.span()=> #subject: #source);
-        generics.make_where_clause().predicates.push(bound);
+        // A table does not depend on the state, and `lookups` reports a wrong one.
+        if *kind != FieldSource::Lookup || !item.generics.params.is_empty() {
+            generics.make_where_clause().predicates.push(bound);
+        }
         values.push(quote!(#member: <#subject as #source>::#value));
     }
     let body = match fields {
@@ -112,16 +115,15 @@ fn lookups(item: &DeriveInput, fields: &[Field<'_>], constructor: Constructor) -
     let (mut generics, mut tables, mut tokens) = (item.generics.clone(), Vec::new(), quote!());
     for Field { ty, .. } in fields.iter().filter(|field| field.source == FieldSource::Lookup) {
         let (subject, source) = (enclosed(ty), lookup_field(ty));
-        generics
-            .make_where_clause()
-            .predicates
-            .push(parse_quote_spanned!(ty.span()=> #subject: #source));
         tables.push(quote!(<#subject as #source>));
         if item.generics.params.is_empty() {
             let problem =
                 "a table's contract needs a key\nhelp: add `key = YourType` to the contract";
             let fail = quote_spanned!(ty.span()=> ::core::panic!(#problem));
             tokens.extend(quote!(const _: () = if !<#subject as #source>::HAS_KEY { #fail };));
+        } else {
+            let bound = parse_quote_spanned!(ty.span()=> #subject: #source);
+            generics.make_where_clause().predicates.push(bound);
         }
     }
     if let Constructor::Consumer = constructor {

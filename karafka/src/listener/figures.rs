@@ -30,4 +30,6 @@ pub(crate) struct PartitionFigures {
     /// Only for a scheduler.
     pub schedules: Option<Schedules>,
     pub task: Option<TaskFigures>,
+    /// The contract of a table that its route waits for.
+    pub awaited_table: Option<&'static str>,
 }

@@ -100,6 +100,7 @@ impl Host for AppHost {
                 schedules: (partition.route.policy.options.kind == RouteKind::Scheduler)
                     .then(|| partition.meter.schedules().clone()),
                 task: partition.meter.task().clone(),
+                awaited_table: partition.awaited_table().map(|table| table.spec.name),
             }
         };
         control.publish(&self.0.id, listener.assignments().map(figures).collect(), now);

@@ -207,6 +207,11 @@ impl Loader {
     async fn take(&mut self, read: Followed, load: &mut dyn Load) -> Result<(), End> {
         let (index, obstacle) = (read.partition as usize, Obstacle::Partition(read.partition));
         self.positions.resize(self.positions.len().max(index + 1), Position::default());
+        if !read.items.iter().any(|item| matches!(item, Fetched::Failed(_)))
+            && !read.items.is_empty()
+        {
+            self.troubles.remove(&obstacle);
+        }
         for item in read.items {
             let is_at_end = matches!(item, Fetched::End(_));
             let next = match item {
@@ -220,7 +225,6 @@ impl Loader {
                 }
                 Fetched::TooLarge(_) => continue,
             };
-            self.troubles.remove(&obstacle);
             let position = &mut self.positions[index];
             let high_watermark = read.high_watermark.unwrap_or(position.high_watermark);
             *position = Position { next, high_watermark, is_at_end, ..*position };

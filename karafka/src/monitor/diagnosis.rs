@@ -87,6 +87,11 @@ fn of_topics(survey: &Survey) -> impl Iterator<Item = HealthProblem> {
 
 fn of_partition(partition: &PartitionFigures, survey: &Survey) -> Option<HealthProblem> {
     let PartitionFigures { id, figures, schedules, .. } = partition;
+    if let Some((table, (duration, _))) = partition.awaited_table.zip(figures.stall.as_ref()) {
+        let cause = format!("it waits for the table `{table}`");
+        let problem = HealthProblem::of_partition(HealthProblemKind::Stalled, id, &cause);
+        return Some(problem.at(figures.offset).lasting(*duration));
+    }
     if let Some(task) = &partition.task {
         return of_task(task, partition, survey);
     }

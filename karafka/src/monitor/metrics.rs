@@ -183,6 +183,7 @@ mod tests {
             figures: PartitionStats { totals, offset: Some(0), reach: Some(0), busy_lanes, stall },
             high_watermark: Some(0),
             is_denied: false,
+            awaited_table: None,
             buffered_bytes: 0,
             timings: Default::default(),
             schedules,

@@ -2,17 +2,17 @@
 
 use std::sync::{Arc, Mutex};
 
-use karafka::HealthProblemKind::{TableLoading, TableStale, TableTooLarge};
+use karafka::HealthProblemKind::{Stalled, TableLoading, TableStale, TableTooLarge};
 use karafka::prelude::*;
 use karafka::routing::{ConsumerGroup, Route};
 use karafka::{Config, Event, ListenerState, Producer, Routes};
 use karafka_tests::{
-    Broker, DEADLINE, Gateway, RawRecord, Reply, Topic, block_on, eventually, eventually_eq,
-    eventually_within, fresh_name, throughout,
+    Broker, DEADLINE, Gateway, RawRecord, Registry, Reply, Right, SecuredBroker, Topic, block_on,
+    eventually, eventually_eq, eventually_within, fresh_name, throughout,
 };
 
 use crate::support::contracts::{Refunds, refund};
-use crate::support::{A_WHILE, Member, Operator, Scene, column, probed, quick_config};
+use crate::support::{A_WHILE, Access, Member, Operator, Scene, column, probed, quick_config};
 
 #[karafka::contract("stock", payload = u64, key = String)]
 struct Stock;
@@ -209,6 +209,60 @@ fn a_missing_topic_is_named_and_holds_up_only_the_routes_that_need_it() {
     member.wait_for_good_health();
 }
 
+fn start_secured(access: Access, scene: &Scene, stock: &str) -> Member {
+    let route = Route::new::<Idle>(scene.topic.name()).lookup::<Stock>();
+    let routes = Routes::new().consumer_group(ConsumerGroup::new(scene.group.id()).route(route));
+    Member::start(App::new(routes).config(probed(access.config()).rename_contract("stock", stock)))
+}
+
+#[test]
+fn a_table_needs_only_the_right_to_read_and_names_its_lack() {
+    let broker = SecuredBroker::shared();
+    let scene = Scene::on(broker, 1);
+    // Rights go by prefix, and one fresh name can begin with another.
+    let stock = broker.named_topic(&format!("denied.{}.topic", fresh_name()), 1);
+    stock.write([row(0, 0, "1")]);
+    broker.allow(Right::ReadGroup, scene.group.id());
+    broker.allow(Right::ReadTopic, scene.topic.name());
+    let member = start_secured(Access::as_guest(), &scene, stock.name());
+
+    member.wait_for_ill_health(TableLoading, "its topic cannot be described");
+    broker.allow(Right::DescribeTopic, stock.name());
+    member.wait_for_ill_health(TableLoading, "fetching fails");
+    assert_eq!(member.states(), []);
+    broker.allow(Right::ReadTopic, stock.name());
+    member.wait_for_good_health();
+
+    broker.deny(Right::ReadTopic, stock.name());
+    member.wait_for_ill_health(TableStale, "fetching fails");
+    assert_eq!(member.handle().table::<Stock>().len(), 1);
+}
+
+#[test]
+fn a_wrong_password_stops_an_app_that_waits_for_a_table() {
+    let scene = Scene::on(SecuredBroker::shared(), 1);
+    let access = Access::with_password("PLAIN").with("sasl.password", "wrong");
+    let error = start_secured(access, &scene, scene.topic.name()).wait().unwrap_err();
+    assert!(error.to_string().to_lowercase().contains("authentication"), "{error}");
+}
+
+#[test]
+fn a_table_is_stale_while_its_broker_is_away_and_then_goes_on() {
+    let mut shop = Shop::new();
+    let (stock, proxy) = (shop.stock(2), shop.scene.start_proxy());
+    let member = shop.start(stock.name());
+    eventually_eq("the message", 1, || shop.seen().len());
+
+    proxy.stall(true);
+    proxy.cut();
+    stock.write([row(0, 0, "1")]);
+    member.wait_for_ill_health(TableStale, "does not follow its topic");
+    proxy.stall(false);
+
+    wait_for_row(&member.handle().table(), "k0", Some(1));
+    member.wait_for_good_health();
+}
+
 #[test]
 fn an_app_stops_cleanly_while_it_waits_for_a_table() {
     let member = Shop::new().start(&fresh_name());
@@ -229,7 +283,8 @@ fn a_table_that_outgrows_its_size_is_a_problem_and_holds_its_routes() {
 
     member.wait_for_ill_health(TableTooLarge, "raise `max_size` under `[topics.\"stock\"]`");
     shop.scene.topic.produce(0, 1);
-    throughout(A_WHILE, || assert_eq!(shop.seen().len(), 1));
+    member.wait_for_ill_health(Stalled, "it waits for the table `Stock`");
+    assert_eq!(shop.seen().len(), 1);
     assert!(block_on(member.handle().table::<Stock>().loaded()).is_err());
     member.stop();
     let _with_room = shop.start(stock.name());
@@ -238,6 +293,7 @@ fn a_table_that_outgrows_its_size_is_a_problem_and_holds_its_routes() {
 
 #[test]
 fn an_outage_of_the_registry_holds_the_load_and_loses_no_row() {
+    Registry::shared();
     let (scene, refunds, gateway) = (Scene::new(1), Broker::shared().topic(1), Gateway::start());
     let config = probed(quick_config(&scene.address)).schema_registry(gateway.url());
     let config = config.rename_contract("refunds", refunds.name());
@@ -291,7 +347,7 @@ fn the_commands_know_tables_and_tasks() {
     );
 
     let applied = operator.json(&["topics", "apply", "--yes"]);
-    assert_eq!(column(&applied["topics"], "/topic"), serde_json::json!([rates, task]));
+    assert_eq!(column(&applied["plan"]["topics"], "/topic"), serde_json::json!([rates, task]));
     let created = Topic::existing(&Broker::shared().address(), &task, 1);
     assert_eq!(created.setting("cleanup.policy").as_deref(), Some("compact"));
     operator.run(&["lag"]).assert_prints(&format!("{task} 0 none 0 0"));

@@ -4,15 +4,19 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use karafka::HealthProblemKind::TaskOverdue;
+use karafka::HealthProblemKind::{TaskOverdue, TopicMissing};
 use karafka::prelude::*;
 use karafka::routing::{ConsumerGroup, Route, RouteOptions};
-use karafka::{Event, Routes};
+use karafka::{Config, Event, Routes};
 use karafka_tests::app_script::{Behaviour, Note, TASK};
-use karafka_tests::{RawRecord, Topic, eventually, eventually_eq, throughout};
+use karafka_tests::{
+    RawRecord, Right, SecuredBroker, Topic, eventually, eventually_eq, throughout,
+};
 use serde_json::Value;
 
-use crate::support::{A_WHILE, Member, Process, Scene, Setup, millis, probed, quick_config};
+use crate::support::{
+    A_WHILE, Access, Member, Process, Scene, Setup, millis, probed, quick_config,
+};
 
 fn topic_of_task(scene: &Scene) -> Topic {
     Topic::existing(&scene.address, &format!("{}.task.{TASK}", scene.group.id()), 1)
@@ -149,13 +153,15 @@ impl Task for Desk {
 
 impl Desk {
     fn start(&self, scene: &Scene, cron: &str) -> Member {
+        self.start_with(scene, cron, quick_config(&scene.address))
+    }
+
+    fn start_with(&self, scene: &Scene, cron: &str, config: Config) -> Member {
         let options = RouteOptions::new().retry_backoff(millis(50)).retry_max_backoff(millis(200));
         let route = Route::recurring::<Desk>(TASK, cron).options(options);
         let routes =
             Routes::new().consumer_group(ConsumerGroup::new(scene.group.id()).route(route));
-        Member::start(
-            App::with_state(routes, self.clone()).config(probed(quick_config(&scene.address))),
-        )
+        Member::start(App::with_state(routes, self.clone()).config(probed(config)))
     }
 
     fn runs(&self) -> Vec<SystemTime> {
@@ -229,4 +235,22 @@ fn a_run_that_lasts_past_the_next_due_time_is_a_problem() {
     member.wait_for_ill_health(TaskOverdue, "is still running, and due again");
     member.stop();
     assert!(desk.runs().is_empty() && member.failures().is_empty());
+}
+
+#[test]
+fn a_task_that_may_not_create_or_write_its_topic_says_so_and_goes_on_once_it_may() {
+    let (broker, desk) = (SecuredBroker::shared(), Desk::default());
+    let scene = Scene::on(broker, 1);
+    let topic = format!("{}.task.{TASK}", scene.group.id());
+    broker.allow(Right::ReadGroup, scene.group.id());
+    broker.allow(Right::ReadTopic, &topic);
+    let member = desk.start_with(&scene, "* * * * * *", Access::as_guest().config());
+
+    member.wait_for_ill_health(TopicMissing, &topic);
+    let _topic = broker.named_topic(&topic, 1);
+    member.wait_for_ill_health(TaskOverdue, "cannot keep time");
+    assert_eq!(desk.runs(), []);
+    broker.allow(Right::WriteTopic, &topic);
+    member.wait_for_good_health();
+    eventually_eq("a run", false, || desk.runs().is_empty());
 }

@@ -16,7 +16,7 @@ use super::meter::Meter;
 use super::{Membership, Route, Services};
 use crate::consumer::SharedValues;
 use crate::event::{Closed, PartitionId};
-use crate::lookup::Phase;
+use crate::lookup::{Phase, SharedTable};
 use crate::machine::{
     self, Action, Answer, Commit, Coordinator, Ending, Job, ListenerRequests, PartitionState,
     Reservation, Worker,
@@ -166,9 +166,13 @@ impl Partition {
         self.update(|coordinator, now| coordinator.ended(worker, ending, now));
     }
 
+    pub fn awaited_table(&self) -> Option<&Arc<SharedTable>> {
+        self.route.tables.iter().find(|table| !table.is_loaded())
+    }
+
     /// Waits until the route's tables are loaded. `None` if the stop signal comes first.
     pub async fn await_tables(&self) -> Option<()> {
-        while let Some(table) = self.route.tables.iter().find(|table| !table.is_loaded()) {
+        while let Some(table) = self.awaited_table() {
             self.unless_stopped(table.wait_for(|status| status.phase == Phase::Loaded)).await?;
         }
         Some(())
