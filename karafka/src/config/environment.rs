@@ -247,8 +247,13 @@ mod tests {
             _ => true,
         };
         let keys = keys_of_app().chain(keys_of_cluster("c")).chain(keys_of_group(&group));
-        let of_topic =
-            ["name", "declare.partitions", "declare.replication", "declare.config.retention.ms"];
+        let of_topic = [
+            "name",
+            "max_size",
+            "declare.partitions",
+            "declare.replication",
+            "declare.config.retention.ms",
+        ];
         let keys = keys
             .chain(of_topic.map(|it| Key::Topic("t".into(), topics::TopicKey::named(it).unwrap())));
         let lines = keys.filter(is_ours).map(|key| format!("{key} {}", key.variable()));
