@@ -40,6 +40,15 @@ pub fn builder(route: &Route, state: &TokenStream) -> TokenStream {
         (false, None) => "typed",
         (false, Some(_)) => "typed_with_init",
     };
+    let (method, topic) = match route.kind {
+        karafka_rules::RouteKind::Recurring => {
+            let cron = route.options.iter().find(|option| option.setting == Setting::Cron);
+            let cron = cron.and_then(|it| it.value.as_ref()).map_or(quote!(""), value);
+            let method = if route.init.is_some() { "recurring_with_init" } else { "recurring" };
+            (method, quote!(#topic, #cron))
+        }
+        _ => (method, topic),
+    };
     let (method, init) = (Ident::new(method, consumer.span()), route.init.iter());
     let mut built =
         quote_spanned!(consumer.span()=> #builder::#method::<#consumer>(#topic #(, #init)*));
@@ -128,7 +137,8 @@ pub fn options(calls: &[TokenStream]) -> Option<TokenStream> {
 }
 
 pub fn option_calls(options: &[RouteOption]) -> Vec<TokenStream> {
-    let calls = options.iter().filter_map(|option| {
+    // A task's constructor takes its cron expression.
+    let calls = options.iter().filter(|it| it.setting != Setting::Cron).filter_map(|option| {
         let method = Ident::new(&option.setting.method(), Span::call_site());
         let value = value(option.value.as_ref()?);
         Some(quote!(.#method(#value)))
@@ -149,7 +159,7 @@ pub fn value(value: &Value) -> TokenStream {
             let waits = waits.iter().copied().map(duration);
             quote!([#(#waits),*])
         }
-        Value::Topic(name) => name.to_token_stream(),
+        Value::Topic(name) | Value::Text(name) => name.to_token_stream(),
         Value::Switch(switch) => switch.to_token_stream(),
         Value::InitialOffset(offset) => variant(quote!(InitialOffset), offset),
         Value::OnFailure(then) => variant(quote!(OnFailure), then),

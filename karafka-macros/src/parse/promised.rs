@@ -16,6 +16,7 @@ fn takes(kind: ValueKind) -> String {
         }
         ValueKind::Waits => kind.to_string(),
         ValueKind::Topic => "a topic".to_owned(),
+        ValueKind::Cron | ValueKind::Zone => kind.to_string(),
     }
 }
 
@@ -34,6 +35,7 @@ fn the_attributes_are_the_promised_ones() {
         format!("topic.{}", attributes::CONTRACT),
         format!("routes.{}", routes::STATE),
         format!("{} on a field", fields::STATE),
+        format!("{} on a field", fields::LOOKUP),
         format!("from_state.{}", fields::SKIP),
         format!("topic.{}", attributes::PATTERN),
         format!("virtual_partitions.{}", options::BY),

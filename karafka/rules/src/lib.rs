@@ -55,6 +55,7 @@ pub mod pattern;
 mod problem;
 mod properties;
 pub mod retry_later;
+pub mod recurring;
 pub mod scheduler;
 mod setting;
 pub mod topic;

@@ -51,6 +51,10 @@ pub enum Setting {
     Partitions,
     /// `#[declare(replication = ..)]`
     Replication,
+    /// `#[recurring(cron = ..)]`
+    Cron,
+    /// `#[recurring(zone = ..)]`
+    Zone,
 }
 
 struct Spec {
@@ -61,7 +65,7 @@ struct Spec {
 
 impl Setting {
     /// Every setting.
-    pub const ALL: [Self; 22] = [
+    pub const ALL: [Self; 24] = [
         Self::InitialOffset,
         Self::BatchMax,
         Self::BatchMin,
@@ -84,6 +88,8 @@ impl Setting {
         Self::Expire,
         Self::Partitions,
         Self::Replication,
+        Self::Cron,
+        Self::Zone,
     ];
 
     #[rustfmt::skip]
@@ -112,6 +118,8 @@ impl Setting {
             Self::Expire => ("expire", Kind::AGE, "\"1h\""),
             Self::Partitions => ("declare.partitions", Kind::COUNT, "12"),
             Self::Replication => ("declare.replication", Kind::REPLICAS, "3"),
+            Self::Cron => ("recurring.cron", Kind::Cron, "\"0 3 * * *\""),
+            Self::Zone => ("recurring.zone", Kind::Zone, "\"Europe/Warsaw\""),
         };
         Spec { name, kind, example }
     }
@@ -196,12 +204,19 @@ impl Setting {
             Self::Expire => Value::Duration(options.expire?),
             Self::Partitions => count(options.declare.as_ref()?.partitions?.try_into().ok()?),
             Self::Replication => count(options.declare.as_ref()?.replication?.try_into().ok()?),
+            Self::Cron => Value::Text(options.recurring.as_ref()?.cron.clone()),
+            Self::Zone => Value::Text(options.recurring.as_ref()?.zone.clone()),
         })
     }
 
     /// Whether it is an option of `#[declare]`.
     pub fn declares(self) -> bool {
         matches!(self, Self::Partitions | Self::Replication)
+    }
+
+    /// Whether it is an option of `#[recurring]`.
+    pub fn recurs(self) -> bool {
+        matches!(self, Self::Cron | Self::Zone)
     }
 
     /// For an option of a feature that a route may lack, the setting that has a value exactly
@@ -214,6 +229,7 @@ impl Setting {
             Self::DeadLetterTopic | Self::MaxRetries => Some(Self::DeadLetterTopic),
             Self::ThrottleLimit | Self::ThrottlePer => Some(Self::ThrottleLimit),
             Self::RetryLater | Self::Delay | Self::Expire => Some(self),
+            Self::Cron | Self::Zone => Some(Self::Cron),
             _ => None,
         }
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::{
     InitialOffset, OffsetMetadataStrategy, OnFailure, Problem, check_topic, did_you_mean,
-    format_duration, one_of, parse_duration, quoted,
+    format_duration, one_of, parse_duration, quoted, recurring,
 };
 
 const MILLION: u64 = 1_000_000;
@@ -26,6 +26,10 @@ pub enum ValueKind {
     OneOf(&'static [Value]),
     /// The name of a topic.
     Topic,
+    /// A cron expression.
+    Cron,
+    /// The name of a time zone.
+    Zone,
 }
 
 /// The value of a [`Setting`](crate::Setting).
@@ -39,6 +43,8 @@ pub enum Value {
     Waits(Vec<Duration>),
     /// For [`ValueKind::Topic`].
     Topic(String),
+    /// For [`ValueKind::Cron`] and [`ValueKind::Zone`].
+    Text(String),
     /// `true` or `false`.
     Switch(bool),
     /// `earliest` or `latest`.
@@ -88,6 +94,7 @@ impl ValueKind {
                 Value::Waits(waits.collect::<Result<_, _>>()?)
             }
             Self::Topic => Value::Topic(text.to_owned()),
+            Self::Cron | Self::Zone => Value::Text(trimmed.to_owned()),
             Self::OneOf(choices) => {
                 let chosen = choices.iter().find(|choice| choice.to_string() == trimmed);
                 chosen.cloned().ok_or_else(|| {
@@ -112,6 +119,8 @@ impl ValueKind {
             }
             (Self::OneOf(choices), _) => choices.contains(value),
             (Self::Topic, Value::Topic(topic)) => return check_topic(topic),
+            (Self::Cron, Value::Text(cron)) => return recurring::pattern(cron).map(drop),
+            (Self::Zone, Value::Text(zone)) => return recurring::time_zone(zone).map(drop),
             _ => false,
         };
         if fits { Ok(()) } else { Err(self.refuse(name, value)) }
@@ -139,6 +148,8 @@ impl fmt::Display for ValueKind {
             Self::Waits => write!(f, "1 to {MOST_WAITS} waits, each {}", Self::AGE),
             Self::OneOf(choices) => f.write_str(&with_words(choices, one_of)),
             Self::Topic => f.write_str("a topic's name"),
+            Self::Cron => f.write_str("a cron expression"),
+            Self::Zone => f.write_str("a time zone's name"),
         }
     }
 }
@@ -161,7 +172,7 @@ impl fmt::Display for Value {
             Self::Waits(waits) => {
                 f.write_str(&Vec::from_iter(waits.iter().copied().map(format_duration)).join(", "))
             }
-            Self::Topic(topic) => f.write_str(topic),
+            Self::Topic(text) | Self::Text(text) => f.write_str(text),
             Self::Switch(switch) => switch.fmt(f),
             Self::InitialOffset(InitialOffset::Earliest) => f.write_str("earliest"),
             Self::InitialOffset(InitialOffset::Latest) => f.write_str("latest"),

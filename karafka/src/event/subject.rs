@@ -174,6 +174,8 @@ pub enum Hook {
     Scheduler,
     /// Reading or writing the topic in which `#[retry_later]` parks messages.
     Parking,
+    /// A recurring task's `run`, or the runtime's work for it.
+    Task,
 }
 
 impl fmt::Display for Hook {
@@ -191,6 +193,7 @@ impl fmt::Display for Hook {
             Self::Closed => "closed",
             Self::Scheduler => "the scheduler",
             Self::Parking => "parking",
+            Self::Task => "the task",
         })
     }
 }

@@ -150,10 +150,19 @@ pub enum HealthProblemKind {
     /// A parked message still fails after its last wait, or the topic of parked messages has not
     /// been usable for `stall_after`.
     Parked,
+    /// A lookup table does not hold its whole topic yet. The cause says how far it has come.
+    TableLoading,
+    /// A lookup table has been unable to follow its topic for `stall_after`.
+    TableStale,
+    /// A lookup table has outgrown its `max_size`, so its routes get no messages.
+    TableTooLarge,
+    /// A recurring task has kept failing for `stall_after`, or its run has lasted until that long
+    /// after the next due time.
+    TaskOverdue,
 }
 
 impl HealthProblemKind {
-    pub(super) const ALL: [Self; 8] = [
+    pub(super) const ALL: [Self; 12] = [
         Self::Stalled,
         Self::ConnectionDown,
         Self::TopicMissing,
@@ -162,6 +171,10 @@ impl HealthProblemKind {
         Self::ListenerHung,
         Self::RegistryDown,
         Self::Parked,
+        Self::TableLoading,
+        Self::TableStale,
+        Self::TableTooLarge,
+        Self::TaskOverdue,
     ];
 
     pub(super) fn name(self) -> &'static str {
@@ -174,6 +187,10 @@ impl HealthProblemKind {
             Self::ListenerHung => "listener_hung",
             Self::RegistryDown => "registry_down",
             Self::Parked => "parked",
+            Self::TableLoading => "table_loading",
+            Self::TableStale => "table_stale",
+            Self::TableTooLarge => "table_too_large",
+            Self::TaskOverdue => "task_overdue",
         }
     }
 }

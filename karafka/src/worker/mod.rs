@@ -12,7 +12,7 @@ pub(crate) mod parking;
 mod partition;
 mod parts;
 mod prepare;
-mod transaction;
+pub(crate) mod transaction;
 
 use std::sync::Arc;
 
@@ -28,6 +28,7 @@ pub(crate) use parts::ConsumerParts;
 
 use crate::cluster::Storage;
 use crate::event::Reporter;
+use crate::lookup::SharedTable;
 use crate::machine::{Budget, Job, Policy};
 use crate::producer::{Outputs, Producer};
 
@@ -56,6 +57,8 @@ pub(crate) struct Route {
     pub storage: Arc<dyn Storage>,
     /// `None` if it has no `#[produces]`.
     pub outputs: Option<Arc<Outputs>>,
+    /// Its users' code runs only while these are loaded.
+    pub tables: Vec<Arc<SharedTable>>,
 }
 
 impl Route {
@@ -80,6 +83,7 @@ impl Route {
             parking: parking::Shared::default(),
             storage,
             outputs: None,
+            tables: Vec::new(),
         }
     }
 

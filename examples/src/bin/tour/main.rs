@@ -10,8 +10,10 @@ mod filters;
 mod lanes;
 mod multiplexing;
 mod retry_later;
+mod recurring;
 mod schedules;
 mod stage;
+mod tables;
 mod transactions;
 
 use anyhow::bail;
@@ -27,9 +29,11 @@ async fn main() -> anyhow::Result<()> {
         Some("multiplexing") => multiplexing::run().await,
         Some("transactions") => transactions::run().await,
         Some("schedules") => schedules::run().await,
+        Some("tables") => tables::run().await,
+        Some("recurring") => recurring::run().await,
         _ => bail!(
             "name one of: lanes, checkpoints, dead-letters, retry-later, filters, multiplexing, \
-             transactions, schedules"
+             transactions, schedules, tables, recurring"
         ),
     }
 }
