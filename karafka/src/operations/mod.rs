@@ -11,13 +11,16 @@ mod deadline;
 mod error;
 mod group_offsets;
 pub mod lag;
+pub mod messages;
 pub mod offsets;
+pub mod orders;
 mod position;
 mod retry;
 pub mod routes;
 pub mod schedules;
 pub mod schemas;
 mod selection;
+pub mod status;
 pub mod topics;
 
 pub use context::Context;
