@@ -48,6 +48,7 @@ mod memory;
 mod monitor;
 #[cfg(feature = "cli")]
 mod operations;
+mod orders;
 mod outcome;
 mod plan;
 mod producer;
@@ -98,6 +99,7 @@ pub use header::{Header, Headers};
 pub use karafka_macros::{FromState, component, consumer, contract, routes};
 pub use listener::ListenerStatus;
 pub use monitor::{Health, HealthProblem, HealthProblemKind, Metric, MetricValue};
+pub use orders::{ControlOrder, OrderError};
 pub use outcome::{StartError, StopError};
 pub use producer::{Delivery, Producer, SendError, Transaction, TransactionError};
 pub use record::{EncodeError, Record, TypedRecord};
@@ -189,6 +191,8 @@ mod manual {
     #[doc = include_str!("../../docs/scheduled-messages.md")]
     mod scheduled_messages {}
 
+    #[doc = include_str!("../../docs/live-commands.md")]
+    mod live_commands {}
     #[doc = include_str!("../../docs/operations.md")]
     mod operations {}
 

@@ -22,6 +22,10 @@ impl<T: Send> Detached<T> {
     pub fn new(value: T) -> Self {
         Self(Some(value))
     }
+
+    pub fn into_inner(mut self) -> T {
+        self.0.take().expect("it is taken only once")
+    }
 }
 
 impl<T: Send> Deref for Detached<T> {
@@ -40,7 +44,7 @@ impl<T: Send> DerefMut for Detached<T> {
 
 impl<T: Send> Drop for Detached<T> {
     fn drop(&mut self) {
-        let value = self.0.take();
+        let Some(value) = self.0.take() else { return };
         // Without a new thread, the closure is dropped here, which is the next best.
         let _ = std::thread::Builder::new().name("karafka-close".into()).spawn(|| drop(value));
     }

@@ -7,6 +7,7 @@ use karafka_rules::RouteKind;
 
 use crate::client::{Cluster, EmbeddedBroker, ProducerClient, transactional};
 use crate::config::{Brokers, ClusterPlan};
+use crate::orders::control_topic;
 use crate::outcome::StartError;
 use crate::plan::{Plan, Route};
 use crate::producer::Producer;
@@ -29,7 +30,9 @@ pub(super) fn link_all(plan: &Plan) -> Result<PerCluster<ClusterAccess>, StartEr
     let links = plan.clusters.iter().map(|(name, cluster)| {
         let subscriptions = plan.subscriptions.iter().filter(|it| it.cluster == *name);
         let routes: Vec<_> = subscriptions.flat_map(|it| &it.routes).collect();
-        let link = link(name.as_deref(), cluster, &routes);
+        let controlled = plan.controlled_groups().into_iter().filter(|(on, _)| on == name);
+        let control_topics = controlled.map(|(_, group)| control_topic(&group)).collect();
+        let link = link(name.as_deref(), cluster, &routes, control_topics);
         Ok((name.clone(), link.map_err(|error| error.on_cluster(name.as_deref()))?))
     });
     links.collect()
@@ -39,12 +42,13 @@ fn link(
     name: Option<&str>,
     plan: &ClusterPlan,
     routes: &[&Route],
+    control_topics: Vec<String>,
 ) -> Result<ClusterAccess, StartError> {
     check_acknowledgements(&plan.producer, routes)?;
     let (cluster, _embedded) = match &plan.brokers {
         Brokers::Addresses(addresses) => (Cluster::at(addresses.clone()), None),
         Brokers::Embedded => {
-            let broker = embed(name, routes)?;
+            let broker = embed(name, routes, control_topics)?;
             (Cluster::embedded(broker.address()), Some(broker))
         }
     };
@@ -54,8 +58,12 @@ fn link(
     Ok(ClusterAccess { cluster, producer, producer_properties, _embedded })
 }
 
-fn embed(cluster: Option<&str>, routes: &[&Route]) -> Result<EmbeddedBroker, StartError> {
-    let topics: Vec<_> = routes.iter().flat_map(|route| route.topics()).collect();
+fn embed(
+    cluster: Option<&str>,
+    routes: &[&Route],
+    mut topics: Vec<String>,
+) -> Result<EmbeddedBroker, StartError> {
+    topics.extend(routes.iter().flat_map(|route| route.topics()));
     let broker = EmbeddedBroker::start(topics.iter().map(String::as_str))
         .map_err(|error| StartError::failed(format!("the embedded broker: {error}")))?;
     let address = broker.address();

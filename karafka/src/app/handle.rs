@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::net::SocketAddr;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use tokio::sync::watch;
 
@@ -10,6 +10,7 @@ use super::clusters::PerCluster;
 use crate::listener::{Control, ListenerStatus};
 use crate::machine::Budget;
 use crate::monitor::{Health, Metric, Monitor};
+use crate::orders::{ControlOrder, Follower, OrderError};
 use crate::outcome::StopError;
 use crate::producer::Producer;
 
@@ -23,6 +24,8 @@ pub struct AppHandle {
     /// It has one for the default cluster, even if there is no such cluster.
     pub(super) producers: PerCluster<Producer>,
     pub(super) monitor: Monitor,
+    /// Weak, so that a stopped app keeps no connection.
+    pub(super) followers: Vec<Weak<Follower>>,
     pub(super) http_address: Option<SocketAddr>,
     pub(super) result: watch::Receiver<Option<Result<(), StopError>>>,
     #[cfg(feature = "fault-injection")]
@@ -60,6 +63,18 @@ impl AppHandle {
     /// Like [`producer`](Self::producer), for the cluster of this name, if the app has it.
     pub fn cluster_producer(&self, cluster: impl AsRef<str>) -> Option<&Producer> {
         self.producers.get(&Some(cluster.as_ref().to_owned()))
+    }
+
+    /// Gives an order to all processes of one of the app's groups, which goes by its name on the
+    /// broker. It returns when the order has been carried out, and fails if an owner refuses it or
+    /// has not answered within 30 s. It creates the group's control topic if there is none.
+    pub async fn order(
+        &self,
+        group: impl AsRef<str>,
+        order: ControlOrder,
+    ) -> Result<(), OrderError> {
+        let followers = Vec::from_iter(self.followers.iter().filter_map(Weak::upgrade));
+        order.give(group.as_ref(), &followers).await
     }
 
     /// Stops handing out messages for good, but keeps the partitions. Running calls get the stop

@@ -10,11 +10,13 @@ use super::clusters::PerCluster;
 use super::scaling::{Multiplex, pace};
 use crate::client::{Cluster, ConsumerClient};
 use crate::cluster::SharedHealth;
+use crate::config::ClusterPlan;
 use crate::event::ListenerId;
 use crate::kafka::{
     KafkaConnector, KafkaStorage, LatestRoute, MemberSetup, Subscribed, assign_ids,
 };
 use crate::listener::{ConsumerGroup, Control, Listener, ListenerSetup};
+use crate::orders::{ControlTopic, Follower};
 use crate::outcome::StartError;
 use crate::plan::{self, Subscription};
 use crate::properties::Properties;
@@ -36,9 +38,22 @@ pub(super) struct ClusterContext {
 
 /// A consumer group's listeners, none of them started.
 pub(super) struct GroupListeners<'a> {
+    /// The cluster's name and the group's id.
+    pub key: (Option<String>, String),
     pub context: &'a ClusterContext,
     pub multiplexes: Vec<Multiplex>,
     shared: Arc<ConsumerGroup>,
+}
+
+impl GroupListeners<'_> {
+    /// Call it before a listener starts.
+    pub fn follower(&self, cluster: &ClusterPlan) -> Result<Arc<Follower>, StartError> {
+        let ClusterContext { producer, process, .. } = self.context;
+        let consumer = self.multiplexes[0].properties.clone();
+        let topic = ControlTopic::on_kafka(&self.key.1, consumer, producer.clone(), cluster)?;
+        let routes = lock(&self.shared.routes).clone();
+        Ok(Follower::new(topic, routes, self.shared.held.clone(), process))
+    }
 }
 
 pub(super) fn build(
@@ -50,7 +65,8 @@ pub(super) fn build(
     for subscription in subscriptions {
         let (id, cluster) = (subscription.group.clone(), subscription.cluster.clone());
         let statistics = pace(all.iter().filter(|(of, _)| *of == id).map(|(_, limits)| *limits));
-        let group = groups.entry((cluster.clone(), id)).or_insert_with(|| GroupListeners {
+        let group = groups.entry((cluster.clone(), id)).or_insert_with_key(|key| GroupListeners {
+            key: key.clone(),
             context: &clusters[&cluster],
             multiplexes: Vec::new(),
             shared: Arc::default(),

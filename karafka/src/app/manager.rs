@@ -50,7 +50,11 @@ pub(super) fn start(plan: Plan, handlers: Vec<EventHandler>) -> Result<AppHandle
         Some((group, link.producer.contracts().registry.clone()?))
     });
     let registries = registries.collect();
+    let controlled = plan.controlled_groups();
     let groups = listeners::build(plan.subscriptions, &contexts)?;
+    let followers = groups.iter().filter(|group| controlled.contains(&group.key));
+    let followers = followers.map(|group| group.follower(&plan.clusters[&group.key.0]));
+    let followers = followers.collect::<Result<Vec<_>, _>>()?;
     let mut producers: PerCluster<_> =
         links.iter().map(|(name, link)| (name.clone(), link.producer.clone())).collect();
     producers.entry(None).or_insert_with(Producer::without_cluster);
@@ -60,12 +64,14 @@ pub(super) fn start(plan: Plan, handlers: Vec<EventHandler>) -> Result<AppHandle
     let monitor = Monitor::new(&control, &budget, registries);
     let server = monitor.serve()?;
 
+    let following = super::followers::start(followers.clone(), monitor.clone())?;
     let (finished, result) = watch::channel(None);
     let handle = AppHandle {
         control: control.clone(),
         budget,
         producers,
         monitor,
+        followers: followers.iter().map(Arc::downgrade).collect(),
         http_address: server.as_ref().map(|server| server.address),
         result,
         #[cfg(feature = "fault-injection")]
@@ -79,7 +85,7 @@ pub(super) fn start(plan: Plan, handlers: Vec<EventHandler>) -> Result<AppHandle
     // A thread, so that a stop keeps its deadline while every tokio thread is blocked.
     spawn("karafka-manager", move || {
         let result = see_stop_through(&control, &links, &reporter, &listeners);
-        drop((links, reporter, listeners, server));
+        drop((following, links, reporter, listeners, server));
         finished.send_replace(Some(result));
         sentinel.abort();
     })?;
@@ -105,11 +111,11 @@ fn start_group(
     spawn("karafka-scaling", move || scaling.run(pace))
 }
 
-fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<(), StartError> {
+pub(super) fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<(), StartError> {
     std::thread::Builder::new().name(name.into()).spawn(work).map(drop).map_err(no_thread)
 }
 
-fn no_thread(error: std::io::Error) -> StartError {
+pub(super) fn no_thread(error: std::io::Error) -> StartError {
     StartError::failed(ClientError::new(Code::FAILED, error.to_string()).with_fix())
 }
 

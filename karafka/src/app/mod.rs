@@ -1,6 +1,7 @@
 //! Starts a route table, and controls it while it runs.
 
 mod clusters;
+mod followers;
 mod handle;
 mod listeners;
 mod manager;

@@ -101,7 +101,7 @@ impl GroupScaling {
         let (client, members) =
             client.members(listener.id.group(), || self.control.is_running())?;
         *admin = Some(client);
-        let Some(members) = members else {
+        let Some(members) = members.filter(|members| !members.is_empty()) else {
             return Ok(GroupDescription::Rebalancing);
         };
         let ours = members.iter().filter_map(|member| {

@@ -10,7 +10,9 @@ use karafka_rules::{Problem, Property};
 
 use super::redaction::safe_to_show;
 use super::route_filter::RouteFilter;
-use super::{dead_letters, lag, offsets, routes, schedules, schemas, topics};
+use super::{
+    dead_letters, lag, messages, offsets, orders, routes, schedules, schemas, status, topics,
+};
 use crate::config::{APP_SETTINGS, AppSetting, Config, Key, Level, Source, registry};
 
 const FILE: &str = "config";
@@ -48,6 +50,12 @@ pub(super) enum Command {
     Schemas(schemas::SchemasCommand),
     /// Show each partition's committed offset, lag and metadata
     Lag(lag::LagCommand),
+    /// Show each running process, its partitions, and what is stuck or paused
+    Status(status::StatusCommand),
+    /// Show or search a topic's messages
+    Messages(messages::MessagesCommand),
+    #[command(flatten)]
+    Order(orders::OrderCommand),
     /// Change committed offsets
     #[command(subcommand, arg_required_else_help = false)]
     Offsets(offsets::OffsetsCommand),

@@ -1,11 +1,14 @@
 //! The `dead-letters` commands.
 
+use std::collections::BTreeSet;
+
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::flags::{Confirmation, SelectionFlags};
 use super::interrupt;
 use super::output::View;
 use super::table::Table;
+use crate::operations::dead_letters::LetterId;
 use crate::operations::dead_letters::list::{self, ListedLetter, Listing};
 use crate::operations::dead_letters::replay::{self, LeftOutRoute, ReplayPlan, RouteReplay, Stray};
 use crate::operations::{Context, Deadline, Position, Result};
@@ -32,6 +35,11 @@ pub(super) enum DeadLettersCommand {
         #[arg(long, value_name = "POSITION", value_parser = Position::parse)]
         #[arg(allow_negative_numbers = true)]
         from: Option<Position>,
+        /// Send only this letter, by its partition and offset in the dead-letter topic; may be
+        /// repeated
+        #[arg(long, value_name = "PARTITION@OFFSET", value_parser = LetterId::parse)]
+        #[arg(value_delimiter = ',', conflicts_with = "from")]
+        only: Vec<LetterId>,
         #[command(flatten)]
         confirmation: Confirmation,
         #[command(flatten)]
@@ -48,9 +56,13 @@ impl DeadLettersCommand {
                     list::read(context, &selection, limit as usize, all, deadline).await?;
                 flags.common.output.show(&listing)
             }
-            Self::Replay { from, confirmation, flags } => {
+            Self::Replay { from, only, confirmation, flags } => {
                 let deadline = flags.common.deadline();
-                let plan = replay::plan(context, &flags.selection(), from, deadline).await?;
+                let (selection, only) = (flags.selection(), BTreeSet::from_iter(only));
+                let plan = match only.is_empty() {
+                    true => replay::plan(context, &selection, from, deadline).await?,
+                    false => replay::plan_only(context, &selection, only, deadline).await?,
+                };
                 let change = send(&plan, context, deadline);
                 confirmation.carry_out(flags.common.output, &plan, change).await
             }
@@ -115,7 +127,7 @@ impl View for ListedLetter {
 }
 
 /// Escapes a space at either end, which would otherwise look like the listing's padding.
-fn with_visible_ends(text: Option<&str>) -> String {
+pub(super) fn with_visible_ends(text: Option<&str>) -> String {
     const SPACE: &str = r"\u{20}";
     match text {
         None => "(null)".into(),

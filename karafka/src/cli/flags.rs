@@ -68,35 +68,51 @@ pub(super) struct Confirmation {
 struct Outcome<'a, P> {
     plan: &'a P,
     applied: bool,
+    /// What carrying it out gave, unless that is `()`.
+    #[serde(skip_serializing_if = "serde_json::Value::is_null")]
+    result: serde_json::Value,
     #[serde(skip)]
-    closing_line: &'static str,
+    closing_line: String,
 }
 
 impl Confirmation {
     /// Shows a plan that has nothing to carry out.
     pub fn not_needed(output: Output, plan: &impl View) -> Result {
         output.narrate(&plan.text())?;
-        output.show(&Outcome { plan, applied: false, closing_line: "" })
+        output.show(&Outcome {
+            plan,
+            applied: false,
+            result: ().into(),
+            closing_line: String::new(),
+        })
     }
 
     /// Shows `plan`, and awaits `change` only with `--yes`.
-    pub async fn carry_out(
+    pub async fn carry_out<R: View>(
         self,
         output: Output,
         plan: &impl View,
-        change: impl Future<Output = Result>,
+        change: impl Future<Output = Result<R>>,
     ) -> Result {
         output.narrate(&plan.text())?;
-        let closing_line = match self.yes {
-            true => change.await.map(|()| "\nDone.\n")?,
-            false => "\nNothing was changed. Add --yes to carry this out.\n",
+        let (result, closing_line) = match self.yes {
+            true => {
+                change.await.map(|it| (serde_json::json!(it), format!("\n{}Done.\n", it.text())))?
+            }
+            false => (().into(), "\nNothing was changed. Add --yes to carry this out.\n".into()),
         };
-        output.show(&Outcome { plan, applied: self.yes, closing_line })
+        output.show(&Outcome { plan, applied: self.yes, result, closing_line })
+    }
+}
+
+impl View for () {
+    fn text(&self) -> String {
+        String::new()
     }
 }
 
 impl<P: Serialize> View for Outcome<'_, P> {
     fn text(&self) -> String {
-        self.closing_line.into()
+        self.closing_line.clone()
     }
 }

@@ -12,7 +12,9 @@ pub(crate) mod fuzzing;
 mod interrupt;
 mod lag;
 mod logging;
+mod messages;
 mod offsets;
+mod orders;
 mod output;
 mod redaction;
 mod route_filter;
@@ -21,6 +23,7 @@ mod schedules;
 mod schemas;
 mod server;
 mod signals;
+mod status;
 mod table;
 mod topics;
 
@@ -98,6 +101,9 @@ async fn run<S: Send + Sync + 'static>(
         Command::Lag(command) => command.run(&Context::new(&app.plan()?)?).await?,
         Command::Offsets(command) => command.run(&Context::new(&app.plan()?)?).await?,
         Command::DeadLetters(command) => command.run(&Context::new(&app.plan()?)?).await?,
+        Command::Status(command) => command.run(&Context::new(&app.plan()?)?).await?,
+        Command::Messages(command) => command.run(&Context::new(&app.plan()?)?).await?,
+        Command::Order(command) => command.run(&Context::new(&app.plan()?)?).await?,
         Command::Schedules(command) => command.run(app.plan()).await?,
     }
     Ok(Exit::Clean)

@@ -9,7 +9,7 @@ use crate::text::Escaped;
 
 #[derive(Debug, clap::Subcommand)]
 pub(super) enum OffsetsCommand {
-    /// Move a stopped group's offsets
+    /// Move a group's offsets, whether it runs or not
     Reset {
         /// Where to: earliest, latest, an offset, or a time with its zone
         #[arg(long, value_name = "POSITION", value_parser = Position::parse)]
@@ -55,6 +55,9 @@ impl View for ResetPlan {
             total(|it| it.repeats),
             total(|it| it.skipped)
         );
+        if self.live {
+            text += "The group is running, so the owner of each partition moves it.\n";
+        }
         for LeftOutTopic { topic, reason } in &self.left_out {
             text += &format!("`{}` is left out: {reason}.\n", Escaped(topic));
         }

@@ -59,6 +59,7 @@ impl View for TopicPlan {
             (TopicRole::Declared, false) if !self.exists => "does not exist",
             (TopicRole::Declared, false) => "not as declared",
             (TopicRole::DeadLetters, _) => "takes dead letters",
+            (TopicRole::Control, _) => "takes orders",
             (TopicRole::Undeclared, _) => "not declared",
         };
         lines.extend(self.warnings.iter().map(|text| format!("! warning: {text}")));

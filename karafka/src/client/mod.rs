@@ -36,7 +36,7 @@ mod statistics;
 mod transactions;
 mod version;
 
-pub(crate) use admin::{AdminClient, TopicId, TopicSettings, TopicShape};
+pub(crate) use admin::{AdminClient, GroupMember, TopicId, TopicSettings, TopicShape};
 pub(crate) use code::{ClientError, Code};
 pub(crate) use consumer::{ConsumerClient, Notice};
 pub(crate) use defaults::{

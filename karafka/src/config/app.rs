@@ -19,6 +19,7 @@ pub(crate) struct AppValues {
     pub stall_after: Duration,
     pub max_buffered: usize,
     pub http: Option<SocketAddr>,
+    pub control: bool,
     pub log_format: LogFormat,
 }
 
@@ -35,6 +36,7 @@ impl Default for AppValues {
             stall_after: Duration::from_secs(60),
             max_buffered: 256 << 20,
             http: None,
+            control: true,
             log_format: LogFormat::Text,
         }
     }
@@ -68,7 +70,7 @@ impl PartialEq for AppSetting {
     }
 }
 
-pub(crate) static APP_SETTINGS: [&AppSetting; 9] = [
+pub(crate) static APP_SETTINGS: [&AppSetting; 10] = [
     &BROKERS,
     &EMBEDDED,
     &COMMIT_INTERVAL,
@@ -77,6 +79,7 @@ pub(crate) static APP_SETTINGS: [&AppSetting; 9] = [
     &MAX_BUFFERED,
     &STALL_AFTER,
     &HTTP,
+    &CONTROL,
     &LOG_FORMAT,
 ];
 
@@ -137,6 +140,13 @@ pub(super) static HTTP: AppSetting = AppSetting {
     placeholder: Some("IP:PORT"),
     help: "Serve /live, /health and /metrics, as on 0.0.0.0:8080 [default: off]",
     store: |app, _, text| values::http(text).map(|it| app.http = it),
+};
+
+pub(super) static CONTROL: AppSetting = AppSetting {
+    name: "control",
+    placeholder: Some("on|off"),
+    help: "Whether groups take orders through their control topics [default: on]",
+    store: |app, _, text| values::switch(text).map(|it| app.control = it),
 };
 
 pub(super) static LOG_FORMAT: AppSetting = AppSetting {

@@ -33,6 +33,7 @@ pub(crate) struct Limits {
     pub shutdown_timeout: Duration,
     pub stall_after: Duration,
     pub max_buffered: usize,
+    pub control: bool,
     #[cfg(feature = "http")]
     pub http: Option<std::net::SocketAddr>,
 }
@@ -119,6 +120,7 @@ impl Config {
             shutdown_timeout: values.shutdown_timeout,
             stall_after: values.stall_after,
             max_buffered: values.max_buffered,
+            control: values.control,
             #[cfg(feature = "http")]
             http: values.http,
         }

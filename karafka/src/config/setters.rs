@@ -51,6 +51,12 @@ impl Config {
         self.with_app(&app::STALL_AFTER, format_duration(duration))
     }
 
+    /// Whether the app's groups take orders and tell their status through their control topics.
+    /// They do by default.
+    pub fn control(self, is_on: bool) -> Self {
+        self.with_app(&app::CONTROL, is_on.to_string())
+    }
+
     /// Serves `/live`, `/health` and `/metrics` on an IP address and a port, such as
     /// `"0.0.0.0:8080"`. With port 0, [`AppHandle::http_address`](crate::AppHandle::http_address)
     /// tells the one that was chosen. It is `"off"` by default, and needs the cargo feature `http`.

@@ -75,6 +75,25 @@ impl PartitionReader {
         self.read_until(end, true, visit).await.map(|()| self.position >= end)
     }
 
+    /// Shows `visit` the next messages, however long it takes for some to come. Cancelling it
+    /// loses nothing.
+    pub async fn follow(
+        &mut self,
+        visit: &mut (dyn FnMut(Parts<'_>) + Send),
+    ) -> Result<(), ClientError> {
+        let before = self.position;
+        loop {
+            let may_have_more = self.read_some(visit)?;
+            if self.position > before {
+                return Ok(());
+            } else if may_have_more {
+                tokio::task::yield_now().await;
+            } else {
+                self.arrived.notified().await;
+            }
+        }
+    }
+
     /// Everything below it has been read.
     #[cfg(feature = "cli")]
     pub fn position(&self) -> i64 {

@@ -1,25 +1,29 @@
-//! A scheduler's store on a real cluster.
+//! A scheduler's store or a control topic, on a real cluster.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, Mutex, OnceLock};
 
 use crate::chunk::Parts;
-use crate::client::{AdminClient, ClientError, EmbeddedBroker, Reply, TopicSettings, TopicShape};
+use crate::client::{
+    AdminClient, ClientError, Code, EmbeddedBroker, GroupMember, Reply, TopicSettings, TopicShape,
+};
 use crate::cluster::{Reader, Storage};
 use crate::fetch::PartitionReader;
 use crate::properties::Properties;
-use crate::sync::Detached;
+use crate::sync::{Detached, lock};
 
 /// Connects on first use.
 pub(crate) struct KafkaStorage {
     consumer: Properties,
     is_embedded: bool,
     admin: OnceLock<Detached<AdminClient>>,
+    /// Describing a group takes a client for itself.
+    describer: Arc<Mutex<Option<Detached<AdminClient>>>>,
 }
 
 impl KafkaStorage {
     pub fn new(mut consumer: Properties, is_embedded: bool) -> Self {
         consumer.insert("isolation.level".into(), "read_committed".into());
-        Self { consumer, is_embedded, admin: OnceLock::new() }
+        Self { consumer, is_embedded, admin: OnceLock::new(), describer: Arc::default() }
     }
 
     fn admin(&self) -> Result<&AdminClient, ClientError> {
@@ -67,12 +71,50 @@ impl Storage for KafkaStorage {
         Box::pin(async move { self.admin()?.end_offset(topic, partition).await })
     }
 
-    fn reader(&self, topic: &str, partition: i32) -> Result<Box<dyn Reader>, ClientError> {
-        Ok(Box::new(PartitionReader::new(&self.consumer, topic, partition, 0)?))
+    fn reader_at(
+        &self,
+        topic: &str,
+        partition: i32,
+        offset: i64,
+    ) -> Result<Box<dyn Reader>, ClientError> {
+        Ok(Box::new(PartitionReader::new(&self.consumer, topic, partition, offset)?))
+    }
+
+    fn members<'a>(&'a self, group: &'a str) -> Reply<'a, Option<Vec<GroupMember>>> {
+        Box::pin(async move {
+            if self.is_embedded {
+                return Ok(None);
+            }
+            let (spare, consumer, group) =
+                (self.describer.clone(), self.consumer.clone(), group.to_owned());
+            let (answer, answered) = tokio::sync::oneshot::channel();
+            // A thread of its own, since a runtime would wait for its blocking tasks when it ends.
+            let describe = move || {
+                let client = lock(&spare)
+                    .take()
+                    .map_or_else(|| AdminClient::new(&consumer), |it| Ok(it.into_inner()));
+                let members = client.and_then(|it| it.members(&group, || !answer.is_closed()));
+                _ = answer.send(members.map(|(client, members)| {
+                    *lock(&spare) = Some(Detached::new(client));
+                    members
+                }));
+            };
+            let spawned =
+                std::thread::Builder::new().name("karafka-members".into()).spawn(describe);
+            spawned.map_err(|error| ClientError::new(Code::FAILED, error.to_string()))?;
+            match answered.await.map_err(|_| Code::FAILED)? {
+                Err(error) if error.code == Code::GROUP_ID_NOT_FOUND => Ok(Some(Vec::new())),
+                members => members,
+            }
+        })
     }
 }
 
 impl Reader for PartitionReader {
+    fn follow<'a>(&'a mut self, visit: &'a mut (dyn FnMut(Parts<'_>) + Send)) -> Reply<'a, ()> {
+        Box::pin(PartitionReader::follow(self, visit))
+    }
+
     fn read_to<'a>(
         &'a mut self,
         end: i64,

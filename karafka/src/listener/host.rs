@@ -54,7 +54,9 @@ impl Host for AppHost {
             };
             let (services, wakeups) = (listener.services.clone(), listener.wakeups.clone());
             let wake = move || wakeups.wake_for(assignment);
-            Some(Partition::new(id.clone(), route, services, membership.clone(), wake))
+            let partition = Partition::new(id.clone(), route, services, membership.clone(), wake);
+            listener.group.held.add(&partition);
+            Some(partition)
         };
         Ok((connection, Box::new(open)))
     }

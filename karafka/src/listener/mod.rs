@@ -28,6 +28,7 @@ use crate::cluster::{Connector, SharedHealth};
 use crate::event::{Event, ListenerId, ListenerState};
 use crate::machine::listener::protocol::ConnectionError;
 use crate::machine::listener::{Input, Recreated, Settings};
+use crate::orders::HeldPartitions;
 use crate::sync::lock;
 use crate::text::panic_message;
 use crate::worker::{Partition, Route, Services};
@@ -37,6 +38,7 @@ use crate::worker::{Partition, Route, Services};
 pub(crate) struct ConsumerGroup {
     /// In the order of the route table. Complete before a listener starts.
     pub routes: Mutex<Vec<Arc<Route>>>,
+    pub held: Arc<HeldPartitions>,
     recreated: Arc<Mutex<Recreated>>,
 }
 

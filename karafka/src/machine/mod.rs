@@ -17,7 +17,7 @@ pub(crate) mod timetable;
 
 pub(crate) use backoff::Backoff;
 pub(crate) use budget::{Budget, Reservation, SchedulerReservation};
-pub(crate) use coordinator::{Coordinator, PartitionStats};
+pub(crate) use coordinator::{Coordinator, MessageState, PartitionStats};
 pub(crate) use partition::{Answer, ListenerRequests, Move, Partition, PartitionState};
 pub(crate) use protocol::{
     Action, Commit, Ending, Epoch, Fetch, FetchId, Job, KeyId, Order, Outcome, Policy, Requests,

@@ -180,7 +180,6 @@ pub(crate) struct Requests {
 
 /// From an operator, for one partition.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[cfg_attr(not(test), expect(dead_code, reason = "only the simulation gives orders so far"))]
 pub(crate) enum Order {
     /// Hands out no more messages until it is resumed, or its assignment ends.
     Pause,

@@ -34,12 +34,17 @@ impl Storage for MemoryStorage {
         Box::pin(ready(Ok(self.0.lock().topics.log(topic, partition).end)))
     }
 
-    fn reader(&self, topic: &str, partition: i32) -> Result<Box<dyn Reader>, ClientError> {
+    fn reader_at(
+        &self,
+        topic: &str,
+        partition: i32,
+        offset: i64,
+    ) -> Result<Box<dyn Reader>, ClientError> {
         Ok(Box::new(MemoryReader {
             cluster: self.0.clone(),
             topic: topic.into(),
             partition,
-            position: 0,
+            position: offset,
         }))
     }
 }
@@ -52,6 +57,16 @@ struct MemoryReader {
 }
 
 impl Reader for MemoryReader {
+    fn follow<'a>(&'a mut self, visit: &'a mut (dyn FnMut(Parts<'_>) + Send)) -> Reply<'a, ()> {
+        Box::pin(async {
+            let end = self.cluster.lock().topics.log(&self.topic, self.partition).end;
+            if end <= self.position {
+                std::future::pending::<()>().await;
+            }
+            self.read_to(end, visit).await
+        })
+    }
+
     fn read_to<'a>(
         &'a mut self,
         _: i64,

@@ -6,6 +6,7 @@ mod health;
 mod http;
 mod metric;
 mod metrics;
+mod report;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -10,6 +10,7 @@ use crate::cluster::Storage;
 use crate::config::{Brokers, ClusterPlan};
 use crate::fetch::PartitionReader;
 use crate::kafka::KafkaStorage;
+use crate::orders::ControlTopic;
 use crate::plan::{Plan, Subscription};
 use crate::producer::Producer;
 use crate::properties::Properties;
@@ -43,6 +44,28 @@ impl<'a> Context<'a> {
         let (cluster, _) = self.cluster(&subscription.cluster)?;
         let properties = self.consumer(&cluster, &subscription.group, &subscription.properties)?;
         Ok(TopicReader { storage: KafkaStorage::new(properties.clone(), false), properties })
+    }
+
+    pub fn takes_orders(&self, Subscription { cluster, group, .. }: &Subscription) -> bool {
+        self.plan.controlled_groups().contains(&(cluster.clone(), group.clone()))
+    }
+
+    /// That of the subscription group's consumer group.
+    pub fn control_topic(&self, subscription: &Subscription) -> Result<ControlTopic> {
+        let Subscription { cluster, group, properties, .. } = subscription;
+        if !self.takes_orders(subscription) {
+            let fix = match self.plan.limits.control {
+                true => "rename the group, since the app has another use for its control topic",
+                false => "remove `control = \"off\"`, here and from the running processes",
+            };
+            return Err(OperationError::invalid(
+                format!("the group `{group}` takes no orders"),
+                fix,
+            ));
+        }
+        let (cluster, plan) = self.cluster(cluster)?;
+        let consumer = self.consumer(&cluster, group, properties)?;
+        Ok(ControlTopic::on_kafka(group, consumer, cluster.producer(&plan.producer), plan)?)
     }
 
     /// Connects with the cluster's own properties, without those of any group.

@@ -17,6 +17,10 @@ impl Deadline {
         Self { timeout, at: crate::time::after(Instant::now(), timeout) }
     }
 
+    pub fn left(self) -> Duration {
+        self.at.saturating_duration_since(Instant::now())
+    }
+
     /// Gives one step the whole timeout, for work that may go on as long as it makes progress.
     pub async fn bound_step<T>(
         self,

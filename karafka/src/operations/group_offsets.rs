@@ -160,15 +160,12 @@ impl GroupOffsets {
         Ok(ends.into_iter().map(|end| (end.partition, end.offset)).collect())
     }
 
-    /// Fails early if the group has members. The broker enforces this at the commit in any case.
-    pub async fn check_stopped(&self) -> Result {
+    /// False also where the brokers do not say. They then refuse a commit for a running group.
+    pub async fn has_members(&self) -> Result<bool> {
         let admin = AdminClient::new(self.reader.properties()).map_err(StartError::refused)?;
         let admin = Detached::new(admin);
-        match retry(|| admin.is_known_to_have_members(&self.id)).await {
-            Ok(true) => Err(self.has_members_error()),
-            Ok(false) => Ok(()),
-            Err(error) => Err(failure("list the groups", &error)),
-        }
+        let has_members = retry(|| admin.is_known_to_have_members(&self.id)).await;
+        has_members.map_err(|error| failure("list the groups", &error))
     }
 
     pub async fn commit(&self, offsets: &[Entry]) -> Result {
@@ -180,7 +177,7 @@ impl GroupOffsets {
         })
     }
 
-    fn has_members_error(&self) -> OperationError {
+    pub fn has_members_error(&self) -> OperationError {
         OperationError::failed(
             format!("the group `{}` has members, which would overwrite its offsets", self.id),
             "stop every instance of the app first; a member that crashed or has a \

@@ -9,7 +9,7 @@ use super::messages::{MessagesRequest, ShownMessage};
 use super::selection::SelectedRoute;
 use super::{Context, Deadline, OperationError, Position, Result, Selection};
 use crate::client::ClientError;
-pub use crate::orders::{Action, OrderRecord};
+pub(crate) use crate::orders::{Action, OrderRecord};
 use crate::orders::{ControlTopic, topic_id, user};
 use crate::plan::Subscription;
 
@@ -51,7 +51,9 @@ impl OrderRequest {
         let shape = deadline.bound("the topic is not described", reader.describe(&topic)).await?;
         let (partition, needs_topic) = match self.kind {
             OrderKind::Skip { partition, .. } => (Some(partition), true),
-            OrderKind::Pause { partition, .. } | OrderKind::Retry { partition } => (partition, false),
+            OrderKind::Pause { partition, .. } | OrderKind::Retry { partition } => {
+                (partition, false)
+            }
             OrderKind::Resume { .. } => (None, false),
         };
         let partitions = shape.map_or(0, |shape| shape.partitions);
@@ -63,10 +65,7 @@ impl OrderRequest {
         }
 
         let action = match self.kind {
-            OrderKind::Pause { partition, duration } => {
-                let for_millis = duration.map(|it| it.as_millis().try_into().unwrap_or(u64::MAX));
-                Action::Pause { topic, partition, for_millis }
-            }
+            OrderKind::Pause { partition, duration } => Action::pause(topic, partition, duration),
             OrderKind::Resume { partition } => Action::Resume { topic, partition },
             OrderKind::Retry { partition } => Action::Retry { topic, partition },
             OrderKind::Skip { partition, offset } => {
@@ -76,7 +75,8 @@ impl OrderRequest {
         };
         let mut plan = OrderPlan::new(context, route.subscription, action)?;
         if let Action::Skip { topic, partition, offset, .. } = &plan.action {
-            plan.message = Some(message(context, &route, topic, *partition, *offset, deadline).await?);
+            plan.message =
+                Some(message(context, &route, topic, *partition, *offset, deadline).await?);
             plan.kept_in = Some(route.dead_letter_topic().unwrap_or(plan.topic.name()).to_owned());
         }
         Ok(plan)
@@ -131,7 +131,14 @@ async fn message(
 impl OrderPlan {
     pub(super) fn new(context: &Context<'_>, of: &Subscription, action: Action) -> Result<Self> {
         let topic = context.control_topic(of)?;
-        Ok(Self { group: of.group.clone(), by: user(), action, message: None, kept_in: None, topic })
+        Ok(Self {
+            group: of.group.clone(),
+            by: user(),
+            action,
+            message: None,
+            kept_in: None,
+            topic,
+        })
     }
 
     /// Returns when the owners have carried it out. It fails if one refuses, or if answers are

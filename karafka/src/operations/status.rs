@@ -10,8 +10,8 @@ use super::orders::{OrderRecord, cannot_use};
 use super::selection::SelectedRoute;
 use super::{Context, Deadline, Result, Selection};
 use crate::client::GroupMember;
-pub use crate::orders::{PartitionReport, Pause, ProblemReport};
-use crate::orders::{Report, StatusPoll, process_of};
+pub(crate) use crate::orders::{PartitionReport, Pause};
+use crate::orders::{ProblemReport, Report, StatusPoll, process_of};
 use crate::time::{rfc3339, wall_millis};
 
 #[derive(Clone, Serialize)]
@@ -112,11 +112,17 @@ impl<'a> StatusReader<'a> {
         readers.collect::<Result<_>>().map(Self)
     }
 
-    pub async fn read(&mut self, request: StatusRequest, deadline: Deadline) -> Result<StatusReport> {
+    pub async fn read(
+        &mut self,
+        request: StatusRequest,
+        deadline: Deadline,
+    ) -> Result<StatusReport> {
         let reading = async {
             // All groups are asked first, so that their waits overlap.
             for GroupReader { poll, .. } in &mut self.0 {
-                poll.ask(request.patience).await.map_err(|error| cannot_use(poll.topic(), &error))?;
+                poll.ask(request.patience)
+                    .await
+                    .map_err(|error| cannot_use(poll.topic(), &error))?;
             }
             let mut groups = Vec::new();
             for reader in &mut self.0 {
@@ -136,7 +142,8 @@ impl GroupReader<'_> {
         for selected in &self.routes {
             for topic in selected.topics(&topic_list) {
                 for &partition in topic_list.get(&topic).into_iter().flat_map(|it| it.keys()) {
-                    let status = PartitionStatus::unreported(&selected.route.topic, &topic, partition);
+                    let status =
+                        PartitionStatus::unreported(&selected.route.topic, &topic, partition);
                     partitions.insert((topic.clone(), partition), status);
                 }
             }
@@ -173,10 +180,13 @@ impl GroupReader<'_> {
         let unreported = partitions.values().filter(|it| !it.reported);
         let topics = BTreeSet::from_iter(unreported.map(|it| it.figures.topic.clone()));
         if !topics.is_empty() {
-            for stored in self.offsets.partition_offsets(&topic_list, &Vec::from_iter(topics)).await? {
+            for stored in
+                self.offsets.partition_offsets(&topic_list, &Vec::from_iter(topics)).await?
+            {
                 let status = partitions.get_mut(&(stored.topic.to_string(), stored.partition));
                 if let Some(PartitionStatus { reported: false, figures, .. }) = status {
-                    (figures.offset, figures.end) = (stored.committed, stored.log.map(|log| log.end));
+                    (figures.offset, figures.end) =
+                        (stored.committed, stored.log.map(|log| log.end));
                 }
             }
         }

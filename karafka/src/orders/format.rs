@@ -1,6 +1,7 @@
 //! The records of a control topic's first partition. Later releases must read all of this.
 
 use std::fmt;
+use std::time::Duration;
 
 use karafka_rules::format_duration;
 use serde::{Deserialize, Serialize};
@@ -149,6 +150,11 @@ pub(crate) fn topic_id(shape: &TopicShape) -> String {
 }
 
 impl Action {
+    pub fn pause(topic: String, partition: Option<i32>, duration: Option<Duration>) -> Self {
+        let for_millis = duration.map(|it| it.as_millis().try_into().unwrap_or(u64::MAX));
+        Self::Pause { topic, partition, for_millis }
+    }
+
     /// What a pause, a resume or a retry is for. Each process carries those out for itself.
     pub(super) fn scope(&self) -> Option<(&str, Option<i32>)> {
         match self {
@@ -174,7 +180,12 @@ impl Action {
 impl TopicReset {
     fn targets(&self) -> impl Iterator<Item = Target<'_>> {
         let Self { topic, topic_id, offsets } = self;
-        offsets.iter().map(move |&(partition, offset)| Target { topic, topic_id, partition, offset })
+        offsets.iter().map(move |&(partition, offset)| Target {
+            topic,
+            topic_id,
+            partition,
+            offset,
+        })
     }
 }
 
@@ -187,7 +198,7 @@ impl fmt::Display for Action {
         });
         match self {
             Self::Pause { for_millis: Some(millis), .. } => {
-                let time = format_duration(std::time::Duration::from_millis(*millis));
+                let time = format_duration(Duration::from_millis(*millis));
                 write!(f, "pause {scope} for {time}")
             }
             Self::Pause { .. } => write!(f, "pause {scope}"),

@@ -21,10 +21,10 @@ mod topic;
 
 pub(crate) use follower::Follower;
 pub(crate) use format::{Action, TopicReset, topic_id};
-pub(crate) use held::HeldPartitions;
+pub(crate) use held::{HeldPartition, HeldPartitions};
 pub(crate) use pauses::Pause;
 pub use public::{ControlOrder, OrderError};
 pub(crate) use record::OrderRecord;
 pub(crate) use report::{ErrorReport, PartitionReport, ProblemReport, Report, Stall};
 pub(crate) use sender::{StatusPoll, process_of, user};
-pub(crate) use topic::{ControlTopic, control_topic, declaration, host};
+pub(crate) use topic::{ControlTopic, control_topic, declaration};

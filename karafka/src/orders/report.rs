@@ -129,7 +129,8 @@ impl Report {
         }
 
         // Partitions that fail now come first, and then those that failed last.
-        let mut failed = Vec::from_iter(self.partitions.iter_mut().filter(|it| !it.errors.is_empty()));
+        let mut failed =
+            Vec::from_iter(self.partitions.iter_mut().filter(|it| !it.errors.is_empty()));
         failed.sort_by_key(|it| (it.failing_offset.is_none(), std::cmp::Reverse(it.errors[0].at)));
         let each = (MOST_TEXTS / failed.len().max(1)).max(1);
         for (index, partition) in failed.into_iter().enumerate() {

@@ -2,7 +2,7 @@
 
 mod contracts;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use karafka_rules::{Effective, Multiplexing, Pattern};
@@ -15,6 +15,7 @@ use crate::cluster::Storage;
 use crate::config::{ClusterPlan, Config, ConfigError, Limits, Resolved};
 use crate::contract::Spec;
 use crate::event::Reporter;
+use crate::orders::control_topic;
 use crate::producer::Outputs;
 use crate::properties::Properties;
 use crate::routing::Table;
@@ -84,11 +85,10 @@ impl Config {
             })
             .collect();
         let mut written = BTreeMap::<_, Vec<_>>::new();
-        for Subscription { cluster, routes, .. } in &subscriptions {
-            written
-                .entry(cluster.clone())
-                .or_default()
-                .extend(routes.iter().flat_map(Route::written_topics));
+        for Subscription { cluster, group, routes, .. } in &subscriptions {
+            written.entry(cluster.clone()).or_default().extend(
+                routes.iter().flat_map(Route::written_topics).chain([control_topic(group)]),
+            );
         }
         for Subscription { cluster, routes, .. } in &mut subscriptions {
             for route in routes.iter_mut().filter(|route| route.options.pattern) {
@@ -100,6 +100,22 @@ impl Config {
         let mut problems = plan.output_problems();
         problems.extend(plan.missing_registries().into_iter().filter(|_| !self.spares_registries));
         ConfigError::unless_none(problems).map(|()| plan)
+    }
+}
+
+impl Plan {
+    /// The cluster and the id of each group that takes orders. One does not if the app has another
+    /// use for the name of its control topic.
+    pub fn controlled_groups(&self) -> BTreeSet<(Option<String>, String)> {
+        let routed = self
+            .routes()
+            .flat_map(|(it, route)| route.topics().into_iter().map(|topic| (&it.cluster, topic)));
+        let outputs = self.all_outputs().map(|(cluster, output)| (cluster, output.topic.clone()));
+        let taken = BTreeSet::from_iter(routed.chain(outputs));
+        let groups = self.subscriptions.iter().filter(|it| {
+            self.limits.control && !taken.contains(&(&it.cluster, control_topic(&it.group)))
+        });
+        groups.map(|it| (it.cluster.clone(), it.group.clone())).collect()
     }
 }
 

@@ -109,6 +109,12 @@ impl Registry {
         }
     }
 
+    /// The schema with all of its references, past the cache.
+    pub async fn whole_source(&self, id: SchemaId) -> Result<SchemaSource> {
+        let by = if matches!(id, SchemaId::Guid(_)) { "guids" } else { "ids" };
+        self.source(self.get(&["schemas", by, &id.to_string()]).await?, |_| true).await
+    }
+
     async fn fetch_and_parse(&self, id: SchemaId) -> Result<Arc<ParsedSchema>> {
         let by = if matches!(id, SchemaId::Guid(_)) { "guids" } else { "ids" };
         let stored = match self.get(&["schemas", by, &id.to_string()]).await {

@@ -61,7 +61,7 @@ use crate::plan;
 use crate::sync::lock;
 use crate::time::{SimulatedClock, wall_millis};
 use crate::worker::Services;
-use crate::{App, Routes};
+use crate::{App, ControlOrder, OrderError, Routes};
 
 /// How long a partition may fail before [`TestApp::settle`] takes it to be stuck.
 const STUCK_AFTER: Duration = Duration::from_secs(2 * 3600);
@@ -119,8 +119,11 @@ impl TestApp {
             clusters[cluster].create_topic(&output.topic, declared.unwrap_or(1));
         }
         let budget = Budget::new(plan.limits.max_buffered);
-        let subscribe =
-            |it: plan::Subscription| subscribe(&clusters[&it.cluster], it, &reporter, &budget);
+        let controlled = plan.controlled_groups();
+        let subscribe = |it: plan::Subscription| {
+            let takes_orders = controlled.contains(&(it.cluster.clone(), it.group.clone()));
+            subscribe(&clusters[&it.cluster], it, &reporter, &budget, takes_orders)
+        };
         let subscriptions = plan.subscriptions.into_iter().map(subscribe).collect();
         let (process, limits) = (Mutex::default(), plan.limits);
         let app = Self { process, subscriptions, limits, clusters, events, fed, _clock: clock };
@@ -136,7 +139,7 @@ impl TestApp {
         cluster.unwrap_or_else(|| panic!("no consumer group has `#[cluster({name:?})]`"))
     }
 
-    /// Waits until nothing is left to do, and commits. It waits out backoffs, pauses and filters,
+    /// Waits until nothing is left to do, and commits. It waits out backoffs, `ctx.pause` and filters,
     /// but not for the next `tick` or for schedules that are not yet due.
     ///
     /// # Panics
@@ -221,6 +224,17 @@ impl TestApp {
         sleep(MOMENT).await;
     }
 
+    /// Gives an order, as [`AppHandle::order`](crate::AppHandle::order) does. A pause holds through
+    /// [`crash`](Self::crash) and [`rebalance`](Self::rebalance), and `settle` does not wait for it.
+    pub async fn order(
+        &self,
+        group: impl AsRef<str>,
+        order: ControlOrder,
+    ) -> Result<(), OrderError> {
+        let followers = lock(&self.process).as_ref().map(|process| process.followers.clone());
+        order.give(group.as_ref(), &followers.unwrap_or_default()).await
+    }
+
     /// All events so far.
     pub fn events(&self) -> Vec<Event> {
         lock(&self.events).clone()
@@ -274,6 +288,7 @@ fn subscribe(
     plan::Subscription { group, name, mut routes, .. }: plan::Subscription,
     reporter: &Reporter,
     budget: &Arc<Budget>,
+    takes_orders: bool,
 ) -> Subscription {
     for route in routes.iter().filter(|route| !route.options.pattern) {
         if route.options.kind == RouteKind::Scheduler {
@@ -292,6 +307,7 @@ fn subscribe(
             connection: 0,
         },
         cluster: cluster.memory.clone(),
+        takes_orders,
         routes: routes
             .into_iter()
             .map(|route| route.for_workers(reporter, storage.clone()))

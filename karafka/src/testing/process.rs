@@ -13,8 +13,9 @@ use crate::event::ListenerId;
 use crate::listener::{AppHost, ConsumerGroup, Control, Driver, Listener, ListenerSetup};
 use crate::machine::Partition as _;
 use crate::machine::listener::Input;
-use crate::memory::{MemoryCluster, MemoryConnector};
-use crate::sync::lock;
+use crate::memory::{MemoryCluster, MemoryConnector, MemoryStorage};
+use crate::orders::{ControlTopic, Follower, Report};
+use crate::sync::{lock, unique_name};
 use crate::time::now;
 use crate::worker::{Partition, Route, Services};
 
@@ -24,6 +25,7 @@ pub(super) struct Subscription {
     pub cluster: MemoryCluster,
     pub services: Arc<Services>,
     pub routes: Vec<Arc<Route>>,
+    pub takes_orders: bool,
 }
 
 /// Dropping it ends all calls where they are, as a crash does.
@@ -31,6 +33,8 @@ pub(super) struct Process {
     control: Arc<Control>,
     listeners: Vec<Running>,
     tasks: JoinSet<()>,
+    pub followers: Vec<Arc<Follower>>,
+    _following: JoinSet<()>,
 }
 
 #[derive(Clone)]
@@ -45,7 +49,7 @@ impl Process {
     pub fn start(subscriptions: &[Subscription], limits: Limits) -> Self {
         let control = Arc::new(Control::new(limits));
         let mut groups = BTreeMap::<_, Arc<ConsumerGroup>>::new();
-        let mut start = |Subscription { id, cluster, services, routes }: &Subscription| {
+        let mut start = |Subscription { id, cluster, services, routes, .. }: &Subscription| {
             let group = groups.entry(id.group.clone()).or_default().clone();
             lock(&group.routes).extend(routes.iter().cloned());
             let (own, cluster) = (routes.clone(), cluster.clone());
@@ -59,8 +63,23 @@ impl Process {
             Running { listener, cluster, driver }
         };
         let listeners = Vec::from_iter(subscriptions.iter().map(&mut start));
+        let follow = |(id, group): (Arc<str>, Arc<ConsumerGroup>)| {
+            let Subscription { cluster, services, .. } =
+                subscriptions.iter().find(|it| it.id.group == id && it.takes_orders)?;
+            let storage = Arc::new(MemoryStorage(cluster.clone()));
+            let topic = ControlTopic::new(&id, storage, services.producer.clone());
+            Some(Follower::new(
+                topic,
+                lock(&group.routes).clone(),
+                group.held.clone(),
+                &unique_name(),
+            ))
+        };
+        let followers = Vec::from_iter(groups.into_iter().filter_map(follow));
+        let run = |follower: Arc<Follower>| async move { follower.run(Report::default).await };
+        let _following = followers.iter().cloned().map(run).collect();
         let tasks = listeners.iter().cloned().map(Running::run).collect();
-        Self { control, listeners, tasks }
+        Self { control, listeners, tasks, followers, _following }
     }
 
     pub async fn stop(mut self) {
@@ -78,7 +97,10 @@ impl Process {
             running.partitions().iter().all(|partition| {
                 let id = partition.id();
                 let end = running.cluster.lock().topics.log(id.topic(), id.partition()).end;
-                partition.inspect(|coordinator| coordinator.is_idle_at(end))
+                let held = self.followers.iter().filter(|it| it.topic().group() == id.group());
+                let mut held = held.filter_map(|it| it.held().get(id.topic(), id.partition()));
+                let is_paused = held.any(|it| it.is_paused);
+                partition.inspect(|it| it.is_idle_at(end) || is_paused && !it.has_jobs())
             })
         };
         if !self.is_stable() || !self.listeners.iter().all(is_idle) {

@@ -20,6 +20,12 @@ pub(crate) trait Handler: Send + Sync {
         None
     }
 
+    /// The names of the payload's and the key's types, where their format is `BigEndian`.
+    #[cfg(feature = "cli")]
+    fn big_endian_types(&self) -> [Option<&'static str>; 2] {
+        [None; 2]
+    }
+
     /// The task of one worker, which does its jobs until there are no more.
     fn work(
         self: Arc<Self>,
@@ -46,6 +52,18 @@ impl<C: Consumer> Handler for ConsumerParts<C> {
 
     fn framing(&self) -> Option<SchemaKind> {
         Self::FRAMING
+    }
+
+    #[cfg(feature = "cli")]
+    fn big_endian_types(&self) -> [Option<&'static str>; 2] {
+        use std::any::{TypeId, type_name};
+        let parts = [
+            (TypeId::of::<C::Format>(), type_name::<C::Payload>()),
+            (TypeId::of::<C::KeyFormat>(), type_name::<C::Key>()),
+        ];
+        parts.map(|(format, name)| {
+            (format == TypeId::of::<crate::format::BigEndian>()).then_some(name)
+        })
     }
 
     fn work(

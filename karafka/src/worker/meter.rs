@@ -5,7 +5,9 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, Weak};
 use std::time::{Duration, Instant};
 
+use crate::event::{Failure, Hook};
 use crate::sync::lock;
+use crate::text::shortened;
 use crate::time::after;
 
 /// The upper bounds of a histogram's buckets.
@@ -13,6 +15,7 @@ const BOUNDS_MS: [u64; 14] =
     [1, 5, 10, 25, 50, 100, 250, 500, 1000, 2500, 5000, 10_000, 30_000, 120_000];
 /// How long after its time a refused schedule's next try may come.
 const RETRY_SLACK: Duration = Duration::from_secs(3);
+const FAILURES_KEPT: usize = 3;
 
 #[derive(Default)]
 pub(crate) struct Histogram {
@@ -59,16 +62,41 @@ impl TopicTimings {
             topics.insert(topic.to_owned(), Arc::downgrade(&timings));
             timings
         });
-        Meter { timings, schedules: Mutex::default() }
+        Meter { timings, schedules: Mutex::default(), failures: Mutex::default() }
     }
 }
 
 pub(crate) struct Meter {
     pub timings: Arc<Timings>,
     schedules: Mutex<Schedules>,
+    /// The newest first.
+    failures: Mutex<Vec<RecentFailure>>,
+}
+
+/// For status reports. Unlike a [`Failure`], it does not keep the user's error alive.
+#[derive(Clone)]
+pub(crate) struct RecentFailure {
+    /// In milliseconds since 1970.
+    pub at: i64,
+    pub hook: Hook,
+    pub offset: Option<i64>,
+    pub attempt: u32,
+    pub text: String,
 }
 
 impl Meter {
+    pub(super) fn failed(&self, failure: &Failure) {
+        let Failure { hook, offset, attempt, .. } = *failure;
+        let (at, text) = (crate::time::wall_millis(), shortened(failure.to_string(), 500));
+        let mut failures = lock(&self.failures);
+        failures.truncate(FAILURES_KEPT - 1);
+        failures.insert(0, RecentFailure { at, hook, offset, attempt, text });
+    }
+
+    pub fn failures(&self) -> Vec<RecentFailure> {
+        lock(&self.failures).clone()
+    }
+
     /// The call ends when the result is dropped, so a panic or a cancellation counts too.
     pub(super) fn time_call(&self) -> TimedCall<'_> {
         TimedCall(&self.timings.calls, Instant::now())

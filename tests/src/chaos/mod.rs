@@ -7,6 +7,7 @@ mod evidence;
 mod feeder;
 pub mod journal;
 mod observer;
+mod operator;
 mod plan;
 mod report;
 mod rewrite;
@@ -25,6 +26,7 @@ use self::checker::{Breach, Violation};
 use self::evidence::Evidence;
 use self::feeder::Feeder;
 use self::observer::Observer;
+use self::operator::Operator;
 use self::plan::Planner;
 pub use self::report::Report;
 use self::stage::Stage;
@@ -61,6 +63,7 @@ pub fn run(options: &Options, folder: &Path) -> Result<Report> {
     let feeder = Feeder::start(&stage.address(), options.seed)?;
 
     let mut outcome = recover(&mut stage, &mut observer, |_| Ok(None))?;
+    let operator = Operator::start(options, variant, stage.address(), folder)?;
     let (mut planner, end) = (Planner::new(options.seed), Instant::now() + options.duration);
     let left = || end.saturating_duration_since(Instant::now());
     while outcome.is_none() && left() >= SHORTEST_STORM {
@@ -68,6 +71,7 @@ pub fn run(options: &Options, folder: &Path) -> Result<Report> {
         outcome = recover(&mut stage, &mut observer, |_| Ok(None))?;
     }
 
+    let orders = operator.finish()?;
     let fed = feeder.finish()?;
     if outcome.is_none() {
         // A commit beyond the end is one that the apps have yet to take back, after a cut.
@@ -84,7 +88,7 @@ pub fn run(options: &Options, folder: &Path) -> Result<Report> {
 
     let mut verdict = checker::judge(&evidence);
     verdict.violations.splice(0..0, outcome.map(|what| Violation { breach: Breach::Stuck, what }));
-    let report = Report::new(options, variant, &evidence, verdict);
+    let report = Report::new(options, variant, &evidence, verdict, orders);
     evidence.save(folder)?;
     if !report.has_passed() {
         fs::write(folder.join("violations.txt"), report.all_violations())?;

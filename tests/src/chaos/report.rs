@@ -24,6 +24,7 @@ impl Report {
         variant: Variant,
         evidence: &Evidence,
         verdict: Verdict,
+        orders: String,
     ) -> Self {
         let Evidence { lives, strikes, topics, .. } = evidence;
         let on_failure = if variant.isolates { "isolate" } else { "collapse" };
@@ -59,6 +60,7 @@ impl Report {
         let mut rows = vec![
             ("run", run),
             ("faults", counted(strikes.iter().map(|strike| strike.fault.kind()))),
+            ("orders", orders),
             ("processes", counted(ends)),
             ("runtime", counted(events)),
             ("messages", counted(inputs.chain(dispatches))),

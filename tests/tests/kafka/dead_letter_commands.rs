@@ -311,3 +311,25 @@ fn a_pattern_stands_for_its_topics_and_routes_share_a_dead_letter_topic() {
     });
     operator.run(&replay(PATTERN)).assert_fails(1, "`audited.carts` does not exist");
 }
+
+#[test]
+fn only_the_named_letters_are_sent_and_no_later_replay_repeats_them() {
+    let scene = Scene::new();
+    scene.letters.write(["a", "b", "c", "d", "e"].map(|payload| scene.own(payload)));
+    scene.letters.write([scene.letter("others", "orders", 0, "stray")]);
+    let run = |words: &[&str]| scene.operator.run(&scene.arguments(words));
+    run(&["replay", "--only", "0@1", "--only", "0@5", "--yes"]).assert_fails(2, "no letter at 0@5");
+    run(&["replay", "--only", "12"]).assert_fails(2, "such as `0@12`");
+
+    assert_eq!(
+        scene.json(&["replay", "--only", "0@3", "--only", "0@1", "--yes"])["plan"]["letters"],
+        2
+    );
+    scene.wait_for_payloads(&scene.orders, &["b", "d"]);
+    run(&["replay", "--only", "0@0", "--yes"]).assert_prints("Done.");
+    assert_eq!(column(&scene.json(&["list"])["letters"], "/offset"), json!([2, 4, 5]));
+    run(&["replay", "--only", "0@3"]).assert_prints("replayed before: 1.");
+
+    assert_eq!(scene.json(&["replay", "--yes"])["plan"]["letters"], 2);
+    scene.wait_for_payloads(&scene.orders, &["b", "d", "a", "c", "e"]);
+}

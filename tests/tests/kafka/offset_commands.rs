@@ -258,15 +258,16 @@ fn a_broker_that_says_to_ask_again_is_asked_again() {
 }
 
 #[test]
-fn a_reset_is_refused_while_the_group_runs_and_counts_once_it_has_stopped() {
+fn without_orders_a_reset_is_refused_while_the_group_runs_and_counts_once_it_has_stopped() {
     let (operator, orders, group) = scene(1);
     orders.produce(0, 3);
-    let reset = ["offsets", "reset", "--topic", orders.name(), "--to", "1", "--yes"];
+    let reset =
+        ["offsets", "reset", "--topic", orders.name(), "--to", "1", "--control=off", "--yes"];
     for protocol in ["classic", "consumer"] {
         let property = format!("group.protocol={protocol}");
         let mut server = operator.start(&["-X", &property], std::process::Stdio::null());
         group.wait_for_offsets(&orders, &[3]);
-        operator.run(&reset[..6]).assert_fails(1, "stop every instance");
+        operator.run(&reset[..7]).assert_fails(1, "stop every instance");
         operator.run(&reset).assert_fails(1, "has members");
         assert_eq!(group.offsets(&orders), [3]);
 

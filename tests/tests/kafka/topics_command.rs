@@ -25,7 +25,7 @@ fn it_creates_what_is_declared_only_with_yes_and_a_refusal_does_not_stop_the_res
         ))
         .assert_prints(&format!("{letters}: takes dead letters\n + create: partitions=3,"))
         .assert_prints("not declared\n ! warning: it does not exist")
-        .assert_prints("5 changes.\n\nNothing was changed.");
+        .assert_prints("7 changes.\n\nNothing was changed.");
     assert_eq!(entry(&operator, "carts")["exists"], false);
 
     // The cluster has one broker, and `receipts` wants three.
@@ -38,6 +38,7 @@ fn it_creates_what_is_declared_only_with_yes_and_a_refusal_does_not_stop_the_res
         |topic: &Topic| topic.setting("max.message.bytes").unwrap().parse::<u32>().unwrap();
     assert_eq!(largest(&created[1]), largest(&created[0]) + 4096);
     assert_eq!(existing("prices", 2).setting("cleanup.policy").unwrap(), "compact");
+    assert_eq!(existing("sales.control", 2).setting("cleanup.policy").unwrap(), "compact");
     assert_eq!(entry(&operator, "visits")["exists"], false);
     operator.run(&["topics", "plan"]).assert_prints("\n1 change.\n");
 }
@@ -61,7 +62,7 @@ fn it_grows_and_configures_keeps_the_rest_and_a_second_apply_changes_nothing() {
         .assert_prints("cannot: it has 4 partitions, and Kafka cannot reduce them to 3")
         .assert_prints("cannot: its replication factor is 1, not 3")
         .assert_prints("cannot: it is a schedules topic with 1 partitions")
-        .assert_prints("5 changes; 3 cannot be made.\n\nDone.\n");
+        .assert_prints("7 changes; 3 cannot be made.\n\nDone.\n");
 
     let again = operator.run(&["topics", "apply", "--yes"]);
     again.assert_prints("Nothing to change; 3 cannot be made.\n");

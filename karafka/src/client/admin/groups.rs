@@ -64,7 +64,13 @@ impl AdminClient {
             let group =
                 only(|count| ffi::rd_kafka_DescribeConsumerGroups_result_groups(result, count))?;
             ClientError::read(ffi::rd_kafka_ConsumerGroupDescription_error(group))?;
-            let stable = ffi::rd_kafka_consumer_group_state_t::RD_KAFKA_CONSUMER_GROUP_STATE_STABLE;
+            use ffi::rd_kafka_consumer_group_state_t as State;
+            let is_settled = matches!(
+                ffi::rd_kafka_ConsumerGroupDescription_state(group),
+                State::RD_KAFKA_CONSUMER_GROUP_STATE_STABLE
+                    | State::RD_KAFKA_CONSUMER_GROUP_STATE_EMPTY
+                    | State::RD_KAFKA_CONSUMER_GROUP_STATE_DEAD
+            );
             let member = |index| {
                 let member = ffi::rd_kafka_ConsumerGroupDescription_member(group, index);
                 let held = ffi::rd_kafka_MemberAssignment_partitions(
@@ -77,8 +83,7 @@ impl AdminClient {
             };
             let members =
                 (0..ffi::rd_kafka_ConsumerGroupDescription_member_count(group)).map(member);
-            Ok((ffi::rd_kafka_ConsumerGroupDescription_state(group) == stable)
-                .then(|| members.collect()))
+            Ok(is_settled.then(|| members.collect()))
         }
     }
 }

@@ -14,6 +14,7 @@ mod topics;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub(crate) use groups::GroupMember;
 pub(crate) use topics::{TopicId, TopicSettings, TopicShape};
 
 use super::native::Native;

@@ -11,6 +11,7 @@ mod jobs;
 mod keyed;
 mod lanes;
 mod offsets;
+mod orders;
 mod outbox;
 mod position;
 mod preparer;
@@ -27,6 +28,7 @@ mod timers;
 use std::ops::Range;
 use std::time::Instant;
 
+pub(crate) use orders::MessageState;
 pub(crate) use status::PartitionStats;
 
 use self::commits::Commits;

@@ -67,9 +67,13 @@ impl Ready {
     }
 
     pub fn lowest_offset(&self) -> Option<i64> {
+        self.lowest().map(Run::first_offset)
+    }
+
+    pub fn lowest(&self) -> Option<&Run> {
         match &self.queues {
-            Queues::Plain(queue) => queue.front().map(Run::first_offset),
-            Queues::Keyed(keyed) => keyed.lowest().map(|(_, run)| run.first_offset()),
+            Queues::Plain(queue) => queue.front(),
+            Queues::Keyed(keyed) => keyed.lowest().map(|(_, run)| run),
         }
     }
 

@@ -38,6 +38,11 @@ impl Timers {
         self.until.into_iter().flatten().min()
     }
 
+    pub fn first_backoff(&self) -> Option<Instant> {
+        let backoffs = [Timer::Setup, Timer::Prepare, Timer::Retry];
+        backoffs.into_iter().filter_map(|timer| self.until[timer as usize]).min()
+    }
+
     /// Makes the timer run for at least `wait`.
     pub fn extend(&mut self, timer: Timer, now: Instant, wait: impl Into<Wait>) {
         let (at, wait) = (timer as usize, wait.into());

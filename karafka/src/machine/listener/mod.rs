@@ -49,7 +49,7 @@ pub(crate) enum Input<P> {
     /// The partition has a request, has ended its calls, or has freed memory.
     Woken(AssignmentId),
     /// From an operator. It is dropped unless the listener holds the partition.
-    #[cfg_attr(not(test), expect(dead_code, reason = "only the simulation gives orders so far"))]
+    #[cfg_attr(not(test), expect(dead_code, reason = "an app gives orders to its partitions"))]
     Order(PartitionId, Order),
     /// Commits all partitions without waiting for the interval.
     #[cfg_attr(not(feature = "testing"), expect(dead_code))]

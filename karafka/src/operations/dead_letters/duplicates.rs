@@ -8,6 +8,7 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::ops::Range;
 
 use super::letter::{self, DeadLetter, Ownership};
+use super::singles::Singles;
 use super::topic::DeadLetterTopic;
 use crate::operations::Result;
 
@@ -23,8 +24,28 @@ impl MessageSet {
         partition: i32,
         offsets: Range<i64>,
     ) -> Result {
+        self.read_where(dlq, partition, offsets, |_| true).await
+    }
+
+    /// Adds those of the letters that were replayed by name.
+    pub async fn read_singles(
+        &mut self,
+        dlq: &DeadLetterTopic<'_>,
+        partition: i32,
+        singles: &Singles,
+    ) -> Result {
+        self.read_where(dlq, partition, singles.bounds(), |offset| singles.has(offset)).await
+    }
+
+    async fn read_where(
+        &mut self,
+        dlq: &DeadLetterTopic<'_>,
+        partition: i32,
+        offsets: Range<i64>,
+        is_wanted: impl Fn(i64) -> bool + Sync,
+    ) -> Result {
         let mut visit = |letter: DeadLetter<'_>, ownership: Ownership<'_>| {
-            if matches!(ownership, Ownership::Own { .. }) {
+            if matches!(ownership, Ownership::Own { .. }) && is_wanted(letter.0.offset) {
                 self.0.extend(identity(dlq, letter));
             }
         };

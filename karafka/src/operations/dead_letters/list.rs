@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use super::letter::{self, DeadLetter, Ownership};
+use super::singles::Singles;
 use super::topic::{DeadLetterTopic, resume_offset};
 use crate::operations::{Context, Deadline, Result, Selection};
 use crate::text::{excerpt, shortened};
@@ -61,6 +62,7 @@ pub async fn read(
         for current in &dlq.partitions {
             let (log, partition, mut found) = (current.require_log()?, current.partition, 0);
             let waiting_from = resume_offset(current.committed, &log);
+            let singles = Singles::of(current.committed, &current.metadata, &log);
             let start = if include_replayed { log.start } else { waiting_from };
             let mut scan = dlq.scan(partition, start..log.end)?;
             let is_named =
@@ -73,8 +75,12 @@ pub async fn read(
                         Ownership::Stray(problem) => Some(problem),
                         _ => return,
                     };
+                    let is_passed = letter.0.offset < waiting_from || singles.has(letter.0.offset);
+                    let replayed = problem.is_none() && is_passed;
+                    if replayed && !include_replayed {
+                        return;
+                    }
                     found += 1;
-                    let replayed = problem.is_none() && letter.0.offset < waiting_from;
                     let key = (letter.0.timestamp, cluster, topic, partition, letter.0.offset);
                     oldest.insert(
                         key,

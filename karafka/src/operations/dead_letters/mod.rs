@@ -5,8 +5,10 @@ pub mod letter;
 pub mod list;
 pub mod replay;
 mod sending;
+mod singles;
 mod topic;
 
+pub use self::singles::LetterId;
 use super::selection::SelectedRoute;
 use super::{Context, OperationError, Result, Selection};
 

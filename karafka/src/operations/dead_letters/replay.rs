@@ -1,11 +1,12 @@
 //! Plans a replay of dead letters.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
 use super::duplicates::MessageSet;
 use super::letter::{DeadLetter, Ownership};
+use super::singles::{LetterId, Singles};
 use super::topic::{DeadLetterTopic, UNREAD, resume_offset};
 use crate::operations::{Context, Deadline, OperationError, Position, Result, Selection};
 use crate::text::excerpt;
@@ -21,6 +22,8 @@ pub struct ReplayPlan<'a> {
     pub letters: u64,
     pub routes: Vec<RouteReplay<'a>>,
     pub left_out: Vec<LeftOutRoute<'a>>,
+    /// The letters that were named, if only those are sent.
+    pub only: BTreeSet<LetterId>,
     /// Whether it starts at the committed progress, and not at a requested position.
     #[serde(skip)]
     pub resumes: bool,
@@ -117,7 +120,68 @@ pub async fn plan<'a>(
         routes.push(RouteReplay::read(dlq, from, &mut sent, deadline).await?);
     }
     let letters = routes.iter().flat_map(|it| it.found.targets.values()).sum();
-    Ok(ReplayPlan { letters, routes, left_out, resumes: from.is_none() })
+    Ok(ReplayPlan { letters, routes, left_out, only: BTreeSet::new(), resumes: from.is_none() })
+}
+
+/// Sends these letters, whether they were replayed before or not. All others go on waiting.
+pub async fn plan_only<'a>(
+    context: &'a Context<'a>,
+    selection: &Selection,
+    only: BTreeSet<LetterId>,
+    deadline: Deadline,
+) -> Result<ReplayPlan<'a>> {
+    let selected = super::select(context, selection)?;
+    let topics = BTreeSet::from_iter(
+        selected.iter().map(|it| (&it.subscription.cluster, it.dead_letter_topic())),
+    );
+    if topics.len() > 1 {
+        let cause = "--only: the chosen routes have several dead-letter topics";
+        return Err(OperationError::invalid(cause, "name the letters' route with `--topic`"));
+    }
+    let (mut routes, mut unknown) = (Vec::new(), only.clone());
+    for route in selected {
+        let (dlq, mut found) =
+            (DeadLetterTopic::open(context, route, deadline).await?, FoundLetters::default());
+        for current in &dlq.partitions {
+            let (log, partition, mut letters) = (current.require_log()?, current.partition, 0);
+            let offsets =
+                only.iter().filter(|it| it.partition == partition && log.contains(&it.offset));
+            let offsets = offsets.map(|it| it.offset);
+            let Some((from, last)) = offsets.clone().min().zip(offsets.max()) else { continue };
+            let singles = Singles::of(current.committed, &current.metadata, &log);
+            let mut visit = |letter: DeadLetter<'_>, ownership: Ownership<'_>| {
+                let offset = letter.0.offset;
+                if let Ownership::Own { topic, .. } = ownership
+                    && unknown.remove(&LetterId { partition, offset })
+                {
+                    letters += 1;
+                    let is_passed = offset < resume_offset(current.committed, &log);
+                    found.repeats += u64::from(is_passed || singles.has(offset));
+                    *found.targets.entry(topic.to_owned()).or_default() += 1;
+                }
+            };
+            let mut scan = dlq.scan(partition, from..last + 1)?;
+            while scan.step(&mut visit).await? {}
+            let range = PartitionRange { partition, from, until: last + 1, letters };
+            found.partitions.extend((letters > 0).then_some(range));
+        }
+        if !found.partitions.is_empty() {
+            routes.push(RouteReplay::new(dlq, MessageSet::default(), found));
+        }
+    }
+    if let Some(id) = unknown.first() {
+        return Err(OperationError::invalid(
+            format!("--only: the chosen routes have no letter at {id} that can be sent back"),
+            "`dead-letters list --all` shows each letter's partition and offset",
+        ));
+    }
+    Ok(ReplayPlan {
+        letters: only.len() as u64,
+        routes,
+        left_out: Vec::new(),
+        only,
+        resumes: false,
+    })
 }
 
 /// Reads the messages that earlier replays have passed. Skips the work if no letter waits.
@@ -128,6 +192,8 @@ async fn read_replayed(dlq: &DeadLetterTopic<'_>) -> Result<MessageSet> {
         let waiting_from = resume_offset(current.committed, &log);
         is_waiting |= waiting_from < log.end;
         ranges.push((current.partition, log.start..waiting_from));
+        let singles = Singles::of(current.committed, &current.metadata, &log);
+        messages.read_singles(dlq, current.partition, &singles).await?;
     }
     for (partition, offsets) in ranges.into_iter().filter(|_| is_waiting) {
         messages.read(dlq, partition, offsets).await?;
@@ -158,14 +224,17 @@ impl<'a> RouteReplay<'a> {
             let (log, partition, mut letters) = (current.require_log()?, current.partition, 0);
             let waiting_from = resume_offset(current.committed, &log);
             let from = starts.get(index).map_or(waiting_from, |&it| it.clamp(log.start, log.end));
+            let singles = Singles::of(current.committed, &current.metadata, &log);
             let mut visit = |letter: DeadLetter<'_>, ownership: Ownership<'_>| match ownership {
+                Ownership::Own { .. } if starts.is_empty() && singles.has(letter.0.offset) => {}
                 Ownership::Own { .. } if !sent.is_first(&dlq, letter, &[&replayed]) => {
                     found.duplicates += 1
                 }
                 Ownership::Own { topic, .. } => {
                     letters += 1;
                     oldest = oldest.min(letter.0.timestamp);
-                    found.repeats += u64::from(letter.0.offset < waiting_from);
+                    found.repeats +=
+                        u64::from(letter.0.offset < waiting_from || singles.has(letter.0.offset));
                     *found.targets.entry(topic.to_owned()).or_default() += 1;
                 }
                 Ownership::Stray(problem) => {
@@ -210,15 +279,19 @@ impl<'a> RouteReplay<'a> {
                  if there was none",
             ));
         }
-        Ok(Self {
+        Ok(Self::new(dlq, replayed, found))
+    }
+
+    fn new(dlq: DeadLetterTopic<'a>, replayed: MessageSet, found: FoundLetters) -> Self {
+        Self {
             group: dlq.route.group(),
-            topic: &route.topic,
+            topic: &dlq.route.route.topic,
             dead_letter_topic: dlq.topic,
             progress_group: dlq.progress.id.clone(),
-            has_progress,
+            has_progress: dlq.partitions.iter().any(|it| it.committed.is_some()),
             dlq,
             replayed,
             found,
-        })
+        }
     }
 }

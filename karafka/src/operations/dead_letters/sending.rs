@@ -12,7 +12,8 @@ use std::time::Duration;
 use super::duplicates::MessageSet;
 use super::letter::{DeadLetter, Ownership};
 use super::replay::{ReplayPlan, RouteReplay};
-use super::topic::{UNREAD, transactional_id};
+use super::singles::{LetterId, Singles};
+use super::topic::{UNREAD, resume_offset, transactional_id};
 use crate::Record;
 use crate::client::{Entry, GroupMetadata, for_large_records};
 use crate::operations::{Context, Deadline, OperationError, Result};
@@ -25,6 +26,9 @@ const LONGEST_ABORT: Duration = Duration::from_secs(2);
 const AGAIN: &str = "run the command again, which goes on behind what was sent; leave out `--from` \
                      if any letter was";
 const UNSENT: &str = "the replay has made no progress; another one goes on behind what was sent";
+
+/// The committed offset and its metadata, by partition. A negative offset stands for no commit.
+type Progress = HashMap<i32, (i64, Vec<u8>)>;
 
 struct Sender<'a> {
     context: &'a Context<'a>,
@@ -88,14 +92,22 @@ impl Sender<'_> {
         // Another replay may have committed since the plan. It is fenced now, so read again.
         let mut commits = self.read_progress(route).await?;
         let (mut starts, mut meanwhile) = (Vec::new(), MessageSet::default());
-        for (range, planned) in route.found.partitions.iter().zip(&dlq.partitions) {
-            let committed = commits.get(&range.partition).copied();
+        for range in &route.found.partitions {
+            let planned = dlq.partitions.iter().find(|it| it.partition == range.partition);
+            let (planned, stored) =
+                (planned.expect("the plan is made of these"), commits.get(&range.partition));
+            let (log, committed) = (planned.require_log()?, stored.map(|(offset, _)| *offset));
             let moved = committed.filter(|&it| self.plan.resumes && Some(it) != planned.committed);
             let from = range.from.max(moved.unwrap_or(0));
             meanwhile.read(dlq, range.partition, range.from..from).await?;
-            starts.push(from);
+            let singles =
+                Singles::of(committed, stored.map_or(&[], |(_, metadata)| metadata), &log);
+            starts.push((from, resume_offset(committed, &log), singles));
         }
-        for (range, from) in route.found.partitions.iter().zip(starts) {
+
+        let only = &self.plan.only;
+        for (range, (from, waiting_from, mut singles)) in route.found.partitions.iter().zip(starts)
+        {
             let mut scan = dlq.scan(range.partition, from..range.until)?;
             // It commits even with nothing to send, so that the offsets do not expire.
             let mut has_more = true;
@@ -103,42 +115,55 @@ impl Sender<'_> {
                 let (mut letters, mut bytes) = (Vec::new(), 0);
                 while has_more && letters.len() < MOST_LETTERS && bytes < MOST_BYTES {
                     let visit = |letter: DeadLetter<'_>, ownership: Ownership<'_>| {
-                        if let Ownership::Own { topic, partition } = ownership
-                            && self.sent.is_first(dlq, letter, &[&route.replayed, &meanwhile])
-                        {
+                        let Ownership::Own { topic, partition } = ownership else { return };
+                        let id = LetterId { partition: range.partition, offset: letter.0.offset };
+                        let is_due = match only.is_empty() {
+                            true if self.plan.resumes && singles.has(id.offset) => false,
+                            true => self.sent.is_first(dlq, letter, &[&route.replayed, &meanwhile]),
+                            false => only.contains(&id),
+                        };
+                        if is_due {
+                            only.contains(&id).then(|| singles.add(id.offset));
                             bytes += letter.0.bytes();
                             letters.push(letter.original(topic, partition));
                         }
                     };
                     has_more = scan.step(visit).await?;
                 }
-                let progress = entry(range.partition, scan.rest.start);
+                let passed = if only.is_empty() { scan.rest.start } else { waiting_from };
+                let Some(progress) = singles.progress(entry(range.partition, passed)) else {
+                    let cause = "too many letters were replayed by name to keep a record of them";
+                    return Err(OperationError::failed(
+                        cause,
+                        "replay all letters, without `--only`",
+                    ));
+                };
+                let stored = (progress.offset, progress.metadata.clone());
                 let mut written = self.write(&scope, letters.clone(), progress.clone()).await?;
                 if written.as_ref().is_err_and(SendError::may_fit_alone) {
                     scope = self.reconnect_for_large_records(route, scope, &commits).await?;
                     written = self.write(&scope, letters, progress).await?;
                 }
                 written.map_err(|error| self.failure(error))?;
-                commits.insert(range.partition, scan.rest.start);
+                commits.insert(range.partition, stored);
             }
         }
         Ok(())
     }
 
-    /// The committed offset of each partition that has one.
-    async fn read_progress(&self, route: &RouteReplay<'_>) -> Result<HashMap<i32, i64>> {
+    async fn read_progress(&self, route: &RouteReplay<'_>) -> Result<Progress> {
         let (dlq, partitions) = (&route.dlq, route.found.partitions.iter());
         let partitions = partitions.map(|it| Entry::new(dlq.topic.into(), it.partition, -1));
         let commits = dlq.progress.commits(partitions.collect());
         let commits = self.deadline.bound_step(UNREAD, commits).await?;
-        Ok(commits.values().map(|it| (it.partition, it.offset)).collect())
+        Ok(commits.values().map(|it| (it.partition, (it.offset, it.metadata.clone()))).collect())
     }
 
     async fn reconnect_for_large_records(
         &mut self,
         route: &RouteReplay<'_>,
         failed: Scope,
-        progress: &HashMap<i32, i64>,
+        progress: &Progress,
     ) -> Result<Scope> {
         drop(failed);
         let txn_producer = self.deadline.bound_step(UNSENT, self.connect(route, true)).await?;

@@ -76,6 +76,10 @@ impl Shown {
         }
     }
 
+    pub fn is_hex(&self) -> bool {
+        self.format == ShownAs::Hex
+    }
+
     pub(super) fn cut_at(mut self, limit: usize) -> Self {
         self.cut = self.text.len() > limit;
         self.text.truncate(self.text.floor_char_boundary(limit));
@@ -100,12 +104,18 @@ impl Decoder {
         })
     }
 
-    pub async fn show(&mut self, bytes: Option<&[u8]>, headers: &[u8], is_key: bool) -> Option<Shown> {
+    pub async fn show(
+        &mut self,
+        bytes: Option<&[u8]>,
+        headers: &[u8],
+        is_key: bool,
+    ) -> Option<Shown> {
         let bytes = bytes?;
         if let Some(text) = self.numbers[usize::from(is_key)].and_then(|kind| number(kind, bytes)) {
             return Some(Shown::new(ShownAs::BigEndian, text, bytes));
         }
-        let (Some(registry), Ok(frame)) = (&self.registry, Frame::of(bytes, headers, is_key)) else {
+        let (Some(registry), Ok(frame)) = (&self.registry, Frame::of(bytes, headers, is_key))
+        else {
             return Some(Shown::plain(bytes));
         };
         let id = frame.id;

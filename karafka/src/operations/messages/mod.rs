@@ -141,7 +141,8 @@ impl MessagesRequest {
             }
         }
         let unread = ranges.into_iter().filter(|(_, rest)| !rest.is_empty());
-        let unread = unread.map(|(partition, it)| Unread { partition, from: it.start, end: it.end });
+        let unread =
+            unread.map(|(partition, it)| Unread { partition, from: it.start, end: it.end });
         Ok(Messages { unread: unread.collect(), ..reading.found })
     }
 

@@ -23,7 +23,10 @@ pub(super) fn to_json(
 
 /// Fields with their default value are not on the wire, and are left out.
 fn fields(message: &DynamicMessage) -> Json {
-    message.fields().map(|(field, it)| (field.name().to_owned(), value(it, &field.kind()))).collect()
+    message
+        .fields()
+        .map(|(field, it)| (field.name().to_owned(), value(it, &field.kind())))
+        .collect()
 }
 
 fn value(it: &Value, kind: &Kind) -> Json {

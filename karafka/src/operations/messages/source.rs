@@ -19,14 +19,20 @@ pub struct Source<'a> {
 impl<'a> Source<'a> {
     /// Only the app's own topics are shown, whatever else its credentials may read.
     pub fn find(context: &'a Context<'a>, groups: &[String], topic: &str) -> Result<Self> {
-        let all = context.routes.select(&Selection { groups: groups.into(), topics: Vec::new() })?;
+        let all =
+            context.routes.select(&Selection { groups: groups.into(), topics: Vec::new() })?;
         let reader = all.iter().find(|it| it.owns(topic));
         if let Some(it) = reader.or(all.iter().find(|it| it.dead_letter_topic() == Some(topic))) {
             let may_be_framed = it.route.handler.framing().is_some();
-            return Ok(Self { subscription: it.subscription, route: Some(it.route), may_be_framed });
+            return Ok(Self {
+                subscription: it.subscription,
+                route: Some(it.route),
+                may_be_framed,
+            });
         }
         let written = |it: &SelectedRoute<'_>| {
-            let outputs = context.plan.all_outputs().filter(|(on, _)| **on == it.subscription.cluster);
+            let outputs =
+                context.plan.all_outputs().filter(|(on, _)| **on == it.subscription.cluster);
             let outputs = outputs.map(|(_, output)| output.topic.clone());
             Vec::from_iter(outputs.chain(it.route.topics()).chain([control_topic(it.group())]))
         };

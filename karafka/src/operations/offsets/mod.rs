@@ -1,4 +1,4 @@
-//! Moves the committed offsets of a stopped group.
+//! Moves the committed offsets of a stopped group, or orders a running one to move.
 
 mod partition;
 
@@ -7,10 +7,12 @@ use serde::Serialize;
 
 pub use self::partition::PartitionReset;
 use super::group_offsets::{GroupOffsets, PartitionOffsets, TopicOffsets};
+use super::orders::{Action, OrderPlan};
 use super::retry::until_online;
 use super::selection::SelectedRoute;
 use super::{Context, Deadline, OperationError, Position, Result, Selection};
 use crate::client::Entry;
+use crate::orders::{TopicReset, topic_id};
 
 const SCHEDULER: &str =
     "a scheduler's store records how far its inbox is read, so the group's offsets have no effect";
@@ -29,6 +31,11 @@ pub struct ResetPlan {
     pub position: String,
     pub partitions: Vec<PartitionReset>,
     pub left_out: Vec<LeftOutTopic>,
+    /// The group has members, so the owners of the partitions move them.
+    pub live: bool,
+    /// What they are told.
+    #[serde(skip)]
+    pub order: Option<OrderPlan>,
     /// What to commit, for each subscription group.
     #[serde(skip)]
     commits: Vec<(GroupOffsets, Vec<Entry>)>,
@@ -42,6 +49,9 @@ pub struct LeftOutTopic {
 
 impl ResetPlan {
     pub async fn apply(&self, deadline: Deadline) -> Result {
+        if let Some(order) = &self.order {
+            return order.apply(deadline).await.map(drop);
+        }
         let unfinished = "the new offsets are not acknowledged, though they may have been stored";
         for (group, offsets) in &self.commits {
             deadline.bound(unfinished, group.commit(offsets)).await?;
@@ -77,6 +87,8 @@ impl ResetRequest {
             position: self.to.to_string(),
             partitions: Vec::new(),
             left_out: schedulers.iter().map(left_out).collect(),
+            live: false,
+            order: None,
             commits: Vec::new(),
         };
         let planning = self.add_partitions(context, &selected, &mut reset);
@@ -89,7 +101,7 @@ impl ResetRequest {
         selected: &[SelectedRoute<'_>],
         reset: &mut ResetPlan,
     ) -> Result {
-        let mut logs = Vec::new();
+        let (mut logs, mut topics) = (Vec::new(), Vec::new());
         for routes in selected.chunk_by(SelectedRoute::shares_connection) {
             let group = GroupOffsets::open(context, routes[0].subscription, &reset.group)?;
             let mut partitions = Vec::new();
@@ -107,17 +119,27 @@ impl ResetRequest {
                 partitions.extend(topic.partitions);
             }
             partitions.retain(|it| self.moves(it));
+            if reset.commits.is_empty() {
+                reset.live = group.has_members().await?;
+                if reset.live && !context.takes_orders(routes[0].subscription) {
+                    return Err(group.has_members_error());
+                }
+            }
             let mut offsets = Vec::new();
             for (current, asked) in partitions.iter().zip(group.locate(self.to, &partitions).await?)
             {
                 let log = current.require_log()?;
-                let planned = PartitionReset::new(current, log.clone(), self.to, asked);
+                let planned = PartitionReset::new(current, log.clone(), self.to, asked, reset.live);
                 offsets.push(planned.commit());
                 reset.partitions.push(planned);
                 logs.push(log);
             }
-            if reset.commits.is_empty() {
-                group.check_stopped().await?;
+            for planned in offsets.chunk_by(|a, b| a.topic == b.topic).filter(|_| reset.live) {
+                let topic = planned[0].topic.to_string();
+                let topic_id =
+                    group.reader.describe(&topic).await?.as_ref().map(topic_id).unwrap_or_default();
+                let offsets = planned.iter().map(|it| (it.partition, it.offset)).collect();
+                topics.push(TopicReset { topic, topic_id, offsets });
             }
             reset.commits.push((group, offsets));
         }
@@ -128,6 +150,10 @@ impl ResetRequest {
                 format!("there is nothing to reset: the cluster has no topic {missing}"),
                 "give this command the settings that the app runs with",
             ));
+        }
+        if reset.live {
+            let action = Action::Reset { topics };
+            reset.order = Some(OrderPlan::new(context, selected[0].subscription, action)?);
         }
         self.to.check("to", &logs)
     }

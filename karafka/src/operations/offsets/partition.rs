@@ -31,12 +31,14 @@ pub struct PartitionReset {
 }
 
 impl PartitionReset {
-    /// `asked` is what `position` means in this partition, and may lie outside the log.
+    /// `asked` is what `position` means in this partition, and may lie outside the log. A live
+    /// reset is a seek, which keeps the checkpoint and no finished range.
     pub fn new(
         current: &PartitionOffsets,
         log: Range<i64>,
         position: Position,
         asked: i64,
+        is_live: bool,
     ) -> Self {
         let (from, to) = (current.committed.unwrap_or(log.start), asked.clamp(log.start, log.end));
         let stored = envelope::open(current.committed.unwrap_or(-1), &current.metadata);
@@ -46,7 +48,7 @@ impl PartitionReset {
         let finished_above = Vec::from_iter(within(finished, to..log.end));
         // After a move back or to `earliest`, every message from the new offset on runs again.
         let is_forward = to > from && position != Position::Earliest;
-        let kept = if is_forward { &finished_above[..] } else { &[] };
+        let kept = if is_forward && !is_live { &finished_above[..] } else { &[] };
         let metadata = envelope::seal(to, kept, b"", envelope::LIMIT);
         let kept_finished = count(envelope::open(to, &metadata).finished);
         let (lost_finished, jumped) =
@@ -59,7 +61,7 @@ impl PartitionReset {
             start: log.start,
             end: log.end,
             clamped: to != asked,
-            clears_checkpoint: !stored.value.is_empty(),
+            clears_checkpoint: !stored.value.is_empty() && !is_live,
             clears_finished: !stored.finished.is_empty() && kept_finished == 0,
             repeats: count(Some(to..from.min(log.end))) + lost_finished,
             skipped: count(Some(jumped.clone())) - count(within(finished, jumped)),

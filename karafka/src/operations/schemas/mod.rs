@@ -8,6 +8,8 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
+#[cfg(feature = "protobuf")]
+pub use self::fit::protobuf::{descriptors, own_messages};
 pub use self::subject::{SubjectPlan, SubjectState};
 use super::selection::select_named;
 use super::{Deadline, OperationError, Result};

@@ -2,13 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use super::changes::TopicPlan;
+use karafka_rules::Declaration;
+
+use super::changes::{TopicChange, TopicPlan, TopicRole};
 use super::desired::DesiredTopic;
 use super::difference::{self, ExistingTopic, SourceTopics};
-use crate::client::{AdminClient, ClientError, TopicSettings};
+use crate::client::{AdminClient, ClientError, Code, TopicSettings};
 use crate::operations::context::Context;
 use crate::operations::retry::retry;
 use crate::operations::{OperationError, Result};
+use crate::orders::{ControlTopic, declaration};
 use crate::sync::Detached;
 
 /// An admin client for each cluster that has a selected topic.
@@ -32,6 +35,10 @@ impl Admins {
     pub async fn compare(&self, desired: &[DesiredTopic]) -> Result<Vec<TopicPlan>> {
         let mut topics = Vec::new();
         for it in desired {
+            if it.is_control_topic {
+                topics.push(self.compare_control_topic(it).await?);
+                continue;
+            }
             let has_settings = it.declared.as_ref().is_some_and(|it| !it.config.is_empty());
             let found = self.find(&it.cluster, &it.topic, has_settings).await?;
             let mut sources = SourceTopics::default();
@@ -50,6 +57,26 @@ impl Admins {
             topics.push(difference::between(it, found.as_ref(), &sources));
         }
         Ok(topics)
+    }
+
+    /// An app runs without its control topic, so lacking the right to it is no error. One that
+    /// exists is never changed, since it may be someone else's topic.
+    async fn compare_control_topic(&self, desired: &DesiredTopic) -> Result<TopicPlan> {
+        let (cluster, topic) = (desired.cluster.clone(), desired.topic.clone());
+        let (exists, changes, impossible, warnings) = Default::default();
+        let state = TopicRole::Control;
+        let mut plan = TopicPlan { cluster, topic, exists, state, changes, impossible, warnings };
+        let described = self.of(&plan.cluster).describe_topic(&plan.topic).await;
+        if described.is_err_and(|error| error.code == Code::TOPIC_AUTHORIZATION_FAILED) {
+            plan.warnings.push("this app may not use it, so the group takes no orders".into());
+        } else if let Some(found) = self.find(&plan.cluster, &plan.topic, false).await? {
+            plan.exists = true;
+            plan.warnings.extend(ControlTopic::misfit(&found.settings));
+        } else {
+            let Declaration { partitions, replication, config } = declaration();
+            plan.changes.push(TopicChange::Create { partitions, replication, config });
+        }
+        Ok(plan)
     }
 
     /// Unless `needs_settings`, denied settings count as empty: many apps lack `DescribeConfigs`.

@@ -22,6 +22,7 @@ pub enum TopicRole {
     Declared,
     DeadLetters,
     Undeclared,
+    Control,
 }
 
 #[derive(Serialize)]

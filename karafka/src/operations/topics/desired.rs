@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use karafka_rules::{Declaration, RouteKind};
 
+use crate::orders::control_topic;
 use crate::plan::Plan;
 
 #[derive(Default)]
@@ -16,6 +17,7 @@ pub struct DesiredTopic {
     pub is_inbox: bool,
     /// Whether it is a scheduler's store, states or invalid topic.
     pub is_scheduler_owned: bool,
+    pub is_control_topic: bool,
 }
 
 pub struct DeadLetterSource {
@@ -26,7 +28,8 @@ pub struct DeadLetterSource {
 
 type ClusterAndTopic = (Option<String>, String);
 
-/// The routes' topics, their outputs and their dead-letter topics, each once for its cluster.
+/// The routes' topics, outputs and dead-letter topics and the groups' control topics, each once for
+/// its cluster.
 pub fn all(plan: &Plan) -> Vec<DesiredTopic> {
     fn entry(
         all: &mut BTreeMap<ClusterAndTopic, DesiredTopic>,
@@ -60,6 +63,9 @@ pub fn all(plan: &Plan) -> Vec<DesiredTopic> {
                 all.entry((cluster.clone(), topic)).and_modify(|it| it.is_scheduler_owned = true);
             }
         }
+    }
+    for (cluster, group) in plan.controlled_groups() {
+        entry(&mut all, (cluster, control_topic(&group))).is_control_topic = true;
     }
     all.into_values().collect()
 }

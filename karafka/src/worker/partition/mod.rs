@@ -15,7 +15,7 @@ use super::assignment_guard::AssignmentGuard;
 use super::meter::Meter;
 use super::{Membership, Route, Services};
 use crate::consumer::SharedValues;
-use crate::event::{Closed, PartitionId};
+use crate::event::{Closed, Event, PartitionId};
 use crate::machine::{
     self, Action, Answer, Commit, Coordinator, Ending, Job, ListenerRequests, PartitionState,
     Reservation, Worker,
@@ -103,7 +103,12 @@ impl Partition {
                 Action::Cancel(worker) => {
                     tasks.remove(&worker).into_iter().for_each(|it| it.abort.abort())
                 }
-                Action::Report(event) => self.services.reporter.report(event),
+                Action::Report(event) => {
+                    if let Event::Failed { failure, .. } = &event {
+                        self.meter.failed(failure);
+                    }
+                    self.services.reporter.report(event);
+                }
                 Action::Fetch(_) | Action::Locate(..) => {}
             }
         }

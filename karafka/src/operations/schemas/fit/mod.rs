@@ -8,7 +8,7 @@
 mod avro;
 mod json;
 #[cfg(feature = "protobuf")]
-mod protobuf;
+pub(super) mod protobuf;
 
 use std::collections::HashMap;
 use std::sync::Arc;

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use prost::Message;
 use prost::encoding::{WireType, encode_key};
 use protox::file::{ChainFileResolver, File, FileResolver, GoogleFileResolver};
-use protox::prost_reflect::{DynamicMessage, FieldDescriptor, Kind, MessageDescriptor, Value};
+use protox::prost_reflect::{
+    DescriptorPool, DynamicMessage, FieldDescriptor, Kind, MessageDescriptor, Value,
+};
 
 use super::{Attempt, DEEPEST, Finding};
 use crate::contract::{PartSpec, Sample};
@@ -73,17 +75,26 @@ pub(super) fn check(
     Ok(findings)
 }
 
-/// The one that the contract's schema names, or else the Rust type, or else the file's first.
-fn message(part: &PartSpec, writer: &ParsedSchema) -> Result<MessageDescriptor, String> {
+pub fn descriptors(source: &SchemaSource) -> Result<DescriptorPool, String> {
     let mut files = ChainFileResolver::new();
-    files.add(writer.source.clone());
+    files.add(source.clone());
     files.add(GoogleFileResolver::new());
     let mut compiler = protox::Compiler::with_file_resolver(files);
     compiler.open_file(OWN_NAME).map_err(|error| format!("{error:?}"))?;
-    let pool = compiler.descriptor_pool();
+    Ok(compiler.descriptor_pool())
+}
+
+/// Those of the schema itself, without those of its references.
+pub fn own_messages(pool: &DescriptorPool) -> impl Iterator<Item = MessageDescriptor> {
+    pool.all_messages().filter(|it| it.parent_file().name() == OWN_NAME)
+}
+
+/// The one that the contract's schema names, or else the Rust type, or else the file's first.
+fn message(part: &PartSpec, writer: &ParsedSchema) -> Result<MessageDescriptor, String> {
+    let pool = descriptors(&writer.source)?;
     let wanted = part.schema.map_or(part.type_name.trim_end_matches('>'), |schema| schema.name);
     let wanted = wanted.rsplit(['.', ':', '<']).next().unwrap_or(wanted);
-    let own = || pool.all_messages().filter(|it| it.parent_file().name() == OWN_NAME);
+    let own = || own_messages(&pool);
     own().find(|it| it.name() == wanted).or_else(|| own().next()).ok_or("it has no messages".into())
 }
 

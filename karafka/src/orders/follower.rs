@@ -1,0 +1,263 @@
+//! Follows a group's control topic for one process.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::watch;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::format::{Answer, Entry, PartitionResult, StatusRequest};
+use super::held::{HeldPartitions, Stops};
+use super::ledger::{Ledger, Recorded};
+use super::report::Report;
+use super::sender::REQUEST_HEADER;
+use super::topic::{ControlTopic, Result, Tail, host, is_lasting, unsent};
+use crate::client::{ClientError, Code};
+use crate::event::log_line;
+use crate::record::Record;
+use crate::text::Escaped;
+use crate::time::{Throttle, wall_millis};
+use crate::worker::Route;
+
+/// How often it looks for a topic that does not exist.
+const LOOK_INTERVAL: Duration = Duration::from_secs(3);
+/// Brokers log each request that they deny.
+const DENIED_INTERVAL: Duration = Duration::from_secs(30);
+/// How long a new partition waits for a control topic that cannot be read.
+const PATIENCE: Duration = Duration::from_secs(10);
+const RETRY_WAIT: Duration = Duration::from_millis(250);
+/// Requests that come faster share a report.
+const REPORT_INTERVAL: Duration = Duration::from_millis(200);
+/// In milliseconds. Nobody waits for the answer to an older request that is found at the start.
+const REQUEST_LIFE: i64 = 60_000;
+/// So many results fit in one record.
+const RESULTS_AT_ONCE: usize = 500;
+
+pub(crate) struct Follower {
+    topic: ControlTopic,
+    routes: Vec<Arc<Route>>,
+    pub(super) held: Arc<HeldPartitions>,
+    pub(super) process: String,
+    host: String,
+    pub(super) view: watch::Sender<View>,
+    /// The latest, with its offset.
+    status_request: watch::Sender<Option<(i64, StatusRequest)>>,
+}
+
+/// The orders that may need work, as of the last time that all of the topic had been read.
+#[derive(Default)]
+pub(super) struct View {
+    position: i64,
+    pub active: Vec<Arc<Recorded>>,
+}
+
+impl Follower {
+    /// From now on, new partitions wait for [`run`](Self::run).
+    pub fn new(
+        topic: ControlTopic,
+        routes: Vec<Arc<Route>>,
+        held: Arc<HeldPartitions>,
+        process: &str,
+    ) -> Arc<Self> {
+        held.make_new_ones_wait(true);
+        let (view, status_request) = Default::default();
+        Arc::new(Self {
+            topic,
+            routes,
+            held,
+            process: process.into(),
+            host: host(),
+            view,
+            status_request,
+        })
+    }
+
+    pub fn topic(&self) -> &ControlTopic {
+        &self.topic
+    }
+
+    pub fn held(&self) -> &HeldPartitions {
+        &self.held
+    }
+
+    pub(super) fn route(&self, topic: &str) -> Option<&Arc<Route>> {
+        Route::of(&self.routes, topic)
+    }
+
+    /// It never returns. `report` describes the group's partitions and problems.
+    pub async fn run(&self, report: impl Fn() -> Report) {
+        tokio::join!(
+            self.read(),
+            self.confirm_orders(),
+            self.move_partitions(),
+            self.report(report)
+        );
+    }
+
+    async fn read(&self) {
+        let (mut tail, mut warnings) = (None, Throttle::default());
+        loop {
+            let seen = self.held.assignments();
+            let wait = match self.catch_up(&mut tail).await {
+                Ok(Some(open)) => {
+                    self.held.make_new_ones_wait(true);
+                    if self.follow(open, seen).await.is_ok() {
+                        continue;
+                    }
+                    tail = None;
+                    RETRY_WAIT
+                }
+                Ok(None) => {
+                    self.held.make_new_ones_wait(false);
+                    self.publish(&Ledger::default(), seen);
+                    LOOK_INTERVAL
+                }
+                Err(error) => {
+                    // Where all is denied that is not allowed, so is a topic that nobody wants.
+                    let exists = self.view.borrow().position > 0 || tail.is_some();
+                    if exists && warnings.admits((), crate::time::now()) {
+                        let (topic, cause) = (self.topic.name(), error.with_fix());
+                        log_line!(
+                            warn,
+                            topic = topic,
+                            "cannot read new orders: {}",
+                            Escaped(&cause)
+                        );
+                    }
+                    if is_lasting(&error) {
+                        self.held.make_new_ones_wait(false);
+                    }
+                    self.held.end_pauses(wall_millis());
+                    self.held.update(None, seen);
+                    if is_lasting(&error) { DENIED_INTERVAL } else { LOOK_INTERVAL }
+                }
+            };
+            _ = timeout(wait, self.is_needed()).await;
+        }
+    }
+
+    async fn is_needed(&self) {
+        tokio::select! {
+            () = self.held.added.notified() => {}
+            () = self.topic.written.notified() => {}
+        }
+    }
+
+    /// `None` if the topic does not exist. A reading that is only slow keeps what it has read.
+    async fn catch_up<'a>(&self, tail: &'a mut Option<Tail>) -> Result<Option<&'a mut Tail>> {
+        let mut last = ClientError::new(Code::TIMED_OUT, "the brokers do not answer");
+        let attempts = async {
+            loop {
+                let attempt = async {
+                    if tail.is_none() && self.topic.find().await?.is_some() {
+                        *tail = Some(self.topic.tail()?);
+                    }
+                    let Some(tail) = tail.as_mut() else { return Ok(()) };
+                    tail.catch_up(&self.topic).await
+                };
+                let Err(error) = attempt.await else { return Ok(()) };
+                *tail = None;
+                if is_lasting(&error) {
+                    return Err(error);
+                }
+                last = error;
+                sleep(RETRY_WAIT).await;
+            }
+        };
+        let result = timeout(PATIENCE, attempts).await;
+        result.unwrap_or(Err(last)).map(|()| tail.as_mut())
+    }
+
+    /// Passes on what is written, until it has to make sure again that it has read everything.
+    async fn follow(&self, tail: &mut Tail, seen: u64) -> Result {
+        let mut published = None;
+        let mut next_end = None;
+        loop {
+            let ledger = &tail.ledger;
+            if published != Some(ledger.changes()) {
+                (next_end, published) = (self.publish(ledger, seen), Some(ledger.changes()));
+            }
+            let request = ledger.status_request();
+            self.status_request
+                .send_if_modified(|last| std::mem::replace(last, request) != request);
+            let pause_ends = async {
+                let Some(end) = next_end else { return std::future::pending().await };
+                // The wall clock may jump, or stand still while the machine sleeps.
+                let longest = if crate::time::is_simulated() { i64::MAX } else { 60_000 };
+                sleep(Duration::from_millis((end - wall_millis()).clamp(1, longest) as u64)).await;
+            };
+            tokio::select! {
+                read = tail.follow() => read?,
+                () = pause_ends => published = None,
+                () = self.is_needed() => return Ok(()),
+            }
+        }
+    }
+
+    /// Returns when the next pause ends.
+    fn publish(&self, ledger: &Ledger, seen: u64) -> Option<i64> {
+        let now = wall_millis();
+        let active = ledger.orders().filter(|it| it.is_active(now));
+        let active = Vec::from_iter(active.cloned().map(Arc::new));
+        let begun = active.iter().flat_map(|it| it.begun().cloned()).collect();
+        let pauses = ledger.pauses(now);
+        let next_end = pauses.next_end();
+        // Partitions stop first, so that whoever sees an order in the view finds them stopped.
+        self.held.update(Some(Stops { pauses, begun }), seen);
+        self.view.send_replace(View { position: ledger.position(), active });
+        next_end
+    }
+
+    /// Writes an answer, and waits until it is in the view, behind all that was written before.
+    pub(super) async fn answer(&self, order: &str, results: &[PartitionResult]) -> Result {
+        let answering = async {
+            let mut offset = 0;
+            let parts =
+                results.chunks(RESULTS_AT_ONCE).chain(results.is_empty().then_some(&[][..]));
+            for part in Vec::from_iter(parts) {
+                let (order, process, host) =
+                    (order.into(), self.process.clone(), self.host.clone());
+                let answer = Answer { order, process, host, results: part.into() };
+                offset = self.topic.write(&Entry::Answer(answer)).await?;
+            }
+            _ = self.view.subscribe().wait_for(|view| view.position > offset).await;
+            Ok(())
+        };
+        timeout(PATIENCE, answering).await.unwrap_or_else(|_| Err(Code::TIMED_OUT.into()))
+    }
+
+    async fn report(&self, make: impl Fn() -> Report) {
+        let (mut requests, mut warnings) = (self.status_request.subscribe(), Throttle::default());
+        let mut is_first = true;
+        requests.mark_changed();
+        while requests.changed().await.is_ok() {
+            let Some((offset, request)) = *requests.borrow_and_update() else { continue };
+            if std::mem::take(&mut is_first) && request.at < wall_millis() - REQUEST_LIFE {
+                continue;
+            }
+            let began = Instant::now();
+            let report = Report {
+                process: self.process.clone(),
+                host: self.host.clone(),
+                pid: std::process::id(),
+                release: env!("CARGO_PKG_VERSION").into(),
+                at: wall_millis(),
+                ..make()
+            };
+            let record = Record::new(self.topic.name()).partition(request.reply_to).key("report");
+            let record = record.header(REQUEST_HEADER, offset.to_string()).payload(report.encode());
+            // No timeout, so that reports do not pile up in the producer during an outage.
+            if let Err(error) = self.topic.producer.send(record).await {
+                self.warn(&mut warnings, &unsent(error));
+            }
+            tokio::time::sleep_until(began + REPORT_INTERVAL).await;
+        }
+    }
+
+    pub(super) fn warn(&self, warnings: &mut Throttle<()>, error: &ClientError) {
+        if warnings.admits((), crate::time::now()) {
+            let cause = error.with_fix();
+            log_line!(warn, topic = self.topic.name(), "cannot answer: {}", Escaped(&cause));
+        }
+    }
+}
