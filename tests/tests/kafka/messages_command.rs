@@ -1,6 +1,6 @@
 //! The `messages` command, through an app's binary.
 
-use karafka::{Config, Contract, Producer};
+use karafka::{Config, Producer};
 use karafka_tests::{Broker, RawRecord, Registry, block_on};
 use serde_json::json;
 
@@ -78,9 +78,9 @@ fn it_decodes_by_the_writers_schema() {
     let producer = Producer::new(&config.schema_registry_option("auto_register", "true")).unwrap();
     let (order, parcel, refund) = (contracts::order(), contracts::parcel(), contracts::refund());
     block_on(async {
-        producer.send(Orders::record(&order.0, &order.1).unwrap()).await.unwrap();
-        producer.send(Parcels::record(&parcel.0, &parcel.1).unwrap()).await.unwrap();
-        producer.send(Refunds::record(&refund.0, &refund.1).unwrap()).await.unwrap();
+        producer.send(Orders::record(&order.1).key(&order.0)).await.unwrap();
+        producer.send(Parcels::record(&parcel.1).key(&parcel.0)).await.unwrap();
+        producer.send(Refunds::record(&refund.1).key(&refund.0)).await.unwrap();
     });
 
     let shown = |topic, search| {

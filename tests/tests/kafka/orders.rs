@@ -387,7 +387,7 @@ fn a_handle_ends_a_backoff_and_skips_into_the_dead_letter_topic() {
     let (scene, letters) = (Scene::new(1), Broker::shared().topic(1));
     let (group, topic, hour) = (scene.group.id(), scene.topic.name(), Duration::from_secs(3600));
     let options = |it: RouteOptions| {
-        it.retry_backoff(hour).retry_max_backoff(hour).dead_letter_queue_topic(letters.name())
+        it.retry_backoff(hour).retry_max_backoff(hour).dead_letter_queue(letters.name())
     };
     let app = scene.app().route(options).batches_of(1);
     let member =
