@@ -10,7 +10,6 @@ use super::clusters::PerCluster;
 use super::scaling::{Multiplex, pace};
 use crate::client::{Cluster, ConsumerClient};
 use crate::cluster::SharedHealth;
-use crate::config::ClusterPlan;
 use crate::event::ListenerId;
 use crate::kafka::{
     KafkaConnector, KafkaStorage, LatestRoute, MemberSetup, Subscribed, assign_ids,
@@ -47,12 +46,13 @@ pub(super) struct GroupListeners<'a> {
 
 impl GroupListeners<'_> {
     /// Call it before a listener starts.
-    pub fn follower(&self, cluster: &ClusterPlan) -> Result<Arc<Follower>, StartError> {
-        let ClusterContext { producer, process, .. } = self.context;
+    pub fn follower(&self) -> Arc<Follower> {
+        let ClusterContext { cluster, producer, process, .. } = self.context;
         let consumer = self.multiplexes[0].properties.clone();
-        let topic = ControlTopic::on_kafka(&self.key.1, consumer, producer.clone(), cluster)?;
+        let topic =
+            ControlTopic::on_kafka(&self.key.1, consumer, producer.clone(), cluster.is_embedded);
         let routes = lock(&self.shared.routes).clone();
-        Ok(Follower::new(topic, routes, self.shared.held.clone(), process))
+        Follower::new(topic, routes, self.shared.held.clone(), process)
     }
 }
 

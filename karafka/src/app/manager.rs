@@ -53,8 +53,7 @@ pub(super) fn start(plan: Plan, handlers: Vec<EventHandler>) -> Result<AppHandle
     let controlled = plan.controlled_groups();
     let groups = listeners::build(plan.subscriptions, &contexts)?;
     let followers = groups.iter().filter(|group| controlled.contains(&group.key));
-    let followers = followers.map(|group| group.follower(&plan.clusters[&group.key.0]));
-    let followers = followers.collect::<Result<Vec<_>, _>>()?;
+    let followers = Vec::from_iter(followers.map(GroupListeners::follower));
     let mut producers: PerCluster<_> =
         links.iter().map(|(name, link)| (name.clone(), link.producer.clone())).collect();
     producers.entry(None).or_insert_with(Producer::without_cluster);

@@ -65,7 +65,7 @@ impl<'a> Context<'a> {
         }
         let (cluster, plan) = self.cluster(cluster)?;
         let consumer = self.consumer(&cluster, group, properties)?;
-        Ok(ControlTopic::on_kafka(group, consumer, cluster.producer(&plan.producer), plan)?)
+        Ok(ControlTopic::on_kafka(group, consumer, cluster.producer(&plan.producer), false))
     }
 
     /// Connects with the cluster's own properties, without those of any group.

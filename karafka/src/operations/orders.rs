@@ -121,8 +121,15 @@ async fn message(
         cut_at: 1000,
         ..MessagesRequest::new(topic, Position::Offset(offset))
     };
-    let found = request.read(context, deadline).await?.messages.pop();
-    found.filter(|message| message.offset == offset).ok_or_else(|| {
+    let mut found = request.read(context, deadline).await?;
+    if found.messages.is_empty() && found.stopped_by.is_some() {
+        let cause = format!("the message of {topic}/{partition} at {offset} is not read in time");
+        return Err(OperationError::failed(
+            cause,
+            "check that the partition's leader can be reached",
+        ));
+    }
+    found.messages.pop().filter(|message| message.offset == offset).ok_or_else(|| {
         let cause = format!("--offset: {topic}/{partition} has no message at {offset}");
         OperationError::invalid(cause, "`status` shows the offset of a message that keeps failing")
     })

@@ -13,9 +13,7 @@ use super::format::Entry;
 use super::ledger::Ledger;
 use crate::client::{ClientError, Code, GroupMember, TopicSettings, TopicShape};
 use crate::cluster::{Reader, Storage};
-use crate::config::{Brokers, ClusterPlan};
 use crate::kafka::KafkaStorage;
-use crate::outcome::StartError;
 use crate::producer::{Producer, SendError};
 use crate::properties::Properties;
 use crate::record::Record;
@@ -79,13 +77,13 @@ impl ControlTopic {
         group: &str,
         mut consumer: Properties,
         mut producer: Properties,
-        cluster: &ClusterPlan,
-    ) -> std::result::Result<Self, StartError> {
+        is_embedded: bool,
+    ) -> Self {
         consumer.remove("fetch.min.bytes");
         producer.insert("request.required.acks".into(), "-1".into());
         producer.insert("queue.buffering.max.ms".into(), "1".into());
-        let storage = KafkaStorage::new(consumer, matches!(cluster.brokers, Brokers::Embedded));
-        Ok(Self::new(group, Arc::new(storage), Producer::on_first_use(producer, cluster)?))
+        let storage = Arc::new(KafkaStorage::new(consumer, is_embedded));
+        Self::new(group, storage, Producer::without_contracts(producer, is_embedded))
     }
 
     pub fn group(&self) -> &str {

@@ -124,6 +124,11 @@ impl Producer {
         Ok(Self::through(Arc::new(sink)).knowing(&contracts))
     }
 
+    /// For the runtime's own records, which are of no contract.
+    pub(crate) fn without_contracts(properties: Properties, is_embedded: bool) -> Self {
+        Self::through(Arc::new(KafkaSink::new(properties, is_embedded)))
+    }
+
     /// Stands for the default cluster of an app that has none, and refuses every record.
     pub(crate) fn without_cluster() -> Self {
         Self::through(Arc::new(NoCluster))

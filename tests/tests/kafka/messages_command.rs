@@ -90,7 +90,7 @@ fn it_decodes_by_the_writers_schema() {
         [&message["payload"]["format"], &message["key"]["text"], &message["payload"]["text"]]
             .map(|it| it.as_str().unwrap_or_else(|| panic!("{found}")).to_owned())
     };
-    let [format, key, payload] = shown("orders", "1250");
+    let [format, key, payload] = shown("orders", "ada");
     assert_eq!([format, key], ["avro", r#"{"name":"ada lovelace"}"#]);
     assert!(payload.contains(r#""total":{"cents":1250,"currency":"PLN"}"#), "{payload}");
     let parcel = ["protobuf", r#"{"code":"PL-0001"}"#, r#"{"grams":900,"postage":{"cents":499}}"#];

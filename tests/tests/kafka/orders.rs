@@ -103,7 +103,7 @@ fn handled(members: &[Process], partition: i32, partitions: i32) -> Vec<i64> {
 fn see_and_skip_a_poison_message(fleet: &Fleet) -> [Process; 3] {
     let Scene { topic, group, .. } = &fleet.scene;
     topic.produce_to_each(5);
-    topic.write([RawRecord { key: Some("k1".into()), ..RawRecord::new(1, "poison\u{1b}[2J") }]);
+    topic.write([RawRecord { key: Some("k1".into()), ..RawRecord::new(1, "poison\u{202e}") }]);
     topic.produce_to_each(20);
     let members = fleet.three();
 
@@ -120,14 +120,14 @@ fn see_and_skip_a_poison_message(fleet: &Fleet) -> [Process; 3] {
     assert_eq!((status["processes"].as_array().unwrap().len(), &status["silent"]), (3, &json!([])));
     fleet.run("status", 0, &format!("{}/1 fails at 5: ", topic.name()));
 
-    fleet.run("skip --partition 1 --offset 5", 0, r"poison\u{1b}[2J");
+    fleet.run("skip --partition 1 --offset 5", 0, r"poison\u{202e}");
     assert_eq!(fleet.status()["orders"], json!([]));
     let skipped = fleet.json("skip --partition 1 --offset 5 --yes")["result"].take();
     assert_eq!(skipped["outcome"], "done");
     group.wait_for_no_lag(topic);
 
     let [kept] = &fleet.kept()[..] else { panic!("{:?}", fleet.kept()) };
-    assert_eq!(kept.payload.as_deref(), Some("poison\u{1b}[2J".as_bytes()));
+    assert_eq!(kept.payload.as_deref(), Some("poison\u{202e}".as_bytes()));
     assert!(kept.headers.contains(&("karafka-source-key".into(), Some("k1".into()))));
     fleet.run("skip --partition 1 --offset 5 --yes", 1, "finished already");
     assert_eq!(column(&fleet.status()["orders"], "/outcome"), json!(["refused", "done"]));

@@ -3,17 +3,20 @@
 use std::collections::HashMap;
 use std::fmt::Write;
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::Serialize;
 use serde::de::IgnoredAny;
 
 use super::source::Source;
-use crate::operations::{Context, Result};
+use crate::operations::Context;
 use crate::schema::frame::{Frame, SchemaId};
 use crate::schema::{ParsedSchema, Registry, SchemaKind};
 
 /// Each costs requests to the registry, and any bytes can look like an id.
 const MOST_SCHEMAS: usize = 100;
+/// A message is shown undecoded rather than not at all.
+const PATIENCE: Duration = Duration::from_secs(5);
 
 /// A key, a payload or a header's value.
 #[derive(Debug, PartialEq, Serialize)]
@@ -46,10 +49,10 @@ pub enum ShownAs {
 }
 
 pub struct Decoder {
-    registry: Option<Arc<Registry>>,
+    registry: Option<Result<Arc<Registry>, String>>,
     /// The type of the payload and of the key, if its format is `BigEndian`.
     numbers: [Option<&'static str>; 2],
-    schemas: HashMap<SchemaId, std::result::Result<Writer, String>>,
+    schemas: HashMap<SchemaId, Result<Writer, String>>,
 }
 
 /// The schema that a message was written with.
@@ -95,13 +98,16 @@ pub(super) fn hex(bytes: &[u8]) -> String {
 }
 
 impl Decoder {
-    pub fn new(context: &Context<'_>, source: &Source<'_>) -> Result<Self> {
-        let registry = context.producer(source.subscription)?.contracts().registry.clone();
-        Ok(Self {
-            registry: registry.filter(|_| source.may_be_framed),
+    pub fn new(context: &Context<'_>, source: &Source<'_>) -> Self {
+        let plan = &context.plan.clusters[&source.subscription.cluster].registry;
+        Self {
+            registry: source
+                .may_be_framed
+                .then(|| crate::registry::connect(plan).transpose())
+                .flatten(),
             numbers: source.route.map_or([None; 2], |route| route.handler.big_endian_types()),
             schemas: HashMap::new(),
-        })
+        }
     }
 
     pub async fn show(
@@ -136,8 +142,10 @@ impl Decoder {
 }
 
 impl Writer {
-    async fn fetch(registry: &Registry, id: SchemaId) -> std::result::Result<Self, String> {
-        let source = registry.whole_source(id).await.map_err(|error| error.to_string())?;
+    async fn fetch(registry: &Result<Arc<Registry>, String>, id: SchemaId) -> Result<Self, String> {
+        let source = tokio::time::timeout(PATIENCE, registry.as_ref()?.whole_source(id)).await;
+        let source = source.map_err(|_| "the schema registry does not answer")?;
+        let source = source.map_err(|error| error.to_string())?;
         Ok(Self {
             #[cfg(feature = "protobuf")]
             descriptors: (source.kind == Some(SchemaKind::Protobuf))
@@ -147,7 +155,7 @@ impl Writer {
         })
     }
 
-    fn decode(&self, frame: Frame<'_>) -> std::result::Result<(ShownAs, String), String> {
+    fn decode(&self, frame: Frame<'_>) -> Result<(ShownAs, String), String> {
         #[cfg(feature = "avro")]
         if let Some(schema) = &self.schema.avro {
             return Ok((ShownAs::Avro, super::avro::to_json(schema, frame.body)?));

@@ -129,7 +129,7 @@ impl MessagesRequest {
         let (messages, read_records, read_bytes, stopped_by, unread) = Default::default();
         let topic = self.topic.clone();
         let found = Messages { topic, messages, read_records, read_bytes, stopped_by, unread };
-        let decoder = Decoder::new(context, &source)?;
+        let decoder = Decoder::new(context, &source);
         let mut reading = Reading { request: self, group: &group, decoder, found };
 
         let until = Instant::now() + LONGEST_READ.min(deadline.left());
