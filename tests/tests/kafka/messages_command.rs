@@ -87,10 +87,12 @@ fn it_decodes_by_the_writers_schema() {
         let found =
             operator.json(&["messages", "--topic", &operator.name(topic), "--search", search]);
         let message = &found["messages"][0];
+        assert!(message["payload"]["schema_id"].is_string(), "{found}");
+        assert!(message["payload"]["problem"].is_null(), "{found}");
         [&message["payload"]["format"], &message["key"]["text"], &message["payload"]["text"]]
             .map(|it| it.as_str().unwrap_or_else(|| panic!("{found}")).to_owned())
     };
-    let [format, key, payload] = shown("orders", "ada");
+    let [format, key, payload] = shown("orders", "lovelace");
     assert_eq!([format, key], ["avro", r#"{"name":"ada lovelace"}"#]);
     assert!(payload.contains(r#""total":{"cents":1250,"currency":"PLN"}"#), "{payload}");
     let parcel = ["protobuf", r#"{"code":"PL-0001"}"#, r#"{"grams":900,"postage":{"cents":499}}"#];
