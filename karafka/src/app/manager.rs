@@ -59,7 +59,10 @@ pub(super) fn start(plan: Plan, handlers: Vec<EventHandler>) -> Result<AppHandle
     for (it, route) in plan.routes() {
         route.tables.iter().for_each(|(_, table)| tables.start(&it.cluster, &it.group, table));
     }
+    let controlled = plan.controlled_groups();
     let groups = listeners::build(plan.subscriptions, &contexts)?;
+    let followers = groups.iter().filter(|group| controlled.contains(&group.key));
+    let followers = Vec::from_iter(followers.map(GroupListeners::follower));
     let mut producers: PerCluster<_> =
         links.iter().map(|(name, link)| (name.clone(), link.producer.clone())).collect();
     producers.entry(None).or_insert_with(Producer::without_cluster);
@@ -69,6 +72,7 @@ pub(super) fn start(plan: Plan, handlers: Vec<EventHandler>) -> Result<AppHandle
     let monitor = Monitor::new(&control, &budget, registries, &tables);
     let server = monitor.serve()?;
 
+    let following = super::followers::start(followers.clone(), monitor.clone())?;
     let (finished, result) = watch::channel(None);
     let handle = AppHandle {
         control: control.clone(),
@@ -76,6 +80,7 @@ pub(super) fn start(plan: Plan, handlers: Vec<EventHandler>) -> Result<AppHandle
         producers,
         monitor,
         tables: tables.clone(),
+        followers: followers.iter().map(Arc::downgrade).collect(),
         http_address: server.as_ref().map(|server| server.address),
         result,
         #[cfg(feature = "fault-injection")]
@@ -90,7 +95,7 @@ pub(super) fn start(plan: Plan, handlers: Vec<EventHandler>) -> Result<AppHandle
     spawn("karafka-manager", move || {
         let result = see_stop_through(&control, &links, &reporter, &listeners);
         tables.stop();
-        drop((links, reporter, listeners, server));
+        drop((following, links, reporter, listeners, server));
         finished.send_replace(Some(result));
         sentinel.abort();
     })?;
@@ -139,11 +144,11 @@ fn start_group(
     })
 }
 
-fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<(), StartError> {
+pub(super) fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<(), StartError> {
     std::thread::Builder::new().name(name.into()).spawn(work).map(drop).map_err(no_thread)
 }
 
-fn no_thread(error: std::io::Error) -> StartError {
+pub(super) fn no_thread(error: std::io::Error) -> StartError {
     StartError::failed(ClientError::new(Code::FAILED, error.to_string()).with_fix())
 }
 

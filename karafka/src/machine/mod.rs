@@ -20,7 +20,7 @@ pub(crate) mod timetable;
 
 pub(crate) use backoff::Backoff;
 pub(crate) use budget::{Budget, IndexReservation, Reservation, SchedulerReservation};
-pub(crate) use coordinator::{Coordinator, PartitionStats};
+pub(crate) use coordinator::{Coordinator, MessageState, PartitionStats};
 pub(crate) use key::KeyId;
 pub(crate) use partition::{Answer, ListenerRequests, Move, Partition, PartitionState};
 pub(crate) use protocol::{

@@ -6,6 +6,7 @@ mod health;
 mod http;
 mod metric;
 mod metrics;
+mod report;
 mod tables;
 
 use std::collections::BTreeMap;

@@ -3,7 +3,7 @@
 mod contracts;
 mod tasks;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use karafka_rules::{Effective, Multiplexing, Pattern};
@@ -17,6 +17,7 @@ use crate::config::{ClusterPlan, Config, ConfigError, Limits, Resolved};
 use crate::contract::Spec;
 use crate::event::Reporter;
 use crate::lookup::SharedTable;
+use crate::orders::control_topic;
 use crate::producer::Outputs;
 use crate::properties::Properties;
 use crate::routing::Table;
@@ -97,11 +98,10 @@ impl Config {
             .collect();
         let mut problems = tasks::name_topics(&mut subscriptions);
         let mut written = BTreeMap::<_, Vec<_>>::new();
-        for Subscription { cluster, routes, .. } in &subscriptions {
-            written
-                .entry(cluster.clone())
-                .or_default()
-                .extend(routes.iter().flat_map(Route::written_topics));
+        for Subscription { cluster, group, routes, .. } in &subscriptions {
+            written.entry(cluster.clone()).or_default().extend(
+                routes.iter().flat_map(Route::written_topics).chain([control_topic(group)]),
+            );
         }
         for Subscription { cluster, routes, .. } in &mut subscriptions {
             for route in routes.iter_mut().filter(|route| route.options.pattern) {
@@ -113,6 +113,22 @@ impl Config {
         problems.extend(plan.output_problems());
         problems.extend(plan.missing_registries().into_iter().filter(|_| !self.spares_registries));
         ConfigError::unless_none(problems).map(|()| plan)
+    }
+}
+
+impl Plan {
+    /// The cluster and the id of each group that takes orders. One does not if the app has another
+    /// use for the name of its control topic.
+    pub fn controlled_groups(&self) -> BTreeSet<(Option<String>, String)> {
+        let routed = self
+            .routes()
+            .flat_map(|(it, route)| route.topics().into_iter().map(|topic| (&it.cluster, topic)));
+        let outputs = self.all_outputs().map(|(cluster, output)| (cluster, output.topic.clone()));
+        let taken = BTreeSet::from_iter(routed.chain(outputs));
+        let groups = self.subscriptions.iter().filter(|it| {
+            self.limits.control && !taken.contains(&(&it.cluster, control_topic(&it.group)))
+        });
+        groups.map(|it| (it.cluster.clone(), it.group.clone())).collect()
     }
 }
 

@@ -121,8 +121,7 @@ fn one_trace_goes_from_a_request_through_a_parked_retry_a_replay_and_a_schedule(
     };
     let options = RouteOptions::new().retry_later([millis(20)]).dead_letter_queue(letters.name());
     let route = Route::with_init(orders.name(), move |_: &()| charge.clone());
-    let group =
-        ConsumerGroup::new(&billing).route(route.options(options));
+    let group = ConsumerGroup::new(&billing).route(route.options(options));
     let scheduler =
         ConsumerGroup::new(broker.group().id()).route(Route::scheduled_messages(timers.name()));
     let _billing =

@@ -12,6 +12,7 @@ mod jobs;
 mod keyed;
 mod lanes;
 mod offsets;
+mod orders;
 mod outbox;
 mod parked;
 mod parking;
@@ -31,6 +32,7 @@ mod timers;
 use std::ops::Range;
 use std::time::Instant;
 
+pub(crate) use orders::MessageState;
 pub(crate) use status::PartitionStats;
 
 use self::commits::Commits;

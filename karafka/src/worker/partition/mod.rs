@@ -16,7 +16,7 @@ use super::meter::Meter;
 use super::{Membership, Route, Services};
 use crate::chunk::Source;
 use crate::consumer::SharedValues;
-use crate::event::{Closed, PartitionId};
+use crate::event::{Closed, Event, PartitionId};
 use crate::lookup::{Phase, SharedTable};
 use crate::machine::{
     self, Action, Answer, Commit, Coordinator, Ending, Job, ListenerRequests, PartitionState,
@@ -105,7 +105,12 @@ impl Partition {
                 Action::Cancel(worker) => {
                     tasks.remove(&worker).into_iter().for_each(|it| it.abort.abort())
                 }
-                Action::Report(event) => self.services.reporter.report(event),
+                Action::Report(event) => {
+                    if let Event::Failed { failure, .. } = &event {
+                        self.meter.failed(failure);
+                    }
+                    self.services.reporter.report(event);
+                }
                 Action::Fetch(_) | Action::Locate(..) => {}
             }
         }
