@@ -28,6 +28,19 @@ const DISPENSABLE: [&str; 8] = [
     "retention.ms",
 ];
 
+/// A legal name for a topic, although `stem` has a group's id in it, which may be any text.
+pub(crate) fn name(stem: &str, suffix: &str) -> String {
+    const LONGEST: usize = 249;
+    let mut name = stem.replace(|c: char| !c.is_ascii_alphanumeric() && !".-_".contains(c), "-");
+    if name != stem || name.len() + suffix.len() > LONGEST {
+        // Two groups must not end up with one name.
+        let checksum = format!("-{:08x}", crc32fast::hash(stem.as_bytes()));
+        name.truncate(LONGEST - suffix.len() - checksum.len());
+        name += &checksum;
+    }
+    name + suffix
+}
+
 pub(crate) async fn find(storage: &dyn Storage, topic: &str) -> Result<Option<TopicShape>> {
     let shape = storage.describe(topic).await;
     Ok(shape.map_err(|error| error.about(&format!("cannot describe `{topic}`")))?)

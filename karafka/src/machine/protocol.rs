@@ -220,10 +220,11 @@ pub(crate) enum Order {
     /// Hands out no more messages until it is resumed, or its assignment ends.
     Pause,
     Resume,
-    /// Finishes the message at this offset without a call.
+    /// Finishes the message at this offset without a call, also if it is parked and has failed.
     Skip(i64),
     Seek(Target),
-    /// Ends all backoffs, and the waits of parked messages.
+    EndBackoffs,
+    /// The same, and ends the waits of parked messages.
     RetryNow,
 }
 

@@ -73,6 +73,8 @@ fn partition(
         dead_letters: figures.totals.dead_letters,
         lanes: partition.route.policy.lanes(),
         busy_lanes: figures.busy_lanes,
+        parked: figures.parked.as_ref().map(|it| it.messages),
+        parked_keys: figures.parked.as_ref().map(|it| it.keys),
         backoff_millis: backoff_ends
             .map(|end| end.saturating_duration_since(now).as_millis() as u64),
         failing_offset,

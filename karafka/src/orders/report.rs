@@ -68,6 +68,11 @@ pub(crate) struct PartitionReport {
     pub dead_letters: u64,
     pub lanes: usize,
     pub busy_lanes: usize,
+    /// The numbers of messages and of keys, on a route with `#[retry_later]`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parked: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parked_keys: Option<usize>,
     /// How long until the next retry.
     pub backoff_millis: Option<u64>,
     /// The offset of the message that keeps failing, which `skip` takes.

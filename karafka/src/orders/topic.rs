@@ -6,7 +6,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use karafka_rules::{Declaration, check_topic};
+use karafka_rules::Declaration;
 use tokio::sync::Notify;
 
 use super::format::Entry;
@@ -17,21 +17,14 @@ use crate::kafka::KafkaStorage;
 use crate::producer::{Producer, SendError};
 use crate::properties::Properties;
 use crate::record::Record;
-use crate::text::shortened;
 
 pub(super) const ORDERS: i32 = 0;
 const RETRY_WAIT: Duration = Duration::from_millis(200);
 
 pub(super) type Result<T = ()> = std::result::Result<T, ClientError>;
 
-/// `<group>.control`. A group's id may have more in it than a topic's name may.
 pub(crate) fn control_topic(group: &str) -> String {
-    let name = format!("{group}.control");
-    if check_topic(&name).is_ok() {
-        return name;
-    }
-    let legal = group.replace(|c: char| !c.is_ascii_alphanumeric() && c != '.', "-");
-    format!("{}-{:08x}.control", shortened(legal, 200), crc32fast::hash(group.as_bytes()))
+    crate::cluster::own_topics::name(group, ".control")
 }
 
 /// Status requests and reports each share one key, so compaction leaves one of each. Segments are

@@ -62,7 +62,9 @@ impl<T: Task> Runner<T> {
                 guard::discard(self.instance.take());
                 Outcome::Done.into()
             }
-            Work::Eof | Work::Prepare(_) | Work::DeadLetter(..) => Outcome::Done.into(),
+            Work::Eof | Work::Prepare(_) | Work::DeadLetter(..) | Work::Store(_) => {
+                Outcome::Done.into()
+            }
         };
         if let Outcome::Failed(failure) = &mut ending.outcome {
             failure.hook = Hook::Task;

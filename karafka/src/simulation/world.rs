@@ -193,11 +193,14 @@ impl World {
         let log = assignment.lock().log.clone();
         let first = assignment.inspect(|coordinator| coordinator.finished_below()).unwrap_or(0);
         let skipped = log.messages.get(log.index(first) + pick(&mut self.random, &[0, 0, 1, 5]));
+        let parked = lock(&log.store).records.keys().next().copied();
         let order = match (self.random.u8(..8), skipped) {
+            (4, _) if parked.is_some() => Order::Skip(parked.unwrap_or_default()),
             (0, _) => Order::Pause,
             (1 | 2, _) => Order::Resume,
             (3, _) if !self.env.scenario.is_long => Order::Seek(any_target(&mut self.random, &log)),
             (4 | 5, Some(message)) => Order::Skip(message.offset),
+            (6, _) => Order::EndBackoffs,
             _ => Order::RetryNow,
         };
         // An operator does not know who holds the partition.

@@ -7,13 +7,14 @@ use std::time::Duration;
 use super::TestApp;
 use crate::prelude::*;
 use crate::routing::{ConsumerGroup, Route, RouteOptions};
-use crate::{Config, Routes, Text};
+use crate::{Config, ControlOrder, Routes, Text};
 
 const MINUTE: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 struct World {
     is_down: AtomicBool,
+    was_busy: AtomicBool,
     handled: Mutex<Vec<i64>>,
 }
 
@@ -32,7 +33,9 @@ impl Consumer for Obey {
                 "fail" => Err("no")?,
                 "refuse" => Err(Error::permanent("never"))?,
                 "transient" => Err(Error::transient("away"))?,
-                "in an hour" if ctx.attempt() == 1 => Err(Error::retry_after(60 * MINUTE, "busy"))?,
+                "in an hour" if batch.len() > 1 || !self.world.was_busy.swap(true, Relaxed) => {
+                    Err(Error::retry_after(60 * MINUTE, "busy"))?
+                }
                 "checkpoint" => ctx.checkpoint(message, &"x".to_owned())?,
                 _ => self.world.handled.lock().unwrap().push(message.offset()),
             }
@@ -154,4 +157,19 @@ async fn a_checkpoint_is_refused_with_the_reason() {
     send(&app, "a", "checkpoint");
     app.settle().await;
     assert!(app.failures()[0].to_string().contains("takes no checkpoints"));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_operator_skips_one_parked_message_and_retries_another() {
+    let (app, world) = plain().await;
+    for (key, payload) in [("a", "transient"), ("a", "ok"), ("b", "in an hour")] {
+        send(&app, key, payload);
+    }
+    app.settle().await;
+    app.order("billing", ControlOrder::skip("orders", 0, 0)).await.unwrap();
+    app.settle().await;
+    assert_eq!((parked(&app), app.dead_letters()[0].text()), (vec![2], "transient"));
+    app.order("billing", ControlOrder::retry("orders")).await.unwrap();
+    app.settle().await;
+    assert_eq!((world.handled.lock().unwrap().clone(), parked(&app)), (vec![1, 2], vec![]));
 }

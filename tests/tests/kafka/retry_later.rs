@@ -56,9 +56,12 @@ impl Parking {
         })
     }
 
+    fn store_name(&self) -> String {
+        format!("{}.{}.parked", self.scene.topic.name(), self.scene.group.id())
+    }
+
     fn store(&self) -> Topic {
-        let name = format!("{}.{}.parked", self.scene.topic.name(), self.scene.group.id());
-        Topic::existing(&Broker::shared().address(), &name, 1)
+        Topic::existing(&Broker::shared().address(), &self.store_name(), 1)
     }
 
     fn handled_of_key(&self, key: i64) -> Vec<i64> {
@@ -229,7 +232,7 @@ fn an_added_partition_gets_one_in_the_store() {
 #[test]
 fn a_store_that_would_lose_messages_or_has_a_foreign_record_holds_the_partition() {
     let it = Parking::with(3);
-    let store = Topic::create(&it.scene.address, it.store().name(), 1);
+    let store = Topic::create(&it.scene.address, &it.store_name(), 1);
     let member = it.app(NEVER).config(|config| config.stall_after(millis(200))).start();
     member.wait_for_ill_health(
         HealthProblemKind::Stalled,

@@ -326,10 +326,11 @@ impl Coordinator {
             && match order {
                 Order::Skip(at) => {
                     self.position.is_reading() && offsets.is_some_and(|it| it.is_unfinished(at))
+                        || self.parked.failed_at(at).is_some()
                 }
                 // Until the start offset is decided, the consumer's first hooks could undo it.
                 Order::Seek(_) => offsets.is_some(),
-                Order::Pause | Order::Resume | Order::RetryNow => true,
+                Order::Pause | Order::Resume | Order::EndBackoffs | Order::RetryNow => true,
             }
     }
 
@@ -341,12 +342,17 @@ impl Coordinator {
             Order::Skip(offset) => {
                 let offsets = self.position.offsets_in(self.position.epoch());
                 offsets.into_iter().for_each(|it| it.finish(offset..offset + 1));
+                if let Some((key, id)) = self.parked.failed_at(offset) {
+                    self.finish_parked(key, id);
+                }
             }
             Order::Seek(target) => self.seek(target),
-            Order::RetryNow => {
+            Order::EndBackoffs | Order::RetryNow => {
                 self.timers.stop(&[Timer::Setup, Timer::Prepare, Timer::Retry]);
                 self.ready.keyed().into_iter().for_each(|keyed| keyed.end_waits());
-                self.parked.end_waits();
+                if order == Order::RetryNow {
+                    self.parked.end_waits();
+                }
             }
         }
         self.wake(now);

@@ -37,7 +37,11 @@ impl Coordinator {
     }
 
     pub fn state_of(&self, offset: i64, now: Instant) -> MessageState {
+        if self.parked.failed_at(offset).is_some() || self.store.is_deleting(offset) {
+            return MessageState::Stuck;
+        }
         let offsets = self.position.offsets().filter(|_| self.position.is_reading());
+        let offsets = offsets.filter(|_| !self.store.needs_load());
         let Some(offsets) = offsets.filter(|it| offset < it.fetched_end()) else {
             return MessageState::NotFetched;
         };

@@ -230,7 +230,7 @@ impl Coordinator {
         }
     }
 
-    fn finish_parked(&mut self, key: KeyId, id: MessageId) {
+    pub(super) fn finish_parked(&mut self, key: KeyId, id: MessageId) {
         if self.parked.finish(key, id) {
             self.store.queue(key, Change::Delete(id));
         }

@@ -57,6 +57,12 @@ impl Store {
         !self.has_given_up && (self.writing.is_some() || !self.queued.changes.is_empty())
     }
 
+    /// Whether the tombstone of the message at `offset` is still to be stored.
+    pub fn is_deleting(&self, offset: i64) -> bool {
+        let mut changes = self.writing.iter().chain([&self.queued]).flat_map(|it| &it.changes);
+        changes.any(|(_, change)| matches!(change, Change::Delete(id) if id.offset == offset))
+    }
+
     pub fn is_free(&self) -> bool {
         !self.is_running && self.retry_at.is_none() && !self.has_given_up
     }

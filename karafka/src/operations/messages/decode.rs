@@ -158,7 +158,7 @@ impl Writer {
     fn decode(&self, frame: Frame<'_>) -> Result<(ShownAs, String), String> {
         #[cfg(feature = "avro")]
         if let Some(schema) = &self.schema.avro {
-            return Ok((ShownAs::Avro, super::avro::to_json(schema, frame.body)?));
+            return Ok((ShownAs::Avro, super::avro::to_json(&schema.plain, frame.body)?));
         }
         #[cfg(feature = "protobuf")]
         if let Some(pool) = &self.descriptors {

@@ -66,7 +66,7 @@ impl Follower {
 
         let [step] = &steps[..] else { return Ok(()) };
         step.held.partition.apply_order(Order::Skip(offset));
-        step.held.partition.apply_order(Order::RetryNow);
+        step.held.partition.apply_order(Order::EndBackoffs);
         if wait_until(|| state(step) == MessageState::Finished && step.is_committed()).await {
             self.answer_any(recorded, vec![step.result(State::Done)]).await?;
         }
@@ -95,8 +95,9 @@ impl Follower {
     /// Writes the message as a dead letter: to its route's topic, or else to the control topic.
     async fn keep(&self, recorded: &Recorded, step: &Step<'_>) -> Result<Kept> {
         let (control, partition, target) = (self.topic(), &step.held.partition, step.target);
-        let last = partition.meter.failures().into_iter().next();
-        let reason = match &last {
+        let failures = partition.meter.failures();
+        let last = failures.iter().find(|it| it.offset == Some(target.offset)).or(failures.first());
+        let reason = match last {
             Some(last) => format!("skipped by {}, after: {}", recorded.order.by, last.text),
             None => format!("skipped by {}", recorded.order.by),
         };

@@ -166,7 +166,9 @@ impl Checker {
     pub fn ordered(&mut self, log: &Log, order: Order) {
         match order {
             Order::Pause | Order::Resume => self.is_paused_by_order = order == Order::Pause,
+            Order::Skip(offset) if self.parked.skip(log, offset) => {}
             Order::Skip(offset) => self.marked(log, self.era, offset),
+            Order::EndBackoffs => self.retry_at.clear(),
             Order::Seek(target) => self.seek(log, target),
             Order::RetryNow => {
                 self.retry_at.clear();

@@ -22,6 +22,8 @@ pub struct Parked {
     calls: BTreeMap<usize, Vec<i64>>,
     /// Whom each message's last failure of its own has blamed.
     blames: HashMap<i64, Blame>,
+    /// An operator may have skipped them.
+    skipped: BTreeSet<i64>,
     /// An operator has cut waits short.
     may_be_early: bool,
 }
@@ -33,6 +35,12 @@ impl Parked {
 
     pub fn end_waits(&mut self) {
         self.may_be_early = true;
+    }
+
+    /// Returns whether the message is parked.
+    pub fn skip(&mut self, log: &Log, offset: i64) -> bool {
+        self.skipped.insert(offset);
+        self.stored.contains_key(&(log.at(offset).key, offset))
     }
 
     pub fn marked(&mut self, offset: i64, through: bool) {
@@ -84,7 +92,8 @@ impl Checker {
     }
 
     pub fn parked_deleted(&mut self, log: &Log, offset: i64) {
-        let is_finished = self.parked.ever_finished.contains(&offset);
+        let is_finished =
+            self.parked.ever_finished.contains(&offset) || self.parked.skipped.contains(&offset);
         assert!(is_finished, "loss: {offset} is deleted from the store, but is not finished");
         self.parked.stored.remove(&(log.at(offset).key, offset));
     }
@@ -121,7 +130,10 @@ impl Checker {
                 *may_be_early || record.due <= Some(now),
                 "{offset} comes before its wait is over"
             );
-            let mut earlier = self.parked.earlier_of_key(log, offset);
+            let mut earlier = self
+                .parked
+                .earlier_of_key(log, offset)
+                .filter(|it| !self.parked.skipped.contains(it));
             let skipped = earlier.find(|it| !finished.contains(it) && !offsets.contains(it));
             assert!(skipped.is_none(), "order: the parked {offset} comes before {skipped:?}");
             let owed = self.messages.first_owed(log);

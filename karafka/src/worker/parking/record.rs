@@ -5,6 +5,7 @@ use std::time::Duration;
 use bytes::Buf;
 
 use crate::chunk::Parts;
+use crate::cluster::own_topics;
 use crate::event::PartitionId;
 use crate::header::Headers;
 use crate::machine::parked::{Failures, MessageId};
@@ -12,22 +13,11 @@ use crate::record::Record;
 use crate::text::shortened;
 
 const VERSION: &str = "1";
-const SUFFIX: &str = ".parked";
-const LONGEST_NAME: usize = 249;
 const ERROR_LIMIT: usize = 400;
 
 /// The name of the topic in which `group` parks the messages of `topic`.
 pub(crate) fn store_topic(group: &str, topic: &str) -> String {
-    let plain = format!("{topic}.{group}");
-    let is_legal = |c: char| c.is_ascii_alphanumeric() || ".-_".contains(c);
-    let mut name = plain.replace(|c| !is_legal(c), "-");
-    if name != plain || name.len() + SUFFIX.len() > LONGEST_NAME {
-        // Two groups must not end up with one name.
-        let checksum = format!("-{:08x}", crc32fast::hash(plain.as_bytes()));
-        name.truncate(LONGEST_NAME - SUFFIX.len() - checksum.len());
-        name += &checksum;
-    }
-    name + SUFFIX
+    own_topics::name(&format!("{topic}.{group}"), ".parked")
 }
 
 /// A record of the store that is no tombstone.

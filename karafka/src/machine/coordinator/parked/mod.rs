@@ -81,6 +81,14 @@ impl Parked {
         &self.overdue
     }
 
+    /// The message at `offset`, if it has failed and is the first of its key.
+    pub fn failed_at(&self, offset: i64) -> Option<(KeyId, MessageId)> {
+        self.keys.iter().find_map(|(&id, key)| {
+            let first = key.queue.front().filter(|it| it.id.offset == offset && it.failures > 0)?;
+            Some((KeyId(id), first.id))
+        })
+    }
+
     pub fn has_room(&self) -> bool {
         self.reservation.as_ref().is_none_or(IndexReservation::has_room)
     }
