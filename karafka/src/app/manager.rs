@@ -1,6 +1,7 @@
 //! Builds an app's listeners from its plan, and supervises their shutdown.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use tokio::runtime::Handle;
 use tokio::sync::watch;
@@ -84,7 +85,10 @@ pub(super) fn start(plan: Plan, handlers: Vec<EventHandler>) -> Result<AppHandle
     // A thread, so that a stop keeps its deadline while every tokio thread is blocked.
     spawn("karafka-manager", move || {
         let result = see_stop_through(&control, &links, &reporter, &listeners);
-        drop((following, links, reporter, listeners, server));
+        // An embedded broker must outlast their last requests. No other is waited for.
+        let is_embedded = links.values().any(|link| link.cluster.is_embedded);
+        following.stop(Duration::from_millis(if is_embedded { 500 } else { 0 }));
+        drop((links, reporter, listeners, server));
         finished.send_replace(Some(result));
         sentinel.abort();
     })?;

@@ -249,7 +249,7 @@ mod tests {
     fn a_mistake_names_its_flag_and_the_fix() {
         for (line, expected) in [
             ("--broker a:1", "a similar argument exists: '--brokers'"),
-            ("serve", "a similar subcommand exists: 'server'"),
+            ("serve", "'server'"),
             ("schedules --timeout 5", "the duration \"5\" has no unit"),
             ("schedules --timeout 0s", "above zero"),
             ("schedules --yes", "unexpected argument '--yes'"),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::watch;
+use tokio::sync::{Mutex, MutexGuard, watch};
 use tokio::time::{Instant, sleep, timeout};
 
 use super::format::{Answer, Entry, PartitionResult, StatusRequest};
@@ -42,6 +42,8 @@ pub(crate) struct Follower {
     pub(super) view: watch::Sender<View>,
     /// The latest, with its offset.
     status_request: watch::Sender<Option<(i64, StatusRequest)>>,
+    /// Held while it asks the brokers about the topic.
+    asking: Mutex<()>,
 }
 
 /// The orders that may need work, as of the last time that all of the topic had been read.
@@ -60,7 +62,7 @@ impl Follower {
         process: &str,
     ) -> Arc<Self> {
         held.make_new_ones_wait(true);
-        let (view, status_request) = Default::default();
+        let (view, status_request, asking) = Default::default();
         Arc::new(Self {
             topic,
             routes,
@@ -69,6 +71,7 @@ impl Follower {
             host: host(),
             view,
             status_request,
+            asking,
         })
     }
 
@@ -92,6 +95,12 @@ impl Follower {
             self.move_partitions(),
             self.report(report)
         );
+    }
+
+    /// Waits until it has no request about the topic open, and lets it begin no other. Closing a
+    /// librdkafka client just after an admin request was made can hang for good.
+    pub async fn stop_asking(&self) -> MutexGuard<'_, ()> {
+        self.asking.lock().await
     }
 
     async fn read(&self) {
@@ -145,6 +154,7 @@ impl Follower {
 
     /// `None` if the topic does not exist. A reading that is only slow keeps what it has read.
     async fn catch_up<'a>(&self, tail: &'a mut Option<Tail>) -> Result<Option<&'a mut Tail>> {
+        let _asking = self.asking.lock().await;
         let mut last = ClientError::new(Code::TIMED_OUT, "the brokers do not answer");
         let attempts = async {
             loop {

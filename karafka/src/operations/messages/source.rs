@@ -23,7 +23,9 @@ impl<'a> Source<'a> {
             context.routes.select(&Selection { groups: groups.into(), topics: Vec::new() })?;
         let reader = all.iter().find(|it| it.owns(topic));
         if let Some(it) = reader.or(all.iter().find(|it| it.dead_letter_topic() == Some(topic))) {
-            let may_be_framed = it.route.handler.framing().is_some();
+            let mut parts = it.route.contract.into_iter().flat_map(|spec| spec.parts());
+            let may_be_framed =
+                it.route.handler.framing().is_some() || parts.any(|it| it.framing.is_some());
             return Ok(Self {
                 subscription: it.subscription,
                 route: Some(it.route),
