@@ -126,7 +126,7 @@ impl<'a> StatusReader<'a> {
             }
             let mut groups = Vec::new();
             for reader in &mut self.0 {
-                groups.push(reader.collect(request).await?);
+                groups.push(reader.collect(request, deadline).await?);
             }
             Ok(StatusReport { at: rfc3339(wall_millis()), groups })
         };
@@ -135,9 +135,11 @@ impl<'a> StatusReader<'a> {
 }
 
 impl GroupReader<'_> {
-    async fn collect(&mut self, request: StatusRequest) -> Result<GroupStatus> {
-        let (topic_list, members) =
-            tokio::join!(self.offsets.topic_list(), self.poll.topic().members());
+    async fn collect(&mut self, request: StatusRequest, deadline: Deadline) -> Result<GroupStatus> {
+        // The waits for the coordinator and for reports leave time to show what has come.
+        let members = tokio::time::timeout(deadline.left() / 3, self.poll.topic().members());
+        let (topic_list, members) = tokio::join!(self.offsets.topic_list(), members);
+        let members = members.ok().flatten();
         let (topic_list, mut partitions) = (topic_list?, BTreeMap::new());
         for selected in &self.routes {
             for topic in selected.topics(&topic_list) {
@@ -161,6 +163,7 @@ impl GroupReader<'_> {
         };
         let is_stopped = members.as_ref().is_some_and(Vec::is_empty);
         let longest = if is_stopped { Duration::from_secs(1) } else { Duration::MAX };
+        let longest = longest.min(deadline.left() / 2);
         let answers = self.poll.collect(is_whole, longest, request.orders).await;
         let answers = answers.map_err(|error| cannot_use(self.poll.topic(), &error))?;
 
