@@ -71,7 +71,7 @@ impl OrderRecord {
             count => format!("; partitions for which it is done: {count}"),
         };
         let silent = match self.silent.is_empty() {
-            true => "no member of the group holds the partition".to_owned(),
+            true => "no owner has answered, as when the group is stopped or rebalancing".to_owned(),
             false => format!("no answer came from `{}`", self.silent.join("`, `")),
         };
         let fate = match (self.outcome, &self.action) {

@@ -200,7 +200,7 @@ fn a_stopped_group_takes_a_pause_and_no_skip() {
     let fleet = Fleet::new(1, Behaviour::Work, Setup::COOPERATIVE);
     fleet.scene.topic.produce(0, 3);
     fleet.run("pause --yes", 0, "No running process holds it now.");
-    fleet.run("skip --partition 0 --offset 0 --yes", 1, "no member of the group holds");
+    fleet.run("skip --partition 0 --offset 0 --yes", 1, "no owner has answered");
     fleet.run("skip --partition 0 --offset 3 --yes", 2, "has no message at 3");
     fleet.run("pause --partition 1", 2, "has no partition 1");
     fleet.run("status --control off", 2, "takes no orders");
