@@ -30,6 +30,8 @@ mod cluster;
 mod config;
 mod consumer;
 mod contract;
+#[cfg(feature = "dashboard")]
+mod dashboard;
 mod error;
 mod event;
 mod fetch;
@@ -188,6 +190,10 @@ mod manual {
 
     #[doc = include_str!("../../docs/scheduled-messages.md")]
     mod scheduled_messages {}
+
+    #[cfg(feature = "dashboard")]
+    #[doc = include_str!("../../docs/dashboard.md")]
+    mod dashboard {}
 
     #[doc = include_str!("../../docs/operations.md")]
     mod operations {}

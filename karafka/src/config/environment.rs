@@ -75,6 +75,7 @@ fn app_key(name: &str) -> Result<Option<Key>, Problem> {
         let mut names = Vec::from_iter(settings.iter().map(String::as_str));
         names.extend([FILE_VARIABLE, "KARAFKA_KAFKA_*", "KARAFKA_CLUSTERS_*", "KARAFKA_GROUPS_*"]);
         names.extend(["KARAFKA_SCHEMA_REGISTRY_*", "KARAFKA_TOPICS_*"]);
+        names.push("KARAFKA_DASHBOARD_*");
         format!("unset it, or write {}", one_of(&names))
     })
 }
@@ -143,6 +144,7 @@ fn keys_of_app() -> impl Iterator<Item = Key> {
         .map(Key::App)
         .chain(properties(Level::App))
         .chain(keys_of_registry(None))
+        .chain(super::dashboard::OPTIONS.map(Key::Dashboard))
 }
 
 fn keys_of_registry(cluster: Option<&str>) -> impl Iterator<Item = Key> {

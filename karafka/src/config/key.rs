@@ -8,6 +8,7 @@ use karafka_rules::{
 };
 
 use super::app::{AppSetting, AppValues, BROKERS};
+use super::dashboard::{self, DashboardPlan};
 use super::topics::TopicKey;
 use super::{RegistryPlan, brokers, registry};
 use crate::text::Escaped;
@@ -21,6 +22,7 @@ pub(crate) enum Key {
     ClusterBrokers(String),
     /// An option of the schema registry of a cluster, where `None` is the default one.
     Registry(Option<String>, &'static str),
+    Dashboard(&'static str),
     /// About the topic that contracts name so.
     Topic(String, TopicKey),
     GroupName(String),
@@ -51,6 +53,7 @@ pub(super) const GROUPS: &str = "groups";
 pub(super) const SUBSCRIPTION_GROUPS: &str = "subscription_groups";
 pub(super) const TOPICS: &str = "topics";
 pub(super) const SCHEMA_REGISTRY: &str = "schema_registry";
+pub(super) const DASHBOARD: &str = "dashboard";
 pub(super) const NAME: &str = "name";
 
 pub(super) const VARIABLE_PREFIX: &str = "KARAFKA_";
@@ -88,6 +91,7 @@ impl Key {
             Self::Property(_, name) => Property::settable_on_group(name)?.check_value(name, text),
             Self::ClusterBrokers(_) => brokers::addresses(text).map(drop),
             Self::Registry(_, option) => RegistryPlan::default().set(option, text),
+            Self::Dashboard(option) => DashboardPlan::default().set(option, text),
             Self::Topic(topic, key) => key.check(topic, text),
             Self::GroupName(_) => check_group_id(text),
             Self::Multiplexing(.., key) => key.parse(text).map(drop),
@@ -112,6 +116,9 @@ impl Key {
                 let [ours, theirs] = [option, other_option].map(|it| it.trim_end_matches(".file"));
                 cluster == other_cluster && ours == theirs
             }
+            (Self::Dashboard(ours), Self::Dashboard(theirs)) => {
+                ours.trim_end_matches(".file") == theirs.trim_end_matches(".file")
+            }
             _ => self == other,
         }
     }
@@ -120,6 +127,7 @@ impl Key {
         match self {
             Self::Property(_, name) => crate::properties::is_secret(name),
             Self::Registry(_, option) => *option == registry::URL || registry::is_secret(option),
+            Self::Dashboard(option) => *option == dashboard::TOKEN,
             Self::TableVariable(_) => true,
             _ => false,
         }
@@ -148,6 +156,7 @@ impl Key {
             Self::Registry(Some(cluster), option) => {
                 vec![CLUSTERS, cluster, SCHEMA_REGISTRY, option]
             }
+            Self::Dashboard(option) => vec![DASHBOARD, option],
             Self::Topic(topic, key) => [vec![TOPICS, topic], key.path()].concat(),
             Self::GroupName(group) => vec![GROUPS, group, NAME],
             Self::Multiplexing(group, None, key) => vec![GROUPS, group, key.name()],

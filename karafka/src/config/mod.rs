@@ -6,6 +6,7 @@
 mod app;
 mod brokers;
 mod clusters;
+pub(crate) mod dashboard;
 mod environment;
 mod error;
 mod file;
@@ -40,6 +41,8 @@ pub(crate) use registry::RegistryPlan;
 #[cfg(feature = "schema-registry")]
 pub(crate) use registry::RegistryUrl;
 pub(crate) use resolve::{Limits, Resolved};
+#[cfg(feature = "dashboard")]
+pub(crate) use secrets::Secret;
 pub(crate) use source::Source;
 pub(crate) use topics::TopicSettings;
 #[cfg(feature = "cli")]

@@ -70,19 +70,24 @@ pub(super) fn memory(name: &str, text: &str) -> Result<usize, Problem> {
 
 /// Where to serve HTTP, or `None` for `off`.
 pub(super) fn http(text: &str) -> Result<Option<SocketAddr>, Problem> {
+    server("http", cfg!(feature = "http"), text)
+}
+
+/// The address of the server `name`, which has a cargo feature of the same name.
+pub(super) fn server(name: &str, is_built: bool, text: &str) -> Result<Option<SocketAddr>, Problem> {
     let text = text.trim();
     if switch(text) == Ok(false) && text != "0" {
         return Ok(None);
     }
-    if cfg!(not(feature = "http")) {
+    if !is_built {
         return Err(Problem::new(
-            "`http` is set, but the app was built without an HTTP server",
-            "turn on karafka's cargo feature `http`, or remove the setting",
+            format!("`{name}` is set, but the app was built without that server"),
+            format!("turn on karafka's cargo feature `{name}`, or remove the setting"),
         ));
     }
     text.replacen("localhost:", "127.0.0.1:", 1).parse().map(Some).map_err(|_| {
         Problem::new(
-            format!("`http` cannot be {}", quoted(text)),
+            format!("`{name}` cannot be {}", quoted(text)),
             "write an IP address and a port: \"127.0.0.1:8080\" for this host alone, or \
              \"0.0.0.0:8080\" for all; or \"off\"",
         )

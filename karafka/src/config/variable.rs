@@ -13,6 +13,7 @@ pub(super) fn value<'a>(key: &Key, text: &'a str) -> Result<&'a str, Problem> {
         Key::TableVariable(_) => Ok(text),
         Key::Property(_, name) if is_password(name) => password(key, text),
         Key::Registry(_, option) if super::registry::is_secret(option) => password(key, text),
+        Key::Dashboard(super::dashboard::TOKEN) => password(key, text),
         _ if !key.may_be_secret() && unquoted(trimmed(text)).is_none() && text.contains(" #") => {
             Err(Problem::new(
                 "its value seems to end in a comment",

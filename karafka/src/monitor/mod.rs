@@ -3,7 +3,7 @@
 mod diagnosis;
 mod health;
 #[cfg(feature = "http")]
-mod http;
+pub(crate) mod http;
 mod metric;
 mod metrics;
 

@@ -10,10 +10,10 @@ use toml::de::{DeTable, DeValue};
 use super::Lines;
 use crate::config::app::{self, APP_SETTINGS};
 use crate::config::key::{
-    CLUSTERS, GROUPS, KAFKA, MULTIPLEXING, NAME, SCHEMA_REGISTRY, SUBSCRIPTION_GROUPS, TOPICS,
+    CLUSTERS, DASHBOARD, GROUPS, KAFKA, MULTIPLEXING, NAME, SCHEMA_REGISTRY, SUBSCRIPTION_GROUPS, TOPICS,
 };
 use crate::config::topics::TopicKey;
-use crate::config::{AppSetting, Config, Key, Level, registry};
+use crate::config::{AppSetting, Config, Key, Level, dashboard, registry};
 
 const VERSION_KEY: &str = "version";
 const VERSION: u64 = 1;
@@ -88,12 +88,18 @@ impl Reader {
             CLUSTERS => self.table(item).iter().for_each(|cluster| self.cluster(cluster)),
             GROUPS => self.table(item).iter().for_each(|group| self.group(group)),
             SCHEMA_REGISTRY => self.registry(item, None),
+            DASHBOARD if !item.value.is_table() => {
+                let hint = "write `dashboard.listen = \"127.0.0.1:8081\"`";
+                self.refuse(item, Problem::new("`dashboard` is not a table", hint));
+            }
+            DASHBOARD => self.leaves_by(item, dashboard::key),
             TOPICS => self.table(item).iter().for_each(|topic| self.contract_topic(topic)),
             name => match AppSetting::named(name) {
                 Some(setting) => self.set(item, Key::App(setting)),
                 None => {
                     let mut known = Vec::from(APP_SETTINGS.map(|setting| setting.name));
                     known.extend([VERSION_KEY, KAFKA, CLUSTERS, GROUPS, SCHEMA_REGISTRY, TOPICS]);
+                    known.push(DASHBOARD);
                     self.unknown(item, &known, None);
                 }
             },
@@ -314,10 +320,12 @@ fn text(key: &Key, value: &DeValue<'_>) -> Result<String, &'static str> {
     let takes_list =
         matches!(key, Key::Property(..) | Key::ClusterBrokers(_) | Key::TopicConfig(..))
             || matches!(key, Key::Registry(_, registry::URL) | Key::Topic(_, TopicKey::Config(_)))
+            || *key == Key::Dashboard(dashboard::HOSTS)
             || *key == Key::App(&app::BROKERS);
     // TOML would read the password `1_000` as 1000.
     let is_secret = matches!(key, Key::Property(_, name) if Property::find(name).is_some_and(Property::is_secret))
-        || matches!(key, Key::Registry(_, option) if registry::is_secret(option));
+        || matches!(key, Key::Registry(_, option) if registry::is_secret(option))
+        || *key == Key::Dashboard(dashboard::TOKEN);
     match value {
         DeValue::String(text) => Ok(text.to_string()),
         _ if is_secret => Err("write it in double quotes"),

@@ -17,17 +17,17 @@ use crate::sync::BoxFuture;
 /// Beyond these the oldest is closed, so that idle clients can neither keep a probe out nor use up
 /// the descriptors that the Kafka clients need.
 const MOST_CONNECTIONS: usize = 64;
-const LONGEST_CONNECTION: Duration = Duration::from_secs(15);
 
-pub(super) struct LimitedListener {
+pub(crate) struct LimitedListener {
     socket: TcpListener,
+    longest_connection: Duration,
     /// Oldest first. Dropping one closes its connection.
     open: VecDeque<oneshot::Sender<()>>,
 }
 
 impl LimitedListener {
-    pub fn new(socket: TcpListener) -> Self {
-        Self { socket, open: VecDeque::new() }
+    pub fn new(socket: TcpListener, longest_connection: Duration) -> Self {
+        Self { socket, longest_connection, open: VecDeque::new() }
     }
 }
 
@@ -45,7 +45,8 @@ impl Listener for LimitedListener {
         }
         let (keep, dropped) = oneshot::channel();
         self.open.push_back(keep);
-        let end = Box::pin(async { _ = tokio::time::timeout(LONGEST_CONNECTION, dropped).await });
+        let end = tokio::time::timeout(self.longest_connection, dropped);
+        let end = Box::pin(async { _ = end.await });
         (Connection { stream, end: Some(end) }, client)
     }
 
@@ -54,7 +55,7 @@ impl Listener for LimitedListener {
     }
 }
 
-pub(super) struct Connection {
+pub(crate) struct Connection {
     stream: TcpStream,
     /// Completes at the deadline or on eviction, and is `None` after that.
     end: Option<BoxFuture<'static, ()>>,

@@ -8,6 +8,7 @@ mod exposition;
 use std::io;
 use std::net::{SocketAddr, TcpListener};
 use std::thread::JoinHandle;
+use std::time::Duration;
 
 use axum::Router;
 use axum::extract::State;
@@ -17,11 +18,12 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use tokio::sync::oneshot;
 
-use self::connection_limit::LimitedListener;
+pub(crate) use self::connection_limit::LimitedListener;
 use super::{HealthProblemKind, Monitor};
 use crate::event::log_line;
 use crate::outcome::StartError;
 
+const LONGEST_CONNECTION: Duration = Duration::from_secs(15);
 const TEXT: &str = "text/plain; charset=utf-8";
 
 /// Dropping it closes the port and all connections, whatever their clients do.
@@ -32,44 +34,67 @@ pub(crate) struct Server {
 
 impl Server {
     pub fn start(address: SocketAddr, monitor: Monitor) -> Result<Self, StartError> {
-        let server = Self::listen(address, monitor).map_err(|error| {
+        let serve = |socket| {
+            let socket = LimitedListener::new(socket, LONGEST_CONNECTION);
+            axum::serve(socket, routes(monitor)).into_future()
+        };
+        let server = Self::spawn("http", address, serve)?;
+        let address = server.address.to_string();
+        log_line!(info, address = address, "serving /live, /health and /metrics");
+        Ok(server)
+    }
+
+    /// Runs `serve` on a new thread. `setting` is the one that gave the address.
+    pub fn spawn<F: Future>(
+        setting: &str,
+        address: SocketAddr,
+        serve: impl FnOnce(tokio::net::TcpListener) -> F + Send + 'static,
+    ) -> Result<Self, StartError> {
+        Self::listen(format!("karafka-{setting}"), address, serve).map_err(|error| {
             let fix = match error.kind() {
                 io::ErrorKind::AddrInUse => "stop what uses the port, or choose another",
                 io::ErrorKind::AddrNotAvailable => "use an address of this host, or 0.0.0.0",
                 _ => "choose another address",
             };
             StartError::failed(format!(
-                "cannot serve HTTP on {address}: {error}; {fix} in the `http` setting"
+                "cannot serve HTTP on {address}: {error}; {fix} in the `{setting}` setting"
             ))
-        })?;
-        let address = server.address.to_string();
-        log_line!(info, address = address, "serving /live, /health and /metrics");
-        Ok(server)
+        })
     }
 
-    fn listen(address: SocketAddr, monitor: Monitor) -> io::Result<Self> {
+    fn listen<F: Future>(
+        thread: String,
+        address: SocketAddr,
+        serve: impl FnOnce(tokio::net::TcpListener) -> F + Send + 'static,
+    ) -> io::Result<Self> {
         let socket = TcpListener::bind(address)?;
         socket.set_nonblocking(true)?;
         let address = socket.local_addr()?;
         let ((stop, stopped), (failed, failure)) = (oneshot::channel(), std::sync::mpsc::channel());
         // The runtime is built on its thread, as it may not be dropped in the caller's task.
-        let serve = move || {
+        let run = move || {
             let prepare = || {
                 let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
                 let socket =
                     runtime.block_on(async { tokio::net::TcpListener::from_std(socket) })?;
-                io::Result::Ok((runtime, LimitedListener::new(socket)))
+                io::Result::Ok((runtime, socket))
             };
             match prepare() {
-                Ok((runtime, connection_limit)) => {
+                Ok((runtime, socket)) => {
                     drop(failed);
-                    runtime.spawn(axum::serve(connection_limit, routes(monitor)).into_future());
-                    let _ = runtime.block_on(stopped);
+                    runtime.block_on(async {
+                        tokio::select! {
+                            _ = serve(socket) => {}
+                            _ = stopped => {}
+                        }
+                    });
+                    // A request to a broker that is away must not hold up the stop.
+                    runtime.shutdown_background();
                 }
                 Err(error) => drop(failed.send(error)),
             }
         };
-        let thread = std::thread::Builder::new().name("karafka-http".into()).spawn(serve)?;
+        let thread = std::thread::Builder::new().name(thread).spawn(run)?;
         failure.recv().map_or(Ok(Self { address, running: Some((stop, thread)) }), Err)
     }
 }
