@@ -44,7 +44,7 @@ pub(crate) use resolve::{Limits, Resolved};
 #[cfg(feature = "dashboard")]
 pub(crate) use secrets::Secret;
 pub(crate) use source::Source;
-pub(crate) use topics::TopicSettings;
+pub(crate) use topics::{TableSizes, TopicSettings};
 #[cfg(feature = "cli")]
 pub(crate) use {app::APP_SETTINGS, values::LogFormat};
 
