@@ -74,7 +74,9 @@ pub async fn run() -> anyhow::Result<()> {
     let (count, total) = (orders.len(), euros(orders.iter().map(|it| it.cents).sum()));
     println!("\nChecked: {count} orders worth {total} were each charged, mailed and booked once.");
     println!("One failure was retried, every offset is committed, and the app stopped cleanly.");
-    println!("\nThe code is in examples/src/shop.rs. For a real cluster:");
+    println!("\nThe code is in examples/src/shop.rs. To watch it on the dashboard:");
+    println!("  cargo run -- live");
+    println!("For a real cluster:");
     println!("  cargo run -- --brokers localhost:9092");
     println!("  cargo run -- feed --brokers localhost:9092");
     Ok(())

@@ -9,8 +9,8 @@ use tokio::time::timeout;
 
 use crate::shop::{Order, Orders};
 
-const CUSTOMERS: [&str; 4] = ["ada", "bjarne", "grace", "linus"];
-const ITEMS: [(&str, u64); 3] = [("tea", 450), ("a teapot", 2900), ("biscuits", 325)];
+pub const CUSTOMERS: [&str; 4] = ["ada", "bjarne", "grace", "linus"];
+pub const ITEMS: [(&str, u64); 3] = [("tea", 450), ("a teapot", 2900), ("biscuits", 325)];
 
 /// The `feed` command.
 pub async fn run() -> anyhow::Result<()> {

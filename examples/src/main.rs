@@ -2,12 +2,14 @@
 //!
 //! ```text
 //! cargo run                                     a short demo, on a broker inside the process
+//! cargo run -- live                             the same with steady traffic, and the dashboard
 //! cargo run -- --brokers localhost:9092         serve a real cluster until Ctrl-C
 //! cargo run -- feed --brokers localhost:9092    place a dozen orders on that cluster
 //! ```
 
 mod demo;
 mod feed;
+mod live;
 mod services;
 mod shop;
 
@@ -24,6 +26,7 @@ async fn main() -> ExitCode {
     let outcome = match env::args_os().nth(1) {
         None if !has_settings() => demo::run().await,
         Some(command) if command == "feed" => feed::run().await,
+        Some(command) if command == "live" => live::run().await,
         // This line is all that a real app's `main` needs.
         _ => {
             return App::with_state(shop::routes(), Services::default()).cli().await;

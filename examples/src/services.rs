@@ -3,13 +3,26 @@
 //! They note every call, so that the demo can tell whether anything was lost or repeated. Real ones
 //! should ignore an order id that they have seen: after a crash, the last orders come again.
 
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use anyhow::bail;
 use karafka::FromState;
 
 use crate::shop::{Order, Receipt};
+
+static IS_HUSHED: AtomicBool = AtomicBool::new(false);
+
+/// Prints what a consumer has done, unless there is too much of it to read.
+pub fn tell(line: String) {
+    if !IS_HUSHED.load(Ordering::Relaxed) {
+        println!("{line}");
+    }
+}
+
+pub fn hush() {
+    IS_HUSHED.store(true, Ordering::Relaxed);
+}
 
 /// The app's state. A consumer's `#[state]` field is filled from the field of the same type.
 #[derive(Clone, Default, FromState)]

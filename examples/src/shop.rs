@@ -9,7 +9,7 @@ use karafka::Position;
 use karafka::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use crate::services::{Bank, Books, Mailer, Services};
+use crate::services::{Bank, Books, Mailer, Services, tell};
 
 pub use table::routes;
 
@@ -82,7 +82,7 @@ impl Consumer for Charge {
             let charged = self.bank.charge(order.id, order.cents).await;
             charged.map_err(Error::transient)?;
             let text = format!("{} for {}", order.item, euros(order.cents));
-            println!("billing  charged {customer}: {text} (attempt {})", ctx.attempt());
+            tell(format!("billing  charged {customer}: {text} (attempt {})", ctx.attempt()));
 
             let receipt = Receipt { order: order.id, text };
             ctx.producer().send(Receipts::record(&receipt).key(&customer)).await?;
@@ -105,7 +105,7 @@ impl Consumer for SendReceipt {
     async fn consume(&mut self, batch: &Batch<Receipt, String>, _: &Ctx) -> karafka::Result {
         for message in batch {
             let (customer, receipt) = (message.key()?, message.payload()?);
-            println!("billing  mailed {customer} a receipt: {}", receipt.text);
+            tell(format!("billing  mailed {customer} a receipt: {}", receipt.text));
             self.mailer.send(receipt).await;
         }
         Ok(())
@@ -155,7 +155,7 @@ impl Revenue {
         ctx.mark_through(last);
 
         let total = euros(orders.iter().map(|order| order.cents).sum());
-        println!("reports  booked {total} from partition {}", ctx.partition());
+        tell(format!("reports  booked {total} from partition {}", ctx.partition()));
     }
 }
 

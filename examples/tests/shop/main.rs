@@ -5,7 +5,8 @@ mod tour;
 
 use std::time::{Duration, Instant};
 
-use karafka_tests::{Broker, Group};
+use karafka_tests::http::request_with;
+use karafka_tests::{Broker, Group, eventually, eventually_eq};
 use process::Shop;
 
 /// Three routes, with the embedded broker's four partitions each.
@@ -39,6 +40,32 @@ fn the_demo_ends_by_itself_with_a_summary() {
     }
     assert!(output.contains("(attempt 2)"), "{output}");
     assert_eq!(shop.stderr(), "");
+}
+
+#[test]
+fn the_live_demo_has_a_poison_message_that_its_dashboard_skips() {
+    let shop = Shop::with_arguments("live 127.0.0.1:0").variable("KARAFKA_DASHBOARD_TOKEN", "t").start();
+    shop.wait_for(1, "Ctrl-C");
+    let output = shop.stdout();
+    let address = output.split(' ').find_map(|word| word.trim_end_matches('.').parse().ok()).unwrap();
+    let ask = |request: &str, body: &str| {
+        let headers = ["Host: localhost", "Authorization: Bearer t", "Content-Type: application/json"];
+        let answer = request_with(address, request, &headers, body).unwrap();
+        assert_eq!(answer.status, 200, "{answer:?}");
+        serde_json::from_str::<serde_json::Value>(&answer.body).unwrap()
+    };
+    let problems = || ask("GET /api/status", "")["problems"].take();
+    let poison = eventually("the poison message", || {
+        let problems = problems();
+        let is_poison = |it: &&serde_json::Value| it["topic"] == "receipts" && it["group"] == "billing" && it["can_skip"] == true;
+        problems.as_array().unwrap().iter().find(is_poison).cloned().ok_or(problems)
+    });
+    let skip = serde_json::json!({
+        "group": "billing", "topic": "receipts", "partition": poison["partition"],
+        "offset": poison["offset"].to_string(), "yes": true,
+    });
+    assert_eq!(ask("POST /api/skip", &skip.to_string())["applied"], true);
+    eventually_eq("the problems", serde_json::json!([]), problems);
 }
 
 #[test]

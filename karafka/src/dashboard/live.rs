@@ -130,6 +130,10 @@ impl Live {
 }
 
 impl State {
+    pub fn statuses(&self) -> impl Iterator<Item = &GroupStatus> {
+        self.groups.iter().filter_map(|group| group.status.as_ref())
+    }
+
     pub fn total(&self) -> Figures {
         self.groups.iter().flat_map(|it| it.figures.values()).fold(Figures::default(), Figures::plus)
     }

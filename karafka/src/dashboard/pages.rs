@@ -1,6 +1,7 @@
 //! What the pages read. No handler here changes an offset, a message or a schedule.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use axum::extract::{Query, State};
@@ -38,6 +39,8 @@ pub fn routes() -> Router<Shared> {
         .route("/status", get(status))
         .route("/partitions", get(partitions))
         .route("/orders", get(orders))
+        .route("/tasks", get(tasks))
+        .route("/tables", get(tables))
         .route("/messages", get(messages))
         .route("/payload", get(payload))
         .route("/dead-letters", get(dead_letters))
@@ -78,8 +81,7 @@ async fn app(State(Shared { queue, read_only, .. }): State<Shared>) -> Reply {
 
 async fn status(State(shared): State<Shared>) -> Response {
     let state = shared.live.look();
-    let statuses = state.groups.iter().filter_map(|group| group.status.as_ref());
-    let problems = Vec::from_iter(statuses.flat_map(problems::of));
+    let problems = Vec::from_iter(state.statuses().flat_map(problems::of));
     Json(json!({
         "groups": Vec::from_iter(state.groups.iter().map(summary)),
         "problems": problems[..problems.len().min(MOST_PROBLEMS)],
@@ -152,8 +154,7 @@ async fn partitions(
 
 async fn orders(State(shared): State<Shared>) -> Reply {
     let state = shared.live.look();
-    let statuses = state.groups.iter().filter_map(|group| group.status.as_ref());
-    let orders = statuses.flat_map(|it| it.orders.iter().map(|order| (&it.group, order)));
+    let orders = state.statuses().flat_map(|it| it.orders.iter().map(|order| (&it.group, order)));
     let mut orders = Vec::from_iter(orders);
     orders.sort_by_key(|(_, order)| Reverse(&order.at));
     // An order for a whole topic has a result for each partition.
@@ -165,6 +166,28 @@ async fn orders(State(shared): State<Shared>) -> Reply {
         })
     });
     answer(json!({ "orders": Vec::from_iter(orders) }))
+}
+
+async fn tasks(State(shared): State<Shared>) -> Reply {
+    let state = shared.live.look();
+    let tasks = state.statuses().flat_map(|status| {
+        status.partitions.iter().filter_map(|it| {
+            Some(json!({ "group": status.group, "topic": it.route, "task": it.figures.task.as_ref()? }))
+        })
+    });
+    answer(json!({ "tasks": Vec::from_iter(tasks) }))
+}
+
+/// Each process's copy of each table. A process reports once for each of its groups.
+async fn tables(State(shared): State<Shared>) -> Reply {
+    let state = shared.live.look();
+    let processes = state.statuses().flat_map(|status| &status.processes);
+    let copies = processes.flat_map(|it| {
+        it.tables.iter().map(move |table| {
+            ((&it.id, &table.cluster, &table.topic), json!({ "host": it.host, "pid": it.pid, "table": table }))
+        })
+    });
+    answer(json!({ "tables": Vec::from_iter(BTreeMap::from_iter(copies).into_values()) }))
 }
 
 #[derive(Deserialize)]

@@ -18,6 +18,8 @@ pub mod routes;
 pub mod schedules;
 pub mod schemas;
 mod selection;
+#[cfg(feature = "dashboard")]
+pub mod tasks;
 pub mod topics;
 
 pub use context::Context;

@@ -66,6 +66,12 @@ fn record(topic: &str, key: &[u8], contents: impl Serialize) -> Record {
     Record::new(topic).partition(0).key(key).payload(value.expect("numbers can be written"))
 }
 
+/// The record that asks for an extra run.
+#[cfg(feature = "dashboard")]
+pub(crate) fn run_now(topic: &str) -> Record {
+    record(topic, NOW, serde_json::Map::new())
+}
+
 impl Due {
     pub fn record(self, topic: &str) -> Record {
         record(topic, DUE, self)

@@ -13,6 +13,8 @@ use std::time::{Duration, SystemTime};
 
 use karafka_rules::{Effective, InitialOffset};
 
+#[cfg(feature = "dashboard")]
+pub(crate) use log::run_now;
 pub(crate) use topic::{declaration, keep_topic};
 
 use self::runner::Runner;

@@ -10,6 +10,8 @@ mod clusters;
 mod connection;
 mod contracts;
 mod crashes;
+mod dashboard;
+mod dashboard_access;
 mod dead_letter_commands;
 mod dead_letters;
 mod deadlines;

@@ -91,7 +91,8 @@ export function replay({ group, topic }, letters) {
   });
 }
 
-export function cancelSchedule(topic, { id, id_hex }) {
+export function cancelSchedule({ group, topic }, { id, id_hex }) {
+  const hex = () => Array.from(new TextEncoder().encode(id), (byte) => byte.toString(16).padStart(2, "0")).join("");
   const describeOne = (it) => [
     facts([["Due", moment(it.due)], ["Target", it.target ?? "Unknown"], ["Partition", it.partition]]),
     it.overdue && notice("warn", "It is due already.", "The scheduler may send it first."),
@@ -99,7 +100,7 @@ export function cancelSchedule(topic, { id, id_hex }) {
   ask({
     title: "Cancel a schedule",
     path: "cancel-schedule",
-    body: { topic, id, id_hex },
+    body: { group, topic, id_hex: id_hex ?? hex() },
     describe: (plan) => [h("p", "The message of the schedule ", h("code", plan.id), " will not be sent."), plan.schedules.map(describeOne)],
     confirm: "Cancel schedule",
     danger: true,

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use karafka::prelude::*;
 use karafka::routing::{ConsumerGroup, Multiplexing, Route, RouteOptions};
 use karafka::{Config, Deserializer, FromState, Routes};
-use karafka_tests::http::request;
+use karafka_tests::http::request_with;
 use tokio::sync::SetOnce;
 
 use crate::job::{Job, Outcome, Work};
@@ -143,11 +143,19 @@ pub async fn run_scraped(routes: Routes<Arc<Progress>>, job: &Job) -> anyhow::Re
     run_with(Config::new().http("127.0.0.1:0"), routes, job).await
 }
 
-/// Scrapes each second, until the sender is dropped.
-fn scrape(server: SocketAddr, done: &mpsc::Receiver<()>) -> anyhow::Result<()> {
+pub async fn run_watched(routes: Routes<Arc<Progress>>, job: &Job) -> anyhow::Result<Outcome> {
+    let config = Config::new().dashboard("127.0.0.1:0").dashboard_option("token", "benchmark");
+    run_with(config, routes, job).await
+}
+
+/// Gets `paths` each second, until the sender is dropped.
+fn scrape(server: SocketAddr, paths: &[String], done: &mpsc::Receiver<()>) -> anyhow::Result<()> {
     loop {
-        let answer = request(server, "GET /metrics")?;
-        anyhow::ensure!(answer.status == 200, "a scrape failed: {answer:?}");
+        for path in paths {
+            let headers = ["Host: localhost", "Authorization: Bearer benchmark"];
+            let answer = request_with(server, &format!("GET {path}"), &headers, "")?;
+            anyhow::ensure!(answer.status == 200, "a scrape failed: {answer:?}");
+        }
         if done.recv_timeout(Duration::from_secs(1)) != Err(RecvTimeoutError::Timeout) {
             return Ok(());
         }
@@ -178,7 +186,11 @@ async fn run_with(
     let config = job.registry.iter().fold(config, Config::schema_registry);
     let app = App::with_state(routes, progress.clone()).config(config).start().await?;
     let (scraping, done) = mpsc::channel();
-    let scraper = app.http_address().map(|server| thread::spawn(move || scrape(server, &done)));
+    // A route's page asks for the most.
+    let page = ["/api/status".into(), format!("/api/partitions?group={}&topic={}", job.group, job.topic)];
+    let metrics = app.http_address().map(|server| (server, vec!["/metrics".into()]));
+    let scraped = metrics.or(app.dashboard_address().map(|server| (server, page.into())));
+    let scraper = scraped.map(|(server, paths)| thread::spawn(move || scrape(server, &paths, &done)));
 
     let last_finished = *progress.last_finished.wait().await;
     let idle_cores = idle_cores(job).await;

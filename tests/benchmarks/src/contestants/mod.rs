@@ -53,6 +53,8 @@ pub enum Contestant {
     ProtobufSend,
     /// The route with `http` on, and a scrape of `/metrics` each second
     Scraped,
+    /// The route with its dashboard on, and its page open
+    Watched,
     /// The route with 16 lanes and `keys_per_call = 500`
     BulkLanes,
     /// The tuned loop, with keys hashed to 100 tasks
@@ -96,6 +98,7 @@ impl Contestant {
             Self::AvroSend => "karafka producer, a contract in Avro",
             Self::ProtobufSend => "karafka producer, a contract in Protobuf",
             Self::Scraped => "karafka route, scraped each second",
+            Self::Watched => "karafka route, open dashboard",
             Self::BulkLanes => "karafka route, 16 lanes of 500 keys",
             Self::HashedTasks => "rdkafka, keys hashed to 100 tasks",
             Self::Lanes => "karafka route, 100 lanes",
@@ -154,6 +157,7 @@ impl Contestant {
                 sender::run(self, karafka::Config::new(), job).await
             }
             Self::Scraped => karafka_route::run_scraped(karafka_route::plain::routes(), job).await,
+            Self::Watched => karafka_route::run_watched(karafka_route::plain::routes(), job).await,
             Self::BulkLanes => karafka_route::run(karafka_route::bulk_lanes::routes(), job).await,
             Self::TwoConnections => karafka_route::run(karafka_route::multiplexed(2), job).await,
             Self::FourConnections => karafka_route::run(karafka_route::multiplexed(4), job).await,

@@ -97,6 +97,7 @@ impl Name {
                 FranzGo,
                 Karafka,
                 Scraped,
+                Watched,
                 BulkLanes,
             ],
             Self::DrainTls | Self::DrainZstd | Self::DrainRaw => {

@@ -5,6 +5,7 @@
 //! runtime of its own, so the tests themselves are plain blocking code.
 
 mod access;
+mod browser;
 #[path = "../../../schemas/contracts.rs"]
 pub mod contracts;
 mod copying;
@@ -33,6 +34,7 @@ use std::time::{Duration, Instant};
 use karafka_tests::{RawRecord, Topic, eventually};
 
 pub use self::access::Access;
+pub use self::browser::Browser;
 pub use self::copying::Copying;
 pub use self::gate::Gate;
 pub use self::generated::Generator;

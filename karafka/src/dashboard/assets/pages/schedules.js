@@ -6,7 +6,7 @@ import { h } from "../dom.js";
 import { count, moment, plural } from "../format.js";
 import { action, actions, button, card, empty, facts, heading, loaded, notice, table, twoLines, when } from "../widgets.js";
 
-function body({ schedulers: [{ topic, partitions, per_day, next, store_partitions }] }) {
+function body({ schedulers: [{ group, topic, partitions, per_day, next, store_partitions }] }) {
   const sum = (key) => partitions.reduce((total, it) => total + it[key], 0);
   const columns = [
     ["Id", (it) => h("code", it.id), "lead"],
@@ -14,7 +14,7 @@ function body({ schedulers: [{ topic, partitions, per_day, next, store_partition
     ["Target", (it) => it.target],
     ["Partition", (it) => it.partition, "number"],
     ["Refusals", (it) => count(it.refusals), "number"],
-    ["", (it) => actions(action("Cancel", () => cancelSchedule(topic, it))), "buttons"],
+    ["", (it) => actions(action("Cancel", () => cancelSchedule({ group, topic }, it))), "buttons"],
   ];
   const days = Object.entries(per_day).slice(0, 5).map(([day, n]) => [`Due on ${day}`, count(n)]);
   return [
