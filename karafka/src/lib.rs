@@ -51,6 +51,7 @@ mod memory;
 mod monitor;
 #[cfg(feature = "cli")]
 mod operations;
+mod orders;
 mod outcome;
 mod plan;
 mod producer;
@@ -103,6 +104,7 @@ pub use karafka_macros::{FromState, component, consumer, contract, routes};
 pub use listener::ListenerStatus;
 pub use lookup::{Lookup, Table};
 pub use monitor::{Health, HealthProblem, HealthProblemKind, Metric, MetricValue};
+pub use orders::{ControlOrder, OrderError};
 pub use outcome::{StartError, StopError};
 pub use producer::{Delivery, Producer, SendError, Transaction, TransactionError};
 pub use record::{EncodeError, Record, TypedRecord};
@@ -206,6 +208,9 @@ mod manual {
     #[cfg(feature = "testing")]
     #[doc = include_str!("../../docs/recurring-tasks.md")]
     mod recurring_tasks {}
+
+    #[doc = include_str!("../../docs/live-commands.md")]
+    mod live_commands {}
 
     #[doc = include_str!("../../docs/operations.md")]
     mod operations {}

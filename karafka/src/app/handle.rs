@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::net::SocketAddr;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use tokio::sync::watch;
 
@@ -11,6 +11,7 @@ use crate::listener::{Control, ListenerStatus};
 use crate::lookup::{Lookup, Table, Tables};
 use crate::machine::Budget;
 use crate::monitor::{Health, Metric, Monitor};
+use crate::orders::{ControlOrder, Follower, OrderError};
 use crate::outcome::StopError;
 use crate::producer::Producer;
 
@@ -25,6 +26,8 @@ pub struct AppHandle {
     pub(super) producers: PerCluster<Producer>,
     pub(super) monitor: Monitor,
     pub(super) tables: Arc<Tables>,
+    /// Weak, so that a stopped app keeps no connection.
+    pub(super) followers: Vec<Weak<Follower>>,
     pub(super) http_address: Option<SocketAddr>,
     pub(super) result: watch::Receiver<Option<Result<(), StopError>>>,
     #[cfg(feature = "fault-injection")]
@@ -70,6 +73,18 @@ impl AppHandle {
     /// cluster.
     pub fn table<C: Lookup>(&self) -> Table<C> {
         self.tables.get()
+    }
+
+    /// Gives an order to all processes of one of the app's groups, which goes by its name on the
+    /// broker. It returns when the order has been carried out, and fails if an owner refuses it or
+    /// has not answered within 30 s. It creates the group's control topic if there is none.
+    pub async fn order(
+        &self,
+        group: impl AsRef<str>,
+        order: ControlOrder,
+    ) -> Result<(), OrderError> {
+        let followers = Vec::from_iter(self.followers.iter().filter_map(Weak::upgrade));
+        order.give(group.as_ref(), &followers).await
     }
 
     /// Stops handing out messages for good, but keeps the partitions. Running calls get the stop

@@ -6,6 +6,7 @@ mod health;
 pub(crate) mod http;
 mod metric;
 mod metrics;
+mod report;
 mod tables;
 
 use std::collections::BTreeMap;
