@@ -45,7 +45,10 @@ mod shipping {
             for message in batch {
                 let (customer, receipt) = (message.key()?, message.payload()?);
                 let Some(address) = self.addresses.get(&customer) else {
-                    return Err(Error::permanent(format!("order {} has no address", receipt.order)));
+                    return Err(Error::permanent(format!(
+                        "order {} has no address",
+                        receipt.order
+                    )));
                 };
                 ctx.producer().send(Parcels::record(&address).key(&customer)).await?;
                 ctx.mark(message);
@@ -78,9 +81,13 @@ pub async fn run() -> anyhow::Result<()> {
         .start()
         .await?;
     let (producer, address) = (app.producer(), app.dashboard_address());
-    address.inspect(|address| println!("The shop is open, with its dashboard on {address}. Ctrl-C closes it."));
+    address.inspect(|address| {
+        println!("The shop is open, with its dashboard on {address}. Ctrl-C closes it.")
+    });
 
-    for (days, (customer, city)) in (1..).zip(CUSTOMERS.into_iter().zip(["London", "Aarhus", "New York", "Helsinki"])) {
+    for (days, (customer, city)) in
+        (1..).zip(CUSTOMERS.into_iter().zip(["London", "Aarhus", "New York", "Helsinki"]))
+    {
         producer.send(Addresses::record(&Address { city: city.into() }).key(customer)).await?;
         let reminder = Record::new("emails").key(customer).json("How was the tea?")?;
         let due = SystemTime::now() + days * DAY;

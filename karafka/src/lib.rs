@@ -201,6 +201,7 @@ mod manual {
     #[cfg(feature = "dashboard")]
     #[doc = include_str!("../../docs/dashboard.md")]
     mod dashboard {}
+
     #[cfg(feature = "testing")]
     #[doc = include_str!("../../docs/lookup-tables.md")]
     mod lookup_tables {}

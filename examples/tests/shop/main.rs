@@ -44,12 +44,15 @@ fn the_demo_ends_by_itself_with_a_summary() {
 
 #[test]
 fn the_live_demo_has_a_poison_message_that_its_dashboard_skips() {
-    let shop = Shop::with_arguments("live 127.0.0.1:0").variable("KARAFKA_DASHBOARD_TOKEN", "t").start();
+    let shop =
+        Shop::with_arguments("live 127.0.0.1:0").variable("KARAFKA_DASHBOARD_TOKEN", "t").start();
     shop.wait_for(1, "Ctrl-C");
     let output = shop.stdout();
-    let address = output.split(' ').find_map(|word| word.trim_end_matches('.').parse().ok()).unwrap();
+    let address =
+        output.split(' ').find_map(|word| word.trim_end_matches('.').parse().ok()).unwrap();
     let ask = |request: &str, body: &str| {
-        let headers = ["Host: localhost", "Authorization: Bearer t", "Content-Type: application/json"];
+        let headers =
+            ["Host: localhost", "Authorization: Bearer t", "Content-Type: application/json"];
         let answer = request_with(address, request, &headers, body).unwrap();
         assert_eq!(answer.status, 200, "{answer:?}");
         serde_json::from_str::<serde_json::Value>(&answer.body).unwrap()
@@ -57,7 +60,9 @@ fn the_live_demo_has_a_poison_message_that_its_dashboard_skips() {
     let problems = || ask("GET /api/status", "")["problems"].take();
     let poison = eventually("the poison message", || {
         let problems = problems();
-        let is_poison = |it: &&serde_json::Value| it["topic"] == "receipts" && it["group"] == "billing" && it["can_skip"] == true;
+        let is_poison = |it: &&serde_json::Value| {
+            it["topic"] == "receipts" && it["group"] == "billing" && it["can_skip"] == true
+        };
         problems.as_array().unwrap().iter().find(is_poison).cloned().ok_or(problems)
     });
     let skip = serde_json::json!({

@@ -21,6 +21,9 @@ pub(super) fn start(
 
 /// Without the feature, the setting is refused.
 #[cfg(not(feature = "dashboard"))]
-pub(super) fn start(_: Option<Plan>, _: &PerCluster<ClusterAccess>) -> Result<Option<Server>, StartError> {
+pub(super) fn start(
+    _: Option<Plan>,
+    _: &PerCluster<ClusterAccess>,
+) -> Result<Option<Server>, StartError> {
     Ok(None)
 }

@@ -29,6 +29,7 @@ pub struct AppHandle {
     /// Weak, so that a stopped app keeps no connection.
     pub(super) followers: Vec<Weak<Follower>>,
     pub(super) http_address: Option<SocketAddr>,
+    pub(super) dashboard_address: Option<SocketAddr>,
     pub(super) result: watch::Receiver<Option<Result<(), StopError>>>,
     #[cfg(feature = "fault-injection")]
     pub(super) listeners: Vec<Arc<crate::listener::Listener>>,
@@ -53,6 +54,11 @@ impl AppHandle {
     /// Where the server of the `http` setting listens, if that is set.
     pub fn http_address(&self) -> Option<SocketAddr> {
         self.http_address
+    }
+
+    /// Where the dashboard listens, if `dashboard.listen` is set.
+    pub fn dashboard_address(&self) -> Option<SocketAddr> {
+        self.dashboard_address
     }
 
     /// The producer that consumers on the default cluster use. A stop waits for what it has queued.

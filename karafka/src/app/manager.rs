@@ -22,7 +22,11 @@ use crate::producer::Producer;
 use crate::sync::unique_name;
 use crate::worker::{AssignmentGuards, Services};
 
-pub(super) fn start(plan: Plan, handlers: Vec<EventHandler>) -> Result<AppHandle, StartError> {
+pub(super) fn start(
+    plan: Plan,
+    for_dashboard: Option<Plan>,
+    handlers: Vec<EventHandler>,
+) -> Result<AppHandle, StartError> {
     let runtime = Handle::try_current().map_err(StartError::failed)?;
     check_version().map_err(StartError::failed)?;
     let links = clusters::link_all(&plan)?;
@@ -72,6 +76,7 @@ pub(super) fn start(plan: Plan, handlers: Vec<EventHandler>) -> Result<AppHandle
 
     let monitor = Monitor::new(&control, &budget, registries, &tables);
     let server = monitor.serve()?;
+    let dashboard = super::dashboard::start(for_dashboard, &links)?;
 
     let following = super::followers::start(followers.clone(), monitor.clone())?;
     let (finished, result) = watch::channel(None);
@@ -83,6 +88,7 @@ pub(super) fn start(plan: Plan, handlers: Vec<EventHandler>) -> Result<AppHandle
         tables: tables.clone(),
         followers: followers.iter().map(Arc::downgrade).collect(),
         http_address: server.as_ref().map(|server| server.address),
+        dashboard_address: dashboard.as_ref().map(|server| server.address),
         result,
         #[cfg(feature = "fault-injection")]
         listeners: listeners.clone(),
@@ -96,7 +102,7 @@ pub(super) fn start(plan: Plan, handlers: Vec<EventHandler>) -> Result<AppHandle
     spawn("karafka-manager", move || {
         let result = see_stop_through(&control, &links, &reporter, &listeners);
         tables.stop();
-        drop((following, links, reporter, listeners, server));
+        drop((dashboard, following, links, reporter, listeners, server));
         finished.send_replace(Some(result));
         sentinel.abort();
     })?;

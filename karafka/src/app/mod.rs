@@ -1,6 +1,7 @@
 //! Starts a route table, and controls it while it runs.
 
 mod clusters;
+mod dashboard;
 mod followers;
 mod handle;
 mod joining;
@@ -79,8 +80,9 @@ impl<S: Send + Sync + 'static> App<S> {
         adjust: impl FnOnce(&mut Plan) -> Result<(), E>,
     ) -> Result<AppHandle, E> {
         let (mut plan, handlers) = self.plan_with(|config| config).map_err(StartError::from)?;
+        let for_dashboard = plan.dashboard.listen.map(|_| plan.clone());
         adjust(&mut plan)?;
-        Ok(manager::start(plan, handlers)?)
+        Ok(manager::start(plan, for_dashboard, handlers)?)
     }
 
     /// As [`plan`](Self::plan), but a cluster may lack brokers: its addresses are then empty.

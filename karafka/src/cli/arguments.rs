@@ -13,9 +13,10 @@ use super::route_filter::RouteFilter;
 use super::{
     dead_letters, lag, messages, offsets, orders, routes, schedules, schemas, status, topics,
 };
-use crate::config::{APP_SETTINGS, AppSetting, Config, Key, Level, Source, registry};
+use crate::config::{APP_SETTINGS, AppSetting, Config, Key, Level, Source, dashboard, registry};
 
 const FILE: &str = "config";
+const DASHBOARD: &str = "dashboard";
 const PROPERTY: &str = "property";
 const REGISTRY: &str = "schema-registry";
 
@@ -40,6 +41,9 @@ struct Arguments {
 pub(super) enum Command {
     /// Consume until stopped (the default command)
     Server(RouteFilter),
+    /// Serve the dashboard, without consuming
+    #[cfg(feature = "dashboard")]
+    Dashboard,
     /// Show the routes, with their effective options
     Routes(routes::RoutesCommand),
     /// Bring the topics to their declared state
@@ -111,6 +115,12 @@ impl Invocation {
         for text in self.texts(matches, REGISTRY, &source) {
             self.flags.set(source.clone(), Key::Registry(None, registry::URL), text);
         }
+        for name in [DASHBOARD, dashboard::LISTEN] {
+            let source = Source::Flag(format!("--{name}"));
+            for text in self.texts(matches, name, &source) {
+                self.flags.set(source.clone(), Key::Dashboard(dashboard::LISTEN), text);
+            }
+        }
         let source = Source::Flag("-X".into());
         for text in self.texts(matches, PROPERTY, &source) {
             match text.split_once('=') {
@@ -124,7 +134,7 @@ impl Invocation {
     }
 
     fn texts<'a>(&mut self, matches: &'a ArgMatches, id: &str, source: &Source) -> Vec<&'a str> {
-        let values = matches.get_many::<OsString>(id).into_iter().flatten();
+        let values = matches.try_get_many::<OsString>(id).ok().flatten().into_iter().flatten();
         values.filter_map(|value| self.flags.utf8(source, value)).collect()
     }
 }
@@ -150,11 +160,22 @@ fn grammar() -> clap::Command {
         let command = command.next_help_heading("Settings").args(flags());
         command.after_help(AFTER_HELP).mut_subcommands(with_settings_flags)
     }
-    with_settings_flags(Arguments::command())
+    let address = |id| flag(id).long(id).value_name("IP:PORT");
+    let beside = address(DASHBOARD).help("Also serve the dashboard, as on 127.0.0.1:8081");
+    let listen = address(dashboard::LISTEN).help("Where to serve it [default: 127.0.0.1:8081]");
+    let with_address = |command: clap::Command| match command.get_name() {
+        "app" | "server" => command.arg(&beside),
+        DASHBOARD => command.arg(&listen),
+        _ => command,
+    };
+    with_settings_flags(with_address(Arguments::command()).mut_subcommands(with_address))
+}
+
+fn flag(id: &'static str) -> Arg {
+    Arg::new(id).value_parser(value_parser!(OsString)).action(ArgAction::Append)
 }
 
 fn flags() -> Vec<Arg> {
-    let flag = |id| Arg::new(id).value_parser(value_parser!(OsString)).action(ArgAction::Append);
     let settings = APP_SETTINGS.map(|setting| {
         let flag = flag(setting.name).long(flag_name(setting)).help(setting.help);
         match setting.placeholder {

@@ -4,6 +4,8 @@
 //! settings without further work.
 
 mod arguments;
+#[cfg(feature = "dashboard")]
+mod dashboard;
 mod dead_letters;
 mod error;
 mod flags;
@@ -95,6 +97,8 @@ async fn run<S: Send + Sync + 'static>(
 ) -> Result<Exit> {
     match command {
         Command::Server(filter) => return Ok(server::run(app, &filter, log).await),
+        #[cfg(feature = "dashboard")]
+        Command::Dashboard => dashboard::run(app.plan()?).await?,
         Command::Routes(command) => command.run(&app.outline()?)?,
         Command::Topics(command) => command.run(&Context::new(&app.plan()?)?).await?,
         Command::Schemas(command) => command.run(&app.outline()?).await?,

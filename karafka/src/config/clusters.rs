@@ -9,8 +9,12 @@ use super::overrides::Applied;
 use super::{Config, Entry, Key, Mistake, RegistryPlan, Source, TableSizes, brokers};
 use crate::properties::Properties;
 
+#[derive(Clone)]
 pub(crate) struct ClusterPlan {
     pub brokers: Brokers,
+    /// The address of its embedded broker, for a dashboard in the process that runs it.
+    #[cfg_attr(not(feature = "cli"), allow(dead_code))]
+    pub embedded_at: Option<String>,
     /// The user's properties that apply to a producer.
     pub producer: Properties,
     /// The user's properties that apply to a consumer, without those of any group.
@@ -21,6 +25,7 @@ pub(crate) struct ClusterPlan {
     pub table_sizes: TableSizes,
 }
 
+#[derive(Clone)]
 pub(crate) enum Brokers {
     /// A normalised `host:port,host:port` list.
     Addresses(String),
@@ -146,6 +151,7 @@ impl ClusterPlan {
             producer: fitted(properties.for_client(Scope::Producer), &brokers),
             consumer: fitted(properties.for_client(Scope::Consumer), &brokers),
             brokers,
+            embedded_at: None,
             registry: RegistryPlan::default(),
             topic_names: BTreeMap::new(),
             table_sizes: TableSizes::default(),

@@ -16,6 +16,7 @@ pub(super) const HOSTS: &str = "hosts";
 pub(super) const OPTIONS: [&str; 5] = [LISTEN, TOKEN, "token.file", "read_only", HOSTS];
 
 #[derive(Clone, Default)]
+#[cfg_attr(not(feature = "dashboard"), allow(dead_code))]
 pub(crate) struct DashboardPlan {
     pub listen: Option<SocketAddr>,
     pub token: Option<Secret>,
@@ -74,12 +75,13 @@ impl DashboardPlan {
 }
 
 fn hosts(text: &str) -> Result<Vec<String>, Problem> {
-    let check = |name: &str| match name.chars().all(|c| c.is_ascii_alphanumeric() || ".-_".contains(c)) {
-        true => Ok(name.to_ascii_lowercase()),
-        false => Err(Problem::new(
-            format!("{} is not a host's name", quoted(name)),
-            "write it without a scheme, a port or a path, as in \"kafka-ops.example.com\"",
-        )),
-    };
+    let check =
+        |name: &str| match name.chars().all(|c| c.is_ascii_alphanumeric() || ".-_".contains(c)) {
+            true => Ok(name.to_ascii_lowercase()),
+            false => Err(Problem::new(
+                format!("{} is not a host's name", quoted(name)),
+                "write it without a scheme, a port or a path, as in \"kafka-ops.example.com\"",
+            )),
+        };
     text.split(',').map(str::trim).filter(|name| !name.is_empty()).map(check).collect()
 }

@@ -55,6 +55,7 @@ fn apply<T>(entry: &Entry, table: &mut Table<T>) -> Result<TableLevel, Problem> 
     match &entry.key {
         Key::App(_) | Key::Property(Level::App, _) | Key::TableVariable(_) => Ok(TableLevel::App),
         Key::ClusterBrokers(_) | Key::Registry(..) | Key::Topic(..) => Ok(TableLevel::App),
+        Key::Dashboard(_) => Ok(TableLevel::App),
         Key::Property(Level::Cluster(cluster), name) => {
             let clusters = table.groups.iter_mut().filter_map(|group| group.cluster.as_mut());
             clusters.filter(|it| it.name == *cluster).for_each(|it| it.properties.set(name, text));

@@ -74,7 +74,11 @@ pub(super) fn http(text: &str) -> Result<Option<SocketAddr>, Problem> {
 }
 
 /// The address of the server `name`, which has a cargo feature of the same name.
-pub(super) fn server(name: &str, is_built: bool, text: &str) -> Result<Option<SocketAddr>, Problem> {
+pub(super) fn server(
+    name: &str,
+    is_built: bool,
+    text: &str,
+) -> Result<Option<SocketAddr>, Problem> {
     let text = text.trim();
     if switch(text) == Ok(false) && text != "0" {
         return Ok(None);

@@ -97,9 +97,8 @@ pub async fn sign_in(
     Json(SignIn { token }): Json<SignIn>,
 ) -> Result<Response, Refusal> {
     let token = access.check_token(token.as_bytes()).await?;
-    let id = random_secret().map_err(|error| {
-        Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, error, "try again")
-    })?;
+    let id = random_secret()
+        .map_err(|error| Refusal::new(StatusCode::INTERNAL_SERVER_ERROR, error, "try again"))?;
     let cookie = access.cookie(&id, SESSION_LIFE, &headers);
     let mut sessions = lock(&access.sessions);
     if sessions.len() == MOST_SESSIONS {
@@ -122,7 +121,12 @@ impl Access {
         Self { token, read_only, hosts, cookie, sessions: Mutex::default() }
     }
 
-    async fn admit(&self, path: &str, only_reads: bool, headers: &HeaderMap) -> Result<(), Refusal> {
+    async fn admit(
+        &self,
+        path: &str,
+        only_reads: bool,
+        headers: &HeaderMap,
+    ) -> Result<(), Refusal> {
         let host = text(headers, HOST).unwrap_or_default();
         if !self.is_own_host(host) {
             return Err(Refusal::new(

@@ -14,8 +14,8 @@ use super::Shared;
 use super::pages::{RouteName, answer, position};
 use super::refusal::Refusal;
 use super::work::Reply;
+use crate::operations::dead_letters::LetterId;
 use crate::operations::dead_letters::replay;
-use crate::operations::dead_letters::singles::LetterId;
 use crate::operations::offsets::ResetRequest;
 use crate::operations::orders::{OrderKind, OrderPlan, OrderRequest};
 use crate::operations::{Result, schedules, tasks};
@@ -63,10 +63,16 @@ impl Request {
 }
 
 fn required<T>(name: &str, value: Option<T>) -> std::result::Result<T, Refusal> {
-    value.ok_or_else(|| Refusal::invalid(format!("`{name}` is missing or wrong"), "correct the request"))
+    value.ok_or_else(|| {
+        Refusal::invalid(format!("`{name}` is missing or wrong"), "correct the request")
+    })
 }
 
-async fn carry_out<T>(yes: bool, plan: &impl Serialize, change: impl Future<Output = Result<T>>) -> Reply {
+async fn carry_out<T>(
+    yes: bool,
+    plan: &impl Serialize,
+    change: impl Future<Output = Result<T>>,
+) -> Reply {
     if yes {
         change.await?;
     }
@@ -130,9 +136,12 @@ async fn reset(State(shared): State<Shared>, Json(request): Json<Request>) -> Re
 }
 
 async fn replay(State(shared): State<Shared>, Json(request): Json<Request>) -> Reply {
-    let parse = |id: &String| LetterId::parse(id).map_err(|fix| Refusal::invalid("that is not a letter", fix));
+    let parse = |id: &String| {
+        LetterId::parse(id).map_err(|fix| Refusal::invalid("that is not a letter", fix))
+    };
     let only = request.only.as_ref().map(|ids| ids.iter().map(parse).collect());
-    let (only, selection): (Option<BTreeSet<_>>, _) = (only.transpose()?, request.route().selection());
+    let (only, selection): (Option<BTreeSet<_>>, _) =
+        (only.transpose()?, request.route().selection());
     shared
         .queue
         .act(async move |context, deadline| {

@@ -78,7 +78,8 @@ impl Live {
                 _ = groups, if count > 0 => {}
                 () = self.record_until_idle() => {}
             }
-            for Group { status, figures, error, reading_since, .. } in &mut lock(&self.state).groups {
+            for Group { status, figures, error, reading_since, .. } in &mut lock(&self.state).groups
+            {
                 (*status, *figures, *error, *reading_since) = Default::default();
             }
         }
@@ -135,7 +136,10 @@ impl State {
     }
 
     pub fn total(&self) -> Figures {
-        self.groups.iter().flat_map(|it| it.figures.values()).fold(Figures::default(), Figures::plus)
+        self.groups
+            .iter()
+            .flat_map(|it| it.figures.values())
+            .fold(Figures::default(), Figures::plus)
     }
 }
 

@@ -136,7 +136,8 @@ async fn partitions(
     let all = group.status.iter().flat_map(|it| &it.partitions);
     let mut all = Vec::from_iter(all.filter(|it| it.route == route.topic));
     all.sort_by_key(|it| Reverse((is_failing(it), it.figures.paused)));
-    let errors = all.iter().flat_map(|it| it.figures.errors.iter().map(|error| (&it.figures, error)));
+    let errors =
+        all.iter().flat_map(|it| it.figures.errors.iter().map(|error| (&it.figures, error)));
     let mut errors = Vec::from_iter(errors);
     errors.sort_by_key(|(_, error)| Reverse(error.at));
     let errors = (errors.iter().take(MOST_ERRORS))
@@ -184,7 +185,10 @@ async fn tables(State(shared): State<Shared>) -> Reply {
     let processes = state.statuses().flat_map(|status| &status.processes);
     let copies = processes.flat_map(|it| {
         it.tables.iter().map(move |table| {
-            ((&it.id, &table.cluster, &table.topic), json!({ "host": it.host, "pid": it.pid, "table": table }))
+            (
+                (&it.id, &table.cluster, &table.topic),
+                json!({ "host": it.host, "pid": it.pid, "table": table }),
+            )
         })
     });
     answer(json!({ "tables": Vec::from_iter(BTreeMap::from_iter(copies).into_values()) }))
@@ -217,14 +221,20 @@ impl Search {
 
 async fn messages(State(shared): State<Shared>, Query(search): Query<Search>) -> Reply {
     let request = search.request()?;
-    shared.queue.read(async move |context, deadline| answer(request.read(context, deadline).await?)).await
+    shared
+        .queue
+        .read(async move |context, deadline| answer(request.read(context, deadline).await?))
+        .await
 }
 
 /// The bytes of one message's payload, as a file that a browser never shows.
 async fn payload(State(shared): State<Shared>, Query(search): Query<Search>) -> Reply {
     let request = MessagesRequest { limit: 1, with_raw_payloads: true, ..search.request()? };
     let (Some(partition), Position::Offset(offset)) = (request.partition, request.from) else {
-        return Err(Refusal::invalid("a download is of one message", "give a partition and an offset"));
+        return Err(Refusal::invalid(
+            "a download is of one message",
+            "give a partition and an offset",
+        ));
     };
     shared
         .queue
@@ -236,8 +246,10 @@ async fn payload(State(shared): State<Shared>, Query(search): Query<Search>) -> 
                 Refusal::new(StatusCode::NOT_FOUND, cause, "retention may have removed it")
             })?;
             // The topic has been read, so its name is a legal one.
-            let file = format!("attachment; filename=\"{}-{partition}-{offset}.bin\"", request.topic);
-            let headers = [(CONTENT_TYPE, "application/octet-stream"), (CONTENT_DISPOSITION, &file)];
+            let file =
+                format!("attachment; filename=\"{}-{partition}-{offset}.bin\"", request.topic);
+            let headers =
+                [(CONTENT_TYPE, "application/octet-stream"), (CONTENT_DISPOSITION, &file)];
             Ok((headers, bytes).into_response())
         })
         .await

@@ -15,7 +15,7 @@ use std::time::{Duration, Instant};
 
 pub use health::{Health, HealthProblem, HealthProblemKind};
 #[cfg(feature = "http")]
-use http::Server;
+pub(crate) use http::Server;
 pub use metric::{Metric, MetricValue};
 
 use crate::event::{ListenerState, PartitionId};

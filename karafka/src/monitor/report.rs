@@ -2,9 +2,11 @@
 
 use super::{Monitor, diagnosis};
 use crate::listener::{ListenerFigures, PartitionFigures};
+use crate::lookup::{Phase, Status, TableInfo};
 use crate::machine::Partition as _;
 use crate::orders::{
     ErrorReport, Follower, HeldPartition, PartitionReport, ProblemReport, Report, Stall,
+    TableReport, TaskReport,
 };
 use crate::time::{now, wall_millis};
 
@@ -28,8 +30,29 @@ impl Monitor {
             buffered_bytes: survey.buffered_bytes,
             problems: problems.collect(),
             partitions: partitions.collect(),
+            tables: survey.tables.iter().map(table).collect(),
             ..Report::default()
         }
+    }
+}
+
+fn table((info, status): &(TableInfo, Status)) -> TableReport {
+    let phase = match status.phase {
+        Phase::Loading => "loading",
+        Phase::Loaded => "loaded",
+        Phase::TooLarge => "too_large",
+        Phase::Stopped => "stopped",
+    };
+    TableReport {
+        cluster: info.cluster.clone(),
+        topic: info.topic.clone(),
+        phase: phase.into(),
+        rows: status.size.rows,
+        bytes: status.size.bytes,
+        max_bytes: info.max_size,
+        lag: status.lag,
+        undecodable: status.undecodable,
+        trouble: status.trouble.as_ref().map(|it| it.cause.clone()),
     }
 }
 
@@ -79,5 +102,11 @@ fn partition(
         paused: *is_paused,
         stall: stall.map(|(time, cause)| Stall { seconds: time.as_secs(), cause: cause.clone() }),
         errors: errors.collect(),
+        task: partition.meter.task().clone().map(|it| TaskReport {
+            runs: it.runs,
+            finished_at: it.finished_at,
+            next_due: it.next_due,
+            failure: it.failure,
+        }),
     }
 }

@@ -43,7 +43,10 @@ impl<'a> Context<'a> {
     pub fn topic_reader(&self, subscription: &Subscription) -> Result<TopicReader> {
         let (cluster, _) = self.cluster(&subscription.cluster)?;
         let properties = self.consumer(&cluster, &subscription.group, &subscription.properties)?;
-        Ok(TopicReader { storage: KafkaStorage::new(properties.clone(), false), properties })
+        Ok(TopicReader {
+            storage: KafkaStorage::new(properties.clone(), cluster.is_embedded),
+            properties,
+        })
     }
 
     pub fn takes_orders(&self, Subscription { cluster, group, .. }: &Subscription) -> bool {
@@ -86,6 +89,9 @@ impl<'a> Context<'a> {
         let plan = &self.plan.clusters[name];
         match &plan.brokers {
             Brokers::Addresses(addresses) => Ok((Cluster::at(addresses.clone()), plan)),
+            Brokers::Embedded if let Some(address) = &plan.embedded_at => {
+                Ok((Cluster::embedded(address.clone()), plan))
+            }
             Brokers::Embedded => Err(OperationError::invalid(
                 "the embedded broker lives and ends with one process, so this command would find \
                  it empty",

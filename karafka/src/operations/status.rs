@@ -11,7 +11,7 @@ use super::selection::SelectedRoute;
 use super::{Context, Deadline, Result, Selection};
 use crate::client::GroupMember;
 pub(crate) use crate::orders::{PartitionReport, Pause};
-use crate::orders::{ProblemReport, Report, StatusPoll, process_of};
+use crate::orders::{ProblemReport, Report, StatusPoll, TableReport, process_of};
 use crate::time::{rfc3339, wall_millis};
 
 #[derive(Clone, Serialize)]
@@ -20,7 +20,7 @@ pub struct StatusReport {
     pub groups: Vec<GroupStatus>,
 }
 
-#[derive(Clone, Serialize)]
+#[derive(Clone, Default, Serialize)]
 pub struct GroupStatus {
     pub group: String,
     /// False while the group rebalances, or if the brokers do not describe it. Then `silent` is
@@ -37,7 +37,7 @@ pub struct GroupStatus {
     pub orders: Vec<OrderRecord>,
 }
 
-#[derive(Clone, Serialize)]
+#[derive(Clone, Default, Serialize)]
 pub struct ProcessStatus {
     pub id: String,
     pub host: String,
@@ -49,6 +49,7 @@ pub struct ProcessStatus {
     pub buffered_bytes: usize,
     pub partitions: usize,
     pub problems: Vec<ProblemReport>,
+    pub tables: Vec<TableReport>,
     /// Its report left out some partitions or texts, to stay small.
     pub cut: bool,
 }
@@ -226,6 +227,7 @@ fn take_report(report: Report, partitions: &mut BTreeMap<Place, PartitionStatus>
         buffered_bytes: report.buffered_bytes,
         partitions: count,
         problems: report.problems,
+        tables: report.tables,
         cut: report.cut,
     }
 }

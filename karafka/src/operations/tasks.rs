@@ -30,7 +30,8 @@ pub async fn plan_run<'a>(
     let (subscription, topic) = (route.subscription, &route.route.topic);
     // A broker might create the topic for the record, with the wrong settings.
     let reader = context.topic_reader(subscription)?;
-    if deadline.bound("the task's topic is not described", reader.describe(topic)).await?.is_none() {
+    if deadline.bound("the task's topic is not described", reader.describe(topic)).await?.is_none()
+    {
         let cause = format!("the topic `{topic}` does not exist");
         return Err(OperationError::failed(cause, "start the app, which creates it"));
     }
@@ -46,6 +47,8 @@ impl RunPlan<'_> {
             let fix = "check that this app may write to the task's topic";
             sent.map(drop).map_err(|error| OperationError::failed(error, fix))
         };
-        deadline.bound("the request is not acknowledged, though it may have been written", write).await
+        deadline
+            .bound("the request is not acknowledged, though it may have been written", write)
+            .await
     }
 }

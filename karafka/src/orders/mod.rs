@@ -25,6 +25,8 @@ pub(crate) use held::{HeldPartition, HeldPartitions};
 pub(crate) use pauses::Pause;
 pub use public::{ControlOrder, OrderError};
 pub(crate) use record::OrderRecord;
-pub(crate) use report::{ErrorReport, PartitionReport, ProblemReport, Report, Stall};
+pub(crate) use report::{
+    ErrorReport, PartitionReport, ProblemReport, Report, Stall, TableReport, TaskReport,
+};
 pub(crate) use sender::{StatusPoll, process_of, user};
 pub(crate) use topic::{ControlTopic, control_topic, declaration};

@@ -34,6 +34,7 @@ pub(crate) struct Report {
     pub buffered_bytes: usize,
     pub problems: Vec<ProblemReport>,
     pub partitions: Vec<PartitionReport>,
+    pub tables: Vec<TableReport>,
     /// Some partitions or texts were left out, to keep the report small.
     pub cut: bool,
 }
@@ -77,6 +78,35 @@ pub(crate) struct PartitionReport {
     pub stall: Option<Stall>,
     /// The newest first.
     pub errors: Vec<ErrorReport>,
+    pub task: Option<TaskReport>,
+}
+
+/// A recurring task. Times are in milliseconds since 1970.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct TaskReport {
+    pub runs: u64,
+    pub finished_at: Option<i64>,
+    pub next_due: Option<i64>,
+    /// Why its last run failed, unless one has succeeded since.
+    pub failure: Option<String>,
+}
+
+/// The process's copy of a lookup table.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct TableReport {
+    pub cluster: Option<String>,
+    pub topic: String,
+    /// `loading`, `loaded`, `too_large` or `stopped`.
+    pub phase: String,
+    pub rows: usize,
+    pub bytes: usize,
+    pub max_bytes: usize,
+    pub lag: u64,
+    pub undecodable: u64,
+    /// Why it cannot read on.
+    pub trouble: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -120,6 +150,9 @@ impl Report {
         self.partitions.truncate(MOST_PARTITIONS);
         self.problems.truncate(MOST_TEXTS);
         self.problems.iter_mut().for_each(|problem| shorten(&mut problem.cause));
+        let tasks = self.partitions.iter_mut().flat_map(|it| &mut it.task);
+        let troubles = self.tables.iter_mut().flat_map(|it| &mut it.trouble);
+        tasks.flat_map(|task| &mut task.failure).chain(troubles).for_each(shorten);
 
         for (index, stall) in self.partitions.iter_mut().flat_map(|it| &mut it.stall).enumerate() {
             shorten(&mut stall.cause);

@@ -8,6 +8,7 @@ use crate::config::TopicSettings;
 use crate::contract::Spec;
 
 /// A contract that is sent to, or read as a table, after settings.
+#[derive(Clone)]
 pub(crate) struct Output {
     pub spec: &'static Spec,
     /// The name on the broker.

@@ -13,6 +13,7 @@ pub(crate) use contracts::Output;
 pub(crate) use contracts::registry_hint;
 
 use crate::cluster::Storage;
+use crate::config::dashboard::DashboardPlan;
 use crate::config::{ClusterPlan, Config, ConfigError, Limits, Resolved};
 use crate::contract::Spec;
 use crate::event::Reporter;
@@ -23,17 +24,20 @@ use crate::properties::Properties;
 use crate::routing::Table;
 use crate::worker::{self, Handler};
 
+#[derive(Clone)]
 pub(crate) struct Plan {
     /// By name. `None` is the default cluster, which is absent if it has no brokers and no group
     /// is on it. Every subscription's cluster is here.
     pub clusters: BTreeMap<Option<String>, ClusterPlan>,
     pub limits: Limits,
+    pub dashboard: DashboardPlan,
     pub subscriptions: Vec<Subscription>,
     /// What the app sends to its default cluster outside its routes.
     pub outputs: Vec<Output>,
 }
 
 /// A subscription group: the topics that share a connection.
+#[derive(Clone)]
 pub(crate) struct Subscription {
     /// Its key in [`Plan::clusters`].
     pub cluster: Option<String>,
@@ -47,6 +51,7 @@ pub(crate) struct Subscription {
     pub routes: Vec<Route>,
 }
 
+#[derive(Clone)]
 pub(crate) struct Route {
     /// The topic's name on the broker, or the pattern's text if `options.pattern`.
     pub topic: String,
@@ -104,7 +109,9 @@ impl Config {
                 route.pattern = Some(pattern.leaving_out(written[cluster].iter().cloned()));
             }
         }
-        let plan = Plan { clusters, limits, subscriptions, outputs: outputs(&self.outputs) };
+        let dashboard = self.dashboard_plan();
+        let plan =
+            Plan { clusters, limits, dashboard, subscriptions, outputs: outputs(&self.outputs) };
         problems.extend(plan.output_problems());
         problems.extend(plan.missing_registries().into_iter().filter(|_| !self.spares_registries));
         ConfigError::unless_none(problems).map(|()| plan)

@@ -62,7 +62,12 @@ impl TopicTimings {
             topics.insert(topic.to_owned(), Arc::downgrade(&timings));
             timings
         });
-        Meter { timings, schedules: Mutex::default(), task: Mutex::default(), failures: Mutex::default() }
+        Meter {
+            timings,
+            schedules: Mutex::default(),
+            task: Mutex::default(),
+            failures: Mutex::default(),
+        }
     }
 }
 

@@ -6,7 +6,9 @@ use std::time::{Duration, SystemTime};
 
 use karafka::Config;
 use karafka::prelude::*;
-use karafka_tests::{Broker, Group, HeldPort, RawRecord, Topic, block_on, eventually, eventually_eq, fresh_name};
+use karafka_tests::{
+    Broker, Group, HeldPort, RawRecord, Topic, block_on, eventually, eventually_eq, fresh_name,
+};
 
 use crate::support::{Browser, Member, quick_config};
 
@@ -35,7 +37,8 @@ struct Charge {
 impl Consumer for Charge {
     async fn consume(&mut self, batch: &Batch<String>, ctx: &Ctx) -> karafka::Result {
         for message in batch {
-            let text = String::from_utf8_lossy(message.raw_payload().unwrap_or_default()).into_owned();
+            let text =
+                String::from_utf8_lossy(message.raw_payload().unwrap_or_default()).into_owned();
             if text.starts_with("poison") && !self.witness.is_mended.load(SeqCst) {
                 return Err(Error::permanent(text));
             }
@@ -126,7 +129,12 @@ fn assert_harmless(browser: &Browser) {
     assert_eq!(browser.evaluate(markup), 0);
     assert!(!browser.text("body").contains('\u{202e}'));
     browser.resize(375, 700);
-    assert_eq!(browser.evaluate("document.documentElement.scrollWidth <= 375"), true, "{}", browser.text("h1"));
+    assert_eq!(
+        browser.evaluate("document.documentElement.scrollWidth <= 375"),
+        true,
+        "{}",
+        browser.text("h1")
+    );
     browser.resize(1300, 900);
 }
 
@@ -141,11 +149,16 @@ fn a_poison_message_is_seen_skipped_and_kept_on_each_kind_of_route() {
     let (broker, witness) = (Broker::shared(), Arc::<Witness>::default());
     let (group, kinds) = (broker.group(), ["plain", "lanes", "transactional"]);
     let topics = kinds.map(|_| broker.topic(3));
-    let mut config = with_dashboard(quick_config(&broker.address()).rename_group("billing", group.id()));
+    let mut config =
+        with_dashboard(quick_config(&broker.address()).rename_group("billing", group.id()));
     for (kind, topic) in kinds.iter().zip(&topics) {
         config = config.rename_topic("billing", kind, topic.name());
     }
-    let start = |_| Member::start(App::with_state(three_kinds::routes(), witness.clone()).config(config.clone()));
+    let start = |_| {
+        Member::start(
+            App::with_state(three_kinds::routes(), witness.clone()).config(config.clone()),
+        )
+    };
     let members = [0, 1, 2].map(start);
     let browser = Browser::start();
     group.wait_for_sharing(3, 9);
@@ -159,7 +172,8 @@ fn a_poison_message_is_seen_skipped_and_kept_on_each_kind_of_route() {
     sign_in(&browser, &url(&members[0], ""));
     browser.wait_for(".heading", "3 processes");
     for (partition, (kind, topic)) in (0..).zip(kinds.iter().zip(&topics)) {
-        browser.open(&url(&members[0], &format!("route?group={}&topic={}", group.id(), topic.name())));
+        browser
+            .open(&url(&members[0], &format!("route?group={}&topic={}", group.id(), topic.name())));
         browser.wait_for(".problem", &format!("{}/{partition} keeps failing", topic.name()));
         browser.wait_for(".problem", "offset 1");
         browser.activate(".problem button", "Skip message");
@@ -203,8 +217,10 @@ fn each_page_and_action_works_and_shows_hostile_text_as_text() {
         .rename_topic("billing", "orders", orders.name())
         .rename_topic("billing", "reminders", reminders.name())
         .route_option("billing", "orders", "dead_letter_queue.topic", letters.name());
-    let member = Member::start(App::with_state(everything::routes(), witness.clone()).config(config));
-    let visit = Visit { browser: Browser::start(), member, witness, group, payments, orders, reminders };
+    let member =
+        Member::start(App::with_state(everything::routes(), witness.clone()).config(config));
+    let visit =
+        Visit { browser: Browser::start(), member, witness, group, payments, orders, reminders };
     let browser = &visit.browser;
 
     // A link survives the sign-in.
@@ -246,7 +262,8 @@ fn each_page_and_action_works_and_shows_hostile_text_as_text() {
 
 impl Visit {
     fn set_things_wrong(&self) {
-        let poison = |text: &str| RawRecord::new(0, format!("poison {text} {HOSTILE}")).with_key(HOSTILE);
+        let poison =
+            |text: &str| RawRecord::new(0, format!("poison {text} {HOSTILE}")).with_key(HOSTILE);
         let headers = vec![(HOSTILE.into(), Some(HOSTILE.into()))];
         self.payments.write([
             RawRecord { headers, ..poison("payment") },
@@ -281,7 +298,10 @@ impl Visit {
         browser.wait_for("h2", "1 message");
         let download = "fetch(document.querySelector('[download]').href).then((it) => it.text())";
         assert_eq!(browser.evaluate(download), "x".repeat(100_000) + "needle");
-        browser.open(&url(&self.member, &format!("messages?topic={}&key=binary", self.payments.name())));
+        browser.open(&url(
+            &self.member,
+            &format!("messages?topic={}&key=binary", self.payments.name()),
+        ));
         browser.wait_for("details[open] summary", "0 @ 2");
         browser.fill("[name=from]", "2999-01-01T00:00Z");
         browser.activate("button", "Show");
@@ -363,8 +383,10 @@ impl Visit {
 
     fn cancel_a_schedule(&self) {
         let (producer, browser) = (self.member.handle().producer(), &self.browser);
-        let (due, record) = (SystemTime::now() + Duration::from_secs(3600), Record::new(self.orders.name()));
-        block_on(producer.schedule(self.reminders.name(), HOSTILE, due, record.payload("x"))).unwrap();
+        let (due, record) =
+            (SystemTime::now() + Duration::from_secs(3600), Record::new(self.orders.name()));
+        block_on(producer.schedule(self.reminders.name(), HOSTILE, due, record.payload("x")))
+            .unwrap();
         let wait_for = |text: &str| {
             eventually(text, || {
                 browser.activate("button", "Refresh");

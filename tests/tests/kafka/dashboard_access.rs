@@ -95,7 +95,8 @@ fn another_host_or_site_is_refused_even_with_a_session() {
         assert_eq!(answer.status, status, "{headers:?}: {answer:?}");
         assert_eq!(answer.body.contains(r#""applied":false"#), status == 200);
     }
-    let as_form = ask(server, "POST /api/pause", &[OWN, &cookie, "Content-Type: text/plain"], PAUSE);
+    let as_form =
+        ask(server, "POST /api/pause", &[OWN, &cookie, "Content-Type: text/plain"], PAUSE);
     assert_eq!(as_form.status, 415);
     assert_eq!(ask(server, "GET /api/pause", &[OWN, &cookie], "").status, 405);
 }
@@ -120,7 +121,10 @@ fn a_new_token_in_the_file_ends_the_old_one_and_its_sessions() {
     let cookie = sign_in(server, "s3cret");
     assert_eq!([status(&cookie), status(BEARER)], [200, 200]);
     fs::write(&file, "newer").unwrap();
-    assert_eq!([status(&cookie), status(BEARER), status(&sign_in(server, "newer"))], [401, 401, 200]);
+    assert_eq!(
+        [status(&cookie), status(BEARER), status(&sign_in(server, "newer"))],
+        [401, 401, 200]
+    );
     fs::write(&file, "").unwrap();
     assert_eq!(status("Authorization: Bearer "), 401);
     assert_eq!(status(BEARER), 503);
@@ -153,7 +157,8 @@ fn a_request_is_bounded_and_a_wrong_one_names_its_cause() {
 fn the_command_joins_no_group_and_a_server_shows_the_routes_of_other_processes_too() {
     let broker = Broker::shared();
     let operator = Operator::new(&broker.address());
-    let (orders, billing) = (broker.named_topic(&operator.name("orders"), 60), operator.name("billing"));
+    let (orders, billing) =
+        (broker.named_topic(&operator.name("orders"), 60), operator.name("billing"));
     let [alone, inside] = [(); 2].map(|()| HeldPort::new().unwrap().for_server());
     let get = |port: &HeldPort, path: &str| {
         let answer = request_with(port.address(), &format!("GET /api/{path}"), &[OWN, BEARER], "");
@@ -172,14 +177,24 @@ fn the_command_joins_no_group_and_a_server_shows_the_routes_of_other_processes_t
 
     let operator = operator.with_variable("KARAFKA_DASHBOARD_TOKEN", "s3cret");
     let _command = operator.start(&listen, Stdio::null());
-    eventually_eq("a problem", "stopped".into(), || get(&alone, "status")["problems"][0]["kind"].take());
+    eventually_eq("a problem", "stopped".into(), || {
+        get(&alone, "status")["problems"][0]["kind"].take()
+    });
     assert_eq!(Group::new(&broker.address(), &billing).member_count(), 0);
 
-    let _server = operator.serve_with(&["server", "--only", &billing, "--dashboard", &inside.address().to_string()]);
+    let _server = operator.serve_with(&[
+        "server",
+        "--only",
+        &billing,
+        "--dashboard",
+        &inside.address().to_string(),
+    ]);
     let last_page = format!("partitions?group={billing}&topic={}&page=9", orders.name());
     eventually("the last page of partitions", || {
         let page = get(&alone, &last_page);
         (page["partitions"][9]["reported"] == true && page["pages"] == 2).then_some(()).ok_or(page)
     });
-    eventually_eq("the other group", operator.name("timers").into(), || get(&inside, "status")["groups"][1]["group"].take());
+    eventually_eq("the other group", operator.name("timers").into(), || {
+        get(&inside, "status")["groups"][1]["group"].take()
+    });
 }

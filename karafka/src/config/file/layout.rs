@@ -10,7 +10,8 @@ use toml::de::{DeTable, DeValue};
 use super::Lines;
 use crate::config::app::{self, APP_SETTINGS};
 use crate::config::key::{
-    CLUSTERS, DASHBOARD, GROUPS, KAFKA, MULTIPLEXING, NAME, SCHEMA_REGISTRY, SUBSCRIPTION_GROUPS, TOPICS,
+    CLUSTERS, DASHBOARD, GROUPS, KAFKA, MULTIPLEXING, NAME, SCHEMA_REGISTRY, SUBSCRIPTION_GROUPS,
+    TOPICS,
 };
 use crate::config::topics::TopicKey;
 use crate::config::{AppSetting, Config, Key, Level, dashboard, registry};

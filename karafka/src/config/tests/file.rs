@@ -82,7 +82,10 @@ fn the_features_of_version_1_read_as_they_always_have() {
     assert_eq!(plan.subscriptions[1].multiplexing.max, 6);
     let dashboard = from_file(FEATURES).dashboard_plan();
     assert_eq!(dashboard.token.unwrap().read().unwrap(), "sample");
-    assert_eq!((dashboard.read_only, dashboard.hosts.join(" ")), (true, "ops.example.com ops".into()));
+    assert_eq!(
+        (dashboard.read_only, dashboard.hosts.join(" ")),
+        (true, "ops.example.com ops".into())
+    );
     let options = &plan.subscriptions[0].routes[0].options;
     let expected = Effective {
         virtual_partitions: Some(VirtualPartitions {

@@ -187,10 +187,12 @@ async fn run_with(
     let app = App::with_state(routes, progress.clone()).config(config).start().await?;
     let (scraping, done) = mpsc::channel();
     // A route's page asks for the most.
-    let page = ["/api/status".into(), format!("/api/partitions?group={}&topic={}", job.group, job.topic)];
+    let page =
+        ["/api/status".into(), format!("/api/partitions?group={}&topic={}", job.group, job.topic)];
     let metrics = app.http_address().map(|server| (server, vec!["/metrics".into()]));
     let scraped = metrics.or(app.dashboard_address().map(|server| (server, page.into())));
-    let scraper = scraped.map(|(server, paths)| thread::spawn(move || scrape(server, &paths, &done)));
+    let scraper =
+        scraped.map(|(server, paths)| thread::spawn(move || scrape(server, &paths, &done)));
 
     let last_finished = *progress.last_finished.wait().await;
     let idle_cores = idle_cores(job).await;

@@ -38,7 +38,9 @@ impl Browser {
         let (output, (sender, messages)) = (process.stdout.take().unwrap(), mpsc::channel());
         std::thread::spawn(move || {
             let lines = BufReader::new(output).split(0).map_while(Result::ok);
-            lines.map_while(|it| serde_json::from_slice(&it).ok()).try_for_each(|it| sender.send(it))
+            lines
+                .map_while(|it| serde_json::from_slice(&it).ok())
+                .try_for_each(|it| sender.send(it))
         });
         let (process, (last_id, session, faults)) = (process.into(), Default::default());
         let mut browser = Self { process, messages, last_id, session, faults, _sandbox: sandbox };
@@ -76,7 +78,8 @@ impl Browser {
     }
 
     pub fn resize(&self, width: u32, height: u32) {
-        let size = json!({ "width": width, "height": height, "deviceScaleFactor": 1, "mobile": false });
+        let size =
+            json!({ "width": width, "height": height, "deviceScaleFactor": 1, "mobile": false });
         self.call("Emulation.setDeviceMetricsOverride", size);
     }
 
@@ -87,7 +90,8 @@ impl Browser {
     /// The value of a JavaScript expression, which may be a promise.
     #[track_caller]
     pub fn evaluate(&self, expression: &str) -> Value {
-        let params = json!({ "expression": expression, "returnByValue": true, "awaitPromise": true });
+        let params =
+            json!({ "expression": expression, "returnByValue": true, "awaitPromise": true });
         let value = self.call("Runtime.evaluate", params)["result"]["value"].take();
         assert_eq!(*self.faults.borrow(), [""; 0]);
         value
@@ -97,7 +101,8 @@ impl Browser {
     #[track_caller]
     pub fn text(&self, selector: &str) -> String {
         let all = format!("[...document.querySelectorAll({})]", json!(selector));
-        let text = self.evaluate(&format!("{all}.map((it) => it.innerText ?? it.textContent).join()"));
+        let text =
+            self.evaluate(&format!("{all}.map((it) => it.innerText ?? it.textContent).join()"));
         text.as_str().unwrap_or_default().into()
     }
 
@@ -120,9 +125,11 @@ impl Browser {
     #[track_caller]
     pub fn activate(&self, selector: &str, text: &str) {
         let kind = self.focus(selector, text);
-        let (key, code, typed) = if kind == "checkbox" { (" ", 32, " ") } else { ("Enter", 13, "\r") };
+        let (key, code, typed) =
+            if kind == "checkbox" { (" ", 32, " ") } else { ("Enter", 13, "\r") };
         for event in ["keyDown", "keyUp"] {
-            let event = json!({ "type": event, "key": key, "windowsVirtualKeyCode": code, "text": typed });
+            let event =
+                json!({ "type": event, "key": key, "windowsVirtualKeyCode": code, "text": typed });
             self.call("Input.dispatchKeyEvent", event);
         }
     }
