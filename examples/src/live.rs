@@ -97,19 +97,19 @@ pub async fn run() -> anyhow::Result<()> {
         tokio::time::sleep(Duration::from_millis(20)).await;
     }
 
-    let (mut ticks, mut id) = (tokio::time::interval(Duration::from_millis(100)), 0);
+    let (mut ticks, mut id) = (tokio::time::interval(Duration::from_millis(250)), 0);
     for tick in 0u32.. {
         ticks.tick().await;
         // Trade comes in waves, and now and then a stranger orders.
-        let wave = 3.5 + 1.5 * (f64::from(tick) / 40.0).sin() + (f64::from(tick) / 13.0).sin();
+        let wave = 3.5 + 1.5 * (f64::from(tick) / 16.0).sin() + (f64::from(tick) / 5.0).sin();
         for _ in 0..wave as u32 {
             id += 1;
             let (item, cents) = ITEMS[id % ITEMS.len()];
-            let customer = if id % 400 == 7 { "guest" } else { CUSTOMERS[id % CUSTOMERS.len()] };
+            let customer = if id % 250 == 7 { "guest" } else { CUSTOMERS[id % CUSTOMERS.len()] };
             let order = Order { id: id as u64, item: item.into(), cents };
             producer.send(Orders::record(&order).key(customer)).await?;
         }
-        if tick == 100 {
+        if tick == 40 {
             let poison = r#"{"order": "A-1042", "text": "a teapot for 29.00 EUR"}"#;
             let record = Record::new("receipts").key("grace").header("sent-by", "old-checkout");
             producer.send(record.payload(poison)).await?;

@@ -21,6 +21,7 @@ use crate::config::Secret;
 use crate::config::dashboard::DashboardPlan;
 use crate::event::log_line;
 use crate::sync::lock;
+use crate::time::Throttle;
 
 pub const SESSION_PATH: &str = "/session";
 const SESSION_LIFE: Duration = Duration::from_secs(12 * 3600);
@@ -53,6 +54,7 @@ pub struct Access {
     cookie: String,
     /// Oldest first.
     sessions: Mutex<VecDeque<Session>>,
+    reported: Mutex<Throttle<String>>,
 }
 
 struct Session {
@@ -118,7 +120,14 @@ impl Access {
     pub fn new(plan: &DashboardPlan, token: Secret, port: u16) -> Self {
         let cookie = format!("karafka-{port}");
         let (read_only, hosts) = (plan.read_only, plan.hosts.clone());
-        Self { token, read_only, hosts, cookie, sessions: Mutex::default() }
+        Self {
+            token,
+            read_only,
+            hosts,
+            cookie,
+            sessions: Mutex::default(),
+            reported: Mutex::default(),
+        }
     }
 
     async fn admit(
@@ -196,7 +205,9 @@ impl Access {
     /// The cause goes only to the log, since the caller is not known yet.
     fn token(&self) -> Result<String, Refusal> {
         self.token.read().map_err(|cause| {
-            log_line!(error, "the dashboard lets nobody in: {}", cause);
+            if lock(&self.reported).admits(cause.clone(), Instant::now()) {
+                log_line!(error, "the dashboard lets nobody in: {}", cause);
+            }
             let status = StatusCode::SERVICE_UNAVAILABLE;
             Refusal::new(status, "the token's file cannot be read", "see the app's log")
         })

@@ -148,7 +148,11 @@ impl Watcher {
         let topics =
             BTreeSet::from_iter(named.map(|it| &**it).chain(for_letters.iter().map(|it| &**it)));
         let asked = topics.iter().copied().chain(topics.is_empty().then_some(ANY_TOPIC));
-        let answer = client.topic_errors(asked, TIMEOUT, || self.is_wanted());
+        // The embedded broker is never away, but has no controller to describe its topics.
+        let answer = match self.setup.is_embedded {
+            true => Ok(Vec::new()),
+            false => client.topic_errors(asked, TIMEOUT, || self.is_wanted()),
+        };
         let Some(last_error) = self.error.upgrade() else {
             return false;
         };

@@ -49,6 +49,10 @@ impl<'a> Context<'a> {
         })
     }
 
+    pub fn is_embedded(&self, subscription: &Subscription) -> bool {
+        matches!(self.plan.clusters[&subscription.cluster].brokers, Brokers::Embedded)
+    }
+
     pub fn takes_orders(&self, Subscription { cluster, group, .. }: &Subscription) -> bool {
         self.plan.controlled_groups().contains(&(cluster.clone(), group.clone()))
     }

@@ -387,18 +387,11 @@ impl Visit {
             (SystemTime::now() + Duration::from_secs(3600), Record::new(self.orders.name()));
         block_on(producer.schedule(self.reminders.name(), HOSTILE, due, record.payload("x")))
             .unwrap();
-        let wait_for = |text: &str| {
-            eventually(text, || {
-                browser.activate("button", "Refresh");
-                std::thread::sleep(crate::support::A_WHILE);
-                Some(browser.text("main")).filter(|it| !it.contains(text)).map_or(Ok(()), Err)
-            })
-        };
         browser.activate("nav a", "Schedules");
-        wait_for(SHOWN);
+        browser.wait_for("tbody", SHOWN);
         browser.activate("td button", "Cancel");
         confirm(browser, SHOWN);
-        wait_for("No schedule is pending");
+        browser.wait_for("main", "No schedule is pending");
     }
 
     /// A member of the group that is no karafka process, and so does not answer.

@@ -126,7 +126,7 @@ fn a_new_token_in_the_file_ends_the_old_one_and_its_sessions() {
         [401, 401, 200]
     );
     fs::write(&file, "").unwrap();
-    assert_eq!(status("Authorization: Bearer "), 401);
+    assert_eq!(status("Authorization: Bearer "), 503);
     assert_eq!(status(BEARER), 503);
 }
 
@@ -178,7 +178,7 @@ fn the_command_joins_no_group_and_a_server_shows_the_routes_of_other_processes_t
     let operator = operator.with_variable("KARAFKA_DASHBOARD_TOKEN", "s3cret");
     let _command = operator.start(&listen, Stdio::null());
     eventually_eq("a problem", "stopped".into(), || {
-        get(&alone, "status")["problems"][0]["kind"].take()
+        get(&alone, "status")["problems"][0]["kind"].clone()
     });
     assert_eq!(Group::new(&broker.address(), &billing).member_count(), 0);
 
@@ -195,6 +195,28 @@ fn the_command_joins_no_group_and_a_server_shows_the_routes_of_other_processes_t
         (page["partitions"][9]["reported"] == true && page["pages"] == 2).then_some(()).ok_or(page)
     });
     eventually_eq("the other group", operator.name("timers").into(), || {
-        get(&inside, "status")["groups"][1]["group"].take()
+        get(&inside, "status")["groups"][1]["group"].clone()
     });
+}
+
+#[test]
+fn on_the_embedded_broker_a_replay_is_remembered_and_a_reset_is_live() {
+    let config =
+        with_token().route_option("billing", "orders", "dead_letter_queue.topic", "letters");
+    let (member, server) = start(config);
+    let source = [("group", "billing"), ("topic", "orders"), ("partition", "0")];
+    let letter = source
+        .iter()
+        .fold(karafka::Record::new("letters").payload("x"), |letter, (name, value)| {
+            letter.header(format!("karafka-source-{name}"), *value)
+        });
+    karafka_tests::block_on(member.handle().producer().send(letter)).unwrap();
+    let post = |name: &str, fields: &str| {
+        let body = PAUSE.replace('}', &format!(r#",{fields}"yes":true}}"#));
+        ask(server, &format!("POST /api/{name}"), &[OWN, BEARER, JSON], &body).body
+    };
+    assert!(post("replay", "").contains(r#""targets":{"orders":1}"#));
+    assert!(post("replay", "").contains(r#""targets":{}"#));
+    let reset = post("reset", r#""to":"earliest","#);
+    assert!(reset.contains(r#""live":true"#), "{reset}");
 }

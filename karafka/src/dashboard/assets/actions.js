@@ -56,7 +56,7 @@ export function reset({ group, topic, partition }) {
     title: `Reset the offsets of ${scope({ topic, partition })}`,
     path: "reset",
     body: { group, topic, partition },
-    fields: field("To: earliest, latest, an offset, or a time with its zone", h("input", { name: "to", value: "latest", autocomplete: "off" })),
+    fields: field("To: earliest, latest, an offset, or a time with its zone", h("input", { name: "to", required: true, placeholder: "2031-05-09T09:00:00Z", autocomplete: "off" })),
     describe: ({ group, partitions, left_out }) => [
       facts([["Group", group], ["Will run again", plural(sum(partitions, "repeats"), "message")], ["Will be skipped", plural(sum(partitions, "skipped"), "message")]]),
       partitions.some((it) => it.clears_checkpoint) && notice("warn", "Checkpoints in the commits are lost."),

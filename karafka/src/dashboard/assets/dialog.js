@@ -26,7 +26,7 @@ export function ask({ title, path, body, fields, describe, isEmpty, confirm, dan
 
   function draw() {
     const waiting = isApplying ? "Waiting for it to be carried out…" : "Making the plan…";
-    patch(content, [problem && failure(problem), plan && describe(plan), (isApplying || !(plan || problem)) && loading(waiting)]);
+    patch(content, [problem && failure(problem), plan && describe(plan), (isApplying || (!plan && !problem && form.checkValidity())) && loading(waiting)]);
     const isReady = plan && !problem && !isApplying && !isEmpty?.(plan);
     patch(footer, [
       button(isApplying || problem ? "Close" : "Cancel", () => dialog.close(), { autofocus: !fields }),
@@ -40,6 +40,7 @@ export function ask({ title, path, body, fields, describe, isEmpty, confirm, dan
     planned = plan = problem = null;
     draw();
     clearTimeout(timer);
+    if (!form.checkValidity()) return;
     timer = setTimeout(async () => {
       const outcome = await post(path, request).catch((failure) => ({ failure }));
       if (request !== latest) return;

@@ -17,6 +17,7 @@ function rank(nodes, edges) {
   const after = (node) => edges.filter((it) => it.from === node && !it.isBack).map((it) => it.to);
   nodes.forEach((node) => (node.column = 0));
   for (const node of [...order].reverse()) after(node).forEach((to) => (to.column = Math.max(to.column, node.column + 1)));
+  nodes.filter((node) => !edges.some((it) => it.from === node || it.to === node)).forEach((node) => (node.column = edges.length ? 1 : 0));
   // A source stands right before its first reader.
   for (const node of nodes.filter((it) => it.column === 0 && after(it).length)) {
     node.column = Math.min(...after(node).map((it) => it.column)) - 1;

@@ -8,7 +8,7 @@ import { action, actions, icon } from "./widgets.js";
 
 /** For each kind, its title and what to do. */
 const KINDS = new Map([
-  ["failing", (place) => [`${place} keeps failing`, "It is retried until it succeeds. Mend the cause, then retry it."]],
+  ["failing", (place, it) => [`${place} ${it.attempt === 1 ? "has failed" : "keeps failing"}`, "It is retried until it succeeds. Mend the cause, then retry it."]],
   ["stalled", (place) => [`${place} makes no progress`, "Look at what its consumer waits for. A #[timeout] on the route would end such a call."]],
   ["stopped", () => ["No process of this group answers", "Start the app. If it runs, check that it may read and write the group's control topic."]],
   ["silent", () => ["A member does not answer", "It may be frozen, of an older release, or without access to the control topic. Its partitions show only their lag."]],
@@ -32,8 +32,8 @@ function entry(tone, picture, title, details, body, buttons) {
 export function problem(it) {
   const route = findRoute(it.group, it.route);
   const place = route?.task ?? (it.partition == null ? it.topic : `${it.topic}/${it.partition}`);
-  const [title, advice] = KINDS.get(it.kind)?.(place) ?? [it.kind.replaceAll("_", " "), ""];
-  const canSkip = it.can_skip && route && !route.scheduler;
+  const [title, advice] = KINDS.get(it.kind)?.(place, it) ?? [it.kind.replaceAll("_", " "), ""];
+  const canSkip = it.can_skip && route && !route.scheduler && !route.task;
   const details = [
     `group ${it.group}`,
     it.offset != null && `offset ${it.offset}`,

@@ -142,9 +142,13 @@ impl Sender<'_> {
                 let mut written = self.write(&scope, letters.clone(), progress.clone()).await?;
                 if written.as_ref().is_err_and(SendError::may_fit_alone) {
                     scope = self.reconnect_for_large_records(route, scope, &commits).await?;
-                    written = self.write(&scope, letters, progress).await?;
+                    written = self.write(&scope, letters, progress.clone()).await?;
                 }
                 written.map_err(|error| self.failure(error))?;
+                // The embedded broker forgets the offsets of a transaction.
+                if self.context.is_embedded(dlq.route.subscription) {
+                    self.deadline.bound_step(UNSENT, dlq.progress.commit(&[progress])).await?;
+                }
                 commits.insert(range.partition, stored);
             }
         }

@@ -147,14 +147,16 @@ impl MessagesRequest {
     }
 
     async fn ranges(&self, group: &GroupOffsets) -> Result<Vec<(i32, Range<i64>)>> {
-        let (topic_list, topic) = (group.topic_list().await?, &self.topic);
-        let mut all = group.partition_offsets(&topic_list, std::slice::from_ref(topic)).await?;
-        let count = all.len();
+        let (mut topic_list, topic) = (group.topic_list().await?, &self.topic);
+        let count = topic_list.get(topic).map_or(0, |partitions| partitions.len());
+        if let (Some(wanted), Some(partitions)) = (self.partition, topic_list.get_mut(topic)) {
+            partitions.retain(|partition, _| *partition == wanted);
+        }
+        let all = group.partition_offsets(&topic_list, std::slice::from_ref(topic)).await?;
         if count == 0 {
             let cause = format!("the topic `{topic}` does not exist");
             return Err(OperationError::failed(cause, "give this command the app's settings"));
         }
-        all.retain(|it| self.partition.is_none_or(|wanted| wanted == it.partition));
         if let (Some(unknown), []) = (self.partition, &all[..]) {
             let cause = format!("--partition: `{topic}` has no partition {unknown}");
             return Err(OperationError::invalid(cause, format!("give one below {count}")));

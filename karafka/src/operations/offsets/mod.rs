@@ -120,7 +120,9 @@ impl ResetRequest {
             }
             partitions.retain(|it| self.moves(it));
             if reset.commits.is_empty() {
-                reset.live = group.has_members().await?;
+                // The embedded broker describes no groups, and is reached only from a running app.
+                let is_embedded = context.is_embedded(routes[0].subscription);
+                reset.live = is_embedded || group.has_members().await?;
                 if reset.live && !context.takes_orders(routes[0].subscription) {
                     return Err(group.has_members_error());
                 }

@@ -66,7 +66,7 @@ function drawNode({ route, name, kind, href, x, y, width, height }) {
     h("circle", { cx: x + width - 15, cy: y - 17, r: 4 }),
     line("strong", -13, shorten(route.handler, 17)),
     line("muted", 4, shorten(tone === "good" ? route.group : `${route.group} · ${state}`, 26)),
-    line("", 22, route.task ? shorten(route.options["recurring.cron"], 22) : `${rate(figures?.rate)} · lag ${compact(figures?.lag)}`),
+    line("", 22, route.task ? shorten(`cron ${route.options["recurring.cron"]}`, 22) : `${rate(figures?.rate)} · lag ${compact(figures?.lag)}`),
   );
 }
 

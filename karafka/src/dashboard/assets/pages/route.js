@@ -28,7 +28,8 @@ function partitionTable(route, partitions) {
     const own = (label, run) => action(label, () => run({ ...place, offset: it.failing_offset }), { "aria-label": `${label} ${name(place)}` });
     return actions(
       it.backoff_millis != null && own("Retry", retry),
-      !route.scheduler && [it.failing_offset != null && own("Skip", skip), it.paused ? own("Resume", resume) : own("Pause", pause), own("Reset", reset)],
+      !route.scheduler && (it.paused ? own("Resume", resume) : own("Pause", pause)),
+      !route.scheduler && !route.task && [it.failing_offset != null && own("Skip", skip), own("Reset", reset)],
     );
   };
   return table(
@@ -85,7 +86,7 @@ export default function route({ group, topic, page }, signal) {
         [route.name, badge(...stateOf(route))],
         `${route.handler}, in the group ${group}${route.transactional ? ", with transactions" : ""}`,
         route.deadLetters && h("a.button", { href: link("dead-letters", { group, topic }) }, "Dead letters"),
-        !route.scheduler && action("Reset offsets", () => reset({ group, topic })),
+        !route.scheduler && !route.task && action("Reset offsets", () => reset({ group, topic })),
         !route.scheduler && !route.pattern && !isPaused && action("Pause route", () => pause({ group, topic })),
       ),
       h("div.stack", problems.slice(0, 3).map(problem), pauses.map((it) => paused(group, it))),

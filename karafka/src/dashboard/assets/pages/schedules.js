@@ -6,6 +6,9 @@ import { h } from "../dom.js";
 import { count, moment, plural } from "../format.js";
 import { action, actions, button, card, empty, facts, heading, loaded, notice, table, twoLines, when } from "../widgets.js";
 
+/** Each reads the whole store, and a busy scheduler is always a little behind. */
+const MOST_REREADS = 10;
+
 function body({ schedulers: [{ group, topic, partitions, per_day, next, store_partitions }] }) {
   const sum = (key) => partitions.reduce((total, it) => total + it[key], 0);
   const columns = [
@@ -30,11 +33,18 @@ function body({ schedulers: [{ group, topic, partitions, per_day, next, store_pa
 
 export default function schedules(_, signal) {
   const all = app.routes.filter((it) => it.scheduler).map(({ group, topic }) => new Resource("schedules", { group, topic }, signal));
-  const reload = () => all.forEach((it) => it.load());
+  let rereads;
+  const reload = () => {
+    rereads = MOST_REREADS;
+    all.forEach((it) => it.load());
+  };
+  // A cancellation shows only once the scheduler has read it.
+  const isBehind = (it) => !it.isLoading && it.data?.schedulers[0].partitions.some((partition) => partition.uncopied > 0);
+  const poll = () => all.filter(isBehind).forEach((it) => rereads-- > 0 && it.load());
   const render = () => [
     heading("Schedules", "Messages that will be sent later, unless they are cancelled.", all.length > 0 && button("Refresh", reload)),
     all.map((it) => card([it.parameters.topic, h("span.muted.small", it.parameters.group)], loaded(it, "Reading the schedules…", body))),
     !all.length && empty("schedules", "No scheduler", 'A route with #[scheduled_messages("schedules")] lets the app send messages later.'),
   ];
-  return { render, reload };
+  return { render, reload, poll };
 }
