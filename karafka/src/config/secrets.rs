@@ -118,7 +118,7 @@ impl Secret {
         }
     }
 
-    pub fn check(&self) -> Result<String, Problem> {
+    pub(super) fn check(&self) -> Result<String, Problem> {
         match self {
             Self::Text(text) => Ok(text.clone()),
             Self::File(name, path) => read(name, path),

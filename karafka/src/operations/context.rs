@@ -72,7 +72,12 @@ impl<'a> Context<'a> {
         }
         let (cluster, plan) = self.cluster(cluster)?;
         let consumer = self.consumer(&cluster, group, properties)?;
-        Ok(ControlTopic::on_kafka(group, consumer, cluster.producer(&plan.producer), false))
+        Ok(ControlTopic::on_kafka(
+            group,
+            consumer,
+            cluster.producer(&plan.producer),
+            cluster.is_embedded,
+        ))
     }
 
     /// Connects with the cluster's own properties, without those of any group.

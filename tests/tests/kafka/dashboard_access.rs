@@ -4,7 +4,7 @@ use std::fs;
 use std::net::SocketAddr;
 use std::process::Stdio;
 
-use karafka::routing::{ConsumerGroup, Route};
+use karafka::routing::{ConsumerGroup, Route, RouteOptions};
 use karafka::{App, Batch, Config, Consumer, Ctx, Routes};
 use karafka_tests::http::{Answer, request, request_with};
 use karafka_tests::{Broker, Group, HeldPort, Sandbox, eventually, eventually_eq, send_signal};
@@ -30,7 +30,9 @@ impl Consumer for Idle {
 }
 
 fn start(config: Config) -> (Member, SocketAddr) {
-    let group = ConsumerGroup::new("billing").route(Route::new::<Idle>("orders"));
+    let route =
+        Route::new::<Idle>("orders").options(RouteOptions::new().dead_letter_queue("letters"));
+    let group = ConsumerGroup::new("billing").route(route);
     let config = config.embedded().dashboard("127.0.0.1:0").http("127.0.0.1:0");
     let member = Member::start(App::new(Routes::new().consumer_group(group)).config(config));
     let address = member.handle().dashboard_address().unwrap();
@@ -201,9 +203,7 @@ fn the_command_joins_no_group_and_a_server_shows_the_routes_of_other_processes_t
 
 #[test]
 fn on_the_embedded_broker_a_replay_is_remembered_and_a_reset_is_live() {
-    let config =
-        with_token().route_option("billing", "orders", "dead_letter_queue.topic", "letters");
-    let (member, server) = start(config);
+    let (member, server) = start(with_token());
     let source = [("group", "billing"), ("topic", "orders"), ("partition", "0")];
     let letter = source
         .iter()
