@@ -14,7 +14,8 @@ pub struct Figures {
     pub paused: usize,
     /// The partitions that no process has reported.
     pub unreported: usize,
-    pub lag: i64,
+    /// `None` if no partition has a holder or a commit.
+    pub lag: Option<i64>,
     /// That of the partition which is furthest behind.
     pub lag_seconds: Option<u64>,
     pub rate: Option<f64>,
@@ -30,7 +31,7 @@ pub struct Point {
     at: i64,
     pub rate: Option<f64>,
     failure_rate: Option<f64>,
-    lag: i64,
+    lag: Option<i64>,
     lag_seconds: Option<u64>,
 }
 
@@ -74,7 +75,7 @@ impl Figures {
             failing: is_failing(status).into(),
             paused: status.figures.paused.into(),
             unreported: (!status.reported).into(),
-            lag: status.lag.unwrap_or(0),
+            lag: status.lag,
             lag_seconds: status.figures.lag_seconds.or((status.lag == Some(0)).then_some(0)),
             rate: rate(|it| it.figures.consumed),
             failure_rate: rate(|it| it.figures.failures),
@@ -90,7 +91,7 @@ impl Figures {
             failing: self.failing + other.failing,
             paused: self.paused + other.paused,
             unreported: self.unreported + other.unreported,
-            lag: self.lag.saturating_add(other.lag),
+            lag: self.lag.into_iter().chain(other.lag).reduce(i64::saturating_add),
             lag_seconds: self.lag_seconds.max(other.lag_seconds),
             rate: sum(self.rate, other.rate),
             failure_rate: sum(self.failure_rate, other.failure_rate),
@@ -132,6 +133,6 @@ mod tests {
         assert_eq!(of_routes(&first, None)["orders"].rate, None);
         assert_eq!(of_routes(&first, Some(&first))["orders"].rate, None);
         let figures = of_routes(&status(3000, [(1, 150), (3, 900)]), Some(&first))["orders"];
-        assert_eq!((figures.rate, figures.lag, figures.partitions), (Some(25.0), 6, 2));
+        assert_eq!((figures.rate, figures.lag, figures.partitions), (Some(25.0), Some(6), 2));
     }
 }

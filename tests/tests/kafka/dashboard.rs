@@ -4,8 +4,8 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
-use karafka::Config;
 use karafka::prelude::*;
+use karafka::{Config, ControlOrder};
 use karafka_tests::{
     Broker, Group, HeldPort, RawRecord, Topic, block_on, eventually, eventually_eq, fresh_name,
 };
@@ -246,7 +246,10 @@ fn each_page_and_action_works_and_shows_hostile_text_as_text() {
     browser.wait_for("tbody", "Loaded");
     assert_eq!(browser.text("td[data-label=Rows]"), "1");
     assert_harmless(browser);
+    let pause = ControlOrder::pause(visit.orders.name()).by(HOSTILE);
+    block_on(visit.member.handle().order(visit.group.id(), pause)).unwrap();
     browser.activate("nav a", "Record of orders");
+    browser.wait_for("td[data-label=By]", SHOWN);
     for order in ["retry", "pause", "resume", "reset"] {
         browser.wait_for("tbody", &format!("{order} {}", visit.payments.name()));
     }
@@ -406,9 +409,12 @@ impl Visit {
             .unwrap();
         stranger.subscribe(&[self.payments.name()]).unwrap();
         self.browser.activate("nav a", "Overview");
+        self.browser.wait_for(".problem.warn", &format!("by {SHOWN}"));
         eventually("the stranger to be named", || {
             stranger.poll(Duration::ZERO);
-            Some(self.browser.text(".problem")).filter(|it| !it.contains(SHOWN)).map_or(Ok(()), Err)
+            Some(self.browser.text(".problem.bad"))
+                .filter(|it| !it.contains(SHOWN))
+                .map_or(Ok(()), Err)
         });
         assert_harmless(&self.browser);
     }

@@ -178,13 +178,13 @@ fn the_command_joins_no_group_and_a_server_shows_the_routes_of_other_processes_t
     assert!(tokenless.wait().unwrap().success());
 
     let operator = operator.with_variable("KARAFKA_DASHBOARD_TOKEN", "s3cret");
-    let _command = operator.start(&listen, Stdio::null());
+    let command = operator.start(&listen, Stdio::null());
     eventually_eq("a problem", "stopped".into(), || {
         get(&alone, "status")["problems"][0]["kind"].clone()
     });
     assert_eq!(Group::new(&broker.address(), &billing).member_count(), 0);
 
-    let _server = operator.serve_with(&[
+    let server = operator.serve_with(&[
         "server",
         "--only",
         &billing,
@@ -199,6 +199,10 @@ fn the_command_joins_no_group_and_a_server_shows_the_routes_of_other_processes_t
     eventually_eq("the other group", operator.name("timers").into(), || {
         get(&inside, "status")["groups"][1]["group"].clone()
     });
+    for mut process in [command, server] {
+        send_signal(&mut process, libc::SIGTERM);
+        assert!(process.wait().unwrap().success());
+    }
 }
 
 #[test]

@@ -9,7 +9,7 @@ const [SHORTEST_SPAN, LONGEST_SPAN] = [60_000, 300_000];
 const GAP = 7000;
 
 const SERIES = [
-  ["rate", "Messages", rate, "accent"],
+  ["rate", "Throughput", rate, "accent"],
   ["lag", "Lag in messages", compact, "teal"],
   ["lag_seconds", "Lag in time", duration, "warn"],
   ["failure_rate", "Failures", rate, "bad"],
