@@ -32,6 +32,8 @@ mod config;
 mod consumer;
 mod contract;
 mod credentials;
+#[cfg(feature = "dashboard")]
+mod dashboard;
 mod error;
 mod event;
 mod fetch;
@@ -205,6 +207,10 @@ mod manual {
     #[doc = include_str!("../../docs/scheduled-messages.md")]
     mod scheduled_messages {}
 
+    #[cfg(feature = "dashboard")]
+    #[doc = include_str!("../../docs/dashboard.md")]
+    mod dashboard {}
+
     #[cfg(feature = "testing")]
     #[doc = include_str!("../../docs/lookup-tables.md")]
     mod lookup_tables {}
@@ -215,6 +221,7 @@ mod manual {
 
     #[doc = include_str!("../../docs/live-commands.md")]
     mod live_commands {}
+
     #[doc = include_str!("../../docs/operations.md")]
     mod operations {}
 

@@ -43,7 +43,14 @@ impl<'a> Context<'a> {
     pub fn topic_reader(&self, subscription: &Subscription) -> Result<TopicReader> {
         let (cluster, _) = self.cluster(&subscription.cluster)?;
         let properties = self.consumer(&cluster, &subscription.group, &subscription.properties)?;
-        Ok(TopicReader { storage: KafkaStorage::new(properties.clone(), false), properties })
+        Ok(TopicReader {
+            storage: KafkaStorage::new(properties.clone(), cluster.is_embedded),
+            properties,
+        })
+    }
+
+    pub fn is_embedded(&self, subscription: &Subscription) -> bool {
+        matches!(self.plan.clusters[&subscription.cluster].brokers, Brokers::Embedded)
     }
 
     pub fn takes_orders(&self, Subscription { cluster, group, .. }: &Subscription) -> bool {
@@ -65,7 +72,12 @@ impl<'a> Context<'a> {
         }
         let (cluster, plan) = self.cluster(cluster)?;
         let consumer = self.consumer(&cluster, group, properties)?;
-        Ok(ControlTopic::on_kafka(group, consumer, cluster.producer(&plan.producer), false))
+        Ok(ControlTopic::on_kafka(
+            group,
+            consumer,
+            cluster.producer(&plan.producer),
+            cluster.is_embedded,
+        ))
     }
 
     /// Connects with the cluster's own properties, without those of any group.
@@ -86,6 +98,9 @@ impl<'a> Context<'a> {
         let plan = &self.plan.clusters[name];
         match &plan.brokers {
             Brokers::Addresses(addresses) => Ok((Cluster::at(addresses.clone()), plan)),
+            Brokers::Embedded if let Some(address) = &plan.embedded_at => {
+                Ok((Cluster::embedded(address.clone()), plan))
+            }
             Brokers::Embedded => Err(OperationError::invalid(
                 "the embedded broker lives and ends with one process, so this command would find \
                  it empty",

@@ -21,6 +21,8 @@ pub mod schedules;
 pub mod schemas;
 mod selection;
 pub mod status;
+#[cfg(feature = "dashboard")]
+pub mod tasks;
 pub mod topics;
 
 pub use context::Context;

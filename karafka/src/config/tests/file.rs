@@ -80,6 +80,12 @@ fn the_features_of_version_1_read_as_they_always_have() {
     let Multiplexing { min, max, boot, scale_delay } = plan.subscriptions[0].multiplexing;
     assert_eq!((min, max, boot, scale_delay.as_secs()), (1, 4, 3, 30));
     assert_eq!(plan.subscriptions[1].multiplexing.max, 6);
+    let dashboard = from_file(FEATURES).dashboard_plan();
+    assert_eq!(dashboard.token.unwrap().read().unwrap(), "sample");
+    assert_eq!(
+        (dashboard.read_only, dashboard.hosts.join(" ")),
+        (true, "ops.example.com ops".into())
+    );
     let options = &plan.subscriptions[0].routes[0].options;
     let expected = Effective {
         virtual_partitions: Some(VirtualPartitions {
@@ -182,7 +188,11 @@ fn a_mistake_names_its_cause_and_its_fix() {
         ("brokers = [1]", ["\"brokers\" has the wrong type: array", "each element"]),
         ("stall_after = 12:00:00", ["wrong type: datetime", "write one number"]),
         ("max-buffered = '1GiB'", ["unknown key", "did you mean `max_buffered`?"]),
-        ("dashboard = 1", ["unknown key \"dashboard\"", "write `brokers`, "]),
+        ("console = 1", ["unknown key \"console\"", "write `brokers`, "]),
+        ("dashboard = 1", ["is not a table", "write `dashboard.listen = "]),
+        ("dashboard.tokn = 'a'", ["no setting \"tokn\"", "did you mean `token`?"]),
+        ("dashboard.token = ' '", ["token is empty", "a long random one"]),
+        ("dashboard.hosts = ['http://a']", ["not a host's name", "without a scheme"]),
         ("[servers.other]", ["unknown key \"servers\"", "or `topics`"]),
         ("[clusters.other]\nbroker = 'a:1'", [":2: unknown key", "did you mean `brokers`?"]),
         ("clusters.other.brokers = 'a:1'", ["no consumer group is on cluster", "#[cluster("]),

@@ -28,8 +28,8 @@ pub struct DeadLetterSource {
 
 type ClusterAndTopic = (Option<String>, String);
 
-/// The routes' topics, outputs, tables and dead-letter topics and the groups' control topics, each once for
-/// its cluster.
+/// The routes' topics, outputs, tables and dead-letter topics and the groups' control topics, each
+/// once for its cluster.
 pub fn all(plan: &Plan) -> Vec<DesiredTopic> {
     fn entry(
         all: &mut BTreeMap<ClusterAndTopic, DesiredTopic>,

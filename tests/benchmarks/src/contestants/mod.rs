@@ -62,6 +62,8 @@ pub enum Contestant {
     Unsampled,
     /// The same with a layer that samples everything
     Sampled,
+    /// The route with its dashboard on, and its page open
+    Watched,
     /// The route with 16 lanes and `keys_per_call = 500`
     BulkLanes,
     /// The tuned loop, with keys hashed to 100 tasks
@@ -112,6 +114,7 @@ impl Contestant {
             Self::Untraced => "karafka route, `opentelemetry` without a layer",
             Self::Unsampled => "karafka route, traced, nothing sampled",
             Self::Sampled => "karafka route, traced, all sampled",
+            Self::Watched => "karafka route, open dashboard",
             Self::BulkLanes => "karafka route, 16 lanes of 500 keys",
             Self::HashedTasks => "rdkafka, keys hashed to 100 tasks",
             Self::Lanes => "karafka route, 100 lanes",
@@ -173,6 +176,7 @@ impl Contestant {
                 sender::run(self, karafka::Config::new(), job).await
             }
             Self::Scraped => karafka_route::run_scraped(karafka_route::plain::routes(), job).await,
+            Self::Watched => karafka_route::run_watched(karafka_route::plain::routes(), job).await,
             Self::BulkLanes => karafka_route::run(karafka_route::bulk_lanes::routes(), job).await,
             Self::TwoConnections => karafka_route::run(karafka_route::multiplexed(2), job).await,
             Self::FourConnections => karafka_route::run(karafka_route::multiplexed(4), job).await,

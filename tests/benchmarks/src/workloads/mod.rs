@@ -104,6 +104,7 @@ impl Name {
                 FranzGo,
                 Karafka,
                 Scraped,
+                Watched,
                 BulkLanes,
             ],
             Self::DrainTls | Self::DrainZstd | Self::DrainRaw => {
