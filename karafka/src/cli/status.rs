@@ -88,6 +88,7 @@ fn state(PartitionStatus { reported, holder, figures, .. }: &PartitionStatus) ->
         }
         PartitionReport { failing_offset: Some(_), .. } => "failing".into(),
         PartitionReport { backoff_millis: Some(_), .. } => "backing off".into(),
+        PartitionReport { parked: Some(count @ 1..), .. } => format!("ok, {count} parked"),
         _ => "ok".into(),
     }
 }

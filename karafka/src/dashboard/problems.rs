@@ -41,6 +41,10 @@ pub fn of(status: &GroupStatus) -> Vec<Problem<'_>> {
             problems.push(Problem {
                 topic: it.topic.as_deref(),
                 partition: it.partition,
+                // A route that parks has no pattern, so its topic names it.
+                route: it.topic.as_deref().filter(|_| it.kind == "parked"),
+                offset: it.offset,
+                can_skip: it.kind == "parked" && it.offset.is_some(),
                 seconds: it.seconds,
                 process: Some(&process.host),
                 cause: &it.cause,

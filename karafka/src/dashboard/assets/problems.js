@@ -17,6 +17,7 @@ const KINDS = new Map([
   ["topic_denied", (place) => [`The topic ${place} may not be read`, "Give the app's user Read and Describe on it."]],
   ["scheduler_blocked", (place) => [`The scheduler of ${place} is blocked`, "Check the topics that its schedules are sent to."]],
   ["listener_hung", () => ["A connection has hung", "Restart the process."]],
+  ["parked", (place) => [`Parked messages of ${place} do not get on`, "Mend the cause. The other keys go on meanwhile."]],
   ["registry_down", () => ["The schema registry is away", "Check the registry and its address. Messages wait, and none is lost."]],
   ["table_loading", (place) => [`The table ${place} is loading`, "Its routes begin once it is loaded."]],
   ["table_stale", (place) => [`The table ${place} is stale`, "Check that its topic is online and may be read."]],
@@ -50,7 +51,7 @@ export function problem(it) {
     [it.cause && h("p.cause", it.cause), h("p.muted", canSkip ? "If the message is at fault, skip it: a copy is kept. Otherwise mend the cause and retry." : advice)],
     [
       it.offset != null && h("a.button", { href: messageLink(it.group, it.topic, it.partition, it.offset) }, "View message"),
-      it.kind === "failing" && action("Retry now", () => retry(it)),
+      (it.kind === "failing" || canSkip) && action("Retry now", () => retry(it)),
       canSkip && action("Skip message", () => skip(it), { class: "primary" }),
     ],
   );

@@ -16,6 +16,8 @@ function state(it) {
   return it.stall ? badge(`Stalled for ${duration(it.stall.seconds)}`, "bad") : badge("Running", "good");
 }
 
+const parked = (it) => (it.parked_keys ? `${count(it.parked)} under ${count(it.parked_keys)} ${it.parked_keys === 1 ? "key" : "keys"}` : "–");
+
 function partitionTable(route, partitions) {
   const { group } = route;
   const holder = (it) => {
@@ -27,7 +29,7 @@ function partitionTable(route, partitions) {
     const place = { group, topic, partition };
     const own = (label, run) => action(label, () => run({ ...place, offset: it.failing_offset }), { "aria-label": `${label} ${name(place)}` });
     return actions(
-      it.backoff_millis != null && own("Retry", retry),
+      (it.backoff_millis != null || it.parked > 0) && own("Retry", retry),
       !route.scheduler && (it.paused ? own("Resume", resume) : own("Pause", pause)),
       !route.scheduler && !route.task && [it.failing_offset != null && own("Skip", skip), own("Reset", reset)],
     );
@@ -40,6 +42,7 @@ function partitionTable(route, partitions) {
       ["Lag", (it) => count(it.lag), "number"],
       ["Behind by", (it) => duration(it.lag_seconds ?? (it.lag === 0 ? 0 : null)), "number"],
       ["Busy lanes", (it) => (it.reported ? `${it.busy_lanes} of ${it.lanes}` : "–"), "number"],
+      ...(route.parked_in ? [["Parked", parked, "number"]] : []),
       ["Failures", (it) => (it.reported ? count(it.failures) : "–"), "number"],
       ["", buttons, "buttons"],
     ],
