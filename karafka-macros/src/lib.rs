@@ -44,6 +44,10 @@ use crate::codegen::Constructor;
 /// |---|---|
 /// | `#[scheduled_messages("schedules")]` | Routes the topic to the built-in scheduler, which takes only `#[retry]` and `#[declare]`. |
 ///
+/// | on a route | |
+/// |---|---|
+/// | `#[retry_later("10s", "1m")]` | Parks a failed message and the later ones of its key, and hands it out again after each wait. |
+///
 /// | on a component that is a `Task`, or an alias of one | |
 /// |---|---|
 /// | `#[recurring("nightly-report", cron = "0 3 * * *", zone = "Europe/Warsaw")]` | One process of the group runs it at those times, in UTC unless `zone` is written. It takes `#[retry]`, `#[timeout]`, `#[transactional]`, `#[produces]` and `#[init]`. |

@@ -12,7 +12,8 @@
 //! |---|---|---|
 //! | `avro` | off | The `Avro` format, with the Schema Registry client |
 //! | `cli` | on | `App::cli`: flags, signals and log output |
-//! | `http` | on | The `http` setting: `/live`, `/health` and `/metrics` |
+//! | `http` | on | The `http` setting: `/live`, `/health` and `/metrics`; `AppHandle::prometheus` |
+//! | `opentelemetry` | off | `send` and `process` spans, joined by W3C headers |
 //! | `protobuf` | off | The `Protobuf` format, with the Schema Registry client |
 //! | `schema-registry` | off | That client, and the `JsonSchema` format |
 //! | `testing` | off | The `testing` module, which runs routes without a broker |
@@ -30,6 +31,7 @@ mod cluster;
 mod config;
 mod consumer;
 mod contract;
+mod credentials;
 #[cfg(feature = "dashboard")]
 mod dashboard;
 mod error;
@@ -76,6 +78,7 @@ mod time;
 #[cfg(feature = "tls")]
 mod tls;
 mod token;
+mod trace;
 mod worker;
 
 pub use app::{App, AppHandle, Status};
@@ -146,7 +149,9 @@ pub mod __private {
     pub use crate::schema::{Schema, SchemaFile, SchemaKind};
     pub use crate::state::{DefaultField, Dependencies};
     #[cfg(feature = "fault-injection")]
-    pub use crate::{kafka::faults::plant_early_commits, listener::Fault};
+    pub use crate::{
+        kafka::faults::plant_early_commits, listener::Fault, machine::planted::plant_overtaking,
+    };
     pub use inventory;
     pub use karafka_macros::{ComponentConstructor, ConsumerConstructor};
     pub use karafka_rules::RouteKind;
@@ -179,6 +184,10 @@ mod manual {
 
     #[doc = include_str!("../../docs/dead-letters.md")]
     mod dead_letters {}
+
+    #[cfg(feature = "testing")]
+    #[doc = include_str!("../../docs/retry-later.md")]
+    mod retry_later {}
 
     #[doc = include_str!("../../docs/filters.md")]
     mod filters {}
@@ -219,6 +228,14 @@ mod manual {
     #[cfg(feature = "testing")]
     #[doc = include_str!("../../docs/testing.md")]
     mod testing {}
+
+    #[cfg(all(feature = "cli", feature = "http"))]
+    #[doc = include_str!("../../docs/services.md")]
+    mod services {}
+
+    #[cfg(all(feature = "cli", feature = "opentelemetry"))]
+    #[doc = include_str!("../../docs/tracing.md")]
+    mod tracing {}
 
     #[doc = include_str!("../../docs/security.md")]
     mod security {}

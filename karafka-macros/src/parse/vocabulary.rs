@@ -139,6 +139,8 @@ impl Attr {
             | Self::Recurring
             | Self::Init
             | Self::Produces => host == ItemKind::Type,
+            // What it cannot go with is checked route by route.
+            _ if self == Self::of(Setting::RetryLater) => host == ItemKind::Type,
             Self::Filter | Self::Middleware | Self::Transactional | Self::Options(_) => true,
         }
     }
@@ -153,10 +155,10 @@ impl Attr {
             Self::Topic => "a consumer struct, or a type alias of one",
             Self::ScheduledMessages => "a unit struct, such as `struct Schedules;`",
             Self::Recurring => "a task's struct, or a type alias of one",
-            Self::Init | Self::Produces => "the struct or type alias that has the `#[topic]`",
-            Self::Filter | Self::Middleware | Self::Transactional | Self::Options(_) => {
+            _ if self.fits(ItemKind::Module) => {
                 "the struct or type alias that has the `#[topic]`, or to a module"
             }
+            _ => "the struct or type alias that has the `#[topic]`",
         };
         let message = format!("`#[{}]` cannot stand here", self.name());
         Problem::new(message, format!("move it to {home}"))

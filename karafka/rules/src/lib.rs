@@ -38,6 +38,7 @@
 //! # }
 //! ```
 
+pub mod avro;
 mod check;
 mod clashes;
 mod cluster;
@@ -54,6 +55,7 @@ pub mod pattern;
 mod problem;
 mod properties;
 pub mod recurring;
+pub mod retry_later;
 pub mod scheduler;
 mod setting;
 pub mod topic;

@@ -1,4 +1,4 @@
-//! The topic operations that schedulers, tasks, tables and orders need outside a group.
+//! The operations on topics that the runtime reads or keeps outside a group.
 
 use crate::chunk::Parts;
 use crate::client::{ClientError, GroupMember, Reply, TopicSettings, TopicShape};
@@ -16,9 +16,12 @@ pub(crate) trait Storage: Send + Sync {
         shape: TopicShape,
         settings: &'a TopicSettings,
     ) -> Reply<'a, ()>;
+    /// Adds partitions, up to this many in all.
+    fn grow<'a>(&'a self, topic: &'a str, partitions: i32) -> Reply<'a, ()>;
     /// The high watermark, which lies beyond transactions that are still open.
     fn end_offset<'a>(&'a self, topic: &'a str, partition: i32) -> Reply<'a, i64>;
     fn follower(&self, topic: &str) -> Result<Box<dyn Follower>, ClientError>;
+
     fn reader(&self, topic: &str, partition: i32) -> Result<Box<dyn Reader>, ClientError> {
         self.reader_at(topic, partition, 0)
     }
@@ -48,6 +51,18 @@ pub(crate) trait Reader: Send {
         end: i64,
         visit: &'a mut (dyn FnMut(Parts<'_>) + Send),
     ) -> Reply<'a, ()>;
+
+    /// As `read_to`, but stops at an open transaction. Returns whether it reached `end`.
+    fn read_towards<'a>(
+        &'a mut self,
+        end: i64,
+        visit: &'a mut (dyn FnMut(Parts<'_>) + Send),
+    ) -> Reply<'a, bool>;
+
+    /// The offset that it reads next.
+    fn position(&self) -> i64;
+
+    fn seek(&mut self, offset: i64);
 }
 
 /// Reads the committed messages of all partitions of a topic, from their starts and without end.

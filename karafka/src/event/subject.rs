@@ -172,6 +172,8 @@ pub enum Hook {
     Closed,
     /// The work of a `#[scheduled_messages]` route.
     Scheduler,
+    /// Reading or writing the topic in which `#[retry_later]` parks messages.
+    Parking,
     /// A recurring task's `run`, or the runtime's work for it.
     Task,
 }
@@ -190,6 +192,7 @@ impl fmt::Display for Hook {
             Self::Eofed => "eofed",
             Self::Closed => "closed",
             Self::Scheduler => "the scheduler",
+            Self::Parking => "parking",
             Self::Task => "the task",
         })
     }

@@ -147,6 +147,9 @@ pub enum HealthProblemKind {
     ListenerHung,
     /// The latest request to a schema registry met an outage, or the registry seems the wrong one.
     RegistryDown,
+    /// A parked message still fails after its last wait, or the topic of parked messages has not
+    /// been usable for `stall_after`.
+    Parked,
     /// A lookup table does not hold its whole topic yet. The cause says how far it has come.
     TableLoading,
     /// A lookup table has been unable to follow its topic for `stall_after`.
@@ -159,7 +162,7 @@ pub enum HealthProblemKind {
 }
 
 impl HealthProblemKind {
-    pub(super) const ALL: [Self; 11] = [
+    pub(super) const ALL: [Self; 12] = [
         Self::Stalled,
         Self::ConnectionDown,
         Self::TopicMissing,
@@ -167,6 +170,7 @@ impl HealthProblemKind {
         Self::SchedulerBlocked,
         Self::ListenerHung,
         Self::RegistryDown,
+        Self::Parked,
         Self::TableLoading,
         Self::TableStale,
         Self::TableTooLarge,
@@ -182,6 +186,7 @@ impl HealthProblemKind {
             Self::SchedulerBlocked => "scheduler_blocked",
             Self::ListenerHung => "listener_hung",
             Self::RegistryDown => "registry_down",
+            Self::Parked => "parked",
             Self::TableLoading => "table_loading",
             Self::TableStale => "table_stale",
             Self::TableTooLarge => "table_too_large",

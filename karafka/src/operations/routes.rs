@@ -56,6 +56,7 @@ pub struct RouteDescription<'a> {
     pub options: Values,
     pub declare: Option<Declared<'a>>,
     pub scheduler: Option<Values>,
+    pub parked_in: Option<&'a str>,
     /// The name of its recurring task.
     pub task: Option<&'a str>,
     pub lookups: Vec<TableDescription<'a>>,
@@ -194,6 +195,7 @@ fn route<'a>(route: &'a Route, sizes: &TableSizes) -> RouteDescription<'a> {
             config: &it.config,
         }),
         scheduler,
+        parked_in: route.parked_in.as_deref(),
         task: options.recurring.as_ref().map(|it| it.name.as_str()),
         lookups: (route.tables.iter())
             .map(|(it, _)| TableDescription {

@@ -174,7 +174,8 @@ impl World {
         self.cluster.write(|broker| {
             let stored = broker.topics.log_mut(TOPIC, partition as i32);
             for message in &log.messages[log.indices(written..log.end)] {
-                let (record, offset) = (Record::new(""), message.offset);
+                let (record, offset) =
+                    (Record::new("").key(message.key.to_be_bytes()), message.offset);
                 stored.records.push(Written::new(&record, partition as i32, offset, offset));
             }
             stored.end = log.end;
@@ -192,11 +193,14 @@ impl World {
         let log = assignment.lock().log.clone();
         let first = assignment.inspect(|coordinator| coordinator.finished_below()).unwrap_or(0);
         let skipped = log.messages.get(log.index(first) + pick(&mut self.random, &[0, 0, 1, 5]));
+        let parked = lock(&log.store).records.keys().next().copied();
         let order = match (self.random.u8(..8), skipped) {
+            (4, _) if parked.is_some() => Order::Skip(parked.unwrap_or_default()),
             (0, _) => Order::Pause,
             (1 | 2, _) => Order::Resume,
             (3, _) if !self.env.scenario.is_long => Order::Seek(any_target(&mut self.random, &log)),
             (4 | 5, Some(message)) => Order::Skip(message.offset),
+            (6, _) => Order::EndBackoffs,
             _ => Order::RetryNow,
         };
         // An operator does not know who holds the partition.
@@ -233,7 +237,9 @@ impl World {
     }
 
     fn is_all_committed(&self) -> bool {
-        self.commits().into_iter().eq(lock(&self.logs).iter().map(|log| Some(log.final_end)))
+        let logs = lock(&self.logs);
+        self.commits().into_iter().eq(logs.iter().map(|log| Some(log.final_end)))
+            && logs.iter().all(|log| lock(&log.store).records.is_empty())
     }
 
     fn check_progress(&mut self) {

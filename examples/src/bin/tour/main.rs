@@ -10,6 +10,7 @@ mod filters;
 mod lanes;
 mod multiplexing;
 mod recurring;
+mod retry_later;
 mod schedules;
 mod stage;
 mod tables;
@@ -23,6 +24,7 @@ async fn main() -> anyhow::Result<()> {
         Some("lanes") => lanes::run().await,
         Some("checkpoints") => checkpoints::run().await,
         Some("dead-letters") => dead_letters::run().await,
+        Some("retry-later") => retry_later::run().await,
         Some("filters") => filters::run().await,
         Some("multiplexing") => multiplexing::run().await,
         Some("transactions") => transactions::run().await,
@@ -30,8 +32,8 @@ async fn main() -> anyhow::Result<()> {
         Some("tables") => tables::run().await,
         Some("recurring") => recurring::run().await,
         _ => bail!(
-            "name one of: lanes, checkpoints, dead-letters, filters, multiplexing, transactions, \
-             schedules, tables, recurring"
+            "name one of: lanes, checkpoints, dead-letters, retry-later, filters, multiplexing, \
+             transactions, schedules, tables, recurring"
         ),
     }
 }

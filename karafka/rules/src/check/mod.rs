@@ -6,6 +6,7 @@ mod multiplexing;
 mod patterns;
 mod recurring;
 mod relations;
+mod retry_later;
 mod scheduler;
 #[cfg(test)]
 mod tests;

@@ -321,6 +321,7 @@ fn text(key: &Key, value: &DeValue<'_>) -> Result<String, &'static str> {
     let takes_list =
         matches!(key, Key::Property(..) | Key::ClusterBrokers(_) | Key::TopicConfig(..))
             || matches!(key, Key::Registry(_, registry::URL) | Key::Topic(_, TopicKey::Config(_)))
+            || matches!(key, Key::RouteOption(.., karafka_rules::Setting::RetryLater))
             || *key == Key::Dashboard(dashboard::HOSTS)
             || *key == Key::App(&app::BROKERS);
     // TOML would read the password `1_000` as 1000.

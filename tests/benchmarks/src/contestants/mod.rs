@@ -2,6 +2,7 @@
 
 mod hashed_tasks;
 mod karafka_route;
+pub mod parking;
 pub mod program;
 mod rdkafka_loop;
 #[cfg(feature = "ruststream")]
@@ -9,6 +10,8 @@ mod ruststream_service;
 mod scheduler;
 pub mod sender;
 mod table;
+#[cfg(feature = "opentelemetry")]
+mod traced;
 
 use std::process::Command;
 
@@ -53,6 +56,12 @@ pub enum Contestant {
     ProtobufSend,
     /// The route with `http` on, and a scrape of `/metrics` each second
     Scraped,
+    /// The route with the `opentelemetry` feature, and no subscriber
+    Untraced,
+    /// The same with a layer that samples nothing
+    Unsampled,
+    /// The same with a layer that samples everything
+    Sampled,
     /// The route with its dashboard on, and its page open
     Watched,
     /// The route with 16 lanes and `keys_per_call = 500`
@@ -65,6 +74,10 @@ pub enum Contestant {
     TwoConnections,
     /// The route with four connections
     FourConnections,
+    /// The route with `#[retry_later]`
+    RetryLater,
+    /// Such a route whose consumer fails for half of the messages
+    Parking,
     /// The route, sending each message on
     Copy,
     /// The same in transactions
@@ -98,12 +111,17 @@ impl Contestant {
             Self::AvroSend => "karafka producer, a contract in Avro",
             Self::ProtobufSend => "karafka producer, a contract in Protobuf",
             Self::Scraped => "karafka route, scraped each second",
+            Self::Untraced => "karafka route, `opentelemetry` without a layer",
+            Self::Unsampled => "karafka route, traced, nothing sampled",
+            Self::Sampled => "karafka route, traced, all sampled",
             Self::Watched => "karafka route, open dashboard",
             Self::BulkLanes => "karafka route, 16 lanes of 500 keys",
             Self::HashedTasks => "rdkafka, keys hashed to 100 tasks",
             Self::Lanes => "karafka route, 100 lanes",
             Self::TwoConnections => "karafka route, 2 connections",
             Self::FourConnections => "karafka route, 4 connections",
+            Self::RetryLater => "karafka route, `#[retry_later]`",
+            Self::Parking => "karafka route, parking",
             Self::Copy => "karafka route, no transactions",
             Self::TransactionalCopy => "karafka route, transactional",
             Self::LargeTransactions => "karafka route, transactional, batches of 10,000",
@@ -127,6 +145,7 @@ impl Contestant {
             Self::Ruststream | Self::RuststreamWorkers => Program::With("ruststream"),
             Self::FranzGo | Self::TunedFranzGo | Self::LargeFetchFranzGo => Program::Go,
             Self::Java => Program::Java,
+            Self::Untraced | Self::Unsampled | Self::Sampled => Program::With("opentelemetry"),
             _ => Program::This,
         }
     }
@@ -161,6 +180,8 @@ impl Contestant {
             Self::BulkLanes => karafka_route::run(karafka_route::bulk_lanes::routes(), job).await,
             Self::TwoConnections => karafka_route::run(karafka_route::multiplexed(2), job).await,
             Self::FourConnections => karafka_route::run(karafka_route::multiplexed(4), job).await,
+            Self::RetryLater => karafka_route::run(karafka_route::parking::routes(), job).await,
+            Self::Parking => parking::run(job).await,
             Self::TransactionalCopy => {
                 karafka_route::run(karafka_route::transactional(RouteOptions::new()), job).await
             }
@@ -176,6 +197,10 @@ impl Contestant {
             Self::Lanes => karafka_route::run(karafka_route::lanes::routes(), job).await,
             #[cfg(feature = "ruststream")]
             Self::Ruststream | Self::RuststreamWorkers => ruststream_service::run(job).await,
+            #[cfg(feature = "opentelemetry")]
+            Self::Untraced => karafka_route::run(karafka_route::plain::routes(), job).await,
+            #[cfg(feature = "opentelemetry")]
+            Self::Unsampled | Self::Sampled => traced::run(job, self == Self::Sampled).await,
             other => bail!("`{}` runs in another program", other.label()),
         }
     }

@@ -7,6 +7,7 @@ mod formats;
 mod idle;
 mod keyed;
 mod latency;
+mod parked;
 mod scale;
 mod schedules;
 mod slow;
@@ -51,6 +52,8 @@ pub enum Name {
     DrainZstd,
     /// Drain, without decoding
     DrainRaw,
+    /// Drain, of messages with a trace context, with and without OpenTelemetry
+    Traces,
     /// Drain, of JSON, Avro and Protobuf
     Formats,
     /// Messages a second from a producer, with and without a contract
@@ -75,6 +78,10 @@ pub enum Name {
     Check,
     /// Drain, through a proxy that adds 20 ms, with 1, 2 and 4 connections
     Connections,
+    /// Drain, with and without `#[retry_later]`
+    RetryLater,
+    /// Parking 100,000 messages, a new owner's start, and their return
+    Parked,
     /// Drain's input, copied to another topic
     Transactions,
     /// Lateness and time to load, with a million pending and 1,000 due each second
@@ -103,6 +110,7 @@ impl Name {
             Self::DrainTls | Self::DrainZstd | Self::DrainRaw => {
                 &[TunedFranzGo, LargeFetchFranzGo, FranzGo, Karafka]
             }
+            Self::Traces => &[Karafka, Untraced, Unsampled, Sampled],
             Self::Formats => &[Karafka, Avro, Protobuf],
             Self::Sends => &[UntypedSend, TypedSend, AvroSend, ProtobufSend],
             Self::Latency => &[TunedLoop, Loop, Karafka],
@@ -115,6 +123,8 @@ impl Name {
             Self::Connections => {
                 &[TunedFranzGo, LargeFetchFranzGo, Karafka, TwoConnections, FourConnections]
             }
+            Self::RetryLater => &[Karafka, RetryLater],
+            Self::Parked => &[Parking],
             Self::Transactions => &[Copy, TransactionalCopy, LargeTransactions],
             Self::Schedules => &[Scheduler, SchedulerOf16],
             Self::Tables => &[Table],
@@ -148,6 +158,7 @@ impl Name {
             Self::Drain => Box::new(Drain::new("drain", broker, messages)),
             Self::DrainTls => Box::new(Drain::new("drain over TLS", broker, messages).at(entrance)),
             Self::DrainZstd => Box::new(Drain::zstd(broker, messages)),
+            Self::Traces => Box::new(Drain::traced(broker, messages)),
             Self::DrainRaw => {
                 Box::new(Drain::new("drain of raw bytes", broker, messages).doing(Work::Raw))
             }
@@ -165,6 +176,10 @@ impl Name {
             Self::Idle => Box::new(idle::Idle::new(broker)),
             Self::Check => Box::new(check::Check::new()?),
             Self::Connections => Box::new(Drain::new("connections", broker, messages)),
+            Self::RetryLater => Box::new(Drain::new("retry later", broker, messages)),
+            Self::Parked => {
+                Box::new(parked::Parked { broker, parked: messages.unwrap_or(100_000) })
+            }
             Self::Transactions => {
                 Box::new(transactions::Transactions(Drain::new("transactions", broker, messages)))
             }

@@ -6,6 +6,7 @@
 
 mod access;
 mod browser;
+mod collector;
 #[path = "../../../schemas/contracts.rs"]
 pub mod contracts;
 mod copying;
@@ -35,6 +36,7 @@ use karafka_tests::{RawRecord, Topic, eventually};
 
 pub use self::access::Access;
 pub use self::browser::Browser;
+pub use self::collector::{Collector, ExportedSpan, runtime_under};
 pub use self::copying::Copying;
 pub use self::gate::Gate;
 pub use self::generated::Generator;
