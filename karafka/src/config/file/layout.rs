@@ -100,7 +100,7 @@ impl Reader {
                 None => {
                     let mut known = Vec::from(APP_SETTINGS.map(|setting| setting.name));
                     known.extend([VERSION_KEY, KAFKA, CLUSTERS, GROUPS, SCHEMA_REGISTRY, TOPICS]);
-                    known.push(DASHBOARD);
+                    known.insert(APP_SETTINGS.len(), DASHBOARD);
                     self.unknown(item, &known, None);
                 }
             },
