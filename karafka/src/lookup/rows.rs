@@ -105,7 +105,7 @@ impl<K: Hash + Eq, V> Writer<K, V> {
         let (hash, is_kept) =
             (rows.hasher.hash_one(&key), value.is_some() || self.loading.is_some());
         let row = Row { key, value: value.map(Arc::new), origin };
-        let added = row.size();
+        let added = if is_kept { row.size() } else { Size::default() };
         let mut shard = rows.shard(hash).write();
         let entry = shard.entry(hash, |it| it.key == row.key, |it| rows.hasher.hash_one(&it.key));
         let replaced = match entry {
@@ -130,7 +130,8 @@ impl<K: Hash + Eq, V> Writer<K, V> {
         let Some(loaded) = self.loading.take() else { return };
         for (new, old) in loaded.shards.iter().zip(&self.published.shards) {
             let mut new = new.write();
-            new.retain(|row| row.value.is_some());
+            let deleted = new.extract_if(|row| row.value.is_none());
+            self.size.bytes -= deleted.map(|row| row.size().bytes).sum::<usize>();
             new.shrink_to_fit(|row| loaded.hasher.hash_one(&row.key));
             std::mem::swap(&mut *new, &mut *old.write());
         }
@@ -145,8 +146,8 @@ impl<K, V> Row<K, V> {
     /// The record's bytes stand for what the decoded types own. A hash table is about two thirds full.
     fn size(&self) -> Size {
         let fixed = size_of::<Self>() * 3 / 2 + size_of::<V>() + OVERHEAD;
-        let size = Size { rows: 1, bytes: fixed + self.origin.bytes as usize };
-        if self.value.is_some() { size } else { Size::default() }
+        // A deleted key has a row only during a load.
+        Size { rows: self.value.is_some().into(), bytes: fixed + self.origin.bytes as usize }
     }
 }
 
@@ -156,6 +157,16 @@ mod tests {
 
     fn at(partition: i32, timestamp: i64) -> Origin {
         Origin { timestamp, partition, bytes: 10 }
+    }
+
+    #[test]
+    fn deleted_keys_count_for_as_long_as_a_load_keeps_them() {
+        let mut writer = Writer::<u8, ()>::new(Rows::new(RandomState::new()));
+        writer.write(1, None, at(0, 0));
+        assert!(writer.size().rows == 0 && writer.size().bytes > 0);
+        writer.publish();
+        writer.write(2, None, at(0, 0));
+        assert_eq!(writer.size(), Size::default());
     }
 
     #[test]

@@ -18,6 +18,7 @@ pub struct GroupOffsets {
     pub id: String,
     pub reader: TopicReader,
     client: OffsetsClient,
+    is_embedded: bool,
 }
 
 /// A group's committed offset in one partition, and the bounds of that partition's log.
@@ -45,7 +46,7 @@ impl GroupOffsets {
     pub fn open(context: &Context<'_>, subscription: &Subscription, id: &str) -> Result<Self> {
         let reader = context.topic_reader(subscription)?;
         let client = OffsetsClient::new(reader.properties(), id).map_err(StartError::refused)?;
-        Ok(Self { id: id.into(), reader, client })
+        Ok(Self { id: id.into(), reader, client, is_embedded: context.is_embedded(subscription) })
     }
 
     pub async fn topic_list(&self) -> Result<TopicList> {
@@ -132,6 +133,13 @@ impl GroupOffsets {
             partitions.iter().map(PartitionOffsets::require_log).collect::<Result<Vec<_>>>()?;
         let keys = Vec::from_iter(partitions.iter().map(|it| (it.topic.clone(), it.partition)));
         let found = match position {
+            Position::Time(_) if self.is_embedded => {
+                let cause = "the embedded broker cannot look up a time";
+                return Err(OperationError::invalid(
+                    cause,
+                    "give an offset, `earliest` or `latest`",
+                ));
+            }
             Position::Time(millis) => self.offsets_at(&keys, millis).await?,
             _ => ByPartition::new(),
         };

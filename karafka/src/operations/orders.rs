@@ -51,10 +51,9 @@ impl OrderRequest {
         let shape = deadline.bound("the topic is not described", reader.describe(&topic)).await?;
         let (partition, needs_topic) = match self.kind {
             OrderKind::Skip { partition, .. } => (Some(partition), true),
-            OrderKind::Pause { partition, .. } | OrderKind::Retry { partition } => {
-                (partition, false)
-            }
-            OrderKind::Resume { .. } => (None, false),
+            OrderKind::Pause { partition, .. }
+            | OrderKind::Resume { partition }
+            | OrderKind::Retry { partition } => (partition, false),
         };
         let partitions = shape.map_or(0, |shape| shape.partitions);
         if let Some(unknown) = partition.filter(|it| !(0..partitions).contains(it))

@@ -103,6 +103,10 @@ impl History {
         }
         match entry {
             Entry::Due(Due { due }) => self.announce(due, record.offset),
+            // A topic that was mirrored or restored has other offsets than the record speaks of.
+            Entry::Done(done) if done.offset >= record.offset => {
+                self.finish(Done { offset: -1, ..done })
+            }
             Entry::Done(done) => self.finish(done),
             Entry::Now(_) | Entry::Unreadable | Entry::Other => {}
         }
@@ -163,5 +167,13 @@ mod tests {
         let older = r#"{"version":1,"through":3,"offset":1,"finished_at":4}"#;
         history.add(parts(10, "done", Some(older)));
         assert_eq!((history.unreadable(), history.done.unwrap().offset), (None, 7));
+    }
+
+    #[test]
+    fn in_a_copied_topic_the_old_offsets_hold_back_no_run() {
+        let done = Done { through: 9, offset: 700, finished_at: None };
+        let mut history = History::default();
+        history.add(crate::memory::Written::new(&done.record("t"), 0, 1, 0).parts());
+        assert_eq!(history.done.map(|it| (it.through, it.offset)), Some((9, -1)));
     }
 }

@@ -33,8 +33,12 @@ impl Consumer for Obey {
                 "fail" => Err("no")?,
                 "refuse" => Err(Error::permanent("never"))?,
                 "transient" => Err(Error::transient("away"))?,
-                "in an hour" if batch.len() > 1 || !self.world.was_busy.swap(true, Relaxed) => {
+                "in an hour" if !self.world.was_busy.swap(true, Relaxed) => {
                     Err(Error::retry_after(60 * MINUTE, "busy"))?
+                }
+                "slow" => {
+                    tokio::time::sleep(MINUTE / 60).await;
+                    Err(Error::transient("away"))?
                 }
                 "checkpoint" => ctx.checkpoint(message, &"x".to_owned())?,
                 _ => self.world.handled.lock().unwrap().push(message.offset()),
@@ -79,7 +83,7 @@ async fn an_outage_of_ten_minutes_parks_a_bounded_number_and_dead_letters_none()
         (0..12_000).for_each(|number| send(&app, number % keys, "ok"));
         app.advance(10 * MINUTE).await;
         assert!((100..=most).contains(&app.parked().len()), "{}", app.parked().len());
-        let stuck = app.settle_within(MINUTE).await.unwrap_err().to_string();
+        let stuck = app.settle_within(MINUTE / 12).await.unwrap_err().to_string();
         assert!(stuck.contains("taken for an outage"), "{stuck}");
         app.crash().await;
         app.advance(2 * MINUTE).await;
@@ -172,4 +176,27 @@ async fn an_operator_skips_one_parked_message_and_retries_another() {
     app.order("billing", ControlOrder::retry("orders")).await.unwrap();
     app.settle().await;
     assert_eq!((world.handled.lock().unwrap().clone(), parked(&app)), (vec![1, 2], vec![]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_full_index_still_takes_the_message_that_the_parked_ones_wait_for() {
+    let lanes = RouteOptions::new().virtual_partitions();
+    let (app, _) = start(lanes, Config::new().max_buffered(1 << 20)).await;
+    send(&app, "first", "slow");
+    for key in 0..600 {
+        send(&app, key, "transient");
+        send(&app, "good", "ok");
+    }
+    app.advance(MINUTE).await;
+    assert_eq!(parked(&app)[0], 0);
+    assert!(app.committed("billing", "orders", 0) > Some(0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn retry_after_makes_only_its_own_key_wait() {
+    let (app, world) = plain().await;
+    send(&app, "busy", "in an hour");
+    (0..99).for_each(|key| send(&app, key, "ok"));
+    app.advance(MINUTE / 60).await;
+    assert_eq!((world.handled.lock().unwrap().len(), parked(&app)), (99, vec![0]));
 }

@@ -176,3 +176,22 @@ async fn a_revocation_cancels_a_call_two_seconds_before_its_deadline_as_producti
     assert_eq!(began.elapsed().as_secs(), 18);
     assert!(app.events().iter().any(|event| matches!(event, crate::Event::Cancelled { .. })));
 }
+
+/// Marks nothing, and its error does not say which message it is about.
+#[karafka::consumer(payload = u32)]
+struct Bulk;
+
+impl Consumer for Bulk {
+    async fn consume(&mut self, batch: &Batch<u32>, _: &Ctx) -> karafka::Result {
+        if batch.iter().any(|message| message.offset() == 57) { Err("no".into()) } else { Ok(()) }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn without_a_dead_letter_topic_a_lasting_failure_comes_to_name_its_message() {
+    let app = TestApp::new(routes(Route::new::<Bulk>("fruit"))).await;
+    (0..100).for_each(|_| _ = app.send(Record::new("fruit").payload("0")));
+    app.advance(Duration::from_secs(30)).await;
+    assert_eq!(app.failures().last().unwrap().offset(), Some(57));
+    assert_eq!(app.committed("farm", "fruit", 0), Some(57));
+}

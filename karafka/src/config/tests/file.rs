@@ -193,7 +193,7 @@ fn a_mistake_names_its_cause_and_its_fix() {
         ("dashboard.tokn = 'a'", ["no setting \"tokn\"", "did you mean `token`?"]),
         ("dashboard.token = ' '", ["token is empty", "a long random one"]),
         ("dashboard.hosts = ['http://a']", ["not a host's name", "without a scheme"]),
-        ("[servers.other]", ["unknown key \"servers\"", "or `topics`"]),
+        ("[servers.other]", ["unknown key \"servers\"", "`groups`"]),
         ("[clusters.other]\nbroker = 'a:1'", [":2: unknown key", "did you mean `brokers`?"]),
         ("clusters.other.brokers = 'a:1'", ["no consumer group is on cluster", "#[cluster("]),
         ("linger.ms = 5", ["unknown key \"linger.ms\"", "into a `kafka` table"]),

@@ -46,7 +46,8 @@ export function skip({ group, topic, partition, offset }) {
     ],
     confirm: "Skip message",
     danger: true,
-    done: (plan) => `The message is skipped, and kept in ${plan.kept_in}.`,
+    // The copy goes to the control topic if the dead-letter topic refuses it.
+    done: () => "The message is skipped. The record of orders links to its copy.",
   });
 }
 

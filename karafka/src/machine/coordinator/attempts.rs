@@ -12,6 +12,9 @@ use crate::event::{Failure, Hook};
 use crate::machine::parked::Failures;
 use crate::machine::{KeyId, Policy, Work};
 
+/// After so many tries, the message at fault is searched for on any route.
+const LASTING_AFTER: u32 = 4;
+
 pub(super) struct FailedCall<'a> {
     /// The keys and offsets of its unfinished messages, in offset order. A plain route has one key.
     pub unfinished: &'a [(KeyId, i64)],
@@ -102,12 +105,20 @@ impl Attempts {
             && failure.error().blame() != Blame::Message;
         let retries = if parks { Some(0) } else { retries_allowed(failure, policy) };
         let is_named = |offset| failure.names_message && failure.offset == Some(offset);
-        let at_fault = offsets.iter().copied().find(|&offset| len == 1 || is_named(offset));
+        // A search would either call again too early, or make the partition wait at each step.
+        let is_first = len == 1 || parks && failure.retry_after().is_some();
+        let at_fault = offsets.iter().copied().find(|&offset| is_first || is_named(offset));
+        // Where no message is ever given up, an operator still needs to know which one to skip.
+        let is_lasting = self.0.get(first).is_some_and(|history| history.tries >= LASTING_AFTER)
+            && offsets.len() > 1
+            && failure.hook == Hook::Consume
+            && !failure.error().is_transient()
+            && !policy.manual_marking;
 
-        let halves = match (at_fault, retries) {
-            (Some(_), Some(_)) => None,
-            (_, None) => bisection::by_key(unfinished),
-            (None, Some(_)) => bisection::by_key(unfinished).or_else(|| {
+        let halves = match (at_fault, retries.is_some() || at_fault.is_none() && is_lasting) {
+            (Some(_), true) => None,
+            (_, false) => bisection::by_key(unfinished),
+            (None, true) => bisection::by_key(unfinished).or_else(|| {
                 // A consumer that marks as it goes has most likely failed at the next message.
                 let has_marked = is_first_failure && offsets.len() < len;
                 let cut = if has_marked { 1 } else { offsets.len().div_ceil(2) };
@@ -115,10 +126,10 @@ impl Attempts {
             }),
         };
         // The first failure gets a backoff before any bisection, since it is most often transient.
-        // A route that parks must not wait, unless it is told to or has found an outage.
+        // A route that parks must not wait, unless it has found an outage.
         let is_bisecting = halves.is_some()
             && match parks {
-                true => failure.retry_after().is_none() && policy.outages.withheld().is_none(),
+                true => policy.outages.withheld().is_none(),
                 false => !is_first_failure && !failure.error().is_transient(),
             };
         let mut backoffs = 0;

@@ -355,8 +355,8 @@ impl Coordinator {
             }
             (_, Outcome::Failed(failure)) => {
                 self.lanes[lane].take_back(runs);
-                let (unfinished, can_park) =
-                    (&self.ready.keys_of(lane, &again), self.parked.has_room());
+                let unfinished = &self.ready.keys_of(lane, &again);
+                let can_park = self.parked.has_room_for(runs[0].first_offset());
                 let call = FailedCall { unfinished, len, failure, can_park };
                 retry = Some(self.recovery.attempts_mut().record(&call, &self.policy, now));
             }

@@ -171,7 +171,8 @@ impl Coordinator {
             Placement::Wait => return Placement::Wait,
             Placement::Call if failures.is_none() => return Placement::Call,
             Placement::Park
-                if !self.parked.has_room() || !self.policy.outages.admits_parking_behind() =>
+                if !self.parked.has_room_for(parts.offset)
+                    || !self.policy.outages.admits_parking_behind() =>
             {
                 self.parked.refused = Some(parts.offset);
                 return Placement::Park;

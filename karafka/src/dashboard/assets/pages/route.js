@@ -27,11 +27,11 @@ function partitionTable(route, partitions) {
   const name = (it) => `${it.topic}/${it.partition}`;
   const buttons = ({ topic, partition, ...it }) => {
     const place = { group, topic, partition };
-    const own = (label, run) => action(label, () => run({ ...place, offset: it.failing_offset }), { "aria-label": `${label} ${name(place)}` });
+    const own = (label, run) => action(label, () => run({ ...place, offset: it.failing_offset ?? it.offset }), { "aria-label": `${label} ${name(place)}` });
     return actions(
       (it.backoff_millis != null || it.parked > 0) && own("Retry", retry),
       !route.scheduler && (it.paused ? own("Resume", resume) : own("Pause", pause)),
-      !route.scheduler && !route.task && [it.failing_offset != null && own("Skip", skip), own("Reset", reset)],
+      !route.scheduler && !route.task && [(it.failing_offset != null || (it.paused && it.lag > 0)) && own("Skip", skip), own("Reset", reset)],
     );
   };
   return table(

@@ -28,6 +28,8 @@ const READ_WITH_FAILED: usize = 16;
 pub(super) struct Parked {
     keys: nohash_hasher::IntMap<u64, Key>,
     messages: usize,
+    /// The highest offset that has been parked.
+    highest: i64,
     /// The messages that have failed after their last wait, each with its latest error if known.
     overdue: BTreeMap<MessageId, Option<String>>,
     waiting: BTreeSet<(Instant, i64, KeyId)>,
@@ -93,6 +95,12 @@ impl Parked {
         self.reservation.as_ref().is_none_or(IndexReservation::has_room)
     }
 
+    /// One that lies before a parked message is always taken, since that one cannot come back, and
+    /// so make room, until it is.
+    pub fn has_room_for(&self, offset: i64) -> bool {
+        self.has_room() || !self.is_empty() && offset < self.highest
+    }
+
     pub fn ready_keys(&self) -> usize {
         self.ready.len()
     }
@@ -147,7 +155,7 @@ impl Parked {
     }
 
     fn insert(&mut self, id: KeyId, entry: Entry) {
-        self.messages += 1;
+        (self.messages, self.highest) = (self.messages + 1, self.highest.max(entry.id.offset));
         self.change(id, |key| {
             let at = key.position(entry.id).unwrap_or_else(|at| at);
             key.queue.insert(at, entry);
