@@ -29,5 +29,7 @@ form.addEventListener("submit", (event) => {
   event.preventDefault();
   signIn(form.token.value);
 });
+// Until now, the browser would have tried to send the form itself.
+form.querySelector("button").disabled = false;
 addEventListener("hashchange", followLink);
 followLink();
