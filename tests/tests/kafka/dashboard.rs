@@ -75,6 +75,7 @@ mod everything {
     type Payments = Charge;
 
     #[topic("orders")]
+    #[retry_later("1h")]
     #[dead_letter_queue("letters")]
     type Orders = Charge;
 
@@ -358,6 +359,9 @@ impl Visit {
         browser.wait_for("main", "No letter is waiting");
         wait_until_handled(&self.witness, "poison refund", 1);
         wait_until_handled(&self.witness, "poison order", 3);
+        browser.activate("nav a", "Overview");
+        browser.activate("tbody a", self.orders.name());
+        browser.wait_for("td[data-label=Parked]", "0 of 0 keys");
     }
 
     fn pause_and_reset(&self) {

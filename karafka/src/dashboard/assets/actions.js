@@ -30,7 +30,7 @@ export function resume(place) {
 }
 
 export function retry(place) {
-  const text = "The backoff ends, and what has failed is tried again now.";
+  const text = "The backoff ends, as do the waits of parked messages, and what has failed is tried again now.";
   order("retry", "Retry", place, text, { done: () => `${scope(place)} is being retried.` });
 }
 

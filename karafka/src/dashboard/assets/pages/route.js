@@ -4,7 +4,7 @@ import { pause, reset, resume, retry, skip } from "../actions.js";
 import { Resource, findRoute, groupStatus, routeStatus, status } from "../api.js";
 import { charts } from "../chart.js";
 import { h } from "../dom.js";
-import { count, duration, link, messageLink } from "../format.js";
+import { count, duration, link, messageLink, plural } from "../format.js";
 import { paused, problem } from "../problems.js";
 import { action, actions, badge, card, empty, facts, heading, loaded, loading, stateOf, table, twoLines, when } from "../widgets.js";
 
@@ -27,7 +27,7 @@ function partitionTable(route, partitions) {
     const place = { group, topic, partition };
     const own = (label, run) => action(label, () => run({ ...place, offset: it.failing_offset }), { "aria-label": `${label} ${name(place)}` });
     return actions(
-      it.backoff_millis != null && own("Retry", retry),
+      (it.backoff_millis != null || it.parked > 0) && own("Retry", retry),
       !route.scheduler && (it.paused ? own("Resume", resume) : own("Pause", pause)),
       !route.scheduler && !route.task && [it.failing_offset != null && own("Skip", skip), own("Reset", reset)],
     );
@@ -40,6 +40,7 @@ function partitionTable(route, partitions) {
       ["Lag", (it) => count(it.lag), "number"],
       ["Behind by", (it) => duration(it.lag_seconds ?? (it.lag === 0 ? 0 : null)), "number"],
       ["Busy lanes", (it) => (it.reported ? `${it.busy_lanes} of ${it.lanes}` : "–"), "number"],
+      route.parked_in && ["Parked", (it) => (it.parked == null ? "–" : `${count(it.parked)} of ${plural(it.parked_keys, "key")}`), "number"],
       ["Failures", (it) => (it.reported ? count(it.failures) : "–"), "number"],
       ["", buttons, "buttons"],
     ],
