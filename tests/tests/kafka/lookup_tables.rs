@@ -347,7 +347,8 @@ fn the_commands_know_tables_and_tasks() {
     );
 
     let applied = operator.json(&["topics", "apply", "--yes"]);
-    assert_eq!(column(&applied["plan"]["topics"], "/topic"), serde_json::json!([rates, task]));
+    let topics = serde_json::json!([rates, operator.name("reports.control"), task]);
+    assert_eq!(column(&applied["plan"]["topics"], "/topic"), topics);
     let created = Topic::existing(&Broker::shared().address(), &task, 1);
     assert_eq!(created.setting("cleanup.policy").as_deref(), Some("compact"));
     operator.run(&["lag"]).assert_prints(&format!("{task} 0 none 0 0"));

@@ -4,7 +4,7 @@ import { pause, reset, resume, retry, skip } from "../actions.js";
 import { Resource, findRoute, groupStatus, routeStatus, status } from "../api.js";
 import { charts } from "../chart.js";
 import { h } from "../dom.js";
-import { count, duration, link, messageLink } from "../format.js";
+import { count, duration, link, messageLink, plural } from "../format.js";
 import { paused, problem } from "../problems.js";
 import { action, actions, badge, card, empty, facts, heading, loaded, loading, stateOf, table, twoLines, when } from "../widgets.js";
 
@@ -15,8 +15,6 @@ function state(it) {
   if (it.failing_offset != null) return badge("Retrying", "bad");
   return it.stall ? badge(`Stalled for ${duration(it.stall.seconds)}`, "bad") : badge("Running", "good");
 }
-
-const parked = (it) => (it.parked_keys ? `${count(it.parked)} under ${count(it.parked_keys)} ${it.parked_keys === 1 ? "key" : "keys"}` : "–");
 
 function partitionTable(route, partitions) {
   const { group } = route;
@@ -42,7 +40,7 @@ function partitionTable(route, partitions) {
       ["Lag", (it) => count(it.lag), "number"],
       ["Behind by", (it) => duration(it.lag_seconds ?? (it.lag === 0 ? 0 : null)), "number"],
       ["Busy lanes", (it) => (it.reported ? `${it.busy_lanes} of ${it.lanes}` : "–"), "number"],
-      ...(route.parked_in ? [["Parked", parked, "number"]] : []),
+      route.parked_in && ["Parked", (it) => (it.parked == null ? "–" : `${count(it.parked)} under ${plural(it.parked_keys, "key")}`), "number"],
       ["Failures", (it) => (it.reported ? count(it.failures) : "–"), "number"],
       ["", buttons, "buttons"],
     ],
