@@ -185,7 +185,7 @@ async fn a_full_index_still_takes_the_message_that_the_parked_ones_wait_for() {
     send(&app, "first", "slow");
     for key in 0..600 {
         send(&app, key, "transient");
-        send(&app, "good", "ok");
+        send(&app, format!("good {key}"), "ok");
     }
     app.advance(MINUTE).await;
     assert_eq!(parked(&app)[0], 0);
