@@ -97,6 +97,7 @@ impl fmt::Debug for Headers<'_> {
 }
 
 /// Writes headers in the form that [`Headers::parse`] reads.
+#[allow(dead_code, reason = "only some features use it")]
 pub(crate) fn encode(headers: &[(&[u8], Option<&[u8]>)]) -> Vec<u8> {
     let mut wire = Vec::new();
     write_varint(&mut wire, headers.len() as i64);

@@ -54,6 +54,9 @@ pub(crate) struct Registry {
     outage: Mutex<Option<(Instant, Instant, String)>>,
 }
 
+/// `Raw` holds one, and is promised to be unwind safe. All that changes in it is behind locks.
+impl std::panic::RefUnwindSafe for Registry {}
+
 /// A schema under a subject.
 #[derive(Clone, Debug, Deserialize)]
 pub(crate) struct Registered {
