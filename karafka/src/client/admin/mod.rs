@@ -2,7 +2,7 @@
 
 #[cfg(feature = "cli")]
 mod activity;
-#[cfg(feature = "cli")]
+#[cfg_attr(not(feature = "cli"), allow(dead_code, reason = "only commands change settings"))]
 mod alterations;
 mod groups;
 mod listing;
