@@ -361,7 +361,7 @@ impl Visit {
         wait_until_handled(&self.witness, "poison order", 3);
         browser.activate("nav a", "Overview");
         browser.activate("tbody a", self.orders.name());
-        browser.wait_for("td[data-label=Parked]", "0 of 0 keys");
+        browser.wait_for("td[data-label=Parked]", "0 under 0 keys");
     }
 
     fn pause_and_reset(&self) {
