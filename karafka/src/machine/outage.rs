@@ -41,10 +41,8 @@ struct SinceSuccess {
     withheld: Option<String>,
     parked: u64,
     parked_behind: u64,
-    /// The partition and the offset of the first parked message that failed.
-    first_parked: Option<(i32, i64)>,
-    /// Another one has failed too.
-    has_second_parked: bool,
+    /// The failures after which a message was parked, or stayed so.
+    parked_failures: u64,
 }
 
 impl SinceSuccess {
@@ -125,18 +123,17 @@ impl Outages {
         false
     }
 
-    pub fn parked_message_failed(&self, partition: i32, offset: i64) {
-        let mut state = self.since_failure();
-        let first = *state.first_parked.get_or_insert((partition, offset));
-        state.has_second_parked |= first != (partition, offset);
+    pub fn parked_message_failed(&self) {
+        self.since_failure().parked_failures += 1;
     }
 
-    /// Whether a parked message that has failed after its last wait may be dead-lettered. If others
-    /// fail too and none succeeds, that is an outage, until it has lasted very long.
+    /// Whether a parked message that has just failed after its last wait may be dead-lettered. If
+    /// nothing has succeeded since an earlier failure, its own or another's, that is an outage until
+    /// it has lasted very long.
     pub fn admits_parked_dead_letter(&self, failure: &Failure, now: Instant) -> bool {
         let state = self.since_failure();
         let (is_outage, is_long) =
-            (state.has_second_parked, state.failing_for(now) >= LONGEST_WAIT);
+            (state.parked_failures > 1, state.failing_for(now) >= LONGEST_WAIT);
         drop(state);
         !is_outage || is_long && self.admits_dead_letter(failure, now)
     }

@@ -77,6 +77,8 @@ async fn an_outage_of_ten_minutes_parks_a_bounded_number_and_dead_letters_none()
         (lanes(), 30_000, 111),
         (RouteOptions::new(), 3, 10_003),
         (lanes(), 3, 10_003),
+        (RouteOptions::new(), 1, 10_001),
+        (lanes(), 1, 10_001),
     ] {
         let (app, world) = start(options, Config::new()).await;
         world.is_down.store(true, Relaxed);
@@ -96,6 +98,24 @@ async fn an_outage_of_ten_minutes_parks_a_bounded_number_and_dead_letters_none()
         assert!(handled.is_sorted_by(|a, b| (a % keys, a) < (b % keys, b)));
         assert_eq!((handled.len(), app.parked().len(), app.dead_letters().len()), (12_000, 0, 0));
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_message_that_fails_alone_is_dead_lettered_after_a_success_or_a_long_time() {
+    let (app, _) = plain().await;
+    send(&app, "a", "fail");
+    app.advance(10 * MINUTE).await;
+    assert_eq!(app.dead_letters().len(), 0);
+    send(&app, "b", "ok");
+    app.advance(MINUTE).await;
+    assert_eq!(app.dead_letters().len(), 1);
+
+    send(&app, "b", "ok");
+    send(&app, "a", "fail");
+    app.advance(15 * MINUTE).await;
+    assert_eq!(app.dead_letters().len(), 1);
+    app.advance(2 * MINUTE).await;
+    assert_eq!(app.dead_letters().len(), 2);
 }
 
 #[tokio::test(start_paused = true)]

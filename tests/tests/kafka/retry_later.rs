@@ -12,7 +12,7 @@ use crate::support::{
 
 with_and_without_lanes![
     a_key_waits_in_order_while_the_others_and_the_commit_go_on,
-    a_message_comes_after_each_wait_and_is_then_dead_lettered,
+    a_message_comes_after_each_wait_and_is_dead_lettered_once_others_succeed,
 ];
 under_each_setup![a_new_owner_takes_over_the_parked_keys_with_its_own_waits];
 
@@ -100,7 +100,7 @@ fn a_key_waits_in_order_while_the_others_and_the_commit_go_on(setup: Setup) {
     it.scene.journal.assert_no_key_ran_twice_at_once();
 }
 
-fn a_message_comes_after_each_wait_and_is_then_dead_lettered(setup: Setup) {
+fn a_message_comes_after_each_wait_and_is_dead_lettered_once_others_succeed(setup: Setup) {
     let (it, waits) = (Parking::with(1), [millis(300), millis(600)]);
     let headers = vec![("trace".into(), Some(b"\xff".into())), ("none".into(), None)];
     let bad = RawRecord { headers, ..RawRecord::new(0, "1").with_key("k1") };
@@ -118,15 +118,23 @@ fn a_message_comes_after_each_wait_and_is_then_dead_lettered(setup: Setup) {
         })
         .start();
 
-    it.scene.journal.wait_for_handled_in_any_order([0, 2, 3, 4]);
+    let calls = || {
+        let calls = it.scene.journal.calls(Hook::Consume).into_iter();
+        Vec::from_iter(calls.filter(|call| call.offsets == [1]))
+    };
+    it.scene.journal.wait_for_handled_in_any_order([0, 2, 3]);
+    eventually_eq("a repeat of the last wait", true, || calls().len() > 3);
+    assert_eq!(it.letters.end_offset(0), 0);
+
+    it.scene.topic.produce_keyed(0, 1, |offset| Some(offset % 3));
+    it.scene.journal.wait_for_handled_in_any_order([0, 2, 3, 4, 5]);
+    let calls = calls();
     let letter = it.letters.read(0).remove(0);
     let headers =
         ["source-offset", "error", "attempts"].map(|it| letter.header(&format!("karafka-{it}")));
-    assert_eq!(headers, ["1", "declined", "3"].map(Some));
-    let mut calls = it.scene.journal.calls(Hook::Consume);
-    calls.retain(|call| call.offsets == [1]);
-    assert_eq!(Vec::from_iter(calls.iter().map(|call| call.attempt)), [1, 2, 3]);
-    for (pair, wait) in calls.windows(2).zip(waits) {
+    assert_eq!(headers, ["1", "declined", &calls.len().to_string()].map(Some));
+    assert!(calls.iter().map(|call| call.attempt).eq(1..=calls.len() as u32));
+    for (pair, wait) in calls.windows(2).zip([waits[0], waits[1], waits[1]]) {
         assert!(pair[1].started >= pair[0].ended.unwrap() + wait);
     }
 }

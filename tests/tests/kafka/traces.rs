@@ -53,7 +53,12 @@ struct Charge {
 impl Consumer for Charge {
     async fn consume(&mut self, _: &Batch, ctx: &Ctx) -> karafka::Result {
         if !self.is_mended.load(SeqCst) {
-            return Err("the card hunter2 is declined".into());
+            let why = "the card hunter2 is declined";
+            return Err(if ctx.attempt() == 1 {
+                why.into()
+            } else {
+                karafka::Error::permanent(why)
+            });
         }
         let reminder = Record::new(&self.reminders).key("hunter2").payload("hunter2");
         ctx.producer().schedule(&self.timers, "hunter2", SystemTime::now(), reminder).await?;

@@ -56,10 +56,6 @@ impl Outbox {
         Self { id, actions, reports_batches, batches, totals }
     }
 
-    pub fn partition(&self) -> i32 {
-        self.id.partition()
-    }
-
     pub fn push(&mut self, action: Action) {
         self.actions.push_back(action);
     }

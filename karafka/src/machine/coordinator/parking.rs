@@ -73,9 +73,8 @@ impl Coordinator {
         match response {
             Response::Loaded(stored, reservation) => {
                 // A restart must not make an outage look like one bad message.
-                for failed in stored.iter().filter(|it| it.failures > 0).take(2) {
-                    let partition = self.outbox.partition();
-                    self.policy.outages.parked_message_failed(partition, failed.id.offset);
+                if stored.iter().any(|it| it.failures > 0) {
+                    self.policy.outages.parked_message_failed();
                 }
                 self.parked.load(stored, reservation, &self.policy, now);
             }
@@ -178,7 +177,7 @@ impl Coordinator {
                 return Placement::Park;
             }
             Placement::Call | Placement::Park => {
-                let due = failures.as_ref().map(|failures| self.due(parts.offset, failures));
+                let due = failures.as_ref().map(|failures| self.due(failures));
                 let id = self.parked.park(key, parts, due);
                 self.store.queue(key, Change::Put(id, message.clone(), failures));
                 false
@@ -193,9 +192,9 @@ impl Coordinator {
         Placement::Duplicate { is_stored }
     }
 
-    /// Notes that the message at `offset` has failed, and gives the time of its next call.
-    fn due(&self, offset: i64, Failures { count, last, last_at }: &Failures) -> Instant {
-        self.policy.outages.parked_message_failed(self.outbox.partition(), offset);
+    /// Notes that a message has failed, and gives the time of its next call.
+    fn due(&self, Failures { count, last, last_at }: &Failures) -> Instant {
+        self.policy.outages.parked_message_failed();
         after(*last_at, self.policy.parked_wait(*count, last.retry_after()))
     }
 
@@ -305,7 +304,7 @@ impl Coordinator {
         runs: &[Run],
         failures: Failures,
     ) -> Retry {
-        let (due, now) = (self.due(id.offset, &failures), failures.last_at);
+        let (due, now) = (self.due(&failures), failures.last_at);
         let is_out_of_waits = self.policy.is_out_of_waits(failures.count);
         let is_given_up = match failures.last.error().blame() {
             Blame::Message => true,
@@ -334,7 +333,8 @@ impl Coordinator {
         let overdue = self.parked.overdue().first_key_value().map(|(id, error)| {
             let (count, error) = (self.parked.overdue().len(), error.as_deref());
             let cause = format!(
-                "a parked message still fails after its last wait, and its key waits ({count} in all): {}",
+                "a parked message still fails after its last wait ({count} in all), and is kept with \
+                 its key since its error is transient or nothing else succeeds: {}",
                 error.unwrap_or("an earlier owner saw the error")
             );
             (Some(id.offset), cause)
