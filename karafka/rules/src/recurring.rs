@@ -104,15 +104,6 @@ pub fn check_name(name: &str) -> Result<(), Problem> {
     })
 }
 
-/// The topic of a task. A byte of the group's id that no topic may have is written in hexadecimal.
-pub fn topic_of(group: &str, task: &str) -> String {
-    let spell = |byte: u8| match byte.is_ascii_alphanumeric() || b"._-".contains(&byte) {
-        true => char::from(byte).to_string(),
-        false => format!("-{byte:02x}"),
-    };
-    format!("{}.task.{task}", String::from_iter(group.bytes().map(spell)))
-}
-
 /// Whether a task has this option.
 pub fn takes(setting: Setting) -> bool {
     matches!(setting, Setting::Backoff | Setting::MaxBackoff | Setting::Timeout) || setting.recurs()
@@ -171,12 +162,5 @@ mod tests {
             let problem = Cron::new(cron, zone).unwrap_err().to_string();
             assert!(problem.contains(text), "{problem}");
         }
-    }
-
-    /// Under another name, a task would forget its last run.
-    #[test]
-    fn the_names_of_topics_are_the_golden_samples() {
-        assert_eq!(topic_of("billing", "nightly-report"), "billing.task.nightly-report");
-        assert_eq!(topic_of("eu/a b", "x"), "eu-2fa-20b.task.x");
     }
 }

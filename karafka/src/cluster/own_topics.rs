@@ -35,7 +35,7 @@ pub(crate) fn name(stem: &str, suffix: &str) -> String {
     if name != stem || name.len() + suffix.len() > LONGEST {
         // Two groups must not end up with one name.
         let checksum = format!("-{:08x}", crc32fast::hash(stem.as_bytes()));
-        name.truncate(LONGEST - suffix.len() - checksum.len());
+        name.truncate(LONGEST.saturating_sub(suffix.len() + checksum.len()));
         name += &checksum;
     }
     name + suffix
@@ -59,10 +59,11 @@ async fn settings(storage: &dyn Storage, topic: &str) -> Result<TopicSettings> {
     }
 }
 
-/// Creates `topic` if it is missing: as durable as `source`, and with room for larger records.
+/// Creates `topic` if it is missing: as durable as `source`, if it has one, and with room for
+/// larger records.
 pub(crate) async fn provide(
     storage: &dyn Storage,
-    source: &str,
+    source: Option<&str>,
     topic: &str,
     shape: TopicShape,
     own: &[(&str, &str)],
@@ -72,7 +73,10 @@ pub(crate) async fn provide(
     if is_there().await {
         return Ok(());
     }
-    let inherited = settings(storage, source).await?;
+    let inherited = match source {
+        Some(source) => settings(storage, source).await?,
+        None => TopicSettings::new(),
+    };
     let mut settings = inherited.clone();
     settings.retain(|name, value| match &**name {
         "min.insync.replicas" => true,

@@ -1,9 +1,9 @@
 //! Gives each recurring task its topic, whose name follows its group's id on the broker.
 
-use karafka_rules::recurring::topic_of;
 use karafka_rules::{Problem, check_topic, quoted};
 
 use super::Subscription;
+use crate::cluster::own_topics;
 
 /// Returns the problems with those names.
 pub(super) fn name_topics(subscriptions: &mut [Subscription]) -> Vec<(String, Problem)> {
@@ -19,7 +19,7 @@ pub(super) fn name_topics(subscriptions: &mut [Subscription]) -> Vec<(String, Pr
             route.topic = topic_of(group, &route.topic);
             route.options.declare = Some(crate::recurring::declaration());
             if let Err(Problem { message, .. }) = check_topic(&route.topic) {
-                let hint = "shorten the name of the task, or the id of its group";
+                let hint = "shorten the name of the task";
                 problems.push((place, Problem::new(message, hint)));
             } else if taken.contains(&(group.clone(), route.topic.clone())) {
                 let message =
@@ -29,4 +29,21 @@ pub(super) fn name_topics(subscriptions: &mut [Subscription]) -> Vec<(String, Pr
         }
     }
     problems
+}
+
+fn topic_of(group: &str, task: &str) -> String {
+    own_topics::name(group, &format!(".task.{task}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Under another name, a task would forget its last run.
+    #[test]
+    fn the_names_of_topics_are_the_golden_samples() {
+        assert_eq!(topic_of("billing", "nightly-report"), "billing.task.nightly-report");
+        assert_eq!(topic_of("eu/a b", "x"), "eu-a-b-5fb56a5c.task.x");
+        assert!(check_topic(&topic_of("billing", &"x".repeat(300))).is_err());
+    }
 }

@@ -63,9 +63,9 @@ pub(super) async fn prepare(context: &SchedulerContext) -> Result<Layout> {
     let inbox = describe(storage, source).await?;
     let kept = [("cleanup.policy", "delete"), ("retention.ms", "-1"), ("retention.bytes", "-1")];
     let single = TopicShape { partitions: 1, ..inbox };
-    provide(storage, source, &topics.store, inbox, &STORE).await?;
-    provide(storage, source, &topics.states, single, &STORE[..2]).await?;
-    provide(storage, source, &topics.invalid, single, &kept).await?;
+    provide(storage, Some(source), &topics.store, inbox, &STORE).await?;
+    provide(storage, Some(source), &topics.states, single, &STORE[..2]).await?;
+    provide(storage, Some(source), &topics.invalid, single, &kept).await?;
     check_store(storage, &topics.store, "schedules").await?;
     let store = describe(storage, &topics.store).await?;
     check_partitions(context, store.partitions, inbox.partitions)?;

@@ -128,7 +128,7 @@ impl<C: Consumer> Store<C> {
             return Ok(());
         }
         let source = describe(storage, id.topic()).await?;
-        provide(storage, id.topic(), &self.topic, source, &STORE).await?;
+        provide(storage, Some(id.topic()), &self.topic, source, &STORE).await?;
         check_store(storage, &self.topic, "messages").await?;
         *partitions = describe(storage, &self.topic).await?.partitions;
         if *partitions <= id.partition() {
