@@ -3,10 +3,14 @@
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
-use syn::{DeriveInput, Item, Member, Type, parse_quote, parse_quote_spanned};
+use syn::{
+    Attribute, DeriveInput, Item, ItemEnum, ItemStruct, Member, Type, parse_quote,
+    parse_quote_spanned,
+};
 
 use super::enclosed;
 use crate::ast::{Field, FieldSource};
+use crate::parse::{LOOKUP, STATE};
 
 #[derive(Clone, Copy)]
 pub enum Constructor {
@@ -22,10 +26,11 @@ pub fn with_constructor(mut item: Item, constructor: Constructor) -> TokenStream
             parse_quote!(#[derive(::karafka::__private::ComponentConstructor)])
         }
     };
-    match &mut item {
-        Item::Struct(item) => item.attrs.push(derive),
-        Item::Enum(item) => item.attrs.push(derive),
-        _ => {}
+    if let Item::Struct(ItemStruct { attrs, .. }) | Item::Enum(ItemEnum { attrs, .. }) = &mut item {
+        // A field's attribute that stood before the derive would get a second error, from rustc.
+        let is_for_fields =
+            |it: &Attribute| [STATE, LOOKUP].iter().any(|name| it.path().is_ident(name));
+        attrs.insert(attrs.iter().position(is_for_fields).unwrap_or(attrs.len()), derive);
     }
     item.into_token_stream()
 }

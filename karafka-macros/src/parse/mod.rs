@@ -19,6 +19,6 @@ mod vocabulary;
 
 pub use consumer::{component, consumer_arguments, require_struct};
 pub use contract::contract;
-pub use fields::{fields, state_parts};
+pub use fields::{LOOKUP, STATE, fields, state_parts};
 pub use routes::{routes, routes_arguments};
 pub use vocabulary::{stray_attributes, stray_item};
