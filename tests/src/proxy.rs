@@ -11,6 +11,7 @@ use crate::eventually;
 
 const PRODUCE: i16 = 0;
 const FETCH: i16 = 1;
+const LIST_OFFSETS: i16 = 2;
 const METADATA: i16 = 3;
 const OFFSET_COMMIT: i16 = 8;
 const FIND_COORDINATOR: i16 = 10;
@@ -66,6 +67,8 @@ pub enum Request {
     EveryCoordinatorLookup,
     /// All that ask for records.
     EveryFetch,
+    /// All that ask where a log begins or ends.
+    EveryOffsetLookup,
 }
 
 /// Holds requests or their answers up, and all that follows them on their connections.
@@ -326,6 +329,7 @@ impl Trap {
                 Request::NextInit => state.caught.is_empty() && api == INIT_PRODUCER_ID,
                 Request::EveryCoordinatorLookup => api == FIND_COORDINATOR,
                 Request::EveryFetch => api == FETCH,
+                Request::EveryOffsetLookup => api == LIST_OFFSETS,
                 Request::EveryJoin => matches!(api, JOIN_GROUP | CONSUMER_GROUP_HEARTBEAT),
             };
         state.caught.extend(catches.then(|| sender.clone()));

@@ -18,7 +18,7 @@ pub(crate) trait Host {
     fn app_state(&self) -> AppState;
     fn connect(&mut self) -> Result<Connected<Self::Partition>, ConnectionError>;
     fn notify(&mut self, notice: Notice);
-    /// Called twice a second, for health and metrics.
+    /// Called twice a second, or less often while no partition has work, for health and metrics.
     fn publish_figures(
         &mut self,
         listener: &Listener<Self::Partition>,

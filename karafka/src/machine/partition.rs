@@ -44,7 +44,7 @@ pub(crate) trait Partition {
     }
 
     fn apply_order(&self, order: Order) {
-        self.update(|coordinator, now| coordinator.apply_order(order, now));
+        self.change(|state, now| state.apply_order(order, now));
     }
 
     /// Begins the first job, or those whose alarm has come.
@@ -136,6 +136,12 @@ impl PartitionState {
             add(&mut self.requests);
             self.has_new_request = true;
         }
+    }
+
+    /// The listener is woken too, since it checks idle partitions less often.
+    pub fn apply_order(&mut self, order: Order, now: Instant) {
+        self.coordinator.apply_order(order, now);
+        self.request(|_| ());
     }
 
     /// Whether something has happened that the listener must hear of, now that the partition holds

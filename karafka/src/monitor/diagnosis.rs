@@ -9,7 +9,7 @@ use crate::event::ListenerState;
 use crate::listener::PartitionFigures;
 use crate::worker::meter::TaskFigures;
 
-/// Listeners publish twice a second. One is hung after `stall_after`, clamped to these bounds.
+/// Listeners publish at least every 2 s. One is hung after `stall_after`, clamped to these bounds.
 const HUNG_AFTER: (Duration, Duration) = (Duration::from_secs(5), Duration::from_secs(30));
 
 pub(super) fn of(survey: &Survey) -> Health {

@@ -23,7 +23,7 @@ use crate::worker::Route;
 const LOOK_INTERVAL: Duration = Duration::from_secs(3);
 /// Brokers log each request that they deny.
 const DENIED_INTERVAL: Duration = Duration::from_secs(30);
-/// How long a new partition waits for a control topic that cannot be read.
+/// How long one try to read the control topic, or to answer in it, may take.
 const PATIENCE: Duration = Duration::from_secs(10);
 const RETRY_WAIT: Duration = Duration::from_millis(250);
 /// Requests that come faster share a report.
@@ -105,10 +105,12 @@ impl Follower {
 
     async fn read(&self) {
         let (mut tail, mut warnings) = (None, Throttle::default());
+        let (mut exists, mut has_read) = (false, false);
         loop {
             let seen = self.held.assignments();
-            let wait = match self.catch_up(&mut tail).await {
+            let wait = match self.catch_up(&mut tail, &mut exists).await {
                 Ok(Some(open)) => {
+                    has_read = true;
                     self.held.make_new_ones_wait(true);
                     if self.follow(open, seen).await.is_ok() {
                         continue;
@@ -123,7 +125,6 @@ impl Follower {
                 }
                 Err(error) => {
                     // Where all is denied that is not allowed, so is a topic that nobody wants.
-                    let exists = self.view.borrow().position > 0 || tail.is_some();
                     if exists && warnings.admits((), crate::time::now()) {
                         let (topic, cause) = (self.topic.name(), error.with_fix());
                         log_line!(
@@ -137,7 +138,10 @@ impl Follower {
                         self.held.make_new_ones_wait(false);
                     }
                     self.held.end_pauses(wall_millis());
-                    self.held.update(None, seen);
+                    // A process that has read the topic before knows its pauses, and nobody can add
+                    // one while it is offline. A new process knows none, so its partitions wait.
+                    let may_go_on = has_read || !exists;
+                    self.held.update(None, if may_go_on { seen } else { 0 });
                     if is_lasting(&error) { DENIED_INTERVAL } else { LOOK_INTERVAL }
                 }
             };
@@ -153,14 +157,19 @@ impl Follower {
     }
 
     /// `None` if the topic does not exist. A reading that is only slow keeps what it has read.
-    async fn catch_up<'a>(&self, tail: &'a mut Option<Tail>) -> Result<Option<&'a mut Tail>> {
+    async fn catch_up<'a>(
+        &self,
+        tail: &'a mut Option<Tail>,
+        exists: &mut bool,
+    ) -> Result<Option<&'a mut Tail>> {
         let _asking = self.asking.lock().await;
         let mut last = ClientError::new(Code::TIMED_OUT, "the brokers do not answer");
         let attempts = async {
             loop {
                 let attempt = async {
-                    if tail.is_none() && self.topic.find().await?.is_some() {
-                        *tail = Some(self.topic.tail()?);
+                    if tail.is_none() {
+                        *exists = self.topic.find().await?.is_some();
+                        *tail = exists.then(|| self.topic.tail()).transpose()?;
                     }
                     let Some(tail) = tail.as_mut() else { return Ok(()) };
                     tail.catch_up(&self.topic).await

@@ -70,7 +70,10 @@ impl HeldPartitions {
         let is_new = state.makes_new_ones_wait && !is_scheduler(partition);
         let is_stopped = is_new || state.stops.cover(&place) && !is_scheduler(partition);
         if is_stopped {
-            partition.update(|coordinator, _| coordinator.start_paused());
+            partition.update(|coordinator, _| {
+                coordinator.start_paused();
+                coordinator.set_awaits_orders(is_new);
+            });
         }
         state.assignments += 1;
         let (partition, assignment) = (Arc::downgrade(partition), state.assignments);
@@ -98,7 +101,10 @@ impl HeldPartitions {
         stops.into_iter().for_each(|stops| state.stops = stops);
         state.held.retain(|place, held| {
             let Some(partition) = held.partition.upgrade() else { return false };
-            held.is_new &= held.assignment > seen && state.makes_new_ones_wait;
+            if held.is_new && (held.assignment <= seen || !state.makes_new_ones_wait) {
+                held.is_new = false;
+                partition.update(|coordinator, _| coordinator.set_awaits_orders(false));
+            }
             let is_stopped = held.is_new || state.stops.cover(place) && !is_scheduler(&partition);
             if std::mem::replace(&mut held.is_stopped, is_stopped) != is_stopped {
                 partition.apply_order(if is_stopped { Order::Pause } else { Order::Resume });

@@ -181,7 +181,7 @@ impl Partition for Handle {
         if is_effective {
             assignment.checker.ordered(&assignment.log, order);
         }
-        assignment.update(|coordinator, now| coordinator.apply_order(order, now));
+        assignment.change(|state, now| state.apply_order(order, now));
     }
 
     fn is_transactional(&self) -> bool {

@@ -15,7 +15,7 @@ use crate::event::{ListenerId, PartitionId};
 use crate::listener::{Connected, Driver, Host};
 use crate::machine::listener::protocol::{AssignmentId, ConnectionError};
 use crate::machine::listener::{AppState, Deadlines, Goal, Input, Listener, Notice, Settings};
-use crate::machine::{Budget, Order, Partition};
+use crate::machine::{Budget, Partition};
 use crate::memory::{MemoryCluster, MemoryConnector};
 use crate::sync::lock;
 
@@ -144,12 +144,6 @@ impl Process {
         self.assignments().iter().for_each(|assignment| assignment.lock().is_overdue = true);
         lock(&self.wakeups).inputs.push(Input::Panicked(ConnectionError::other("it panicked")));
         self.run_once();
-    }
-
-    pub fn order(&mut self, partition: PartitionId, order: Order) {
-        let mut wakeups = lock(&self.wakeups);
-        wakeups.inputs.push(Input::Order(partition, order));
-        wakeups.is_woken = true;
     }
 
     /// A thread takes a while to wake up, so inputs pile up and answers go stale.

@@ -142,7 +142,7 @@ impl World {
         self.env.calm_down();
         for process in self.processes.iter_mut().flatten() {
             for assignment in process.assignments() {
-                process.order(assignment.id().clone(), Order::Resume);
+                assignment.apply_order(Order::Resume);
             }
             if !process.is_running() {
                 process.stop(false);
@@ -203,8 +203,9 @@ impl World {
             (6, _) => Order::EndBackoffs,
             _ => Order::RetryNow,
         };
-        // An operator does not know who holds the partition.
-        self.processes.iter_mut().flatten().for_each(|it| it.order(assignment.id().clone(), order));
+        // A former owner that has not noticed its loss gets the order too.
+        let holders = self.assignments().into_iter().filter(|it| it.id() == assignment.id());
+        holders.for_each(|it| it.apply_order(order));
     }
 
     fn disturb(&mut self) {

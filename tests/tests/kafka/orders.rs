@@ -7,8 +7,8 @@ use karafka::routing::RouteOptions;
 use karafka::{ControlOrder, testing};
 use karafka_tests::app_script::{Behaviour, copy_topic};
 use karafka_tests::{
-    Broker, DEADLINE, RawRecord, Right, SecuredBroker, Topic, block_on, eventually, eventually_eq,
-    throughout,
+    Broker, DEADLINE, RawRecord, Request, Right, SecuredBroker, Topic, block_on, eventually,
+    eventually_eq, throughout,
 };
 use serde_json::{Value, json};
 
@@ -196,6 +196,25 @@ fn a_pause_holds_through_a_crash_a_rebalance_and_a_restart_of_all() {
 }
 
 #[test]
+fn a_new_process_that_cannot_read_the_orders_waits_and_says_so() {
+    let mut fleet = Fleet::new(2, Behaviour::Work, Setup::COOPERATIVE);
+    fleet.scene.topic.produce_to_each(3);
+    // With commits, only the control topic needs its offsets looked up.
+    (0..2).for_each(|partition| fleet.scene.group.commit(&fleet.scene.topic, partition, 0, ""));
+    fleet.run("pause --partition 0 --yes", 0, "No running process holds it now.");
+    let lookups = fleet.scene.start_proxy().hold(Request::EveryOffsetLookup);
+
+    // That is longer than one try to read the topic.
+    let member = fleet.scene.app().config(|it| it.stall_after(Duration::from_secs(12))).start();
+    member.wait_for_stall(0, "control topic cannot be read");
+    assert_eq!(fleet.scene.group.offsets(&fleet.scene.topic), [0, 0]);
+
+    lookups.release();
+    fleet.scene.assert_offsets_stop_at(&[0, 3]);
+    member.wait_for_good_health();
+}
+
+#[test]
 fn a_stopped_group_takes_a_pause_and_no_skip() {
     let fleet = Fleet::new(1, Behaviour::Work, Setup::COOPERATIVE);
     fleet.scene.topic.produce(0, 3);
@@ -203,6 +222,7 @@ fn a_stopped_group_takes_a_pause_and_no_skip() {
     fleet.run("skip --partition 0 --offset 0 --yes", 1, "no owner has answered");
     fleet.run("skip --partition 0 --offset 3 --yes", 2, "has no message at 3");
     fleet.run("pause --partition 1", 2, "has no partition 1");
+    fleet.run("resume --partition 1", 2, "has no partition 1");
     fleet.run("status --control off", 2, "takes no orders");
 
     let member = fleet.member();

@@ -70,6 +70,8 @@ pub(crate) struct Coordinator {
     phase: Phase,
     /// An operator has paused it.
     is_paused: bool,
+    /// It is paused only because its group's orders have not been read.
+    awaits_orders: bool,
     /// When a job with messages last ended.
     active_at: Instant,
     position: Position,
@@ -93,6 +95,7 @@ impl Coordinator {
         Self {
             phase: Phase::Active,
             is_paused: false,
+            awaits_orders: false,
             active_at: now,
             position: Position::new(assignment),
             commits: Commits::new(&policy),
@@ -338,7 +341,12 @@ impl Coordinator {
         match order {
             _ if !self.accepts_order(order) => return,
             Order::Pause => self.is_paused = true,
-            Order::Resume => self.is_paused = false,
+            Order::Resume => {
+                // The pause has lasted until now, though the last check may be long ago.
+                if std::mem::take(&mut self.is_paused) && !self.has_jobs() {
+                    self.progress.end_wait(now);
+                }
+            }
             Order::Skip(offset) => {
                 let offsets = self.position.offsets_in(self.position.epoch());
                 offsets.into_iter().for_each(|it| it.finish(offset..offset + 1));

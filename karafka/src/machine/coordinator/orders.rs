@@ -26,6 +26,11 @@ impl Coordinator {
         self.is_paused = true;
     }
 
+    /// While this holds, its pause counts as a stall, since no operator has asked for it.
+    pub fn set_awaits_orders(&mut self, awaits: bool) {
+        self.awaits_orders = awaits;
+    }
+
     /// Whether a lane has messages.
     pub fn has_calls(&self) -> bool {
         self.lanes.calls() > 0

@@ -91,6 +91,11 @@ impl Progress {
         (self.last, self.reported_at) = ((commit_point, now), now);
     }
 
+    /// The partition has waited on purpose until now.
+    pub fn end_wait(&mut self, now: Instant) {
+        (self.last.1, self.reported_at) = (now, now);
+    }
+
     /// Whether to report a stall now: when an outage begins, and once in each `stall_after`.
     pub fn take_report(&mut self, is_in_outage: bool, stall_after: Duration, now: Instant) -> bool {
         let was_in_outage = std::mem::replace(&mut self.was_in_outage, is_in_outage);

@@ -146,7 +146,8 @@ impl Coordinator {
         let has_work = self.queued() > 0 || self.has_jobs() || cannot_fetch || is_stuck;
         let is_on = |timer| self.timers.is_on(timer);
         let is_filtered = is_on(Timer::Filter) && !is_stuck && !self.is_backing_off();
-        let is_held = self.is_paused || is_on(Timer::Pause) || is_on(Timer::Batch) || is_filtered;
+        let is_paused = self.is_paused && !self.awaits_orders;
+        let is_held = is_paused || is_on(Timer::Pause) || is_on(Timer::Batch) || is_filtered;
         let means_to_wait = self.phase != Phase::Active || is_held && !self.has_jobs();
         let is_well =
             is_working || activity.has_buffered && !is_stuck || !has_work || means_to_wait;
@@ -200,6 +201,11 @@ impl Coordinator {
     }
 
     pub fn stall_cause(&self, fetch_problem: Option<&str>) -> String {
+        if self.awaits_orders {
+            return "it may be paused, and the group's control topic cannot be read; bring that \
+                    topic's broker back, or start the app with `control = \"off\"`"
+                .into();
+        }
         if let Some(problem) = self.commits.problem() {
             return format!("its commit keeps failing: {problem}");
         }

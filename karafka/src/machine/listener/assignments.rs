@@ -180,6 +180,11 @@ impl<P: Partition> Assignments<P> {
         self.advance_fetch(id, cx);
     }
 
+    /// Whether [`attend`](Self::attend) has anything to do.
+    pub fn needs_attention(&self, now: Instant) -> bool {
+        self.next_deadline(now).is_some_and(|at| at <= now)
+    }
+
     pub fn next_deadline(&self, now: Instant) -> Option<Instant> {
         let has_more = !self.woken.is_empty() || !self.readable_next.is_empty();
         let waiting = (!self.waiting.0.is_empty()).then_some(self.waiting.1);

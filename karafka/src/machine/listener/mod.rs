@@ -30,8 +30,8 @@ use self::context::Context;
 use self::protocol::{AssignmentId, ConnectionError, GroupResponse, Read};
 use self::reconnect::Reconnect;
 use self::session::Session;
-use super::{Order, Partition};
-use crate::event::{Event, ListenerState, PartitionId};
+use super::Partition;
+use crate::event::{Event, ListenerState};
 
 /// The longest wait for a connection to close. It closes by itself after that.
 const LONGEST_DISCONNECT: Duration = Duration::from_secs(2);
@@ -47,9 +47,6 @@ pub(crate) enum Input<P> {
     Read(Read),
     /// The partition has a request, has ended its calls, or has freed memory.
     Woken(AssignmentId),
-    /// From an operator. It is dropped unless the listener holds the partition.
-    #[cfg_attr(not(test), expect(dead_code, reason = "an app gives orders to its partitions"))]
-    Order(PartitionId, Order),
     /// Commits all partitions without waiting for the interval.
     #[cfg_attr(not(feature = "testing"), expect(dead_code))]
     CommitNow,
@@ -106,7 +103,6 @@ impl<P: Partition> Listener<P> {
                 session.held_mut().take_read(read, cx)
             }
             (Input::Woken(id), Stage::Connected(session)) => session.held_mut().wake(id),
-            (Input::Order(id, order), Stage::Connected(session)) => session.pass_on(id, order),
             (Input::CommitNow, Stage::Connected(session)) => session.commit_now(),
             (_, Stage::Waiting(_) | Stage::Connecting | Stage::Stopped) => {}
         }

@@ -13,12 +13,14 @@ use super::protocol::{
 };
 use super::stop::{Deadlines, Goal};
 use crate::event::{Closed, Event, ListenerState, PartitionId};
+use crate::machine::Partition;
 use crate::machine::planted::{self, Planted};
-use crate::machine::{Order, Partition};
 use crate::sync::lock;
 
 /// How often all partitions are checked for progress, and their figures published.
 const ROUND: Duration = Duration::from_millis(500);
+/// A round visits every partition, so it is put off by up to this long while none has work.
+const IDLE_DELAY: Duration = Duration::from_secs(1);
 
 /// A rebalance event that still awaits our assign or unassign.
 enum Rebalance {
@@ -53,7 +55,7 @@ pub(super) struct Session<P: Partition> {
     /// The drain of all partitions, while going quiet, stopping, or after a breakdown.
     drain: Option<Drain>,
     next_round: Instant,
-    /// No partition has had work since the last round, so no timer is set for the next.
+    /// No partition has had work since the last round.
     is_idle: bool,
 }
 
@@ -82,13 +84,6 @@ impl<P: Partition> Session<P> {
 
     pub fn commit_now(&mut self) {
         self.held.ids().into_iter().for_each(|id| self.commits.hasten(id, Vec::new()));
-    }
-
-    pub fn pass_on(&mut self, partition: PartitionId, order: Order) {
-        for id in self.held.ids_of(&[partition]) {
-            self.held.get_mut(id).into_iter().for_each(|it| it.partition().apply_order(order));
-            self.commits.hasten(id, Vec::new());
-        }
     }
 
     pub fn handle_response(&mut self, response: GroupResponse, cx: &mut Context) {
@@ -143,7 +138,7 @@ impl<P: Partition> Session<P> {
         self.pursue_goal(cx);
         self.answer_group(cx);
         // Before the timers fire, since progress is judged by the state that has held until now.
-        if cx.now >= self.next_round {
+        if cx.now >= self.next_round && !self.may_put_off_round(cx) {
             self.make_round(cx);
         }
         if let Some(gathered) = self.held.attend(cx) {
@@ -170,10 +165,12 @@ impl<P: Partition> Session<P> {
             (Goal::Stop { drain, .. }, _) if self.drain.is_none() => Some(drain.commit),
             _ => None,
         };
+        let sleeps = self.is_idle && cx.settings.sleeps_when_idle;
+        let poll = if self.is_idle { cx.now + ROUND } else { self.next_round };
         let deadlines = [
-            (!self.is_idle).then_some(self.next_round),
+            (!sleeps).then_some(poll),
             self.held.next_deadline(cx.now),
-            self.commits.next_deadline(self.is_idle),
+            self.commits.next_deadline(sleeps),
             self.rebalances.front().and_then(Rebalance::next_deadline),
             self.drain.as_ref().and_then(Drain::next_deadline),
             stop,
@@ -186,11 +183,15 @@ impl<P: Partition> Session<P> {
         if let Goal::Stop { leave_by, .. } = self.goal { Some(leave_by) } else { None }
     }
 
+    fn may_put_off_round(&self, cx: &Context) -> bool {
+        let is_early = !cx.settings.sleeps_when_idle && cx.now < self.next_round + IDLE_DELAY;
+        self.is_idle && is_early && !self.held.needs_attention(cx.now)
+    }
+
     fn make_round(&mut self, cx: &mut Context) {
         self.next_round = cx.now + ROUND;
         self.held.check_progress(cx);
-        self.is_idle =
-            cx.settings.sleeps_when_idle && self.held.iter().all(|it| it.is_dormant(cx.now));
+        self.is_idle = self.held.iter().all(|it| it.is_dormant(cx.now));
         cx.act(Action::PublishFigures);
     }
 
