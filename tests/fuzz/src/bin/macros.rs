@@ -16,5 +16,7 @@ mod expand;
 mod fuzzing;
 #[path = "../../../../karafka-macros/src/parse/mod.rs"]
 mod parse;
+#[path = "../../../../karafka-macros/src/schema/mod.rs"]
+mod schema;
 
 libfuzzer_sys::fuzz_target!(|source: &[u8]| drop(fuzzing::expand_file(source)));
