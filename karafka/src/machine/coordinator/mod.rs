@@ -8,6 +8,7 @@ mod attempts;
 mod bisection;
 mod collapse;
 mod commits;
+mod endings;
 mod jobs;
 mod keyed;
 mod lanes;
