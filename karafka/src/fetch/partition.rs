@@ -71,6 +71,8 @@ pub(super) struct Partition {
     retry_at: Option<Instant>,
     /// A response with it was too large, which may have been the fault of any of its partitions.
     is_fetched_alone: bool,
+    /// Nothing is requested from this offset on.
+    until: i64,
 }
 
 impl Partition {
@@ -89,6 +91,7 @@ impl Partition {
             failure,
             retry_at,
             is_fetched_alone: false,
+            until: i64::MAX,
         }
     }
 
@@ -140,7 +143,7 @@ impl Partition {
             self.validated_in != leader_epoch && leader_epoch.is_some_and(|now| last < now)
         });
         match self.stage {
-            _ if self.topic_id.is_none() => None,
+            _ if self.topic_id.is_none() || self.buffer.end() >= self.until => None,
             Stage::Stopped | Stage::Removed(_) | Stage::Truncated(_) => None,
             _ if let Some(epoch) = unvalidated => Some(Need::EpochEnd(epoch)),
             Stage::OutOfRange => Some(Need::LogStart),
@@ -153,6 +156,10 @@ impl Partition {
         self.restart_at(offset, Stage::Starting);
         self.buffer.set_awaited();
         (self.failure, self.retry_at) = (None, None);
+    }
+
+    pub fn stop_at(&mut self, offset: i64) {
+        self.until = offset;
     }
 
     pub fn stop(&mut self) {

@@ -1,5 +1,6 @@
-//! Reads one partition, outside any group.
+//! Reads one partition at a time, outside any group.
 
+use std::ops::Range;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -20,11 +21,13 @@ const TIMEOUT: Duration = Duration::from_secs(15);
 /// A quarter of it is for fetched batches.
 const BUDGET: usize = 8 << 20;
 const CREDIT: Credit = Credit { bytes: 1 << 20, admits_any_first: true };
-const ID: AssignmentId = AssignmentId(0);
 
 pub(crate) struct PartitionReader {
     fetcher: KafkaFetcher,
-    reservation: Reservation,
+    topic: Arc<str>,
+    /// The partition that it reads. Its number is also its id.
+    id: AssignmentId,
+    _reservations: Vec<Reservation>,
     /// Everything below it has been read.
     position: i64,
     /// Whether it has come to the partition's end: the last stable offset, under `read_committed`.
@@ -43,17 +46,55 @@ impl PartitionReader {
         partition: i32,
         position: i64,
     ) -> Result<Self, ClientError> {
+        let mut reader = Self::of_several(consumer, topic, &[partition])?;
+        reader.switch_to(partition, position..i64::MAX);
+        Ok(reader)
+    }
+
+    /// Reads these over the same connections, each from a call of [`switch_to`](Self::switch_to).
+    pub fn of_several(
+        consumer: &Properties,
+        topic: &str,
+        partitions: &[i32],
+    ) -> Result<Self, ClientError> {
         let (arrived, problem) = <(Arc<Notify>, Arc<Mutex<_>>)>::default();
-        let (wake, report, budget) = (arrived.clone(), problem.clone(), Budget::new(BUDGET));
+        let (wake, report, topic) = (arrived.clone(), problem.clone(), Arc::<str>::from(topic));
+        // Each gets an equal share, and only one uses its share at a time.
+        let budget = Budget::new(BUDGET.saturating_mul(partitions.len()));
         let hooks = Hooks {
             wake: Box::new(move || wake.notify_one()),
             report: Box::new(move |_, error| *lock(&report) = Some(error.clone())),
         };
-        let reservation = budget.reserve(PartitionId::new("".into(), topic.into(), partition), 0);
-        let mut fetcher = KafkaFetcher::start(consumer, budget, hooks)?;
-        fetcher.control(FetchRequest::Add(ID, reservation.source().clone()), Instant::now());
-        fetcher.control(FetchRequest::Start(ID, position), Instant::now());
-        Ok(Self { fetcher, reservation, position, has_met_end: false, problem, arrived })
+        let mut fetcher = KafkaFetcher::start(consumer, budget.clone(), hooks)?;
+        let add = |&number: &i32| {
+            let reservation = budget.reserve(PartitionId::new("".into(), topic.clone(), number), 0);
+            let request =
+                FetchRequest::Add(AssignmentId(number as u64), reservation.source().clone());
+            fetcher.control(request, Instant::now());
+            reservation
+        };
+        let (_reservations, id) = (partitions.iter().map(add).collect(), AssignmentId(u64::MAX));
+        Ok(Self {
+            fetcher,
+            topic,
+            id,
+            _reservations,
+            position: 0,
+            has_met_end: false,
+            problem,
+            arrived,
+        })
+    }
+
+    /// Goes on with another of its partitions, and forgets the last one.
+    pub fn switch_to(&mut self, partition: i32, offsets: Range<i64>) {
+        let last = std::mem::replace(&mut self.id, AssignmentId(partition as u64));
+        self.fetcher.control(FetchRequest::Remove(vec![last]), Instant::now());
+        // Waiting for more at this partition's end would delay the fetches of the next.
+        let mut state = self.fetcher.shared().lock();
+        state.partitions.get_mut(self.id).into_iter().for_each(|it| it.stop_at(offsets.end));
+        drop(state);
+        self.seek(offsets.start);
     }
 
     /// Shows `visit` each message up to `end` that it has not seen, and perhaps some beyond.
@@ -100,7 +141,7 @@ impl PartitionReader {
 
     pub fn seek(&mut self, offset: i64) {
         (self.position, self.has_met_end) = (offset, false);
-        self.fetcher.control(FetchRequest::Start(ID, offset), Instant::now());
+        self.fetcher.control(FetchRequest::Start(self.id, offset), Instant::now());
     }
 
     async fn read_until(
@@ -137,12 +178,11 @@ impl PartitionReader {
     fn read_some(&mut self, visit: &mut dyn FnMut(Parts<'_>)) -> Result<bool, ClientError> {
         let failed = |text| Err(ClientError::new(Code::FAILED, text));
         self.fetcher.take_recreation()?;
-        let topic = self.reservation.source().partition().topic();
-        if let Some(TopicState::Recreated(_)) = self.fetcher.shared().topic_state(topic) {
+        if let Some(TopicState::Recreated(_)) = self.fetcher.shared().topic_state(&self.topic) {
             return failed("the topic was created anew while it was read");
         }
         self.fetcher.readable(Instant::now());
-        let read = self.fetcher.read(ID, CREDIT, Instant::now());
+        let read = self.fetcher.read(self.id, CREDIT, Instant::now());
         for item in read.items {
             match item {
                 Fetched::Messages(run) => {

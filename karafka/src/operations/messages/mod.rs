@@ -108,7 +108,7 @@ struct Owned {
 
 struct Reading<'a> {
     request: &'a MessagesRequest,
-    group: &'a GroupOffsets,
+    reader: PartitionReader,
     decoder: Decoder,
     found: Messages,
 }
@@ -130,7 +130,11 @@ impl MessagesRequest {
         let topic = self.topic.clone();
         let found = Messages { topic, messages, read_records, read_bytes, stopped_by, unread };
         let decoder = Decoder::new(context, &source);
-        let mut reading = Reading { request: self, group: &group, decoder, found };
+        let partitions = Vec::from_iter(ranges.iter().map(|&(partition, _)| partition));
+        let reader =
+            PartitionReader::of_several(group.reader.properties(), &self.topic, &partitions);
+        let reader = reader.map_err(|error| cannot_read(&self.topic, &error))?;
+        let mut reading = Reading { request: self, reader, decoder, found };
 
         let until = Instant::now() + LONGEST_READ.min(deadline.left());
         for (partition, rest) in &mut ranges {
@@ -183,14 +187,14 @@ impl Reading<'_> {
         if rest.is_empty() {
             return Ok(None);
         }
-        let (topic, properties) = (&self.request.topic, self.group.reader.properties());
+        let topic = &self.request.topic;
         let failed = |error| cannot_read(topic, &error);
-        let mut reader =
-            PartitionReader::new(properties, topic, partition, rest.start).map_err(failed)?;
+        self.reader.switch_to(partition, rest.clone());
         while !rest.is_empty() {
             let mut batch = Vec::new();
             let mut copy = |message: Parts<'_>| batch.push(Owned::of(message));
-            let has_moved = reader.read_towards(rest.start + 1, &mut copy).await.map_err(failed)?;
+            let has_moved =
+                self.reader.read_towards(rest.start + 1, &mut copy).await.map_err(failed)?;
             for message in batch {
                 if message.offset >= rest.end {
                     break;
@@ -200,7 +204,7 @@ impl Reading<'_> {
                 }
                 rest.start = self.look_at(partition, message).await + 1;
             }
-            rest.start = if has_moved { reader.position().min(rest.end) } else { rest.end };
+            rest.start = if has_moved { self.reader.position().min(rest.end) } else { rest.end };
         }
         Ok(None)
     }
