@@ -44,6 +44,8 @@ pub enum Work {
     Sleep,
     /// Nothing, but go on waiting for more after the last.
     ThenIdle,
+    /// Nothing, but time the dashboard's pages after the last.
+    ThenBrowse,
     /// Write it to the same partition of this topic.
     CopyTo(String),
 }

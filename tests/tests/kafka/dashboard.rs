@@ -241,6 +241,7 @@ fn each_page_and_action_works_and_shows_hostile_text_as_text() {
     visit.retry_the_partition();
     visit.replay_letters();
     visit.pause_and_reset();
+    visit.skip_while_paused();
     visit.cancel_a_schedule();
 
     browser.activate("nav a", "Tables");
@@ -386,6 +387,19 @@ impl Visit {
         confirm(browser, "Will run again\n1 message");
         wait_until_handled(&self.witness, "late", 2);
         wait_until_handled(&self.witness, "poison payment", 1);
+    }
+
+    fn skip_while_paused(&self) {
+        let browser = &self.browser;
+        browser.activate("tbody button", "Pause");
+        confirm(browser, self.payments.name());
+        self.payments.write([RawRecord::new(0, "unwanted")]);
+        browser.activate("tbody button", "Skip");
+        confirm(browser, "unwanted");
+        browser.activate("tbody button", "Resume");
+        confirm(browser, "Consuming goes on");
+        self.group.wait_for_no_lag(&self.payments);
+        wait_until_handled(&self.witness, "unwanted", 0);
     }
 
     fn cancel_a_schedule(&self) {

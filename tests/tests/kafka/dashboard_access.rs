@@ -223,4 +223,6 @@ fn on_the_embedded_broker_a_replay_is_remembered_and_a_reset_is_live() {
     assert!(post("replay", "").contains(r#""targets":{}"#));
     let reset = post("reset", r#""to":"earliest","#);
     assert!(reset.contains(r#""live":true"#), "{reset}");
+    let by_time = post("reset", r#""to":"2020-01-01T00:00:00Z","#);
+    assert!(by_time.contains("cannot look up a time"), "{by_time}");
 }

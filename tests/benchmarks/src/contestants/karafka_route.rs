@@ -1,19 +1,17 @@
 //! Typed routes, as a user writes them.
 
 use std::marker::PhantomData;
-use std::net::SocketAddr;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, mpsc};
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use karafka::prelude::*;
 use karafka::routing::{ConsumerGroup, Multiplexing, Route, RouteOptions};
 use karafka::{Config, Deserializer, FromState, Routes};
-use karafka_tests::http::request_with;
 use tokio::sync::SetOnce;
 
+use super::viewer;
 use crate::job::{Job, Outcome, Work};
 use crate::order::{Order, now_micros};
 use crate::tally::{Tally, idle_cores, outcome, sleep};
@@ -154,22 +152,8 @@ pub async fn run_scraped(routes: Routes<Arc<Progress>>, job: &Job) -> anyhow::Re
 }
 
 pub async fn run_watched(routes: Routes<Arc<Progress>>, job: &Job) -> anyhow::Result<Outcome> {
-    let config = Config::new().dashboard("127.0.0.1:0").dashboard_option("token", "benchmark");
+    let config = Config::new().dashboard("127.0.0.1:0").dashboard_option("token", viewer::TOKEN);
     run_with(config, routes, job).await
-}
-
-/// Gets `paths` each second, until the sender is dropped.
-fn scrape(server: SocketAddr, paths: &[String], done: &mpsc::Receiver<()>) -> anyhow::Result<()> {
-    loop {
-        for path in paths {
-            let headers = ["Host: localhost", "Authorization: Bearer benchmark"];
-            let answer = request_with(server, &format!("GET {path}"), &headers, "")?;
-            anyhow::ensure!(answer.status == 200, "a scrape failed: {answer:?}");
-        }
-        if done.recv_timeout(Duration::from_secs(1)) != Err(RecvTimeoutError::Timeout) {
-            return Ok(());
-        }
-    }
 }
 
 async fn run_with(
@@ -196,21 +180,23 @@ async fn run_with(
     let config = job.registry.iter().fold(config, Config::schema_registry);
     let app = App::with_state(routes, progress.clone()).config(config).start().await?;
     let (scraping, done) = mpsc::channel();
-    // A route's page asks for the most.
-    let page =
-        ["/api/status".into(), format!("/api/partitions?group={}&topic={}", job.group, job.topic)];
     let metrics = app.http_address().map(|server| (server, vec!["/metrics".into()]));
-    let scraped = metrics.or(app.dashboard_address().map(|server| (server, page.into())));
+    let browsed = app.dashboard_address().filter(|_| job.work == Work::ThenBrowse);
+    let watched = app.dashboard_address().filter(|_| browsed.is_none());
+    let scraped = metrics.or(watched.map(|server| (server, viewer::route_page(job))));
     let scraper =
-        scraped.map(|(server, paths)| thread::spawn(move || scrape(server, &paths, &done)));
+        scraped.map(|(server, paths)| thread::spawn(move || viewer::scrape(server, &paths, &done)));
 
     let last_finished = *progress.last_finished.wait().await;
     let idle_cores = idle_cores(job).await;
+    let page_times = browsed.map(|server| viewer::browse(server, job)).transpose()?;
     drop(scraping);
     scraper.map_or(Ok(()), |scraper| scraper.join().expect("scraping does not panic"))?;
     app.stop();
     app.wait().await?;
 
     let tallies = progress.tallies.lock().expect("no panic under the lock");
-    Ok(Outcome { idle_cores, ..outcome(&tallies, last_finished) })
+    let outcome = outcome(&tallies, last_finished);
+    let latencies_micros = page_times.unwrap_or(outcome.latencies_micros);
+    Ok(Outcome { idle_cores, latencies_micros, ..outcome })
 }

@@ -12,6 +12,7 @@ pub mod sender;
 mod table;
 #[cfg(feature = "opentelemetry")]
 mod traced;
+mod viewer;
 
 use std::process::Command;
 

@@ -7,6 +7,7 @@ mod formats;
 mod idle;
 mod keyed;
 mod latency;
+mod pages;
 mod parked;
 mod scale;
 mod schedules;
@@ -74,6 +75,8 @@ pub enum Name {
     Partitions,
     /// CPU time with 1,000 partitions and no messages
     Idle,
+    /// The time of the dashboard's pages, with 2,000 partitions
+    Pages,
     /// What 200 routes add to `cargo check`
     Check,
     /// Drain, through a proxy that adds 20 ms, with 1, 2 and 4 connections
@@ -119,6 +122,7 @@ impl Name {
             }
             Self::Backlog | Self::Partitions => &[Karafka, Lanes],
             Self::Idle => &[TunedLoop, Loop, Karafka],
+            Self::Pages => &[Watched],
             Self::Check | Self::Slow => &[Karafka],
             Self::Connections => {
                 &[TunedFranzGo, LargeFetchFranzGo, Karafka, TwoConnections, FourConnections]
@@ -174,6 +178,7 @@ impl Name {
             Self::Backlog => Box::new(scale::Scale::backlog(broker, messages)),
             Self::Partitions => Box::new(scale::Scale::partitions(broker, messages)),
             Self::Idle => Box::new(idle::Idle::new(broker)),
+            Self::Pages => Box::new(pages::Pages::new(broker)),
             Self::Check => Box::new(check::Check::new()?),
             Self::Connections => Box::new(Drain::new("connections", broker, messages)),
             Self::RetryLater => Box::new(Drain::new("retry later", broker, messages)),
