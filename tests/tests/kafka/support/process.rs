@@ -48,9 +48,19 @@ impl Process {
     }
 
     /// Starts it after the shell's `ulimit` with these arguments.
+    #[allow(unsafe_code)]
     pub fn under_ulimit(arguments: &str, brokers: &str, script: &AppScript) -> Self {
         let mut shell = Command::new("/bin/sh");
         shell.args(["-c", &format!(r#"ulimit {arguments} && exec "$0""#), PROGRAM]);
+        // A child inherits the pipes of other tests' librdkafka clients, which count against a limit.
+        let inherit_nothing = || {
+            // SAFETY: the call takes integers, and fails for a descriptor that is not open.
+            (3..1024)
+                .for_each(|fd| _ = unsafe { libc::fcntl(fd, libc::F_SETFD, libc::FD_CLOEXEC) });
+            Ok(())
+        };
+        // SAFETY: `fcntl` may be called between fork and exec, and nothing is allocated.
+        unsafe { std::os::unix::process::CommandExt::pre_exec(&mut shell, inherit_nothing) };
         Self::run(shell, brokers, script, &[])
     }
 
