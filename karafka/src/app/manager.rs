@@ -39,7 +39,7 @@ pub(super) fn start(
         cluster: link.cluster.clone(),
         process: process.clone(),
         producer: link.producer_properties.clone(),
-        // Divided by a quarter of the connections: smaller fetches would undo the gain of more.
+        // This only sizes fetches. Up to four connections get full ones, which a distant broker needs.
         budget: plan.limits.max_buffered / connections.div_ceil(4).max(1),
         services: Arc::new(Services {
             runtime: runtime.clone(),

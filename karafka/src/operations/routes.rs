@@ -112,6 +112,7 @@ impl<'a> AppDescription<'a> {
             ("shutdown_timeout", duration(limits.shutdown_timeout)),
             ("stall_after", duration(limits.stall_after)),
             ("max_buffered", json!(limits.max_buffered)),
+            ("control", json!(if limits.control { "on" } else { "off" })),
             #[cfg(feature = "http")]
             ("http", json!(limits.http.map_or("off".into(), |address| address.to_string()))),
         ]);

@@ -127,8 +127,8 @@ impl RouteOptions {
     }
 
     /// The time that [`throttle_limit`](Self::throttle_limit) is for. The default is 1 s.
-    pub fn throttle_per(self, flush_group: Duration) -> Self {
-        self.with(Setting::ThrottlePer, Value::Duration(flush_group))
+    pub fn throttle_per(self, period: Duration) -> Self {
+        self.with(Setting::ThrottlePer, Value::Duration(period))
     }
 
     /// Holds each message back until it is this old, which may be up to a year.
