@@ -39,7 +39,8 @@ pub struct Assignment {
     pub aborted: Vec<Worker>,
     /// What it read at first, or the last commit that the broker has acknowledged since.
     pub acknowledged: Option<Commit>,
-    /// Its listener has said that its last commit was not acknowledged in time.
+    /// Its listener has said that its last commit was not acknowledged in time, or a call has marked
+    /// after it was cancelled. Either makes the stop an unclean one.
     pub is_overdue: bool,
     was_cancelled: bool,
     state: PartitionState,
@@ -245,6 +246,7 @@ impl Assignment {
     /// Gives the coordinator a mark, which starts work only if it has moved the window on.
     pub fn finish(&mut self, mark: impl FnOnce(&mut Coordinator)) {
         mark(&mut self.state.coordinator);
+        self.is_overdue |= self.was_cancelled;
         if self.state.coordinator.marks_need_wake() {
             self.update(Coordinator::wake);
         }

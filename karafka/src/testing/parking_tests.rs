@@ -220,3 +220,20 @@ async fn retry_after_makes_only_its_own_key_wait() {
     app.advance(MINUTE / 60).await;
     assert_eq!((world.handled.lock().unwrap().len(), parked(&app)), (99, vec![0]));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_message_that_fails_ahead_of_its_parked_key_is_parked_too() {
+    let (app, _) = start(RouteOptions::new().virtual_partitions(), Config::new()).await;
+    let order = async |order| app.order("billing", order).await.unwrap();
+    ["transient", "ok"].into_iter().for_each(|payload| send(&app, "a", payload));
+    app.settle().await;
+    order(ControlOrder::pause("orders")).await;
+    order(ControlOrder::skip("orders", 0, 0)).await;
+
+    // As after a crash, 0 comes again before the parked 1, and 2 has to wait for that.
+    send(&app, "a", "ok");
+    order(ControlOrder::reset("orders", 0, 0)).await;
+    order(ControlOrder::resume("orders")).await;
+    app.settle().await;
+    assert_eq!(parked(&app), [0, 1, 2]);
+}

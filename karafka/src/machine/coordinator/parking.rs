@@ -145,6 +145,8 @@ impl Coordinator {
         let wait = self.policy.options.backoff;
         for &(key, why) in &waiting {
             match (self.ready.keyed(), why) {
+                // Earlier messages of the key are in this call, and must come again if it fails.
+                (Some(keyed), Placement::Wait) if keyed.is_in_call(key) => {}
                 (Some(keyed), Placement::Wait) => keyed.set_waits(key, true),
                 (Some(keyed), _) => keyed.make_wait(&[key], wait.into(), now),
                 (None, Placement::Park) if call.is_empty() => {
