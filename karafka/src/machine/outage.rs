@@ -41,8 +41,8 @@ struct SinceSuccess {
     withheld: Option<String>,
     parked: u64,
     parked_behind: u64,
-    /// The failures after which a message was parked, or stayed so.
-    parked_failures: u64,
+    /// An earlier owner has parked failed messages, and nothing may have succeeded since.
+    has_inherited_failures: bool,
 }
 
 impl SinceSuccess {
@@ -123,19 +123,27 @@ impl Outages {
         false
     }
 
-    pub fn parked_message_failed(&self) {
-        self.since_failure().parked_failures += 1;
+    pub fn inherit_failures(&self) {
+        self.since_failure().has_inherited_failures = true;
     }
 
-    /// Whether a parked message that has just failed after its last wait may be dead-lettered. If
-    /// nothing has succeeded since an earlier failure, its own or another's, that is an outage until
-    /// it has lasted very long.
-    pub fn admits_parked_dead_letter(&self, failure: &Failure, now: Instant) -> bool {
+    /// Whether a parked message that has failed after its last `wait`, and has `waited` so long in
+    /// all, may be dead-lettered. If there have been only failures during that wait, it is an
+    /// outage until it has lasted very long.
+    pub fn admits_parked_dead_letter(
+        &self,
+        failure: &Failure,
+        wait: Duration,
+        waited: Duration,
+        now: Instant,
+    ) -> bool {
         let state = self.since_failure();
-        let (is_outage, is_long) =
-            (state.parked_failures > 1, state.failing_for(now) >= LONGEST_WAIT);
+        let failing_for = state.failing_for(now);
+        // Half, since calls that were running when an outage began may still succeed.
+        let is_outage = state.has_inherited_failures || failing_for >= wait / 2;
         drop(state);
-        !is_outage || is_long && self.admits_dead_letter(failure, now)
+        !is_outage
+            || failing_for.min(waited) >= LONGEST_WAIT && self.admits_dead_letter(failure, now)
     }
 
     /// The state, for a change that the next success must undo.

@@ -44,6 +44,13 @@ impl Policy {
         waits.take(failures as usize).last().copied().max(retry_after).unwrap_or_default()
     }
 
+    /// The sum of its first `count` waits.
+    pub fn parked_waits(&self, count: u32) -> Duration {
+        let listed = self.options.retry_later.iter().flatten().take(count as usize);
+        let repeats = count - listed.clone().count() as u32;
+        self.parked_wait(count, None).saturating_mul(repeats).saturating_add(listed.sum())
+    }
+
     /// Whether a parked message with so many failures has failed after its last wait.
     pub fn is_out_of_waits(&self, failures: u32) -> bool {
         self.options.retry_later.as_ref().is_some_and(|waits| failures as usize > waits.len())

@@ -53,6 +53,16 @@ pub(super) struct View {
     pub active: Vec<Arc<Recorded>>,
 }
 
+/// What lasts from one try to read the topic to the next.
+#[derive(Default)]
+struct Reading {
+    tail: Option<Tail>,
+    /// As the brokers last said.
+    exists: bool,
+    /// The last try has failed, perhaps since the topic was deleted.
+    has_failed: bool,
+}
+
 impl Follower {
     /// From now on, new partitions wait for [`run`](Self::run).
     pub fn new(
@@ -104,18 +114,18 @@ impl Follower {
     }
 
     async fn read(&self) {
-        let (mut tail, mut warnings) = (None, Throttle::default());
-        let (mut exists, mut has_read) = (false, false);
+        let (mut reading, mut warnings, mut has_read) =
+            (Reading::default(), Throttle::default(), false);
         loop {
             let seen = self.held.assignments();
-            let wait = match self.catch_up(&mut tail, &mut exists).await {
+            let wait = match self.catch_up(&mut reading).await {
                 Ok(Some(open)) => {
                     has_read = true;
                     self.held.make_new_ones_wait(true);
                     if self.follow(open, seen).await.is_ok() {
                         continue;
                     }
-                    tail = None;
+                    reading.tail = None;
                     RETRY_WAIT
                 }
                 Ok(None) => {
@@ -125,7 +135,7 @@ impl Follower {
                 }
                 Err(error) => {
                     // Where all is denied that is not allowed, so is a topic that nobody wants.
-                    if exists && warnings.admits((), crate::time::now()) {
+                    if reading.exists && warnings.admits((), crate::time::now()) {
                         let (topic, cause) = (self.topic.name(), error.with_fix());
                         log_line!(
                             warn,
@@ -140,7 +150,7 @@ impl Follower {
                     self.held.end_pauses(wall_millis());
                     // A process that has read the topic before knows its pauses, and nobody can add
                     // one while it is offline. A new process knows none, so its partitions wait.
-                    let may_go_on = has_read || !exists;
+                    let may_go_on = has_read || !reading.exists;
                     self.held.update(None, if may_go_on { seen } else { 0 });
                     if is_lasting(&error) { DENIED_INTERVAL } else { LOOK_INTERVAL }
                 }
@@ -157,19 +167,17 @@ impl Follower {
     }
 
     /// `None` if the topic does not exist. A reading that is only slow keeps what it has read.
-    async fn catch_up<'a>(
-        &self,
-        tail: &'a mut Option<Tail>,
-        exists: &mut bool,
-    ) -> Result<Option<&'a mut Tail>> {
+    async fn catch_up<'a>(&self, reading: &'a mut Reading) -> Result<Option<&'a mut Tail>> {
+        let Reading { tail, exists, has_failed } = reading;
         let _asking = self.asking.lock().await;
         let mut last = ClientError::new(Code::TIMED_OUT, "the brokers do not answer");
         let attempts = async {
             loop {
                 let attempt = async {
-                    if tail.is_none() {
+                    if tail.is_none() || *has_failed {
                         *exists = self.topic.find().await?.is_some();
-                        *tail = exists.then(|| self.topic.tail()).transpose()?;
+                        let open = || tail.take().map_or_else(|| self.topic.tail(), Ok);
+                        *tail = exists.then(open).transpose()?;
                     }
                     let Some(tail) = tail.as_mut() else { return Ok(()) };
                     tail.catch_up(&self.topic).await
@@ -183,8 +191,9 @@ impl Follower {
                 sleep(RETRY_WAIT).await;
             }
         };
-        let result = timeout(PATIENCE, attempts).await;
-        result.unwrap_or(Err(last)).map(|()| tail.as_mut())
+        let result = timeout(PATIENCE, attempts).await.unwrap_or(Err(last));
+        *has_failed = result.is_err();
+        result.map(|()| tail.as_mut())
     }
 
     /// Passes on what is written, until it has to make sure again that it has read everything.

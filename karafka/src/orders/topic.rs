@@ -20,6 +20,7 @@ use crate::record::Record;
 
 pub(super) const ORDERS: i32 = 0;
 const RETRY_WAIT: Duration = Duration::from_millis(200);
+const SETTINGS_WAIT: Duration = Duration::from_secs(5);
 
 pub(super) type Result<T = ()> = std::result::Result<T, ClientError>;
 
@@ -110,8 +111,9 @@ impl ControlTopic {
     /// `None` if it does not exist.
     pub(super) async fn find(&self) -> Result<Option<TopicShape>> {
         let Some(shape) = self.storage.describe(&self.name).await? else { return Ok(None) };
-        // Few apps may read a topic's settings.
-        let settings = self.storage.settings(&self.name).await.unwrap_or_default();
+        // Few apps may read a topic's settings, so it does without them.
+        let settings = tokio::time::timeout(SETTINGS_WAIT, self.storage.settings(&self.name)).await;
+        let settings = settings.ok().and_then(Result::ok).unwrap_or_default();
         Self::misfit(&settings).map_or(Ok(Some(shape)), |why| Err(ClientError::invalid(why)))
     }
 

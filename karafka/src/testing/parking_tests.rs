@@ -119,6 +119,30 @@ async fn a_message_that_fails_alone_is_dead_lettered_after_a_success_or_a_long_t
 }
 
 #[tokio::test(start_paused = true)]
+async fn an_old_failure_on_a_quiet_route_does_not_make_a_new_outage_a_long_one() {
+    let (app, world) = plain().await;
+    ["refuse", "fail"].into_iter().for_each(|payload| send(&app, payload, payload));
+    app.advance(60 * MINUTE).await;
+    assert_eq!(app.dead_letters().len(), 2);
+
+    world.is_down.store(true, Relaxed);
+    send(&app, "a", "ok");
+    app.advance(10 * MINUTE).await;
+    assert_eq!((parked(&app), app.dead_letters().len()), (vec![2], 2));
+}
+
+#[tokio::test(start_paused = true)]
+async fn one_success_lets_all_bad_messages_go_that_fail_together() {
+    let (app, _) = plain().await;
+    send(&app, "first", "transient");
+    (0..50).for_each(|key| send(&app, key, "fail"));
+    app.advance(MINUTE / 2).await;
+    send(&app, "good", "ok");
+    app.advance(MINUTE).await;
+    assert_eq!((parked(&app), app.dead_letters().len()), (vec![0], 50));
+}
+
+#[tokio::test(start_paused = true)]
 async fn each_kind_of_error_has_its_own_end() {
     let (app, world) = plain().await;
     for payload in ["refuse", "fail", "transient", "in an hour", "ok"] {

@@ -7,12 +7,12 @@ use karafka::routing::RouteOptions;
 use karafka::{ControlOrder, testing};
 use karafka_tests::app_script::{Behaviour, copy_topic};
 use karafka_tests::{
-    Broker, DEADLINE, RawRecord, Request, Right, SecuredBroker, Topic, block_on, eventually,
+    Broker, DEADLINE, RawRecord, Request, Right, SecuredBroker, Topic, Trap, block_on, eventually,
     eventually_eq, throughout,
 };
 use serde_json::{Value, json};
 
-use crate::support::{A_WHILE, Access, Process, Scene, Setup, column};
+use crate::support::{A_WHILE, Access, Member, Process, Scene, Setup, column};
 
 /// A group of processes, and the commands of their binary.
 struct Fleet {
@@ -195,8 +195,8 @@ fn a_pause_holds_through_a_crash_a_rebalance_and_a_restart_of_all() {
     assert_eq!(fleet.status()["pauses"], json!([]));
 }
 
-#[test]
-fn a_new_process_that_cannot_read_the_orders_waits_and_says_so() {
+/// Partition 0 is paused, and the member cannot learn that until the trap is released.
+fn start_without_orders() -> (Fleet, Trap, Member) {
     let mut fleet = Fleet::new(2, Behaviour::Work, Setup::COOPERATIVE);
     fleet.scene.topic.produce_to_each(3);
     // With commits, only the control topic needs its offsets looked up.
@@ -208,10 +208,24 @@ fn a_new_process_that_cannot_read_the_orders_waits_and_says_so() {
     let member = fleet.scene.app().config(|it| it.stall_after(Duration::from_secs(12))).start();
     member.wait_for_stall(0, "control topic cannot be read");
     assert_eq!(fleet.scene.group.offsets(&fleet.scene.topic), [0, 0]);
+    (fleet, lookups, member)
+}
 
+#[test]
+fn a_new_process_that_cannot_read_the_orders_waits_and_says_so() {
+    let (fleet, lookups, member) = start_without_orders();
     lookups.release();
     fleet.scene.assert_offsets_stop_at(&[0, 3]);
     member.wait_for_good_health();
+}
+
+#[test]
+fn deleting_a_control_topic_that_cannot_be_read_ends_the_wait() {
+    let (fleet, lookups, _member) = start_without_orders();
+    let name = format!("{}.control", fleet.scene.group.id());
+    Topic::existing(&Broker::shared().address(), &name, 2).delete();
+    lookups.release();
+    fleet.scene.assert_offsets_stop_at(&[3, 3]);
 }
 
 #[test]

@@ -74,7 +74,7 @@ impl Coordinator {
             Response::Loaded(stored, reservation) => {
                 // A restart must not make an outage look like one bad message.
                 if stored.iter().any(|it| it.failures > 0) {
-                    self.policy.outages.parked_message_failed();
+                    self.policy.outages.inherit_failures();
                 }
                 self.parked.load(stored, reservation, &self.policy, now);
             }
@@ -194,9 +194,8 @@ impl Coordinator {
         Placement::Duplicate { is_stored }
     }
 
-    /// Notes that a message has failed, and gives the time of its next call.
+    /// The time of a failed message's next call.
     fn due(&self, Failures { count, last, last_at }: &Failures) -> Instant {
-        self.policy.outages.parked_message_failed();
         after(*last_at, self.policy.parked_wait(*count, last.retry_after()))
     }
 
@@ -311,8 +310,10 @@ impl Coordinator {
         let is_given_up = match failures.last.error().blame() {
             Blame::Message => true,
             Blame::Unknown => {
+                let (policy, waits) = (&self.policy, failures.count - 1);
+                let (wait, waited) = (policy.parked_wait(waits, None), policy.parked_waits(waits));
                 is_out_of_waits
-                    && self.policy.outages.admits_parked_dead_letter(&failures.last, now)
+                    && policy.outages.admits_parked_dead_letter(&failures.last, wait, waited, now)
             }
             Blame::Transient { .. } => false,
         };

@@ -193,8 +193,7 @@ impl Reading<'_> {
         while !rest.is_empty() {
             let mut batch = Vec::new();
             let mut copy = |message: Parts<'_>| batch.push(Owned::of(message));
-            let has_moved =
-                self.reader.read_towards(rest.start + 1, &mut copy).await.map_err(failed)?;
+            self.reader.read_to(rest.start + 1, &mut copy).await.map_err(failed)?;
             for message in batch {
                 if message.offset >= rest.end {
                     break;
@@ -204,7 +203,7 @@ impl Reading<'_> {
                 }
                 rest.start = self.look_at(partition, message).await + 1;
             }
-            rest.start = if has_moved { self.reader.position().min(rest.end) } else { rest.end };
+            rest.start = self.reader.position().min(rest.end);
         }
         Ok(None)
     }
