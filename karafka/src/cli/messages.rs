@@ -89,7 +89,15 @@ impl View for Messages {
                 Bound::Limit => "There is more".into(),
                 _ => format!("It stopped after reading {} messages", self.read_records),
             };
-            blocks.push(format!("{why}; go on with --partition {partition} --offset {from}.\n"));
+            let others = Vec::from_iter(self.unread[1..].iter().map(|it| it.partition.to_string()));
+            let others = match others.len() {
+                0 => String::new(),
+                1..=20 => format!(" These partitions are not read either: {}.", others.join(", ")),
+                count => format!(" {count} later partitions are not read either."),
+            };
+            blocks.push(format!(
+                "{why}; go on with --partition {partition} --offset {from}.{others}\n"
+            ));
         }
         blocks.join("\n")
     }

@@ -79,7 +79,7 @@ fn seconds(count: u64) -> String {
 }
 
 fn state(PartitionStatus { reported, holder, figures, .. }: &PartitionStatus) -> String {
-    match figures {
+    let state: String = match figures {
         _ if !reported && holder.is_some() => "no answer".into(),
         _ if !reported => "-".into(),
         PartitionReport { paused: true, .. } => "paused".into(),
@@ -88,8 +88,11 @@ fn state(PartitionStatus { reported, holder, figures, .. }: &PartitionStatus) ->
         }
         PartitionReport { failing_offset: Some(_), .. } => "failing".into(),
         PartitionReport { backoff_millis: Some(_), .. } => "backing off".into(),
-        PartitionReport { parked: Some(count @ 1..), .. } => format!("ok, {count} parked"),
         _ => "ok".into(),
+    };
+    match figures.parked {
+        Some(count @ 1..) => format!("{state}, {count} parked"),
+        _ => state,
     }
 }
 
@@ -107,12 +110,20 @@ fn notes(group: &GroupStatus) -> Vec<String> {
         });
     }
     for process in &group.processes {
-        let problems = process.problems.iter().filter(|it| it.kind != "stalled");
-        notes.extend(problems.map(|it| format!("Process {}: {}", process.id, it.cause)));
+        for it in process.problems.iter().filter(|it| it.kind != "stalled") {
+            let place = [
+                it.topic.as_ref().map(|topic| format!(", {topic}")),
+                it.partition.map(|partition| format!("/{partition}")),
+                it.offset.map(|offset| format!(" at {offset}")),
+            ];
+            let place = String::from_iter(place.into_iter().flatten());
+            notes.push(format!("Process {}{place}: {}", process.id, it.cause));
+        }
     }
     for Pause { topic, partition, except, by, since, until, .. } in &group.pauses {
         let partition = partition.map_or_else(String::new, |it| format!("/{it}"));
-        let but = if except.is_empty() { String::new() } else { format!(", but for {except:?},") };
+        let resumed = Vec::from_iter(except.iter().map(|it| format!("{topic}/{it}"))).join(", ");
+        let but = if except.is_empty() { resumed } else { format!(", except {resumed},") };
         let until = until.as_deref().unwrap_or("it is resumed");
         notes
             .push(format!("{topic}{partition}{but} is paused by {by} from {since} until {until}."));
@@ -124,4 +135,48 @@ fn notes(group: &GroupStatus) -> Vec<String> {
         );
     }
     notes
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::operations::status::ProcessStatus;
+    use crate::orders::ProblemReport;
+
+    #[test]
+    fn it_says_what_skip_needs_and_what_a_paused_partition_has_parked() {
+        let (topic, cause) = (Some("orders".into()), "it still fails".into());
+        let (kind, partition, offset) = ("parked".into(), Some(2), Some(7));
+        let problems = vec![ProblemReport { kind, topic, partition, offset, seconds: None, cause }];
+        let (host, pid, version, reported_at, buffered_bytes, partitions, tables, cut) =
+            Default::default();
+        let process = ProcessStatus {
+            id: "p".into(),
+            host,
+            pid,
+            version,
+            reported_at,
+            buffered_bytes,
+            partitions,
+            problems,
+            tables,
+            cut,
+        };
+        let figures = PartitionReport { paused: true, parked: Some(600), ..Default::default() };
+        let (route, holder, lag, group, silent, pauses, orders) = Default::default();
+        let partitions = vec![PartitionStatus { route, holder, reported: true, lag, figures }];
+        let status = GroupStatus {
+            group,
+            members_known: true,
+            processes: vec![process],
+            silent,
+            partitions,
+            pauses,
+            orders,
+        };
+
+        let text = status.text();
+        assert!(text.contains("Process p, orders/2 at 7: it still fails"), "{text}");
+        assert!(text.contains("paused, 600 parked"), "{text}");
+    }
 }

@@ -70,4 +70,6 @@ pub(crate) struct Stored {
     pub bytes: usize,
     pub failures: u32,
     pub wait_left: Duration,
+    /// Its latest error, if it has failed after its last wait.
+    pub overdue_error: Option<String>,
 }

@@ -58,6 +58,7 @@ impl Assignment {
                         bytes: 8,
                         failures,
                         wait_left,
+                        overdue_error: policy.is_out_of_waits(failures).then(|| "flawed".into()),
                     }
                 });
                 let stored = stored.collect();

@@ -214,6 +214,8 @@ async fn an_operator_skips_one_parked_message_and_retries_another() {
         send(&app, key, payload);
     }
     app.settle().await;
+    let refusal = app.order("billing", ControlOrder::skip("orders", 0, 1)).await.unwrap_err();
+    assert!(refusal.to_string().contains("parked behind an earlier one"), "{refusal}");
     app.order("billing", ControlOrder::skip("orders", 0, 0)).await.unwrap();
     app.settle().await;
     assert_eq!((parked(&app), app.dead_letters()[0].text()), (vec![2], "transient"));

@@ -57,7 +57,7 @@ fn it_shows_by_offset_and_searches_within_bounds() {
     operator
         .run(&arguments("messages --limit 2"))
         .assert_prints("payload 00ff (hex)")
-        .assert_prints("--partition 0 --offset 2");
+        .assert_prints("--partition 0 --offset 2. These partitions are not read either: 1.");
     operator.run(&arguments("messages --offset 1 --save payload")).assert_prints("00ff");
     operator
         .run(&arguments("messages --offset 1 --save payload"))

@@ -187,6 +187,7 @@ fn a_pause_holds_through_a_crash_a_rebalance_and_a_restart_of_all() {
         column(&fleet.status()["partitions"], "/paused")
     });
     fleet.run("resume --partition 2 --yes", 0, "Done.");
+    fleet.run("status", 0, &format!("{0}, except {0}/2, is paused", topic.name()));
     fleet.scene.assert_offsets_stop_at(&[0, 0, 10]);
     assert_eq!([0, 1].map(|partition| handled(&members, partition, 3).len()), [0, 0]);
 

@@ -166,6 +166,21 @@ fn a_new_owner_takes_over_the_parked_keys_with_its_own_waits(setup: Setup) {
 }
 
 #[test]
+fn a_new_owner_knows_why_a_parked_message_is_overdue() {
+    let it = Parking::with(3);
+    let app = |wait| it.app(wait).each(|_, _| Err(Error::transient("the bank is away")));
+    let first = app(millis(1)).start();
+    eventually_eq("a second failure in the store", true, || {
+        let has_failed_again = |it: &RawRecord| it.header("karafka-failures") == Some("2");
+        first.failures().len() > 9 && it.store().read_committed(0).iter().any(has_failed_again)
+    });
+    first.stop();
+
+    let second = app(NEVER).start();
+    second.wait_for_ill_health(HealthProblemKind::Parked, "the bank is away");
+}
+
+#[test]
 fn a_new_owner_finds_the_keys_of_by_again() {
     let it = Parking::with(10);
     let app = it.failing(it.scene.declared(by_parity::routes));

@@ -16,7 +16,7 @@ pub(crate) enum MessageState {
     Waiting,
     /// It has been in a call that failed, or the partition makes no progress at it.
     Stuck,
-    /// Or there is no message at that offset.
+    /// Or it is parked behind another, or there is no message at that offset.
     Finished,
 }
 
@@ -39,6 +39,10 @@ impl Coordinator {
     pub fn is_in_call(&self, offset: i64) -> bool {
         let mut runs = self.lanes.iter().filter_map(Lane::job).flat_map(|job| job.work.messages());
         runs.any(|run| run.within(offset..offset + 1).is_some())
+    }
+
+    pub fn is_parked(&self, offset: i64) -> bool {
+        self.parked.contains(offset)
     }
 
     pub fn state_of(&self, offset: i64, now: Instant) -> MessageState {

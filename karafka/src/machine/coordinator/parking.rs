@@ -76,7 +76,7 @@ impl Coordinator {
                 if stored.iter().any(|it| it.failures > 0) {
                     self.policy.outages.inherit_failures();
                 }
-                self.parked.load(stored, reservation, &self.policy, now);
+                self.parked.load(stored, reservation, now);
             }
             Response::Read(found) => {
                 for id in self.parked.read(Some(found)) {
@@ -334,11 +334,10 @@ impl Coordinator {
             |(since, _): &&(Instant, _)| now.saturating_duration_since(*since) >= stall_after;
         let store = self.store.problem().filter(has_lasted);
         let overdue = self.parked.overdue().first_key_value().map(|(id, error)| {
-            let (count, error) = (self.parked.overdue().len(), error.as_deref());
+            let count = self.parked.overdue().len();
             let cause = format!(
                 "a parked message still fails after its last wait ({count} in all), and is kept with \
-                 its key since its error is transient or nothing else succeeds: {}",
-                error.unwrap_or("an earlier owner saw the error")
+                 its key since its error is transient or nothing else succeeds: {error}"
             );
             (Some(id.offset), cause)
         });

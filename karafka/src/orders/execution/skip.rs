@@ -79,6 +79,9 @@ impl Follower {
             return Ok(());
         }
         let why = match state {
+            MessageState::Finished if step.inspect(|it| it.is_parked(step.target.offset)) => {
+                "that message is parked behind an earlier one of its key, and has not failed itself"
+            }
             MessageState::Finished => "that message is finished already",
             _ if step.inspect(|it| it.is_in_call(step.target.offset)) => {
                 "a call with that message is running; if it hangs, pause the partition, restart \

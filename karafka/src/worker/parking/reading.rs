@@ -82,6 +82,7 @@ impl<C: Consumer> Store<C> {
             bytes: parked.message.bytes(),
             failures: parked.failures,
             wait_left: wait.saturating_sub(Duration::from_millis(waited)),
+            overdue_error: policy.is_out_of_waits(parked.failures).then(|| parked.error.into()),
         };
         Some(Ok((stored, policy.options.virtual_partitions.map(|_| self.copy(parked.message)))))
     }
@@ -162,9 +163,16 @@ impl<C: Consumer> Store<C> {
     }
 
     async fn end_offset(&self) -> Result<i64> {
-        let storage = &self.partition.route.storage;
-        let end = storage.end_offset(&self.topic, self.partition.id().partition()).await;
-        end.map_err(|error| self.cannot_read(error))
+        let (storage, mut tries) = (&self.partition.route.storage, 0..20);
+        loop {
+            match storage.end_offset(&self.topic, self.partition.id().partition()).await {
+                // The leader of a new store takes a moment to learn of it, which is no failure.
+                Err(error) if error.code.needs_new_metadata() && tries.next().is_some() => {
+                    tokio::time::sleep(Duration::from_millis(100)).await
+                }
+                end => return end.map_err(|error| self.cannot_read(error)),
+            }
+        }
     }
 
     /// A reader that fails is not put back.

@@ -29,6 +29,7 @@ pub(crate) struct Parked<'a> {
     /// When it last failed, in milliseconds since 1970.
     pub failed_at: i64,
     pub retry_after: Option<Duration>,
+    pub error: &'a str,
 }
 
 pub(super) fn tombstone(topic: &str, source: &PartitionId, id: MessageId) -> Record {
@@ -93,6 +94,7 @@ pub(crate) fn read<'a>(record: Parts<'a>, group: &str, topic: &str) -> Option<Pa
         failures: number("karafka-failures")?.unwrap_or(0).try_into().ok()?,
         failed_at: number("karafka-failed-at")?.unwrap_or(0).try_into().ok()?,
         retry_after: number("karafka-retry-after")?.map(Duration::from_millis),
+        error: text("karafka-error").unwrap_or_default(),
     })
 }
 

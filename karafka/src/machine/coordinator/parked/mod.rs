@@ -14,7 +14,7 @@ use self::key::{Entry, Key, Stage};
 use crate::chunk::{Parts, Run};
 use crate::event::Failure;
 use crate::machine::parked::{Change, MessageId, Stored};
-use crate::machine::{IndexReservation, KeyId, Policy, Work};
+use crate::machine::{IndexReservation, KeyId, Work};
 
 /// What the index is taken to need, with the spare room of its collections.
 const BYTES_PER_MESSAGE: usize = 112;
@@ -30,8 +30,8 @@ pub(super) struct Parked {
     messages: usize,
     /// The highest offset that has been parked.
     highest: i64,
-    /// The messages that have failed after their last wait, each with its latest error if known.
-    overdue: BTreeMap<MessageId, Option<String>>,
+    /// The messages that have failed after their last wait, each with its latest error.
+    overdue: BTreeMap<MessageId, String>,
     waiting: BTreeSet<(Instant, i64, KeyId)>,
     unread: BTreeSet<(i64, KeyId)>,
     ready: BTreeSet<(i64, KeyId)>,
@@ -51,22 +51,14 @@ pub(super) struct Parked {
 }
 
 impl Parked {
-    pub fn load(
-        &mut self,
-        mut stored: Vec<Stored>,
-        reservation: IndexReservation,
-        policy: &Policy,
-        now: Instant,
-    ) {
+    pub fn load(&mut self, mut stored: Vec<Stored>, reservation: IndexReservation, now: Instant) {
         self.reservation = Some(reservation);
         stored.sort_unstable_by_key(|it| it.id);
-        for Stored { key, id, stored_at, bytes, failures, wait_left } in stored {
+        for Stored { key, id, stored_at, bytes, failures, wait_left, overdue_error } in stored {
             let due = (!wait_left.is_zero()).then(|| crate::time::after(now, wait_left));
             let (stored_at, bytes) = (Some(stored_at), bytes as u32);
             self.insert(key, Entry { id, stored_at, bytes, failures, due });
-            if policy.is_out_of_waits(failures) {
-                self.overdue.insert(id, None);
-            }
+            self.overdue.extend(overdue_error.map(|error| (id, error)));
         }
     }
 
@@ -79,7 +71,7 @@ impl Parked {
         (self.messages, self.keys.len())
     }
 
-    pub fn overdue(&self) -> &BTreeMap<MessageId, Option<String>> {
+    pub fn overdue(&self) -> &BTreeMap<MessageId, String> {
         &self.overdue
     }
 
@@ -89,6 +81,10 @@ impl Parked {
             let first = key.queue.front().filter(|it| it.id.offset == offset && it.failures > 0)?;
             Some((KeyId(id), first.id))
         })
+    }
+
+    pub fn contains(&self, offset: i64) -> bool {
+        self.keys.values().flat_map(|key| &key.queue).any(|entry| entry.id.offset == offset)
     }
 
     pub fn has_room(&self) -> bool {
@@ -301,7 +297,7 @@ impl Parked {
 
     /// Counts a failure, for which the message is written again. `error` is given if it is overdue.
     pub fn count_failure(&mut self, key: KeyId, id: MessageId, error: Option<String>) {
-        self.overdue.extend(error.map(|error| (id, Some(error))));
+        self.overdue.extend(error.map(|error| (id, error)));
         self.change(key, |key| {
             if let Some(entry) = key.entry(id) {
                 (entry.failures, entry.stored_at) = (entry.failures.saturating_add(1), None);
