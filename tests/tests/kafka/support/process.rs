@@ -54,9 +54,10 @@ impl Process {
         shell.args(["-c", &format!(r#"ulimit {arguments} && exec "$0""#), PROGRAM]);
         // A child inherits the pipes of other tests' librdkafka clients, which count against a limit.
         let inherit_nothing = || {
-            // SAFETY: the call takes integers, and fails for a descriptor that is not open.
-            (3..1024)
-                .for_each(|fd| _ = unsafe { libc::fcntl(fd, libc::F_SETFD, libc::FD_CLOEXEC) });
+            for fd in 3..1024 {
+                // SAFETY: the call takes integers, and fails for a descriptor that is not open.
+                unsafe { libc::fcntl(fd, libc::F_SETFD, libc::FD_CLOEXEC) };
+            }
             Ok(())
         };
         // SAFETY: `fcntl` may be called between fork and exec, and nothing is allocated.
