@@ -205,8 +205,8 @@ fn start_without_orders() -> (Fleet, Trap, Member) {
     fleet.run("pause --partition 0 --yes", 0, "No running process holds it now.");
     let lookups = fleet.scene.start_proxy().hold(Request::EveryOffsetLookup);
 
-    // That is longer than one try to read the topic.
-    let member = fleet.scene.app().config(|it| it.stall_after(Duration::from_secs(12))).start();
+    // That outlasts the try to read the topic that is running at the assignment, and the next.
+    let member = fleet.scene.app().config(|it| it.stall_after(Duration::from_secs(25))).start();
     member.wait_for_stall(0, "control topic cannot be read");
     assert_eq!(fleet.scene.group.offsets(&fleet.scene.topic), [0, 0]);
     (fleet, lookups, member)
