@@ -122,6 +122,7 @@ fn multiplex(
             subscribed: subscribed.clone(),
             dead_letter_topics: dead_letter_topics.clone(),
             latest_route: latest_route.clone(),
+            sent_commits: shared.sent_commits.clone(),
             reporter: services.reporter.clone(),
             budget: services.budget.clone(),
             health: health.clone(),

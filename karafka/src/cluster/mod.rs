@@ -84,8 +84,8 @@ pub(crate) trait Transactions: Send + Sync {
     /// After how long without work a partition's producer is closed, if it is.
     fn idle_limit(&self) -> Option<Duration>;
 
-    /// The broker has taken offsets that were sent at this time, and so acknowledged the member.
-    fn committed(&self, sent_at: Instant);
+    /// The broker has taken an offset that was sent at this time, and so acknowledged the member.
+    fn committed(&self, partition: &PartitionId, offset: i64, sent_at: Instant);
 }
 
 pub(crate) struct ProducerSpec {

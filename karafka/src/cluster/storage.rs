@@ -7,6 +7,10 @@ use crate::machine::listener::protocol::Fetched;
 pub(crate) trait Storage: Send + Sync {
     /// `None` if the topic does not exist.
     fn describe<'a>(&'a self, topic: &'a str) -> Reply<'a, Option<TopicShape>>;
+    /// Unlike `describe`, it does not depend on the broker that is named as the controller.
+    fn exists<'a>(&'a self, topic: &'a str) -> Reply<'a, bool> {
+        Box::pin(async { Ok(self.describe(topic).await?.is_some()) })
+    }
     /// Empty where topics have none.
     fn settings<'a>(&'a self, topic: &'a str) -> Reply<'a, TopicSettings>;
     /// A topic that exists already is no error.

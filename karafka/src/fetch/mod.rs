@@ -7,6 +7,7 @@
 mod broker;
 mod buffer;
 mod epochs;
+mod exists;
 mod follower;
 mod lookups;
 mod metadata;
@@ -28,6 +29,7 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::oneshot;
 
+pub(crate) use exists::topic_exists;
 pub(crate) use follower::TopicFollower;
 pub(crate) use reader::PartitionReader;
 #[cfg(any(test, fuzzing))]

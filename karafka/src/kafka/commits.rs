@@ -8,6 +8,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::pacing::Pacing;
+use super::sent_commits::SentCommits;
+use super::setup::MemberSetup;
 use crate::client::{ClientError, Code, Entry};
 use crate::event::PartitionId;
 use crate::fetch::{self, TopicState};
@@ -15,7 +17,6 @@ use crate::machine::listener::protocol::{
     CommitFailure, CommitFailureKind, CommitResult, GroupResponse,
 };
 use crate::machine::{Commit, envelope};
-use crate::properties::Properties;
 
 /// A check this recent will do, so that commits in quick succession share one.
 const CHECK_HOLDS_FOR: Duration = Duration::from_millis(25);
@@ -26,8 +27,10 @@ const SUSPICIOUSLY_SLOW: Duration = Duration::from_secs(1);
 
 pub(super) struct Commits {
     fetcher: Arc<fetch::Shared>,
+    sent: Arc<SentCommits>,
     pacing: Pacing,
-    partitions: Vec<PartitionId>,
+    /// Each with the offset that it is to have.
+    partitions: Vec<(PartitionId, i64)>,
     /// The offsets, while they wait for the check.
     unsent: Option<Vec<Entry>>,
     /// When the commit was begun, and later when it was sent.
@@ -35,9 +38,10 @@ pub(super) struct Commits {
 }
 
 impl Commits {
-    pub fn new(consumer: &Properties, fetcher: &Arc<fetch::Shared>, now: Instant) -> Self {
-        let (fetcher, pacing) = (fetcher.clone(), Pacing::new(consumer));
-        Self { fetcher, pacing, partitions: Vec::new(), unsent: None, since: now }
+    pub fn new(setup: &MemberSetup, fetcher: &Arc<fetch::Shared>, now: Instant) -> Self {
+        let (fetcher, sent) = (fetcher.clone(), setup.sent_commits.clone());
+        let pacing = Pacing::new(&setup.consumer);
+        Self { fetcher, sent, pacing, partitions: Vec::new(), unsent: None, since: now }
     }
 
     pub fn reset_backoff(&mut self) {
@@ -52,7 +56,7 @@ impl Commits {
             if super::faults::commits_early() {
                 entry.offset += i64::from(self.fetcher.has_delivered(&partition, offset));
             }
-            (entry, partition)
+            (entry, (partition, offset))
         };
         let (entries, partitions) = commits.into_iter().map(entry).unzip();
         (self.unsent, self.partitions, self.since) = (Some(entries), partitions, now);
@@ -64,7 +68,8 @@ impl Commits {
 
     /// Drops the commit if it is unsent and has any of these partitions. Returns whether it did.
     pub fn withdraw(&mut self, partitions: &[PartitionId]) -> bool {
-        self.unsent.take_if(|_| partitions.iter().any(|it| self.partitions.contains(it))).is_some()
+        let has_any = |_: &mut _| self.partitions.iter().any(|(it, _)| partitions.contains(it));
+        self.unsent.take_if(has_any).is_some()
     }
 
     /// Once the check is over, gives the offsets to send, or why they must not be sent.
@@ -75,7 +80,10 @@ impl Commits {
         };
         let entries = self.unsent.take_if(is_over)?;
         self.since = now;
-        Some(entries.iter().try_for_each(|it| check_topic(&self.fetcher, it)).map(|()| entries))
+        let check = |(entry, (partition, _)): (_, &(_, _))| {
+            check_topic(&self.fetcher, &self.sent, partition, entry, now)
+        };
+        Some(entries.iter().zip(&self.partitions).try_for_each(check).map(|()| entries))
     }
 
     /// `code` is the result of the whole request, and `results` has those of its partitions.
@@ -83,14 +91,18 @@ impl Commits {
         let refused = results.iter().filter(|result| result.code != Code::OK);
         let refused =
             HashMap::<_, _>::from_iter(refused.map(|it| ((&*it.topic, it.partition), it.code)));
-        let failed = std::mem::take(&mut self.partitions).into_iter().filter_map(|partition| {
+        let was_slow = now - self.since >= SUSPICIOUSLY_SLOW;
+        let failed = self.partitions.drain(..).filter_map(|(partition, offset)| {
             let code = *refused.get(&(partition.topic(), partition.partition())).unwrap_or(&code);
+            if code == Code::OK && !was_slow {
+                self.sent.stored(&partition, offset, now);
+            }
             (code != Code::OK).then_some((partition, code))
         });
         let (partitions, codes): (Vec<_>, Vec<_>) = failed.unzip();
         GroupResponse::CommitEnded(CommitResult {
             retry_after: self.pacing.wait_after(&codes),
-            may_arrive_late: now - self.since >= SUSPICIOUSLY_SLOW
+            may_arrive_late: was_slow
                 || codes.iter().any(|code| matches!(*code, Code::TIMED_OUT | Code::TRANSPORT)),
             failures: partitions.into_iter().zip(codes.into_iter().map(commit_failure)).collect(),
         })
@@ -100,6 +112,7 @@ impl Commits {
 /// Does the same for a transaction's offset: adds its leader epoch, and checks its topic. It blocks.
 pub(super) fn prepare(
     fetcher: &fetch::Shared,
+    sent: &SentCommits,
     partition: &PartitionId,
     entry: &mut Entry,
 ) -> Result<(), ClientError> {
@@ -107,7 +120,7 @@ pub(super) fn prepare(
         entry.leader_epoch = fetcher.leader_epoch(partition, finished_end(entry));
         fetcher.check_topics(recently_before(Instant::now()), LONGEST_CHECK);
     }
-    check_topic(fetcher, entry)
+    check_topic(fetcher, sent, partition, entry, Instant::now())
 }
 
 /// The offset after the highest one that a commit says is finished. The commit has the leader epoch
@@ -123,12 +136,24 @@ fn recently_before(time: Instant) -> Instant {
     time.checked_sub(CHECK_HOLDS_FOR).unwrap_or(time)
 }
 
-fn check_topic(fetcher: &fetch::Shared, commit: &Entry) -> Result<(), ClientError> {
+/// Refuses a commit whose topic is gone, and notes for which topic any other is meant.
+fn check_topic(
+    fetcher: &fetch::Shared,
+    sent: &SentCommits,
+    partition: &PartitionId,
+    commit: &Entry,
+    now: Instant,
+) -> Result<(), ClientError> {
+    let offsets = commit.offset..finished_end(commit);
     match fetcher.topic_state(&commit.topic) {
         // The start of the log is right for any topic, and is how the listener starts over.
-        _ if finished_end(commit) == 0 => Ok(()),
+        _ if offsets.end == 0 => Ok(()),
         Some(TopicState::Deleted) => Err(Code::UNKNOWN_TOPIC_OR_PARTITION.into()),
         Some(TopicState::Recreated(_)) => Err(Code::UNKNOWN_TOPIC_ID.into()),
+        Some(TopicState::Same(id)) if !id.is_nil() => {
+            sent.add(partition, offsets, id, now);
+            Ok(())
+        }
         Some(TopicState::Same(_)) | None => Ok(()),
     }
 }

@@ -13,7 +13,7 @@ use super::{commits, latest};
 use crate::chunk::Parts;
 use crate::client::{ClientError, Code, ConsumerClient, Entry};
 use crate::event::PartitionId;
-use crate::fetch::{self, PartitionReader};
+use crate::fetch::{self, PartitionReader, TopicState};
 use crate::machine::listener::protocol::{CommittedFor, GroupResponse, Query};
 use crate::machine::{Commit, Target};
 use crate::sync::lock;
@@ -142,16 +142,18 @@ impl Runner {
         };
         let (again, wait) = match lookup {
             Lookup::TopicIds => {
-                self.check_topic_ids();
+                self.check_topic_ids(FIRST_TIMEOUT);
                 (vec![Lookup::TopicIds], TOPIC_ID_INTERVAL)
             }
-            Lookup::Commits(queries) => {
-                // A deletion usually brings a new assignment, which must not start in the new topic
-                // as if it were the old one.
-                if queries.iter().any(|query| query.detail.is_new) {
-                    self.check_topic_ids();
+            Lookup::Commits(mut queries) => {
+                queries.retain(Query::is_wanted);
+                // A new assignment must know its topic: a deletion usually brings one, and a
+                // recreation that is noticed later would undo what others have committed since.
+                let is_new = queries.iter().any(|query| query.detail.is_new);
+                match !is_new || self.check_topic_ids(timeout) {
+                    true => (halves(self.load(queries, timeout), Lookup::Commits), RETRY_WAIT),
+                    false => (vec![Lookup::Commits(queries)], RETRY_WAIT),
                 }
-                (halves(self.load(queries, timeout), Lookup::Commits), RETRY_WAIT)
             }
             Lookup::Offsets(queries) => {
                 (halves(self.locate(queries, timeout), Lookup::Offsets), RETRY_WAIT)
@@ -164,8 +166,8 @@ impl Runner {
         self.pending.extend(again.into_iter().map(|lookup| Planned { lookup, at, timeout }));
     }
 
-    /// Ignores failures: the check is repeated, and other requests report what is wrong.
-    fn check_topic_ids(&mut self) {
+    /// Returns whether a broker has answered. The fetcher reports what is wrong if none has.
+    fn check_topic_ids(&mut self, timeout: Duration) -> bool {
         if self.setup.latest_route.is_some() && lock(&self.topic_ids).sizes_at_start.is_none() {
             let sizes = self.client.topic_sizes(FIRST_TIMEOUT).ok();
             lock(&self.topic_ids).sizes_at_start = sizes;
@@ -173,12 +175,16 @@ impl Runner {
         let topics = lock(&self.topic_ids).topics(&self.setup);
         self.fetcher.watch_topics(topics.clone());
         let began_at = Instant::now();
-        self.fetcher.check_topics(began_at, FIRST_TIMEOUT);
+        let is_answered = self.fetcher.check_topics(began_at, timeout);
         let state = |topic: Arc<str>| Some((topic.clone(), self.fetcher.topic_state(&topic)?));
-        let mut recreated =
-            lock(&self.topic_ids).update(topics.into_iter().filter_map(state).collect(), began_at);
+        let states = topics.into_iter().filter_map(state).collect();
+        if is_answered {
+            self.setup.sent_commits.topics_checked(began_at, &states);
+        }
+        let mut recreated = lock(&self.topic_ids).update(states, began_at);
         recreated.retain(|topic| self.recreated.insert(topic.clone()));
         self.responder.send(GroupResponse::TopicsChecked { began_at, recreated });
+        is_answered
     }
 
     /// Sends OffsetFetch, and returns the queries that must be retried.
@@ -187,7 +193,8 @@ impl Runner {
         mut queries: Vec<Query<CommittedFor>>,
         timeout: Duration,
     ) -> Vec<Query<CommittedFor>> {
-        queries.retain(Query::is_wanted);
+        // This connection can commit nothing for a new topic, so the next one starts its partitions.
+        queries.retain(|it| !it.detail.is_new || !self.recreated.contains(it.partition.topic()));
         let entry = |query: &Query<_>| Entry::at(&query.partition, -1);
         let plain = queries.iter().filter(|query| !query.detail.is_transactional).map(entry);
         let mut commits = self.ask(CANNOT_LOAD, plain, |all| self.client.committed(all, timeout));
@@ -208,10 +215,18 @@ impl Runner {
         self.begin_latest_routes(&mut commits, timeout);
         queries.retain(|query| {
             let Some(stored) = commits.get(&entry(query).key()).cloned() else { return true };
+            let end = commits::finished_end(&stored);
+            if let Some(TopicState::Same(id) | TopicState::Recreated(id)) =
+                self.fetcher.topic_state(&stored.topic)
+                && self.setup.sent_commits.is_stale(&query.partition, stored.offset..end, id)
+            {
+                self.responder.send(GroupResponse::CommitIsStale(query.id));
+                return false;
+            }
             if let Some(epoch) =
                 stored.leader_epoch.filter(|_| query.detail.is_new && stored.offset >= 0)
             {
-                self.fetcher.resume(&query.partition, commits::finished_end(&stored), epoch);
+                self.fetcher.resume(&query.partition, end, epoch);
             }
             let Entry { offset, metadata, .. } = stored;
             let commit = (offset >= 0).then_some(Commit { offset, metadata });

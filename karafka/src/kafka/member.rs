@@ -56,7 +56,7 @@ impl Member {
             lookups: Lookups::start(setup, client, topic_ids, fetcher, responder.clone())?,
             watch: Watch::start(setup, client, fetcher, responder.clone())?,
             transactions: Arc::new(KafkaTransactions::new(setup.clone(), client, fetcher)),
-            commits: Commits::new(&setup.consumer, fetcher, now),
+            commits: Commits::new(setup, fetcher, now),
             responses: (responder, receiver),
             is_leaving: false,
             has_joined: false,
@@ -153,7 +153,7 @@ impl Member {
         match notice {
             Notice::Assign(partitions) => {
                 self.commits.reset_backoff();
-                self.transactions.committed(now);
+                self.transactions.confirm(now);
                 self.assigned += partitions.len();
                 let is_first = !std::mem::replace(&mut self.has_joined, true);
                 let is_static = setup.consumer.contains_key("group.instance.id");

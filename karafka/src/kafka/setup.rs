@@ -7,6 +7,7 @@ use std::time::Instant;
 use karafka_rules::Pattern;
 
 use super::latest::LatestRoute;
+use super::sent_commits::SentCommits;
 use crate::client::{ClientError, Code};
 use crate::cluster::{ConnectionHealth, SharedHealth};
 use crate::event::{Event, ListenerId, PartitionId, Reporter};
@@ -52,6 +53,7 @@ pub(crate) struct MemberSetup {
     pub dead_letter_topics: BTreeSet<String>,
     /// `None` if none of its routes starts at `latest`.
     pub latest_route: Option<LatestRoute>,
+    pub sent_commits: Arc<SentCommits>,
     pub reporter: Reporter,
     pub budget: Arc<Budget>,
     pub health: SharedHealth,

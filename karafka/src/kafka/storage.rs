@@ -1,15 +1,19 @@
 //! Topics outside any group, on a real cluster.
 
 use std::sync::{Arc, Mutex, OnceLock};
+use std::time::Duration;
 
 use crate::chunk::Parts;
 use crate::client::{
     AdminClient, ClientError, Code, EmbeddedBroker, GroupMember, Reply, TopicSettings, TopicShape,
 };
 use crate::cluster::{Follower, Reader, Storage};
-use crate::fetch::{PartitionReader, TopicFollower};
+use crate::fetch::{self, PartitionReader, TopicFollower};
 use crate::properties::Properties;
 use crate::sync::{Detached, lock};
+
+/// How long the controller gets to describe a topic before any other broker is asked.
+const CONTROLLER_WAIT: Duration = Duration::from_secs(2);
 
 /// Connects on first use.
 pub(crate) struct KafkaStorage {
@@ -43,6 +47,16 @@ impl Storage for KafkaStorage {
             match self.is_embedded {
                 true => Ok(Some(EmbeddedBroker::TOPIC)),
                 false => self.admin()?.describe_topic(topic).await,
+            }
+        })
+    }
+
+    fn exists<'a>(&'a self, topic: &'a str) -> Reply<'a, bool> {
+        Box::pin(async move {
+            match tokio::time::timeout(CONTROLLER_WAIT, self.describe(topic)).await {
+                Ok(Ok(shape)) => Ok(shape.is_some()),
+                Ok(Err(error)) if error.code == Code::TOPIC_AUTHORIZATION_FAILED => Err(error),
+                _ => fetch::topic_exists(&self.consumer, topic).await,
             }
         })
     }

@@ -8,6 +8,7 @@ use karafka_rules::RouteKind;
 use super::setup::MemberSetup;
 use crate::client::{self, ClientError, Code, ConsumerClient, Entry, Reply};
 use crate::cluster::{ProducerSpec, Transactions};
+use crate::event::PartitionId;
 use crate::fetch;
 use crate::producer::{GroupMetadataSource, KafkaTxnProducer, TxnProducer};
 use crate::sync::{lock, unique_name};
@@ -43,9 +44,11 @@ impl KafkaTransactions {
     fn member(&self, spec: &ProducerSpec) -> GroupMetadataSource {
         let (client, is_owned) = (self.client.clone(), spec.is_owned.clone());
         let (fetcher, partition) = (self.fetcher.clone(), spec.partition.clone());
+        let sent = self.setup.sent_commits.clone();
         Box::new(move |offset| {
             super::commits::prepare(
                 &*fetcher.upgrade().ok_or(Code::UNKNOWN_MEMBER_ID)?,
+                &sent,
                 &partition,
                 offset,
             )?;
@@ -71,8 +74,14 @@ impl KafkaTransactions {
         let (txn_producer, sent_at) = (txn_producer.await?, Instant::now());
         let offered = txn_producer.offer(Entry::at(&spec.partition, 0)).await;
         offered.map_err(|error| error.about("the group does not confirm this member"))?;
-        self.committed(sent_at);
+        self.confirm(sent_at);
         Ok(())
+    }
+
+    /// The group had this member at that time.
+    pub fn confirm(&self, at: Instant) {
+        let mut confirmed_at = lock(&self.confirmed_at);
+        *confirmed_at = (*confirmed_at).max(Some(at));
     }
 }
 
@@ -114,8 +123,8 @@ impl Transactions for KafkaTransactions {
         Some(client::idle_after(&self.setup.producer))
     }
 
-    fn committed(&self, sent_at: Instant) {
-        let mut confirmed_at = lock(&self.confirmed_at);
-        *confirmed_at = (*confirmed_at).max(Some(sent_at));
+    fn committed(&self, partition: &PartitionId, offset: i64, sent_at: Instant) {
+        self.confirm(sent_at);
+        self.setup.sent_commits.stored(partition, offset, Instant::now());
     }
 }

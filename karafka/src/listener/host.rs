@@ -16,7 +16,7 @@ use crate::machine::listener::protocol::{AssignmentId, ConnectionError};
 use crate::machine::listener::{self as machine, AppState, Assignment, Notice};
 use crate::sync::lock;
 use crate::time::{self, Throttle};
-use crate::worker::{Membership, Partition};
+use crate::worker::Partition;
 
 pub(crate) struct AppHost(pub Arc<Listener>);
 
@@ -34,8 +34,7 @@ impl Host for AppHost {
     fn connect(&mut self) -> Result<Connected<Self::Partition>, ConnectionError> {
         let (listener, wakeups) = (self.0.clone(), self.0.wakeups.clone());
         let connection = listener.connector.connect(Arc::new(move || wakeups.wake()))?;
-        let recreated = listener.group.recreated.clone();
-        let membership = Membership { transactions: connection.transactions(), recreated };
+        let transactions = connection.transactions();
         let mut unrouted = Throttle::default();
         let open = move |assignment: AssignmentId, id: &PartitionId| {
             let Some(route) = listener.route_of(id.topic()) else {
@@ -54,7 +53,7 @@ impl Host for AppHost {
             };
             let (services, wakeups) = (listener.services.clone(), listener.wakeups.clone());
             let wake = move || wakeups.wake_for(assignment);
-            let partition = Partition::new(id.clone(), route, services, membership.clone(), wake);
+            let partition = Partition::new(id.clone(), route, services, transactions.clone(), wake);
             listener.group.held.add(&partition);
             Some(partition)
         };

@@ -26,8 +26,9 @@ use self::wakeups::Wakeups;
 use crate::client::{ClientError, Code};
 use crate::cluster::{Connector, SharedHealth};
 use crate::event::{Event, ListenerId, ListenerState};
+use crate::kafka::SentCommits;
 use crate::machine::listener::protocol::ConnectionError;
-use crate::machine::listener::{Input, Recreated, Settings};
+use crate::machine::listener::{Input, Settings};
 use crate::orders::HeldPartitions;
 use crate::sync::lock;
 use crate::text::panic_message;
@@ -39,7 +40,7 @@ pub(crate) struct ConsumerGroup {
     /// In the order of the route table. Complete before a listener starts.
     pub routes: Mutex<Vec<Arc<Route>>>,
     pub held: Arc<HeldPartitions>,
-    recreated: Arc<Mutex<Recreated>>,
+    pub sent_commits: Arc<SentCommits>,
 }
 
 impl ConsumerGroup {
@@ -130,7 +131,6 @@ impl Listener {
             shutdown_timeout: limits.shutdown_timeout,
             stall_after: limits.stall_after,
             sleeps_when_idle,
-            recreated: self.group.recreated.clone(),
         };
         Some(Driver::new(settings, AppHost(self.clone())))
     }

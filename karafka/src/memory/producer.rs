@@ -123,5 +123,5 @@ impl Transactions for MemoryTransactions {
         None
     }
 
-    fn committed(&self, _: Instant) {}
+    fn committed(&self, _: &PartitionId, _: i64, _: Instant) {}
 }

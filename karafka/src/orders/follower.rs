@@ -57,8 +57,8 @@ pub(super) struct View {
 #[derive(Default)]
 struct Reading {
     tail: Option<Tail>,
-    /// As the brokers last said.
-    exists: bool,
+    /// As the brokers last said, if they have.
+    exists: Option<bool>,
     /// The last try has failed, perhaps since the topic was deleted.
     has_failed: bool,
 }
@@ -135,7 +135,7 @@ impl Follower {
                 }
                 Err(error) => {
                     // Where all is denied that is not allowed, so is a topic that nobody wants.
-                    if reading.exists && warnings.admits((), crate::time::now()) {
+                    if reading.exists == Some(true) && warnings.admits((), crate::time::now()) {
                         let (topic, cause) = (self.topic.name(), error.with_fix());
                         log_line!(
                             warn,
@@ -150,7 +150,7 @@ impl Follower {
                     self.held.end_pauses(wall_millis());
                     // A process that has read the topic before knows its pauses, and nobody can add
                     // one while it is offline. A new process knows none, so its partitions wait.
-                    let may_go_on = has_read || !reading.exists;
+                    let may_go_on = has_read || reading.exists == Some(false);
                     self.held.update(None, if may_go_on { seen } else { 0 });
                     if is_lasting(&error) { DENIED_INTERVAL } else { LOOK_INTERVAL }
                 }
@@ -175,9 +175,9 @@ impl Follower {
             loop {
                 let attempt = async {
                     if tail.is_none() || *has_failed {
-                        *exists = self.topic.find().await?.is_some();
+                        let is_there = *exists.insert(self.topic.exists().await?);
                         let open = || tail.take().map_or_else(|| self.topic.tail(), Ok);
-                        *tail = exists.then(open).transpose()?;
+                        *tail = is_there.then(open).transpose()?;
                     }
                     let Some(tail) = tail.as_mut() else { return Ok(()) };
                     tail.catch_up(&self.topic).await

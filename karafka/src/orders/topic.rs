@@ -109,12 +109,24 @@ impl ControlTopic {
     }
 
     /// `None` if it does not exist.
-    pub(super) async fn find(&self) -> Result<Option<TopicShape>> {
+    async fn find(&self) -> Result<Option<TopicShape>> {
         let Some(shape) = self.storage.describe(&self.name).await? else { return Ok(None) };
+        self.check_settings().await.map(|()| Some(shape))
+    }
+
+    /// As [`find`](Self::find), but any broker can answer. The caller must set a deadline.
+    pub(super) async fn exists(&self) -> Result<bool> {
+        match self.storage.exists(&self.name).await? {
+            true => self.check_settings().await.map(|()| true),
+            false => Ok(false),
+        }
+    }
+
+    async fn check_settings(&self) -> Result {
         // Few apps may read a topic's settings, so it does without them.
         let settings = tokio::time::timeout(SETTINGS_WAIT, self.storage.settings(&self.name)).await;
         let settings = settings.ok().and_then(Result::ok).unwrap_or_default();
-        Self::misfit(&settings).map_or(Ok(Some(shape)), |why| Err(ClientError::invalid(why)))
+        Self::misfit(&settings).map_or(Ok(()), |why| Err(ClientError::invalid(why)))
     }
 
     /// Creates it if need be, and returns its shape and whether it is new. The caller must set a

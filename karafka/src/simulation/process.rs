@@ -79,7 +79,6 @@ impl Process {
             shutdown_timeout: shutdown_timeout(env),
             stall_after: millis(5000),
             sleeps_when_idle: random.bool(),
-            recreated: Arc::default(),
         };
         let (driver, next_turn) = (Driver::new(settings, app), Some(env.now()));
         Self {

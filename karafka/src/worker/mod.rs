@@ -23,7 +23,6 @@ use tokio::sync::mpsc::UnboundedReceiver;
 pub(crate) use assignment_guard::AssignmentGuards;
 pub(crate) use handler::Handler;
 pub(crate) use partition::Partition;
-pub(crate) use partition::transactions::Membership;
 pub(crate) use parts::ConsumerParts;
 
 use crate::cluster::Storage;

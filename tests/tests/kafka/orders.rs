@@ -221,6 +221,18 @@ fn a_new_process_that_cannot_read_the_orders_waits_and_says_so() {
 }
 
 #[test]
+fn a_new_process_obeys_a_pause_though_the_controller_does_not_answer() {
+    let mut fleet = Fleet::new(2, Behaviour::Work, Setup::COOPERATIVE);
+    fleet.scene.topic.produce_to_each(3);
+    fleet.run("pause --partition 0 --yes", 0, "No running process holds it now.");
+    fleet.scene.start_proxy().hide_controller(true);
+
+    let _member = fleet.scene.app().start();
+
+    fleet.scene.assert_offsets_stop_at(&[0, 3]);
+}
+
+#[test]
 fn deleting_a_control_topic_that_cannot_be_read_ends_the_wait() {
     let (fleet, lookups, _member) = start_without_orders();
     let name = format!("{}.control", fleet.scene.group.id());

@@ -5,7 +5,7 @@ use std::fs;
 
 use karafka::Event;
 use karafka_tests::app_script::Behaviour;
-use karafka_tests::{Broker, RawRecord, eventually, eventually_eq};
+use karafka_tests::{Broker, RawRecord, Request, Topic, eventually, eventually_eq};
 
 use crate::support::{Copying, Process, Scene, Setup, millis, under_each_setup};
 
@@ -17,6 +17,7 @@ under_each_setup![
     a_shorter_topic_that_was_swapped_in_unseen_is_read_from_its_start,
     a_longer_topic_that_was_swapped_in_unseen_is_read_from_its_start,
     an_old_offset_that_was_committed_for_a_lost_partition_skips_nothing,
+    a_member_that_comes_back_keeps_the_commit_of_another_for_the_new_topic,
 ];
 
 fn recreate(mut scene: Scene, records: i64) -> Scene {
@@ -63,20 +64,95 @@ fn a_longer_topic_that_was_swapped_in_unseen_is_read_from_its_start(setup: Setup
     swap_unseen(Scene::new(1), setup, 200);
 }
 
-/// The member cannot replace that commit, since the group has dropped it by the time it knows.
-fn an_old_offset_that_was_committed_for_a_lost_partition_skips_nothing(setup: Setup) {
-    let scene = Scene::new(1);
-    scene.topic.produce(0, OLD_RECORDS as i64);
-    let mut process = Process::member(&scene, setup, Behaviour::Work);
-    scene.group.wait_for_no_lag(&scene.topic);
-
+/// The process is dropped from the group while it waits for the answer to its first commit, and the
+/// topic is created again. Returns what that commit stored for the old topic.
+fn lose_with_a_commit_in_flight(
+    mut scene: Scene,
+    setup: Setup,
+    behaviour: Behaviour,
+) -> (Scene, Process, (i64, String)) {
+    let request = match behaviour {
+        Behaviour::Copy { .. } => Request::NextCommit,
+        _ => Request::NextOffsets,
+    };
+    let answer = scene.start_proxy().hold_answer(request);
+    scene.topic.write((0..OLD_RECORDS).map(|_| RawRecord::new(0, "-1")));
+    let mut process = Process::member(&scene, setup, behaviour);
+    answer.wait_for_answers();
     process.signal(libc::SIGSTOP);
     eventually_eq("the members", 0, || scene.group.member_count());
-    let scene = recreate(scene, 200);
-    scene.group.commit(&scene.topic, 0, OLD_RECORDS as i64, "");
+    answer.release();
+    let commit = scene.commit();
+    (recreate(scene, 200), process, commit)
+}
+
+/// The payloads that were handled of the new topic, in ascending order.
+fn new_payloads(process: &Process) -> Vec<i64> {
+    Vec::from_iter(process.handled_sorted().into_iter().filter(|&payload| payload >= 0))
+}
+
+fn new_copies(copies: &Topic) -> Vec<i64> {
+    let copies = copies.read_committed(0).into_iter();
+    let copies = copies.map(|copy| String::from_utf8(copy.payload.unwrap()).unwrap());
+    let payloads = copies.map(|copy| copy.split_once('#').unwrap().0.parse().unwrap());
+    payloads.filter(|&payload| payload >= 0).collect()
+}
+
+/// The member cannot replace that commit, since the group has dropped it by the time it knows.
+fn an_old_offset_that_was_committed_for_a_lost_partition_skips_nothing(setup: Setup) {
+    let (scene, mut process, (offset, metadata)) =
+        lose_with_a_commit_in_flight(Scene::new(1), setup, Behaviour::Work);
+    scene.group.commit(&scene.topic, 0, offset, &metadata);
     process.signal(libc::SIGCONT);
 
-    wait_for_no_gaps(200, || process.handled(0..1).remove(0));
+    scene.group.wait_for_no_lag(&scene.topic);
+    assert_eq!(new_payloads(&process), Vec::from_iter(0..200));
+}
+
+fn a_member_that_comes_back_keeps_the_commit_of_another_for_the_new_topic(setup: Setup) {
+    let (scene, mut process, _) =
+        lose_with_a_commit_in_flight(Scene::new(1), setup, Behaviour::Work);
+    scene.group.commit(&scene.topic, 0, 150, "");
+    process.signal(libc::SIGCONT);
+
+    scene.group.wait_for_no_lag(&scene.topic);
+    assert_eq!(new_payloads(&process), Vec::from_iter(150..200));
+}
+
+#[test]
+fn a_transactional_route_tells_its_own_old_commit_from_another_members() {
+    let run = |is_own: bool| {
+        let (Copying { scene, copies }, copy) = (Copying::new(1), Behaviour::Copy { hold_at: -1 });
+        let (scene, mut process, (offset, metadata)) =
+            lose_with_a_commit_in_flight(scene, Setup::COOPERATIVE, copy);
+        let (stored, first) = if is_own { (offset, 0) } else { (150, 150) };
+        scene.group.commit(&scene.topic, 0, stored, &metadata);
+        process.signal(libc::SIGCONT);
+
+        scene.group.wait_for_no_lag(&scene.topic);
+        eventually_eq("the copies", Vec::from_iter(first..200), || new_copies(&copies));
+    };
+    std::thread::scope(|scope| _ = [true, false].map(|is_own| scope.spawn(move || run(is_own))));
+}
+
+/// It holds nothing when it learns of the new topic, which may be only at its next assignment.
+#[test]
+fn a_member_that_was_cut_off_keeps_the_commit_of_another_for_the_new_topic() {
+    let mut scene = Scene::new(1);
+    let proxy = scene.start_proxy();
+    scene.topic.write((0..OLD_RECORDS).map(|_| RawRecord::new(0, "-1")));
+    let process = Process::member(&scene, Setup::COOPERATIVE, Behaviour::Work);
+    scene.group.wait_for_no_lag(&scene.topic);
+    proxy.stall(true);
+    process.wait_for_log_line("lost;");
+    eventually_eq("the members", 0, || scene.group.member_count());
+    let scene = recreate(scene, 200);
+    scene.group.commit(&scene.topic, 0, 150, "");
+
+    proxy.stall(false);
+
+    scene.group.wait_for_no_lag(&scene.topic);
+    assert_eq!(new_payloads(&process), Vec::from_iter(150..200));
 }
 
 #[test]
@@ -127,11 +203,7 @@ fn a_kill_soon_after_a_swap_under_a_backlog_skips_nothing() {
 #[test]
 fn a_kill_soon_after_a_swap_under_a_backlog_skips_nothing_on_a_transactional_route() {
     let Copying { scene, copies } = Copying::new(1);
-    kill_after_a_swap(scene, Behaviour::Copy { hold_at: -1 }, |_| {
-        let copies = copies.read_committed(0).into_iter();
-        let copies = copies.map(|copy| String::from_utf8(copy.payload.unwrap()).unwrap());
-        copies.map(|copy| copy.split_once('#').unwrap().0.parse().unwrap()).collect()
-    });
+    kill_after_a_swap(scene, Behaviour::Copy { hold_at: -1 }, |_| new_copies(&copies));
 }
 
 /// The app is too full to fetch, and goes on committing what it has of the old topic. `handled`

@@ -180,7 +180,11 @@ impl Coordinator {
     }
 
     /// The topic was deleted and created again, so nothing that is known of its offsets holds.
+    /// Before its commit is read nothing is known, and that commit may be one for the new topic.
     pub fn start_over(&mut self) {
+        if self.position.awaits_commit() {
+            return;
+        }
         self.begin_epoch();
         self.commits.start_over();
         self.position.read_from(0, true, &mut self.outbox);

@@ -8,7 +8,6 @@ use super::protocol::{AssignmentId, CommittedFor, Credit, Fetched, Query, QueryI
 use super::queries::{Queries, Waiter};
 use crate::event::Closed;
 use crate::machine::{Answer, Commit, Move, Partition, PartitionStats, Target};
-use crate::sync::lock;
 
 /// After this long without progress, a partition gives back the memory that it borrowed.
 const STUCK_AFTER: Duration = Duration::from_secs(2);
@@ -113,16 +112,17 @@ impl<P: Partition> Assignment<P> {
         requests.alarm
     }
 
-    /// Handles an OffsetFetch result. If the topic was just recreated, it starts from offset 0.
-    pub(super) fn take_commit(&mut self, query: QueryId, commit: Option<Commit>, cx: &Context) {
+    /// Handles an OffsetFetch result.
+    pub(super) fn take_commit(&mut self, query: QueryId, commit: Option<Commit>) {
         let Some(Waiter::Commit(waiters)) = self.queries.answered(query) else { return };
-        let is_suspect = lock(&cx.settings.recreated).is_suspect(self.partition.id(), cx.now);
-        let commit = if is_suspect { Some(Commit::default()) } else { commit };
         self.partition.load(commit.clone());
-        if is_suspect {
-            self.partition.update(|coordinator, _| coordinator.forget_stored());
-        }
         waiters.into_iter().for_each(|answer| answer(commit.clone()));
+    }
+
+    /// Starts from offset 0 instead, and has that committed.
+    pub(super) fn take_stale_commit(&mut self, query: QueryId) {
+        self.take_commit(query, Some(Commit::default()));
+        self.partition.update(|coordinator, _| coordinator.forget_stored());
     }
 
     pub(super) fn take_offset(&mut self, query: QueryId, offset: i64) {

@@ -2,18 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use super::assignments::Assignments;
 use super::context::{Action, Context, Notice};
-use super::protocol::{AssignmentId, CommitFailure, CommitFailureKind, CommitResult, GroupRequest};
+use super::protocol::{
+    AssignmentId, CommitFailure, CommitFailureKind, CommitResult, GroupRequest, LATEST_ARRIVAL,
+};
 use crate::event::Event;
 use crate::machine::{Answer, Commit, Partition};
-use crate::sync::lock;
 use crate::time::after;
-
-/// About as long as TCP tries to deliver what was written to a socket that has been closed.
-const LATEST_ARRIVAL: Duration = Duration::from_secs(120);
 
 pub(super) struct Commits {
     /// When all partitions are committed next.
@@ -23,7 +21,6 @@ pub(super) struct Commits {
     /// Calls that wait in `commit()` for a partition's next request.
     waiters: HashMap<AssignmentId, Vec<Answer<()>>>,
     in_flight: BTreeMap<AssignmentId, (Commit, Vec<Answer<()>>)>,
-    sent_at: Instant,
     retry_at: Instant,
     /// The partitions of a request that failed because of one partition or topic. The response does
     /// not say which, so they are committed in separate requests until they succeed.
@@ -51,7 +48,6 @@ impl Commits {
             urgent: BTreeSet::new(),
             waiters: HashMap::new(),
             in_flight: BTreeMap::new(),
-            sent_at: cx.now,
             retry_at: cx.now,
             apart: HashMap::new(),
             last_company: CommitBatching::All,
@@ -135,7 +131,6 @@ impl Commits {
             }
         }
         if !commits.is_empty() {
-            self.sent_at = cx.now;
             cx.act(Action::Group(GroupRequest::Commit(commits)));
         }
     }
@@ -167,7 +162,6 @@ impl Commits {
             }
             let Some(failure) = failures.remove(partition.id()) else {
                 self.apart.remove(&id);
-                lock(&cx.settings.recreated).committed(partition.id(), self.sent_at);
                 cx.report(Event::Committed {
                     partition: partition.id().clone(),
                     offset: commit.offset,

@@ -1,11 +1,9 @@
 //! What all parts of a listener share: its settings, the time, and the actions that they ask for.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use super::protocol::{AssignmentId, Credit, FetchRequest, GroupRequest};
-use super::recreated::Recreated;
 use super::stop::AppState;
 use crate::event::{Closed, Event, ListenerId, ListenerState};
 use crate::time::Throttle;
@@ -20,7 +18,6 @@ pub(crate) struct Settings {
     /// It sets no timer while no partition has work, so that a month on a paused clock passes at
     /// once. A real client must be polled to stay in its group.
     pub sleeps_when_idle: bool,
-    pub recreated: Arc<Mutex<Recreated>>,
 }
 
 /// What a listener wants done, in order.

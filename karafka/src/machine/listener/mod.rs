@@ -13,7 +13,6 @@ mod fetch;
 pub(crate) mod protocol;
 mod queries;
 mod reconnect;
-mod recreated;
 mod session;
 mod stop;
 
@@ -22,7 +21,6 @@ use std::time::{Duration, Instant};
 pub(crate) use assignment::Assignment;
 pub(crate) use assignments::Open;
 pub(crate) use context::{Action, Notice, Settings};
-pub(crate) use recreated::Recreated;
 pub(crate) use stop::{AppState, Deadlines, Goal};
 
 use self::assignments::Assignments;

@@ -9,6 +9,10 @@ use crate::chunk::{Run, Source};
 use crate::event::PartitionId;
 use crate::machine::{Commit, Target};
 
+/// How late a request can still reach the broker: about as long as TCP tries to deliver what was
+/// written to a socket that has been closed.
+pub(crate) const LATEST_ARRIVAL: Duration = Duration::from_secs(120);
+
 /// Names one assignment of a partition to a listener. A partition that comes back gets a new one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct AssignmentId(pub u64);
@@ -74,6 +78,8 @@ pub(crate) enum GroupResponse {
     },
     CommitEnded(CommitResult),
     Committed(QueryId, Option<Commit>),
+    /// Answers a query whose commit was meant for an earlier topic of that name.
+    CommitIsStale(QueryId),
     /// An open transaction keeps the commit from being read. The query stays open.
     CommitIsPending(QueryId),
     Offset(QueryId, i64),

@@ -15,7 +15,6 @@ use super::stop::{Deadlines, Goal};
 use crate::event::{Closed, Event, ListenerState, PartitionId};
 use crate::machine::Partition;
 use crate::machine::planted::{self, Planted};
-use crate::sync::lock;
 
 /// How often all partitions are checked for progress, and their figures published.
 const ROUND: Duration = Duration::from_millis(500);
@@ -111,7 +110,11 @@ impl<P: Partition> Session<P> {
             }
             GroupResponse::Committed(query, commit) => {
                 let assignment = self.held.get_mut(query.assignment);
-                assignment.into_iter().for_each(|it| it.take_commit(query, commit.clone(), cx));
+                assignment.into_iter().for_each(|it| it.take_commit(query, commit.clone()));
+            }
+            GroupResponse::CommitIsStale(query) => {
+                let assignment = self.held.get_mut(query.assignment);
+                assignment.into_iter().for_each(|it| it.take_stale_commit(query));
             }
             GroupResponse::CommitIsPending(query) => {
                 let assignment = self.held.get(query.assignment);
@@ -262,10 +265,8 @@ impl<P: Partition> Session<P> {
     /// all. Then it reconnects, since the client's cached state of the topic cannot be trusted.
     fn start_over(&mut self, topic: &Arc<str>, cx: &mut Context) {
         let partitions = self.held.iter().map(|assignment| assignment.partition());
-        let of_topic = Vec::from_iter(partitions.filter(|it| it.id().topic() == &**topic));
-        of_topic.iter().for_each(|it| it.update(|coordinator, _| coordinator.start_over()));
-        let ids = of_topic.iter().map(|partition| partition.id().clone()).collect();
-        lock(&cx.settings.recreated).note(ids, cx.now);
+        let of_topic = partitions.filter(|it| it.id().topic() == &**topic);
+        of_topic.for_each(|it| it.update(|coordinator, _| coordinator.start_over()));
         cx.report(Event::TopicRecreated { listener: cx.id(), topic: topic.to_string() });
         let stop = Goal::stop(cx.settings.drain_timeout, cx.settings.shutdown_timeout, cx.now);
         self.own_goal = self.own_goal.and(stop);

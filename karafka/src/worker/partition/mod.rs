@@ -13,8 +13,9 @@ use tokio::task::AbortHandle;
 use self::transactions::TxnState;
 use super::assignment_guard::AssignmentGuard;
 use super::meter::Meter;
-use super::{Membership, Route, Services};
+use super::{Route, Services};
 use crate::chunk::Source;
+use crate::cluster::Transactions;
 use crate::consumer::SharedValues;
 use crate::event::{Closed, Event, PartitionId};
 use crate::lookup::{Phase, SharedTable};
@@ -58,7 +59,7 @@ impl Partition {
         id: PartitionId,
         route: Arc<Route>,
         services: Arc<Services>,
-        membership: Membership,
+        transactions: Arc<dyn Transactions>,
         wake_listener: impl Fn() + Send + Sync + 'static,
     ) -> Arc<Self> {
         static ASSIGNMENTS: AtomicU64 = AtomicU64::new(0);
@@ -73,7 +74,7 @@ impl Partition {
             reservation: services.budget.reserve(id.clone(), route.policy.bookkeeping()),
             stop: Signal::default(),
             assignment_guard: services.assignment_guards.next(&id),
-            txn_state: TxnState::new(membership),
+            txn_state: TxnState::new(transactions),
             wake_listener: Box::new(wake_listener),
             state: Mutex::new((PartitionState::new(coordinator), HashMap::new())),
             id,

@@ -17,7 +17,6 @@ use crate::client::{ClientError, Code, Entry};
 use crate::cluster::{ProducerSpec, Transactions};
 use crate::consumer::{CommitError, Revoked};
 use crate::event::Event;
-use crate::machine::listener::Recreated;
 use crate::machine::{Commit, StaleEpoch, Target, TxnOffsets};
 use crate::producer::{Scope, TransactionError, TxnProducer};
 use crate::sync::lock;
@@ -27,15 +26,8 @@ const TRUSTED_FOR: Duration = Duration::from_secs(2);
 const FIRST_RETRY_WAIT: Duration = Duration::from_millis(20);
 const LONGEST_RETRY_WAIT: Duration = Duration::from_secs(5);
 
-/// The connection that holds a partition, as the partition's transactions need it.
-#[derive(Clone)]
-pub(crate) struct Membership {
-    pub transactions: Arc<dyn Transactions>,
-    pub recreated: Arc<Mutex<Recreated>>,
-}
-
 pub(super) struct TxnState {
-    membership: Membership,
+    transactions: Arc<dyn Transactions>,
     /// Held by whoever may have a transaction open.
     turn: tokio::sync::Mutex<()>,
     /// One that is unusable stays until it has been replaced.
@@ -56,10 +48,10 @@ struct CurrentProducer {
 }
 
 impl TxnState {
-    pub fn new(membership: Membership) -> Self {
+    pub fn new(transactions: Arc<dyn Transactions>) -> Self {
         let (turn, txn_producer, expects_large_records, has_moved, began, tasks) =
             Default::default();
-        Self { membership, turn, txn_producer, expects_large_records, has_moved, began, tasks }
+        Self { transactions, turn, txn_producer, expects_large_records, has_moved, began, tasks }
     }
 
     pub fn abort_tasks(&self) {
@@ -84,7 +76,7 @@ impl Partition {
     /// For how long the last transaction has been open, and for how long it may be.
     pub fn transaction_age(&self) -> Option<(Duration, Duration)> {
         let began = (*lock(&self.txn_state.began))?;
-        Some((began.elapsed(), self.txn_state.membership.transactions.timeout()?))
+        Some((began.elapsed(), self.txn_state.transactions.timeout()?))
     }
 
     /// Builds a producer if none is usable, and then reconciles with the group's committed offset.
@@ -111,8 +103,7 @@ impl Partition {
             is_for_large_records,
             is_owned: Arc::new(move || this.upgrade().is_some_and(|this| this.is_owned())),
         };
-        let txn_producer =
-            self.txn_state.membership.transactions.producer(spec, confirmed_since).await?;
+        let txn_producer = self.txn_state.transactions.producer(spec, confirmed_since).await?;
         // The transactions that park messages leave the partition's own offset to the listener.
         if !parks {
             let commit = self.group_commit().await?;
@@ -213,9 +204,7 @@ impl Partition {
             Err(_) => {}
         });
         result?;
-        let Membership { transactions, recreated } = &self.txn_state.membership;
-        transactions.committed(sent_at);
-        lock(recreated).committed(&partition, sent_at);
+        self.txn_state.transactions.committed(&partition, offset, sent_at);
         self.services.reporter.report(Event::Committed { partition, offset });
         Ok(())
     }
@@ -258,11 +247,11 @@ impl Partition {
     }
 
     pub fn close_idle_producer(&self) {
-        let TxnState { turn, txn_producer, membership, .. } = &self.txn_state;
+        let TxnState { turn, txn_producer, transactions, .. } = &self.txn_state;
         // A scheduler keeps its producer, since a new one would mean loading the store again.
         let may_close = self.route.policy.parks()
             || self.is_transactional() && self.route.policy.options.kind != RouteKind::Scheduler;
-        let Some(time) = may_close.then(|| membership.transactions.idle_limit()).flatten() else {
+        let Some(time) = may_close.then(|| transactions.idle_limit()).flatten() else {
             return;
         };
         if let (Ok(_turn), Ok(mut txn_producer)) = (turn.try_lock(), txn_producer.try_lock()) {

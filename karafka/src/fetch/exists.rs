@@ -1,0 +1,25 @@
+//! Asks any broker whether a topic exists. librdkafka asks only the one named as the controller.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use tokio::sync::Notify;
+
+use super::{Hooks, KafkaFetcher};
+use crate::client::ClientError;
+use crate::machine::Budget;
+use crate::properties::Properties;
+
+/// Waits until a broker answers. A topic that may not be described counts as missing.
+pub(crate) async fn topic_exists(consumer: &Properties, topic: &str) -> Result<bool, ClientError> {
+    let checked = Arc::<Notify>::default();
+    let wake = checked.clone();
+    let hooks = Hooks { wake: Box::new(move || wake.notify_one()), report: Box::new(|_, _| ()) };
+    let fetcher = KafkaFetcher::start(consumer, Budget::new(0), hooks)?;
+    fetcher.shared().watch_topics(vec![topic.into()]);
+    let since = Instant::now();
+    while !fetcher.shared().poll_topics(since) {
+        checked.notified().await;
+    }
+    Ok(fetcher.shared().topic_state(topic).is_some())
+}
