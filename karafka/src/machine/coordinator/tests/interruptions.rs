@@ -119,3 +119,12 @@ fn a_job_that_ends_during_a_seek_leaves_no_key_with_its_lane() {
     rig.wait(2 * SECOND);
     assert_eq!(rig.offsets(LANE), [1]);
 }
+
+#[test]
+fn a_recreation_that_is_noticed_before_the_commit_is_read_does_not_replace_it() {
+    let mut rig = Rig::assigned(|_| ());
+    rig.input(|coordinator, _| coordinator.start_over());
+    assert_eq!(rig.coordinator.uncommitted(), None);
+    rig.load(Some(Commit { offset: 150, metadata: Vec::new() }));
+    assert_eq!(rig.fetch.unwrap().offset, 150);
+}

@@ -29,16 +29,24 @@ struct Rig {
 impl Rig {
     /// One that is reading from offset 0, with an idle instance.
     fn reading(configure: impl FnOnce(&mut Policy)) -> Self {
+        let mut rig = Self::assigned(configure);
+        rig.load(None);
+        rig
+    }
+
+    fn assigned(configure: impl FnOnce(&mut Policy)) -> Self {
         let mut policy = Policy::default();
         configure(&mut policy);
         let (id, now) = (PartitionId::new("billing".into(), "orders".into(), 0), Instant::now());
         let coordinator = Coordinator::new(id, policy, 0, 0, now);
         let (jobs, fetch, locate, events) = Default::default();
-        let mut rig = Self { coordinator, now, jobs, fetch, locate, events };
-        rig.input(|coordinator, now| coordinator.loaded(None, now));
-        rig.end(LANE, Outcome::Done);
-        rig.end(LANE, Outcome::StartAt(None));
-        rig
+        Self { coordinator, now, jobs, fetch, locate, events }
+    }
+
+    fn load(&mut self, commit: Option<Commit>) {
+        self.input(|coordinator, now| coordinator.loaded(commit, now));
+        self.end(LANE, Outcome::Done);
+        self.end(LANE, Outcome::StartAt(None));
     }
 
     fn input(&mut self, input: impl FnOnce(&mut Coordinator, Instant)) {
