@@ -10,7 +10,7 @@ use crate::client::ClientError;
 use crate::machine::Budget;
 use crate::properties::Properties;
 
-/// Waits until a broker answers. A topic that may not be described counts as missing.
+/// Waits until a broker answers.
 pub(crate) async fn topic_exists(consumer: &Properties, topic: &str) -> Result<bool, ClientError> {
     let checked = Arc::<Notify>::default();
     let wake = checked.clone();
@@ -21,5 +21,10 @@ pub(crate) async fn topic_exists(consumer: &Properties, topic: &str) -> Result<b
     while !fetcher.shared().poll_topics(since) {
         checked.notified().await;
     }
-    Ok(fetcher.shared().topic_state(topic).is_some())
+    let error = fetcher.shared().lock().topics.errors.get(topic).copied();
+    match error {
+        Some(code) if code.is_unknown_topic() => Ok(false),
+        Some(code) => Err(code.into()),
+        None => Ok(true),
+    }
 }

@@ -189,7 +189,8 @@ impl MetadataTask {
         asked: &BTreeSet<Arc<str>>,
         state: &mut State,
     ) {
-        let (mut leaders, mut errors) = (HashMap::new(), HashMap::new());
+        let mut leaders = HashMap::new();
+        state.topics.errors.clear();
         for topic in &response.topics {
             let Some(name) = topic.name.as_ref().and_then(|name| asked.get(name.as_str())) else {
                 continue;
@@ -197,7 +198,7 @@ impl MetadataTask {
             match Code::of_broker(topic.error_code) {
                 Code::OK => state.topics.update(name, Some(topic.topic_id)),
                 code => {
-                    errors.insert(name, code);
+                    state.topics.errors.insert(name.clone(), code);
                     code.is_unknown_topic().then(|| state.topics.update(name, None));
                 }
             }
@@ -238,8 +239,8 @@ impl MetadataTask {
             {
                 state.partitions.schedule(id, limits);
             } else {
-                let code = errors.get(&topic).copied().unwrap_or(Code::LEADER_NOT_AVAILABLE);
-                self.shared.fail(state, id, &code.into());
+                let code = state.topics.errors.get(&topic).copied();
+                self.shared.fail(state, id, &code.unwrap_or(Code::LEADER_NOT_AVAILABLE).into());
             }
         }
     }

@@ -6,6 +6,8 @@ use std::time::Instant;
 
 use uuid::Uuid;
 
+use crate::client::Code;
+
 /// A topic's id, and whether it is still the one that the fetcher saw first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum TopicState {
@@ -21,6 +23,8 @@ pub(crate) enum TopicState {
 pub(super) struct Topics {
     /// The first id that was seen of each, and what has become of it.
     known: HashMap<Arc<str>, (Uuid, TopicState)>,
+    /// What the last answer has said of those that it could not describe.
+    pub errors: HashMap<Arc<str>, Code>,
     /// Those to check even without a partition.
     watched: Vec<Arc<str>>,
     /// When the last check began, and the last one that was answered.

@@ -137,7 +137,7 @@ fn recently_before(time: Instant) -> Instant {
 }
 
 /// Refuses a commit whose topic is gone, and notes for which topic any other is meant.
-fn check_topic(
+pub(super) fn check_topic(
     fetcher: &fetch::Shared,
     sent: &SentCommits,
     partition: &PartitionId,

@@ -15,11 +15,12 @@ pub(crate) type LatestRoute = Arc<dyn Fn(&str) -> Option<Arc<str>> + Send + Sync
 
 /// Returns the commits of all the route's partitions, and makes the first ones if there are none.
 /// `sizes_at_start` has the partition counts from when this member started, which identifies new
-/// partitions while nothing is committed yet.
+/// partitions while nothing is committed yet. `check` can refuse each commit.
 pub(super) fn begin(
     client: &ConsumerClient,
     is_of_route: impl Fn(&str) -> bool,
     sizes_at_start: &HashMap<String, i32>,
+    check: impl Fn(&Entry) -> Result<(), ClientError>,
     timeout: Duration,
 ) -> Result<Vec<Entry>, ClientError> {
     let sizes = client.topic_sizes(timeout)?.into_iter().filter(|(topic, _)| is_of_route(topic));
@@ -43,7 +44,10 @@ pub(super) fn begin(
     // Another member may have been quicker, and may have handled messages since.
     match committed()? {
         Some(commits) => Ok(commits),
-        None => client.commit_and_wait(&starts, timeout).map(|()| starts),
+        None => {
+            starts.iter().try_for_each(check)?;
+            client.commit_and_wait(&starts, timeout).map(|()| starts)
+        }
     }
 }
 

@@ -193,8 +193,6 @@ impl Runner {
         mut queries: Vec<Query<CommittedFor>>,
         timeout: Duration,
     ) -> Vec<Query<CommittedFor>> {
-        // This connection can commit nothing for a new topic, so the next one starts its partitions.
-        queries.retain(|it| !it.detail.is_new || !self.recreated.contains(it.partition.topic()));
         let entry = |query: &Query<_>| Entry::at(&query.partition, -1);
         let plain = queries.iter().filter(|query| !query.detail.is_transactional).map(entry);
         let mut commits = self.ask(CANNOT_LOAD, plain, |all| self.client.committed(all, timeout));
@@ -221,6 +219,10 @@ impl Runner {
                 && self.setup.sent_commits.is_stale(&query.partition, stored.offset..end, id)
             {
                 self.responder.send(GroupResponse::CommitIsStale(query.id));
+                return false;
+            }
+            // This connection can commit no progress in a new topic, so the next one starts there.
+            if query.detail.is_new && self.recreated.contains(&stored.topic) {
                 return false;
             }
             if let Some(epoch) =
@@ -252,7 +254,12 @@ impl Runner {
             let starts = routes.entry(route.clone()).or_insert_with(|| {
                 let sizes = lock(&self.topic_ids).sizes_at_start.clone()?;
                 let is_of_route = |topic: &str| route_of(topic).as_ref() == Some(&route);
-                let starts = latest::begin(&self.client, is_of_route, &sizes, timeout);
+                let check = |start: &Entry| {
+                    let partition = self.setup.partition(&start.topic, start.partition);
+                    let sent = &self.setup.sent_commits;
+                    commits::check_topic(&self.fetcher, sent, &partition, start, Instant::now())
+                };
+                let starts = latest::begin(&self.client, is_of_route, &sizes, check, timeout);
                 // A rebalance refuses commits for a moment.
                 if let Some(error) =
                     starts.as_ref().err().filter(|it| !it.code.is_routine_for_commits())

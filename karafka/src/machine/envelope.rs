@@ -23,6 +23,9 @@ pub(crate) struct Contents<'a> {
 /// The metadata for a commit at `base`: the bare value, or an envelope with as many of the lowest
 /// `finished` offsets as fit in `limit` bytes.
 pub(crate) fn seal(base: i64, finished: &[Range<i64>], value: &[u8], limit: usize) -> Vec<u8> {
+    if finished.is_empty() {
+        return value.to_vec();
+    }
     let frame = format!("{VERSION_1}00000000:{base}:r:").len();
     let room = limit.saturating_sub(frame + value.len());
     let (runs, bitmap) = (runs(base, finished, room), bitmap(base, finished, room));

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::fs;
 
 use karafka::Event;
+use karafka::routing::InitialOffset;
 use karafka_tests::app_script::Behaviour;
 use karafka_tests::{Broker, RawRecord, Request, Topic, eventually, eventually_eq};
 
@@ -107,6 +108,7 @@ fn an_old_offset_that_was_committed_for_a_lost_partition_skips_nothing(setup: Se
 
     scene.group.wait_for_no_lag(&scene.topic);
     assert_eq!(new_payloads(&process), Vec::from_iter(0..200));
+    process.wait_for_log_line("meant for an earlier topic");
 }
 
 fn a_member_that_comes_back_keeps_the_commit_of_another_for_the_new_topic(setup: Setup) {
@@ -153,6 +155,24 @@ fn a_member_that_was_cut_off_keeps_the_commit_of_another_for_the_new_topic() {
 
     scene.group.wait_for_no_lag(&scene.topic);
     assert_eq!(new_payloads(&process), Vec::from_iter(150..200));
+}
+
+#[test]
+fn a_latest_route_reads_all_of_a_topic_that_was_created_again_while_it_was_cut_off() {
+    let mut scene = Scene::new(1);
+    let proxy = scene.start_proxy();
+    let member = (scene.app().route(|route| route.initial_offset(InitialOffset::Latest)))
+        .config(|config| config.kafka("session.timeout.ms", 6000))
+        .start();
+    member.wait_for_shares(&[1]);
+    proxy.stall(true);
+    eventually_eq("the revocations", 1, || member.revocations().len());
+    let scene = recreate(scene, 10);
+
+    proxy.stall(false);
+
+    scene.group.wait_for_no_lag(&scene.topic);
+    scene.journal.assert_handled_once_in_order(&scene.topic);
 }
 
 #[test]

@@ -120,7 +120,11 @@ impl<P: Partition> Assignment<P> {
     }
 
     /// Starts from offset 0 instead, and has that committed.
-    pub(super) fn take_stale_commit(&mut self, query: QueryId) {
+    pub(super) fn take_stale_commit(&mut self, query: QueryId, cx: &mut Context) {
+        cx.tell(Notice::Warning(format!(
+            "the commit of {} was meant for an earlier topic of that name; it is read from its start",
+            self.partition.id()
+        )));
         self.take_commit(query, Some(Commit::default()));
         self.partition.update(|coordinator, _| coordinator.forget_stored());
     }

@@ -103,13 +103,22 @@ impl Commits {
         self.in_flight.is_empty().then_some(due)
     }
 
-    pub fn send_if_due<P: Partition>(&mut self, held: &Assignments<P>, cx: &mut Context) {
+    /// While the listener `is_idle`, no partition has anything new to commit.
+    pub fn send_if_due<P: Partition>(
+        &mut self,
+        held: &Assignments<P>,
+        is_idle: bool,
+        cx: &mut Context,
+    ) {
         if self.next_deadline(false).is_none_or(|due| cx.now < due) {
             return;
         }
         if cx.now >= self.next_interval {
             self.next_interval = after(cx.now, cx.settings.commit_interval);
-            self.urgent.extend(held.ids());
+            match is_idle {
+                true => self.urgent.extend(self.may_be_undone.keys()),
+                false => self.urgent.extend(held.ids()),
+            }
             self.may_be_undone.keys().for_each(|&id| self.repeat_if_in_doubt(id, held));
             self.may_be_undone.retain(|_, until| cx.now < *until);
         }

@@ -114,7 +114,7 @@ impl<P: Partition> Session<P> {
             }
             GroupResponse::CommitIsStale(query) => {
                 let assignment = self.held.get_mut(query.assignment);
-                assignment.into_iter().for_each(|it| it.take_stale_commit(query));
+                assignment.into_iter().for_each(|it| it.take_stale_commit(query, cx));
             }
             GroupResponse::CommitIsPending(query) => {
                 let assignment = self.held.get(query.assignment);
@@ -158,7 +158,7 @@ impl<P: Partition> Session<P> {
         if let Stage::Over(result) = &self.stage {
             return Some(result.clone());
         }
-        self.commits.send_if_due(&self.held, cx);
+        self.commits.send_if_due(&self.held, self.is_idle, cx);
         None
     }
 
