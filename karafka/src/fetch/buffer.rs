@@ -20,7 +20,10 @@ pub(super) struct Limits {
 impl Limits {
     /// The bytes to keep at most. The next fetch begins while a third of them are left.
     pub fn target(self) -> usize {
-        self.share.min(self.partition_max_bytes / 2 * 3).max(1)
+        // Few partitions need room for a whole fetch each. Many fill a response with less.
+        let (least, most) =
+            (self.partition_max_bytes, self.partition_max_bytes.saturating_mul(3) / 2);
+        (self.share / 4).max(least).min(most).min(self.share).max(1)
     }
 }
 
