@@ -38,6 +38,12 @@ fn the_promises_hold_for_every_seed() {
     run_each(FIXED_SEEDS, "every_seed", |seed, is_traced| World::new(seed, is_traced).run());
 }
 
+/// In this run, a partition comes back to the stored commit while a lower one is in flight.
+#[test]
+fn an_idle_listener_commits_again_after_a_commit_that_its_partition_has_passed() {
+    World::new(8141, false).run();
+}
+
 #[test]
 fn each_planted_fault_is_caught() {
     for (fault, complaint) in [

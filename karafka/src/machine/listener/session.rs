@@ -96,6 +96,8 @@ impl<P: Partition> Session<P> {
                 self.revoke(partitions, are_lost && !planted::is(Planted::CommitAfterLoss), cx);
             }
             GroupResponse::CommitEnded(result) => {
+                // A partition that matched the commit before may not match this one.
+                self.is_idle = false;
                 for (id, kind) in self.commits.ended(result, &self.held, cx) {
                     // Only a closing partition is given up. The others wait for their revocation,
                     // without which they would never be assigned again.
