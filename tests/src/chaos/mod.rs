@@ -15,6 +15,7 @@ mod stage;
 mod stored_commit;
 pub mod workload;
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::thread::sleep;
@@ -39,6 +40,8 @@ const SHORTEST_STORM: Duration = Duration::from_secs(5);
 const RECOVERY_DEADLINE: Duration = Duration::from_secs(150);
 const BROKER_DEADLINE: Duration = Duration::from_secs(300);
 const GLANCE: Duration = Duration::from_millis(500);
+/// About every other parked message has a later one of its key arrive during its wait.
+const FEWEST_PARKED: usize = 25;
 
 /// What to run.
 #[derive(Clone, Debug)]
@@ -71,7 +74,7 @@ pub fn run(options: &Options, folder: &Path) -> Result<Report> {
     let left = || end.saturating_duration_since(Instant::now());
     while outcome.is_none() && left() >= SHORTEST_STORM {
         stage.storm(planner.storm(STORM), STORM.min(left()))?;
-        outcome = recover(&mut stage, &mut observer, |_| Ok(None))?;
+        outcome = recover(&mut stage, &mut observer, too_few_parked)?;
     }
 
     let orders = operator.finish()?;
@@ -98,6 +101,16 @@ pub fn run(options: &Options, folder: &Path) -> Result<Report> {
         fs::write(folder.join("violations.txt"), report.all_violations())?;
     }
     Ok(report)
+}
+
+/// Handlers fail by chance, and a busy machine feeds them little. A short run could otherwise end
+/// before any message has had the chance to overtake a parked one.
+fn too_few_parked(observer: &Observer) -> Result<Option<String>> {
+    let parked = observer.parkings()?.into_iter().flat_map(|(place, all)| {
+        all.into_iter().map(move |parking| (place, parking.offset))
+    });
+    let count = BTreeSet::from_iter(parked).len();
+    Ok((count < FEWEST_PARKED).then(|| format!("only {count} messages have been parked")))
 }
 
 /// Heals everything. Then waits until the groups have committed what the topics hold by now, and
