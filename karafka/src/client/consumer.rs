@@ -1,15 +1,16 @@
 //! A group member's calls that never wait for a broker.
 
 use std::ptr;
-use std::sync::Arc;
-use std::time::Duration;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
 use super::code::c_string;
 use super::leave_state::LeaveState;
 use super::list::{List, entries_at};
 use super::native::Native;
-use super::{ClientError, Code, Entry, Queue, ffi};
+use super::{ClientError, Code, Entry, Queue, ffi, is_classic};
 use crate::properties::Properties;
+use crate::sync::lock;
 
 /// An event that the client delivers to its listener.
 #[derive(Debug)]
@@ -34,6 +35,9 @@ pub(crate) struct ConsumerClient {
     pub(super) events: Queue,
     pub(super) native: Arc<Native>,
     pub(super) leave_state: LeaveState,
+    pub(super) is_classic: bool,
+    /// Held from the taking of an event until a rebalance event is counted.
+    polling: Mutex<()>,
 }
 
 impl ConsumerClient {
@@ -45,7 +49,8 @@ impl ConsumerClient {
     ) -> Result<Self, ClientError> {
         let native = Native::consumer(properties)?;
         let leave_state = LeaveState::new(properties);
-        let client = Self { events: Queue::events(&native).waking(wake), native, leave_state };
+        let (events, is_classic) = (Queue::events(&native).waking(wake), is_classic(properties));
+        let client = Self { events, native, leave_state, is_classic, polling: Mutex::default() };
         client.subscribe(topics).map(|()| client)
     }
 
@@ -65,6 +70,7 @@ impl ConsumerClient {
 
     /// The next notice, without waiting. Calling it also keeps the client in its group.
     pub fn poll(&self) -> Option<Notice> {
+        let _polling = lock(&self.polling);
         loop {
             let event = self.events.poll(Duration::ZERO)?;
             let error = event.error();
@@ -94,6 +100,29 @@ impl ConsumerClient {
                 _ => continue,
             });
         }
+    }
+
+    /// Whether the responses so far have left no rebalance event unanswered. Another thread must
+    /// poll meanwhile, and it is false if that does not catch up by the deadline.
+    pub(super) fn is_between_rebalances(&self, deadline: Instant) -> bool {
+        // This call returns only after librdkafka has handled the responses that came before it.
+        if self.leave_state.unless_begun(|| self.is_cooperative()).is_none() {
+            return false;
+        }
+        while Instant::now() < deadline {
+            let polling = lock(&self.polling);
+            if self.events.is_empty() {
+                return !self.leave_state.owes_answer();
+            }
+            drop(polling);
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        false
+    }
+
+    /// When the coordinator last answered a classic member that had joined.
+    pub fn last_heartbeat(&self) -> Option<Instant> {
+        *lock(&self.native.interceptor.last_heartbeat)
     }
 
     /// Why the brokers keep refusing this client's connections, if they do.

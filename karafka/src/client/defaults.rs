@@ -7,6 +7,7 @@ use karafka_rules::Property;
 use crate::properties::Properties;
 
 const KIB: usize = 1024;
+const REFRESH_INTERVAL: &str = "topic.metadata.refresh.interval.ms";
 
 /// Defaults for every client. Firewalls silently drop idle connections, some after 4 minutes, and
 /// the next request would wait for its whole timeout.
@@ -81,12 +82,11 @@ impl Cluster {
     /// Makes a classic member refresh metadata more often than every 5 minutes, to find new topics
     /// and partitions. Under `group.protocol=consumer`, the broker finds them.
     pub fn watch_for_topics(&self, consumer: &mut Properties, has_patterns: bool) {
-        const INTERVAL: &str = "topic.metadata.refresh.interval.ms";
-        if is_classic(consumer) && !consumer.contains_key(INTERVAL) {
+        if is_classic(consumer) && !consumer.contains_key(REFRESH_INTERVAL) {
             // With a pattern, each refresh fetches the metadata of all topics.
             let interval = if has_patterns { 10_000 } else { 5000 };
-            consumer
-                .insert(INTERVAL.into(), if self.is_embedded { 500 } else { interval }.to_string());
+            let interval = if self.is_embedded { 500 } else { interval };
+            consumer.insert(REFRESH_INTERVAL.into(), interval.to_string());
             // Its default is a multiple of the interval, so a short outage would empty the cache.
             consumer.entry("metadata.max.age.ms".into()).or_insert_with(|| "900000".into());
         }
@@ -160,6 +160,27 @@ pub(crate) fn idle_after(producer: &Properties) -> Duration {
 /// For how long a refused commit can put off a consumer's next heartbeat.
 pub(crate) fn longest_heartbeat_backoff(consumer: &Properties) -> Duration {
     Duration::from_millis(millis(consumer, "retry.backoff.max.ms").unwrap_or(1000))
+}
+
+/// How often a classic member sends a heartbeat.
+pub(crate) fn heartbeat_interval(consumer: &Properties) -> Duration {
+    Duration::from_millis(millis(consumer, "heartbeat.interval.ms").unwrap_or(3000))
+}
+
+/// How often a member must look for changes of its topics, if it must.
+pub(crate) fn refresh_interval(consumer: &Properties) -> Option<Duration> {
+    let interval = millis(consumer, REFRESH_INTERVAL).filter(|&it| it > 0 && is_classic(consumer));
+    interval.map(Duration::from_millis)
+}
+
+/// A consumer's properties, for a member that looks for changes of its topics itself. librdkafka
+/// would do that during a revocation too: see `listing_guard.rs`.
+pub(crate) fn for_member(consumer: &Properties) -> Properties {
+    let mut properties = Layers(consumer.clone());
+    if is_classic(consumer) {
+        properties.set(REFRESH_INTERVAL, -1);
+    }
+    properties.0
 }
 
 fn millis(properties: &Properties, name: &str) -> Option<u64> {

@@ -1,17 +1,22 @@
 //! Sees how each of a client's requests ends, for what librdkafka does not report.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
 use super::auth::AuthState;
 use super::ffi::{self, rd_kafka_resp_err_t as Known};
 use super::heartbeat::Heartbeats;
+use super::listing_guard::Listings;
 use super::login::Login;
+use crate::sync::lock;
 
 const NAME: &CStr = c"karafka";
 /// SaslHandshake, ApiVersions and SaslAuthenticate, which a broker answers for anyone.
 const GREETINGS: [i16; 3] = [17, 18, 36];
+const HEARTBEAT: i16 = 12;
+const SYNC_GROUP: i16 = 14;
 const SASL_HANDSHAKE: i16 = 17;
 const END_TXN: i16 = 26;
 const TXN_OFFSET_COMMIT: i16 = 28;
@@ -22,12 +27,16 @@ pub(super) struct Interceptor {
     is_in_doubt: AtomicBool,
     heartbeats: Heartbeats,
     login: Option<Login>,
+    pub listings: Listings,
+    /// When a classic member's Heartbeat or SyncGroup was last answered.
+    pub last_heartbeat: Mutex<Option<Instant>>,
 }
 
 impl Interceptor {
     pub fn new(auth: &Arc<AuthState>, login: Option<Login>) -> Arc<Self> {
-        let (is_in_doubt, heartbeats) = Default::default();
-        Arc::new(Self { auth: auth.clone(), is_in_doubt, heartbeats, login })
+        let (is_in_doubt, heartbeats, listings, last_heartbeat) = Default::default();
+        let auth = auth.clone();
+        Arc::new(Self { auth, is_in_doubt, heartbeats, login, listings, last_heartbeat })
     }
 
     /// # Safety
@@ -54,6 +63,10 @@ impl Interceptor {
             self.is_in_doubt.store(true, SeqCst);
         } else if api == CONSUMER_GROUP_HEARTBEAT {
             self.heartbeats.ended_with(result);
+        }
+        if is_answered && matches!(api, HEARTBEAT | SYNC_GROUP) {
+            *lock(&self.last_heartbeat) = Some(Instant::now());
+            self.listings.wait_for_end();
         }
     }
 }

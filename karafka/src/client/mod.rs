@@ -25,6 +25,7 @@ mod leave;
 mod leave_state;
 mod limits;
 mod list;
+mod listing_guard;
 mod login;
 mod native;
 #[cfg(feature = "cli")]
@@ -43,8 +44,9 @@ pub(crate) use admin::{AdminClient, GroupMember, TopicId, TopicSettings, TopicSh
 pub(crate) use code::{ClientError, Code};
 pub(crate) use consumer::{ConsumerClient, Notice};
 pub(crate) use defaults::{
-    Cluster, for_large_records, idle_after, is_classic, longest_heartbeat_backoff, request_timeout,
-    transaction_timeout, transactional,
+    Cluster, for_large_records, for_member, heartbeat_interval, idle_after, is_classic,
+    longest_heartbeat_backoff, refresh_interval, request_timeout, transaction_timeout,
+    transactional,
 };
 pub(crate) use embedded::EmbeddedBroker;
 #[cfg(feature = "cli")]

@@ -21,7 +21,7 @@ use crate::properties::Properties;
 /// Owns an `rd_kafka_t`. Its queues hold an `Arc` of it, as they must be freed first.
 pub(super) struct Native {
     handle: NonNull<ffi::rd_kafka_t>,
-    interceptor: Arc<Interceptor>,
+    pub interceptor: Arc<Interceptor>,
     pub auth: Arc<AuthState>,
     tokens: Option<Subscription>,
     /// OpenSSL has a pointer to it.

@@ -55,32 +55,14 @@ impl ConsumerClient {
         if topic.is_null() {
             return Err(Code::INVALID_ARGUMENT.into());
         }
-        // SAFETY: the topic is live, and this reference to it is ours to give up.
+        let (client, mut metadata) = (self.native.ptr(), ptr::null());
+        // SAFETY: the pointers are live, and this reference to the topic is ours to give up. On
+        // success the metadata is ours, with `topic_cnt` topics.
         unsafe {
-            let status = self.first_topic_status(topic, timeout);
+            let asked =
+                ffi::rd_kafka_metadata(client, 0, topic, &raw mut metadata, ffi::millis(timeout));
             ffi::rd_kafka_topic_destroy(topic);
-            status
-        }
-    }
-
-    /// Makes the group notice new topics now. Only a request for all topics has that effect.
-    pub fn refresh_subscription(&self, timeout: Duration) -> Result<(), ClientError> {
-        // SAFETY: null is allowed.
-        unsafe { self.first_topic_status(ptr::null_mut(), timeout) }.map(drop)
-    }
-
-    /// # Safety
-    /// `topic` must be a live topic of this client, or null for all topics.
-    unsafe fn first_topic_status(
-        &self,
-        topic: *mut ffi::rd_kafka_topic_t,
-        timeout: Duration,
-    ) -> Result<Code, ClientError> {
-        let (client, all, mut metadata) = (self.native.ptr(), topic.is_null().into(), ptr::null());
-        // SAFETY: the pointers are live. On success the metadata is ours, with `topic_cnt` topics.
-        unsafe {
-            ffi::rd_kafka_metadata(client, all, topic, &raw mut metadata, ffi::millis(timeout))
-                .result()?;
+            asked.result()?;
             let status = match (*metadata).topic_cnt {
                 1.. => ffi::code_at(&raw const (*(*metadata).topics).err),
                 _ => Code::UNKNOWN_TOPIC,

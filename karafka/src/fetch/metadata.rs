@@ -191,12 +191,16 @@ impl MetadataTask {
     ) {
         let mut leaders = HashMap::new();
         state.topics.errors.clear();
+        state.topics.sizes.clear();
         for topic in &response.topics {
             let Some(name) = topic.name.as_ref().and_then(|name| asked.get(name.as_str())) else {
                 continue;
             };
             match Code::of_broker(topic.error_code) {
-                Code::OK => state.topics.update(name, Some(topic.topic_id)),
+                Code::OK => {
+                    state.topics.sizes.insert(name.clone(), topic.partitions.len() as i32);
+                    state.topics.update(name, Some(topic.topic_id));
+                }
                 code => {
                     state.topics.errors.insert(name.clone(), code);
                     code.is_unknown_topic().then(|| state.topics.update(name, None));

@@ -143,6 +143,16 @@ impl Shared {
         self.lock().topics.state(topic)
     }
 
+    /// How many partitions a topic had at the last check, if that could describe it.
+    pub fn topic_size(&self, topic: &str) -> Option<i32> {
+        self.lock().topics.sizes.get(topic).copied()
+    }
+
+    /// The topics that the last check could not describe.
+    pub fn unavailable_topics(&self) -> Vec<Arc<str>> {
+        self.lock().topics.errors.keys().cloned().collect()
+    }
+
     /// Takes the end of what a partition's commit has finished, and that commit's leader epoch.
     pub fn resume(&self, partition: &PartitionId, end: i64, leader_epoch: i32) {
         let state = &mut *self.lock();

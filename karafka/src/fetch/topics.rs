@@ -25,6 +25,8 @@ pub(super) struct Topics {
     known: HashMap<Arc<str>, (Uuid, TopicState)>,
     /// What the last answer has said of those that it could not describe.
     pub errors: HashMap<Arc<str>, Code>,
+    /// The partition counts of the others.
+    pub sizes: HashMap<Arc<str>, i32>,
     /// Those to check even without a partition.
     watched: Vec<Arc<str>>,
     /// When the last check began, and the last one that was answered.

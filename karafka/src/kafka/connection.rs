@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::member::Member;
 use super::setup::{MemberSetup, Subscribed};
 use super::topic_ids::TopicIds;
-use crate::client::{ClientError, ConsumerClient};
+use crate::client::{ClientError, ConsumerClient, for_member};
 use crate::cluster::{Connection, Connector, Fetcher, GroupMember, Transactions, Wake};
 use crate::fetch::{Hooks, KafkaFetcher};
 use crate::machine::listener::protocol::{
@@ -34,8 +34,8 @@ impl KafkaConnector {
             report: Box::new(move |subject, error| reporter.report_problem(subject, error)),
         };
         let fetcher = KafkaFetcher::start(&setup.consumer, setup.budget.clone(), hooks)?;
-        let client =
-            Arc::new(ConsumerClient::new(&setup.consumer, topics, move || wake_for_events())?);
+        let properties = for_member(&setup.consumer);
+        let client = Arc::new(ConsumerClient::new(&properties, topics, move || wake_for_events())?);
         let member = Member::new(setup, &client, &self.topic_ids, fetcher.shared(), wake)?;
         Ok(KafkaConnection { fetcher, member, client: Detached::new((client, None)) })
     }

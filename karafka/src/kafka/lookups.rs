@@ -347,9 +347,8 @@ impl Runner {
     /// Returns the lookup to repeat, for as long as the topic is not available.
     fn check_topic(&self, name: Arc<str>, was_missing: bool, timeout: Duration) -> Option<Lookup> {
         match self.client.topic_status(&name, timeout) {
-            Ok(Code::OK) if !was_missing || self.client.refresh_subscription(timeout).is_ok() => {
-                None
-            }
+            // The listing makes the group notice the topic now.
+            Ok(Code::OK) if !was_missing || self.client.topic_sizes(timeout).is_ok() => None,
             // Not reported here: the client's own error event covers unreachable brokers.
             Ok(Code::OK) | Err(_) => Some(Lookup::Topic { name, was_missing }),
             Ok(code) => {

@@ -8,6 +8,7 @@ use super::commits::Commits;
 use super::lookups::Lookups;
 use super::responder::{Responder, spawn};
 use super::setup::MemberSetup;
+use super::subscription::SubscriptionRefresh;
 use super::topic_ids::TopicIds;
 use super::transactions::KafkaTransactions;
 use super::unassigned::ensure_assigned;
@@ -27,6 +28,7 @@ pub(super) struct Member {
     transactions: Arc<KafkaTransactions>,
     lookups: Lookups,
     watch: Watch,
+    refresh: SubscriptionRefresh,
     commits: Commits,
     /// The responses that do not come from the client's own queue.
     responses: (Responder, Receiver<GroupResponse>),
@@ -55,6 +57,7 @@ impl Member {
         Ok(Self {
             lookups: Lookups::start(setup, client, topic_ids, fetcher, responder.clone())?,
             watch: Watch::start(setup, client, fetcher, responder.clone())?,
+            refresh: SubscriptionRefresh::start(setup, client, fetcher)?,
             transactions: Arc::new(KafkaTransactions::new(setup.clone(), client, fetcher)),
             commits: Commits::new(setup, fetcher, now),
             responses: (responder, receiver),
@@ -120,6 +123,7 @@ impl Member {
         }
         while let Some(notice) = self.client.poll() {
             self.watch.observe(&notice);
+            self.refresh.observe(&notice);
             if let Some(response) = self.translate(notice, now) {
                 return Some(response);
             }

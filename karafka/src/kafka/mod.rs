@@ -15,6 +15,7 @@ mod responder;
 mod sent_commits;
 mod setup;
 mod storage;
+mod subscription;
 mod topic_ids;
 mod transactions;
 mod unassigned;

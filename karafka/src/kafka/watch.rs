@@ -233,11 +233,9 @@ impl Watcher {
     /// DescribeTopics goes to the last known controller, which may be the only broker that is down.
     /// This Metadata request goes to any connected broker, and also refreshes the controller.
     fn reaches_any_broker(&self, client: &ConsumerClient) -> bool {
-        let ask = || match self.setup.named_topics().next() {
-            Some(topic) => client.topic_status(topic, TIMEOUT).is_ok(),
-            None => client.refresh_subscription(TIMEOUT).is_ok(),
-        };
-        (0..TRIES_AT_ANY_BROKER).any(|_| self.is_wanted() && ask())
+        let topic = self.setup.named_topics().next().map_or(ANY_TOPIC, |it| &**it);
+        (0..TRIES_AT_ANY_BROKER)
+            .any(|_| self.is_wanted() && client.topic_status(topic, TIMEOUT).is_ok())
     }
 
     fn outage(&self, error: Option<&ClientError>) -> String {

@@ -6,10 +6,10 @@ use karafka::HealthProblemKind::{ConnectionDown, Stalled, TopicDenied, TopicMiss
 use karafka::prelude::*;
 use karafka::routing::{ConsumerGroup, InitialOffset, Route};
 use karafka::{Config, Event, Routes};
-use karafka_tests::{Broker, RawRecord, Right, SecuredBroker, Topic, fresh_name};
+use karafka_tests::{Broker, RawRecord, Right, SecuredBroker, Topic, fresh_name, throughout};
 
 use crate::support::{
-    Access, Gate, Member, Scene, Setup, TestApp, millis, quick_config, under_each_setup,
+    A_WHILE, Access, Gate, Member, Scene, Setup, TestApp, millis, quick_config, under_each_setup,
 };
 
 under_each_setup![
@@ -17,6 +17,7 @@ under_each_setup![
     an_added_partition_is_read_from_its_start_though_the_route_starts_at_latest,
     a_static_member_reads_a_partition_that_was_added_while_it_was_away,
     the_members_of_a_new_group_all_skip_the_backlog,
+    a_partition_that_is_added_during_a_revocation_does_not_cut_it_short,
 ];
 
 fn at_latest(scene: &Scene, setup: Setup) -> TestApp {
@@ -52,6 +53,40 @@ fn the_members_of_a_new_group_all_skip_the_backlog(setup: Setup) {
     scene.group.wait_for_offsets(&scene.topic, &[3; 6]);
     scene.topic.produce_to_each(1);
     (0..6).for_each(|partition| scene.journal.wait_for_handled(partition, [3]));
+}
+
+fn a_partition_that_is_added_during_a_revocation_does_not_cut_it_short(setup: Setup) {
+    let (mut scene, revoking, gate) = (Scene::new(4), Gate::new(), Gate::new());
+    scene.topic.produce_to_each(1);
+    let app = scene.app().setup(setup).kafka("topic.metadata.refresh.interval.ms", 100);
+    let long = millis(120_000);
+    let app = app.config(|config| config.drain_timeout(long).shutdown_timeout(long));
+    let slow = app.clone().consume(move |call, batch| {
+        Box::pin(async move {
+            tokio::select! {
+                () = call.ctx.stopping() => revoking.open(),
+                () = revoking.pass() => {}
+            }
+            gate.pass().await;
+            batch.iter().try_for_each(|message| call.finish(message))
+        })
+    });
+    let first = slow.start();
+    revoking.wait_for_arrivals(4);
+    let second = app.start();
+    gate.wait_for_arrivals(4);
+
+    scene.topic.grow_to(5);
+
+    throughout(6 * A_WHILE, || {
+        let taken = second.partitions();
+        assert!(taken.iter().all(|&it| it == 4), "{taken:?} moved before their calls ended");
+    });
+    gate.open();
+    scene.topic.produce_to_each(1);
+    scene.settle(&[&first, &second]);
+    scene.group.wait_for_no_lag(&scene.topic);
+    scene.journal.assert_handled_once_in_order(&scene.topic);
 }
 
 #[test]

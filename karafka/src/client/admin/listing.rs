@@ -2,11 +2,11 @@
 
 use std::collections::HashMap;
 use std::ptr;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::AdminClient;
 use crate::client::native::Native;
-use crate::client::{ClientError, ConsumerClient, ffi};
+use crate::client::{ClientError, Code, ConsumerClient, ffi};
 
 impl AdminClient {
     /// Each topic that this client may see, with its number of partitions. It blocks.
@@ -16,8 +16,13 @@ impl AdminClient {
 }
 
 impl ConsumerClient {
-    /// As [`AdminClient::topic_sizes`].
+    /// As [`AdminClient::topic_sizes`], and a classic member rejoins its group if its topics have
+    /// changed. That is why it fails during a rebalance: see `listing_guard.rs`.
     pub fn topic_sizes(&self, timeout: Duration) -> Result<HashMap<String, i32>, ClientError> {
+        let _listing = self.native.interceptor.listings.begin();
+        if self.is_classic && !self.is_between_rebalances(Instant::now() + timeout) {
+            return Err(Code::REBALANCE_IN_PROGRESS.into());
+        }
         topic_sizes(&self.native, timeout)
     }
 }
