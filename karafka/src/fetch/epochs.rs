@@ -15,6 +15,8 @@ pub(super) struct LeaderEpochs {
     end: i64,
     /// An epoch in which the log reached `end`.
     last: Option<i32>,
+    /// That of the commit from which reading went on.
+    committed: Option<i32>,
 }
 
 impl LeaderEpochs {
@@ -26,7 +28,7 @@ impl LeaderEpochs {
     pub fn resume(&mut self, end: i64, epoch: i32) -> bool {
         let is_new = self.last.is_none();
         if is_new {
-            (self.end, self.last) = (end, Some(epoch));
+            (self.end, self.last, self.committed) = (end, Some(epoch), Some(epoch));
         }
         is_new
     }
@@ -63,10 +65,18 @@ impl LeaderEpochs {
         (epoch >= 0 && end_offset >= 0 && !lost.is_empty()).then_some(lost)
     }
 
+    /// Whether it is known where this epoch ended in the log that was read. If not, the leader may
+    /// have more of it than that log had, and [`lost`](Self::lost) begins too high.
+    pub fn reaches_back_to(&self, epoch: i32) -> bool {
+        let first = self.starts.keys().next().copied();
+        [first, self.committed, self.last].into_iter().flatten().any(|known| known <= epoch)
+    }
+
     /// Forgets all from `offset` on.
     pub fn truncate(&mut self, offset: i64) {
         self.starts.retain(|_, start| *start < offset);
         (self.end, self.last) = (offset, self.starts.keys().next_back().copied());
+        self.committed = None;
     }
 }
 
@@ -94,6 +104,15 @@ mod tests {
         assert_eq!(read().lost(0, 40), Some(40..200));
         assert_eq!(read().lost(0, 300), Some(100..200));
         assert_eq!(read().lost(-1, -1), None);
+    }
+
+    #[test]
+    fn the_end_of_an_epoch_is_known_only_if_reading_began_in_it_or_before() {
+        assert!(read().reaches_back_to(0) && read().reaches_back_to(1));
+        let mut epochs = LeaderEpochs::default();
+        epochs.resume(500, 2);
+        epochs.advance(&[(Some(4), 500)], 600, Some(4));
+        assert_eq!([1, 2, 3].map(|it| epochs.reaches_back_to(it)), [false, true, true]);
     }
 
     #[test]

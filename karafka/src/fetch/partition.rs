@@ -11,15 +11,19 @@ use super::epochs::LeaderEpochs;
 use super::records::{BadBatch, Batches, Scanned};
 use super::replicas::{Leader, NodeId, Replicas, Update};
 use crate::chunk::Source;
-use crate::event::PartitionId;
+use crate::event::{PartitionId, log_line};
 use crate::machine::listener::protocol::{FetchFailure, Fetched};
+
+/// How much further reading goes back if only an upper bound of a cut is known. It is meant to cover
+/// the records that a leader had not yet replicated when it failed.
+const UNKNOWN_CUT_MARGIN: i64 = 1000;
 
 /// What a partition needs from its broker.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Need {
     /// OffsetForLeaderEpoch for this epoch, to see whether the log was cut.
     EpochEnd(i32),
-    /// ListOffsets, since its offset is out of range.
+    /// ListOffsets, since its offset is out of range, or is about to be moved back.
     LogStart,
     /// A Fetch of this many bytes, which the broker is likely to have.
     Backlog(usize),
@@ -49,6 +53,8 @@ enum Stage {
     Dry,
     AtEnd,
     OutOfRange,
+    /// The log has lost these offsets, and perhaps some below them.
+    CutAtOrBelow(Range<i64>),
     /// These two wait until the listener has read all that came before.
     Removed(Range<i64>),
     /// The log has lost these offsets, or any of them if no epoch tells where it was cut.
@@ -145,6 +151,7 @@ impl Partition {
         match self.stage {
             _ if self.topic_id.is_none() || self.buffer.end() >= self.until => None,
             Stage::Stopped | Stage::Removed(_) | Stage::Truncated(_) => None,
+            Stage::CutAtOrBelow(_) => Some(Need::LogStart),
             _ if let Some(epoch) = unvalidated => Some(Need::EpochEnd(epoch)),
             Stage::OutOfRange => Some(Need::LogStart),
             Stage::Starting | Stage::Behind => self.buffer.wanted(limits).map(Need::Backlog),
@@ -193,7 +200,7 @@ impl Partition {
         let update = self.replicas.update(leader, now);
         if update == Update::Changed {
             (self.retry_at, self.version) = (None, self.version + 1);
-            if self.stage == Stage::OutOfRange {
+            if matches!(self.stage, Stage::OutOfRange | Stage::CutAtOrBelow(_)) {
                 self.stage = Stage::Starting;
             }
             // Epochs never fall, so what is known of them is about another log.
@@ -285,17 +292,30 @@ impl Partition {
     /// Answers [`Need::LogStart`].
     pub fn log_starts_at(&mut self, start: i64) {
         let position = self.buffer.end();
-        self.stage = match start > position {
-            true => Stage::Removed(position..start),
+        self.stage = match &self.stage {
+            Stage::CutAtOrBelow(lost) => {
+                log_line!(
+                    warn,
+                    topic = self.id().topic(),
+                    partition = self.id().partition(),
+                    "the new leader never had the epoch that was last read, so the log may be cut \
+                     below offset {}; up to {UNKNOWN_CUT_MARGIN} messages before it are read again",
+                    lost.start,
+                );
+                let lowest = (lost.start - UNKNOWN_CUT_MARGIN).max(start);
+                Stage::Truncated(lowest.min(lost.start)..lost.end)
+            }
+            _ if start > position => Stage::Removed(position..start),
             // No epoch has told where this log parts from the one that was read.
-            false => Stage::Truncated(start..position),
+            _ => Stage::Truncated(start..position),
         };
     }
 
     /// Answers [`Need::EpochEnd`].
     pub fn epoch_ends_at(&mut self, epoch: i32, end_offset: i64) {
         match self.epochs.lost(epoch, end_offset) {
-            Some(lost) => self.stage = Stage::Truncated(lost),
+            Some(lost) if self.epochs.reaches_back_to(epoch) => self.stage = Stage::Truncated(lost),
+            Some(lost) => self.stage = Stage::CutAtOrBelow(lost),
             None => self.validated_in = self.replicas.leader().epoch,
         }
     }
@@ -327,7 +347,7 @@ impl Partition {
                 self.stop();
                 items.push(Fetched::Truncated(lost));
             }
-            Stage::Stopped | Stage::Starting | Stage::OutOfRange => {}
+            Stage::Stopped | Stage::Starting | Stage::OutOfRange | Stage::CutAtOrBelow(_) => {}
         }
         items.extend(self.failure.clone().map(Fetched::Failed));
     }
@@ -356,5 +376,22 @@ mod tests {
         assert_eq!(partition.need(LIMITS), Some(Need::EpochEnd(5)));
         partition.epoch_ends_at(5, 1000);
         assert_eq!(partition.need(LIMITS), Some(Need::Backlog(100)));
+    }
+
+    #[test]
+    fn a_leader_that_never_had_the_commits_epoch_is_read_from_below_its_answer() {
+        for (log_start, expected) in [(0, 4000), (4500, 4500), (5500, 5000)] {
+            let mut partition = Partition::new(Source::example());
+            partition.set_topic_id(Some(Uuid::nil()));
+            partition.set_leader(Leader::new(1, 6), Instant::now());
+            partition.resume(6000, 5);
+            partition.start(6000);
+
+            partition.epoch_ends_at(4, 5000);
+            assert_eq!(partition.need(LIMITS), Some(Need::LogStart));
+            partition.log_starts_at(log_start);
+
+            assert_eq!(partition.stage, Stage::Truncated(expected..6000));
+        }
     }
 }

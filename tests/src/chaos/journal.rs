@@ -63,6 +63,8 @@ pub enum Note {
     Scaled,
     /// The runtime reported that a log of this route was cut or created anew.
     Rewound(Route),
+    /// It warned that it cannot tell exactly where this log was cut.
+    UnknownCut(Place),
     /// Something that no fault of the run can explain, such as a panic in the runtime.
     Alarm(String),
 }

@@ -106,9 +106,10 @@ pub fn run(options: &Options, folder: &Path) -> Result<Report> {
 /// Handlers fail by chance, and a busy machine feeds them little. A short run could otherwise end
 /// before any message has had the chance to overtake a parked one.
 fn too_few_parked(observer: &Observer) -> Result<Option<String>> {
-    let parked = observer.parkings()?.into_iter().flat_map(|(place, all)| {
-        all.into_iter().map(move |parking| (place, parking.offset))
-    });
+    let parked = observer
+        .parkings()?
+        .into_iter()
+        .flat_map(|(place, all)| all.into_iter().map(move |parking| (place, parking.offset)));
     let count = BTreeSet::from_iter(parked).len();
     Ok((count < FEWEST_PARKED).then(|| format!("only {count} messages have been parked")))
 }

@@ -44,17 +44,39 @@ enum Doing {
     /// Down, after all lanes but one have finished. That one's offset is below the cut.
     DownWithRanges,
     DownTransactional,
+    /// For these two the heir led first, and so has never had the epoch of the lost records.
+    DownAfterFailover,
+    CaughtUpAfterFailover,
+}
+
+impl Doing {
+    fn has_failover(self) -> bool {
+        matches!(self, Self::DownAfterFailover | Self::CaughtUpAfterFailover)
+    }
 }
 
 fn an_unclean_election_skips_nothing_and_is_reported(cluster: &Mutex<Cluster>) {
     use Doing::*;
-    let all = [Down, CaughtUp, Behind(50), Behind(150), DownWithRanges, DownTransactional];
+    let all = [
+        Down,
+        CaughtUp,
+        Behind(50),
+        Behind(150),
+        DownWithRanges,
+        DownTransactional,
+        DownAfterFailover,
+        CaughtUpAfterFailover,
+    ];
     let addresses = cluster.lock().unwrap().addresses();
     let witness = addresses[Election::WITNESS].to_string();
     let links = Proxy::start_for_each(&addresses).unwrap();
     let names = all.map(|_| fresh_name());
-    for name in &names {
-        Election::topic(&witness, name, 1).write(records("kept", 0..CUT));
+    for (doing, name) in all.iter().zip(&names) {
+        let topic = match doing.has_failover() {
+            true => Cluster::topic_on([Election::HEIR, Election::LEADER], &witness, name, 1),
+            false => Election::topic(&witness, name, 1),
+        };
+        topic.write(records("kept", 0..CUT));
     }
 
     // A frozen controller would hold up the creation of this topic, and of that for transactions.
@@ -147,7 +169,8 @@ impl<'a> Case<'a> {
         // The session outlasts the election, whichever node coordinates the group.
         let app = scene.app().kafka("session.timeout.ms", 240_000);
         let (app, committed) = match doing {
-            Doing::Down | Doing::CaughtUp => (app, OLD_END),
+            Doing::Down | Doing::DownAfterFailover => (app, OLD_END),
+            Doing::CaughtUp | Doing::CaughtUpAfterFailover => (app, OLD_END),
             Doing::Behind(at) => {
                 let is_held: fn(i64) -> bool =
                     if at < CUT { |it| it == 50 } else { |it| it == 150 };
@@ -161,7 +184,8 @@ impl<'a> Case<'a> {
         if doing == Doing::DownWithRanges {
             scene.wait_for_ranges(committed, &format!("r1.{}", OLD_END - committed - 1));
         }
-        let stays = matches!(doing, Doing::CaughtUp | Doing::Behind(_));
+        let stays =
+            matches!(doing, Doing::CaughtUp | Doing::CaughtUpAfterFailover | Doing::Behind(_));
         if !stays {
             member.stop();
         }
@@ -188,6 +212,8 @@ impl<'a> Case<'a> {
         match doing {
             Doing::Behind(held) => assert!((held.min(CUT)..=CUT).contains(&to), "{doing:?}: {to}"),
             Doing::DownWithRanges => assert_eq!(to, 50),
+            // The commit cannot show that the heir has no records of its own below the cut.
+            Doing::DownAfterFailover => assert_eq!((from, to), (OLD_END, 0)),
             _ => assert_eq!((from, to), (OLD_END, CUT), "{doing:?}"),
         }
         let may_repeat = &log[to as usize..CUT as usize];

@@ -20,6 +20,7 @@ use tracing_subscriber::{EnvFilter, Layer};
 /// No topic has a retention, so the runtime has no cause to say this.
 const ALARM: &str = "the broker removed";
 const REWOUND: [&str; 2] = ["was truncated or created anew", "deleted and created again"];
+const UNKNOWN_CUT: &str = "so the log may be cut below offset";
 const OVERDUE: [&str; 2] = ["did not acknowledge the last commit", "cancelled at the deadline"];
 
 pub fn note(note: Note) {
@@ -83,6 +84,7 @@ impl Fields {
                 Note::Overdue { group: group.to_owned() }
             }
             _ if has_any(&REWOUND) => Note::Rewound(Route::of(self.0.get("topic")?)?),
+            _ if message.contains(UNKNOWN_CUT) => Note::UnknownCut(self.place()?),
             _ if message.contains(ALARM) => Note::Alarm(message.clone()),
             _ => return None,
         })

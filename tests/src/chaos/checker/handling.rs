@@ -5,7 +5,8 @@ use std::collections::{HashMap, HashSet};
 use super::tenures::{Finish, Release, Step, Tenure, strand};
 use super::{Breach, Verdict, commits};
 use crate::chaos::evidence::{Input, StoredCommit, Strike};
-use crate::chaos::journal::Time;
+use crate::chaos::journal::{Note, Time};
+use crate::chaos::plan::Fault;
 use crate::chaos::workload::{Place, Route};
 
 /// Several of the app's rounds of commits.
@@ -86,7 +87,7 @@ impl History<'_> {
         let is_repeat = is_own || others.peek().is_some();
         let assigned = self.tenures[tenure].assigned;
 
-        if is_repeat && self.was_rewound(start) {
+        if is_repeat && (self.was_rewound(start) || self.lay_below_unknown_cut(start)) {
             verdict.tally.rewound += 1;
         } else if is_own && !self.is_transactional() {
             self.blame(start, Breach::RepeatWithoutFault, "after finishing it", verdict);
@@ -123,6 +124,20 @@ impl History<'_> {
                 && finished <= it.healed + Strike::GRACE
                 && self.commits.iter().find(passes).is_none_or(|commit| it.began <= commit.at)
         })
+    }
+
+    /// Whether the runtime has warned, after an unclean election and since the message was last
+    /// finished, that it goes back further than the cut.
+    fn lay_below_unknown_cut(&self, start: Start) -> bool {
+        let finishes = self.finishes[start.offset].iter().filter(|it| it.0 < start.at);
+        let since = finishes.map(|it| it.0).max().unwrap_or(0)..=start.at;
+        let elections = self.strikes.iter().filter(|it| it.fault == Fault::UncleanElection);
+        let is_warning = |&(at, ref note): &(Time, Note)| {
+            matches!(note, Note::UnknownCut(place) if *place == self.place)
+                && since.contains(&at)
+                && elections.clone().any(|it| it.began <= at)
+        };
+        self.tenures.iter().any(|tenure| tenure.life.lines.iter().any(is_warning))
     }
 
     /// The runtime's word for a loss or an overdue drain counts only near a fault.

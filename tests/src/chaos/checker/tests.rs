@@ -433,6 +433,19 @@ fn a_rewrite_excuses_no_repeat_of_what_was_committed_before_it_or_finished_long_
 }
 
 #[test]
+fn a_warning_of_an_unknown_cut_excuses_one_repeat_below_the_cut() {
+    let run = |warned, place, again: &[u64]| {
+        let owner = Owner::new(FRAGILE, 0).takes(10, &[10, 11, 12]);
+        let owner = owner.notes(warned, Note::UnknownCut(place)).takes(300, &CUT).takes(350, again);
+        rewritten(&CUT, vec![owner], &[(20, 3, ""), (400, 4, "")])
+    };
+    assert_finds(&run(250, FRAGILE, &[]), &[]);
+    for unexcused in [run(250, FRAGILE, &[10]), run(50, FRAGILE, &[]), run(250, PLAIN, &[])] {
+        assert_finds(&unexcused, &[Breach::RepeatWithoutFault]);
+    }
+}
+
+#[test]
 fn a_rewrite_voids_finished_ranges() {
     let new = [10, 11, 22, 23];
     let owner = Owner::new(Place(Route::FragileLaned, 0), 0).takes(10, &[11, 12]).takes(300, &new);
