@@ -69,6 +69,8 @@ pub enum Request {
     EveryFetch,
     /// All that ask where a log begins or ends.
     EveryOffsetLookup,
+    /// All that ask for the metadata of all topics.
+    EveryListing,
 }
 
 /// Holds requests or their answers up, and all that follows them on their connections.
@@ -330,6 +332,11 @@ impl Trap {
                 Request::EveryCoordinatorLookup => api == FIND_COORDINATOR,
                 Request::EveryFetch => api == FETCH,
                 Request::EveryOffsetLookup => api == LIST_OFFSETS,
+                Request::EveryListing => {
+                    // The client's id and the header's tags come before the topics, which are null.
+                    let id = usize::from(u16::from_be_bytes([request[12], request[13]]));
+                    api == METADATA && request.get(15 + id) == Some(&0)
+                }
                 Request::EveryJoin => matches!(api, JOIN_GROUP | CONSUMER_GROUP_HEARTBEAT),
             };
         state.caught.extend(catches.then(|| sender.clone()));

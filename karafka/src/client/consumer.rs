@@ -8,7 +8,7 @@ use super::code::c_string;
 use super::leave_state::LeaveState;
 use super::list::{List, entries_at};
 use super::native::Native;
-use super::{ClientError, Code, Entry, Queue, ffi, is_classic};
+use super::{ClientError, Code, Entry, Queue, ffi};
 use crate::properties::Properties;
 use crate::sync::lock;
 
@@ -35,7 +35,8 @@ pub(crate) struct ConsumerClient {
     pub(super) events: Queue,
     pub(super) native: Arc<Native>,
     pub(super) leave_state: LeaveState,
-    pub(super) is_classic: bool,
+    /// `None` under `group.protocol=consumer`, where the broker chooses it.
+    pub(super) session_timeout: Option<Duration>,
     /// Held from the taking of an event until a rebalance event is counted.
     polling: Mutex<()>,
 }
@@ -49,8 +50,10 @@ impl ConsumerClient {
     ) -> Result<Self, ClientError> {
         let native = Native::consumer(properties)?;
         let leave_state = LeaveState::new(properties);
-        let (events, is_classic) = (Queue::events(&native).waking(wake), is_classic(properties));
-        let client = Self { events, native, leave_state, is_classic, polling: Mutex::default() };
+        let events = Queue::events(&native).waking(wake);
+        let session_timeout = super::defaults::session_timeout(properties);
+        let client =
+            Self { events, native, leave_state, session_timeout, polling: Mutex::default() };
         client.subscribe(topics).map(|()| client)
     }
 

@@ -10,15 +10,12 @@ use std::time::{Duration, Instant};
 
 use crate::sync::lock;
 
-/// For how long one listing can hold up heartbeats. Any session timeout is far longer.
-const LONGEST_HOLD: Duration = Duration::from_millis(500);
-
 #[derive(Default)]
 pub(super) struct Listings {
     /// Held throughout a listing.
     turn: Mutex<()>,
-    /// When the listing in flight began.
-    began: Mutex<Option<Instant>>,
+    /// Until when the listing in flight may hold responses up.
+    deadline: Mutex<Option<Instant>>,
     ended: Condvar,
 }
 
@@ -30,25 +27,25 @@ pub(super) struct Listing<'a> {
 
 impl Listings {
     /// Waits for any other, since that may itself start a revocation.
-    pub fn begin(&self) -> Listing<'_> {
+    pub fn begin(&self, longest_hold: Duration) -> Listing<'_> {
         let turn = lock(&self.turn);
-        *lock(&self.began) = Some(Instant::now());
+        *lock(&self.deadline) = Some(Instant::now() + longest_hold);
         Listing { all: self, _turn: turn }
     }
 
     /// Blocks while a listing is in flight.
     pub fn wait_for_end(&self) {
-        let began = lock(&self.began);
-        let Some(since) = *began else { return };
-        let left = LONGEST_HOLD.saturating_sub(since.elapsed());
-        let waited = self.ended.wait_timeout_while(began, left, |it| *it == Some(since));
+        let current = lock(&self.deadline);
+        let Some(deadline) = *current else { return };
+        let left = deadline.saturating_duration_since(Instant::now());
+        let waited = self.ended.wait_timeout_while(current, left, |it| *it == Some(deadline));
         drop(waited.unwrap_or_else(PoisonError::into_inner));
     }
 }
 
 impl Drop for Listing<'_> {
     fn drop(&mut self) {
-        *lock(&self.all.began) = None;
+        *lock(&self.all.deadline) = None;
         self.all.ended.notify_all();
     }
 }
@@ -60,10 +57,11 @@ mod tests {
     #[test]
     fn a_listing_that_never_ends_holds_a_response_only_for_a_while() {
         let (listings, before) = (Listings::default(), Instant::now());
-        let _listing = listings.begin();
+        let longest_hold = Duration::from_millis(100);
+        let _listing = listings.begin(longest_hold);
 
         listings.wait_for_end();
 
-        assert!(before.elapsed() >= LONGEST_HOLD);
+        assert!(before.elapsed() >= longest_hold);
     }
 }

@@ -13,9 +13,7 @@ use crate::properties::Properties;
 /// Waits until a broker answers.
 pub(crate) async fn topic_exists(consumer: &Properties, topic: &str) -> Result<bool, ClientError> {
     let checked = Arc::<Notify>::default();
-    let wake = checked.clone();
-    let hooks = Hooks { wake: Box::new(move || wake.notify_one()), report: Box::new(|_, _| ()) };
-    let fetcher = KafkaFetcher::start(consumer, Budget::new(0), hooks)?;
+    let fetcher = KafkaFetcher::start(consumer, Budget::new(0), Hooks::notifying(&checked))?;
     fetcher.shared().watch_topics(vec![topic.into()]);
     let since = Instant::now();
     while !fetcher.shared().poll_topics(since) {

@@ -34,11 +34,8 @@ impl TopicFollower {
     /// Connects as a consumer with these properties would.
     pub fn new(consumer: &Properties, topic: &str) -> Result<Self, ClientError> {
         let (arrived, budget) = (Arc::<Notify>::default(), Budget::new(Self::BUDGET));
-        let wake = arrived.clone();
         // Each failure also comes as an item of its partition.
-        let hooks =
-            Hooks { wake: Box::new(move || wake.notify_one()), report: Box::new(|_, _| ()) };
-        let fetcher = KafkaFetcher::start(consumer, budget.clone(), hooks)?;
+        let fetcher = KafkaFetcher::start(consumer, budget.clone(), Hooks::notifying(&arrived))?;
         let (reservations, readable) = Default::default();
         Ok(Self { topic: topic.into(), fetcher, budget, reservations, readable, arrived })
     }

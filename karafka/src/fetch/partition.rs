@@ -77,6 +77,8 @@ pub(super) struct Partition {
     retry_at: Option<Instant>,
     /// A response with it was too large, which may have been the fault of any of its partitions.
     is_fetched_alone: bool,
+    /// Its route writes in transactions, so a repeat would be a second output.
+    is_transactional: bool,
     /// Nothing is requested from this offset on.
     until: i64,
 }
@@ -97,6 +99,7 @@ impl Partition {
             failure,
             retry_at,
             is_fetched_alone: false,
+            is_transactional: false,
             until: i64::MAX,
         }
     }
@@ -190,6 +193,10 @@ impl Partition {
             self.replicas.require_epoch(leader_epoch);
             (self.validated_in, self.version) = (None, self.version + 1);
         }
+    }
+
+    pub fn set_transactional(&mut self) {
+        self.is_transactional = true;
     }
 
     pub fn set_topic_id(&mut self, id: Option<Uuid>) {
@@ -294,16 +301,19 @@ impl Partition {
         let position = self.buffer.end();
         self.stage = match &self.stage {
             Stage::CutAtOrBelow(lost) => {
+                let margin = if self.is_transactional { 0 } else { UNKNOWN_CUT_MARGIN };
+                let from = (lost.start - margin).max(start).min(lost.start);
                 log_line!(
                     warn,
                     topic = self.id().topic(),
                     partition = self.id().partition(),
+                    cut = lost.start,
                     "the new leader never had the epoch that was last read, so the log may be cut \
-                     below offset {}; up to {UNKNOWN_CUT_MARGIN} messages before it are read again",
+                     below offset {}; {} offsets before it are read again",
                     lost.start,
+                    lost.start - from,
                 );
-                let lowest = (lost.start - UNKNOWN_CUT_MARGIN).max(start);
-                Stage::Truncated(lowest.min(lost.start)..lost.end)
+                Stage::Truncated(from..lost.end)
             }
             _ if start > position => Stage::Removed(position..start),
             // No epoch has told where this log parts from the one that was read.

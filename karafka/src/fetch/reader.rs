@@ -58,12 +58,12 @@ impl PartitionReader {
         partitions: &[i32],
     ) -> Result<Self, ClientError> {
         let (arrived, problem) = <(Arc<Notify>, Arc<Mutex<_>>)>::default();
-        let (wake, report, topic) = (arrived.clone(), problem.clone(), Arc::<str>::from(topic));
+        let (report, topic) = (problem.clone(), Arc::<str>::from(topic));
         // Each gets an equal share, and only one uses its share at a time.
         let budget = Budget::new(BUDGET.saturating_mul(partitions.len()));
         let hooks = Hooks {
-            wake: Box::new(move || wake.notify_one()),
             report: Box::new(move |_, error| *lock(&report) = Some(error.clone())),
+            ..Hooks::notifying(&arrived)
         };
         let mut fetcher = KafkaFetcher::start(consumer, budget.clone(), hooks)?;
         let add = |&number: &i32| {

@@ -24,6 +24,14 @@ pub(crate) struct Hooks {
     pub report: Box<Report>,
 }
 
+impl Hooks {
+    /// For an owner that awaits `woken`, and wants no reports.
+    pub fn notifying(woken: &Arc<Notify>) -> Self {
+        let woken = woken.clone();
+        Self { wake: Box::new(move || woken.notify_one()), report: Box::new(|_, _| ()) }
+    }
+}
+
 type Report = dyn Fn(&str, &ClientError) + Send + Sync;
 
 #[derive(Default)]
@@ -163,6 +171,13 @@ impl Shared {
             Some(_) => state.partitions.schedule(id, self.limits()),
             None => self.ask_for_metadata(state, Refresh::Now),
         }
+    }
+
+    /// Says that a partition's route writes in transactions.
+    pub fn set_transactional(&self, partition: &PartitionId) {
+        let partitions = &mut self.lock().partitions;
+        let id = partitions.id_of(partition);
+        id.and_then(|id| partitions.get_mut(id)).map(Partition::set_transactional);
     }
 
     /// The leader epoch for a commit that has finished offsets up to `end`.

@@ -225,6 +225,9 @@ impl Runner {
             if query.detail.is_new && self.recreated.contains(&stored.topic) {
                 return false;
             }
+            if query.detail.is_transactional {
+                self.fetcher.set_transactional(&query.partition);
+            }
             if let Some(epoch) =
                 stored.leader_epoch.filter(|_| query.detail.is_new && stored.offset >= 0)
             {

@@ -17,8 +17,8 @@ use crate::client::{
 };
 use crate::fetch;
 
-const FIRST_TIMEOUT: Duration = Duration::from_secs(2);
-const LONGEST_TIMEOUT: Duration = Duration::from_secs(32);
+const FIRST_TIMEOUT: Duration = Duration::from_secs(5);
+const LONGEST_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// The thread ends soon after this is dropped.
 pub(super) struct SubscriptionRefresh {
@@ -80,17 +80,27 @@ impl Refresher {
         let usual = 2 * heartbeat_interval(&self.setup.consumer);
         let is_joining = client.last_heartbeat().is_none_or(|at| at.elapsed() > usual);
         if has_pattern || is_joining || self.listed.as_ref() != Some(&seen) {
-            self.timeout = match self.list(&client) {
-                Ok(()) => FIRST_TIMEOUT,
-                Err(_) => (2 * self.timeout).min(LONGEST_TIMEOUT),
+            let began = Instant::now();
+            // librdkafka acts on a late answer too, which nothing then keeps from a revocation.
+            let needed = match self.list(&client) {
+                Err(error) if error.code == Code::REBALANCE_IN_PROGRESS => return,
+                Ok(()) | Err(_) => 2 * began.elapsed(),
             };
+            self.timeout = needed.clamp(FIRST_TIMEOUT, LONGEST_TIMEOUT);
         }
     }
 
     fn list(&mut self, client: &ConsumerClient) -> Result<(), ClientError> {
         // A listing leaves out what is deleted or denied, and librdkafka then keeps what it knew.
-        for topic in self.fetcher.unavailable_topics() {
+        let is_named = |topic: &Arc<str>| self.setup.named_topics().any(|it| it == topic);
+        let (named, matched): (Vec<_>, Vec<_>) =
+            self.fetcher.unavailable_topics().into_iter().partition(is_named);
+        for topic in named {
             client.topic_status(&topic, self.timeout)?;
+        }
+        // This request never creates a topic. If it fails, the next listing has it again.
+        if !matched.is_empty() {
+            let _ = client.topic_errors(matched.iter().map(|it| &**it), self.timeout, || true);
         }
         let all = client.topic_sizes(self.timeout)?;
         self.listed = Some(self.sizes(|topic| all.get(topic).copied()));

@@ -153,12 +153,13 @@ impl Watcher {
             true => Ok(Vec::new()),
             false => client.topic_errors(asked, TIMEOUT, || self.is_wanted()),
         };
+        let is_answered = answer.is_ok() || self.reaches_any_broker(client);
         let Some(last_error) = self.error.upgrade() else {
             return false;
         };
         // A broker's restart can lose one request, so it takes two in a row to be an outage.
-        let had_missed = std::mem::replace(&mut self.has_missed, answer.is_err());
-        let Ok(errors) = answer else {
+        let had_missed = std::mem::replace(&mut self.has_missed, !is_answered);
+        if !is_answered {
             let outage = self.outage(lock(&last_error).as_ref().map(|(error, _)| error));
             self.setup.change_health(|health| {
                 if had_missed || health.outage.is_some() {
@@ -168,10 +169,14 @@ impl Watcher {
             drop(last_error);
             self.seek_second_opinion(client);
             return false;
-        };
+        }
         self.doubted_since = Instant::now();
         *lock(&last_error) = None;
         drop(last_error);
+        let Ok(errors) = answer else {
+            self.setup.change_health(|health| health.outage = None);
+            return false;
+        };
         let faults: BTreeMap<_, _> =
             errors.into_iter().filter(|_| !topics.is_empty()).filter_map(fault).collect();
         let is_missing = |topic: &&String| faults.get(*topic) == Some(&TopicFault::Missing);
@@ -222,7 +227,7 @@ impl Watcher {
         // If the brokers have only just come back, the old client needs time for its backoff.
         if new_one_works
             && client.topic_errors([ANY_TOPIC].into_iter(), LAST_CHANCE, is_wanted).is_err()
-            && !self.reaches_any_broker(client)
+            && !(0..TRIES_AT_ANY_BROKER).any(|_| self.reaches_any_broker(client))
         {
             let cause = "the client reaches no broker, although a new one does";
             self.responder.send(GroupResponse::Broken(ConnectionError::other(cause)));
@@ -234,8 +239,7 @@ impl Watcher {
     /// This Metadata request goes to any connected broker, and also refreshes the controller.
     fn reaches_any_broker(&self, client: &ConsumerClient) -> bool {
         let topic = self.setup.named_topics().next().map_or(ANY_TOPIC, |it| &**it);
-        (0..TRIES_AT_ANY_BROKER)
-            .any(|_| self.is_wanted() && client.topic_status(topic, TIMEOUT).is_ok())
+        self.is_wanted() && client.topic_status(topic, TIMEOUT).is_ok()
     }
 
     fn outage(&self, error: Option<&ClientError>) -> String {

@@ -63,8 +63,8 @@ pub enum Note {
     Scaled,
     /// The runtime reported that a log of this route was cut or created anew.
     Rewound(Route),
-    /// It warned that it cannot tell exactly where this log was cut.
-    UnknownCut(Place),
+    /// It warned that this log was cut at this offset or somewhere below.
+    UnknownCut(Place, usize),
     /// Something that no fault of the run can explain, such as a panic in the runtime.
     Alarm(String),
 }

@@ -53,7 +53,7 @@ impl Report {
             Note::Overdue { .. } => Some("drains overdue"),
             Note::Scaled => Some("connections scaled"),
             Note::Rewound(_) => Some("rewrites reported"),
-            Note::UnknownCut(_) => Some("cuts not known exactly"),
+            Note::UnknownCut(..) => Some("cuts not known exactly"),
             Note::Dropped { .. } => Some("handlers failed"),
             _ => None,
         });

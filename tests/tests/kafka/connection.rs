@@ -46,21 +46,19 @@ fn a_client_that_stays_without_a_broker_is_replaced_once_a_new_one_finds_it() {
 }
 
 #[test]
-fn a_client_that_misses_only_the_controller_keeps_its_partitions() {
+fn a_client_that_misses_only_the_controller_is_healthy_and_keeps_its_partitions() {
     let mut scene = Scene::new(1);
     let proxy = scene.start_proxy();
     proxy.hide_controller(true);
     scene.topic.produce(0, 3);
-    let member = scene.app().start();
+    let member = scene.app().kafka("session.timeout.ms", 240_000).start();
     scene.group.wait_for_no_lag(&scene.topic);
+    proxy.stall(true);
     member.wait_for_ill_health(HealthProblemKind::ConnectionDown, "");
 
-    proxy.hide_controller(false);
+    proxy.stall(false);
 
-    eventually_within(2 * DEADLINE, "good health", || {
-        let health = member.handle().health();
-        if health.is_healthy() { Ok(()) } else { Err(health) }
-    });
+    member.wait_for_good_health();
     assert_eq!(member.revocations(), []);
 }
 

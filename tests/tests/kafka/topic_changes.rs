@@ -6,7 +6,9 @@ use karafka::HealthProblemKind::{ConnectionDown, Stalled, TopicDenied, TopicMiss
 use karafka::prelude::*;
 use karafka::routing::{ConsumerGroup, InitialOffset, Route};
 use karafka::{Config, Event, Routes};
-use karafka_tests::{Broker, RawRecord, Right, SecuredBroker, Topic, fresh_name, throughout};
+use karafka_tests::{
+    Broker, RawRecord, Request, Right, SecuredBroker, Topic, fresh_name, throughout,
+};
 
 use crate::support::{
     A_WHILE, Access, Gate, Member, Scene, Setup, TestApp, millis, quick_config, under_each_setup,
@@ -55,38 +57,77 @@ fn the_members_of_a_new_group_all_skip_the_backlog(setup: Setup) {
     (0..6).for_each(|partition| scene.journal.wait_for_handled(partition, [3]));
 }
 
+/// A member with a call on each of four partitions, which go on after the stop signal until `gate`
+/// opens.
+struct SlowOwner {
+    app: TestApp,
+    member: Member,
+    gate: Gate,
+}
+
+impl SlowOwner {
+    fn start(scene: &Scene, setup: Setup) -> Self {
+        let (revoking, gate, long) = (Gate::new(), Gate::new(), millis(120_000));
+        scene.topic.produce_to_each(1);
+        let app = scene.app().setup(setup).kafka("topic.metadata.refresh.interval.ms", 100);
+        let app = app.config(|config| config.drain_timeout(long).shutdown_timeout(long));
+        let slow = app.clone().consume(move |call, batch| {
+            Box::pin(async move {
+                tokio::select! {
+                    () = call.ctx.stopping() => revoking.open(),
+                    () = revoking.pass() => {}
+                }
+                gate.pass().await;
+                batch.iter().try_for_each(|message| call.finish(message))
+            })
+        });
+        let member = slow.start();
+        revoking.wait_for_arrivals(4);
+        Self { app, member, gate }
+    }
+
+    fn hands_over_only_after_its_calls(self, scene: &Scene, next: &Member) {
+        throughout(6 * A_WHILE, || {
+            let taken = next.partitions();
+            assert!(taken.iter().all(|&it| it == 4), "{taken:?} moved before their calls ended");
+        });
+        self.gate.open();
+        scene.topic.produce_to_each(1);
+        scene.settle(&[&self.member, next]);
+        scene.group.wait_for_no_lag(&scene.topic);
+        scene.journal.assert_handled_once_in_order(&scene.topic);
+    }
+}
+
 fn a_partition_that_is_added_during_a_revocation_does_not_cut_it_short(setup: Setup) {
-    let (mut scene, revoking, gate) = (Scene::new(4), Gate::new(), Gate::new());
-    scene.topic.produce_to_each(1);
-    let app = scene.app().setup(setup).kafka("topic.metadata.refresh.interval.ms", 100);
-    let long = millis(120_000);
-    let app = app.config(|config| config.drain_timeout(long).shutdown_timeout(long));
-    let slow = app.clone().consume(move |call, batch| {
-        Box::pin(async move {
-            tokio::select! {
-                () = call.ctx.stopping() => revoking.open(),
-                () = revoking.pass() => {}
-            }
-            gate.pass().await;
-            batch.iter().try_for_each(|message| call.finish(message))
-        })
-    });
-    let first = slow.start();
-    revoking.wait_for_arrivals(4);
-    let second = app.start();
-    gate.wait_for_arrivals(4);
+    let mut scene = Scene::new(4);
+    let owner = SlowOwner::start(&scene, setup);
+    let next = owner.app.start();
+    owner.gate.wait_for_arrivals(4);
 
     scene.topic.grow_to(5);
 
-    throughout(6 * A_WHILE, || {
-        let taken = second.partitions();
-        assert!(taken.iter().all(|&it| it == 4), "{taken:?} moved before their calls ended");
-    });
-    gate.open();
-    scene.topic.produce_to_each(1);
-    scene.settle(&[&first, &second]);
-    scene.group.wait_for_no_lag(&scene.topic);
-    scene.journal.assert_handled_once_in_order(&scene.topic);
+    owner.hands_over_only_after_its_calls(&scene, &next);
+}
+
+#[test]
+fn nor_does_a_slow_answer_that_tells_of_one() {
+    let mut scene = Scene::new(4);
+    let (direct, owners_link) = (scene.address.clone(), scene.start_proxy());
+    let owner = SlowOwner::start(&scene, Setup::COOPERATIVE);
+    scene.address = direct;
+    let join = scene.start_proxy().hold(Request::EveryJoin);
+    let next = scene.app().setup(Setup::COOPERATIVE).start();
+    join.wait_for_catch();
+    let listing = owners_link.hold_answer(Request::EveryListing);
+    scene.topic.grow_to(5);
+    listing.wait_for_catch();
+
+    join.release();
+    throughout(2 * A_WHILE, || assert_eq!(next.partitions(), [0; 0]));
+    listing.release();
+
+    owner.hands_over_only_after_its_calls(&scene, &next);
 }
 
 #[test]

@@ -44,14 +44,16 @@ enum Doing {
     /// Down, after all lanes but one have finished. That one's offset is below the cut.
     DownWithRanges,
     DownTransactional,
-    /// For these two the heir led first, and so has never had the epoch of the lost records.
+    /// For these the heir led first, and so has never had the epoch of the lost records.
     DownAfterFailover,
     CaughtUpAfterFailover,
+    DownTransactionalAfterFailover,
 }
 
 impl Doing {
     fn has_failover(self) -> bool {
-        matches!(self, Self::DownAfterFailover | Self::CaughtUpAfterFailover)
+        use Doing::*;
+        matches!(self, DownAfterFailover | CaughtUpAfterFailover | DownTransactionalAfterFailover)
     }
 }
 
@@ -66,6 +68,7 @@ fn an_unclean_election_skips_nothing_and_is_reported(cluster: &Mutex<Cluster>) {
         DownTransactional,
         DownAfterFailover,
         CaughtUpAfterFailover,
+        DownTransactionalAfterFailover,
     ];
     let addresses = cluster.lock().unwrap().addresses();
     let witness = addresses[Election::WITNESS].to_string();
@@ -80,8 +83,8 @@ fn an_unclean_election_skips_nothing_and_is_reported(cluster: &Mutex<Cluster>) {
     }
 
     // A frozen controller would hold up the creation of this topic, and of that for transactions.
-    let copies = Topic::create(&witness, &fresh_name(), 1);
-    copies.produce_aborted(0, 1);
+    let copies = [(); 2].map(|()| Topic::create(&witness, &fresh_name(), 1));
+    copies[0].produce_aborted(0, 1);
 
     let decoy = Election::topic(&witness, &fresh_name(), 1);
     let topics = Vec::from_iter(names.iter().map(String::as_str).chain([decoy.name()]));
@@ -94,7 +97,7 @@ fn an_unclean_election_skips_nothing_and_is_reported(cluster: &Mutex<Cluster>) {
     let cases = each(all.iter().zip(&names), |(&doing, name)| {
         let scene = scene(Topic::existing(&witness, name, 1), &witness, &links[Election::WITNESS]);
         scene.topic.write(records("lost", CUT..OLD_END));
-        Case::reach(doing, scene, &copies)
+        Case::reach(doing, scene, &copies[usize::from(doing.has_failover())])
     });
 
     election.depose();
@@ -177,7 +180,9 @@ impl<'a> Case<'a> {
                 (app.batches_of(10).holding(gate, is_held), at)
             }
             Doing::DownWithRanges => (app.lanes(4).holding(gate, |it| it == 50), 50),
-            Doing::DownTransactional => (copying(app, copies.name().to_owned()), OLD_END),
+            Doing::DownTransactional | Doing::DownTransactionalAfterFailover => {
+                (copying(app, copies.name().to_owned()), OLD_END)
+            }
         };
         let member = app.start();
         scene.group.wait_for_offsets(&scene.topic, &[committed]);
@@ -189,7 +194,9 @@ impl<'a> Case<'a> {
         if !stays {
             member.stop();
         }
-        let copies = (doing == Doing::DownTransactional).then_some(copies);
+        let copies =
+            matches!(doing, Doing::DownTransactional | Doing::DownTransactionalAfterFailover)
+                .then_some(copies);
         Self { doing, scene, app, running: stays.then_some(member), gate, copies }
     }
 

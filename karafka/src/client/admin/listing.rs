@@ -19,8 +19,10 @@ impl ConsumerClient {
     /// As [`AdminClient::topic_sizes`], and a classic member rejoins its group if its topics have
     /// changed. That is why it fails during a rebalance: see `listing_guard.rs`.
     pub fn topic_sizes(&self, timeout: Duration) -> Result<HashMap<String, i32>, ClientError> {
-        let _listing = self.native.interceptor.listings.begin();
-        if self.is_classic && !self.is_between_rebalances(Instant::now() + timeout) {
+        let Some(session) = self.session_timeout else { return topic_sizes(&self.native, timeout) };
+        // A heartbeat that is held for longer could cost the member its partitions.
+        let _listing = self.native.interceptor.listings.begin(session / 3);
+        if !self.is_between_rebalances(Instant::now() + timeout) {
             return Err(Code::REBALANCE_IN_PROGRESS.into());
         }
         topic_sizes(&self.native, timeout)

@@ -84,7 +84,9 @@ impl Fields {
                 Note::Overdue { group: group.to_owned() }
             }
             _ if has_any(&REWOUND) => Note::Rewound(Route::of(self.0.get("topic")?)?),
-            _ if message.contains(UNKNOWN_CUT) => Note::UnknownCut(self.place()?),
+            _ if message.contains(UNKNOWN_CUT) => {
+                Note::UnknownCut(self.place()?, self.0.get("cut")?.parse().ok()?)
+            }
             _ if message.contains(ALARM) => Note::Alarm(message.clone()),
             _ => return None,
         })

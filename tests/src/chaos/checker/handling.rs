@@ -11,6 +11,8 @@ use crate::chaos::workload::{Place, Route};
 
 /// Several of the app's rounds of commits.
 const TIME_TO_REPAIR: Time = 3_000;
+/// As `docs/runtime.md` has it.
+const UNKNOWN_CUT_MARGIN: usize = 1000;
 
 /// All that is known of one partition. The lists go by offset.
 pub(super) struct History<'a> {
@@ -126,18 +128,31 @@ impl History<'_> {
         })
     }
 
-    /// Whether the runtime has warned, after an unclean election and since the message was last
-    /// finished, that it goes back further than the cut.
+    /// Whether the runtime has gone back below a cut to this message, which has not been finished and
+    /// committed again since.
     fn lay_below_unknown_cut(&self, start: Start) -> bool {
-        let finishes = self.finishes[start.offset].iter().filter(|it| it.0 < start.at);
-        let since = finishes.map(|it| it.0).max().unwrap_or(0)..=start.at;
-        let elections = self.strikes.iter().filter(|it| it.fault == Fault::UncleanElection);
-        let is_warning = |&(at, ref note): &(Time, Note)| {
-            matches!(note, Note::UnknownCut(place) if *place == self.place)
-                && since.contains(&at)
-                && elections.clone().any(|it| it.began <= at)
-        };
-        self.tenures.iter().any(|tenure| tenure.life.lines.iter().any(is_warning))
+        let mut lines = self.tenures.iter().flat_map(|tenure| &tenure.life.lines);
+        lines.any(|&(warned, ref note)| {
+            let Note::UnknownCut(place, cut) = *note else { return false };
+            let again = self.finishes[start.offset].iter().map(|it| it.0);
+            let again = again.filter(|&at| warned <= at).min().unwrap_or(Time::MAX);
+            let mut since = self.commits.iter().filter(|it| again <= it.at && it.at < start.at);
+            place == self.place
+                && warned <= start.at
+                && (cut.saturating_sub(UNKNOWN_CUT_MARGIN)..cut).contains(&start.offset)
+                && self.follows_election(warned)
+                && !since.any(|it| commits::covers(it, start.offset))
+        })
+    }
+
+    /// Whether an election has cut this log, and no owner had gone on from there by `at`.
+    fn follows_election(&self, at: Time) -> bool {
+        let mut elections = self.strikes.iter().filter(|it| it.fault == Fault::UncleanElection);
+        self.place.0.is_fragile()
+            && elections.any(|election| {
+                let settled = election.healed + Strike::GRACE..at;
+                election.began <= at && !self.commits.iter().any(|it| settled.contains(&it.at))
+            })
     }
 
     /// The runtime's word for a loss or an overdue drain counts only near a fault.

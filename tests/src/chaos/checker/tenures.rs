@@ -143,7 +143,7 @@ impl<'a> Reader<'a> {
                 self.release(at, place, connection, is_lost)
             }
             Note::Stopping => self.is_stopping = true,
-            Note::Up | Note::Scaled | Note::Rewound(_) | Note::UnknownCut(_) | Note::Alarm(_) => {}
+            Note::Up | Note::Scaled | Note::Rewound(_) | Note::UnknownCut(..) | Note::Alarm(_) => {}
         }
     }
 

@@ -433,14 +433,21 @@ fn a_rewrite_excuses_no_repeat_of_what_was_committed_before_it_or_finished_long_
 }
 
 #[test]
-fn a_warning_of_an_unknown_cut_excuses_one_repeat_below_the_cut() {
-    let run = |warned, place, again: &[u64]| {
-        let owner = Owner::new(FRAGILE, 0).takes(10, &[10, 11, 12]);
-        let owner = owner.notes(warned, Note::UnknownCut(place)).takes(300, &CUT).takes(350, again);
-        rewritten(&CUT, vec![owner], &[(20, 3, ""), (400, 4, "")])
+fn an_unknown_cut_excuses_repeats_just_below_it_until_they_are_committed() {
+    let run = |warned: Time, note, again: &[u64]| {
+        let owner = Owner::new(FRAGILE, 0).takes(10, &[10, 11, 12]).takes(300, &CUT[1..]);
+        let owner = owner.notes(warned, note).takes(warned + 100, &[10]).takes(warned + 300, again);
+        let mut commits = [(20, 3, ""), (warned + 200, 4, ""), (30_000, 4, "")];
+        commits.sort();
+        rewritten(&CUT, vec![owner], &commits)
     };
-    assert_finds(&run(250, FRAGILE, &[]), &[]);
-    for unexcused in [run(250, FRAGILE, &[10]), run(50, FRAGILE, &[]), run(250, PLAIN, &[])] {
+    assert_finds(&run(310, Note::UnknownCut(FRAGILE, 1), &[]), &[]);
+    for unexcused in [
+        run(310, Note::UnknownCut(FRAGILE, 1), &[10]),
+        run(310, Note::UnknownCut(FRAGILE, 1001), &[]),
+        run(310, Note::UnknownCut(PLAIN, 1), &[]),
+        run(40_000, Note::UnknownCut(FRAGILE, 1), &[]),
+    ] {
         assert_finds(&unexcused, &[Breach::RepeatWithoutFault]);
     }
 }
