@@ -81,7 +81,8 @@ impl Refresher {
         let is_joining = client.last_heartbeat().is_none_or(|at| at.elapsed() > usual);
         if has_pattern || is_joining || self.listed.as_ref() != Some(&seen) {
             let began = Instant::now();
-            // librdkafka acts on a late answer too, which nothing then keeps from a revocation.
+            // The timeout follows the broker's pace, since librdkafka also acts on an answer that
+            // comes too late, when a revocation may have begun.
             let needed = match self.list(&client) {
                 Err(error) if error.code == Code::REBALANCE_IN_PROGRESS => return,
                 Ok(()) | Err(_) => 2 * began.elapsed(),
@@ -92,15 +93,8 @@ impl Refresher {
 
     fn list(&mut self, client: &ConsumerClient) -> Result<(), ClientError> {
         // A listing leaves out what is deleted or denied, and librdkafka then keeps what it knew.
-        let is_named = |topic: &Arc<str>| self.setup.named_topics().any(|it| it == topic);
-        let (named, matched): (Vec<_>, Vec<_>) =
-            self.fetcher.unavailable_topics().into_iter().partition(is_named);
-        for topic in named {
+        for topic in self.fetcher.unavailable_topics() {
             client.topic_status(&topic, self.timeout)?;
-        }
-        // This request never creates a topic. If it fails, the next listing has it again.
-        if !matched.is_empty() {
-            let _ = client.topic_errors(matched.iter().map(|it| &**it), self.timeout, || true);
         }
         let all = client.topic_sizes(self.timeout)?;
         self.listed = Some(self.sizes(|topic| all.get(topic).copied()));

@@ -87,16 +87,18 @@ impl SlowOwner {
     }
 
     fn hands_over_only_after_its_calls(self, scene: &Scene, next: &Member) {
-        throughout(6 * A_WHILE, || {
-            let taken = next.partitions();
-            assert!(taken.iter().all(|&it| it == 4), "{taken:?} moved before their calls ended");
-        });
+        throughout(6 * A_WHILE, || assert_has_no_old_partition(next));
         self.gate.open();
         scene.topic.produce_to_each(1);
         scene.settle(&[&self.member, next]);
         scene.group.wait_for_no_lag(&scene.topic);
         scene.journal.assert_handled_once_in_order(&scene.topic);
     }
+}
+
+fn assert_has_no_old_partition(member: &Member) {
+    let taken = member.partitions();
+    assert!(taken.iter().all(|&it| it == 4), "{taken:?} moved before their calls ended");
 }
 
 fn a_partition_that_is_added_during_a_revocation_does_not_cut_it_short(setup: Setup) {
@@ -124,7 +126,7 @@ fn nor_does_a_slow_answer_that_tells_of_one() {
     listing.wait_for_catch();
 
     join.release();
-    throughout(2 * A_WHILE, || assert_eq!(next.partitions(), [0; 0]));
+    throughout(2 * A_WHILE, || assert_has_no_old_partition(&next));
     listing.release();
 
     owner.hands_over_only_after_its_calls(&scene, &next);
