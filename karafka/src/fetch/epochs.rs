@@ -36,14 +36,16 @@ impl LeaderEpochs {
     /// The log reaches `end` under the leader of `leader_epoch`. `epochs` are those of the batches
     /// just read, each with its first offset.
     pub fn advance(&mut self, epochs: &[(Option<i32>, i64)], end: i64, leader_epoch: Option<i32>) {
-        for (epoch, offset) in epochs.iter().filter_map(|&(epoch, at)| Some((epoch?, at))) {
+        // No checksum covers a batch's epoch. One above the leader's can only be damage.
+        let sound = |epoch: Option<i32>| epoch.filter(|&it| it <= leader_epoch.unwrap_or(it));
+        for (epoch, offset) in epochs.iter().filter_map(|&(epoch, at)| Some((sound(epoch)?, at))) {
             self.starts.entry(epoch).and_modify(|it| *it = offset.min(*it)).or_insert(offset);
         }
         while self.starts.len() > MOST_EPOCHS {
             self.starts.pop_first();
         }
         // A batch's epoch is better than the leader's, which may end without any batch of its own.
-        let of_batch = epochs.last().and_then(|(epoch, _)| *epoch);
+        let of_batch = epochs.last().and_then(|(epoch, _)| sound(*epoch));
         if end > self.end || self.last.is_none() || end == self.end && of_batch.is_some() {
             (self.end, self.last) = (end, of_batch.or(leader_epoch));
         }
@@ -113,6 +115,13 @@ mod tests {
         epochs.resume(500, 2);
         epochs.advance(&[(Some(4), 500)], 600, Some(4));
         assert_eq!([1, 2, 3].map(|it| epochs.reaches_back_to(it)), [false, true, true]);
+    }
+
+    #[test]
+    fn a_damaged_epoch_makes_no_cut() {
+        let mut epochs = LeaderEpochs::default();
+        epochs.advance(&[(Some(5), 0), (Some(0x4000_0005), 100), (Some(5), 110)], 200, Some(5));
+        assert_eq!((epochs.lost(5, 200), epochs.before(150)), (None, Some(5)));
     }
 
     #[test]

@@ -189,7 +189,7 @@ impl MetadataTask {
         asked: &BTreeSet<Arc<str>>,
         state: &mut State,
     ) {
-        let mut leaders = HashMap::new();
+        let (mut leaders, mut in_sync) = (HashMap::new(), HashMap::new());
         state.topics.errors.clear();
         state.topics.sizes.clear();
         for topic in &response.topics {
@@ -208,6 +208,7 @@ impl MetadataTask {
             }
             for partition in &topic.partitions {
                 let epoch = if version >= RELIABLE_EPOCHS { partition.leader_epoch } else { -1 };
+                in_sync.insert((name, partition.partition_index), &partition.isr_nodes);
                 leaders.insert(
                     (name, partition.partition_index),
                     Leader::new(partition.leader_id.0, epoch),
@@ -235,7 +236,13 @@ impl MetadataTask {
                 state.refresh = state.refresh.max(Refresh::AfterBackoff);
             }
             let is_known = |node| self.brokers.contains_key(&node);
-            if !partition.replicas().to_fetch_from().is_some_and(is_known) {
+            // A follower that has stopped replicating goes on answering, as if the log had ended.
+            let lags = |node| {
+                in_sync.get(&(&topic, number)).is_some_and(|all| all.iter().all(|it| it.0 != node))
+            };
+            if !partition.replicas().to_fetch_from().is_some_and(is_known)
+                || partition.replicas().follower().is_some_and(lags)
+            {
                 partition.return_to_leader();
             }
             if partition.topic_id().is_some()

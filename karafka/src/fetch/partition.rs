@@ -204,7 +204,8 @@ impl Partition {
     }
 
     pub fn set_leader(&mut self, leader: Leader, now: Instant) -> Update {
-        let update = self.replicas.update(leader, now);
+        let has_topic_id = self.topic_id.is_some_and(|id| !id.is_nil());
+        let update = self.replicas.update(leader, has_topic_id, now);
         if update == Update::Changed {
             (self.retry_at, self.version) = (None, self.version + 1);
             if matches!(self.stage, Stage::OutOfRange | Stage::CutAtOrBelow(_)) {

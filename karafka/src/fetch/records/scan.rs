@@ -47,6 +47,8 @@ impl Scan {
         let mut scanned = Scanned { end: self.offset, ..Scanned::default() };
         let (mut kept, mut aborting) = (Vec::new(), HashSet::new());
         self.aborted.sort_unstable_by_key(|&transaction| Reverse(transaction));
+        // How far the scan had come before the last batch, if that followed a gap.
+        let mut before_gap = None;
         loop {
             let batch = match self.next_batch(&mut bytes, scanned.end) {
                 Ok(Some(batch)) => batch,
@@ -55,6 +57,18 @@ impl Scan {
                     break;
                 }
             };
+            // No checksum covers the offsets, so either this batch or the last one has wrong ones.
+            if batch.format() == 2 && self.offset < scanned.end && batch.offset() < scanned.end {
+                if let Some((end, batches, epochs)) = before_gap {
+                    scanned.end = end;
+                    kept.truncate(batches);
+                    scanned.epochs.truncate(epochs);
+                }
+                scanned.fault = Some(Damaged("its offsets overlap those of another batch"));
+                break;
+            }
+            let so_far = (scanned.end, kept.len(), scanned.epochs.len());
+            before_gap = (batch.offset() > scanned.end).then_some(so_far);
             while let Some((_, producer)) = self.aborted.pop_if(|(first, _)| *first < batch.end()) {
                 aborting.insert(producer);
             }

@@ -236,6 +236,18 @@ fn a_damaged_base_offset_skips_nothing() {
     assert_eq!((end, fault.is_some()), (0, true));
 }
 
+#[test]
+fn a_base_offset_that_the_next_batch_contradicts_skips_nothing() {
+    for damaged in [40, 1] {
+        let mut log =
+            [0..3, 3..6, 6..9].map(|it| batch(it.clone(), &plain(it), Codec::None, 0, -1));
+        log[1][7] = damaged;
+        let scan = Scan { high_watermark: 1000, ..scan_from(0) };
+        let (records, end, fault) = read_all(scan, &log.concat(), 1 << 20);
+        assert_eq!((records, end, fault.is_some()), (plain(0..3), 3, true));
+    }
+}
+
 /// A broker reads the watermark first, and the log a moment later.
 #[test]
 fn a_batch_that_is_newer_than_the_high_watermark_is_not_damaged() {
