@@ -79,5 +79,12 @@ pub(crate) fn signal_if_running(child: &mut Child, signal: i32) -> Option<ExitSt
         let result = unsafe { libc::kill(child.id() as i32, signal) };
         assert_eq!(result, 0, "signal {signal}: {}", io::Error::last_os_error());
     }
+    // On a busy machine, a process's other threads run on until one of them has taken the signal.
+    if ended.is_none() && signal == libc::SIGSTOP {
+        let events = libc::WSTOPPED | libc::WEXITED | libc::WNOWAIT;
+        // SAFETY: zeros are a valid `siginfo_t`, which lives through the call. `WNOWAIT` leaves the
+        // child unreaped.
+        unsafe { libc::waitid(libc::P_PID, child.id(), &mut std::mem::zeroed(), events) };
+    }
     ended
 }
