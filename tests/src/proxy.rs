@@ -69,8 +69,12 @@ pub enum Request {
     EveryFetch,
     /// All that ask where a log begins or ends.
     EveryOffsetLookup,
+    /// All that ask for metadata.
+    EveryMetadata,
     /// All that ask for the metadata of all topics.
     EveryListing,
+    /// All by which karafka's fetcher asks for metadata, on Kafka 4.
+    EveryTopicCheck,
 }
 
 /// Holds requests or their answers up, and all that follows them on their connections.
@@ -332,11 +336,14 @@ impl Trap {
                 Request::EveryCoordinatorLookup => api == FIND_COORDINATOR,
                 Request::EveryFetch => api == FETCH,
                 Request::EveryOffsetLookup => api == LIST_OFFSETS,
+                Request::EveryMetadata => api == METADATA,
                 Request::EveryListing => {
                     // The client's id and the header's tags come before the topics, which are null.
                     let id = usize::from(u16::from_be_bytes([request[12], request[13]]));
                     api == METADATA && request.get(15 + id) == Some(&0)
                 }
+                // librdkafka speaks a later version.
+                Request::EveryTopicCheck => api == METADATA && request[6..8] == [0, 12],
                 Request::EveryJoin => matches!(api, JOIN_GROUP | CONSUMER_GROUP_HEARTBEAT),
             };
         state.caught.extend(catches.then(|| sender.clone()));

@@ -1,7 +1,7 @@
 //! A group member's calls that never wait for a broker.
 
 use std::ptr;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::code::c_string;
@@ -35,10 +35,6 @@ pub(crate) struct ConsumerClient {
     pub(super) events: Queue,
     pub(super) native: Arc<Native>,
     pub(super) leave_state: LeaveState,
-    /// `None` under `group.protocol=consumer`, where the broker chooses it.
-    pub(super) session_timeout: Option<Duration>,
-    /// Held from the taking of an event until a rebalance event is counted.
-    polling: Mutex<()>,
 }
 
 impl ConsumerClient {
@@ -50,10 +46,15 @@ impl ConsumerClient {
     ) -> Result<Self, ClientError> {
         let native = Native::consumer(properties)?;
         let leave_state = LeaveState::new(properties);
-        let events = Queue::events(&native).waking(wake);
-        let session_timeout = super::defaults::session_timeout(properties);
-        let client =
-            Self { events, native, leave_state, session_timeout, polling: Mutex::default() };
+        let wake = Arc::new(wake);
+        if super::is_classic(properties) {
+            native
+                .interceptor
+                .listings
+                .start(properties.text("client.id", "rdkafka"), wake.clone());
+        }
+        let events = Queue::events(&native).waking(move || wake());
+        let client = Self { events, native, leave_state };
         client.subscribe(topics).map(|()| client)
     }
 
@@ -73,9 +74,11 @@ impl ConsumerClient {
 
     /// The next notice, without waiting. Calling it also keeps the client in its group.
     pub fn poll(&self) -> Option<Notice> {
-        let _polling = lock(&self.polling);
         loop {
-            let event = self.events.poll(Duration::ZERO)?;
+            let Some(event) = self.events.poll(Duration::ZERO) else {
+                self.release_listings();
+                return None;
+            };
             let error = event.error();
             if event.kind() == ffi::RD_KAFKA_EVENT_REBALANCE {
                 self.leave_state.note_request();
@@ -105,22 +108,19 @@ impl ConsumerClient {
         }
     }
 
-    /// Whether the responses so far have left no rebalance event unanswered. Another thread must
-    /// poll meanwhile, and it is false if that does not catch up by the deadline.
-    pub(super) fn is_between_rebalances(&self, deadline: Instant) -> bool {
-        // This call returns only after librdkafka has handled the responses that came before it.
-        if self.leave_state.unless_begun(|| self.is_cooperative()).is_none() {
-            return false;
-        }
-        while Instant::now() < deadline {
-            let polling = lock(&self.polling);
-            if self.events.is_empty() {
-                return !self.leave_state.owes_answer();
-            }
-            drop(polling);
-            std::thread::sleep(Duration::from_millis(1));
-        }
-        false
+    /// Lets librdkafka have a listing that waits, unless a rebalance event is unanswered.
+    fn release_listings(&self) {
+        self.native.interceptor.listings.release_if(|| {
+            !self.leave_state.owes_answer()
+                // This call returns only after librdkafka has handled the responses before it.
+                && self.leave_state.unless_begun(|| self.is_cooperative()).is_some()
+                && self.events.is_empty()
+        });
+    }
+
+    fn note_answer(&self) {
+        self.leave_state.note_answer();
+        self.release_listings();
     }
 
     /// When the coordinator last answered a classic member that had joined.
@@ -168,7 +168,7 @@ impl ConsumerClient {
                 false => ffi::rd_kafka_assign(client, list.ptr()).result(),
             }
         };
-        answered.inspect(|()| self.leave_state.note_answer())
+        answered.inspect(|()| self.note_answer())
     }
 
     /// Answers [`Notice::Revoke`].
@@ -181,7 +181,7 @@ impl ConsumerClient {
                 false => ffi::rd_kafka_assign(client, ptr::null_mut()).result(),
             }
         };
-        answered.inspect(|()| self.leave_state.note_answer())
+        answered.inspect(|()| self.note_answer())
     }
 
     /// True under `cooperative-sticky` and under `group.protocol=consumer`.

@@ -162,11 +162,6 @@ pub(crate) fn longest_heartbeat_backoff(consumer: &Properties) -> Duration {
     Duration::from_millis(millis(consumer, "retry.backoff.max.ms").unwrap_or(1000))
 }
 
-pub(super) fn session_timeout(consumer: &Properties) -> Option<Duration> {
-    let timeout = millis(consumer, "session.timeout.ms").unwrap_or(45_000);
-    is_classic(consumer).then(|| Duration::from_millis(timeout))
-}
-
 /// How often a classic member sends a heartbeat.
 pub(crate) fn heartbeat_interval(consumer: &Properties) -> Duration {
     Duration::from_millis(millis(consumer, "heartbeat.interval.ms").unwrap_or(3000))

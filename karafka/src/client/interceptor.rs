@@ -8,13 +8,15 @@ use std::time::Instant;
 use super::auth::AuthState;
 use super::ffi::{self, rd_kafka_resp_err_t as Known};
 use super::heartbeat::Heartbeats;
-use super::listing_guard::Listings;
+use super::listing_guard::ListingGuard;
 use super::login::Login;
 use crate::sync::lock;
 
 const NAME: &CStr = c"karafka";
 /// SaslHandshake, ApiVersions and SaslAuthenticate, which a broker answers for anyone.
 const GREETINGS: [i16; 3] = [17, 18, 36];
+const METADATA: i16 = 3;
+const JOIN_GROUP: i16 = 11;
 const HEARTBEAT: i16 = 12;
 const SYNC_GROUP: i16 = 14;
 const SASL_HANDSHAKE: i16 = 17;
@@ -27,7 +29,7 @@ pub(super) struct Interceptor {
     is_in_doubt: AtomicBool,
     heartbeats: Heartbeats,
     login: Option<Login>,
-    pub listings: Listings,
+    pub listings: ListingGuard,
     /// When a classic member's Heartbeat or SyncGroup was last answered.
     pub last_heartbeat: Mutex<Option<Instant>>,
 }
@@ -55,7 +57,7 @@ impl Interceptor {
         self.is_in_doubt.load(SeqCst)
     }
 
-    fn see(&self, api: i16, result: Known) {
+    fn see(&self, api: i16, correlation_id: i32, result: Known) {
         let is_answered = result == Known::RD_KAFKA_RESP_ERR_NO_ERROR;
         if is_answered && !GREETINGS.contains(&api) {
             self.auth.grant();
@@ -66,7 +68,9 @@ impl Interceptor {
         }
         if is_answered && matches!(api, HEARTBEAT | SYNC_GROUP) {
             *lock(&self.last_heartbeat) = Some(Instant::now());
-            self.listings.wait_for_end();
+            self.listings.group_answered();
+        } else if is_answered && api == METADATA {
+            self.listings.metadata_answered(correlation_id);
         }
     }
 }
@@ -93,12 +97,17 @@ unsafe extern "C" fn on_sent(
     _broker_id: i32,
     api: i16,
     _version: i16,
-    _correlation_id: i32,
-    _size: usize,
+    correlation_id: i32,
+    size: usize,
     interceptor: *mut c_void,
 ) -> Known {
     // SAFETY: this is the pointer from `install`, which outlives the handle.
     let interceptor = unsafe { &*interceptor.cast::<Interceptor>() };
+    match api {
+        JOIN_GROUP => interceptor.listings.join_sent(),
+        METADATA => interceptor.listings.metadata_request_sent(correlation_id, size),
+        _ => {}
+    }
     if api == CONSUMER_GROUP_HEARTBEAT && interceptor.heartbeats.take_cut() {
         // SAFETY: this runs on the thread that owns the socket, which stays open for it to close.
         #[cfg(unix)]
@@ -117,7 +126,7 @@ unsafe extern "C" fn on_end(
     _broker_id: i32,
     api: i16,
     _version: i16,
-    _correlation_id: i32,
+    correlation_id: i32,
     _size: usize,
     _round_trip: i64,
     result: Known,
@@ -125,7 +134,7 @@ unsafe extern "C" fn on_end(
 ) -> Known {
     // SAFETY: this is the pointer from `install`, which outlives the handle.
     let interceptor = unsafe { &*interceptor.cast::<Interceptor>() };
-    interceptor.see(api, result);
+    interceptor.see(api, correlation_id, result);
     if let Some(login) = &interceptor.login
         && (api, result) == (SASL_HANDSHAKE, Known::RD_KAFKA_RESP_ERR_NO_ERROR)
     {

@@ -24,6 +24,7 @@ impl ConsumerClient {
         if !self.leave_state.begin() {
             return Ok(());
         }
+        self.native.interceptor.listings.stop();
         let deadline = Instant::now() + LONGEST_LEAVE;
         self.close()?;
         while !self.has_left() && Instant::now() < deadline {

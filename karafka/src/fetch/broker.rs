@@ -16,7 +16,7 @@ use super::replicas::NodeId;
 use super::response;
 use super::session::{Item, Session, full_request};
 use super::shared::{PanicGuard, Shared};
-use super::wire::{Connection, Connector, within};
+use super::wire::{Connection, Connector, throttle, within};
 use crate::client::{ClientError, Code};
 use crate::machine::listener::protocol::AssignmentId;
 
@@ -24,6 +24,8 @@ use crate::machine::listener::protocol::AssignmentId;
 const LAST_VERSION_WITH_NAMES: i16 = 12;
 /// What later versions add is for followers.
 const LAST_VERSION: i16 = 16;
+/// Short, since the leaders can serve a follower's partitions.
+const FOLLOWER_SETUP_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(super) struct BrokerTask {
     shared: Arc<Shared>,
@@ -82,19 +84,24 @@ impl BrokerTask {
                 Plan::EpochEnds(all) => &Vec::from_iter(all.iter().map(|(item, _)| item.clone())),
                 Plan::LogStarts(items) | Plan::Fetch(Fetch { items, .. }) => items,
             };
+            let (connector, began) = (&shared.settings.connector, Instant::now());
+            let timeout = match items.iter().all(|item| item.is_from_follower) {
+                _ if is_ready => connector.request_timeout,
+                true => connector.setup_timeout.min(FOLLOWER_SETUP_TIMEOUT),
+                false => connector.setup_timeout,
+            };
             let result = match is_ready {
                 true => {
                     self.send(&plan).await.or_else(|error| self.split_if_too_large(items, error))
                 }
                 // Connecting takes time, so the plan is made anew afterwards.
                 false => {
-                    let connector = &shared.settings.connector;
-                    let prepared =
-                        connector.prepare(&mut self.connection, &self.address, Duration::MAX);
+                    let prepared = connector.prepare(&mut self.connection, &self.address, timeout);
                     prepared.await.map(|_| Duration::ZERO)
                 }
             };
-            let pause = result.unwrap_or_else(|error| self.failed(items, &error));
+            let has_timed_out = began.elapsed() >= timeout;
+            let pause = result.unwrap_or_else(|error| self.failed(items, &error, has_timed_out));
             if !pause.is_zero() {
                 sleep(pause).await;
             }
@@ -135,8 +142,7 @@ impl BrokerTask {
         });
         let throttle_ms = result.await.map_err(|error| error.about(&self.address))?;
         (self.connection, self.failures) = (Some(connection), 0);
-        // A broker that throttles answers at once, and then ignores the connection (KIP-219).
-        Ok(Duration::from_millis(throttle_ms.try_into().unwrap_or(0)))
+        Ok(throttle(throttle_ms))
     }
 
     /// Returns the time for which the broker throttles, in milliseconds.
@@ -158,12 +164,13 @@ impl BrokerTask {
             }
         };
         let number = |value: usize| value.try_into().unwrap_or(i32::MAX);
+        let takes_followers = items.iter().all(|item| item.takes_follower);
         let request = request
             .with_max_wait_ms(number(fetch.max_wait.as_millis() as usize))
             .with_min_bytes(number(fetch.min_bytes))
             .with_max_bytes(number(fetch.max_bytes))
             .with_isolation_level(shared.settings.reads_committed.into())
-            .with_rack_id(shared.settings.rack.clone());
+            .with_rack_id(if takes_followers { shared.settings.rack.clone() } else { "".into() });
         let response = connection.call(&request, version).await?;
         if self.role == Role::Tail {
             shared.lock().partitions.set_polled(self.node, None);
@@ -175,6 +182,12 @@ impl BrokerTask {
             Code::OK => {}
             _ if request.session_epoch > 0 => self.session.start_afresh(),
             code => return Err(code.into()),
+        }
+        if version <= LAST_VERSION_WITH_NAMES
+            && items.iter().any(|item| !item.topic_id.is_nil())
+            && let Some(since) = response::needs_check_since(&response, Instant::now())
+        {
+            shared.await_topics(since).await;
         }
         response::apply(shared, self.node, items, &response);
         Ok(response.throttle_time_ms)
@@ -211,16 +224,14 @@ impl BrokerTask {
     }
 
     /// Returns how long to wait before connecting again.
-    fn failed(&mut self, items: &[Item], error: &ClientError) -> Duration {
+    fn failed(&mut self, items: &[Item], error: &ClientError, has_timed_out: bool) -> Duration {
         self.end_session();
         let shared = &*self.shared;
         self.failures = self.failures.saturating_add(1);
         shared.change(|state| {
             // Brokers close idle connections and restart, so it takes a second failure to be one.
             // A broker that has not answered in time is in trouble already.
-            if self.failures > 1
-                || self.used_at.elapsed() >= shared.settings.connector.request_timeout
-            {
+            if self.failures > 1 || has_timed_out {
                 for item in items {
                     if state.partitions.asked_in(item).is_some() {
                         shared.fail(state, item.id, error);

@@ -45,8 +45,9 @@ impl TopicFollower {
             let partition = PartitionId::new("".into(), self.topic.clone(), number);
             let (id, reservation) =
                 (AssignmentId(number as u64), self.budget.reserve(partition, 0));
-            self.fetcher
-                .control(FetchRequest::Add(id, reservation.source().clone()), Instant::now());
+            let source = reservation.source().clone();
+            let add = FetchRequest::Add { id, source, is_transactional: false };
+            self.fetcher.control(add, Instant::now());
             self.fetcher.control(FetchRequest::Start(id, 0), Instant::now());
             self.reservations.push(reservation);
         }

@@ -9,11 +9,12 @@ use kafka_protocol::messages::{MetadataRequest, MetadataResponse, TopicName};
 use tokio::task::JoinSet;
 
 use super::broker::BrokerTask;
+use super::leaders;
 use super::plan::Role;
-use super::replicas::{Leader, NodeId, Update};
+use super::replicas::NodeId;
 use super::shared::{PanicGuard, Refresh, Shared, State};
-use super::topics::TopicState;
-use super::wire::{Connection, host_and_port, within};
+use super::wire::{Connection, host_and_port, throttle, within};
+use super::witnesses::Origin;
 use crate::client::{ClientError, Code};
 
 const INTERVAL: Duration = Duration::from_secs(10);
@@ -23,6 +24,8 @@ const FIRST_TIMEOUT: Duration = Duration::from_secs(2);
 const SERIES: Duration = Duration::from_secs(3);
 /// After this many refreshes of a series, another broker is asked.
 const ASKED_IN_A_ROW: u32 = 4;
+/// How many brokers one refresh asks while they disagree on a topic's id.
+const ASKED_IN_A_DISPUTE: usize = 4;
 /// Brokers gave wrong leader epochs before this version.
 const RELIABLE_EPOCHS: i16 = 9;
 
@@ -61,47 +64,64 @@ impl MetadataTask {
                 series = if is_repeat { series.saturating_add(1) } else { 1 };
                 // A broker that is cut off from the controller goes on naming a dead leader.
                 task.connection.take_if(|_| series % ASKED_IN_A_ROW == 0);
-                task.refresh().await;
+                let pause = task.refresh().await;
                 last = Instant::now();
+                if !pause.is_zero() {
+                    tokio::time::sleep(pause).await;
+                }
             }
         }
     }
 
-    async fn refresh(&mut self) {
+    /// Returns how long the next refresh must wait.
+    async fn refresh(&mut self) -> Duration {
         let (shared, began) = (self.shared.clone(), Instant::now());
         let topics = shared.change(|State { partitions, topics, refresh, .. }| {
             *refresh = Refresh::Periodically;
             topics.begin_check(began, partitions.iter().map(|(_, it)| &it.id().topic))
         });
-        let answer = match topics.is_empty() {
-            true => Ok(None),
-            false => self.ask_any_broker(&topics).await.map(Some),
-        };
-        self.failures = if answer.is_ok() { 0 } else { self.failures.saturating_add(1) };
-        shared.change(|state| match answer {
-            Ok(answer) => {
-                if let Some((response, version)) = answer {
-                    self.follow_brokers(&response, state);
-                    self.follow_topics(&response, version, &topics, state);
-                }
-                state.topics.checked(began);
+        let mut result = Ok(Duration::ZERO);
+        // Commits and stops wait for this check, so it tries to settle a dispute before it ends.
+        for _ in (0..ASKED_IN_A_DISPUTE).filter(|_| !topics.is_empty()) {
+            result = self.check(&topics).await;
+            if result.is_err() || !shared.lock().topics.has_dispute() {
+                break;
             }
+        }
+        self.failures = if result.is_ok() { 0 } else { self.failures.saturating_add(1) };
+        shared.change(|state| match &result {
+            Ok(_) => state.topics.checked(began),
             // The others find out for themselves whether their leaders are there.
             Err(error) => {
                 let unplaced = state.partitions.iter().filter(|(_, it)| it.topic_id().is_none());
                 let unplaced = Vec::from_iter(unplaced.map(|(id, _)| id));
-                unplaced.into_iter().for_each(|id| shared.fail(state, id, &error));
+                unplaced.into_iter().for_each(|id| shared.fail(state, id, error));
             }
         });
-        shared.checked.notify_all();
-        (shared.hooks.wake)();
+        shared.end_check();
+        result.unwrap_or_default()
+    }
+
+    /// Asks one broker. Returns the time for which that one throttles, if it is to be asked next.
+    async fn check(&mut self, topics: &BTreeSet<Arc<str>>) -> Result<Duration, ClientError> {
+        let (shared, response) = (self.shared.clone(), self.ask_any_broker(topics).await?);
+        Ok(shared.change(|state| {
+            self.follow_brokers(&response, state);
+            if !leaders::apply(&shared, state, topics, &response, &self.origin()) {
+                return throttle(response.throttle_time_ms);
+            }
+            // This broker may lag, so another is asked.
+            self.connection = None;
+            state.refresh = state.refresh.max(Refresh::AfterBackoff);
+            Duration::ZERO
+        }))
     }
 
     /// Asks the broker that answered last, then the others, and then the seeds (KIP-899).
     async fn ask_any_broker(
         &mut self,
         topics: &BTreeSet<Arc<str>>,
-    ) -> Result<(MetadataResponse, i16), ClientError> {
+    ) -> Result<MetadataResponse, ClientError> {
         let topic = |name: &Arc<str>| {
             MetadataRequestTopic::default().with_name(Some(TopicName(name.to_string().into())))
         };
@@ -140,19 +160,21 @@ impl MetadataTask {
         [known, seeds].concat()
     }
 
-    async fn ask(
-        &mut self,
-        request: &MetadataRequest,
-    ) -> Result<(MetadataResponse, i16), ClientError> {
+    async fn ask(&mut self, request: &MetadataRequest) -> Result<MetadataResponse, ClientError> {
         let connector = &self.shared.settings.connector;
         let timeout = (FIRST_TIMEOUT * (1 << self.failures.min(4))).max(2 * self.took);
         let (timeout, began) = (timeout.min(connector.request_timeout), Instant::now());
         let connection = connector.prepare(&mut self.connection, &self.address, timeout).await?;
         let answer = within(timeout, async {
             let version = connection.version_of::<MetadataRequest>(4..=12)?;
-            Ok((connection.call(request, version).await?, version))
+            let mut response = connection.call(request, version).await?;
+            if version < RELIABLE_EPOCHS {
+                let partitions = response.topics.iter_mut().flat_map(|it| &mut it.partitions);
+                partitions.for_each(|it| it.leader_epoch = -1);
+            }
+            Ok(response)
         });
-        let answer = answer.await.and_then(|answer| match answer.0.brokers.is_empty() {
+        let answer = answer.await.and_then(|answer| match answer.brokers.is_empty() {
             true => Err(ClientError::new(Code::TRANSPORT, "it knows of no brokers yet")),
             false => Ok(answer),
         });
@@ -182,78 +204,9 @@ impl MetadataTask {
         }
     }
 
-    fn follow_topics(
-        &mut self,
-        response: &MetadataResponse,
-        version: i16,
-        asked: &BTreeSet<Arc<str>>,
-        state: &mut State,
-    ) {
-        let (mut leaders, mut in_sync) = (HashMap::new(), HashMap::new());
-        state.topics.errors.clear();
-        state.topics.sizes.clear();
-        for topic in &response.topics {
-            let Some(name) = topic.name.as_ref().and_then(|name| asked.get(name.as_str())) else {
-                continue;
-            };
-            match Code::of_broker(topic.error_code) {
-                Code::OK => {
-                    state.topics.sizes.insert(name.clone(), topic.partitions.len() as i32);
-                    state.topics.update(name, Some(topic.topic_id));
-                }
-                code => {
-                    state.topics.errors.insert(name.clone(), code);
-                    code.is_unknown_topic().then(|| state.topics.update(name, None));
-                }
-            }
-            for partition in &topic.partitions {
-                let epoch = if version >= RELIABLE_EPOCHS { partition.leader_epoch } else { -1 };
-                in_sync.insert((name, partition.partition_index), &partition.isr_nodes);
-                leaders.insert(
-                    (name, partition.partition_index),
-                    Leader::new(partition.leader_id.0, epoch),
-                );
-            }
-        }
-        let (now, limits) = (Instant::now(), self.shared.limits());
-        for id in state.partitions.ids() {
-            let Some(partition) = state.partitions.get_mut(id) else { continue };
-            let (topic, number) = (partition.id().topic.clone(), partition.id().partition());
-            let leader = leaders.get(&(&topic, number));
-            match state.topics.state(&topic) {
-                // The owner hears of it, and starts over with a new fetcher.
-                Some(TopicState::Recreated(_)) => {
-                    partition.set_topic_id(None);
-                    continue;
-                }
-                Some(TopicState::Same(topic_id)) => partition.set_topic_id(Some(topic_id)),
-                _ if !asked.contains(&topic) => continue,
-                _ => {}
-            }
-            if leader.is_some_and(|&leader| partition.set_leader(leader, now) == Update::Stale) {
-                // This broker lags, so another is asked.
-                self.connection = None;
-                state.refresh = state.refresh.max(Refresh::AfterBackoff);
-            }
-            let is_known = |node| self.brokers.contains_key(&node);
-            // A follower that has stopped replicating goes on answering, as if the log had ended.
-            let lags = |node| {
-                in_sync.get(&(&topic, number)).is_some_and(|all| all.iter().all(|it| it.0 != node))
-            };
-            if !partition.replicas().to_fetch_from().is_some_and(is_known)
-                || partition.replicas().follower().is_some_and(lags)
-            {
-                partition.return_to_leader();
-            }
-            if partition.topic_id().is_some()
-                && partition.replicas().to_fetch_from().is_some_and(is_known)
-            {
-                state.partitions.schedule(id, limits);
-            } else {
-                let code = state.topics.errors.get(&topic).copied();
-                self.shared.fail(state, id, &code.unwrap_or(Code::LEADER_NOT_AVAILABLE).into());
-            }
-        }
+    fn origin(&self) -> Origin {
+        let asked = self.brokers.iter().filter(|(_, (address, _))| *address == self.address);
+        Origin { nodes: asked.map(|(node, _)| *node).collect(), cluster_size: self.brokers.len() }
     }
 }
 

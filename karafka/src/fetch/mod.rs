@@ -9,6 +9,7 @@ mod buffer;
 mod epochs;
 mod exists;
 mod follower;
+mod leaders;
 mod lookups;
 mod metadata;
 mod partition;
@@ -23,6 +24,7 @@ mod settings;
 mod shared;
 mod topics;
 mod wire;
+mod witnesses;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -38,6 +40,7 @@ pub(crate) use shared::{Hooks, Shared};
 pub(crate) use topics::TopicState;
 
 use self::metadata::MetadataTask;
+use self::partition::Partition;
 use self::records::{BadBatch, Output, Unpacker};
 use self::settings::Settings;
 use self::shared::Refresh;
@@ -130,8 +133,8 @@ impl Fetcher for KafkaFetcher {
     fn control(&mut self, request: FetchRequest, _: Instant) {
         let (shared, state) = (&*self.shared, &mut *self.shared.lock());
         match request {
-            FetchRequest::Add(id, source) => {
-                state.partitions.add(id, source);
+            FetchRequest::Add { id, source, is_transactional } => {
+                state.partitions.add(id, Partition::new(source, is_transactional));
                 shared.ask_for_metadata(state, Refresh::Now);
             }
             FetchRequest::Start(id, offset) => {

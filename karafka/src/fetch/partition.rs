@@ -10,6 +10,7 @@ use super::buffer::{Buffer, Limits};
 use super::epochs::LeaderEpochs;
 use super::records::{BadBatch, Batches, Scanned};
 use super::replicas::{Leader, NodeId, Replicas, Update};
+use super::witnesses::Origin;
 use crate::chunk::Source;
 use crate::event::{PartitionId, log_line};
 use crate::machine::listener::protocol::{FetchFailure, Fetched};
@@ -53,6 +54,9 @@ enum Stage {
     Dry,
     AtEnd,
     OutOfRange,
+    /// The leader lacks the epochs of these offsets, and has this older one up to their end. A replica
+    /// that was built after they were compacted away says the same, and has no batch among them.
+    MaybeCut(Range<i64>, i32),
     /// The log has lost these offsets, and perhaps some below them.
     CutAtOrBelow(Range<i64>),
     /// These two wait until the listener has read all that came before.
@@ -84,7 +88,7 @@ pub(super) struct Partition {
 }
 
 impl Partition {
-    pub fn new(source: Arc<Source>) -> Self {
+    pub fn new(source: Arc<Source>, is_transactional: bool) -> Self {
         let (epochs, replicas, topic_id, validated_in, version) = Default::default();
         let (high_watermark, failure, retry_at) = Default::default();
         Self {
@@ -99,7 +103,7 @@ impl Partition {
             failure,
             retry_at,
             is_fetched_alone: false,
-            is_transactional: false,
+            is_transactional,
             until: i64::MAX,
         }
     }
@@ -133,7 +137,12 @@ impl Partition {
     }
 
     pub fn is_starting(&self) -> bool {
-        self.stage == Stage::Starting
+        matches!(self.stage, Stage::Starting | Stage::MaybeCut(..))
+    }
+
+    /// The offset to fetch from.
+    pub fn fetch_offset(&self) -> i64 {
+        if let Stage::MaybeCut(lost, _) = &self.stage { lost.start } else { self.buffer.end() }
     }
 
     pub fn has_failed(&self) -> bool {
@@ -154,6 +163,8 @@ impl Partition {
         match self.stage {
             _ if self.topic_id.is_none() || self.buffer.end() >= self.until => None,
             Stage::Stopped | Stage::Removed(_) | Stage::Truncated(_) => None,
+            // A broker sends the first batch of a response whole.
+            Stage::MaybeCut(..) => Some(Need::Backlog(1)),
             Stage::CutAtOrBelow(_) => Some(Need::LogStart),
             _ if let Some(epoch) = unvalidated => Some(Need::EpochEnd(epoch)),
             Stage::OutOfRange => Some(Need::LogStart),
@@ -195,20 +206,18 @@ impl Partition {
         }
     }
 
-    pub fn set_transactional(&mut self) {
-        self.is_transactional = true;
-    }
-
     pub fn set_topic_id(&mut self, id: Option<Uuid>) {
         self.version += u64::from(std::mem::replace(&mut self.topic_id, id) != id);
     }
 
-    pub fn set_leader(&mut self, leader: Leader, now: Instant) -> Update {
-        let has_topic_id = self.topic_id.is_some_and(|id| !id.is_nil());
-        let update = self.replicas.update(leader, has_topic_id, now);
+    pub fn set_leader(&mut self, leader: Leader) -> Update {
+        let update = self.replicas.update(leader);
         if update == Update::Changed {
             (self.retry_at, self.version) = (None, self.version + 1);
-            if matches!(self.stage, Stage::OutOfRange | Stage::CutAtOrBelow(_)) {
+            if matches!(
+                self.stage,
+                Stage::OutOfRange | Stage::MaybeCut(..) | Stage::CutAtOrBelow(_)
+            ) {
                 self.stage = Stage::Starting;
             }
             // Epochs never fall, so what is known of them is about another log.
@@ -217,6 +226,20 @@ impl Partition {
             }
         }
         update
+    }
+
+    pub fn doubt_epoch(&mut self, origin: &Origin, replicas: impl Iterator<Item = NodeId>) {
+        self.replicas.doubt_epoch(origin, replicas);
+    }
+
+    /// Whether its leader may send it to a follower.
+    pub fn takes_follower(&self, now: Instant) -> bool {
+        !self.replicas.avoids_followers(now) && !matches!(self.stage, Stage::MaybeCut(..))
+    }
+
+    pub fn avoid_followers(&mut self, now: Instant) {
+        self.replicas.avoid_followers(now);
+        self.version += 1;
     }
 
     pub fn prefer(&mut self, follower: NodeId, now: Instant) {
@@ -233,7 +256,9 @@ impl Partition {
 
     /// Returns whether the listener has not been told of this cause yet.
     pub fn fail(&mut self, failure: FetchFailure, now: Instant, backoff: Duration) -> bool {
-        self.return_to_leader();
+        if self.replicas.follower().is_some() {
+            self.avoid_followers(now);
+        }
         // A fetch session would not mention a partition that has recovered and has no news.
         if matches!(self.stage, Stage::Dry | Stage::AtEnd) {
             self.stage = Stage::Starting;
@@ -247,7 +272,7 @@ impl Partition {
     }
 
     pub fn is_fetched_alone(&self) -> bool {
-        self.is_fetched_alone
+        self.is_fetched_alone || matches!(self.stage, Stage::MaybeCut(..))
     }
 
     pub fn fetch_alone(&mut self) {
@@ -257,6 +282,18 @@ impl Partition {
     /// Returns whether there is news for the listener. It fails if the next batch is bad.
     pub fn fetched(&mut self, records: Records, now: Instant) -> Result<bool, BadBatch> {
         let Records { scanned, high_watermark, readable_end, is_empty, is_first } = records;
+        if let Stage::MaybeCut(lost, epoch) = self.stage.clone() {
+            match (scanned.epochs.first(), scanned.fault) {
+                (None, Some(fault)) => return Err(fault),
+                (Some(&(_, first)), _) if first >= lost.end => {
+                    (self.stage, self.validated_in) =
+                        (Stage::Starting, self.replicas.leader().epoch);
+                }
+                _ => self.cut(lost, epoch),
+            }
+            self.version += 1;
+            return Ok(true);
+        }
         let has_moved = scanned.end > self.buffer.end();
         self.high_watermark = (high_watermark >= 0).then_some(high_watermark);
         let expected = self.buffer.batch_size();
@@ -291,10 +328,12 @@ impl Partition {
 
     /// A follower may only lag, so its word does not count.
     pub fn out_of_range(&mut self, now: Instant, backoff: Duration) {
-        match self.return_to_leader() {
-            true => self.retry_at = Some(now + backoff),
-            false => (self.stage, self.version) = (Stage::OutOfRange, self.version + 1),
+        match (self.return_to_leader(), self.stage.clone()) {
+            (true, _) => self.retry_at = Some(now + backoff),
+            (false, Stage::MaybeCut(lost, epoch)) => self.cut(lost, epoch),
+            (false, _) => self.stage = Stage::OutOfRange,
         }
+        self.version += 1;
     }
 
     /// Answers [`Need::LogStart`].
@@ -325,10 +364,18 @@ impl Partition {
     /// Answers [`Need::EpochEnd`].
     pub fn epoch_ends_at(&mut self, epoch: i32, end_offset: i64) {
         match self.epochs.lost(epoch, end_offset) {
-            Some(lost) if self.epochs.reaches_back_to(epoch) => self.stage = Stage::Truncated(lost),
-            Some(lost) => self.stage = Stage::CutAtOrBelow(lost),
+            Some(lost) if end_offset >= lost.end => self.stage = Stage::MaybeCut(lost, epoch),
+            Some(lost) => self.cut(lost, epoch),
             None => self.validated_in = self.replicas.leader().epoch,
         }
+    }
+
+    /// `epoch` is the last one that the leader's log shares with the one that was read.
+    fn cut(&mut self, lost: Range<i64>, epoch: i32) {
+        self.stage = match self.epochs.reaches_back_to(epoch) {
+            true => Stage::Truncated(lost),
+            false => Stage::CutAtOrBelow(lost),
+        };
     }
 
     /// The listener has had all below `next`. Gives the batches that follow.
@@ -358,7 +405,8 @@ impl Partition {
                 self.stop();
                 items.push(Fetched::Truncated(lost));
             }
-            Stage::Stopped | Stage::Starting | Stage::OutOfRange | Stage::CutAtOrBelow(_) => {}
+            Stage::Stopped | Stage::Starting | Stage::OutOfRange => {}
+            Stage::MaybeCut(..) | Stage::CutAtOrBelow(_) => {}
         }
         items.extend(self.failure.clone().map(Fetched::Failed));
     }
@@ -372,18 +420,18 @@ mod tests {
 
     #[test]
     fn a_leader_that_is_older_than_the_commit_is_not_asked() {
-        let (mut partition, now) = (Partition::new(Source::example()), Instant::now());
+        let (mut partition, now) = (Partition::new(Source::example(), false), Instant::now());
         partition.set_topic_id(Some(Uuid::nil()));
-        partition.set_leader(Leader::new(1, 4), now);
+        partition.set_leader(Leader::new(1, 4));
         partition.resume(1000, 5);
         partition.start(1000);
-        assert_eq!(partition.set_leader(Leader::new(1, 4), now), Update::Stale);
+        assert_eq!(partition.set_leader(Leader::new(1, 4)), Update::Stale);
         assert_eq!(partition.replicas().to_fetch_from(), None);
 
-        partition.set_leader(Leader::new(2, 5), now);
+        partition.set_leader(Leader::new(2, 5));
         partition.out_of_range(now, Duration::ZERO);
         assert_eq!(partition.need(LIMITS), Some(Need::LogStart));
-        partition.set_leader(Leader::new(3, 6), now);
+        partition.set_leader(Leader::new(3, 6));
         assert_eq!(partition.need(LIMITS), Some(Need::EpochEnd(5)));
         partition.epoch_ends_at(5, 1000);
         assert_eq!(partition.need(LIMITS), Some(Need::Backlog(100)));
@@ -392,9 +440,9 @@ mod tests {
     #[test]
     fn a_leader_that_never_had_the_commits_epoch_is_read_from_below_its_answer() {
         for (log_start, expected) in [(0, 4000), (4500, 4500), (5500, 5000)] {
-            let mut partition = Partition::new(Source::example());
+            let mut partition = Partition::new(Source::example(), false);
             partition.set_topic_id(Some(Uuid::nil()));
-            partition.set_leader(Leader::new(1, 6), Instant::now());
+            partition.set_leader(Leader::new(1, 6));
             partition.resume(6000, 5);
             partition.start(6000);
 
@@ -403,6 +451,35 @@ mod tests {
             partition.log_starts_at(log_start);
 
             assert_eq!(partition.stage, Stage::Truncated(expected..6000));
+        }
+    }
+
+    #[test]
+    fn an_epoch_that_the_leader_lacks_is_a_cut_only_if_it_has_a_batch_in_its_place() {
+        let records = |epochs: &[(Option<i32>, i64)], end| Records {
+            scanned: Scanned { epochs: epochs.to_vec(), end, ..Scanned::default() },
+            high_watermark: 900,
+            readable_end: 900,
+            is_empty: false,
+            is_first: true,
+        };
+        for (first_batch, expected) in [(250, Stage::Starting), (150, Stage::Truncated(100..200))] {
+            let (mut partition, now) = (Partition::new(Source::example(), false), Instant::now());
+            partition.set_topic_id(Some(Uuid::nil()));
+            partition.set_leader(Leader::new(1, 2));
+            partition.start(0);
+            partition.fetched(records(&[(Some(0), 0), (Some(2), 100)], 200), now).unwrap();
+            partition.set_leader(Leader::new(2, 4));
+
+            partition.epoch_ends_at(0, 250);
+            assert_eq!(
+                (partition.need(LIMITS), partition.fetch_offset()),
+                (Some(Need::Backlog(1)), 100)
+            );
+            partition.fetched(records(&[(Some(0), first_batch)], 260), now).unwrap();
+
+            assert_eq!((&partition.stage, partition.fetch_offset()), (&expected, 200));
+            assert_ne!(partition.need(LIMITS), Some(Need::EpochEnd(2)));
         }
     }
 }

@@ -10,7 +10,6 @@ use super::buffer::Limits;
 use super::partition::{Need, Partition};
 use super::replicas::NodeId;
 use super::session::Item;
-use crate::chunk::Source;
 use crate::event::PartitionId;
 use crate::machine::listener::protocol::{AssignmentId, FetchFailure};
 
@@ -47,9 +46,9 @@ pub(super) struct Partitions {
 }
 
 impl Partitions {
-    pub fn add(&mut self, id: AssignmentId, source: Arc<Source>) {
-        self.ids.insert(source.partition().clone(), id);
-        self.all.insert(id, Partition::new(source));
+    pub fn add(&mut self, id: AssignmentId, partition: Partition) {
+        self.ids.insert(partition.id().clone(), id);
+        self.all.insert(id, partition);
     }
 
     pub fn remove(&mut self, id: AssignmentId) {

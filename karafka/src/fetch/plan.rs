@@ -63,7 +63,7 @@ pub(super) fn plan(
             continue;
         }
         leases_ended.extend(partition.replicas().has_lease_ended(now).then_some(id));
-        let item = |max_bytes| item(id, partition, max_bytes);
+        let item = |max_bytes| item(id, partition, max_bytes, now);
         match (role, partition.need(limits)) {
             // One size for all, since a session must name each partition whose size changes.
             (Role::Tail, Some(Need::Tail(_))) => {
@@ -132,15 +132,17 @@ pub(super) fn plan(
     }
 }
 
-fn item(id: AssignmentId, partition: &Partition, max_bytes: usize) -> Item {
+fn item(id: AssignmentId, partition: &Partition, max_bytes: usize, now: Instant) -> Item {
     Item {
         id,
         version: partition.version(),
         topic: partition.id().topic.clone(),
         topic_id: partition.topic_id().unwrap_or_default(),
         partition: partition.id().partition(),
-        offset: partition.buffer().end(),
+        offset: partition.fetch_offset(),
         leader_epoch: partition.replicas().leader().epoch.unwrap_or(-1),
         max_bytes,
+        takes_follower: partition.takes_follower(now),
+        is_from_follower: partition.replicas().follower().is_some(),
     }
 }

@@ -65,11 +65,14 @@ impl PartitionReader {
             report: Box::new(move |_, error| *lock(&report) = Some(error.clone())),
             ..Hooks::notifying(&arrived)
         };
-        let mut fetcher = KafkaFetcher::start(consumer, budget.clone(), hooks)?;
+        // A follower learns late what is committed, which would look like an open transaction.
+        let mut consumer = consumer.clone();
+        consumer.remove("client.rack");
+        let mut fetcher = KafkaFetcher::start(&consumer, budget.clone(), hooks)?;
         let add = |&number: &i32| {
             let reservation = budget.reserve(PartitionId::new("".into(), topic.clone(), number), 0);
-            let request =
-                FetchRequest::Add(AssignmentId(number as u64), reservation.source().clone());
+            let (id, source) = (AssignmentId(number as u64), reservation.source().clone());
+            let request = FetchRequest::Add { id, source, is_transactional: false };
             fetcher.control(request, Instant::now());
             reservation
         };

@@ -2,11 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-/// A follower is left after this long, so that the leader can choose again (KIP-392).
+use super::witnesses::{Origin, Witnesses};
+
+/// A follower is left after this long, so that the leader can choose again (KIP-392). After one has
+/// failed, the leader is read for as long.
 const FOLLOWER_LEASE: Duration = Duration::from_secs(300);
-/// Brokers that keep naming an older epoch for this long are believed. Without topic ids, that is
-/// all that shows of a topic that was created anew, and a commit can be left from such a topic.
-const DOUBTED_FOR: Duration = Duration::from_secs(5);
 
 pub(super) type NodeId = i32;
 
@@ -39,9 +39,9 @@ pub(super) struct Replicas {
     leader: Leader,
     /// With the end of its lease.
     follower: Option<(NodeId, Instant)>,
-    stale_since: Option<Instant>,
-    /// The highest epoch that a broker has named under the topic's id. Epochs never fall there.
-    certain_epoch: Option<i32>,
+    avoids_followers_until: Option<Instant>,
+    /// Those that name an older epoch than the leader's.
+    witnesses: Witnesses,
 }
 
 impl Replicas {
@@ -53,19 +53,25 @@ impl Replicas {
         self.follower().or(self.leader.node)
     }
 
-    pub fn update(&mut self, leader: Leader, has_topic_id: bool, now: Instant) -> Update {
-        let is_older = leader.epoch.is_some() && leader.epoch < self.leader.epoch;
-        let is_deposed = leader.epoch < self.certain_epoch;
-        if is_older && (is_deposed || now - *self.stale_since.get_or_insert(now) < DOUBTED_FOR) {
+    pub fn update(&mut self, leader: Leader) -> Update {
+        if leader.epoch.is_some() && leader.epoch < self.leader.epoch {
             return Update::Stale;
         }
-        self.certain_epoch = self.certain_epoch.max(leader.epoch.filter(|_| has_topic_id));
-        self.stale_since = None;
+        self.witnesses = Witnesses::default();
         if leader == self.leader {
             return Update::Same;
         }
-        (self.leader, self.follower) = (leader, None);
+        (self.leader, self.follower, self.avoids_followers_until) = (leader, None, None);
         Update::Changed
+    }
+
+    /// `origin` has named an older epoch. Whoever led in the known one would know of it, so once all
+    /// `replicas` have done the same, that epoch is forgotten as another log's. That happens to a
+    /// topic without an id that was created anew, to a commit left from one, and after a restore.
+    pub fn doubt_epoch(&mut self, origin: &Origin, mut replicas: impl Iterator<Item = NodeId>) {
+        if self.witnesses.add(origin) && replicas.all(|node| self.witnesses.include(node)) {
+            (self.leader, self.follower) = (Leader::default(), None);
+        }
     }
 
     /// Forgets a leader that is older than this epoch, which has been seen elsewhere.
@@ -84,6 +90,15 @@ impl Replicas {
         self.follower.take().is_some()
     }
 
+    /// The leader knows nothing of a follower's fault, and would name the same one again.
+    pub fn avoid_followers(&mut self, now: Instant) {
+        (self.follower, self.avoids_followers_until) = (None, Some(now + FOLLOWER_LEASE));
+    }
+
+    pub fn avoids_followers(&self, now: Instant) -> bool {
+        self.avoids_followers_until.is_some_and(|until| now < until)
+    }
+
     pub fn follower(&self) -> Option<NodeId> {
         self.follower.map(|(node, _)| node)
     }
@@ -97,28 +112,32 @@ impl Replicas {
 mod tests {
     use super::*;
 
-    #[test]
-    fn an_older_epoch_is_ignored_unless_the_brokers_insist() {
-        let (mut replicas, now) = (Replicas::default(), Instant::now());
-        assert_eq!(replicas.update(Leader::new(1, 5), false, now), Update::Changed);
-        replicas.prefer(3, now);
-        assert_eq!(replicas.update(Leader::new(2, 4), false, now), Update::Stale);
-        assert_eq!(replicas.update(Leader::new(1, 5), false, now), Update::Same);
-        assert_eq!(replicas.update(Leader::new(2, 0), false, now + DOUBTED_FOR), Update::Stale);
-        assert_eq!(replicas.to_fetch_from(), Some(3));
-        assert_eq!(
-            replicas.update(Leader::new(2, 0), false, now + 2 * DOUBTED_FOR),
-            Update::Changed
-        );
-        assert_eq!(replicas.to_fetch_from(), Some(2));
+    /// What comes of epoch 5 from each of these nodes in turn, where 6 is known.
+    fn after_older_epoch(nodes: &[NodeId], all: &[NodeId]) -> Update {
+        let mut replicas = Replicas::default();
+        replicas.require_epoch(6);
+        for &node in nodes {
+            replicas.doubt_epoch(&Origin::one_of_three(node), all.iter().copied());
+        }
+        replicas.update(Leader::new(1, 5))
     }
 
     #[test]
-    fn under_one_topic_id_a_deposed_leader_is_never_believed() {
+    fn an_older_epoch_is_believed_only_from_all_replicas_and_most_brokers() {
+        assert_eq!(after_older_epoch(&[1, 1, 3, 1], &[1, 2]), Update::Stale);
+        assert_eq!(after_older_epoch(&[1, 1], &[1]), Update::Stale);
+        assert_eq!(after_older_epoch(&[1, 2], &[1, 2]), Update::Changed);
+    }
+
+    #[test]
+    fn a_follower_that_has_failed_is_tried_again_later_or_under_another_leader() {
         let (mut replicas, now) = (Replicas::default(), Instant::now());
-        replicas.update(Leader::new(1, 6), true, now);
-        for at in [now, now + 100 * DOUBTED_FOR] {
-            assert_eq!(replicas.update(Leader::new(2, 5), true, at), Update::Stale);
-        }
+        replicas.update(Leader::new(1, 5));
+        replicas.prefer(2, now);
+        replicas.avoid_followers(now);
+        assert_eq!((replicas.to_fetch_from(), replicas.avoids_followers(now)), (Some(1), true));
+        assert!(!replicas.avoids_followers(now + FOLLOWER_LEASE));
+        replicas.update(Leader::new(3, 6));
+        assert!(!replicas.avoids_followers(now));
     }
 }

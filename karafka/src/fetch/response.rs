@@ -1,6 +1,6 @@
 //! Passes a Fetch response on to its partitions.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use kafka_protocol::messages::FetchResponse;
 use kafka_protocol::messages::fetch_response::{FetchableTopicResponse, PartitionData};
@@ -13,6 +13,9 @@ use super::session::Item;
 use super::settings::Settings;
 use super::shared::{Shared, State};
 use crate::client::{ClientError, Code};
+
+/// Too short for a topic to be deleted, created again and filled beyond a partition's position.
+const CHECK_HOLDS_FOR: Duration = Duration::from_millis(100);
 
 /// `node` has answered the request for `items`. In a session, it leaves out those without news.
 pub(super) fn apply(shared: &Shared, node: NodeId, items: &[Item], response: &FetchResponse) {
@@ -35,6 +38,17 @@ pub(super) fn apply(shared: &Shared, node: NodeId, items: &[Item], response: &Fe
             });
         }
     }
+}
+
+/// A response by name may be of a new topic under that name. Gives the time since which a check of
+/// the topics' ids must have begun, if the response would move a partition.
+pub(super) fn needs_check_since(response: &FetchResponse, now: Instant) -> Option<Instant> {
+    let since = |data: &PartitionData| match Code::of_broker(data.error_code) {
+        Code::OFFSET_OUT_OF_RANGE => Some(now),
+        _ if data.records.as_ref().is_none_or(|it| it.is_empty()) => None,
+        _ => now.checked_sub(CHECK_HOLDS_FOR),
+    };
+    response.responses.iter().flat_map(|topic| &topic.partitions).filter_map(since).max()
 }
 
 fn is_of(topic: &FetchableTopicResponse, item: &Item) -> bool {
@@ -85,6 +99,7 @@ fn take(
         }
         // The leader has sent no records, and names a replica that Metadata has not.
         Code::OK if records.is_empty && ![-1, node].contains(&data.preferred_read_replica.0) => {
+            partition.avoid_followers(now);
             return Err(Code::REPLICA_NOT_AVAILABLE.into());
         }
         Code::OK => {
@@ -95,9 +110,12 @@ fn take(
                 state.partitions.announce(item.id);
             }
         }
-        Code::OFFSET_OUT_OF_RANGE => partition.out_of_range(now, settings.retry_backoff.after(1)),
+        Code::OFFSET_OUT_OF_RANGE => {
+            partition.out_of_range(now, settings.retry_backoff.after(1));
+            state.partitions.announce(item.id);
+        }
         // The broker names the new leader (KIP-951), which spares a Metadata request.
-        _ if is_hint_newer && partition.set_leader(hint, now) == Update::Changed => {}
+        _ if is_hint_newer && partition.set_leader(hint) == Update::Changed => {}
         code => return Err(code.into()),
     }
     state.partitions.schedule(item.id, shared.limits());

@@ -23,6 +23,9 @@ pub(super) struct Item {
     /// -1 if it is not known.
     pub leader_epoch: i32,
     pub max_bytes: usize,
+    /// Its leader may send it to a follower.
+    pub takes_follower: bool,
+    pub is_from_follower: bool,
 }
 
 impl Item {
@@ -128,7 +131,20 @@ mod tests {
 
     fn item(id: u64, partition: i32, offset: i64) -> Item {
         let (id, topic, topic_id) = (AssignmentId(id), "orders".into(), Uuid::nil());
-        Item { id, version: 0, topic, topic_id, partition, offset, leader_epoch: 0, max_bytes: 1 }
+        let (version, leader_epoch, max_bytes, takes_follower, is_from_follower) =
+            Default::default();
+        Item {
+            id,
+            version,
+            topic,
+            topic_id,
+            partition,
+            offset,
+            leader_epoch,
+            max_bytes,
+            takes_follower,
+            is_from_follower,
+        }
     }
 
     /// The epoch, the partitions that are named, and those that are forgotten.

@@ -4,6 +4,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use tokio::sync::Notify;
+use uuid::Uuid;
 
 use super::buffer::Limits;
 use super::partition::Partition;
@@ -59,7 +60,8 @@ pub(crate) struct Shared {
     pub(super) budget: Arc<Budget>,
     pub(super) hooks: Hooks,
     pub(super) refresh: Notify,
-    pub(super) checked: Condvar,
+    /// A check of the topics has ended: one is for threads, and one for the fetcher's tasks.
+    checked: (Condvar, Notify),
     state: Mutex<State>,
 }
 
@@ -121,6 +123,11 @@ impl Shared {
         self.ask_for_metadata(state, Refresh::AfterBackoff);
     }
 
+    /// Takes the ids that an earlier fetcher has seen, so that others count as recreations.
+    pub fn expect_topics(&self, ids: impl Iterator<Item = (Arc<str>, Uuid)>) {
+        self.lock().topics.expect(ids);
+    }
+
     /// Checks these topics too, beside those of its partitions.
     pub fn watch_topics(&self, topics: Vec<Arc<str>>) {
         self.lock().topics.watch(topics);
@@ -141,9 +148,23 @@ impl Shared {
     pub fn check_topics(&self, since: Instant, timeout: Duration) -> bool {
         let is_pending = |state: &mut State| !state.topics.were_checked_since(since);
         self.poll_topics(since) || {
-            let waited = self.checked.wait_timeout_while(self.lock(), timeout, is_pending);
+            let waited = self.checked.0.wait_timeout_while(self.lock(), timeout, is_pending);
             !waited.unwrap_or_else(PoisonError::into_inner).1.timed_out()
         }
+    }
+
+    /// The same for the fetcher's own tasks, without a timeout.
+    pub(super) async fn await_topics(&self, since: Instant) {
+        // The check runs on this thread too, so it cannot end between these two lines.
+        while !self.poll_topics(since) {
+            self.checked.1.notified().await;
+        }
+    }
+
+    pub(super) fn end_check(&self) {
+        self.checked.0.notify_all();
+        self.checked.1.notify_waiters();
+        (self.hooks.wake)();
     }
 
     /// `None` if it has not been seen.
@@ -171,13 +192,6 @@ impl Shared {
             Some(_) => state.partitions.schedule(id, self.limits()),
             None => self.ask_for_metadata(state, Refresh::Now),
         }
-    }
-
-    /// Says that a partition's route writes in transactions.
-    pub fn set_transactional(&self, partition: &PartitionId) {
-        let partitions = &mut self.lock().partitions;
-        let id = partitions.id_of(partition);
-        id.and_then(|id| partitions.get_mut(id)).map(Partition::set_transactional);
     }
 
     /// The leader epoch for a commit that has finished offsets up to `end`.

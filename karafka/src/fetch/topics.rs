@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use uuid::Uuid;
 
+use super::witnesses::{Origin, Witnesses};
 use crate::client::Code;
 
 /// A topic's id, and whether it is still the one that the fetcher saw first.
@@ -15,14 +16,25 @@ pub(crate) enum TopicState {
     Same(Uuid),
     /// It has been seen, and is gone now.
     Deleted,
+    /// A broker has named another id, and may only lag.
+    Disputed,
     /// With the new id.
     Recreated(Uuid),
 }
 
 #[derive(Default)]
+struct Known {
+    /// The first id that was seen.
+    id: Uuid,
+    /// `None` while only an earlier fetcher has seen it.
+    state: Option<TopicState>,
+    /// Those that name another id.
+    witnesses: Witnesses,
+}
+
+#[derive(Default)]
 pub(super) struct Topics {
-    /// The first id that was seen of each, and what has become of it.
-    known: HashMap<Arc<str>, (Uuid, TopicState)>,
+    known: HashMap<Arc<str>, Known>,
     /// What the last answer has said of those that it could not describe.
     pub errors: HashMap<Arc<str>, Code>,
     /// The partition counts of the others.
@@ -40,6 +52,12 @@ impl Topics {
         self.watched = topics;
     }
 
+    /// Watches these topics, which an earlier fetcher has seen with these ids.
+    pub fn expect(&mut self, ids: impl Iterator<Item = (Arc<str>, Uuid)>) {
+        self.known.extend(ids.map(|(topic, id)| (topic, Known { id, ..Known::default() })));
+        self.watched = self.known.keys().cloned().collect();
+    }
+
     /// Returns the topics to ask about, and forgets all others.
     pub fn begin_check<'a>(
         &mut self,
@@ -54,29 +72,37 @@ impl Topics {
     }
 
     pub fn state(&self, topic: &str) -> Option<TopicState> {
-        self.known.get(topic).map(|&(_, state)| state)
+        self.known.get(topic)?.state
     }
 
     /// Takes a topic's present id, or `None` if there is no such topic.
-    pub fn update(&mut self, topic: &Arc<str>, id: Option<Uuid>) {
+    pub fn update(&mut self, topic: &Arc<str>, id: Option<Uuid>, origin: &Origin) {
         if let Some(id) = id.filter(|_| !self.known.contains_key(topic)) {
-            self.known.insert(topic.clone(), (id, TopicState::Same(id)));
+            self.known.insert(topic.clone(), Known { id, ..Known::default() });
         }
-        let Some((first, state)) = self.known.get_mut(topic) else { return };
-        *state = match (*state, id) {
+        let Some(known) = self.known.get_mut(topic) else { return };
+        known.state = Some(match (known.state, id) {
             // A broker that lags may still have the old one.
-            (TopicState::Recreated(_), _) => return,
+            (Some(TopicState::Recreated(_)), _) => return,
             (_, None) => TopicState::Deleted,
             // From no id to an id is an upgrade of the brokers.
-            (_, Some(id)) if id == *first || id.is_nil() || first.is_nil() => {
-                *first = id.max(*first);
-                TopicState::Same(*first)
+            (_, Some(id)) if id == known.id || id.is_nil() || known.id.is_nil() => {
+                (known.id, known.witnesses) = (id.max(known.id), Witnesses::default());
+                TopicState::Same(known.id)
             }
-            (_, Some(id)) => {
-                self.has_new_recreation = true;
-                TopicState::Recreated(id)
-            }
-        };
+            // Ids have no order, so the other one may as well be an earlier topic's.
+            (_, Some(id)) => match known.witnesses.add(origin) {
+                false => TopicState::Disputed,
+                true => {
+                    self.has_new_recreation = true;
+                    TopicState::Recreated(id)
+                }
+            },
+        });
+    }
+
+    pub fn has_dispute(&self) -> bool {
+        self.known.values().any(|it| it.state == Some(TopicState::Disputed))
     }
 
     pub fn take_recreation(&mut self) -> bool {
@@ -101,19 +127,41 @@ mod tests {
     use super::TopicState::*;
     use super::*;
 
-    fn after(ids: &[Option<u128>]) -> (Option<TopicState>, bool) {
-        let (mut topics, name) = (Topics::default(), Arc::from("orders"));
-        ids.iter().for_each(|id| topics.update(&name, id.map(Uuid::from_u128)));
-        (topics.state(&name), topics.take_recreation())
+    /// Each id comes from the broker with that number.
+    fn after(mut topics: Topics, ids: &[(i32, Option<u128>)]) -> (Option<TopicState>, bool) {
+        for &(node, id) in ids {
+            topics.update(&"orders".into(), id.map(Uuid::from_u128), &Origin::one_of_three(node));
+        }
+        (topics.state("orders"), topics.take_recreation())
     }
+
+    const ONE: Uuid = Uuid::from_u128(1);
+    const TWO: Uuid = Uuid::from_u128(2);
 
     #[test]
     fn only_another_id_makes_another_topic() {
-        let [one, two] = [1, 2].map(Uuid::from_u128);
+        let after = |ids: &[Option<u128>]| {
+            after(Topics::default(), &Vec::from_iter((0..).zip(ids.iter().copied())))
+        };
         assert_eq!(after(&[None]), (None, false));
-        assert_eq!(after(&[Some(0), Some(1), Some(0)]), (Some(Same(one)), false));
+        assert_eq!(after(&[Some(0), Some(1), Some(0)]), (Some(Same(ONE)), false));
         assert_eq!(after(&[Some(1), None]), (Some(Deleted), false));
-        assert_eq!(after(&[Some(1), None, Some(1)]), (Some(Same(one)), false));
-        assert_eq!(after(&[Some(1), None, Some(2), Some(1)]), (Some(Recreated(two)), true));
+        assert_eq!(after(&[Some(1), None, Some(1)]), (Some(Same(ONE)), false));
+        let swapped = [Some(1), None, Some(2), Some(2), Some(1)];
+        assert_eq!(after(&swapped), (Some(Recreated(TWO)), true));
+    }
+
+    #[test]
+    fn one_broker_alone_does_not_change_the_id_that_an_earlier_fetcher_saw() {
+        let after = |ids: &[_]| {
+            let mut topics = Topics::default();
+            topics.expect([("orders".into(), TWO)].into_iter());
+            after(topics, ids)
+        };
+        assert_eq!(after(&[]), (None, false));
+        assert_eq!(after(&[(0, Some(1)), (0, Some(1))]), (Some(Disputed), false));
+        assert_eq!(after(&[(0, Some(1)), (1, Some(2))]), (Some(Same(TWO)), false));
+        assert_eq!(after(&[(0, Some(1)), (1, Some(2)), (2, Some(1))]), (Some(Disputed), false));
+        assert_eq!(after(&[(0, Some(1)), (1, Some(1))]), (Some(Recreated(ONE)), true));
     }
 }

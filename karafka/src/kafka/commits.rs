@@ -149,7 +149,7 @@ pub(super) fn check_topic(
         // The start of the log is right for any topic, and is how the listener starts over.
         _ if offsets.end == 0 => Ok(()),
         Some(TopicState::Deleted) => Err(Code::UNKNOWN_TOPIC_OR_PARTITION.into()),
-        Some(TopicState::Recreated(_)) => Err(Code::UNKNOWN_TOPIC_ID.into()),
+        Some(TopicState::Disputed | TopicState::Recreated(_)) => Err(Code::UNKNOWN_TOPIC_ID.into()),
         Some(TopicState::Same(id)) if !id.is_nil() => {
             sent.add(partition, offsets, id, now);
             Ok(())
@@ -163,7 +163,7 @@ fn commit_failure(code: Code) -> CommitFailure {
         Code::METADATA_TOO_LARGE => CommitFailureKind::MetadataTooLarge,
         Code::UNKNOWN_MEMBER_ID => CommitFailureKind::UnknownMember,
         Code::TOPIC_AUTHORIZATION_FAILED => CommitFailureKind::TopicDenied,
-        // The listener is about to hear of the new topic, and will then commit its start.
+        // The id is soon confirmed, or the listener hears of a new topic and commits its start.
         Code::UNKNOWN_TOPIC_ID => CommitFailureKind::Rebalancing,
         _ if code.is_unknown_topic() => CommitFailureKind::TopicMissing,
         _ if code.is_routine_for_commits() => CommitFailureKind::Rebalancing,

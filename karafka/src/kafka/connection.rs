@@ -34,6 +34,7 @@ impl KafkaConnector {
             report: Box::new(move |subject, error| reporter.report_problem(subject, error)),
         };
         let fetcher = KafkaFetcher::start(&setup.consumer, setup.budget.clone(), hooks)?;
+        fetcher.shared().expect_topics(lock(&self.topic_ids).known());
         let properties = for_member(&setup.consumer);
         let client = Arc::new(ConsumerClient::new(&properties, topics, move || wake_for_events())?);
         let member = Member::new(setup, &client, &self.topic_ids, fetcher.shared(), wake)?;

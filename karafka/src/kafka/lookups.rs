@@ -214,8 +214,12 @@ impl Runner {
         queries.retain(|query| {
             let Some(stored) = commits.get(&entry(query).key()).cloned() else { return true };
             let end = commits::finished_end(&stored);
-            if let Some(TopicState::Same(id) | TopicState::Recreated(id)) =
-                self.fetcher.topic_state(&stored.topic)
+            let state = self.fetcher.topic_state(&stored.topic);
+            // It is not yet known which topic the commit must be meant for.
+            if state == Some(TopicState::Disputed) {
+                return true;
+            }
+            if let Some(TopicState::Same(id) | TopicState::Recreated(id)) = state
                 && self.setup.sent_commits.is_stale(&query.partition, stored.offset..end, id)
             {
                 self.responder.send(GroupResponse::CommitIsStale(query.id));
@@ -224,9 +228,6 @@ impl Runner {
             // This connection can commit no progress in a new topic, so the next one starts there.
             if query.detail.is_new && self.recreated.contains(&stored.topic) {
                 return false;
-            }
-            if query.detail.is_transactional {
-                self.fetcher.set_transactional(&query.partition);
             }
             if let Some(epoch) =
                 stored.leader_epoch.filter(|_| query.detail.is_new && stored.offset >= 0)

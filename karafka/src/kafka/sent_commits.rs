@@ -80,6 +80,7 @@ impl Sent {
         match topic {
             // An acknowledged one stays too, since the broker that was asked may lag.
             TopicState::Same(id) | TopicState::Recreated(id) if id == self.topic_id => is_recent,
+            TopicState::Disputed => true,
             TopicState::Deleted => is_recent && self.stored_at.is_none_or(|at| at >= checked_at),
             _ => checked_at < *self.outdated_at.get_or_insert(checked_at) + DISTRUSTED_FOR,
         }

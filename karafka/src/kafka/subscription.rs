@@ -17,8 +17,9 @@ use crate::client::{
 };
 use crate::fetch;
 
-const FIRST_TIMEOUT: Duration = Duration::from_secs(5);
-const LONGEST_TIMEOUT: Duration = Duration::from_secs(30);
+const CHECK_TIMEOUT: Duration = Duration::from_secs(5);
+/// Long enough for a large cluster to list its topics.
+const TIMEOUT: Duration = Duration::from_secs(15);
 
 /// The thread ends soon after this is dropped.
 pub(super) struct SubscriptionRefresh {
@@ -37,8 +38,7 @@ impl SubscriptionRefresh {
         let has_missed_topic = Arc::<AtomicBool>::default();
         if let Some(interval) = refresh_interval(&setup.consumer) {
             let (setup, client, fetcher) = (setup.clone(), Arc::downgrade(client), fetcher.clone());
-            let mut refresher =
-                Refresher { setup, client, fetcher, listed: None, timeout: FIRST_TIMEOUT };
+            let mut refresher = Refresher { setup, client, fetcher, listed: None };
             let has_missed_topic = has_missed_topic.clone();
             spawn("karafka-refresh", move || {
                 while is_running.recv_timeout(interval) == Err(RecvTimeoutError::Timeout) {
@@ -65,13 +65,12 @@ struct Refresher {
     fetcher: Arc<fetch::Shared>,
     /// The partition counts of the named topics, as librdkafka last listed them.
     listed: Option<HashMap<Arc<str>, i32>>,
-    timeout: Duration,
 }
 
 impl Refresher {
     /// Failures are not reported here, since the watch and the fetcher do that.
     fn run_once(&mut self) {
-        self.fetcher.check_topics(Instant::now(), FIRST_TIMEOUT);
+        self.fetcher.check_topics(Instant::now(), CHECK_TIMEOUT);
         let seen = self.sizes(|topic| self.fetcher.topic_size(topic));
         let Some(client) = self.client.upgrade() else { return };
         let has_pattern =
@@ -80,23 +79,16 @@ impl Refresher {
         let usual = 2 * heartbeat_interval(&self.setup.consumer);
         let is_joining = client.last_heartbeat().is_none_or(|at| at.elapsed() > usual);
         if has_pattern || is_joining || self.listed.as_ref() != Some(&seen) {
-            let began = Instant::now();
-            // The timeout follows the broker's pace, since librdkafka also acts on an answer that
-            // comes too late, when a revocation may have begun.
-            let needed = match self.list(&client) {
-                Err(error) if error.code == Code::REBALANCE_IN_PROGRESS => return,
-                Ok(()) | Err(_) => 2 * began.elapsed(),
-            };
-            self.timeout = needed.clamp(FIRST_TIMEOUT, LONGEST_TIMEOUT);
+            let _ = self.list(&client);
         }
     }
 
     fn list(&mut self, client: &ConsumerClient) -> Result<(), ClientError> {
         // A listing leaves out what is deleted or denied, and librdkafka then keeps what it knew.
         for topic in self.fetcher.unavailable_topics() {
-            client.topic_status(&topic, self.timeout)?;
+            client.topic_status(&topic, TIMEOUT)?;
         }
-        let all = client.topic_sizes(self.timeout)?;
+        let all = client.topic_sizes(TIMEOUT)?;
         self.listed = Some(self.sizes(|topic| all.get(topic).copied()));
         Ok(())
     }

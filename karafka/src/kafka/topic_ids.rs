@@ -33,6 +33,11 @@ impl TopicIds {
         self.watched.extend(unnamed.map(|topic| (topic.into(), None)));
     }
 
+    /// The last id that was seen of each topic.
+    pub fn known(&self) -> impl Iterator<Item = (Arc<str>, Uuid)> {
+        self.known.iter().map(|(topic, id)| (topic.clone(), *id))
+    }
+
     /// The topics to ask about.
     pub fn topics(&self, setup: &MemberSetup) -> Vec<Arc<str>> {
         setup.named_topics().chain(self.watched.keys()).cloned().collect()
@@ -53,17 +58,13 @@ impl TopicIds {
             }
             stays
         });
-        let has_changed = |(topic, state): &(Arc<str>, TopicState)| match *state {
-            TopicState::Same(id) if !id.is_nil() => {
-                self.known.insert(topic.clone(), id).is_some_and(|known| known != id)
-            }
-            TopicState::Recreated(id) => {
+        let mut changed = Vec::new();
+        for (topic, state) in current {
+            if let TopicState::Same(id) | TopicState::Recreated(id) = state {
                 self.known.insert(topic.clone(), id);
-                true
             }
-            TopicState::Same(_) | TopicState::Deleted => false,
-        };
-        let changed = Vec::from_iter(current.into_iter().filter(has_changed).map(|it| it.0));
+            changed.extend(matches!(state, TopicState::Recreated(_)).then_some(topic));
+        }
         let is_kept = |topic: &String, _: &mut i32| !changed.iter().any(|it| **it == **topic);
         self.sizes_at_start.iter_mut().for_each(|sizes| sizes.retain(is_kept));
         changed

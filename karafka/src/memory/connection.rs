@@ -95,7 +95,7 @@ impl GroupMember for MemoryConnection {
 impl Fetcher for MemoryConnection {
     fn control(&mut self, request: FetchRequest, now: Instant) {
         match request {
-            FetchRequest::Add(id, source) => {
+            FetchRequest::Add { id, source, .. } => {
                 let (next, has_told_end, is_announced, ready_at) = Default::default();
                 self.fetches
                     .insert(id, Fetch { source, next, has_told_end, is_announced, ready_at });

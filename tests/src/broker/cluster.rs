@@ -12,7 +12,7 @@ use rdkafka::metadata::MetadataPartition;
 
 use super::{Broker, BrokerOptions, LOG_FILE};
 use crate::client::{bystander, client_config};
-use crate::{DEADLINE, Topic, block_on, eventually_within, send_signal};
+use crate::{DEADLINE, Topic, block_on, eventually, eventually_within, send_signal};
 
 const METADATA_TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -141,6 +141,18 @@ impl Cluster {
             Some(None) => Ok(()),
             _ => bail!("broker {id} has ended:\n{}", node.log_tail()),
         }
+    }
+
+    /// A topic's id, from a node with a replica of its first partition.
+    #[track_caller]
+    pub fn topic_id(&self, node: usize, topic: &str) -> Vec<u8> {
+        let file = self.nodes[node].folder().join(format!("data/{topic}-0/partition.metadata"));
+        eventually("the topic's id", || {
+            let text = std::fs::read_to_string(&file).unwrap_or_default();
+            let (_, id) = text.trim().split_once("topic_id: ").ok_or(&file)?;
+            let id = format!("{}==", id.replace('-', "+").replace('_', "/"));
+            openssl::base64::decode_block(&id).map_err(|_| &file)
+        })
     }
 
     /// Each node's log.

@@ -118,6 +118,16 @@ impl Group {
         eventually("a commit", || self.bystander.commit(&list, CommitMode::Sync));
     }
 
+    /// The same, with a leader epoch and no metadata.
+    #[track_caller]
+    #[allow(unsafe_code)]
+    pub fn commit_in_epoch(&self, topic: &Topic, partition: i32, offset: i64, epoch: i32) {
+        let list = entry(topic, partition, offset, "");
+        // SAFETY: the list is live, and has one element.
+        unsafe { sys::rd_kafka_topic_partition_set_leader_epoch((*list.ptr()).elems, epoch) };
+        eventually("a commit", || self.bystander.commit(&list, CommitMode::Sync));
+    }
+
     /// Stores an offset behind the back of the partition's owner. The broker takes that from any
     /// member, so this joins the cooperative group for a moment, with a topic of its own.
     #[track_caller]

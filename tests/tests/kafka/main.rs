@@ -57,6 +57,7 @@ mod recreated_topics;
 mod recurring;
 mod recurring_kit;
 mod registry;
+mod replicas;
 mod retry_later;
 mod rotation;
 mod routes_command;

@@ -6,9 +6,9 @@ use std::fs;
 use karafka::Event;
 use karafka::routing::InitialOffset;
 use karafka_tests::app_script::Behaviour;
-use karafka_tests::{Broker, RawRecord, Request, Topic, eventually, eventually_eq};
+use karafka_tests::{Broker, RawRecord, Request, Topic, eventually, eventually_eq, throughout};
 
-use crate::support::{Copying, Process, Scene, Setup, millis, under_each_setup};
+use crate::support::{A_WHILE, Copying, Process, Scene, Setup, millis, under_each_setup};
 
 const OLD_RECORDS: usize = 100;
 const REPORT: &str = "created again";
@@ -192,6 +192,31 @@ fn a_recreated_topic_is_read_from_its_start_though_the_old_leader_epoch_was_high
             });
         }
     });
+}
+
+/// Such a broker has topic ids, and takes fetches by name.
+#[test]
+fn on_an_old_broker_a_fetch_that_meets_the_new_topic_repeats_nothing() {
+    let run = |records: i64| {
+        let mut scene = Scene::on(Broker::oldest(), 1);
+        let proxy = scene.start_proxy();
+        scene.topic.write((0..OLD_RECORDS).map(|_| RawRecord::new(0, "-1")));
+        let process = Process::member(&scene, Setup::COOPERATIVE, Behaviour::Work);
+        scene.group.wait_for_no_lag(&scene.topic);
+        let fetch = proxy.hold(Request::EveryFetch);
+        fetch.wait_for_catch();
+        let checks = proxy.hold(Request::EveryMetadata);
+        let scene = recreate(scene, records);
+
+        fetch.release();
+        fetch.wait_for_answers();
+        throughout(A_WHILE, || assert_eq!(new_payloads(&process), [0; 0]));
+        checks.release();
+
+        scene.group.wait_for_no_lag(&scene.topic);
+        assert_eq!(new_payloads(&process), Vec::from_iter(0..records));
+    };
+    std::thread::scope(|scope| _ = [10, 200].map(|records| scope.spawn(move || run(records))));
 }
 
 #[test]

@@ -113,7 +113,7 @@ fn a_partition_that_is_added_during_a_revocation_does_not_cut_it_short(setup: Se
 }
 
 #[test]
-fn nor_does_a_slow_answer_that_tells_of_one() {
+fn nor_does_a_late_answer_that_tells_of_one() {
     let mut scene = Scene::new(4);
     let (direct, owners_link) = (scene.address.clone(), scene.start_proxy());
     let owner = SlowOwner::start(&scene, Setup::COOPERATIVE);
@@ -126,7 +126,7 @@ fn nor_does_a_slow_answer_that_tells_of_one() {
     listing.wait_for_catch();
 
     join.release();
-    throughout(2 * A_WHILE, || assert_has_no_old_partition(&next));
+    owner.gate.wait_for_arrivals(4);
     listing.release();
 
     owner.hands_over_only_after_its_calls(&scene, &next);

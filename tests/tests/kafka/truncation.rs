@@ -1,4 +1,4 @@
-//! Leaders that change, cleanly or with a cut log, and reading from a follower.
+//! Logs that an unclean election cuts.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -11,6 +11,7 @@ use karafka_tests::{
     Cluster, Election, Group, Proxy, RawRecord, Topic, eventually, eventually_eq, fresh_name,
 };
 
+use crate::replicas;
 use crate::support::{Gate, Journal, Member, Scene, TestApp};
 
 /// Both replicas have the records below the cut, and only the old leader those up to the old end.
@@ -23,15 +24,7 @@ const NEW_END: i64 = 300;
 fn no_change_of_leader_or_follower_skips_a_message() {
     let cluster = Mutex::new(Cluster::start().unwrap());
     an_unclean_election_skips_nothing_and_is_reported(&cluster);
-
-    let mut cluster = cluster.into_inner().unwrap();
-    let (clean_change, follower) = (CleanChange::start(&cluster), FromFollower::start(&cluster));
-    cluster.shut_down(LEAVER);
-    let stayer = cluster.node(STAYER).address();
-    let has_left = |nodes: &[i32]| !nodes.contains(&(LEAVER as i32));
-    Cluster::wait_for_partitions(&stayer, Cluster::NODES - 1, |_, it| has_left(it.isr()));
-    clean_change.repeats_and_reports_nothing(&stayer);
-    follower.goes_on_with_the_leader(&stayer);
+    replicas::serve_each_message_once(cluster.into_inner().unwrap());
 }
 
 /// What the app does while its log is cut and grows back.
@@ -114,7 +107,7 @@ fn an_unclean_election_skips_nothing_and_is_reported(cluster: &Mutex<Cluster>) {
 }
 
 /// Does `step` for all at once, so that one failure hides no other.
-fn each<T: Send, U: Send>(
+pub fn each<T: Send, U: Send>(
     all: impl IntoIterator<Item = T>,
     step: impl Fn(T) -> U + Sync,
 ) -> Vec<U> {
@@ -125,22 +118,22 @@ fn each<T: Send, U: Send>(
 }
 
 /// Numbered records, whose keys tell apart those that come to have the same offset.
-fn records(kind: &str, offsets: Range<i64>) -> impl Iterator<Item = RawRecord> {
+pub fn records(kind: &str, offsets: Range<i64>) -> impl Iterator<Item = RawRecord> {
     offsets.map(move |it| RawRecord::new(0, it.to_string()).with_key(format!("{kind}-{it}")))
 }
 
 /// The test's own clients would go on asking the former leader.
-fn reconnect(scene: &mut Scene, address: &str) {
+pub fn reconnect(scene: &mut Scene, address: &str) {
     scene.topic = Topic::existing(address, scene.topic.name(), 1);
 }
 
 /// The test goes to `address`, and the apps through `link`.
-fn scene(topic: Topic, address: &str, link: &Proxy) -> Scene {
+pub fn scene(topic: Topic, address: &str, link: &Proxy) -> Scene {
     let group = Group::new(address, &fresh_name());
     Scene { address: link.address(), topic, group, journal: Journal::new() }
 }
 
-fn handled_keys(scene: &Scene) -> Vec<String> {
+pub fn handled_keys(scene: &Scene) -> Vec<String> {
     scene.journal.all_handled().into_iter().map(|it| text(it.key)).collect()
 }
 
@@ -148,7 +141,7 @@ fn text(key: Option<Vec<u8>>) -> String {
     String::from_utf8(key.unwrap()).unwrap()
 }
 
-fn reset(event: &Event) -> Option<(i64, i64)> {
+pub fn reset(event: &Event) -> Option<(i64, i64)> {
     match event {
         Event::OffsetReset { from, to, .. } => Some((*from, *to)),
         _ => None,
@@ -250,86 +243,4 @@ fn copying(app: TestApp, topic: String) -> TestApp {
             Ok(())
         })
     })
-}
-
-/// The node that is shut down in the end, and the one that is left with its partitions.
-const LEAVER: usize = 2;
-const STAYER: usize = 0;
-
-/// A scene whose partition the first of these nodes leads, and the apps' links to all nodes.
-fn scene_on(nodes: [usize; 2], cluster: &Cluster) -> (Scene, Vec<Proxy>) {
-    let address = cluster.addresses()[STAYER].to_string();
-    let links = Proxy::start_for_each(&cluster.addresses()).unwrap();
-    let topic = Cluster::topic_on(nodes, &address, &fresh_name(), 1);
-    (scene(topic, &address, &links[STAYER]), links)
-}
-
-/// A running app, and one that is down, whose leader hands over in good order.
-struct CleanChange {
-    running: (Scene, Member),
-    down: Scene,
-}
-
-impl CleanChange {
-    fn start(cluster: &Cluster) -> Self {
-        let [running, (down, stopped)] = [(); 2].map(|()| {
-            let (scene, _) = scene_on([LEAVER, STAYER], cluster);
-            scene.topic.produce(0, 100);
-            let member = scene.app().start();
-            scene.group.wait_for_no_lag(&scene.topic);
-            (scene, member)
-        });
-        stopped.stop();
-        Self { running, down }
-    }
-
-    fn repeats_and_reports_nothing(self, leader: &str) {
-        let Self { mut running, mut down } = self;
-        for scene in [&mut running.0, &mut down] {
-            reconnect(scene, leader);
-            scene.topic.produce(0, 100);
-        }
-        let restarted = down.app().start();
-        for (scene, member) in [running, (down, restarted)] {
-            scene.group.wait_for_offsets(&scene.topic, &[200]);
-            member.stop();
-            scene.journal.assert_handled_once_in_order(&scene.topic);
-            assert_eq!(member.events(reset), []);
-        }
-    }
-}
-
-/// An app in the rack of its partition's follower.
-struct FromFollower(Scene, Member);
-
-impl FromFollower {
-    /// Each link writes its node's number into the keys that pass it, which spoils the checksums.
-    fn start(cluster: &Cluster) -> Self {
-        let (scene, links) = scene_on([STAYER, LEAVER], cluster);
-        for (node, link) in links.iter().enumerate() {
-            link.rewrite(&[(b"through-?", format!("through-{node}").as_bytes())]);
-        }
-        scene.topic.write(records("through-?", 0..100));
-        let app = scene.app().kafka("client.rack", Cluster::rack(LEAVER));
-        let member = app.kafka("check.crcs", false).start();
-        Self::assert_read_from(LEAVER, &scene, 0..100);
-        scene.topic.write(records("through-?", 100..200));
-        Self::assert_read_from(LEAVER, &scene, 100..200);
-        Self(scene, member)
-    }
-
-    fn goes_on_with_the_leader(self, leader: &str) {
-        let Self(mut scene, member) = self;
-        reconnect(&mut scene, leader);
-        scene.topic.write(records("through-?", 200..300));
-        Self::assert_read_from(STAYER, &scene, 200..300);
-        assert_eq!(member.events(reset), []);
-    }
-
-    #[track_caller]
-    fn assert_read_from(node: usize, scene: &Scene, offsets: Range<i64>) {
-        scene.journal.wait_for_handled(0, 0..offsets.end);
-        let keys = handled_keys(scene).split_off(offsets.start as usize);
-        assert_eq!(keys, Vec::from_iter(offsets.map(|it| format!("through-{node}-{it}"))));
-    }
 }

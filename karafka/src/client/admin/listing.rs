@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::ptr;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::AdminClient;
 use crate::client::native::Native;
@@ -17,12 +17,10 @@ impl AdminClient {
 
 impl ConsumerClient {
     /// As [`AdminClient::topic_sizes`], and a classic member rejoins its group if its topics have
-    /// changed. That is why it fails during a rebalance: see `listing_guard.rs`.
+    /// changed. It fails during a rebalance, when the answer would have to wait: see
+    /// `listing_guard.rs`.
     pub fn topic_sizes(&self, timeout: Duration) -> Result<HashMap<String, i32>, ClientError> {
-        let Some(session) = self.session_timeout else { return topic_sizes(&self.native, timeout) };
-        // A heartbeat that is held for longer could cost the member its partitions.
-        let _listing = self.native.interceptor.listings.begin(session / 3);
-        if !self.is_between_rebalances(Instant::now() + timeout) {
+        if self.leave_state.owes_answer() || self.is_leaving() {
             return Err(Code::REBALANCE_IN_PROGRESS.into());
         }
         topic_sizes(&self.native, timeout)

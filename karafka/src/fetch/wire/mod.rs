@@ -159,6 +159,11 @@ pub(super) async fn within<T>(
     })
 }
 
+/// A broker that throttles answers at once, and then ignores the connection for this long (KIP-219).
+pub(super) fn throttle(time_ms: i32) -> Duration {
+    Duration::from_millis(time_ms.try_into().unwrap_or(0))
+}
+
 impl From<io::Error> for ClientError {
     fn from(error: io::Error) -> Self {
         match error.kind() {

@@ -81,7 +81,9 @@ impl<P: Partition> Assignments<P> {
         let id = AssignmentId(self.next_id);
         self.next_id += 1;
         let opened = (self.open)(id, partition)?;
-        cx.act(Action::Fetch(FetchRequest::Add(id, opened.reservation().source().clone())));
+        let (source, is_transactional) =
+            (opened.reservation().source().clone(), opened.is_transactional());
+        cx.act(Action::Fetch(FetchRequest::Add { id, source, is_transactional }));
         cx.report(Event::Assigned { partition: partition.clone() });
         Some(self.held.entry(id).or_insert(Assignment::new(id, opened)))
     }

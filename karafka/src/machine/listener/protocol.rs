@@ -153,7 +153,12 @@ pub(crate) enum ConnectionErrorKind {
 #[derive(Debug)]
 pub(crate) enum FetchRequest {
     /// The partition begins stopped. Its messages' memory is counted against the source.
-    Add(AssignmentId, Arc<Source>),
+    Add {
+        id: AssignmentId,
+        source: Arc<Source>,
+        /// Its route writes in transactions, so a repeat would be a second output.
+        is_transactional: bool,
+    },
     /// Fetches from this offset on, and forgets what was fetched and not read.
     Start(AssignmentId, i64),
     /// Forgets what was fetched and not read. A partition that is only full needs no stop, since a
