@@ -23,6 +23,7 @@ mod session;
 mod settings;
 mod shared;
 mod topics;
+mod validation;
 mod wire;
 mod witnesses;
 

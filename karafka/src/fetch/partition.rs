@@ -10,14 +10,11 @@ use super::buffer::{Buffer, Limits};
 use super::epochs::LeaderEpochs;
 use super::records::{BadBatch, Batches, Scanned};
 use super::replicas::{Leader, NodeId, Replicas, Update};
+use super::validation::Validation;
 use super::witnesses::Origin;
 use crate::chunk::Source;
-use crate::event::{PartitionId, log_line};
+use crate::event::PartitionId;
 use crate::machine::listener::protocol::{FetchFailure, Fetched};
-
-/// How much further reading goes back if only an upper bound of a cut is known. It is meant to cover
-/// the records that a leader had not yet replicated when it failed.
-const UNKNOWN_CUT_MARGIN: i64 = 1000;
 
 /// What a partition needs from its broker.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,11 +51,6 @@ enum Stage {
     Dry,
     AtEnd,
     OutOfRange,
-    /// The leader lacks the epochs of these offsets, and has this older one up to their end. A replica
-    /// that was built after they were compacted away says the same, and has no batch among them.
-    MaybeCut(Range<i64>, i32),
-    /// The log has lost these offsets, and perhaps some below them.
-    CutAtOrBelow(Range<i64>),
     /// These two wait until the listener has read all that came before.
     Removed(Range<i64>),
     /// The log has lost these offsets, or any of them if no epoch tells where it was cut.
@@ -67,13 +59,11 @@ enum Stage {
 
 pub(super) struct Partition {
     buffer: Buffer,
-    epochs: LeaderEpochs,
+    validation: Validation,
     replicas: Replicas,
     stage: Stage,
     /// Nil if the brokers have none. `None` until Metadata has told, and for a recreated topic.
     topic_id: Option<Uuid>,
-    /// The leader epoch in which the log was last seen to hold all that has been read.
-    validated_in: Option<i32>,
     /// Changes whenever the answers to requests in flight no longer apply.
     version: u64,
     high_watermark: Option<i64>,
@@ -81,29 +71,25 @@ pub(super) struct Partition {
     retry_at: Option<Instant>,
     /// A response with it was too large, which may have been the fault of any of its partitions.
     is_fetched_alone: bool,
-    /// Its route writes in transactions, so a repeat would be a second output.
-    is_transactional: bool,
     /// Nothing is requested from this offset on.
     until: i64,
 }
 
 impl Partition {
     pub fn new(source: Arc<Source>, is_transactional: bool) -> Self {
-        let (epochs, replicas, topic_id, validated_in, version) = Default::default();
+        let (replicas, topic_id, version) = Default::default();
         let (high_watermark, failure, retry_at) = Default::default();
         Self {
             buffer: Buffer::new(source),
-            epochs,
+            validation: Validation::new(is_transactional),
             replicas,
             stage: Stage::Stopped,
             topic_id,
-            validated_in,
             version,
             high_watermark,
             failure,
             retry_at,
             is_fetched_alone: false,
-            is_transactional,
             until: i64::MAX,
         }
     }
@@ -117,7 +103,7 @@ impl Partition {
     }
 
     pub fn epochs(&self) -> &LeaderEpochs {
-        &self.epochs
+        self.validation.epochs()
     }
 
     pub fn replicas(&self) -> &Replicas {
@@ -137,12 +123,12 @@ impl Partition {
     }
 
     pub fn is_starting(&self) -> bool {
-        matches!(self.stage, Stage::Starting | Stage::MaybeCut(..))
+        self.stage == Stage::Starting || self.is_probing()
     }
 
     /// The offset to fetch from.
     pub fn fetch_offset(&self) -> i64 {
-        if let Stage::MaybeCut(lost, _) = &self.stage { lost.start } else { self.buffer.end() }
+        self.validation.probed_offset().unwrap_or(self.buffer.end())
     }
 
     pub fn has_failed(&self) -> bool {
@@ -156,17 +142,10 @@ impl Partition {
 
     /// What to ask its broker for, once any backoff is over.
     pub fn need(&self, limits: Limits) -> Option<Need> {
-        let leader_epoch = self.replicas.leader().epoch;
-        let unvalidated = self.epochs.last().filter(|&last| {
-            self.validated_in != leader_epoch && leader_epoch.is_some_and(|now| last < now)
-        });
         match self.stage {
             _ if self.topic_id.is_none() || self.buffer.end() >= self.until => None,
             Stage::Stopped | Stage::Removed(_) | Stage::Truncated(_) => None,
-            // A broker sends the first batch of a response whole.
-            Stage::MaybeCut(..) => Some(Need::Backlog(1)),
-            Stage::CutAtOrBelow(_) => Some(Need::LogStart),
-            _ if let Some(epoch) = unvalidated => Some(Need::EpochEnd(epoch)),
+            _ if let Some(need) = self.validation.need(self.leader_epoch()) => Some(need),
             Stage::OutOfRange => Some(Need::LogStart),
             Stage::Starting | Stage::Behind => self.buffer.wanted(limits).map(Need::Backlog),
             Stage::Dry | Stage::AtEnd => self.buffer.wanted(limits).map(Need::Tail),
@@ -199,10 +178,10 @@ impl Partition {
 
     /// Takes the end of what an earlier owner finished, and its leader epoch.
     pub fn resume(&mut self, end: i64, leader_epoch: i32) {
-        if self.epochs.resume(end, leader_epoch) {
+        if self.validation.resume(end, leader_epoch) {
             // A deposed leader that does not know it yet would call the offset out of range.
             self.replicas.require_epoch(leader_epoch);
-            (self.validated_in, self.version) = (None, self.version + 1);
+            self.version += 1;
         }
     }
 
@@ -214,15 +193,9 @@ impl Partition {
         let update = self.replicas.update(leader);
         if update == Update::Changed {
             (self.retry_at, self.version) = (None, self.version + 1);
-            if matches!(
-                self.stage,
-                Stage::OutOfRange | Stage::MaybeCut(..) | Stage::CutAtOrBelow(_)
-            ) {
+            self.validation.leader_changed(leader.epoch);
+            if self.stage == Stage::OutOfRange {
                 self.stage = Stage::Starting;
-            }
-            // Epochs never fall, so what is known of them is about another log.
-            if leader.epoch.is_some() && leader.epoch < self.epochs.last() {
-                self.epochs = LeaderEpochs::default();
             }
         }
         update
@@ -234,7 +207,7 @@ impl Partition {
 
     /// Whether its leader may send it to a follower.
     pub fn takes_follower(&self, now: Instant) -> bool {
-        !self.replicas.avoids_followers(now) && !matches!(self.stage, Stage::MaybeCut(..))
+        !self.replicas.avoids_followers(now) && !self.is_probing()
     }
 
     pub fn avoid_followers(&mut self, now: Instant) {
@@ -272,7 +245,7 @@ impl Partition {
     }
 
     pub fn is_fetched_alone(&self) -> bool {
-        self.is_fetched_alone || matches!(self.stage, Stage::MaybeCut(..))
+        self.is_fetched_alone || self.is_probing()
     }
 
     pub fn fetch_alone(&mut self) {
@@ -282,16 +255,11 @@ impl Partition {
     /// Returns whether there is news for the listener. It fails if the next batch is bad.
     pub fn fetched(&mut self, records: Records, now: Instant) -> Result<bool, BadBatch> {
         let Records { scanned, high_watermark, readable_end, is_empty, is_first } = records;
-        if let Stage::MaybeCut(lost, epoch) = self.stage.clone() {
+        if self.is_probing() {
             match (scanned.epochs.first(), scanned.fault) {
                 (None, Some(fault)) => return Err(fault),
-                (Some(&(_, first)), _) if first >= lost.end => {
-                    (self.stage, self.validated_in) =
-                        (Stage::Starting, self.replicas.leader().epoch);
-                }
-                _ => self.cut(lost, epoch),
+                (first, _) => self.probed(first.map(|&(_, offset)| offset)),
             }
-            self.version += 1;
             return Ok(true);
         }
         let has_moved = scanned.end > self.buffer.end();
@@ -312,8 +280,7 @@ impl Partition {
             () => Stage::Behind,
         };
         let has_news = has_moved || self.failure.is_some() || stage != self.stage;
-        self.epochs.advance(&scanned.epochs, scanned.end, self.replicas.leader().epoch);
-        self.validated_in = self.replicas.leader().epoch;
+        self.validation.fetched(&scanned, self.leader_epoch());
         self.buffer.push(scanned.batches, scanned.end, now);
         (self.stage, self.failure, self.retry_at) = (stage, None, None);
         self.is_fetched_alone = false;
@@ -328,54 +295,43 @@ impl Partition {
 
     /// A follower may only lag, so its word does not count.
     pub fn out_of_range(&mut self, now: Instant, backoff: Duration) {
-        match (self.return_to_leader(), self.stage.clone()) {
-            (true, _) => self.retry_at = Some(now + backoff),
-            (false, Stage::MaybeCut(lost, epoch)) => self.cut(lost, epoch),
-            (false, _) => self.stage = Stage::OutOfRange,
+        match self.return_to_leader() {
+            true => self.retry_at = Some(now + backoff),
+            false if self.is_probing() => self.probed(None),
+            false => (self.stage, self.version) = (Stage::OutOfRange, self.version + 1),
         }
-        self.version += 1;
     }
 
     /// Answers [`Need::LogStart`].
     pub fn log_starts_at(&mut self, start: i64) {
         let position = self.buffer.end();
-        self.stage = match &self.stage {
-            Stage::CutAtOrBelow(lost) => {
-                let margin = if self.is_transactional { 0 } else { UNKNOWN_CUT_MARGIN };
-                let from = (lost.start - margin).max(start).min(lost.start);
-                log_line!(
-                    warn,
-                    topic = self.id().topic(),
-                    partition = self.id().partition(),
-                    cut = lost.start,
-                    "the new leader never had the epoch that was last read, so the log may be cut \
-                     below offset {}; {} offsets before it are read again",
-                    lost.start,
-                    lost.start - from,
-                );
-                Stage::Truncated(from..lost.end)
-            }
-            _ if start > position => Stage::Removed(position..start),
+        self.stage = match self.validation.log_starts_at(start, self.buffer.source().partition()) {
+            Some(lost) => Stage::Truncated(lost),
+            None if start > position => Stage::Removed(position..start),
             // No epoch has told where this log parts from the one that was read.
-            _ => Stage::Truncated(start..position),
+            None => Stage::Truncated(start..position),
         };
     }
 
     /// Answers [`Need::EpochEnd`].
     pub fn epoch_ends_at(&mut self, epoch: i32, end_offset: i64) {
-        match self.epochs.lost(epoch, end_offset) {
-            Some(lost) if end_offset >= lost.end => self.stage = Stage::MaybeCut(lost, epoch),
-            Some(lost) => self.cut(lost, epoch),
-            None => self.validated_in = self.replicas.leader().epoch,
-        }
+        let lost = self.validation.epoch_ends_at(epoch, end_offset, self.leader_epoch());
+        lost.into_iter().for_each(|lost| self.stage = Stage::Truncated(lost));
     }
 
-    /// `epoch` is the last one that the leader's log shares with the one that was read.
-    fn cut(&mut self, lost: Range<i64>, epoch: i32) {
-        self.stage = match self.epochs.reaches_back_to(epoch) {
-            true => Stage::Truncated(lost),
-            false => Stage::CutAtOrBelow(lost),
-        };
+    /// Whether its next Fetch only serves the validation.
+    fn is_probing(&self) -> bool {
+        self.validation.probed_offset().is_some()
+    }
+
+    fn probed(&mut self, first_batch: Option<i64>) {
+        let lost = self.validation.first_batch_is_at(first_batch, self.leader_epoch());
+        self.stage = lost.map_or(Stage::Starting, Stage::Truncated);
+        self.version += 1;
+    }
+
+    fn leader_epoch(&self) -> Option<i32> {
+        self.replicas.leader().epoch
     }
 
     /// The listener has had all below `next`. Gives the batches that follow.
@@ -400,13 +356,11 @@ impl Partition {
             }
             // The epochs are kept until now, since commits of the old log's offsets need them.
             Stage::Truncated(lost) => {
-                self.epochs.truncate(lost.start);
-                self.validated_in = None;
+                self.validation.truncate(lost.start);
                 self.stop();
                 items.push(Fetched::Truncated(lost));
             }
             Stage::Stopped | Stage::Starting | Stage::OutOfRange => {}
-            Stage::MaybeCut(..) | Stage::CutAtOrBelow(_) => {}
         }
         items.extend(self.failure.clone().map(Fetched::Failed));
     }
@@ -435,23 +389,6 @@ mod tests {
         assert_eq!(partition.need(LIMITS), Some(Need::EpochEnd(5)));
         partition.epoch_ends_at(5, 1000);
         assert_eq!(partition.need(LIMITS), Some(Need::Backlog(100)));
-    }
-
-    #[test]
-    fn a_leader_that_never_had_the_commits_epoch_is_read_from_below_its_answer() {
-        for (log_start, expected) in [(0, 4000), (4500, 4500), (5500, 5000)] {
-            let mut partition = Partition::new(Source::example(), false);
-            partition.set_topic_id(Some(Uuid::nil()));
-            partition.set_leader(Leader::new(1, 6));
-            partition.resume(6000, 5);
-            partition.start(6000);
-
-            partition.epoch_ends_at(4, 5000);
-            assert_eq!(partition.need(LIMITS), Some(Need::LogStart));
-            partition.log_starts_at(log_start);
-
-            assert_eq!(partition.stage, Stage::Truncated(expected..6000));
-        }
     }
 
     #[test]
