@@ -20,6 +20,7 @@ const JOIN_GROUP: i16 = 11;
 const HEARTBEAT: i16 = 12;
 const SYNC_GROUP: i16 = 14;
 const SASL_HANDSHAKE: i16 = 17;
+const API_VERSIONS: i16 = 18;
 const END_TXN: i16 = 26;
 const TXN_OFFSET_COMMIT: i16 = 28;
 const CONSUMER_GROUP_HEARTBEAT: i16 = 68;
@@ -70,7 +71,9 @@ impl Interceptor {
             *lock(&self.last_heartbeat) = Some(Instant::now());
             self.listings.group_answered();
         } else if is_answered && api == METADATA {
-            self.listings.metadata_answered(correlation_id);
+            self.listings.metadata_answered();
+        } else if result == Known::RD_KAFKA_RESP_ERR__NOENT {
+            self.listings.answer_dropped(correlation_id);
         }
     }
 }
@@ -104,6 +107,7 @@ unsafe extern "C" fn on_sent(
     // SAFETY: this is the pointer from `install`, which outlives the handle.
     let interceptor = unsafe { &*interceptor.cast::<Interceptor>() };
     match api {
+        API_VERSIONS => interceptor.listings.connected(),
         JOIN_GROUP => interceptor.listings.join_sent(),
         METADATA => interceptor.listings.metadata_request_sent(correlation_id, size),
         _ => {}

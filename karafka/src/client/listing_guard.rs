@@ -5,23 +5,26 @@
 //! run, and before their commit. So the listing's answer waits on its broker's thread, however late it
 //! is, until the thread that polls has found that no answer is owed.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
+use std::ops::RangeInclusive;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
 use crate::sync::lock;
 
-/// The size of a Metadata request that names no topic, without its client id. One topic adds three
-/// bytes at least.
-const LISTING_BYTES: usize = 20;
+/// The sizes of librdkafka's request for all topics from Kafka 2.4 on, without its client id. One for
+/// no topic is smaller. One that names a topic is larger, or for a single letter merely waits too.
+const LISTING_BYTES: RangeInclusive<usize> = 22..=23;
 /// A release takes a moment, so this only protects the session from a fault in it.
 const LONGEST_RELEASE: Duration = Duration::from_secs(1);
 
 // librdkafka shows each response to its broker's thread, and then to its main thread, which must
 // never wait.
 thread_local! {
-    /// The correlation id of the last listing that this thread has sent.
-    static LAST_LISTING: Cell<Option<i32>> = const { Cell::new(None) };
+    /// The correlation id of each Metadata request that this thread's connection has in flight, and
+    /// whether it is a listing. librdkafka tells no id with an answer, but they come in order.
+    static IN_FLIGHT: RefCell<VecDeque<(i32, bool)>> = const { RefCell::new(VecDeque::new()) };
     static IS_COORDINATORS: Cell<bool> = const { Cell::new(false) };
 }
 
@@ -54,21 +57,31 @@ impl ListingGuard {
         self.change(|state| state.wake = None);
     }
 
+    pub fn connected(&self) {
+        IN_FLIGHT.take();
+    }
+
     pub fn join_sent(&self) {
         IS_COORDINATORS.set(true);
     }
 
-    /// On the coordinator's connection, a wait would hold up the revocation's commit. Answers come
-    /// in order there, so no later response can overtake the listing.
     pub fn metadata_request_sent(&self, correlation_id: i32, size: usize) {
-        if !IS_COORDINATORS.get() && size <= LISTING_BYTES + lock(&self.state).client_id_bytes {
-            LAST_LISTING.set(Some(correlation_id));
-        }
+        let is_listing =
+            LISTING_BYTES.contains(&size.saturating_sub(lock(&self.state).client_id_bytes));
+        IN_FLIGHT.with_borrow_mut(|all| all.push_back((correlation_id, is_listing)));
     }
 
-    /// Blocks until the release, if this may be the answer to a listing.
-    pub fn metadata_answered(&self, correlation_id: i32) {
-        if LAST_LISTING.get().is_none_or(|last| correlation_id > last) {
+    /// librdkafka has dropped this answer, since its request had timed out.
+    pub fn answer_dropped(&self, correlation_id: i32) {
+        IN_FLIGHT.with_borrow_mut(|all| all.retain(|&(id, _)| id != correlation_id));
+    }
+
+    /// Blocks until the release, if this is the answer to a listing.
+    pub fn metadata_answered(&self) {
+        let is_listing = IN_FLIGHT.with_borrow_mut(VecDeque::pop_front).is_some_and(|it| it.1);
+        // On the coordinator's connection, a wait would hold up the revocation's commit. Answers come
+        // in order there, so no later response can overtake the listing.
+        if !is_listing || IS_COORDINATORS.get() {
             return;
         }
         let mut state = lock(&self.state);
@@ -80,6 +93,7 @@ impl ListingGuard {
         let is_held = |state: &mut State| state.wake.is_some() && state.released < number;
         drop(self.changed.wait_while(lock(&self.state), is_held));
         self.change(|state| state.passed += 1);
+        wake();
     }
 
     /// A response that can start a revocation must not slip in between the check and the listing.
@@ -93,17 +107,17 @@ impl ListingGuard {
         }
     }
 
-    /// Releases the answers that are held, if there are any and `is_safe` agrees.
+    /// Releases an answer, if one is held and `is_safe` agrees. It may start a revocation, so the next
+    /// needs a check of its own.
     pub fn release_if(&self, is_safe: impl FnOnce() -> bool) {
         let mut state = lock(&self.state);
-        let held = state.held;
-        if state.released < held {
+        if state.passed == state.released && state.released < state.held {
             state.is_checking = true;
             drop(state);
             let is_safe = is_safe();
             self.change(|state| {
                 state.is_checking = false;
-                state.released = if is_safe { held } else { state.released };
+                state.released += u64::from(is_safe);
             });
         }
     }
@@ -124,13 +138,14 @@ mod tests {
     /// Gives the guard once it holds the answer to a listing, and the thread that waits with it.
     fn holding() -> (Arc<ListingGuard>, thread::JoinHandle<()>) {
         let (guard, (wake, woken)) = (Arc::<ListingGuard>::default(), mpsc::channel());
-        guard.start("id", Arc::new(move || wake.send(()).unwrap()));
+        guard.start("id", Arc::new(move || _ = wake.send(())));
         let on_broker_thread = guard.clone();
         let broker = thread::spawn(move || {
-            on_broker_thread.metadata_request_sent(1, LISTING_BYTES + 5);
-            on_broker_thread.metadata_answered(1);
-            on_broker_thread.metadata_request_sent(2, LISTING_BYTES + 2);
-            on_broker_thread.metadata_answered(2);
+            for (id, size) in [(1, 24), (2, 21), (3, 24), (4, 50)] {
+                on_broker_thread.metadata_request_sent(id, size);
+            }
+            on_broker_thread.answer_dropped(1);
+            (2..=4).for_each(|_| on_broker_thread.metadata_answered());
         });
         woken.recv().unwrap();
         (guard, broker)

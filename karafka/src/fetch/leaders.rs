@@ -8,20 +8,21 @@ use kafka_protocol::messages::MetadataResponse;
 use kafka_protocol::messages::metadata_response::MetadataResponsePartition;
 
 use super::partition::Partition;
-use super::replicas::{Leader, Update};
+use super::replicas::{Leader, NodeId, Update};
 use super::shared::{Shared, State};
 use super::topics::TopicState;
 use super::witnesses::Origin;
 use crate::client::{ClientError, Code};
 
-/// `origin` has answered the request for `asked`. Returns whether it contradicts what is known.
+/// `origin` has answered the request for `asked`. If another broker is to be asked next, it returns
+/// those whose answer a partition waits for.
 pub(super) fn apply(
     shared: &Shared,
     state: &mut State,
     asked: &BTreeSet<Arc<str>>,
     response: &MetadataResponse,
     origin: &Origin,
-) -> bool {
+) -> Option<Vec<NodeId>> {
     let mut described = HashMap::new();
     state.topics.errors.clear();
     state.topics.sizes.clear();
@@ -42,7 +43,7 @@ pub(super) fn apply(
         described.extend(topic.partitions.iter().map(|it| ((name, it.partition_index), it)));
     }
 
-    let (limits, mut contradicts) = (shared.limits(), state.topics.has_dispute());
+    let (limits, mut wanted) = (shared.limits(), state.topics.need_witness().then(Vec::new));
     for id in state.partitions.ids() {
         let Some(partition) = state.partitions.get_mut(id) else { continue };
         let (topic, number) = (partition.id().topic.clone(), partition.id().partition());
@@ -59,14 +60,19 @@ pub(super) fn apply(
                 continue;
             }
             Some(TopicState::Same(topic_id)) => partition.set_topic_id(Some(topic_id)),
-            _ if !asked.contains(&topic) => continue,
-            _ => {}
+            // A Fetch by name could otherwise reach the next topic of that name.
+            Some(TopicState::Deleted) => partition.set_topic_id(None),
+            None if !asked.contains(&topic) || state.topics.awaits_confirmation(&topic) => continue,
+            None => {}
         }
         let stale = described.get(&(&topic, number)).and_then(|it| {
             leave_lost_follower(partition, it, response);
-            follow_leader(partition, it, origin).err()
+            let error = follow_leader(partition, it, origin).err()?;
+            let replicas = it.replica_nodes.iter().map(|it| it.0);
+            let unheard = replicas.filter(|&node| partition.replicas().waits_for(node));
+            wanted.get_or_insert_default().extend(unheard);
+            Some(error)
         });
-        contradicts |= stale.is_some();
         let node = partition.topic_id().and(partition.replicas().to_fetch_from());
         if node.is_some_and(|node| state.partitions.has_broker(node)) {
             state.partitions.schedule(id, limits);
@@ -75,7 +81,7 @@ pub(super) fn apply(
             shared.fail(state, id, &stale.unwrap_or_else(|| (*code).into()));
         }
     }
-    contradicts
+    wanted
 }
 
 /// A follower that has stopped replicating goes on answering, as if the log had ended.

@@ -1,6 +1,6 @@
 //! The task that keeps brokers, leaders and topic ids current, on a connection of its own.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -24,8 +24,8 @@ const FIRST_TIMEOUT: Duration = Duration::from_secs(2);
 const SERIES: Duration = Duration::from_secs(3);
 /// After this many refreshes of a series, another broker is asked.
 const ASKED_IN_A_ROW: u32 = 4;
-/// How many brokers one refresh asks while they disagree on a topic's id.
-const ASKED_IN_A_DISPUTE: usize = 4;
+/// Among this many brokers, one of two ids has enough witnesses.
+const ASKED_IN_A_DISPUTE: usize = 5;
 /// Brokers gave wrong leader epochs before this version.
 const RELIABLE_EPOCHS: i16 = 9;
 
@@ -35,6 +35,10 @@ pub(super) struct MetadataTask {
     brokers: HashMap<NodeId, (String, JoinSet<()>)>,
     connection: Option<Connection>,
     address: String,
+    /// When each broker's address was last tried. They take turns, so that each is heard.
+    tried_at: HashMap<String, Instant>,
+    /// The brokers to try before the others.
+    wanted: Vec<NodeId>,
     /// How many times in a row no broker has answered.
     failures: u32,
     /// How long the last answer took, with its connection.
@@ -44,9 +48,17 @@ pub(super) struct MetadataTask {
 impl MetadataTask {
     pub async fn run(shared: Arc<Shared>) {
         let _guard = PanicGuard(shared.clone());
-        let (brokers, connection, address, failures, took) = Default::default();
-        let mut task =
-            Self { shared: shared.clone(), brokers, connection, address, failures, took };
+        let (brokers, connection, address, tried_at, wanted, failures, took) = Default::default();
+        let mut task = Self {
+            shared: shared.clone(),
+            brokers,
+            connection,
+            address,
+            tried_at,
+            wanted,
+            failures,
+            took,
+        };
         let (mut last, mut series) = (Instant::now(), 0_u32);
         loop {
             let refresh = shared.lock().refresh;
@@ -84,7 +96,7 @@ impl MetadataTask {
         // Commits and stops wait for this check, so it tries to settle a dispute before it ends.
         for _ in (0..ASKED_IN_A_DISPUTE).filter(|_| !topics.is_empty()) {
             result = self.check(&topics).await;
-            if result.is_err() || !shared.lock().topics.has_dispute() {
+            if result.is_err() || !shared.lock().topics.need_witness() {
                 break;
             }
         }
@@ -107,11 +119,13 @@ impl MetadataTask {
         let (shared, response) = (self.shared.clone(), self.ask_any_broker(topics).await?);
         Ok(shared.change(|state| {
             self.follow_brokers(&response, state);
-            if !leaders::apply(&shared, state, topics, &response, &self.origin()) {
+            self.wanted.clear();
+            let Some(wanted) = leaders::apply(&shared, state, topics, &response, &self.origin())
+            else {
                 return throttle(response.throttle_time_ms);
-            }
+            };
             // This broker may lag, so another is asked.
-            self.connection = None;
+            (self.connection, self.wanted) = (None, wanted);
             state.refresh = state.refresh.max(Refresh::AfterBackoff);
             Duration::ZERO
         }))
@@ -156,7 +170,9 @@ impl MetadataTask {
         seeds.retain(|seed| !known.contains(seed));
         fastrand::shuffle(&mut known);
         fastrand::shuffle(&mut seeds);
-        known.sort_by_key(|address| *address == self.address);
+        let wanted = self.wanted.iter().filter_map(|node| Some(&self.brokers.get(node)?.0));
+        let wanted = HashSet::<_>::from_iter(wanted);
+        known.sort_by_key(|address| (!wanted.contains(address), self.tried_at.get(address)));
         [known, seeds].concat()
     }
 
@@ -164,6 +180,7 @@ impl MetadataTask {
         let connector = &self.shared.settings.connector;
         let timeout = (FIRST_TIMEOUT * (1 << self.failures.min(4))).max(2 * self.took);
         let (timeout, began) = (timeout.min(connector.request_timeout), Instant::now());
+        self.tried_at.insert(self.address.clone(), began);
         let connection = connector.prepare(&mut self.connection, &self.address, timeout).await?;
         let answer = within(timeout, async {
             let version = connection.version_of::<MetadataRequest>(4..=12)?;
@@ -192,6 +209,7 @@ impl MetadataTask {
             let stays = named.get(node) == Some(address);
             if !stays {
                 state.partitions.remove_broker(*node);
+                self.tried_at.remove(address);
             }
             stays
         });

@@ -74,6 +74,11 @@ impl Replicas {
         }
     }
 
+    /// Whether it has no leader, and this replica has not yet named an older epoch.
+    pub fn waits_for(&self, replica: NodeId) -> bool {
+        self.leader.node.is_none() && !self.witnesses.include(replica)
+    }
+
     /// Forgets a leader that is older than this epoch, which has been seen elsewhere.
     pub fn require_epoch(&mut self, epoch: i32) {
         if self.leader.epoch < Some(epoch) {

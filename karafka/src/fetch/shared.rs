@@ -123,7 +123,7 @@ impl Shared {
         self.ask_for_metadata(state, Refresh::AfterBackoff);
     }
 
-    /// Takes the ids that an earlier fetcher has seen, so that others count as recreations.
+    /// Takes the ids that a group member's earlier fetchers have seen. Others count as recreations.
     pub fn expect_topics(&self, ids: impl Iterator<Item = (Arc<str>, Uuid)>) {
         self.lock().topics.expect(ids);
     }

@@ -26,10 +26,35 @@ pub(crate) enum TopicState {
 struct Known {
     /// The first id that was seen.
     id: Uuid,
-    /// `None` while only an earlier fetcher has seen it.
+    /// `None` until this fetcher has found one.
     state: Option<TopicState>,
-    /// Those that name another id.
-    witnesses: Witnesses,
+    /// Nothing has been done under the id yet, since only one broker has named it.
+    is_tentative: bool,
+    /// Those that name the id, and those that name another.
+    dispute: Option<[Witnesses; 2]>,
+}
+
+impl Known {
+    /// Ids have no order, so either of two may be an earlier topic's.
+    fn hear(&mut self, id: Uuid, origin: &Origin) -> TopicState {
+        // From no id to an id is an upgrade of the brokers.
+        let is_same = id == self.id || id.is_nil() || self.id.is_nil();
+        if !is_same || self.dispute.is_some() {
+            let [same, other] = self.dispute.get_or_insert_default();
+            let (joined, left) = if is_same { (same, other) } else { (other, same) };
+            left.remove(origin);
+            if !joined.add(origin) {
+                return TopicState::Disputed;
+            }
+        }
+        self.dispute = None;
+        match (is_same, std::mem::take(&mut self.is_tentative)) {
+            (true, _) => self.id = id.max(self.id),
+            (false, true) => self.id = id,
+            (false, false) => return TopicState::Recreated(id),
+        }
+        TopicState::Same(self.id)
+    }
 }
 
 #[derive(Default)]
@@ -45,6 +70,8 @@ pub(super) struct Topics {
     check_began: Option<Instant>,
     checked_at: Option<Instant>,
     has_new_recreation: bool,
+    /// A group member commits a topic's start when its id changes, so the first id must be right.
+    is_members: bool,
 }
 
 impl Topics {
@@ -52,9 +79,10 @@ impl Topics {
         self.watched = topics;
     }
 
-    /// Watches these topics, which an earlier fetcher has seen with these ids.
+    /// Takes the ids that a group member's earlier fetchers have seen, and watches those topics.
     pub fn expect(&mut self, ids: impl Iterator<Item = (Arc<str>, Uuid)>) {
         self.known.extend(ids.map(|(topic, id)| (topic, Known { id, ..Known::default() })));
+        self.is_members = true;
         self.watched = self.known.keys().cloned().collect();
     }
 
@@ -78,31 +106,37 @@ impl Topics {
     /// Takes a topic's present id, or `None` if there is no such topic.
     pub fn update(&mut self, topic: &Arc<str>, id: Option<Uuid>, origin: &Origin) {
         if let Some(id) = id.filter(|_| !self.known.contains_key(topic)) {
-            self.known.insert(topic.clone(), Known { id, ..Known::default() });
+            let is_tentative = self.is_members && origin.cluster_size > 1 && !id.is_nil();
+            self.known.insert(topic.clone(), Known { id, is_tentative, ..Known::default() });
+            if is_tentative {
+                return;
+            }
         }
         let Some(known) = self.known.get_mut(topic) else { return };
-        known.state = Some(match (known.state, id) {
+        match (known.state, id) {
             // A broker that lags may still have the old one.
-            (Some(TopicState::Recreated(_)), _) => return,
-            (_, None) => TopicState::Deleted,
-            // From no id to an id is an upgrade of the brokers.
-            (_, Some(id)) if id == known.id || id.is_nil() || known.id.is_nil() => {
-                (known.id, known.witnesses) = (id.max(known.id), Witnesses::default());
-                TopicState::Same(known.id)
+            (Some(TopicState::Recreated(_)), _) => {}
+            (_, None) if known.is_tentative => _ = self.known.remove(topic),
+            (_, None) => known.state = Some(TopicState::Deleted),
+            (_, Some(id)) => {
+                known.state = Some(known.hear(id, origin));
+                self.has_new_recreation |= matches!(known.state, Some(TopicState::Recreated(_)));
             }
-            // Ids have no order, so the other one may as well be an earlier topic's.
-            (_, Some(id)) => match known.witnesses.add(origin) {
-                false => TopicState::Disputed,
-                true => {
-                    self.has_new_recreation = true;
-                    TopicState::Recreated(id)
-                }
-            },
-        });
+        }
     }
 
-    pub fn has_dispute(&self) -> bool {
-        self.known.values().any(|it| it.state == Some(TopicState::Disputed))
+    /// Whether the last answer has described the topic, and a second one is to confirm its id.
+    pub fn awaits_confirmation(&self, topic: &str) -> bool {
+        let is_first = |it: &Known| it.is_tentative && it.state.is_none();
+        self.known.get(topic).is_some_and(is_first) && self.sizes.contains_key(topic)
+    }
+
+    /// Whether another broker must be asked about an id.
+    pub fn need_witness(&self) -> bool {
+        let is_open = |it: &Arc<str>| {
+            self.awaits_confirmation(it) || self.state(it) == Some(TopicState::Disputed)
+        };
+        self.sizes.keys().any(is_open)
     }
 
     pub fn take_recreation(&mut self) -> bool {
@@ -160,8 +194,20 @@ mod tests {
         };
         assert_eq!(after(&[]), (None, false));
         assert_eq!(after(&[(0, Some(1)), (0, Some(1))]), (Some(Disputed), false));
-        assert_eq!(after(&[(0, Some(1)), (1, Some(2))]), (Some(Same(TWO)), false));
-        assert_eq!(after(&[(0, Some(1)), (1, Some(2)), (2, Some(1))]), (Some(Disputed), false));
+        assert_eq!(after(&[(0, Some(1)), (1, Some(2))]), (Some(Disputed), false));
+        assert_eq!(after(&[(0, Some(1)), (1, Some(2)), (2, Some(2))]), (Some(Same(TWO)), false));
         assert_eq!(after(&[(0, Some(1)), (1, Some(1))]), (Some(Recreated(ONE)), true));
+    }
+
+    #[test]
+    fn a_members_first_id_is_the_one_that_a_second_answer_or_most_brokers_name() {
+        let after = |ids: &[_]| {
+            let mut topics = Topics::default();
+            topics.expect([].into_iter());
+            after(topics, ids)
+        };
+        assert_eq!(after(&[(0, Some(1))]), (None, false));
+        assert_eq!(after(&[(0, Some(1)), (1, Some(1))]), (Some(Same(ONE)), false));
+        assert_eq!(after(&[(0, Some(1)), (1, Some(2)), (2, Some(2))]), (Some(Same(TWO)), false));
     }
 }

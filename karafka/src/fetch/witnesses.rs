@@ -17,7 +17,7 @@ pub(super) struct Origin {
     pub cluster_size: usize,
 }
 
-/// The brokers that have contradicted what is known, since one last confirmed it.
+/// Brokers that say the same.
 #[derive(Debug, Default)]
 pub(super) struct Witnesses(HashSet<NodeId>);
 
@@ -26,6 +26,10 @@ impl Witnesses {
     pub fn add(&mut self, origin: &Origin) -> bool {
         self.0.extend(&origin.nodes);
         self.0.len() >= ENOUGH.min(origin.cluster_size / 2 + 1)
+    }
+
+    pub fn remove(&mut self, origin: &Origin) {
+        self.0.retain(|node| !origin.nodes.contains(node));
     }
 
     pub fn include(&self, node: NodeId) -> bool {

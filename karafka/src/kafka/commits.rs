@@ -33,6 +33,8 @@ pub(super) struct Commits {
     partitions: Vec<(PartitionId, i64)>,
     /// The offsets, while they wait for the check.
     unsent: Option<Vec<Entry>>,
+    /// Those that the check has refused, each with its reason. The other topics go on without them.
+    withheld: Vec<Entry>,
     /// When the commit was begun, and later when it was sent.
     since: Instant,
 }
@@ -41,7 +43,8 @@ impl Commits {
     pub fn new(setup: &MemberSetup, fetcher: &Arc<fetch::Shared>, now: Instant) -> Self {
         let (fetcher, sent) = (fetcher.clone(), setup.sent_commits.clone());
         let pacing = Pacing::new(&setup.consumer);
-        Self { fetcher, sent, pacing, partitions: Vec::new(), unsent: None, since: now }
+        let (partitions, unsent, withheld) = Default::default();
+        Self { fetcher, sent, pacing, partitions, unsent, withheld, since: now }
     }
 
     pub fn reset_backoff(&mut self) {
@@ -72,23 +75,26 @@ impl Commits {
         self.unsent.take_if(has_any).is_some()
     }
 
-    /// Once the check is over, gives the offsets to send, or why they must not be sent.
-    pub fn take_checked(&mut self, now: Instant) -> Option<Result<Vec<Entry>, ClientError>> {
+    /// Once the check is over, gives the offsets that may be sent, which can be none.
+    pub fn take_checked(&mut self, now: Instant) -> Option<Vec<Entry>> {
         let is_over = |_: &mut _| {
             self.fetcher.poll_topics(recently_before(self.since))
                 || now >= self.since + LONGEST_CHECK
         };
-        let entries = self.unsent.take_if(is_over)?;
+        let mut entries = self.unsent.take_if(is_over)?;
         self.since = now;
-        let check = |(entry, (partition, _)): (_, &(_, _))| {
-            check_topic(&self.fetcher, &self.sent, partition, entry, now)
-        };
-        Some(entries.iter().zip(&self.partitions).try_for_each(check).map(|()| entries))
+        for (entry, (partition, _)) in entries.iter_mut().zip(&self.partitions) {
+            let checked = check_topic(&self.fetcher, &self.sent, partition, entry, now);
+            entry.code = checked.err().map_or(Code::OK, |error| error.code);
+        }
+        self.withheld = entries.extract_if(.., |entry| entry.code != Code::OK).collect();
+        Some(entries)
     }
 
     /// `code` is the result of the whole request, and `results` has those of its partitions.
     pub fn ended(&mut self, code: Code, results: &[Entry], now: Instant) -> GroupResponse {
-        let refused = results.iter().filter(|result| result.code != Code::OK);
+        let withheld = std::mem::take(&mut self.withheld);
+        let refused = results.iter().chain(&withheld).filter(|result| result.code != Code::OK);
         let refused =
             HashMap::<_, _>::from_iter(refused.map(|it| ((&*it.topic, it.partition), it.code)));
         let was_slow = now - self.since >= SUSPICIOUSLY_SLOW;

@@ -138,15 +138,17 @@ impl Member {
     }
 
     fn send_commit(&mut self, now: Instant) {
-        let Some(checked) = self.commits.take_checked(now) else { return };
+        let Some(entries) = self.commits.take_checked(now) else { return };
         // After a loss, librdkafka would still send it, and an empty group would accept it.
-        let sent = match self.client.assignment_lost() && !self.is_partial_loss {
-            true => Err(Code::UNKNOWN_MEMBER_ID.into()),
-            false => checked.and_then(|entries| self.client.commit(&entries)),
+        let code = match self.client.assignment_lost() && !self.is_partial_loss {
+            true => Code::UNKNOWN_MEMBER_ID,
+            false if entries.is_empty() => Code::OK,
+            false => match self.client.commit(&entries) {
+                Ok(()) => return,
+                Err(error) => error.code,
+            },
         };
-        if let Err(error) = sent {
-            self.responses.0.send(self.commits.ended(error.code, &[], now));
-        }
+        self.responses.0.send(self.commits.ended(code, &[], now));
     }
 
     fn translate(&mut self, notice: Notice, now: Instant) -> Option<GroupResponse> {

@@ -4,9 +4,10 @@
 use std::ops::Range;
 
 use karafka::Event;
-use karafka_tests::{Cluster, Proxy, Request, eventually_eq, fresh_name, throughout};
+use karafka_tests::{Cluster, Proxy, Request, Topic, eventually_eq, fresh_name, throughout};
 
-use crate::support::{Member, Scene, millis};
+use crate::support::{Member, Scene, millis, quick_config};
+use crate::topic_changes::beside_a_doomed_topic;
 use crate::truncation::{each, handled_keys, reconnect, records, reset, scene};
 
 pub fn serve_each_message_once(mut cluster: Cluster) {
@@ -14,6 +15,8 @@ pub fn serve_each_message_once(mut cluster: Cluster) {
         a_follower_that_only_the_app_cannot_reach_is_left_for_the_leader,
         an_older_epoch_than_the_commits_is_believed_only_from_all_replicas,
         another_topic_id_is_not_believed_from_one_broker,
+        nor_is_the_first_id_that_an_app_hears,
+        a_disputed_id_holds_up_no_commit_of_another_topic,
     ];
     each(scenarios, |scenario| scenario(&cluster));
 
@@ -144,13 +147,21 @@ fn an_older_epoch_than_the_commits_is_believed_only_from_all_replicas(cluster: &
 }
 
 /// That is how a broker answers which has missed the topic's recreation.
+fn name_another_id(link: &Proxy, cluster: &Cluster, topic: &Topic) {
+    link.rewrite(&[(&cluster.topic_id(STAYER, topic.name()), &[7; 16])]);
+}
+
+fn recreation(event: &Event) -> Option<()> {
+    matches!(event, Event::TopicRecreated { .. }).then_some(())
+}
+
 fn another_topic_id_is_not_believed_from_one_broker(cluster: &Cluster) {
     let (scene, links) = scene_on([STAYER, LEAVER], cluster);
     scene.topic.produce(0, 100);
     let member = scene.app().config(|config| config.stall_after(millis(1000))).start();
     scene.group.wait_for_no_lag(&scene.topic);
 
-    links[BYSTANDER].rewrite(&[(&cluster.topic_id(STAYER, scene.topic.name()), &[7; 16])]);
+    name_another_id(&links[BYSTANDER], cluster, &scene.topic);
     let checks = [STAYER, LEAVER].map(|node| links[node].hold(Request::EveryTopicCheck));
 
     member.wait_for_stall(100, "another id");
@@ -158,5 +169,31 @@ fn another_topic_id_is_not_believed_from_one_broker(cluster: &Cluster) {
     scene.topic.produce(0, 100);
     scene.group.wait_for_no_lag(&scene.topic);
     scene.journal.assert_handled_once_in_order(&scene.topic);
-    assert_eq!(member.events(|it| matches!(it, Event::TopicRecreated { .. }).then_some(())), []);
+    assert_eq!(member.events(recreation), []);
+}
+
+fn nor_is_the_first_id_that_an_app_hears(cluster: &Cluster) {
+    let (mut scene, links) = scene_on([STAYER, LEAVER], cluster);
+    scene.topic.produce(0, 100);
+    scene.group.commit(&scene.topic, 0, 50, "");
+    name_another_id(&links[BYSTANDER], cluster, &scene.topic);
+    scene.address = links[BYSTANDER].address();
+
+    let member = scene.app().start();
+
+    scene.journal.wait_for_handled(0, 50..100);
+    assert_eq!(member.events(recreation), []);
+}
+
+fn a_disputed_id_holds_up_no_commit_of_another_topic(cluster: &Cluster) {
+    let (scene, links) = scene_on([STAYER, LEAVER], cluster);
+    let address = cluster.addresses()[STAYER].to_string();
+    let disputed = Cluster::topic_on([STAYER, LEAVER], &address, &fresh_name(), 1);
+
+    beside_a_doomed_topic(&scene, disputed, quick_config(&scene.address), |disputed, _| {
+        name_another_id(&links[BYSTANDER], cluster, &disputed);
+        let checks = [STAYER, LEAVER].map(|node| links[node].hold(Request::EveryTopicCheck));
+        // The brokers take turns, so the bystander has answered in between.
+        checks[0].wait_for_catches(2);
+    });
 }

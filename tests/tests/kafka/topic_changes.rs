@@ -132,6 +132,22 @@ fn nor_does_a_late_answer_that_tells_of_one() {
     owner.hands_over_only_after_its_calls(&scene, &next);
 }
 
+/// Of librdkafka's Metadata answers, only a listing may wait for a revocation.
+#[test]
+fn a_long_revocation_is_not_taken_for_an_outage() {
+    let scene = Scene::new(4);
+    let owner = SlowOwner::start(&scene, Setup::COOPERATIVE);
+    let next = owner.app.start();
+    owner.gate.wait_for_arrivals(4);
+
+    throughout(millis(16_000), || {
+        let health = owner.member.handle().health();
+        assert!(health.problems().iter().all(|it| it.kind() != ConnectionDown), "{health:?}");
+    });
+
+    owner.hands_over_only_after_its_calls(&scene, &next);
+}
+
 #[test]
 fn a_topic_that_is_created_after_the_start_is_read_whole_under_latest() {
     let (scene, name) = (Scene::new(1), fresh_name());
@@ -212,7 +228,7 @@ impl Consumer for Late {
 
 /// `doomed` always has a commit to make once `spoil` has made that impossible, and the scene's topic
 /// shares its connection. Gives the member once that topic has committed several times more.
-fn beside_a_doomed_topic(
+pub fn beside_a_doomed_topic(
     scene: &Scene,
     doomed: Topic,
     config: Config,
