@@ -55,7 +55,7 @@ pub(super) fn apply(
             }
             Some(TopicState::Disputed) => {
                 partition.set_topic_id(None);
-                let text = "a broker names another id for the topic, and no other has confirmed it";
+                let text = "a broker names another id for the topic or none, and too few others have answered";
                 shared.fail(state, id, &ClientError::new(Code::UNKNOWN_TOPIC_ID, text));
                 continue;
             }

@@ -9,6 +9,7 @@ use kafka_protocol::messages::{MetadataRequest, MetadataResponse, TopicName};
 use tokio::task::JoinSet;
 
 use super::broker::BrokerTask;
+use super::broker_order::BrokerOrder;
 use super::leaders;
 use super::plan::Role;
 use super::replicas::NodeId;
@@ -24,6 +25,8 @@ const FIRST_TIMEOUT: Duration = Duration::from_secs(2);
 const SERIES: Duration = Duration::from_secs(3);
 /// After this many refreshes of a series, another broker is asked.
 const ASKED_IN_A_ROW: u32 = 4;
+/// So is another after this time. A deposed leader that names itself makes no fetch fail.
+const LONGEST_TURN: Duration = Duration::from_secs(30);
 /// Among this many brokers, one of two ids has enough witnesses.
 const ASKED_IN_A_DISPUTE: usize = 5;
 /// Brokers gave wrong leader epochs before this version.
@@ -35,10 +38,9 @@ pub(super) struct MetadataTask {
     brokers: HashMap<NodeId, (String, JoinSet<()>)>,
     connection: Option<Connection>,
     address: String,
-    /// When each broker's address was last tried. They take turns, so that each is heard.
-    tried_at: HashMap<String, Instant>,
-    /// The brokers to try before the others.
-    wanted: Vec<NodeId>,
+    /// Since when that address has been asked.
+    turn_began: Instant,
+    order: BrokerOrder,
     /// How many times in a row no broker has answered.
     failures: u32,
     /// How long the last answer took, with its connection.
@@ -48,18 +50,18 @@ pub(super) struct MetadataTask {
 impl MetadataTask {
     pub async fn run(shared: Arc<Shared>) {
         let _guard = PanicGuard(shared.clone());
-        let (brokers, connection, address, tried_at, wanted, failures, took) = Default::default();
+        let (brokers, connection, address, order, failures, took) = Default::default();
+        let (mut last, mut series) = (Instant::now(), 0_u32);
         let mut task = Self {
             shared: shared.clone(),
             brokers,
             connection,
             address,
-            tried_at,
-            wanted,
+            turn_began: last,
+            order,
             failures,
             took,
         };
-        let (mut last, mut series) = (Instant::now(), 0_u32);
         loop {
             let refresh = shared.lock().refresh;
             let wait = match refresh {
@@ -75,7 +77,8 @@ impl MetadataTask {
                 let is_repeat = refresh == Refresh::AfterBackoff && last.elapsed() < SERIES;
                 series = if is_repeat { series.saturating_add(1) } else { 1 };
                 // A broker that is cut off from the controller goes on naming a dead leader.
-                task.connection.take_if(|_| series % ASKED_IN_A_ROW == 0);
+                let is_over = task.brokers.len() > 1 && task.turn_began.elapsed() >= LONGEST_TURN;
+                task.connection.take_if(|_| series % ASKED_IN_A_ROW == 0 || is_over);
                 let pause = task.refresh().await;
                 last = Instant::now();
                 if !pause.is_zero() {
@@ -92,11 +95,12 @@ impl MetadataTask {
             *refresh = Refresh::Periodically;
             topics.begin_check(began, partitions.iter().map(|(_, it)| &it.id().topic))
         });
-        let mut result = Ok(Duration::ZERO);
+        let (mut result, mut heard) = (Ok(Duration::ZERO), HashSet::new());
         // Commits and stops wait for this check, so it tries to settle a dispute before it ends.
         for _ in (0..ASKED_IN_A_DISPUTE).filter(|_| !topics.is_empty()) {
             result = self.check(&topics).await;
-            if result.is_err() || !shared.lock().topics.need_witness() {
+            let is_another = heard.insert(self.address.clone());
+            if result.is_err() || !is_another || !shared.lock().topics.need_witness() {
                 break;
             }
         }
@@ -119,19 +123,20 @@ impl MetadataTask {
         let (shared, response) = (self.shared.clone(), self.ask_any_broker(topics).await?);
         Ok(shared.change(|state| {
             self.follow_brokers(&response, state);
-            self.wanted.clear();
+            self.order.wanted.clear();
             let Some(wanted) = leaders::apply(&shared, state, topics, &response, &self.origin())
             else {
                 return throttle(response.throttle_time_ms);
             };
             // This broker may lag, so another is asked.
-            (self.connection, self.wanted) = (None, wanted);
+            let wanted = wanted.iter().filter_map(|node| Some(self.brokers.get(node)?.0.clone()));
+            (self.connection, self.order.wanted) = (None, wanted.collect());
             state.refresh = state.refresh.max(Refresh::AfterBackoff);
             Duration::ZERO
         }))
     }
 
-    /// Asks the broker that answered last, then the others, and then the seeds (KIP-899).
+    /// Asks the broker that answered last, and then the others.
     async fn ask_any_broker(
         &mut self,
         topics: &BTreeSet<Arc<str>>,
@@ -145,11 +150,13 @@ impl MetadataTask {
         let mut answer = Err(Code::ALL_BROKERS_DOWN.into());
         if self.connection.is_some() {
             answer = self.ask(&request).await;
+            self.order.tried(&self.address, answer.is_err(), Instant::now());
         }
         if answer.is_err() {
             for address in self.addresses().await {
-                self.address = address;
+                (self.address, self.turn_began) = (address, Instant::now());
                 answer = self.ask(&request).await;
+                self.order.tried(&self.address, answer.is_err(), Instant::now());
                 if answer.is_ok() {
                     break;
                 }
@@ -160,27 +167,20 @@ impl MetadataTask {
 
     async fn addresses(&self) -> Vec<String> {
         let settings = &self.shared.settings;
-        let mut known = Vec::from_iter(self.brokers.values().map(|(address, _)| address.clone()));
+        let known = Vec::from_iter(self.brokers.values().map(|(address, _)| address.clone()));
         let mut seeds = settings.seeds.clone();
         if !known.is_empty() && !settings.returns_to_seeds {
             seeds.clear();
         } else if settings.resolves_canonical_seeds {
             seeds = tokio::task::spawn_blocking(|| canonical(seeds)).await.unwrap_or_default();
         }
-        seeds.retain(|seed| !known.contains(seed));
-        fastrand::shuffle(&mut known);
-        fastrand::shuffle(&mut seeds);
-        let wanted = self.wanted.iter().filter_map(|node| Some(&self.brokers.get(node)?.0));
-        let wanted = HashSet::<_>::from_iter(wanted);
-        known.sort_by_key(|address| (!wanted.contains(address), self.tried_at.get(address)));
-        [known, seeds].concat()
+        self.order.arrange(known, seeds, Instant::now())
     }
 
     async fn ask(&mut self, request: &MetadataRequest) -> Result<MetadataResponse, ClientError> {
         let connector = &self.shared.settings.connector;
         let timeout = (FIRST_TIMEOUT * (1 << self.failures.min(4))).max(2 * self.took);
         let (timeout, began) = (timeout.min(connector.request_timeout), Instant::now());
-        self.tried_at.insert(self.address.clone(), began);
         let connection = connector.prepare(&mut self.connection, &self.address, timeout).await?;
         let answer = within(timeout, async {
             let version = connection.version_of::<MetadataRequest>(4..=12)?;
@@ -209,7 +209,7 @@ impl MetadataTask {
             let stays = named.get(node) == Some(address);
             if !stays {
                 state.partitions.remove_broker(*node);
-                self.tried_at.remove(address);
+                self.order.forget(address);
             }
             stays
         });

@@ -5,6 +5,7 @@
 //! them on its own thread, as far as the partition's credit goes.
 
 mod broker;
+mod broker_order;
 mod buffer;
 mod epochs;
 mod exists;

@@ -16,7 +16,7 @@ pub(crate) enum TopicState {
     Same(Uuid),
     /// It has been seen, and is gone now.
     Deleted,
-    /// A broker has named another id, and may only lag.
+    /// A broker has named another id or none, and may only lag.
     Disputed,
     /// With the new id.
     Recreated(Uuid),
@@ -28,18 +28,19 @@ struct Known {
     id: Uuid,
     /// `None` until this fetcher has found one.
     state: Option<TopicState>,
-    /// Nothing has been done under the id yet, since only one broker has named it.
-    is_tentative: bool,
-    /// Those that name the id, and those that name another.
+    /// How many more answers must name the id before anything is done under it.
+    confirmations: u8,
+    /// Those that name the id, and those that do not.
     dispute: Option<[Witnesses; 2]>,
 }
 
 impl Known {
     /// Ids have no order, so either of two may be an earlier topic's.
-    fn hear(&mut self, id: Uuid, origin: &Origin) -> TopicState {
+    fn hear(&mut self, id: Option<Uuid>, origin: &Origin) -> TopicState {
         // From no id to an id is an upgrade of the brokers.
-        let is_same = id == self.id || id.is_nil() || self.id.is_nil();
-        if !is_same || self.dispute.is_some() {
+        let is_same = id.is_some_and(|id| id == self.id || id.is_nil() || self.id.is_nil());
+        let is_news = if self.state == Some(TopicState::Deleted) { id.is_some() } else { !is_same };
+        if is_news || self.dispute.is_some() {
             let [same, other] = self.dispute.get_or_insert_default();
             let (joined, left) = if is_same { (same, other) } else { (other, same) };
             left.remove(origin);
@@ -48,7 +49,8 @@ impl Known {
             }
         }
         self.dispute = None;
-        match (is_same, std::mem::take(&mut self.is_tentative)) {
+        let Some(id) = id else { return TopicState::Deleted };
+        match (is_same, std::mem::take(&mut self.confirmations) > 0) {
             (true, _) => self.id = id.max(self.id),
             (false, true) => self.id = id,
             (false, false) => return TopicState::Recreated(id),
@@ -106,9 +108,13 @@ impl Topics {
     /// Takes a topic's present id, or `None` if there is no such topic.
     pub fn update(&mut self, topic: &Arc<str>, id: Option<Uuid>, origin: &Origin) {
         if let Some(id) = id.filter(|_| !self.known.contains_key(topic)) {
-            let is_tentative = self.is_members && origin.cluster_size > 1 && !id.is_nil();
-            self.known.insert(topic.clone(), Known { id, is_tentative, ..Known::default() });
-            if is_tentative {
+            let confirmations = match self.is_members && origin.cluster_size > 1 && !id.is_nil() {
+                // The next broker may be the one behind this seed.
+                true if origin.nodes.is_empty() => 2,
+                is_needed => is_needed.into(),
+            };
+            self.known.insert(topic.clone(), Known { id, confirmations, ..Known::default() });
+            if confirmations > 0 {
                 return;
             }
         }
@@ -116,18 +122,20 @@ impl Topics {
         match (known.state, id) {
             // A broker that lags may still have the old one.
             (Some(TopicState::Recreated(_)), _) => {}
-            (_, None) if known.is_tentative => _ = self.known.remove(topic),
-            (_, None) => known.state = Some(TopicState::Deleted),
-            (_, Some(id)) => {
+            (_, None) if known.confirmations > 0 => _ = self.known.remove(topic),
+            (None, Some(id)) if known.confirmations > 1 && id == known.id => {
+                known.confirmations -= 1
+            }
+            _ => {
                 known.state = Some(known.hear(id, origin));
                 self.has_new_recreation |= matches!(known.state, Some(TopicState::Recreated(_)));
             }
         }
     }
 
-    /// Whether the last answer has described the topic, and a second one is to confirm its id.
+    /// Whether the last answer has described the topic, and another is to confirm its id.
     pub fn awaits_confirmation(&self, topic: &str) -> bool {
-        let is_first = |it: &Known| it.is_tentative && it.state.is_none();
+        let is_first = |it: &Known| it.confirmations > 0 && it.state.is_none();
         self.known.get(topic).is_some_and(is_first) && self.sizes.contains_key(topic)
     }
 
@@ -136,7 +144,8 @@ impl Topics {
         let is_open = |it: &Arc<str>| {
             self.awaits_confirmation(it) || self.state(it) == Some(TopicState::Disputed)
         };
-        self.sizes.keys().any(is_open)
+        let missing = self.errors.iter().filter(|(_, code)| code.is_unknown_topic());
+        self.sizes.keys().chain(missing.map(|(topic, _)| topic)).any(is_open)
     }
 
     pub fn take_recreation(&mut self) -> bool {
@@ -161,10 +170,14 @@ mod tests {
     use super::TopicState::*;
     use super::*;
 
+    const SEED: i32 = -1;
+
     /// Each id comes from the broker with that number.
     fn after(mut topics: Topics, ids: &[(i32, Option<u128>)]) -> (Option<TopicState>, bool) {
         for &(node, id) in ids {
-            topics.update(&"orders".into(), id.map(Uuid::from_u128), &Origin::one_of_three(node));
+            let mut origin = Origin::one_of_three(node);
+            origin.nodes.retain(|&it| it != SEED);
+            topics.update(&"orders".into(), id.map(Uuid::from_u128), &origin);
         }
         (topics.state("orders"), topics.take_recreation())
     }
@@ -179,8 +192,10 @@ mod tests {
         };
         assert_eq!(after(&[None]), (None, false));
         assert_eq!(after(&[Some(0), Some(1), Some(0)]), (Some(Same(ONE)), false));
-        assert_eq!(after(&[Some(1), None]), (Some(Deleted), false));
-        assert_eq!(after(&[Some(1), None, Some(1)]), (Some(Same(ONE)), false));
+        assert_eq!(after(&[Some(1), None]), (Some(Disputed), false));
+        assert_eq!(after(&[Some(1), None, None, None]), (Some(Deleted), false));
+        assert_eq!(after(&[Some(1), None, None, Some(1)]), (Some(Disputed), false));
+        assert_eq!(after(&[Some(1), None, Some(1), Some(1)]), (Some(Same(ONE)), false));
         let swapped = [Some(1), None, Some(2), Some(2), Some(1)];
         assert_eq!(after(&swapped), (Some(Recreated(TWO)), true));
     }
@@ -208,6 +223,9 @@ mod tests {
         };
         assert_eq!(after(&[(0, Some(1))]), (None, false));
         assert_eq!(after(&[(0, Some(1)), (1, Some(1))]), (Some(Same(ONE)), false));
+        let by_seed = [(SEED, Some(1)), (0, Some(1)), (1, Some(2)), (2, Some(2))];
+        assert_eq!(after(&by_seed[..2]), (None, false));
+        assert_eq!(after(&by_seed), (Some(Same(TWO)), false));
         assert_eq!(after(&[(0, Some(1)), (1, Some(2)), (2, Some(2))]), (Some(Same(TWO)), false));
     }
 }

@@ -17,6 +17,8 @@ pub fn serve_each_message_once(mut cluster: Cluster) {
         another_topic_id_is_not_believed_from_one_broker,
         nor_is_the_first_id_that_an_app_hears,
         a_disputed_id_holds_up_no_commit_of_another_topic,
+        one_broker_that_lacks_a_topic_does_not_make_a_stop_skip_its_commit,
+        a_broker_that_contradicts_nothing_is_left_for_another_in_time,
     ];
     each(scenarios, |scenario| scenario(&cluster));
 
@@ -34,6 +36,8 @@ const LEAVER: usize = 2;
 const STAYER: usize = 0;
 /// It has no replica of their topics.
 const BYSTANDER: usize = 1;
+
+const UNKNOWN_TOPIC_OR_PARTITION: u8 = 3;
 
 /// A scene whose partition the first of these nodes leads, and the apps' links to all nodes.
 fn scene_on(nodes: [usize; 2], cluster: &Cluster) -> (Scene, Vec<Proxy>) {
@@ -196,4 +200,38 @@ fn a_disputed_id_holds_up_no_commit_of_another_topic(cluster: &Cluster) {
         // The brokers take turns, so the bystander has answered in between.
         checks[0].wait_for_catches(2);
     });
+}
+
+fn one_broker_that_lacks_a_topic_does_not_make_a_stop_skip_its_commit(cluster: &Cluster) {
+    let (scene, links) = scene_on([STAYER, LEAVER], cluster);
+    scene.topic.produce(0, 100);
+    let app = scene.app().config(|config| {
+        let config = config.commit_interval(millis(600_000)).stall_after(millis(1000));
+        config.drain_timeout(millis(4000)).shutdown_timeout(millis(5000))
+    });
+    let member = app.start();
+    scene.journal.wait_for_handled(0, 0..100);
+    let (name, id) = (scene.topic.name(), cluster.topic_id(STAYER, scene.topic.name()));
+    let with_error = |code| [&[0, code, name.len() as u8 + 1], name.as_bytes(), &id].concat();
+    links[BYSTANDER].rewrite(&[(&with_error(0), &with_error(UNKNOWN_TOPIC_OR_PARTITION))]);
+    let _checks = [STAYER, LEAVER].map(|node| links[node].hold(Request::EveryTopicCheck));
+    member.wait_for_stall(100, "");
+
+    member.handle().stop();
+
+    assert!(member.wait().is_err(), "the stop was clean without a commit");
+}
+
+/// It may be a leader that has not heard of its successor, and whose log seems to have ended.
+fn a_broker_that_contradicts_nothing_is_left_for_another_in_time(cluster: &Cluster) {
+    let (scene, links) = scene_on([STAYER, LEAVER], cluster);
+    scene.topic.produce(0, 100);
+    let hold_others = || [BYSTANDER, LEAVER].map(|node| links[node].hold(Request::EveryTopicCheck));
+    let checks = hold_others();
+    let _member = scene.app().start();
+    scene.group.wait_for_no_lag(&scene.topic);
+    checks.iter().for_each(|it| it.release());
+
+    // Whichever of them is asked first does not answer, so the other is asked too.
+    hold_others()[0].wait_for_catch();
 }
