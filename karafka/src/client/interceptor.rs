@@ -8,8 +8,9 @@ use std::time::Instant;
 use super::auth::AuthState;
 use super::ffi::{self, rd_kafka_resp_err_t as Known};
 use super::heartbeat::Heartbeats;
-use super::listing_guard::ListingGuard;
+use super::listing_guard::{ListingGuard, is_coordinators_thread};
 use super::login::Login;
+use super::silence::Silence;
 use crate::sync::lock;
 
 const NAME: &CStr = c"karafka";
@@ -28,6 +29,7 @@ const CONSUMER_GROUP_HEARTBEAT: i16 = 68;
 pub(super) struct Interceptor {
     auth: Arc<AuthState>,
     is_in_doubt: AtomicBool,
+    is_member: AtomicBool,
     heartbeats: Heartbeats,
     login: Option<Login>,
     pub listings: ListingGuard,
@@ -37,9 +39,9 @@ pub(super) struct Interceptor {
 
 impl Interceptor {
     pub fn new(auth: &Arc<AuthState>, login: Option<Login>) -> Arc<Self> {
-        let (is_in_doubt, heartbeats, listings, last_heartbeat) = Default::default();
+        let (is_in_doubt, is_member, heartbeats, listings, last_heartbeat) = Default::default();
         let auth = auth.clone();
-        Arc::new(Self { auth, is_in_doubt, heartbeats, login, listings, last_heartbeat })
+        Arc::new(Self { auth, is_in_doubt, is_member, heartbeats, login, listings, last_heartbeat })
     }
 
     /// # Safety
@@ -58,6 +60,30 @@ impl Interceptor {
         self.is_in_doubt.load(SeqCst)
     }
 
+    /// Returns whether to shut down the request's socket.
+    fn sent(&self, api: i16, correlation_id: i32, size: usize) -> bool {
+        if matches!(api, JOIN_GROUP | CONSUMER_GROUP_HEARTBEAT) {
+            self.is_member.store(true, SeqCst);
+        }
+        match api {
+            API_VERSIONS => {
+                self.listings.connected();
+                Silence::of_this_thread(Silence::connected);
+            }
+            JOIN_GROUP => self.listings.join_sent(),
+            METADATA => {
+                self.listings.metadata_request_sent(correlation_id, size);
+                // A request may rightly wait behind a JoinGroup, or behind another client's writes.
+                return self.is_member.load(SeqCst)
+                    && !is_coordinators_thread()
+                    && Silence::of_this_thread(|it| it.asked(Instant::now()));
+            }
+            CONSUMER_GROUP_HEARTBEAT => return self.heartbeats.take_cut(),
+            _ => {}
+        }
+        false
+    }
+
     fn see(&self, api: i16, correlation_id: i32, result: Known) {
         let is_answered = result == Known::RD_KAFKA_RESP_ERR_NO_ERROR;
         if is_answered && !GREETINGS.contains(&api) {
@@ -74,6 +100,9 @@ impl Interceptor {
             self.listings.metadata_answered();
         } else if result == Known::RD_KAFKA_RESP_ERR__NOENT {
             self.listings.answer_dropped(correlation_id);
+        }
+        if is_answered {
+            Silence::of_this_thread(|it| it.answered(Instant::now()));
         }
     }
 }
@@ -106,13 +135,7 @@ unsafe extern "C" fn on_sent(
 ) -> Known {
     // SAFETY: this is the pointer from `install`, which outlives the handle.
     let interceptor = unsafe { &*interceptor.cast::<Interceptor>() };
-    match api {
-        API_VERSIONS => interceptor.listings.connected(),
-        JOIN_GROUP => interceptor.listings.join_sent(),
-        METADATA => interceptor.listings.metadata_request_sent(correlation_id, size),
-        _ => {}
-    }
-    if api == CONSUMER_GROUP_HEARTBEAT && interceptor.heartbeats.take_cut() {
+    if interceptor.sent(api, correlation_id, size) {
         // SAFETY: this runs on the thread that owns the socket, which stays open for it to close.
         #[cfg(unix)]
         unsafe {

@@ -28,6 +28,11 @@ thread_local! {
     static IS_COORDINATORS: Cell<bool> = const { Cell::new(false) };
 }
 
+/// Whether this thread's connection has joined a group under the classic protocol.
+pub(super) fn is_coordinators_thread() -> bool {
+    IS_COORDINATORS.get()
+}
+
 #[derive(Default)]
 pub(super) struct ListingGuard {
     state: Mutex<State>,

@@ -36,6 +36,7 @@ mod producer;
 mod queries;
 mod queue;
 mod refusal;
+mod silence;
 mod statistics;
 mod transactions;
 mod version;

@@ -2,7 +2,9 @@
 
 use karafka::{Event, HealthProblemKind};
 use karafka_tests::app_script::{AppScript, Behaviour, copy_topic};
-use karafka_tests::{Broker, DEADLINE, HeldPort, eventually_eq, eventually_within, fresh_name};
+use karafka_tests::{
+    Broker, DEADLINE, HeldPort, Request, eventually_eq, eventually_within, fresh_name,
+};
 
 use crate::support::{Gate, Process, Scene, Setup, under_each_setup};
 
@@ -60,6 +62,25 @@ fn a_client_that_misses_only_the_controller_is_healthy_and_keeps_its_partitions(
 
     member.wait_for_good_health();
     assert_eq!(member.revocations(), []);
+}
+
+#[test]
+fn a_member_gives_up_a_silent_connection_and_keeps_its_partitions() {
+    let mut scene = Scene::new(1);
+    let proxy = scene.start_proxy();
+    scene.topic.produce(0, 3);
+    let member = scene.app().kafka("socket.timeout.ms", (5 * DEADLINE).as_millis()).start();
+    scene.group.wait_for_no_lag(&scene.topic);
+    // Only the member lists topics, and all that it sends next on that connection is held too.
+    let listings = proxy.hold(Request::EveryListing);
+
+    scene.topic.grow_to(2);
+
+    listings.wait_for_catches(2);
+    assert_eq!(member.revocations(), []);
+    listings.release();
+    scene.topic.produce(1, 3);
+    scene.group.wait_for_no_lag(&scene.topic);
 }
 
 fn app_reading(brokers: &str, topic: &str) -> Process {

@@ -107,7 +107,10 @@ impl Drain {
         let Some(late) = self.remaining.first().and_then(|&id| held.get(id)) else { return true };
         let is_overdue = cx.now >= self.deadlines.commit;
         if is_overdue {
-            let id = late.partition().id();
+            let id = match (late.partition().id(), self.remaining.len() - 1) {
+                (id, 0) => id.to_string(),
+                (id, others) => format!("{id} and {others} more"),
+            };
             let cause = format!("the broker did not acknowledge the last commit of {id} in time");
             let effect = "what finished since the one before may be delivered again";
             cx.tell(Notice::Warning(format!("{cause}; {effect}")));
