@@ -8,6 +8,7 @@ use super::code::c_string;
 use super::leave_state::LeaveState;
 use super::list::{List, entries_at};
 use super::native::Native;
+use super::queue::RawEvent;
 use super::{ClientError, Code, Entry, Queue, ffi};
 use crate::properties::Properties;
 use crate::sync::lock;
@@ -75,10 +76,7 @@ impl ConsumerClient {
     /// The next notice, without waiting. Calling it also keeps the client in its group.
     pub fn poll(&self) -> Option<Notice> {
         loop {
-            let Some(event) = self.events.poll(Duration::ZERO) else {
-                self.release_listings();
-                return None;
-            };
+            let event = self.events.poll(Duration::ZERO).or_else(|| self.release_listing())?;
             let error = event.error();
             if event.kind() == ffi::RD_KAFKA_EVENT_REBALANCE {
                 self.leave_state.note_request();
@@ -108,19 +106,31 @@ impl ConsumerClient {
         }
     }
 
-    /// Lets librdkafka have a listing that waits, unless a rebalance event is unanswered.
-    fn release_listings(&self) {
+    /// Lets librdkafka have a listing that waits, unless a rebalance event is unanswered. An event
+    /// that has just come may be one, and is returned instead.
+    fn release_listing(&self) -> Option<RawEvent<'_>> {
+        let mut event = None;
         self.native.interceptor.listings.release_if(|| {
-            !self.leave_state.owes_answer()
-                // This call returns only after librdkafka has handled the responses before it.
-                && self.leave_state.unless_begun(|| self.is_cooperative()).is_some()
-                && self.events.is_empty()
+            // This call returns only after librdkafka has handled the responses before it.
+            let catch_up = || self.leave_state.unless_begun(|| self.is_cooperative());
+            if self.leave_state.owes_answer() || catch_up().is_none() {
+                return false;
+            }
+            // Under `debug`, that call writes to the log, so the queue is never empty here.
+            event = self.events.poll(Duration::ZERO);
+            event.is_none()
         });
+        event
+    }
+
+    /// Whether a broker's connection waits for the end of a rebalance, with a listing's answer.
+    pub fn holds_listing(&self) -> bool {
+        self.leave_state.owes_answer() && self.native.interceptor.listings.is_holding()
     }
 
     fn note_answer(&self) {
         self.leave_state.note_answer();
-        self.release_listings();
+        self.native.interceptor.listings.wake_if_holding();
     }
 
     /// When the coordinator last answered a classic member that had joined.

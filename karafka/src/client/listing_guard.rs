@@ -127,6 +127,16 @@ impl ListingGuard {
         }
     }
 
+    pub fn is_holding(&self) -> bool {
+        let state = lock(&self.state);
+        state.released < state.held
+    }
+
+    pub fn wake_if_holding(&self) {
+        let wake = lock(&self.state).wake.clone();
+        wake.into_iter().filter(|_| self.is_holding()).for_each(|wake| wake());
+    }
+
     fn change(&self, change: impl FnOnce(&mut State)) {
         change(&mut lock(&self.state));
         self.changed.notify_all();

@@ -86,11 +86,6 @@ impl Queue {
         self.queue.as_ptr()
     }
 
-    pub(super) fn is_empty(&self) -> bool {
-        // SAFETY: the queue is live.
-        unsafe { ffi::rd_kafka_queue_length(self.ptr()) == 0 }
-    }
-
     /// The next event. Log events are written to the log, and not returned.
     pub(super) fn poll(&self, mut timeout: Duration) -> Option<RawEvent<'_>> {
         loop {

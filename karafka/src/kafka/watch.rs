@@ -239,7 +239,7 @@ impl Watcher {
     /// This Metadata request goes to any connected broker, and also refreshes the controller.
     fn reaches_any_broker(&self, client: &ConsumerClient) -> bool {
         let topic = self.setup.named_topics().next().map_or(ANY_TOPIC, |it| &**it);
-        self.is_wanted() && client.topic_status(topic, TIMEOUT).is_ok()
+        self.is_wanted() && (client.holds_listing() || client.topic_status(topic, TIMEOUT).is_ok())
     }
 
     fn outage(&self, error: Option<&ClientError>) -> String {

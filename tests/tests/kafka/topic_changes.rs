@@ -129,23 +129,25 @@ fn nor_does_a_late_answer_that_tells_of_one() {
     owner.gate.wait_for_arrivals(4);
     listing.release();
 
-    owner.hands_over_only_after_its_calls(&scene, &next);
-}
-
-/// Of librdkafka's Metadata answers, only a listing may wait for a revocation.
-#[test]
-fn a_long_revocation_is_not_taken_for_an_outage() {
-    let scene = Scene::new(4);
-    let owner = SlowOwner::start(&scene, Setup::COOPERATIVE);
-    let next = owner.app.start();
-    owner.gate.wait_for_arrivals(4);
-
+    // The connection waits with that answer, which is no outage.
     throughout(millis(16_000), || {
         let health = owner.member.handle().health();
         assert!(health.problems().iter().all(|it| it.kind() != ConnectionDown), "{health:?}");
     });
-
     owner.hands_over_only_after_its_calls(&scene, &next);
+}
+
+#[test]
+fn an_added_partition_is_found_though_librdkafka_logs_each_step() {
+    let mut scene = Scene::new(1);
+    let member = scene.app().kafka("debug", "all").start();
+    scene.settle(&[&member]);
+
+    scene.topic.grow_to(2);
+    scene.topic.produce(1, 3);
+
+    scene.journal.wait_for_handled(1, 0..3);
+    assert_eq!(member.revocations(), []);
 }
 
 #[test]
