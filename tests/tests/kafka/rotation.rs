@@ -9,7 +9,9 @@ use std::time::SystemTime;
 use karafka::routing::{ConsumerGroup, Route};
 use karafka::{App, Config, Producer, Record, Routes};
 use karafka_tests::app_script::copy_topic;
-use karafka_tests::{Relay, SecuredBroker, Topic, block_on, eventually, eventually_eq};
+use karafka_tests::{
+    DEADLINE, Relay, SecuredBroker, Topic, block_on, eventually, eventually_eq, eventually_within,
+};
 use tempfile::TempDir;
 
 use crate::support::{Copying, Member, Scene, quick_config, while_repeating};
@@ -159,9 +161,13 @@ fn a_password_and_all_certificates_are_replaced_under_load() {
 
     assert_eq!(numbers_in(&scene.topic), Vec::from_iter(0..sent.into_inner()));
     copying.assert_exactly_once();
-    let booked = numbers_in(&ledger);
+    // A transaction that could not be ended hides the later ones until it times out.
+    let booked = eventually_within(2 * DEADLINE, "all committed transactions", || {
+        let (booked, committed) = (numbers_in(&ledger), committed.lock().unwrap());
+        let missing = committed.iter().find(|it| !booked.contains(it)).copied();
+        missing.map_or(Ok(booked), Err)
+    });
     assert!(booked.is_sorted_by(|a, b| a < b), "{booked:?}");
-    assert!(committed.into_inner().unwrap().is_subset(&BTreeSet::from_iter(booked)));
     assert_eq!(member.revocations(), []);
     // Only the consumer that joined can leave, so it too has got in with the new credentials.
     member.stop();
